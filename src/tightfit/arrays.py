@@ -1,0 +1,36 @@
+"""Array types, and the constants of double precision."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+
+EPS = 2.0**-52
+TINY = 2.0**-1000  # covers every underflow in a sum of products
+
+
+def frozen(values: Any) -> Floats:
+    """A read-only copy, for an object that never changes."""
+    copy = np.array(values, dtype=float)
+    copy.flags.writeable = False
+    return copy
+
+
+def down(values: Any) -> Floats:
+    """The next float below: a bound on the exact result of the one operation that gave `values`."""
+    return np.nextafter(values, -np.inf)
+
+
+def up(values: Any) -> Floats:
+    """The next float above: a bound on the exact result of the one operation that gave `values`."""
+    return np.nextafter(values, np.inf)
+
+
+def row_lengths(rows: Floats) -> Floats:
+    """The Euclidean length of each row."""
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))

@@ -1,0 +1,49 @@
+"""Printing numbers so that a limit is never made tighter."""
+
+import math
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+
+_EXACT = Context(prec=800)
+
+
+def last_place(width: float, value: float, digits: int = 3) -> int:
+    """The power of ten of the last digit to print, to show `digits` digits of `width` beside `value`."""
+    finest = Decimal(value).adjusted() - 16 if value and math.isfinite(value) else -330
+    if not 0 < width < math.inf:
+        return finest + 11 if finest > -330 else 0
+    return max(Decimal(width).adjusted() - digits + 1, finest)
+
+
+def nearest(value: float, place: int) -> str:
+    """`value` to the nearest multiple of 10**place."""
+    return _text(value, place, ROUND_HALF_EVEN)
+
+
+def below(value: float, place: int) -> str:
+    """`value` rounded down to a multiple of 10**place."""
+    return _text(value, place, ROUND_FLOOR)
+
+
+def above(value: float, place: int) -> str:
+    """`value` rounded up to a multiple of 10**place."""
+    return _text(value, place, ROUND_CEILING)
+
+
+def at_least(value: float, digits: int = 4) -> str:
+    """`value` rounded up to a few significant digits."""
+    return above(value, last_place(abs(value), value, digits))
+
+
+def percent(risk: float) -> str:
+    """The probability 1 − risk in per cent, with every digit that the risk has."""
+    level = _EXACT.multiply(_EXACT.subtract(1, Decimal(repr(float(risk)))), 100)
+    return f"{level.normalize(_EXACT):f} %"
+
+
+def _text(value: float, place: int, rounding: str) -> str:
+    if not math.isfinite(value):
+        return str(float(value))
+    number = Decimal(float(value)).quantize(Decimal(1).scaleb(place), rounding, _EXACT)
+    if not number:
+        return "0"
+    return f"{number:f}" if -4 <= number.adjusted() < 12 and place <= 0 else f"{number:e}"

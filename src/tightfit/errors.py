@@ -1,0 +1,55 @@
+"""What tightfit raises. Each error says what to do next and carries its evidence."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+
+class TightfitError(Exception):
+    """The base of every error that tightfit raises on purpose."""
+
+
+class InputError(TightfitError, ValueError):
+    """An argument or a file cannot be used as given."""
+
+
+class InconsistentDataError(TightfitError):
+    """No parameters agree with every reading.
+
+    Attributes:
+        rows: labels of readings that cannot all hold together (positions, for plain arrays).
+        factor: how many times wider the error limits must be, about their midpoints, for a fit to
+            exist. It is infinite if no widening helps.
+    """
+
+    def __init__(self, message: str, rows: Sequence[Hashable] = (), factor: float = float("inf")) -> None:
+        super().__init__(message)
+        self.rows = list(rows)
+        self.factor = factor
+
+
+class UnboundedError(TightfitError):
+    """The readings do not determine what was asked for.
+
+    Attributes:
+        directions: one unit vector a row, along which the parameters can move without limit.
+    """
+
+    def __init__(self, message: str, directions: Any = ()) -> None:
+        super().__init__(message)
+        self.directions = directions
+
+
+class NoiseModelError(TightfitError):
+    """The residuals refute the stated law of the errors.
+
+    Attributes:
+        p_value: at most the chance of so poor a match if the law were right.
+    """
+
+    def __init__(self, message: str, p_value: float = 0.0) -> None:
+        super().__init__(message)
+        self.p_value = p_value
+
+
+class ConvergenceError(TightfitError):
+    """A computation used up its work budget without a result that can be trusted."""

@@ -1,0 +1,42 @@
+"""What the methods may ask of a posterior: a set of parameters and a density on it."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from tightfit.arrays import Bools, Floats
+from tightfit.geometry.draws import Sampler
+
+
+class Posterior(ABC):
+    """All that the readings say about the parameters. `target` is a matrix with one quantity a row."""
+
+    #: Whether the density is log-concave. Then the set is convex, and the mean lies in it.
+    convex = False
+
+    @abstractmethod
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        """Guaranteed lower and upper limits, infinite where the errors have no bound.
+
+        Raises InconsistentDataError if the set is empty, and UnboundedError if the readings do not
+        determine the target.
+        """
+
+    @abstractmethod
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        """A source of draws, past its burn-in. Raises NoiseModelError if the residuals refute the law."""
+
+    def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
+        """Limits of the part of the set that lies in a box, which hold the same mass as the box.
+
+        `reached` marks the faces (lower in row 0, upper in row 1) that the set is known to touch.
+        """
+        return lower, upper
+
+    def blur(self, target: Floats) -> Floats:
+        """How far each quantity may lie from the draws, where those leave out a thickness of rounding size."""
+        return np.zeros(len(target))
+
+    def notes(self) -> list[str]:
+        """Sentences for a summary: what was assumed, checked or learned."""
+        return []
