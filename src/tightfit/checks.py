@@ -10,6 +10,7 @@ from tightfit.arrays import Floats, Seed
 from tightfit.errors import InputError
 
 MAX_PARAMETERS = 500
+MAX_NUMBERS = 2**28  # in one array that a call returns
 MAX_MAGNITUDE = 1e150  # products of two such numbers still fit in a float
 
 
@@ -44,10 +45,17 @@ def finite(array: Floats, name: str, *, allow_infinite: bool = False) -> Floats:
 
 
 def vector(
-    values: Any, name: str, size: int, each: str, *, allow_infinite: bool = False, allow_one: bool = False
+    values: Any,
+    name: str,
+    size: int,
+    each: str,
+    *,
+    allow_infinite: bool = False,
+    allow_one: bool = False,
+    copy: bool = True,
 ) -> Floats:
     """`size` numbers, one for `each`. A column will do, and with `allow_one` so will a single number."""
-    array = finite(numeric(values, name), name, allow_infinite=allow_infinite)
+    array = finite(numeric(values, name, copy=copy), name, allow_infinite=allow_infinite)
     if array.ndim == 0 and (allow_one or size == 1):
         return np.full(size, array)
     if array.shape not in ((size,), (size, 1)):
@@ -92,6 +100,12 @@ def generator(rng: Seed) -> np.random.Generator:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):
         raise InputError(f"rng must be a seed of at least 0 or a NumPy Generator, not {rng!r}.") from None
+
+
+def seed(rng: Seed) -> int:
+    """A whole number that stands for `rng`, for an object that must give the same draws each time."""
+    drawn = int(generator(rng).integers(2**63))
+    return int(rng) if isinstance(rng, numbers.Integral) else drawn
 
 
 def parameter_count(count: int) -> int:

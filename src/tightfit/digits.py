@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decima
 _EXACT = Context(prec=800)
 
 
-def last_place(width: float, value: float, digits: int = 3) -> int:
+def last_place(width: float, value: float, digits: int = 4) -> int:
     """The power of ten of the last digit to print, to show `digits` digits of `width` beside `value`."""
     finest = Decimal(value).adjusted() - 16 if value and math.isfinite(value) else -330
     if not 0 < width < math.inf:
@@ -32,6 +32,17 @@ def above(value: float, place: int) -> str:
 def at_least(value: float, digits: int = 4) -> str:
     """`value` rounded up to a few significant digits."""
     return above(value, last_place(abs(value), value, digits))
+
+
+def outward(lower: float, upper: float) -> tuple[str, str]:
+    """Two limits, rounded away from each other, with enough digits to show their difference."""
+    place = last_place(upper - lower, max((abs(x) for x in (lower, upper) if math.isfinite(x)), default=0.0))
+    return below(lower, place), above(upper, place)
+
+
+def interval(lower: float, upper: float) -> str:
+    """[lower, upper], rounded outward."""
+    return "[{}, {}]".format(*outward(lower, upper))
 
 
 def percent(risk: float) -> str:

@@ -14,8 +14,8 @@ CHAINS = 32
 class Draws:
     """Equally weighted points, one a row, in the sampler's own coordinates.
 
-    `chain` numbers the chain that made each point. Chains are independent of each other, which is
-    what lets their disagreement measure the Monte Carlo error.
+    `chain` numbers the chain that made each point, and never decreases. Chains are independent of each
+    other, which is what lets their disagreement measure the Monte Carlo error.
     """
 
     points: Floats

@@ -1,6 +1,7 @@
 """What the methods may ask of a posterior: a set of parameters and a density on it."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,10 @@ class Posterior(ABC):
 
     #: Whether the density is log-concave. Then the set is convex, and the mean lies in it.
     convex = False
+    #: Whether the errors have a law. Without one there is only the worst case.
+    has_law = True
+    #: What users see as `problem.set`.
+    set: Any
 
     @abstractmethod
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
@@ -26,6 +31,14 @@ class Posterior(ABC):
     def sampler(self, rng: np.random.Generator) -> Sampler:
         """A source of draws, past its burn-in. Raises NoiseModelError if the residuals refute the law."""
 
+    def require_determined(self, target: Floats) -> None:
+        """Raise as `limits` would. A posterior whose limits are dear can check more cheaply."""
+        self.limits(target)
+
+    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
+        """The parameters at `points`, without the rare ones that single precision put outside the set."""
+        return sampler.parameters(points)
+
     def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
         """Limits of the part of the set that lies in a box, which hold the same mass as the box.
 
@@ -36,6 +49,14 @@ class Posterior(ABC):
     def blur(self, target: Floats) -> Floats:
         """How far each quantity may lie from the draws, where those leave out a thickness of rounding size."""
         return np.zeros(len(target))
+
+    def representative(self, sampler: Sampler, points: Floats) -> Floats:
+        """Parameters that agree with every reading: the mean of the draws, or else the draw nearest to it."""
+        middle = points.mean(axis=0, dtype=float)
+        if self.convex or self.set.contains(sampler.parameters(middle)):
+            return sampler.parameters(middle)
+        candidates = sampler.parameters(points[np.argsort(((points - middle) ** 2).sum(axis=1))[:100]])
+        return candidates[np.argmax(self.set.contains(candidates))]
 
     def notes(self) -> list[str]:
         """Sentences for a summary: what was assumed, checked or learned."""

@@ -1,0 +1,182 @@
+"""Uniform draws from a polytope: billiard chains on its near walls, in a frame where it is round."""
+
+from typing import Self
+
+import numpy as np
+
+from tightfit.arrays import Bools, Floats, Ints
+from tightfit.errors import ConvergenceError
+from tightfit.geometry.draws import CHAINS, Draws, Sampler
+from tightfit.geometry.region import Body
+from tightfit.kernels import randomness
+from tightfit.kernels.billiard import TOGETHER, WALL_BLOCK, billiard
+from tightfit.kernels.lanes import WIDTH
+from tightfit.threads import in_parallel, slices
+
+f32 = np.float32
+_FLIGHT = 2.0  # in standard deviations along each axis
+_DRAWS_PER_FLIGHT = 3
+_SLICE = 0.1  # seconds that a kernel may keep Ctrl-C waiting
+
+
+class _Table:
+    """The walls that the chains bounce on, laid out for the kernel, and the rest, nearest first.
+
+    Draws are uniform on the larger body of the near walls, so those that break no other are uniform on the set.
+    """
+
+    def __init__(self, normals: Floats, offsets: Floats, near: Bools) -> None:
+        count, n = int(near.sum()), normals.shape[1]
+        self.normals = np.zeros((-(-count // WALL_BLOCK) * WALL_BLOCK, -(-n // WIDTH) * WIDTH), f32)
+        self.normals[:count, :n] = normals[near]
+        self.columns = np.ascontiguousarray(self.normals[:, :n].T)
+        self.gram = self.normals @ self.normals.T
+        self.offsets = np.ones(len(self.normals), f32)
+        self.offsets[:count] = np.minimum(offsets[near], 1e30)
+        far = np.flatnonzero(~near)
+        self.far = far[np.argsort(offsets[far], kind="stable")]
+        self.far_normals, self.far_offsets = normals[self.far].astype(f32), offsets[self.far]
+
+    def check(self, points: Floats) -> tuple[Bools, Ints]:
+        """Which points break no far wall, and the walls that some point breaks."""
+        inside, broken = np.ones(len(points), bool), [self.far[:0]]
+        if len(self.far):
+            lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+            start, stop = 0, int(np.searchsorted(self.far_offsets, lengths.max()))
+            while start < stop:
+                # A wall can be broken only by a point that is farther out than the wall.
+                chosen = np.flatnonzero(lengths > self.far_offsets[start])
+                walls = slice(start, min(stop, start + max(32, 2**17 // len(chosen))))
+                beyond = self.far_normals[walls] @ points[chosen].T > self.far_offsets[walls, None].astype(f32)
+                if beyond.any():
+                    inside[chosen[beyond.any(axis=0)]] = False
+                    broken.append(self.far[walls][beyond.any(axis=1)])
+                start = walls.stop
+        return inside, np.concatenate(broken)
+
+
+class Walk(Sampler):
+    """Chains that are uniform on normals @ u <= offsets, for x = origin + basis @ u."""
+
+    def __init__(
+        self,
+        origin: Floats,
+        basis: Floats,
+        normals: Floats,
+        offsets: Floats,
+        near: Bools,
+        points: Floats,
+        rng: np.random.Generator,
+    ) -> None:
+        self.origin, self.basis, self.normals, self.offsets = origin, basis, normals, offsets
+        self._near, self._points, self._rng = near, points, rng
+        self._states = randomness.seeds(rng, CHAINS)
+
+    @classmethod
+    def on(cls, body: Body, rng: np.random.Generator) -> Self:
+        """Chains on a body, rounded and past their burn-in."""
+        normals, offsets, source = body.slabs.halfspaces()
+        n = normals.shape[1]
+        near = (offsets <= np.sort(offsets)[: 8 * n + 16][-1]) & (np.argsort(np.argsort(offsets)) < 16 * n + 32)
+        touched = np.flatnonzero(np.isin(source, body.walls))
+        reach = (normals[touched] @ body.corners.T).max(axis=1, initial=-np.inf)
+        near[touched[reach > offsets[touched] * (1 - 1e-6)]] = True
+        walk = cls(body.origin, body.basis, normals, offsets, near, np.zeros((CHAINS, n)), rng)
+        walk.settle()
+        return walk
+
+    def settle(self) -> None:
+        """Pilot runs make the body round and find the walls that matter. They leave the chains warm."""
+        n = self.normals.shape[1]
+        flights = 5 + n // 3
+        for attempt in range(60):
+            table = _Table(self.normals, self.offsets, self._near)
+            draws, inside, broken, hits = self._fly(table, 2 * flights + 2, 2)
+            kept = draws[:, 2:][inside[:, 2:]].astype(float)
+            self._near[broken] = True
+            if len(kept) < 4 * n + 20:
+                self._points = np.zeros_like(self._points)
+                continue
+            lost = ~inside[:, -1]
+            self._points[lost] = kept[self._rng.integers(len(kept), size=lost.sum())]
+            mean = kept.mean(axis=0)
+            variances, axes = np.linalg.eigh((kept - mean).T @ (kept - mean) / len(kept))
+            variances = np.maximum(variances, 1e-6 * variances.max())
+            self._reframe(mean, (axes * np.sqrt(variances)) @ axes.T)
+            if attempt and variances.min() > 0.2 and variances.max() < 4 and inside.mean() > 0.9:
+                if not len(broken) or inside.mean() > 0.97:
+                    self._near[broken] = False
+                    self._forget_rare_walls(hits, CHAINS * (flights + 1))
+                self._table = _Table(self.normals, self.offsets, self._near)
+                return
+        raise ConvergenceError("The set is too thin to sample. The guaranteed limits are still available.")
+
+    def _reframe(self, shift: Floats, stretch: Floats) -> None:
+        """Change to coordinates w, where u = shift + stretch @ w."""
+        self.origin, self.basis = self.origin + self.basis @ shift, self.basis @ stretch
+        normals = self.normals @ stretch
+        lengths = np.sqrt(np.einsum("ij,ij->i", normals, normals))
+        self.normals, self.offsets = normals / lengths[:, None], (self.offsets - self.normals @ shift) / lengths
+        self._points = np.linalg.solve(stretch, (self._points - shift).T).T
+
+    def _forget_rare_walls(self, hits: Ints, flights: int) -> None:
+        """Leave to the check those walls that are hit so rarely that few draws will break them."""
+        walls = np.flatnonzero(self._near)
+        order = np.lexsort((-self.offsets[walls], hits[: len(walls)]))
+        rare = int((np.cumsum(hits[order]) <= 0.1 * flights).sum())
+        kept = -(-(len(walls) - rare) // WALL_BLOCK) * WALL_BLOCK
+        self._near[walls[order[: max(0, len(walls) - kept)]]] = False
+
+    def _fly(self, table: _Table, steps: int, per_flight: int) -> tuple[Floats, Bools, Ints, Ints]:
+        """Draws by chain and step, which of them are in the set, the far walls broken, and each wall's hits."""
+        (n, walls), width = table.columns.shape, table.normals.shape[1]
+        points = np.zeros((CHAINS, width), f32)
+        points[:, :n] = self._points
+        seconds = (n + 8) * (walls + 64) * 2.5e-10 / per_flight  # for one draw
+        group = CHAINS if seconds * steps * CHAINS < 1e-3 else TOGETHER
+        draws, inside = np.empty((CHAINS, steps, n), f32), np.empty((CHAINS, steps), bool)
+        broken, hits = [], np.zeros(walls, np.int64)
+        for time in slices(steps, per_flight * max(1, int(_SLICE / (seconds * per_flight * TOGETHER)))):
+
+            def fly(chains: slice, time: slice = time) -> tuple[Ints, Ints]:
+                count, bounces = chains.stop - chains.start, np.zeros(walls, np.int64)
+                padded = np.empty((count, time.stop - time.start, width), f32)
+                arrays = (table.normals, table.columns, table.gram, table.offsets)
+                billiard(*arrays, points[chains], self._states[chains], _FLIGHT, per_flight, padded, bounces)
+                draws[chains, time] = padded[:, :, :n]
+                valid, crossed = table.check(padded.reshape(-1, width)[:, :n])
+                inside[chains, time] = valid.reshape(count, -1)
+                return crossed, bounces
+
+            for crossed, bounces in in_parallel(fly, slices(CHAINS, group), seconds=seconds * steps * CHAINS):
+                broken.append(crossed)
+                hits += bounces
+        self._points = points[:, :n].astype(float)
+        return draws, inside, np.concatenate(broken), hits
+
+    def well_inside(self, points: Floats) -> Bools:
+        """Which draws are farther from the near walls than single precision could have moved them."""
+        normals, offsets = self._table.columns, self._table.offsets * f32(1 - 1e-6)
+        return np.concatenate([(points[part] @ normals < offsets).all(axis=1) for part in slices(len(points), 1024)])
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        per_flight = 1 if thinned else _DRAWS_PER_FLIGHT
+        steps = per_flight * -(-count // (CHAINS * per_flight))
+        draws, inside, _, _ = self._fly(self._table, steps, per_flight)
+        points, chain = draws.reshape(CHAINS * steps, -1), np.repeat(np.arange(CHAINS), steps)
+        if inside.all():
+            return Draws(points, chain)
+        kept = np.flatnonzero(inside)
+        return Draws(points.take(kept, axis=0), chain[kept])
+
+
+class Point(Sampler):
+    """The draws of a set that is a single point."""
+
+    independent = True
+
+    def __init__(self, origin: Floats) -> None:
+        self.origin, self.basis = origin, np.zeros((len(origin), 0))
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        return Draws(np.zeros((count, 0), f32), np.arange(count) * self.chains // count)

@@ -1,0 +1,111 @@
+"""The centre that needs the smallest radius, from a batch of draws.
+
+The quantile of the distance is convex in the centre. A smoothed count makes it differentiable, and
+keeps the centre from fitting the accidents of the batch.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tightfit.arrays import Floats
+from tightfit.kernels.balls import smooth_radius
+from tightfit.methods.cloud import Center, Cloud, quantiles
+from tightfit.methods.holdout import draws_wanted, neighbours
+
+#: The first batch should have about this many draws outside the ball.
+OUTER_DRAWS = 300
+
+
+def first_count(risk: float) -> int:
+    """The size of the first batch."""
+    return int(min(max(OUTER_DRAWS / (risk * (1 - risk)), 4000), 2e6))
+
+
+def best_center(cloud: Cloud, risk: float) -> Center:
+    """Start at the mean, where a coordinate that does not limit the ball then stays."""
+    risk = max(risk, OUTER_DRAWS / 4 / len(cloud.chain))
+    center = _smoothed_optimum(cloud, cloud.mean, risk, 1.0)
+    drift = 0.98 * _overhang(cloud, center, risk)
+    if not drift.any():
+        return Center(center)
+    # The optimum is at an edge of the density, which smoothing blurs.
+    center = _snapped(cloud, center, risk)
+    cloud.enlarge(draws_wanted(cloud.lengths(Center(center)), risk, 0.99))
+    for sharpness in (3.0, 10.0):
+        center = _snapped(cloud, _smoothed_optimum(cloud, center, risk, sharpness), risk)
+    (radius,) = quantiles(cloud.lengths(Center(center)), [risk])
+    edge = np.minimum(center - cloud.lower, cloud.upper - center) < 1.01 * radius
+    drift = np.where(edge, 0.98 * np.sign((cloud.upper - center).clip(max=1e9) - (center - cloud.lower).clip(max=1e9)), drift)
+    drift[cloud.upper - cloud.lower < 2 * radius] = 0.0
+    return Center(center - drift * radius, drift)
+
+
+def _smoothed_optimum(cloud: Cloud, start: Floats, risk: float, sharpness: float) -> Floats:
+    inner, radius, outer = quantiles(cloud.lengths(Center(start)), neighbours(risk))
+    width = max(0.6 * (outer - inner), 1e-4 * radius) / sharpness
+    if not width > 0:
+        return start
+    outside, shares = risk * len(cloud.chain), np.empty(len(start))
+
+    def objective(center: Floats, guess: float) -> tuple[float, Floats]:
+        gradient = np.empty(len(center))
+        return smooth_radius(cloud.z, center, cloud.norm, outside, width, guess, gradient, shares), gradient
+
+    first = objective(start, radius)
+    # For an exponential tail the curvature is a coordinate's share over the tail's length.
+    steps = width * sharpness / (shares + 0.1 / len(shares))
+    return _descend(objective, start, first, np.diag(steps), 1e-4 * radius / sharpness)
+
+
+def _descend(
+    objective: Callable[[Floats, float], tuple[float, Floats]],
+    x: Floats,
+    first: tuple[float, Floats],
+    inverse: Floats,
+    tolerance: float,
+) -> Floats:
+    """BFGS with backtracking. SciPy's costs more in set-up than this does in all."""
+    value, gradient = first
+    for _ in range(100):
+        step = -inverse @ gradient
+        for _ in range(12):
+            gain = -float(gradient @ step)
+            if gain < tolerance:
+                return x
+            trial, slope = objective(x + step, value - gain / 2)
+            if trial < value - 0.05 * gain:
+                break
+            step *= 0.35
+        else:
+            return x
+        change = slope - gradient
+        curvature = float(change @ step)
+        if curvature > 0.05 * gain:
+            bent = inverse @ change / curvature
+            inverse = inverse + np.outer(step, step * (1 + change @ bent) / curvature - bent) - np.outer(bent, step)
+        else:
+            inverse = 2 * inverse
+        x, value, gradient = x + step, trial, slope
+    return x
+
+
+def _overhang(cloud: Cloud, center: Floats, risk: float) -> Floats:
+    """+1 for a coordinate where the cube cuts off many draws above and none below; −1 for the reverse."""
+    (radius,) = quantiles(cloud.lengths(Center(center)), [risk])
+    side = 1.0 * (cloud.z.max(axis=1) - center > radius) - (center - cloud.z.min(axis=1) > radius)
+    for j in np.flatnonzero(side):
+        side[j] *= (np.abs(cloud.z[j] - center[j]) > radius).sum() >= 12
+    return side
+
+
+def _snapped(cloud: Cloud, center: Floats, risk: float) -> Floats:
+    """Shift the cube off the empty space beyond a guaranteed limit, which loses no mass."""
+    for _ in range(12):
+        (radius,) = quantiles(cloud.lengths(Center(center)), [risk])
+        ends = np.sort([cloud.lower + radius, cloud.upper - radius], axis=0)
+        shifted = np.where(cloud.upper - cloud.lower < 2 * radius, cloud.mean, center).clip(*ends)
+        if np.abs(shifted - center).max() < 1e-4 * radius:
+            break
+        center = shifted
+    return center

@@ -1,0 +1,45 @@
+"""What is asked: which quantities, in which norm and units, with the centre confined where."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tightfit import checks
+from tightfit.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.geometry.polytope import coordinates
+
+
+@dataclass(frozen=True)
+class Question:
+    """`scale` is None where each coordinate's own spread is wanted."""
+
+    target: Floats
+    names: tuple[str, ...]
+    norm: float
+    scale: Floats | None
+
+    @classmethod
+    def checked(cls, parameters: Sequence[str], target: Any, norm: Any, scale: Any) -> Self:
+        """Check what the user gave."""
+        target = np.eye(len(parameters)) if target is None else checks.matrix(target, "target", len(parameters))
+        if not len(target):
+            raise InputError("target has no rows. Give one row for each quantity that you want.")
+        axis, plain = coordinates(target)
+        names = tuple(parameters[j] if plain[k] else f"z{k}" for k, j in enumerate(axis))
+        if not np.isscalar(norm) or norm not in (np.inf, "inf"):
+            raise InputError(f"norm must be inf, not {norm!r}.")
+        return cls(target, names, float(norm), _checked_scale(scale, len(target)))  # type: ignore[arg-type]
+
+
+def _checked_scale(scale: Any, size: int) -> Floats | None:
+    if isinstance(scale, str):
+        if scale != "auto":
+            raise InputError(f'scale must be None, "auto" or one number for each coordinate, not {scale!r}.')
+        return None
+    scale = checks.vector(1.0 if scale is None else scale, "scale", size, "coordinate", allow_one=True)
+    if scale.min() <= 0:
+        raise InputError(f"scale must be positive, not {scale.min():g}.")
+    return scale

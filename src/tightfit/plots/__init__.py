@@ -1,0 +1,1 @@
+"""Pictures, from plain arrays. matplotlib is imported only when one is drawn."""

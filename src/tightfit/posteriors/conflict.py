@@ -1,0 +1,48 @@
+"""Explaining an empty set: which rows conflict, and how much wider the limits must be."""
+
+import numpy as np
+
+from tightfit import digits
+from tightfit.arrays import Floats
+from tightfit.errors import InconsistentDataError, InputError, TightfitError
+from tightfit.geometry.fits import least_stretch
+from tightfit.geometry.polytope import Polytope
+from tightfit.geometry.region import EmptySet
+from tightfit.geometry.strips import Strips
+from tightfit.posteriors.readings import Readings
+
+
+def require_possible_prior(readings: Readings) -> None:
+    """Raise InputError if the bounds and constraints conflict by themselves."""
+    if len(readings.constraints):
+        try:
+            Polytope(readings.prior)
+        except EmptySet:
+            raise InputError("No parameters meet all the bounds and constraints. Loosen or drop some.") from None
+
+
+def conflict(readings: Readings, record: Strips) -> TightfitError:
+    """The error for a `record` of readings that cannot all hold."""
+    require_possible_prior(readings)
+    m, strips = len(record), record + readings.prior
+    half: Floats = np.zeros(len(strips))
+    half[:m][record.two_sided] = ((record.high - record.low) / 2)[record.two_sided]
+    stretch = least_stretch(strips, half)
+    if stretch is not None and np.isfinite(stretch.growth):
+        factor = 1 + max(stretch.growth, 0.0)
+        advice = f"The limits must be {digits.at_least(factor)} times as wide"
+        if (half[:m] == half[0]).all() and (record.low == -record.high).all():
+            advice += f": the smallest bound that fits is {digits.at_least(factor * half[0])}"
+    else:
+        factor, advice = np.inf, "Scaling the limits cannot help, since those that conflict have no width"
+        stretch = least_stretch(strips, (np.arange(len(strips)) < m) * 1.0)
+    support = np.empty(0, int) if stretch is None else stretch.support
+    rows = support[support < m]
+    others = " with the prior limits" if len(rows) < len(support) else ""
+    return InconsistentDataError(
+        f"No parameters fit every reading within its error limits: {readings.phrase(rows)} "
+        f"{'conflict' if len(rows) > 1 else 'conflicts'}{others}. {advice}. "
+        "Check those readings, and whether the model misses a term.",
+        readings.labelled(rows),
+        factor,
+    )

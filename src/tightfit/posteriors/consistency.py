@@ -1,0 +1,86 @@
+"""The consistency set: all the parameters that the readings, their limits and the prior limits allow."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tightfit import checks
+from tightfit.arrays import Bools, Floats
+from tightfit.errors import InputError
+from tightfit.geometry.facets import halfspaces, walls
+from tightfit.geometry.polytope import Polytope, coordinates
+from tightfit.geometry.region import EmptySet, EndlessSet
+from tightfit.geometry.screening import screened
+from tightfit.geometry.strips import Strips
+from tightfit.posteriors.conflict import conflict
+from tightfit.posteriors.readings import Readings
+from tightfit.threads import one_blas_thread
+
+
+class ConsistencySet:
+    """The parameters that agree with every reading and every prior limit."""
+
+    def __init__(self, readings: Readings, record: Strips) -> None:
+        self._readings, self._record = readings, record
+
+    def contains(self, x: Any) -> Any:
+        """Whether the point `x` is in the set, to within rounding. For points in rows, an array of answers."""
+        points = checks.matrix(x, "x", self._readings.size)
+        inside = self._holds(points)
+        return inside if np.ndim(x) == 2 else bool(inside[0])
+
+    @one_blas_thread
+    def support(self, direction: Any) -> Any:
+        """A guaranteed upper limit on direction @ x, which may be infinite. For directions in rows, an array."""
+        limits = self._support(checks.matrix(direction, "direction", self._readings.size))
+        return limits if np.ndim(direction) == 2 else float(limits[0])
+
+    @one_blas_thread
+    def halfspaces(self, *, irredundant: bool = False) -> tuple[Floats, Floats]:
+        """G and h such that the set is G @ x <= h, with h rounded outward.
+
+        Rows of a long record that cannot matter are left out. With `irredundant`, so is every half-space
+        that the others imply; the set must then be bounded.
+        """
+        with self._explained():
+            return walls(self._polytope) if irredundant else halfspaces(self._polytope.strips)
+
+    @cached_property
+    def _polytope(self) -> Polytope:
+        prior = self._readings.prior
+        with self._explained():
+            kept = screened(self._record, prior)
+            return Polytope((self._record if len(kept) == len(self._record) else self._record[kept]) + prior)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Put geometry's complaints in the user's own names."""
+        try:
+            yield
+        except EmptySet:
+            raise conflict(self._readings, self._record) from None
+        except EndlessSet as endless:
+            raise self._readings.undetermined(endless.directions) from None
+
+    def _holds(self, points: Floats) -> Bools:
+        return self._record.hold(points) & self._readings.prior.hold(points)
+
+    def _support(self, goals: Floats) -> Floats:
+        with self._explained():
+            return self._polytope.support(goals)
+
+    def _limits(self, target: Floats) -> tuple[Floats, Floats]:
+        with self._explained():
+            return self._within_bounds(target, *self._polytope.limits(target))
+
+    def _within_bounds(self, target: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """A prior bound is exact, so a limit on that parameter need not be rounded past it."""
+        axis, plain = coordinates(target)
+        least, most = self._readings.lower[axis], self._readings.upper[axis]
+        return np.where(plain, lower.clip(least, most), lower), np.where(plain, upper.clip(least, most), upper)
+
+    def _refuse(self, what: str, shape: str) -> InputError:
+        return InputError(f"The set is {shape}, which has no {what}. Use contains() or support().")

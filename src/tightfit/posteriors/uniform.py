@@ -1,0 +1,88 @@
+"""Errors within limits: the set is a polytope, and the density on it is uniform."""
+
+import numpy as np
+
+from tightfit.arrays import Bools, Floats
+from tightfit.errors import InputError
+from tightfit.geometry.draws import Sampler
+from tightfit.geometry.polytope import Polytope
+from tightfit.geometry.strips import Strips
+from tightfit.geometry.walk import Point, Walk
+from tightfit.noise import Bounded, Noise, Uniform
+from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.consistency import ConsistencySet
+from tightfit.posteriors.laws import mismatch, require_law, rows_to_test
+from tightfit.posteriors.readings import Readings
+
+
+class UniformPosterior(Posterior):
+    """For `Bounded`, `Uniform` and `Rounded`."""
+
+    convex = True
+    set: ConsistencySet
+
+    def __init__(self, readings: Readings, noise: Noise) -> None:
+        self.readings, self.noise, self.has_law = readings, noise, not isinstance(noise, Bounded)
+        self.record = Strips(readings.X, readings.y, *noise.limits(len(readings.y)))
+        self.set = ConsistencySet(readings, self.record)
+
+    @property
+    def polytope(self) -> Polytope:
+        """The set."""
+        return self.set._polytope
+
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        return self.set._limits(target)
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        if self.polytope.region is None:
+            raise InputError("The readings do not depend on the parameters, so there is nothing to draw.")
+        body = self.polytope.body
+        sampler = Walk.on(body, rng) if body.basis.shape[1] else Point(body.origin)
+        # Rounding needs no test: its likelihood is flat on the set whatever the residuals look like.
+        if isinstance(self.noise, Uniform):
+            self._test_law(sampler, rng)
+        return sampler
+
+    def _test_law(self, sampler: Sampler, rng: np.random.Generator) -> None:
+        x = sampler.parameters(sampler.draw(1, thinned=True).points[0])
+        rows = self.record[rows_to_test(len(self.record), rng)]
+        # Where the limits are no wider than the data's own rounding, the residual says nothing of the law.
+        rows = rows[rows.high - rows.low > 200 * rows.around(x).rounding]
+        require_law(
+            mismatch((rows.y - rows.rows @ x - rows.low) / (rows.high - rows.low)),
+            f"{self.noise}",
+            "The guaranteed limits need no law: use Bounded, or worst_case().",
+        )
+
+    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
+        if isinstance(sampler, Walk):
+            points = points[sampler.well_inside(points)]
+        return sampler.parameters(points).clip(self.readings.lower, self.readings.upper)
+
+    def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
+        if reached.all():
+            return lower, upper
+        limits = np.stack([-lower, upper])
+        found = self.polytope.support(np.stack([-target, target])[~reached], Strips.between(target, lower, upper))
+        limits[~reached] = np.minimum(limits[~reached], found)
+        return -limits[0], limits[1]
+
+    def blur(self, target: Floats) -> Floats:
+        region = self.polytope.region
+        if region is None or not region.flat:
+            return super().blur(target)
+        body, (lower, upper) = self.polytope.body, self.limits(target)
+        level, goals = target @ body.origin, np.concatenate([target, -target]) @ body.basis
+        reach = np.zeros(len(goals))
+        if goals.shape[1]:
+            found = body.slabs.maximise(goals)
+            reach = np.where(found.solved, np.einsum("ij,ij->i", goals, found.vertices), 0.0)
+        return np.maximum(upper - level - reach[: len(level)], level - lower - reach[len(level) :]).clip(0)
+
+    def notes(self) -> list[str]:
+        if isinstance(self.noise, Bounded):
+            return ["The errors have limits but no law, so all the limits are the guaranteed ones."]
+        if isinstance(self.noise, Uniform):
+            return ["The errors are taken to be independent and uniform; the residuals do not refute that."]
+        return ["The only error is taken to be the rounding of each reading."]

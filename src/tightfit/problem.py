@@ -1,0 +1,219 @@
+"""A linear model with its errors, and the questions that can be put to it."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tightfit import checks
+from tightfit.arrays import Floats, Seed
+from tightfit.errors import InputError
+from tightfit.geometry import fits
+from tightfit.geometry.region import EndlessSet
+from tightfit.geometry.strips import Strips, accurate_residuals
+from tightfit.methods import pipeline
+from tightfit.methods.cloud import agreed_draws
+from tightfit.methods.question import Question
+from tightfit.methods.tradeoff import Tradeoff
+from tightfit.noise import Noise
+from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.conflict import require_possible_prior
+from tightfit.posteriors.dispatch import posterior_for
+from tightfit.posteriors.readings import Readings
+from tightfit.results import Estimate, PointFit
+from tightfit.threads import one_blas_thread
+
+
+class Inference:
+    """The questions that any posterior can answer. `Problem` is the one for a linear model.
+
+    These options mean the same wherever they appear:
+
+    - `target`: a matrix S, to ask about S @ x instead of x. A vector is one row.
+    - `norm`: the shape of the ball; `inf` is a cube.
+    - `scale`: what each coordinate is divided by before the norm is taken. None is 1, and "auto" is each
+      coordinate's own spread, which makes the answer independent of units.
+    - `confidence`: the chance that random draws do not understate the risk.
+    - `rng`: a seed or a NumPy Generator. The same seed gives the same answer on any number of threads.
+    """
+
+    def __init__(self, posterior: Posterior, names: tuple[str, ...]) -> None:
+        self._posterior, self._names = posterior, names
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the parameters."""
+        return self._names
+
+    @property
+    def set(self) -> Any:
+        """The parameters that agree with every reading: `contains`, `support` and `halfspaces`."""
+        return self._posterior.set
+
+    @one_blas_thread
+    def worst_case(self, *, target: Any = None, norm: float = np.inf, scale: Any = None) -> Estimate:
+        """The smallest ball that is guaranteed to hold the target, and guaranteed limits on each coordinate."""
+        return pipeline.guaranteed(self._posterior, Question.checked(self.names, target, norm, scale))
+
+    @one_blas_thread
+    def estimate(
+        self,
+        risk: float = 0.05,
+        *,
+        target: Any = None,
+        norm: float = np.inf,
+        scale: Any = None,
+        confidence: float = 0.99,
+        rng: Seed = 0,
+    ) -> Estimate:
+        """The smallest ball that holds the target with probability 1 − risk."""
+        question = Question.checked(self.names, target, norm, scale)
+        return self._solve(question, risk, confidence, rng)[0]
+
+    @one_blas_thread
+    def _solve(self, question: Question, risk: float, confidence: float, rng: Seed) -> tuple[Estimate, Floats]:
+        risk, confidence = checks.probability(risk, "risk"), checks.probability(confidence, "confidence")
+        return pipeline.probable(self._posterior, question, risk, confidence, checks.generator(rng))
+
+    def tradeoff(
+        self,
+        risks: Any = None,
+        *,
+        target: Any = None,
+        norm: float = np.inf,
+        scale: Any = None,
+        confidence: float = 0.99,
+        rng: Seed = 0,
+    ) -> Tradeoff:
+        """The smallest radius against the risk. `risks` are those to plot: by default from 0.99 to 0.001."""
+        question, seed = Question.checked(self.names, target, norm, scale), checks.seed(rng)
+        first = self._point(question, confidence, seed, 0.05)
+        solve = partial(self._point, replace(question, scale=first.scale), confidence, seed)
+        return Tradeoff(solve, first.worst_case, self._posterior.convex, pipeline.SMALLEST_RISK, risks)
+
+    def _point(self, question: Question, confidence: float, seed: int, risk: float) -> Estimate:
+        return self._solve(question, risk, confidence, seed)[0]
+
+    @one_blas_thread
+    def risk_of(
+        self, center: Any, radius: float, *, target: Any = None, norm: float = np.inf, scale: Any = None, rng: Seed = 0
+    ) -> float:
+        """The probability that the target lies outside a given ball: an estimate, and not an upper limit.
+
+        To check an `Estimate`, pass its `scale`.
+        """
+        question = Question.checked(self.names, target, norm, scale)
+        center = checks.vector(center, "center", len(question.target), "coordinate")
+        radius = float(checks.vector(radius, "radius", 1, "ball", allow_infinite=True)[0])
+        if radius < 0:
+            raise InputError(f"radius must be at least 0, not {radius:g}.")
+        return pipeline.mass_outside(self._posterior, question, center, radius, checks.generator(rng))
+
+    @one_blas_thread
+    def sample(self, count: int, *, rng: Seed = 0) -> Floats:
+        """`count` draws of the parameters given the readings, one a row. They are close to independent."""
+        count, generator = checks.whole(count, "count"), checks.generator(rng)
+        if count * len(self.names) > checks.MAX_NUMBERS:
+            raise InputError(f"{count:,} draws are past the limit of {checks.MAX_NUMBERS:,} numbers. Draw in batches.")
+        pipeline.require_law(self._posterior)
+        self._posterior.require_determined(np.eye(len(self.names)))
+        sampler = self._posterior.sampler(generator)
+        agreed_draws(sampler, 2000)
+        draws = np.empty((0, len(self.names)))
+        while len(draws) < count:
+            points = sampler.draw(int(1.04 * (count - len(draws))) + 32, thinned=True).points
+            draws = np.concatenate([draws, self._posterior.exact_draws(sampler, generator.permutation(points))])
+        return draws[:count]
+
+
+class Problem(Inference):
+    """The model y = X x + q.
+
+    Args:
+        X: one row for each reading and one column for each parameter. A DataFrame lends its names and index.
+        y: the readings.
+        noise: what is known about q, such as `Uniform(bound=0.5)`.
+        bounds: prior limits `(lower, upper)` on x, each a number or one a parameter and possibly
+            infinite; or a mapping from names to `(lower, upper)`.
+        constraints: prior limits `(G, h)`, for G @ x <= h.
+        names: one for each parameter; "x0", "x1", ... by default.
+        labels: one for each row, for messages; its position by default.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        noise: Noise,
+        bounds: Any = None,
+        constraints: Any = None,
+        names: Any = None,
+        labels: Any = None,
+    ) -> None:
+        self._readings, self._noise = Readings.checked(X, y, bounds, constraints, names, labels), noise
+        super().__init__(posterior_for(self._readings, noise), self._readings.names)
+
+    @property
+    def noise(self) -> Noise:
+        """The noise model."""
+        return self._noise
+
+    @one_blas_thread
+    def least_squares(self) -> PointFit:
+        """Least squares, with each error centred and weighted by its size. Prior limits play no part."""
+        readings = self._readings
+        try:
+            return self._point_fit(fits.least_squares(*self._noise.standardised(readings.X, readings.y))[0])
+        except EndlessSet as endless:
+            raise readings.undetermined(endless.directions) from None
+
+    @one_blas_thread
+    def minimax(self) -> PointFit:
+        """The parameters, within the prior limits, whose largest residual is the smallest.
+
+        Each error is centred and weighted by its size. This fit exists even if the set is empty.
+        """
+        readings, prior = self._readings, self._readings.prior
+        middle, size = self._noise.middle_and_size(len(readings.y))
+        strips = Strips(readings.X, readings.y, middle, middle) + prior
+        require_possible_prior(readings)
+        try:
+            fits.require_independent(strips.rows)
+        except EndlessSet as endless:
+            raise readings.undetermined(endless.directions) from None
+        # If rows of no width conflict, they too must give way.
+        for margins in (size, size + (size.max() or 1.0) * 1e-6):
+            stretch = fits.least_stretch(strips, np.concatenate([margins, np.zeros(len(prior))]))
+            if stretch is not None:
+                return self._point_fit(stretch.point.clip(readings.lower, readings.upper))
+        raise InputError("The prior limits leave too little room for a minimax fit. Loosen them.")
+
+    def _point_fit(self, params: Floats) -> PointFit:
+        return PointFit(params, accurate_residuals(self._readings.X, self._readings.y, params)[0])
+
+    def __repr__(self) -> str:
+        return f"Problem({len(self._readings.y)} readings, {len(self.names)} parameters, {self._noise})"
+
+
+@one_blas_thread
+def estimate(
+    X: Any,
+    y: Any,
+    *,
+    noise: Noise,
+    risk: float = 0.05,
+    bounds: Any = None,
+    constraints: Any = None,
+    names: Any = None,
+    target: Any = None,
+    norm: float = np.inf,
+    scale: Any = None,
+    confidence: float = 0.99,
+    rng: Seed = 0,
+) -> Estimate:
+    """`Problem(X, y, ...).estimate(risk, ...)` in one call. Nothing outlives the call, so X is not copied."""
+    readings = Readings.checked(X, y, bounds, constraints, names, None, copy=False)
+    inference = Inference(posterior_for(readings, noise), readings.names)
+    return inference.estimate(risk, target=target, norm=norm, scale=scale, confidence=confidence, rng=rng)
