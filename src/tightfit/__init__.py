@@ -13,18 +13,29 @@ if TYPE_CHECKING:
     from tightfit.errors import NoiseModelError as NoiseModelError
     from tightfit.errors import TightfitError as TightfitError
     from tightfit.errors import UnboundedError as UnboundedError
+    from tightfit.filtering.filter import Filter as Filter
     from tightfit.fitting.fit import Fit as Fit
+    from tightfit.identification.front import arx as arx
+    from tightfit.identification.front import fir as fir
+    from tightfit.identification.front import state_space as state_space
     from tightfit.methods.tradeoff import Tradeoff as Tradeoff
     from tightfit.noise import Bounded as Bounded
+    from tightfit.noise import Density as Density
+    from tightfit.noise import Gaussian as Gaussian
+    from tightfit.noise import Learned as Learned
     from tightfit.noise import Rounded as Rounded
     from tightfit.noise import Uniform as Uniform
+    from tightfit.noise import UniformBall as UniformBall
+    from tightfit.nonlinear.front import curve_fit as curve_fit
     from tightfit.posteriors.consistency import ConsistencySet as ConsistencySet
     from tightfit.problem import Problem as Problem
     from tightfit.problem import estimate as estimate
     from tightfit.regression.fit import fit as fit
+    from tightfit.regression.regressor import Regressor as Regressor
     from tightfit.results import Certificate as Certificate
     from tightfit.results import Estimate as Estimate
     from tightfit.results import PointFit as PointFit
+    from tightfit.tables.datasheet import Datasheet as Datasheet
 
 __version__ = "0.1.0"
 
@@ -37,13 +48,18 @@ _MODULES = {
         "TightfitError",
         "UnboundedError",
     ),
+    "filtering.filter": ("Filter",),
     "fitting.fit": ("Fit",),
+    "identification.front": ("arx", "fir", "state_space"),
     "methods.tradeoff": ("Tradeoff",),
-    "noise": ("Bounded", "Rounded", "Uniform"),
+    "noise": ("Bounded", "Density", "Gaussian", "Learned", "Rounded", "Uniform", "UniformBall"),
+    "nonlinear.front": ("curve_fit",),
     "posteriors.consistency": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),
     "regression.fit": ("fit",),
+    "regression.regressor": ("Regressor",),
     "results": ("Certificate", "Estimate", "PointFit"),
+    "tables.datasheet": ("Datasheet",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

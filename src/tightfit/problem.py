@@ -1,5 +1,6 @@
 """A linear model with its errors, and the questions that can be put to it."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from tightfit.methods import pipeline
 from tightfit.methods.cloud import agreed_draws
 from tightfit.methods.question import Question
 from tightfit.methods.tradeoff import Tradeoff
-from tightfit.noise import Noise
+from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.conflict import require_possible_prior
 from tightfit.posteriors.dispatch import posterior_for
@@ -64,15 +65,18 @@ class Inference:
         target: Any = None,
         norm: float = np.inf,
         scale: Any = None,
+        method: Any = "auto",
         confidence: float = 0.99,
         rng: Seed = 0,
     ) -> Estimate:
         """The smallest ball that holds the target with probability 1 − risk."""
         question = Question.checked(self.names, target, norm, scale)
-        return self._solve(question, risk, confidence, rng)[0]
+        return self._solve(question, risk, confidence, rng, method)[0]
 
     @one_blas_thread
-    def _solve(self, question: Question, risk: float, confidence: float, rng: Seed) -> tuple[Estimate, Floats]:
+    def _solve(
+        self, question: Question, risk: float, confidence: float, rng: Seed, method: Any = "auto"
+    ) -> tuple[Estimate, Floats]:
         risk, confidence = checks.probability(risk, "risk"), checks.probability(confidence, "confidence")
         return pipeline.probable(self._posterior, question, risk, confidence, checks.generator(rng))
 
@@ -97,7 +101,14 @@ class Inference:
 
     @one_blas_thread
     def risk_of(
-        self, center: Any, radius: float, *, target: Any = None, norm: float = np.inf, scale: Any = None, rng: Seed = 0
+        self,
+        center: Any,
+        radius: float,
+        *,
+        target: Any = None,
+        norm: float = np.inf,
+        scale: Any = None,
+        rng: Seed = 0,
     ) -> float:
         """The probability that the target lies outside a given ball: an estimate, and not an upper limit.
 
@@ -137,6 +148,7 @@ class Problem(Inference):
         bounds: prior limits `(lower, upper)` on x, each a number or one a parameter and possibly
             infinite; or a mapping from names to `(lower, upper)`.
         constraints: prior limits `(G, h)`, for G @ x <= h.
+        outliers: how many rows may be wrong by any amount.
         names: one for each parameter; "x0", "x1", ... by default.
         labels: one for each row, for messages; its position by default.
     """
@@ -146,19 +158,26 @@ class Problem(Inference):
         X: Any,
         y: Any,
         *,
-        noise: Noise,
+        noise: Noise = DEFAULT_NOISE,
         bounds: Any = None,
         constraints: Any = None,
+        outliers: int = 0,
         names: Any = None,
         labels: Any = None,
     ) -> None:
         self._readings, self._noise = Readings.checked(X, y, bounds, constraints, names, labels), noise
-        super().__init__(posterior_for(self._readings, noise), self._readings.names)
+        self._outliers = checks.whole(outliers, "outliers")
+        super().__init__(posterior_for(self._readings, noise, self._outliers), self._readings.names)
 
     @property
     def noise(self) -> Noise:
         """The noise model."""
         return self._noise
+
+    @property
+    def suspects(self) -> list[Hashable]:
+        """The labels of the rows that are probably outliers. Empty unless `outliers` was given."""
+        return self._readings.labelled(self._posterior.suspects())
 
     @one_blas_thread
     def least_squares(self) -> PointFit:
@@ -202,10 +221,11 @@ def estimate(
     X: Any,
     y: Any,
     *,
-    noise: Noise,
+    noise: Noise = DEFAULT_NOISE,
     risk: float = 0.05,
     bounds: Any = None,
     constraints: Any = None,
+    outliers: int = 0,
     names: Any = None,
     target: Any = None,
     norm: float = np.inf,
@@ -215,5 +235,5 @@ def estimate(
 ) -> Estimate:
     """`Problem(X, y, ...).estimate(risk, ...)` in one call. Nothing outlives the call, so X is not copied."""
     readings = Readings.checked(X, y, bounds, constraints, names, None, copy=False)
-    inference = Inference(posterior_for(readings, noise), readings.names)
+    inference = Inference(posterior_for(readings, noise, checks.whole(outliers, "outliers")), readings.names)
     return inference.estimate(risk, target=target, norm=norm, scale=scale, confidence=confidence, rng=rng)

@@ -42,6 +42,14 @@ class Sampler(ABC):
         spaced for the most information a second.
         """
 
+    def beyond(self, normal: Floats, level: float, starts: Floats) -> "Sampler | None":
+        """Chains on the part where normal @ u >= level, or None if this sampler cannot be confined so.
+
+        `starts` are draws from that part, at least one a chain. The new sampler's points are in this
+        one's coordinates, and it can be confined again. Small risks are reached this way.
+        """
+        return None
+
     def parameters(self, points: Floats) -> Floats:
         """The parameters that `points` stand for."""
         return self.origin + np.asarray(points, dtype=float) @ self.basis.T

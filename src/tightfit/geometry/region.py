@@ -89,7 +89,10 @@ class Region:
         if cut is not None:
             more = cut.around(offsets.origin)
             likely = np.concatenate([likely, len(rows) + np.arange(len(cut))])
-            rows, slabs = (self.strips + cut).rows, slabs + Slabs.of(self.frame.rows(cut.rows), more.low, more.high)
+            rows, slabs = (
+                (self.strips + cut).rows,
+                slabs + Slabs.of(self.frame.rows(cut.rows), more.low, more.high),
+            )
             sides = [np.concatenate([getattr(offsets, name), getattr(more, name)]) for name in _SIDES]
             offsets = Offsets(offsets.origin, *sides)
         limits = np.empty(len(goals))

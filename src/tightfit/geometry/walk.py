@@ -116,7 +116,10 @@ class Walk(Sampler):
         self.origin, self.basis = self.origin + self.basis @ shift, self.basis @ stretch
         normals = self.normals @ stretch
         lengths = np.sqrt(np.einsum("ij,ij->i", normals, normals))
-        self.normals, self.offsets = normals / lengths[:, None], (self.offsets - self.normals @ shift) / lengths
+        self.normals, self.offsets = (
+            normals / lengths[:, None],
+            (self.offsets - self.normals @ shift) / lengths,
+        )
         self._points = np.linalg.solve(stretch, (self._points - shift).T).T
 
     def _forget_rare_walls(self, hits: Ints, flights: int) -> None:

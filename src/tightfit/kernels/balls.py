@@ -64,7 +64,14 @@ def _smooth_count(lengths: Floats, radius: float, width: float) -> tuple[float, 
 
 @fast
 def smooth_radius(
-    z: Floats, center: Floats, norm: float, outside: float, width: float, guess: float, gradient: Floats, shares: Floats
+    z: Floats,
+    center: Floats,
+    norm: float,
+    outside: float,
+    width: float,
+    guess: float,
+    gradient: Floats,
+    shares: Floats,
 ) -> float:
     """The radius that leaves a smoothed count of `outside` draws out, and its gradient in the centre.
 

@@ -24,9 +24,7 @@ TOGETHER = 4  # chains that take turns, so that one computes while another waits
 
 
 @helper
-def _launch(
-    columns: Floats, offsets: Floats, x: Floats, v: Floats, slack: Floats, speed: Floats, slot: int
-) -> None:
+def _launch(columns: Floats, offsets: Floats, x: Floats, v: Floats, slack: Floats, speed: Floats, slot: int) -> None:
     """Each wall's slack and closing speed, afresh."""
     n, walls = columns.shape
     for i in range(0, walls, WALL_BLOCK):

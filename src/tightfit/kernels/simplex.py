@@ -84,7 +84,14 @@ def _invert(rows: Floats, basis: Ints, inverse: Floats, rates: Floats) -> None:
 
 @helper
 def _refine(
-    rows: Floats, basis: Ints, inverse: Floats, goal: Floats, level: Floats, x: Floats, dual: Floats, work: Floats
+    rows: Floats,
+    basis: Ints,
+    inverse: Floats,
+    goal: Floats,
+    level: Floats,
+    x: Floats,
+    dual: Floats,
+    work: Floats,
 ) -> None:
     """One step of iterative refinement of the vertex and of the multipliers."""
     n = len(basis)

@@ -36,7 +36,11 @@ def best_center(cloud: Cloud, risk: float) -> Center:
         center = _snapped(cloud, _smoothed_optimum(cloud, center, risk, sharpness), risk)
     (radius,) = quantiles(cloud.lengths(Center(center)), [risk])
     edge = np.minimum(center - cloud.lower, cloud.upper - center) < 1.01 * radius
-    drift = np.where(edge, 0.98 * np.sign((cloud.upper - center).clip(max=1e9) - (center - cloud.lower).clip(max=1e9)), drift)
+    drift = np.where(
+        edge,
+        0.98 * np.sign((cloud.upper - center).clip(max=1e9) - (center - cloud.lower).clip(max=1e9)),
+        drift,
+    )
     drift[cloud.upper - cloud.lower < 2 * radius] = 0.0
     return Center(center - drift * radius, drift)
 

@@ -63,14 +63,19 @@ class Center:
 class Cloud:
     """z = (target @ x − anchor) / step, where step is the scale times a unit that makes z about one."""
 
-    def __init__(self, sampler: Sampler, question: Question, limits: tuple[Floats, Floats], blur: Floats, count: int):
+    def __init__(
+        self, sampler: Sampler, question: Question, limits: tuple[Floats, Floats], blur: Floats, count: int
+    ) -> None:
         target, self.sampler, self.norm = question.target, sampler, question.norm
         self.widest = max(*target.shape, 8)
         draws = agreed_draws(sampler, min(count, _MOST_KEPT // self.widest))
         self.points, self.anchor = draws.points, target @ sampler.origin
         self.blur = blur + EPS * (target.shape[1] + 2) * (np.abs(target) @ np.abs(sampler.origin))
 
-        matrix, middle = target @ sampler.basis, np.ones(len(self.points), f32) @ self.points / len(self.points)
+        matrix, middle = (
+            target @ sampler.basis,
+            np.ones(len(self.points), f32) @ self.points / len(self.points),
+        )
         covariance = self.points.T @ self.points / len(self.points) - np.outer(middle, middle)
         sizes = np.abs(matrix).max(axis=1, initial=1e-300)
         unit_rows = matrix / sizes[:, None]

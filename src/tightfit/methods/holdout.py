@@ -85,7 +85,9 @@ def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Bal
     tail = Tail(cloud, center, threshold if risk < 0.2 else 0.0)
     effect = 1.0
     if not sampler.independent:
-        events, counts = (np.bincount(chain, minlength=sampler.chains) for chain in (cloud.chain[first > pilot], cloud.chain))
+        events, counts = (
+            np.bincount(chain, minlength=sampler.chains) for chain in (cloud.chain[first > pilot], cloud.chain)
+        )
         effect = float(mixing.count_effect(events, counts))
         sampler.draw(2 * sampler.chains, thinned=True)  # a gap after the draws that chose the centre
     while True:
@@ -95,7 +97,9 @@ def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Bal
             break
     trials = tail.count / effect / (1.0 if sampler.independent else mixing.allowance(sampler.chains, confidence))
     outside = math.floor(float(mixing.allowed_rate(risk, trials, confidence)) * tail.count)
-    if outside < 0 or trials * min(risk, 1 - risk) < min(mixing.ENOUGH_PER_CHAIN * sampler.chains, 0.2 * wanted * risk * (1 - risk)):
+    if outside < 0 or trials * min(risk, 1 - risk) < min(
+        mixing.ENOUGH_PER_CHAIN * sampler.chains, 0.2 * wanted * risk * (1 - risk)
+    ):
         raise mixing.disagreement(tail.count, trials)
 
     radius = tail.radius(outside)

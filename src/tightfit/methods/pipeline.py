@@ -39,6 +39,10 @@ def probable(
 ) -> tuple[Estimate, Floats]:
     """The estimate at a risk, and parameters that agree with every reading."""
     require_law(posterior)
+    if posterior.elliptical is not None:
+        from tightfit.methods import closed_form
+
+        return closed_form.probable(posterior, question, risk, confidence, rng)
     if risk < SMALLEST_RISK:
         raise InputError(f"The smallest risk is {SMALLEST_RISK:g}. For less, use worst_case().")
     least, most = posterior.limits(question.target)
@@ -57,7 +61,17 @@ def probable(
         lower, upper = down(center - reach).clip(least, most), up(center + reach).clip(least, most)
         lower, upper = posterior.tightened(question.target, lower, upper, ball.reached)
     estimate = Estimate(
-        center, radius, lower, upper, question.names, risk, cloud.scale, question.norm, "sampling", certificate, worst
+        center,
+        radius,
+        lower,
+        upper,
+        question.names,
+        risk,
+        cloud.scale,
+        question.norm,
+        "sampling",
+        certificate,
+        worst,
     )
     return estimate, posterior.representative(cloud.sampler, cloud.points)
 
@@ -67,6 +81,10 @@ def mass_outside(
 ) -> float:
     """The probability that the target lies outside a given ball."""
     require_law(posterior)
+    if posterior.elliptical is not None:
+        from tightfit.methods import closed_form
+
+        return closed_form.mass_outside(posterior, question, center, radius, rng)
     cloud = _cloud(posterior, question, 4000, rng)
     middle, reach = cloud.inward(center), radius / cloud.unit
     if np.maximum(cloud.upper - middle, middle - cloud.lower).max() <= reach:
@@ -81,6 +99,11 @@ def band(
     least, most = posterior.limits(target)
     if not risk or not len(target):
         return least, most, least, most
+    if posterior.elliptical is not None:
+        from tightfit.methods import closed_form
+
+        lower, upper = closed_form.band(posterior, target, risk)
+        return lower.clip(least, most), upper.clip(least, most), least, most
     if risk < pointwise.SMALLEST_RISK:
         questions = [Question(row[None], ("",), np.inf, None) for row in target]
         each = [probable(posterior, question, risk, confidence, rng)[0] for question in questions]
@@ -89,7 +112,14 @@ def band(
     level, matrix = target @ sampler.origin, target @ sampler.basis
     sizes = np.abs(matrix).max(axis=1, initial=1e-300)
     single = (matrix / sizes[:, None]).astype(np.float32)
-    low, high = pointwise.pointwise(sampler, lambda points, part: single[part] @ points.T, len(target), risk, confidence)
+    low, high = pointwise.pointwise(
+        sampler, lambda points, part: single[part] @ points.T, len(target), risk, confidence
+    )
     blur = posterior.blur(target) + EPS * (target.shape[1] + 2) * (np.abs(target) @ np.abs(sampler.origin))
     blur += 2e-6 * sizes
-    return (level + low * sizes - blur).clip(least, most), (level + high * sizes + blur).clip(least, most), least, most
+    return (
+        (level + low * sizes - blur).clip(least, most),
+        (level + high * sizes + blur).clip(least, most),
+        least,
+        most,
+    )

@@ -14,7 +14,27 @@ from tightfit.results import Estimate
 
 # Close enough that a chord adds under half a per cent to the radius.
 _RISKS = (
-    *(0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1, 0.07, 0.05, 0.03, 0.02, 0.01, 0.005, 0.002),
+    *(
+        0.99,
+        0.95,
+        0.9,
+        0.8,
+        0.7,
+        0.6,
+        0.5,
+        0.4,
+        0.3,
+        0.2,
+        0.15,
+        0.1,
+        0.07,
+        0.05,
+        0.03,
+        0.02,
+        0.01,
+        0.005,
+        0.002,
+    ),
     *(float(f"{digit}e-{power}") for power in range(3, 13) for digit in (1, 0.3)),
 )[:-1]
 _SHOWN = 1e-3
@@ -31,7 +51,12 @@ class Tradeoff:
     """
 
     def __init__(
-        self, solve: Callable[[float], Estimate], worst_case: Estimate, convex: bool, smallest: float, risks: Any
+        self,
+        solve: Callable[[float], Estimate],
+        worst_case: Estimate,
+        convex: bool,
+        smallest: float,
+        risks: Any,
     ) -> None:
         self._solve, self._convex, self._known = solve, convex, dict[float, Estimate]()
         self.worst_case, self.scale = worst_case, worst_case.scale

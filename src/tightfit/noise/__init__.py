@@ -2,5 +2,19 @@
 
 from tightfit.noise.base import Noise
 from tightfit.noise.bounded import Bounded, Rounded, Uniform
+from tightfit.noise.elliptical import Gaussian, UniformBall
+from tightfit.noise.shaped import Density, Learned
 
-__all__ = ["Bounded", "Noise", "Rounded", "Uniform"]
+DEFAULT_NOISE = Learned()
+
+__all__ = [
+    "DEFAULT_NOISE",
+    "Bounded",
+    "Density",
+    "Gaussian",
+    "Learned",
+    "Noise",
+    "Rounded",
+    "Uniform",
+    "UniformBall",
+]

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from tightfit.arrays import Bools, Floats
+from tightfit.arrays import Bools, Floats, Ints
+from tightfit.errors import InputError
 from tightfit.geometry.draws import Sampler
+from tightfit.geometry.polytope import Polytope
 
 
 class Posterior(ABC):
@@ -18,6 +20,10 @@ class Posterior(ABC):
     has_law = True
     #: What users see as `problem.set`.
     set: Any
+    #: The law, if it is an ellipsoidal one that `methods.closed_form` can treat without draws.
+    elliptical: Any = None
+    #: The set, if it is a polytope and the density on it is uniform.
+    uniform_on: Polytope | None = None
 
     @abstractmethod
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
@@ -34,6 +40,18 @@ class Posterior(ABC):
     def require_determined(self, target: Floats) -> None:
         """Raise as `limits` would. A posterior whose limits are dear can check more cheaply."""
         self.limits(target)
+
+    def inner_point(self) -> Floats:
+        """Parameters well inside the set, for errors that have no law."""
+        raise NotImplementedError
+
+    def enclosing_ball(self, target: Floats) -> tuple[Floats, float, float] | None:
+        """A Euclidean ball around target @ set, if the set knows one: centre, radius, and a floor under it."""
+        return None
+
+    def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
+        """For each posterior draw (a row of `params`), a draw of the error of one further reading."""
+        raise InputError("This noise model does not say what the error of a further reading would be.")
 
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
         """The parameters at `points`, without the rare ones that single precision put outside the set."""
@@ -57,6 +75,10 @@ class Posterior(ABC):
             return sampler.parameters(middle)
         candidates = sampler.parameters(points[np.argsort(((points - middle) ** 2).sum(axis=1))[:100]])
         return candidates[np.argmax(self.set.contains(candidates))]
+
+    def suspects(self) -> Ints:
+        """The rows that are probably outliers."""
+        return np.empty(0, int)
 
     def notes(self) -> list[str]:
         """Sentences for a summary: what was assumed, checked or learned."""

@@ -1,14 +1,29 @@
-"""The one place where a noise model chooses its posterior."""
+"""The one place where a noise model chooses its posterior. Each is imported only when it is chosen."""
 
 from tightfit.errors import InputError
-from tightfit.noise import Bounded, Noise, Rounded, Uniform
+from tightfit.noise import Bounded, Density, Gaussian, Learned, Noise, Rounded, Uniform, UniformBall
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.readings import Readings
-from tightfit.posteriors.uniform import UniformPosterior
 
 
-def posterior_for(readings: Readings, noise: Noise) -> Posterior:
-    """What the readings say about the parameters, under this noise."""
+def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Posterior:
+    """What the readings say about the parameters, under this noise with up to `outliers` wrong rows."""
+    if not isinstance(noise, Noise):
+        raise InputError(f"noise must be a noise model such as tf.Uniform(bound=0.5), not {noise!r}.")
+    if outliers:
+        from tightfit.posteriors.outliers import outlier_posterior
+
+        return outlier_posterior(readings, noise, outliers)
     if isinstance(noise, Bounded | Uniform | Rounded):
+        from tightfit.posteriors.uniform import UniformPosterior
+
         return UniformPosterior(readings, noise)
-    raise InputError(f"noise must be a noise model such as tf.Uniform(bound=0.5), not {noise!r}.")
+    if isinstance(noise, Gaussian | UniformBall):
+        from tightfit.posteriors.elliptical import elliptical_posterior
+
+        return elliptical_posterior(readings, noise)
+    if isinstance(noise, Density | Learned):
+        from tightfit.posteriors.shaped import shaped_posterior
+
+        return shaped_posterior(readings, noise)
+    raise InputError(f"{noise!r} refers to the columns of a table. Use it with tf.fit, or give numbers.")

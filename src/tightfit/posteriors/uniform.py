@@ -31,6 +31,19 @@ class UniformPosterior(Posterior):
         """The set."""
         return self.set._polytope
 
+    @property
+    def uniform_on(self) -> Polytope:  # type: ignore[override]
+        return self.polytope
+
+    def inner_point(self) -> Floats:
+        return self.polytope.body.origin.clip(self.readings.lower, self.readings.upper)
+
+    def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
+        low, high = self.record.low, self.record.high
+        if np.ptp(low) or np.ptp(high):
+            raise InputError("The error limits differ from row to row, so those of a further reading must be given.")
+        return rng.uniform(low[0], high[0], len(params))
+
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
         return self.set._limits(target)
 
@@ -52,7 +65,8 @@ class UniformPosterior(Posterior):
         require_law(
             mismatch((rows.y - rows.rows @ x - rows.low) / (rows.high - rows.low)),
             f"{self.noise}",
-            "The guaranteed limits need no law: use Bounded, or worst_case().",
+            "Learned(bound=...) keeps the guaranteed limits and takes the shape from the data; "
+            "Bounded, or worst_case(), needs no law.",
         )
 
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:

@@ -1,0 +1,1 @@
+"""One module for each command, named after it. Its function `command` holds the options and the help."""

@@ -1,0 +1,1 @@
+"""Users' data, as files or as frames, turned into one kind of table."""

@@ -1,0 +1,45 @@
+"""Every Python block of the README and the manual runs, in order, page by page, in an empty folder."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def run_commands(block, capsys):
+    """Run each `$ tightfit ...` line. The lines under it must be in what it prints; "..." stands for any."""
+    import shlex
+
+    from tightfit.cli import main
+
+    for command, expected in re.findall(r"^\$ tightfit ((?:.*\\\n)*.*)\n((?:[^$].*\n|\n)*)", block, re.MULTILINE):
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(command.replace("\\\n", " ")))
+        printed = " ".join("".join(capsys.readouterr()).split())
+        assert bool(stop.value.code) == expected.startswith("tightfit:"), printed
+        for line in expected.splitlines():
+            for piece in line.split("..."):
+                assert " ".join(piece.split()) in printed
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))], ids=lambda p: p.name
+)
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for language, block in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(block, str(page), "exec"), names)
+        else:
+            run_commands(block, capsys)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)", page.read_text("utf-8")):
+        assert (page.parent / link).exists()
