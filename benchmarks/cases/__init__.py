@@ -1,0 +1,1 @@
+"""One module for each area. Its function `cases()` yields the cases to time."""

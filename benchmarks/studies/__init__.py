@@ -1,0 +1,1 @@
+"""Simulation studies of coverage and width. Run each as `python -m benchmarks.studies.NAME`."""
