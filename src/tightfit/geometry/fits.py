@@ -60,8 +60,8 @@ def least_stretch(strips: Strips, margins: Floats) -> Stretch | None:
         return None
     if not len(columns):
         excess = np.maximum(strips.low - strips.y, strips.y - strips.high)
-        growth = np.divide(excess, margins, out=np.where(excess > 0, np.inf, -np.inf), where=margins > 0)
-        return Stretch(float(growth.max()), point, limited[[growth.argmax()]])
+        needed = np.divide(excess, margins, out=np.where(excess > 0, np.inf, -np.inf), where=margins > 0)
+        return Stretch(float(needed.max()), point, limited[[needed.argmax()]])
     grown = Strips(strips.rows, strips.y, strips.low - margins, strips.high + margins)
     widths = natural_widths(grown)
     frame = Frame.whitening(strips.rows / widths[:, None])
@@ -73,6 +73,7 @@ def least_stretch(strips: Strips, margins: Floats) -> Stretch | None:
         if best is None:
             return None
         origin = origin + frame.vectors(best.point)
+    assert best is not None
     point[columns] = origin
     # The widening for rounding is taken back twice over, so that the strips do meet after this growth.
     growth = -best.depth + 2 * float(best.duals @ offsets.rounding[best.support])

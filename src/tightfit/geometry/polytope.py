@@ -18,7 +18,7 @@ class Polytope:
     def __init__(self, strips: Strips) -> None:
         n = strips.size
         self.strips = strips
-        constant = ~strips.rows.any(axis=1)
+        constant = np.asarray(~strips.rows.any(axis=1))
         if constant.any() and not strips[constant].hold(np.zeros((1, n)))[0]:
             raise EmptySet
         two_sided = strips.two_sided & ~constant
@@ -49,7 +49,7 @@ class Polytope:
 
     def determines(self, target: Floats) -> Bools:
         """Whether each quantity is bounded on both sides."""
-        return ~self.reduction.moves(target).any(axis=1)
+        return np.asarray(~self.reduction.moves(target).any(axis=1))
 
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
         """Proved lower and upper limits of target @ x. Raises EndlessSet if some limit is missing."""

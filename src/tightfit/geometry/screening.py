@@ -19,7 +19,8 @@ Enclosure = tuple[Floats, Floats, Floats]
 def enclosure(strips: Strips) -> Enclosure:
     """A box and a parallelotope around the set, with room for rounding. Raises EmptySet if it is empty."""
     n = strips.size
-    middles, half_widths, axes = np.zeros((2, n)), np.full(n, _FAR), np.empty((0, n))
+    middles, half_widths = np.zeros((2, n)), np.full(n, _FAR)
+    axes: Floats = np.empty((0, n))
     try:
         polytope = Polytope(strips)
         known = polytope.determines(np.eye(n))

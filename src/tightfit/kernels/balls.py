@@ -59,7 +59,7 @@ def _smooth_count(lengths: Floats, radius: float, width: float) -> tuple[float, 
         t = f32(1) if t > f32(1) else t
         count += f32(0.5) + t * (f32(0.75) - f32(0.25) * t * t)
         slope += f32(1) - t * t
-    return count, 0.75 * slope / width
+    return float(count), 0.75 * float(slope) / width
 
 
 @fast

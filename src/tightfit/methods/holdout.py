@@ -122,7 +122,7 @@ def _reached(tail: Tail, radius: float) -> Bools:
     """The faces that some draw crosses alone. In a convex set, there is then a point on that face."""
     offsets = tail.z.compress(tail.lengths > radius, axis=1) - tail.center.at(radius)[:, None].astype(np.float32)
     crossed = np.stack([offsets < -radius, offsets > radius])
-    return crossed[:, :, crossed.sum(axis=(0, 1)) == 1].any(axis=2)
+    return np.asarray(crossed[:, :, crossed.sum(axis=(0, 1)) == 1].any(axis=2))
 
 
 def mass_outside(cloud: Cloud, center: Center, radius: float, most: int) -> tuple[float, float]:

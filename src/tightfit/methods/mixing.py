@@ -12,7 +12,7 @@ ENOUGH_PER_CHAIN = 8
 PATIENCE = 200
 
 
-def design_effect(totals: Floats, counts: Ints, variance: Floats | float) -> Floats:
+def design_effect(totals: Floats | Ints, counts: Ints, variance: Floats | float) -> Floats:
     """How many draws are worth one independent one, for a quantity with these totals by chain (last axis)."""
     count, chains = counts.sum(), len(counts)
     surplus = totals - totals.sum(axis=-1, keepdims=True) / count * counts
@@ -20,7 +20,7 @@ def design_effect(totals: Floats, counts: Ints, variance: Floats | float) -> Flo
     return np.maximum(between / np.maximum(variance, 1e-300), 1.0)
 
 
-def count_effect(events: Floats, counts: Ints) -> Floats:
+def count_effect(events: Floats | Ints, counts: Ints) -> Floats:
     """The design effect of an event that each chain saw `events` times."""
     rate = events.sum(axis=-1) / counts.sum()
     return design_effect(events, counts, rate * (1 - rate))
