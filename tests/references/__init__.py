@@ -1,0 +1,1 @@
+"""Independent answers that the tests compare with. Nothing here imports tightfit."""
