@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from tightfit.results import Certificate as Certificate
     from tightfit.results import Estimate as Estimate
     from tightfit.results import PointFit as PointFit
-    from tightfit.tables.datasheet import Datasheet as Datasheet
+    from tightfit.noise import Datasheet as Datasheet
 
 __version__ = "0.1.0"
 
@@ -52,14 +52,13 @@ _MODULES = {
     "fitting.fit": ("Fit",),
     "identification.front": ("arx", "fir", "state_space"),
     "methods.tradeoff": ("Tradeoff",),
-    "noise": ("Bounded", "Density", "Gaussian", "Learned", "Rounded", "Uniform", "UniformBall"),
+    "noise": ("Bounded", "Datasheet", "Density", "Gaussian", "Learned", "Rounded", "Uniform", "UniformBall"),
     "nonlinear.front": ("curve_fit",),
     "posteriors.consistency": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),
     "regression.fit": ("fit",),
     "regression.regressor": ("Regressor",),
     "results": ("Certificate", "Estimate", "PointFit"),
-    "tables.datasheet": ("Datasheet",),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

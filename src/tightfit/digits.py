@@ -34,15 +34,15 @@ def at_least(value: float, digits: int = 4) -> str:
     return above(value, last_place(abs(value), value, digits))
 
 
-def outward(lower: float, upper: float) -> tuple[str, str]:
+def outward(lower: float, upper: float, digits: int = 4) -> tuple[str, str]:
     """Two limits, rounded away from each other, with enough digits to show their difference."""
-    place = last_place(upper - lower, max((abs(x) for x in (lower, upper) if math.isfinite(x)), default=0.0))
+    place = last_place(upper - lower, max((abs(x) for x in (lower, upper) if math.isfinite(x)), default=0.0), digits)
     return below(lower, place), above(upper, place)
 
 
-def interval(lower: float, upper: float) -> str:
+def interval(lower: float, upper: float, digits: int = 4) -> str:
     """[lower, upper], rounded outward."""
-    return "[{}, {}]".format(*outward(lower, upper))
+    return "[{}, {}]".format(*outward(lower, upper, digits))
 
 
 def percent(risk: float) -> str:

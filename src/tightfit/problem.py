@@ -17,7 +17,7 @@ from tightfit.methods import pipeline
 from tightfit.methods.cloud import agreed_draws
 from tightfit.methods.question import Question
 from tightfit.methods.tradeoff import Tradeoff
-from tightfit.noise import DEFAULT_NOISE, Noise
+from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.conflict import require_possible_prior
 from tightfit.posteriors.dispatch import posterior_for
@@ -165,9 +165,10 @@ class Problem(Inference):
         names: Any = None,
         labels: Any = None,
     ) -> None:
-        self._readings, self._noise = Readings.checked(X, y, bounds, constraints, names, labels), noise
+        self._readings = Readings.checked(X, y, bounds, constraints, names, labels)
+        self._noise = checked_noise(noise).resolved(self._readings.y)
         self._outliers = checks.whole(outliers, "outliers")
-        super().__init__(posterior_for(self._readings, noise, self._outliers), self._readings.names)
+        super().__init__(posterior_for(self._readings, self._noise, self._outliers), self._readings.names)
 
     @property
     def noise(self) -> Noise:

@@ -1,7 +1,8 @@
-"""What is known about the errors q = y − X x. Each size is a number, or one value for each row."""
+"""What is known about the errors q = y − X x. Each size is a number, one value a row, or a column's name."""
 
-from tightfit.noise.base import Noise
+from tightfit.noise.base import Noise, checked_noise
 from tightfit.noise.bounded import Bounded, Rounded, Uniform
+from tightfit.noise.datasheet import Datasheet
 from tightfit.noise.elliptical import Gaussian, UniformBall
 from tightfit.noise.shaped import Density, Learned
 
@@ -10,6 +11,7 @@ DEFAULT_NOISE = Learned()
 __all__ = [
     "DEFAULT_NOISE",
     "Bounded",
+    "Datasheet",
     "Density",
     "Gaussian",
     "Learned",
@@ -17,4 +19,5 @@ __all__ = [
     "Rounded",
     "Uniform",
     "UniformBall",
+    "checked_noise",
 ]

@@ -1,19 +1,60 @@
 """What every noise model can say about itself."""
 
-from dataclasses import fields
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any, Self
 
 import numpy as np
 
 from tightfit import checks
-from tightfit.arrays import Floats, frozen
+from tightfit.arrays import Floats, Ints, frozen
 from tightfit.errors import InputError
+from tightfit.noise.datasheet import Datasheet
 
 Size = float | Floats
 
 
 class Noise:
     """The base of the noise models, which are frozen dataclasses."""
+
+    def _given(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
+        return {name: value for name, value in values.items() if value is not None}
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of a table that the sizes are to come from."""
+        return [value for value in self._given().values() if isinstance(value, str)]
+
+    @property
+    def needs_digits(self) -> bool:
+        """Whether a size is to come from the printed digits of the readings."""
+        return any(isinstance(value, Datasheet) and value.needs_digits for value in self._given().values())
+
+    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
+        """The same model with numbers for every size. `steps` are the readings' last printed digits."""
+        if self.columns and table is None:
+            raise InputError(f"{self} names a column, but there is no table here. Give numbers, or use tf.fit.")
+        sizes = {
+            name: value.bound(readings, steps) if isinstance(value, Datasheet) else table[value]  # type: ignore[index]
+            for name, value in self._given().items()
+            if is_deferred(value)
+        }
+        return replace(self, **sizes) if sizes else self  # type: ignore[type-var]
+
+    @property
+    def by_row(self) -> bool:
+        """Whether some size is given row by row."""
+        return any(isinstance(value, np.ndarray) for value in self._given().values())
+
+    def of_rows(self, rows: Ints, count: int) -> Self:
+        """The model for some of its `count` rows."""
+        sizes = {
+            name: value[np.ix_(rows, rows)] if value.ndim == 2 else per_row(value, name, count)[rows]
+            for name, value in self._given().items()
+            if isinstance(value, np.ndarray)
+        }
+        return replace(self, **sizes) if sizes else self  # type: ignore[type-var]
 
     def limits(self, count: int) -> tuple[Floats, Floats]:
         """The least and the greatest error of each of `count` rows; infinite where there is none."""
@@ -37,17 +78,31 @@ class Noise:
         object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        given = [(field.name, getattr(self, field.name)) for field in fields(self) if field.repr]  # type: ignore[arg-type]
         shown = [
             f"{name}=<{value.size} values>" if isinstance(value, np.ndarray) else f"{name}={value!r}"
-            for name, value in given
-            if value is not None
+            for name, value in self._given().items()
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def size(value: Any, name: str, *, least: float = -np.inf, infinite: bool = False, exclusive: bool = False) -> Size:
+def checked_noise(noise: Any, name: str = "noise") -> Noise:
+    """Refuse anything but a noise model."""
+    if not isinstance(noise, Noise):
+        raise InputError(f"{name} must be a noise model such as tf.Uniform(bound=0.5), not {noise!r}.")
+    return noise
+
+
+def is_deferred(value: Any) -> bool:
+    """Whether a size has no numbers until it meets the data: a column's name, or a datasheet."""
+    return isinstance(value, str | Datasheet)
+
+
+def size(value: Any, name: str, *, least: float = -np.inf, infinite: bool = False, exclusive: bool = False) -> Any:
     """A number or one for each row, checked and copied."""
+    if isinstance(value, Datasheet) and name != "bound":
+        raise InputError(f"A datasheet states a bound. Pass it as bound=, not as {name}=.")
+    if is_deferred(value):
+        return value
     array = checks.finite(checks.numeric(value, name), name, allow_infinite=infinite)
     if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1) or not array.size:
         raise InputError(f"{name} must be a number or one value for each row, not of shape {array.shape}.")

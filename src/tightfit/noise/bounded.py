@@ -1,13 +1,14 @@
 """Errors within limits."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tightfit.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.noise.base import Noise, per_row, size
+from tightfit.noise.base import Noise, is_deferred, per_row, size
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -25,9 +26,11 @@ class _Limited(Noise):
             raise InputError(f"{kind} takes either bound=, or low= and high=.")
         for name in sides or ["bound"]:
             value = size(getattr(self, name), name, least=-np.inf if sides else 0, infinite=True)
-            if not infinite and np.isinf(value).any():
+            if not infinite and not is_deferred(value) and np.isinf(value).any():
                 raise InputError(f"{kind} needs a finite {name}. For a missing limit use Bounded.")
             self._keep(name, value)
+        if any(map(is_deferred, self._given().values())):
+            return
         low, high = self.limits(max(np.size(value) for value in (self.bound, self.low, self.high)))
         wrong = (low > high) | (low == np.inf) | (high == -np.inf)
         if wrong.any():
@@ -61,12 +64,27 @@ class Uniform(_Limited):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Rounded(Noise):
-    """Each reading is the true value rounded to the nearest `step`, with no other error."""
+    """Each reading is the true value rounded to the nearest `step`, with no other error.
 
-    step: Any
+    Without a step, each row's is the last digit printed in its file.
+    """
+
+    step: Any = None
 
     def __post_init__(self) -> None:
-        self._keep("step", size(self.step, "step", least=0, exclusive=True))
+        if self.step is not None:
+            self._keep("step", size(self.step, "step", least=0, exclusive=True))
+
+    @property
+    def needs_digits(self) -> bool:
+        return self.step is None
+
+    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
+        if self.step is None and steps is None:
+            raise InputError("Rounded() takes its steps from the digits printed in a file. Here, give step=.")
+        if self.step is None and steps is not None:
+            return replace(self, step=steps if np.ptp(steps) else steps[0])
+        return super().resolved(readings, table, steps)
 
     def limits(self, count: int) -> tuple[Floats, Floats]:
         return per_row(-self.step / 2, "step", count), per_row(self.step / 2, "step", count)

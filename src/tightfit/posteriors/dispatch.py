@@ -1,15 +1,14 @@
 """The one place where a noise model chooses its posterior. Each is imported only when it is chosen."""
 
 from tightfit.errors import InputError
-from tightfit.noise import Bounded, Density, Gaussian, Learned, Noise, Rounded, Uniform, UniformBall
+from tightfit.noise import Bounded, Density, Gaussian, Learned, Noise, Rounded, Uniform, UniformBall, checked_noise
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.readings import Readings
 
 
 def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Posterior:
     """What the readings say about the parameters, under this noise with up to `outliers` wrong rows."""
-    if not isinstance(noise, Noise):
-        raise InputError(f"noise must be a noise model such as tf.Uniform(bound=0.5), not {noise!r}.")
+    noise = checked_noise(noise).resolved(readings.y)
     if outliers:
         from tightfit.posteriors.outliers import outlier_posterior
 
@@ -26,4 +25,4 @@ def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Poster
         from tightfit.posteriors.shaped import shaped_posterior
 
         return shaped_posterior(readings, noise)
-    raise InputError(f"{noise!r} refers to the columns of a table. Use it with tf.fit, or give numbers.")
+    raise InputError(f"{noise!r} is not one of tightfit's noise models.")

@@ -10,6 +10,7 @@ from tightfit import checks
 from tightfit.arrays import Floats, Ints
 from tightfit.errors import InputError, UnboundedError
 from tightfit.geometry.strips import Strips
+from tightfit.labels import labelled, phrase
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,11 @@ class Readings:
 
     def labelled(self, rows: Ints) -> list[Hashable]:
         """The labels of some rows."""
-        labels = [self.labels[int(row)] for row in rows]
-        return [label.item() if isinstance(label, np.generic) else label for label in labels]
+        return labelled(self.labels, rows)
 
     def phrase(self, rows: Ints) -> str:
-        """Some rows as a message names them: by their lines, if they came from a file."""
-        noun = "line" if getattr(self.labels, "name", None) == "line" else "row"
-        return f"{noun}{'s' if len(rows) > 1 else ''} {checks.listed(self.labelled(rows))}"
+        """Some rows as a message names them."""
+        return phrase(self.labels, rows)
 
     def undetermined(self, directions: Floats) -> UnboundedError:
         """The error for a set that has no end along `directions`."""

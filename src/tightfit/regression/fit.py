@@ -6,8 +6,10 @@ from tightfit.arrays import Seed
 from tightfit.fitting.settings import Settings
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.problem import Problem
-from tightfit.regression.formula import design
+from tightfit.regression.grammar import Grammar
 from tightfit.regression.result import FormulaFit
+from tightfit.regression.rows import Rows, request_for
+from tightfit.tables.source import read
 
 
 def fit(
@@ -16,6 +18,7 @@ def fit(
     *,
     noise: Noise = DEFAULT_NOISE,
     risk: float = 0.05,
+    where: str | None = None,
     bounds: Any = None,
     constraints: Any = None,
     outliers: int = 0,
@@ -25,16 +28,17 @@ def fit(
     rng: Seed = 0,
 ) -> FormulaFit:
     """Fit a formula such as "y ~ x" to a DataFrame, a dict or a file's path."""
-    settings = Settings.checked(risk, confidence, rng, scale, method)
-    model, X, y = design(formula, data)
+    settings, grammar = Settings.checked(risk, confidence, rng, scale, method), Grammar.of(formula)
+    table = read(data, request_for(grammar, noise, where))
+    design, rows = Rows.first(grammar, table, noise)
     problem = Problem(
-        X,
-        y,
-        noise=noise,
+        rows.X,
+        rows.y,
+        noise=rows.noise,
         bounds=bounds,
         constraints=constraints,
         outliers=outliers,
-        names=model.names,
-        labels=model.frame.index,
+        names=design.names,
+        labels=rows.frame.index,
     )
-    return FormulaFit(problem, model, settings)
+    return FormulaFit(problem, design, rows.frame, settings)

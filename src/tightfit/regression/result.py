@@ -7,16 +7,16 @@ import pandas as pd
 from tightfit.fitting.fit import Fit
 from tightfit.fitting.settings import Settings
 from tightfit.problem import Problem
-from tightfit.regression.formula import Design
+from tightfit.regression.design import Design
 
 
 class FormulaFit(Fit):
     """What `fit` returns."""
 
-    def __init__(self, problem: Problem, design: Design, settings: Settings) -> None:
-        self._design = design
-        super().__init__(problem, design.formula, settings)
+    def __init__(self, problem: Problem, design: Design, frame: pd.DataFrame, settings: Settings) -> None:
+        self._design, self._frame = design, frame
+        super().__init__(problem, design.grammar.text, settings)
 
     def predict(self, new: Any = None) -> pd.DataFrame:
-        frame = self._design.frame if new is None else self._design.table(new)
+        frame = self._frame if new is None else self._design.table(new)
         return self._linear_table(self._design.rows(frame), frame.index)

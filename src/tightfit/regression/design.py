@@ -1,0 +1,124 @@
+"""From a formula and a table to X and y."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from formulaic.errors import DataMismatchWarning, FormulaicError
+
+from tightfit import checks
+from tightfit.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.labels import phrase
+from tightfit.regression.grammar import Grammar
+from tightfit.tables.source import Request, read
+from tightfit.tables.times import is_time, seconds_since
+
+_FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "tanh", "abs", "pi")}
+
+
+@contextmanager
+def _evaluating(grammar: Grammar) -> Iterator[None]:
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="error", category=DataMismatchWarning):
+            yield
+    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"The formula {grammar.text!r} cannot be evaluated: {error}") from None
+
+
+def _numbers(matrix: Any, index: pd.Index) -> Floats:
+    values = np.ascontiguousarray(matrix, float)
+    if not np.isfinite(values).all():
+        column = int((~np.isfinite(values)).any(axis=0).argmax())
+        rows = phrase(index, np.flatnonzero(~np.isfinite(values[:, column])))
+        raise InputError(f"{matrix.model_spec.column_names[column]} is not a finite number in {rows}.")
+    return values
+
+
+def _short(name: str) -> str:
+    """t^2 for formulaic's poly(t, 8, raw=True)[1]."""
+
+    def power(match: re.Match[str]) -> str:
+        base = match[1] if re.fullmatch(r"[\w.]+|`[^`]*`|\w+\([^()]*\)", match[1]) else f"({match[1]})"
+        return base.strip("`") + (f"^{int(match[2]) + 1}" if int(match[2]) else "")
+
+    return re.sub(r"poly\(([^:]+?), (?:degree=)?\d+, raw=True\)\[(\d+)\]", power, name)
+
+
+@dataclass(frozen=True)
+class Design:
+    """A formula that has met its data.
+
+    Attributes:
+        grammar: the formula.
+        response: the name of its left side.
+        names: one for each column of X.
+        origins: for each column of times, the time that counts as 0 seconds.
+    """
+
+    grammar: Grammar
+    response: str
+    names: tuple[str, ...]
+    origins: dict[str, Any]
+    _left: Any
+    _right: Any
+
+    @classmethod
+    def of(cls, grammar: Grammar, frame: pd.DataFrame) -> tuple[Self, Floats, Floats]:
+        """The design, X and y."""
+        origins = {
+            name: frame[name].iloc[0] if frame[name].dtype.kind == "M" else pd.Timedelta(0)
+            for name in grammar.inputs
+            if is_time(frame[name]) and name not in grammar.groups
+        }
+        for name in grammar.inputs:
+            if name not in origins and frame[name].dtype.kind != "f" or name in grammar.groups:
+                if frame[name].nunique() > checks.MAX_PARAMETERS:
+                    raise InputError(f"{name!r} names {frame[name].nunique():,} groups, past the limit of parameters.")
+        with _evaluating(grammar):
+            data, options = _in_seconds(frame, origins), {"na_action": "ignore", "output": "numpy"}
+            y, X = (side.get_model_matrix(data, context=_FUNCTIONS, **options) for side in (grammar.left, grammar.right))
+        if y.shape[1] != 1:
+            raise InputError(f"The left side of {grammar.text!r} must give one number for each row.")
+        full = tuple(X.model_spec.column_names)
+        names = tuple(map(_short, full))
+        names = names if len(set(names)) == len(names) else full
+        found = cls(grammar, y.model_spec.column_names[0], names, origins, y.model_spec, X.model_spec)
+        return found, _numbers(X, frame.index), _numbers(y, frame.index)[:, 0]
+
+    def request(self) -> Request:
+        """What the right side needs of a new table."""
+        return Request(self.grammar.inputs, labels=self.grammar.groups)
+
+    def table(self, new: Any) -> pd.DataFrame:
+        """New data, in any form that `fit` takes."""
+        return read(new, self.request()).frame
+
+    def rows(self, frame: pd.DataFrame) -> Floats:
+        """The rows of X for a frame."""
+        return self._evaluated(self._right, frame)
+
+    def readings(self, frame: pd.DataFrame) -> Floats:
+        """y for a frame."""
+        return self._evaluated(self._left, frame)[:, 0]
+
+    def _evaluated(self, side: Any, frame: pd.DataFrame) -> Floats:
+        with _evaluating(self.grammar):
+            matrix = side.get_model_matrix(_in_seconds(frame, self.origins), context=_FUNCTIONS)
+        return _numbers(matrix, frame.index)
+
+    def notes(self) -> list[str]:
+        """How times became numbers."""
+        return [f"{name} counts seconds from {origin or '00:00:00'}." for name, origin in self.origins.items()]
+
+
+def _in_seconds(frame: pd.DataFrame, origins: dict[str, Any]) -> pd.DataFrame:
+    times = {name: seconds_since(frame[name], at) for name, at in origins.items() if is_time(frame[name])}
+    return frame.assign(**times).reset_index(drop=True)

@@ -1,0 +1,59 @@
+"""A table's rows as a problem needs them: X, y, and numbers for the noise."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+import pandas as pd
+
+from tightfit.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.noise import Datasheet, Noise, Rounded, checked_noise
+from tightfit.regression.design import Design
+from tightfit.regression.grammar import Grammar
+from tightfit.tables.source import Request, Table
+
+
+def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels: Collection[str] = ()) -> Request:
+    """What a formula and a noise model need of a table."""
+    of_reading = isinstance(checked_noise(noise), Rounded) or isinstance(getattr(noise, "bound", None), Datasheet)
+    if of_reading and grammar.reading is None:
+        raise InputError(
+            f"{noise} describes a reading, but the left side of {grammar.text!r} transforms it, and its error too. "
+            "Give the transformed error's limits with Bounded or Uniform, or fit the reading itself with curve_fit."
+        )
+    reading = [] if grammar.reading is None else [grammar.reading]
+    return Request(
+        [*grammar.outputs, *grammar.inputs],
+        [*reading, *noise.columns],
+        [*grammar.groups, *labels],
+        reading if noise.needs_digits else [],
+        where,
+    )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """X and y, the noise with numbers for its sizes, and the frame that they came from."""
+
+    X: Floats
+    y: Floats
+    noise: Noise
+    frame: pd.DataFrame
+
+    @classmethod
+    def first(cls, grammar: Grammar, table: Table, noise: Noise) -> tuple[Design, Self]:
+        """The design that this table settles, and its rows."""
+        design, X, y = Design.of(grammar, table.frame)
+        return design, cls(X, y, _resolved(noise, grammar, table, y), table.frame)
+
+    @classmethod
+    def further(cls, design: Design, table: Table, noise: Noise) -> Self:
+        """More rows for a design."""
+        y = design.readings(table.frame)
+        return cls(design.rows(table.frame), y, _resolved(noise, design.grammar, table, y), table.frame)
+
+
+def _resolved(noise: Noise, grammar: Grammar, table: Table, y: Floats) -> Noise:
+    readings = y if grammar.reading is None else table.frame[grammar.reading].to_numpy()
+    return noise.resolved(readings, table.frame, table.steps.get(grammar.reading or ""))

@@ -1,0 +1,90 @@
+"""Choosing rows by a condition such as "t <= 760 and unit == 'A'"."""
+
+import ast
+import operator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tightfit.arrays import Bools
+from tightfit.errors import InputError
+from tightfit.tables.names import columns_in, parsed
+
+_OPERATORS: dict[type, Any] = {
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.In: lambda column, values: column.isin(values),
+    ast.NotIn: lambda column, values: ~column.isin(values),
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Mod: operator.mod,
+    ast.And: operator.and_,
+    ast.Or: operator.or_,
+    ast.USub: operator.neg,
+    ast.Not: np.logical_not,
+}
+
+
+class Selection:
+    """A parsed condition. `line` stands for a row's label, and `x == x` is false where x is blank."""
+
+    def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise InputError(f'where must be a condition such as "t <= 760", not {type(text).__name__}.')
+        self.text = text
+        self._tree, self._quoted = parsed(text, "The condition")
+        self.columns = [name for name in columns_in(self._tree, self._quoted) if name not in ("line", "abs")]
+        # A column that is compared with quoted text is read as text, so that '007' stays apart from '7'.
+        self.worded = {
+            self._quoted.get(node.left.id, node.left.id)
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.Compare)
+            and isinstance(node.left, ast.Name)
+            and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn)
+            and any(isinstance(getattr(part, "value", 0), str) for part in ast.walk(node.comparators[0]))
+        }
+
+    def chosen(self, frame: pd.DataFrame) -> Bools:
+        """Which rows meet the condition."""
+        try:
+            result = np.asarray(self._value(self._tree, frame))
+        except (TypeError, KeyError, AttributeError, ZeroDivisionError, ValueError) as error:
+            raise InputError(
+                f"The condition {self.text!r} cannot be applied ({error}). Use comparisons, in, and, or and not."
+            ) from None
+        if result.dtype != bool or result.shape != (len(frame),):
+            raise InputError(f'{self.text!r} is not true or false for each row. Write a condition such as "t <= 760".')
+        return result
+
+    def _value(self, node: ast.expr, frame: pd.DataFrame) -> Any:
+        def value(part: ast.expr) -> Any:
+            return self._value(part, frame)
+
+        match node:
+            case ast.Constant():
+                return node.value
+            case ast.Name():
+                return frame.index.to_series() if node.id == "line" else frame[self._quoted.get(node.id, node.id)]
+            case ast.List() | ast.Tuple():
+                return [value(item) for item in node.elts]
+            case ast.Call(func=ast.Name(id="abs"), args=[inner]):
+                return abs(value(inner))
+            case ast.UnaryOp() if type(node.op) in _OPERATORS:
+                return _OPERATORS[type(node.op)](value(node.operand))
+            case ast.BinOp() if type(node.op) in _OPERATORS:
+                return _OPERATORS[type(node.op)](value(node.left), value(node.right))
+            case ast.BoolOp():
+                return reduce(_OPERATORS[type(node.op)], map(value, node.values))
+            case ast.Compare():
+                sides = [value(side) for side in (node.left, *node.comparators)]
+                steps = zip(node.ops, sides, sides[1:], strict=False)
+                return reduce(operator.and_, (_OPERATORS[type(op)](a, b) for op, a, b in steps))
+        raise TypeError(f"{ast.unparse(node)} is not allowed")
