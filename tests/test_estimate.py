@@ -122,7 +122,7 @@ def test_risk_of_agrees_with_exact_draws():
 
 def test_smaller_risks_take_more_draws():
     problem = tf.Problem(*simulated(3, 50, 0)[:2], noise=HALF)
-    assert problem.estimate(0.001).certificate.draws > 5 * problem.estimate(0.1).certificate.draws
+    assert problem.estimate(0.0003).certificate.draws > 4 * problem.estimate(0.1).certificate.draws
 
 
 def test_chains_that_never_agree_raise(monkeypatch):

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from tightfit.identification.front import arx as arx
     from tightfit.identification.front import fir as fir
     from tightfit.identification.front import state_space as state_space
+    from tightfit.methods.relaxation import InscribedEllipsoid as InscribedEllipsoid
+    from tightfit.methods.scenario import Scenario as Scenario
+    from tightfit.methods.spsa import SPSA as SPSA
+    from tightfit.methods.volume import Volume as Volume
     from tightfit.methods.tradeoff import Tradeoff as Tradeoff
     from tightfit.noise import Bounded as Bounded
     from tightfit.noise import Density as Density
@@ -51,7 +55,11 @@ _MODULES = {
     "filtering.filter": ("Filter",),
     "fitting.fit": ("Fit",),
     "identification.front": ("arx", "fir", "state_space"),
+    "methods.relaxation": ("InscribedEllipsoid",),
+    "methods.scenario": ("Scenario",),
+    "methods.spsa": ("SPSA",),
     "methods.tradeoff": ("Tradeoff",),
+    "methods.volume": ("Volume",),
     "noise": ("Bounded", "Datasheet", "Density", "Gaussian", "Learned", "Rounded", "Uniform", "UniformBall"),
     "nonlinear.front": ("curve_fit",),
     "posteriors.consistency": ("ConsistencySet",),

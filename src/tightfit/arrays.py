@@ -34,3 +34,9 @@ def up(values: Any) -> Floats:
 def row_lengths(rows: Floats) -> Floats:
     """The Euclidean length of each row."""
     return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def safe_lengths(rows: Floats) -> Floats:
+    """The same, for rows whose squares may overflow or underflow."""
+    sizes = np.abs(rows).max(axis=1, initial=1e-300)
+    return sizes * row_lengths(rows / sizes[:, None])

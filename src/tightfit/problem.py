@@ -1,14 +1,13 @@
 """A linear model with its errors, and the questions that can be put to it."""
 
 from collections.abc import Hashable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tightfit import checks
-from tightfit.arrays import Floats, Seed
+from tightfit.arrays import Floats, Seed, safe_lengths
 from tightfit.errors import InputError
 from tightfit.geometry import fits
 from tightfit.geometry.region import EndlessSet
@@ -35,6 +34,8 @@ class Inference:
     - `norm`: the shape of the ball; `inf` is a cube.
     - `scale`: what each coordinate is divided by before the norm is taken. None is 1, and "auto" is each
       coordinate's own spread, which makes the answer independent of units.
+    - `subspace`: `(origin, M)`, to confine the centre to origin + M @ t.
+    - `method`: "auto", "sampling", "volume", "spsa", "ellipsoid" or "scenario", or settings such as `SPSA(steps=900)`.
     - `confidence`: the chance that random draws do not understate the risk.
     - `rng`: a seed or a NumPy Generator. The same seed gives the same answer on any number of threads.
     """
@@ -53,9 +54,9 @@ class Inference:
         return self._posterior.set
 
     @one_blas_thread
-    def worst_case(self, *, target: Any = None, norm: float = np.inf, scale: Any = None) -> Estimate:
+    def worst_case(self, *, target: Any = None, norm: float = np.inf, scale: Any = None, subspace: Any = None) -> Estimate:
         """The smallest ball that is guaranteed to hold the target, and guaranteed limits on each coordinate."""
-        return pipeline.guaranteed(self._posterior, Question.checked(self.names, target, norm, scale))
+        return pipeline.guaranteed(self._posterior, Question.checked(self.names, target, norm, scale, subspace))
 
     @one_blas_thread
     def estimate(
@@ -65,12 +66,13 @@ class Inference:
         target: Any = None,
         norm: float = np.inf,
         scale: Any = None,
+        subspace: Any = None,
         method: Any = "auto",
         confidence: float = 0.99,
         rng: Seed = 0,
     ) -> Estimate:
         """The smallest ball that holds the target with probability 1 − risk."""
-        question = Question.checked(self.names, target, norm, scale)
+        question = Question.checked(self.names, target, norm, scale, subspace)
         return self._solve(question, risk, confidence, rng, method)[0]
 
     @one_blas_thread
@@ -78,7 +80,7 @@ class Inference:
         self, question: Question, risk: float, confidence: float, rng: Seed, method: Any = "auto"
     ) -> tuple[Estimate, Floats]:
         risk, confidence = checks.probability(risk, "risk"), checks.probability(confidence, "confidence")
-        return pipeline.probable(self._posterior, question, risk, confidence, checks.generator(rng))
+        return pipeline.probable(self._posterior, question, risk, confidence, checks.generator(rng), pipeline.checked_method(method))
 
     def tradeoff(
         self,
@@ -87,17 +89,19 @@ class Inference:
         target: Any = None,
         norm: float = np.inf,
         scale: Any = None,
+        subspace: Any = None,
+        method: Any = "auto",
         confidence: float = 0.99,
         rng: Seed = 0,
     ) -> Tradeoff:
         """The smallest radius against the risk. `risks` are those to plot: by default from 0.99 to 0.001."""
-        question, seed = Question.checked(self.names, target, norm, scale), checks.seed(rng)
-        first = self._point(question, confidence, seed, 0.05)
-        solve = partial(self._point, replace(question, scale=first.scale), confidence, seed)
-        return Tradeoff(solve, first.worst_case, self._posterior.convex, pipeline.SMALLEST_RISK, risks)
+        question, seed = Question.checked(self.names, target, norm, scale, subspace), checks.seed(rng)
+        first = self._point(question, method, confidence, seed, 0.05)
+        solve = partial(self._point, question.scaled(first.scale), method, confidence, seed)
+        return Tradeoff(solve, first.worst_case, self._posterior.convex, risks)
 
-    def _point(self, question: Question, confidence: float, seed: int, risk: float) -> Estimate:
-        return self._solve(question, risk, confidence, seed)[0]
+    def _point(self, question: Question, method: Any, confidence: float, seed: int, risk: float) -> Estimate:
+        return self._solve(question, risk, confidence, seed, method)[0]
 
     @one_blas_thread
     def risk_of(
@@ -185,9 +189,13 @@ class Problem(Inference):
         """Least squares, with each error centred and weighted by its size. Prior limits play no part."""
         readings = self._readings
         try:
-            return self._point_fit(fits.least_squares(*self._noise.standardised(readings.X, readings.y))[0])
+            X, y = readings.standardised(self._noise)
+            params, frame = fits.least_squares(X, y)
         except EndlessSet as endless:
             raise readings.undetermined(endless.directions) from None
+        spare = readings.count - readings.size
+        sd = np.linalg.norm(accurate_residuals(X, y, params)[0]) / spare**0.5 if spare else np.inf
+        return self._point_fit(params, sd * safe_lengths(frame.vectors(np.eye(readings.size))))
 
     @one_blas_thread
     def minimax(self) -> PointFit:
@@ -210,11 +218,11 @@ class Problem(Inference):
                 return self._point_fit(stretch.point.clip(readings.lower, readings.upper))
         raise InputError("The prior limits leave too little room for a minimax fit. Loosen them.")
 
-    def _point_fit(self, params: Floats) -> PointFit:
-        return PointFit(params, accurate_residuals(self._readings.X, self._readings.y, params)[0])
+    def _point_fit(self, params: Floats, standard_errors: Floats | None = None) -> PointFit:
+        return PointFit(params, accurate_residuals(self._readings.X, self._readings.y, params)[0], standard_errors)
 
     def __repr__(self) -> str:
-        return f"Problem({len(self._readings.y)} readings, {len(self.names)} parameters, {self._noise})"
+        return f"Problem({self._readings.count} readings, {len(self.names)} parameters, {self._noise})"
 
 
 @one_blas_thread
@@ -231,10 +239,12 @@ def estimate(
     target: Any = None,
     norm: float = np.inf,
     scale: Any = None,
+    subspace: Any = None,
+    method: Any = "auto",
     confidence: float = 0.99,
     rng: Seed = 0,
 ) -> Estimate:
     """`Problem(X, y, ...).estimate(risk, ...)` in one call. Nothing outlives the call, so X is not copied."""
     readings = Readings.checked(X, y, bounds, constraints, names, None, copy=False)
     inference = Inference(posterior_for(readings, noise, checks.whole(outliers, "outliers")), readings.names)
-    return inference.estimate(risk, target=target, norm=norm, scale=scale, confidence=confidence, rng=rng)
+    return inference.estimate(risk, target=target, norm=norm, scale=scale, subspace=subspace, method=method, confidence=confidence, rng=rng)

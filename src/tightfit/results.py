@@ -37,8 +37,8 @@ class Certificate:
         confidence: the chance that the draws did not mislead; 1 if there were none.
         radius_floor: at that confidence, no smaller ball reaches the risk, wherever its centre.
         draws: how many draws set the radius.
-        effective_draws: how many independent draws those were worth.
-        note: why the radius is larger than it need be, if a safe fallback was taken.
+        effective_draws: how many independent draws those were worth; 0 after splitting, which has no such number.
+        note: why the radius is larger than it need be, if a safe fallback was taken; or a method's own bound.
     """
 
     kind: Kind
@@ -54,7 +54,9 @@ class Certificate:
             words = f"The probability outside the limits is at most {digits.at_least(self.risk_bound, 3)}."
         else:
             source = "independent draws"
-            if self.kind == "Markov chains":
+            if self.kind == "Markov chains" and not self.effective_draws:
+                source = "draws from Markov chains, which followed each tail level by level,"
+            elif self.kind == "Markov chains":
                 source = f"draws from Markov chains, worth {self.effective_draws:,} independent ones,"
             words = (
                 f"{self.draws:,} {source} put the probability outside the limits at no more than "
@@ -112,7 +114,9 @@ class PointFit(Frozen):
     Attributes:
         params: the parameters.
         residuals: y − X @ params.
+        standard_errors: for least squares, the usual ones, with the size of the errors taken from the residuals.
     """
 
     params: Floats
     residuals: Floats
+    standard_errors: Floats | None = None

@@ -10,7 +10,7 @@ from tightfit import checks
 from tightfit.arrays import Floats, frozen
 from tightfit.fitting.settings import Settings
 from tightfit.fitting.summary import summary
-from tightfit.methods import pipeline
+from tightfit.methods import pointwise
 from tightfit.methods.question import Question
 from tightfit.problem import Inference
 from tightfit.results import Estimate, json_number
@@ -95,7 +95,7 @@ class Fit(ABC):
     def _linear_table(self, target: Floats, index: Any) -> pd.DataFrame:
         """The table for quantities that are linear in the parameters, each on its own."""
         rng = checks.generator(self._settings.seed)
-        limits = pipeline.band(self._problem._posterior, target, self._estimate.risk, self._settings.confidence, rng)
+        limits = pointwise.band(self._problem._posterior, target, self._estimate.risk, self._settings.confidence, rng)
         return limits_table(target @ self._params, limits, index)
 
     def __repr__(self) -> str:

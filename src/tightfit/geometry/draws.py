@@ -33,6 +33,8 @@ class Sampler(ABC):
     chains: int = CHAINS
     #: Whether every draw is independent of every other, and not only those of different chains.
     independent: bool = False
+    #: Whether `beyond` works.
+    confinable: bool = False
 
     @abstractmethod
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
@@ -42,13 +44,13 @@ class Sampler(ABC):
         spaced for the most information a second.
         """
 
-    def beyond(self, normal: Floats, level: float, starts: Floats) -> "Sampler | None":
-        """Chains on the part where normal @ u >= level, or None if this sampler cannot be confined so.
+    def beyond(self, normal: Floats, level: float, starts: Floats) -> "Sampler":
+        """Chains on the part where normal @ u >= level.
 
-        `starts` are draws from that part, at least one a chain. The new sampler's points are in this
-        one's coordinates, and it can be confined again. Small risks are reached this way.
+        `starts` are draws from that part, at least one a chain. The new sampler's parameters are this
+        one's points, and it can be confined again. Small risks are reached this way.
         """
-        return None
+        raise NotImplementedError
 
     def parameters(self, points: Floats) -> Floats:
         """The parameters that `points` stand for."""

@@ -10,6 +10,7 @@ from tightfit.geometry.frames import Frame
 from tightfit.geometry.recession import Reduction, reduce
 from tightfit.geometry.region import Body, EmptySet, EndlessSet, Region
 from tightfit.geometry.strips import Strips
+from tightfit.geometry.vertices import Skeleton, TooManyVertices, skeleton
 
 
 class Polytope:
@@ -99,6 +100,14 @@ class Polytope:
         assert self.region is not None
         body = self.region.body
         return replace(body, origin=self._widened(body.origin), basis=self._widened(body.basis.T).T)
+
+    @cached_property
+    def skeleton(self) -> Skeleton:
+        """The vertices of `body`. Raises TooManyVertices."""
+        found = skeleton(*self.body.slabs.halfspaces()[:2])
+        if found is None:
+            raise TooManyVertices
+        return found
 
 
 def coordinates(target: Floats) -> tuple[np.ndarray, Bools]:

@@ -23,6 +23,12 @@ def sum_error(terms: int) -> float:
     return (terms + 6) * EPS / 2
 
 
+def box_support(goals: Floats, lower: Floats, upper: Floats) -> Floats:
+    """An upper limit on each goal @ x over a box, whose sides may be infinite."""
+    terms = goals * np.where(goals == 0, 0.0, np.where(goals > 0, upper, lower))
+    return terms.sum(axis=1) + (sum_error(len(lower)) + DATA_ROUNDING) * np.abs(terms).sum(axis=1) + TINY
+
+
 @dataclass(frozen=True)
 class Proof:
     """goals[k] @ d <= bound[k] + leak[k] @ |d| on the whole set."""

@@ -14,7 +14,7 @@ from tightfit.kernels.lanes import WIDTH
 from tightfit.threads import in_parallel, slices
 
 f32 = np.float32
-_FLIGHT = 2.0  # in standard deviations along each axis
+_FLIGHT = 5.0  # in standard deviations along each axis
 _DRAWS_PER_FLIGHT = 3
 _SLICE = 0.1  # seconds that a kernel may keep Ctrl-C waiting
 
@@ -58,6 +58,8 @@ class _Table:
 class Walk(Sampler):
     """Chains that are uniform on normals @ u <= offsets, for x = origin + basis @ u."""
 
+    confinable = True
+
     def __init__(
         self,
         origin: Floats,
@@ -99,10 +101,7 @@ class Walk(Sampler):
                 continue
             lost = ~inside[:, -1]
             self._points[lost] = kept[self._rng.integers(len(kept), size=lost.sum())]
-            mean = kept.mean(axis=0)
-            variances, axes = np.linalg.eigh((kept - mean).T @ (kept - mean) / len(kept))
-            variances = np.maximum(variances, 1e-6 * variances.max())
-            self._reframe(mean, (axes * np.sqrt(variances)) @ axes.T)
+            variances = self._round(kept)
             if attempt and variances.min() > 0.2 and variances.max() < 4 and inside.mean() > 0.9:
                 if not len(broken) or inside.mean() > 0.97:
                     self._near[broken] = False
@@ -111,8 +110,12 @@ class Walk(Sampler):
                 return
         raise ConvergenceError("The set is too thin to sample. The guaranteed limits are still available.")
 
-    def _reframe(self, shift: Floats, stretch: Floats) -> None:
-        """Change to coordinates w, where u = shift + stretch @ w."""
+    def _round(self, points: Floats) -> Floats:
+        """Change to coordinates in which these points are round. Returns their variances before."""
+        shift = points.mean(axis=0)
+        variances, axes = np.linalg.eigh((points - shift).T @ (points - shift) / len(points))
+        variances = np.maximum(variances, 1e-6 * variances.max())
+        stretch = (axes * np.sqrt(variances)) @ axes.T
         self.origin, self.basis = self.origin + self.basis @ shift, self.basis @ stretch
         normals = self.normals @ stretch
         lengths = np.sqrt(np.einsum("ij,ij->i", normals, normals))
@@ -121,6 +124,7 @@ class Walk(Sampler):
             (self.offsets - self.normals @ shift) / lengths,
         )
         self._points = np.linalg.solve(stretch, (self._points - shift).T).T
+        return variances
 
     def _forget_rare_walls(self, hits: Ints, flights: int) -> None:
         """Leave to the check those walls that are hit so rarely that few draws will break them."""
@@ -156,6 +160,21 @@ class Walk(Sampler):
                 hits += bounces
         self._points = points[:, :n].astype(float)
         return draws, inside, np.concatenate(broken), hits
+
+    def beyond(self, normal: Floats, level: float, starts: Floats) -> "Walk":
+        n, length, starts = len(normal), np.linalg.norm(normal), starts.astype(float)
+        normals, offsets = np.vstack([self.normals, -normal / length]), np.append(self.offsets, -level / length)
+        points = starts[self._rng.choice(len(starts), CHAINS, replace=False)]
+        part = Walk(np.zeros(n), np.eye(n), normals, offsets, np.append(self._near, True), points, self._rng)
+        part._round(starts)
+        part._points *= 1 - 1e-4  # single precision may have left a start just outside
+        part._near[np.argsort(part.offsets)[: 4 * n + 8]] = True
+        part.settle()
+        return part
+
+    def near_walls(self) -> tuple[Floats, Floats]:
+        """The half-spaces that nearly make up the set."""
+        return self.normals[self._near], self.offsets[self._near]
 
     def well_inside(self, points: Floats) -> Bools:
         """Which draws are farther from the near walls than single precision could have moved them."""

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tightfit.arrays import Floats
+from tightfit.geometry.enclosing import center_of_supports
 from tightfit.kernels.balls import smooth_radius
 from tightfit.methods.cloud import Center, Cloud, quantiles
 from tightfit.methods.holdout import draws_wanted, neighbours
@@ -25,7 +26,11 @@ def first_count(risk: float) -> int:
 def best_center(cloud: Cloud, risk: float) -> Center:
     """Start at the mean, where a coordinate that does not limit the ball then stays."""
     risk = max(risk, OUTER_DRAWS / 4 / len(cloud.chain))
+    if cloud.question.subspace is not None:
+        return Center(_confined_optimum(cloud, risk))
     center = _smoothed_optimum(cloud, cloud.mean, risk, 1.0)
+    if cloud.norm < np.inf:
+        return Center(_smoothed_optimum(cloud, center, risk, 2.0))
     drift = 0.98 * _overhang(cloud, center, risk)
     if not drift.any():
         return Center(center)
@@ -34,7 +39,7 @@ def best_center(cloud: Cloud, risk: float) -> Center:
     cloud.enlarge(draws_wanted(cloud.lengths(Center(center)), risk, 0.99))
     for sharpness in (3.0, 10.0):
         center = _snapped(cloud, _smoothed_optimum(cloud, center, risk, sharpness), risk)
-    (radius,) = quantiles(cloud.lengths(Center(center)), [risk])
+    radius = cloud.radius(Center(center), risk)
     edge = np.minimum(center - cloud.lower, cloud.upper - center) < 1.01 * radius
     drift = np.where(
         edge,
@@ -45,7 +50,19 @@ def best_center(cloud: Cloud, risk: float) -> Center:
     return Center(center - drift * radius, drift)
 
 
-def _smoothed_optimum(cloud: Cloud, start: Floats, risk: float, sharpness: float) -> Floats:
+def _confined_optimum(cloud: Cloud, risk: float) -> Floats:
+    """Far from the draws the radius is nearly piecewise linear, so the start comes from a linear programme."""
+    (center, M), size = cloud.centers(cloud.mean), len(cloud.mean)
+    if cloud.norm == np.inf:
+        lower, upper = np.quantile(cloud.z, [risk / 2, 1 - risk / 2], axis=1)
+        center = center_of_supports(np.r_[np.eye(size), -np.eye(size)], np.r_[upper, -lower], (center, M))
+    for sharpness in (0.3, 1.0, 3.0) if M.size else ():
+        center = _smoothed_optimum(cloud, center, risk, sharpness, M)
+    return center
+
+
+def _smoothed_optimum(cloud: Cloud, start: Floats, risk: float, sharpness: float, M: Floats | None = None) -> Floats:
+    """From `start`, along the columns of M if it is given."""
     inner, radius, outer = quantiles(cloud.lengths(Center(start)), neighbours(risk))
     width = max(0.6 * (outer - inner), 1e-4 * radius) / sharpness
     if not width > 0:
@@ -59,7 +76,8 @@ def _smoothed_optimum(cloud: Cloud, start: Floats, risk: float, sharpness: float
     first = objective(start, radius)
     # For an exponential tail the curvature is a coordinate's share over the tail's length.
     steps = width * sharpness / (shares + 0.1 / len(shares))
-    return _descend(objective, start, first, np.diag(steps), 1e-4 * radius / sharpness)
+    inverse = np.diag(steps) if M is None else M @ np.linalg.solve(M.T / steps @ M, M.T)
+    return _descend(objective, start, first, inverse, 1e-4 * radius / sharpness)
 
 
 def _descend(
@@ -96,7 +114,7 @@ def _descend(
 
 def _overhang(cloud: Cloud, center: Floats, risk: float) -> Floats:
     """+1 for a coordinate where the cube cuts off many draws above and none below; −1 for the reverse."""
-    (radius,) = quantiles(cloud.lengths(Center(center)), [risk])
+    radius = cloud.radius(Center(center), risk)
     side = 1.0 * (cloud.z.max(axis=1) - center > radius) - (center - cloud.z.min(axis=1) > radius)
     for j in np.flatnonzero(side):
         side[j] *= (np.abs(cloud.z[j] - center[j]) > radius).sum() >= 12
@@ -106,7 +124,7 @@ def _overhang(cloud: Cloud, center: Floats, risk: float) -> Floats:
 def _snapped(cloud: Cloud, center: Floats, risk: float) -> Floats:
     """Shift the cube off the empty space beyond a guaranteed limit, which loses no mass."""
     for _ in range(12):
-        (radius,) = quantiles(cloud.lengths(Center(center)), [risk])
+        radius = cloud.radius(Center(center), risk)
         ends = np.sort([cloud.lower + radius, cloud.upper - radius], axis=0)
         shifted = np.where(cloud.upper - cloud.lower < 2 * radius, cloud.mean, center).clip(*ends)
         if np.abs(shifted - center).max() < 1e-4 * radius:

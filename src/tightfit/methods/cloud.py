@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tightfit.arrays import EPS, Floats, Ints
+from tightfit.arrays import Floats, Ints, safe_lengths
 from tightfit.geometry.draws import Draws, Sampler
 from tightfit.kernels.balls import distances
 from tightfit.methods import mixing
 from tightfit.methods.question import Question
+from tightfit.methods.units import Units, rounding_of
+from tightfit.posteriors.base import Posterior
 
 f32 = np.float32
 _BATCH = 2**21  # numbers in one batch of draws
@@ -60,45 +62,30 @@ class Center:
         return self.point if self.drift is None else self.point + self.drift * radius
 
 
-class Cloud:
-    """z = (target @ x − anchor) / step, where step is the scale times a unit that makes z about one."""
+class Cloud(Units):
+    """A sampler, the matrix with z = matrix @ its points, and a first batch of z, one coordinate a row."""
 
     def __init__(
-        self, sampler: Sampler, question: Question, limits: tuple[Floats, Floats], blur: Floats, count: int
+        self, posterior: Posterior, question: Question, limits: tuple[Floats, Floats], count: int, rng: np.random.Generator
     ) -> None:
-        target, self.sampler, self.norm = question.target, sampler, question.norm
-        self.widest = max(*target.shape, 8)
+        target, sampler = question.target, posterior.sampler(rng)
+        self.posterior, self.sampler, self.widest = posterior, sampler, max(*target.shape, 8)
         draws = agreed_draws(sampler, min(count, _MOST_KEPT // self.widest))
-        self.points, self.anchor = draws.points, target @ sampler.origin
-        self.blur = blur + EPS * (target.shape[1] + 2) * (np.abs(target) @ np.abs(sampler.origin))
-
-        matrix, middle = (
-            target @ sampler.basis,
-            np.ones(len(self.points), f32) @ self.points / len(self.points),
-        )
-        covariance = self.points.T @ self.points / len(self.points) - np.outer(middle, middle)
+        self.points = points = draws.points
+        matrix, middle = target @ sampler.basis, np.ones(len(points), f32) @ points / len(points)
+        covariance = points.T @ points / len(points) - np.outer(middle, middle)
         sizes = np.abs(matrix).max(axis=1, initial=1e-300)
         unit_rows = matrix / sizes[:, None]
         spread = sizes * np.sqrt(np.einsum("ij,ij->i", unit_rows @ covariance, unit_rows).clip(0))
-        # A coordinate that is fixed to within rounding gets a scale at which it hardly counts.
-        own = np.where(spread > self.blur, spread, np.where(self.blur > 1e-290, 1e3 * self.blur, 1.0))
-        self.scale = own if question.scale is None else question.scale
-        self.unit = float((spread / self.scale).max()) or 1.0
-        self.step = self.scale * self.unit
+        if (law := posterior.elliptical) is not None:
+            spread = safe_lengths(target @ law.root) * law.law.variance**0.5
+        blur = posterior.blur(target) + rounding_of(target, sampler.origin)
+        super().__init__(question, target @ sampler.origin, spread, blur)
         self.matrix = matrix / self.step[:, None]
         self._single = np.where(np.abs(self.matrix) > 1e-20, self.matrix, 0.0).astype(f32)
         self.mean = self.matrix @ middle
         self.lower, self.upper = (self.inward(limit) for limit in limits)
         self.z, self.chain = self.project(self.points), draws.chain
-
-    def inward(self, values: Floats) -> Floats:
-        """Values of the target, as z."""
-        with np.errstate(over="ignore"):
-            return (values - self.anchor) / self.step
-
-    def outward(self, z: Floats) -> Floats:
-        """z, as values of the target."""
-        return self.anchor + z * self.step
 
     def project(self, points: Floats) -> Floats:
         """z for the sampler's points: one coordinate a row."""
@@ -111,6 +98,10 @@ class Cloud:
             return distances(z, center.point, self.norm)
         offsets, drift = z - center.point[:, None].astype(f32), center.drift[:, None].astype(f32)
         return np.maximum(offsets / (1 + drift), offsets / (drift - 1)).max(axis=0)
+
+    def radius(self, center: Center, risk: float) -> float:
+        """About the radius that this centre needs, as far as the first batch can tell."""
+        return quantiles(self.lengths(center), [max(risk, 10 / len(self.chain))])[0]
 
     def fresh(self, count: int) -> Iterator[tuple[Floats, Ints]]:
         """About `count` further draws, in batches of bounded size: z, and the chain of each."""

@@ -1,7 +1,6 @@
 """The radius for a given centre, certified on draws that had no part in choosing that centre."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
@@ -10,21 +9,12 @@ from tightfit.arrays import Bools, Floats
 from tightfit.methods import mixing
 from tightfit.methods.cloud import Center, Cloud, quantiles
 from tightfit.methods.floor import radius_floor
+from tightfit.methods.units import Ball
 from tightfit.results import Certificate
 
 #: The share of the radius that the allowance for chance should cost.
-MARGIN = 0.0085
+MARGIN = 0.007
 _SINGLE_PRECISION = 2e-6
-
-
-@dataclass(frozen=True)
-class Ball:
-    """A ball in a cloud's coordinates. `reached` marks the lower and upper faces that draws crossed."""
-
-    center: Floats
-    radius: float
-    certificate: Certificate
-    reached: Bools
 
 
 def neighbours(risk: float) -> list[float]:

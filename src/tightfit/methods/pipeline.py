@@ -1,20 +1,45 @@
 """From a posterior and a question to an estimate: propose a centre, certify the radius, tighten the box."""
 
 from dataclasses import replace
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
+from tightfit import checks, progress
 from tightfit.arrays import EPS, Floats, down, up
 from tightfit.errors import InputError
-from tightfit.methods import holdout, pointwise
-from tightfit.methods.center import best_center, first_count
+from tightfit.methods import holdout, splitting
 from tightfit.methods.cloud import Center, Cloud
+from tightfit.methods.method import Method, Sampling, needs_splitting
 from tightfit.methods.question import Question
+from tightfit.methods.units import Ball, Units
 from tightfit.methods.worst_case import worst_case
 from tightfit.posteriors.base import Posterior
 from tightfit.results import Estimate
 
-SMALLEST_RISK = 1e-5
+#: Plain sampling stops here.
+SMALLEST_PLAIN_RISK = 1e-5
+_NAMED = {
+    "sampling": "method.Sampling",
+    "volume": "volume.Volume",
+    "spsa": "spsa.SPSA",
+    "ellipsoid": "relaxation.InscribedEllipsoid",
+    "scenario": "scenario.Scenario",
+}
+
+
+def checked_method(method: Any) -> Method | None:
+    """The settings that a name stands for; None for "auto"."""
+    if isinstance(method, Method):
+        return method
+    if not isinstance(method, str) or method not in ("auto", *_NAMED):
+        names = checks.listed([f'"{name}"' for name in ("auto", *_NAMED)])
+        raise InputError(f"method must be one of {names}, or settings such as tf.SPSA(), not {method!r}.")
+    if method == "auto":
+        return None
+    module, name = _NAMED[method].split(".")
+    return getattr(import_module(f"tightfit.methods.{module}"), name)()
 
 
 def require_law(posterior: Posterior) -> None:
@@ -23,103 +48,96 @@ def require_law(posterior: Posterior) -> None:
         raise InputError("Bounded errors have no law, so there is no probability. Use worst_case(), or Uniform.")
 
 
-def _cloud(posterior: Posterior, question: Question, count: int, rng: np.random.Generator) -> Cloud:
-    limits = posterior.limits(question.target)
-    return Cloud(posterior.sampler(rng), question, limits, posterior.blur(question.target), count)
-
-
 def guaranteed(posterior: Posterior, question: Question) -> Estimate:
     """The worst-case estimate."""
-    lower, upper = posterior.limits(question.target)
-    return worst_case(question, lower, upper, question.scale, np.zeros(len(lower)))
+    with progress.task("Finding the guaranteed limits"):
+        lower, upper = posterior.limits(question.target)
+        middle = np.zeros(len(lower)).clip(lower, upper)
+        return worst_case(posterior, question, lower, upper, question.scale, middle)
 
 
 def probable(
-    posterior: Posterior, question: Question, risk: float, confidence: float, rng: np.random.Generator
+    posterior: Posterior, question: Question, risk: float, confidence: float, rng: np.random.Generator, method: Method | None = None
 ) -> tuple[Estimate, Floats]:
     """The estimate at a risk, and parameters that agree with every reading."""
     require_law(posterior)
-    if posterior.elliptical is not None:
-        from tightfit.methods import closed_form
+    if risk < splitting.SMALLEST_RISK:
+        raise InputError(f"The smallest risk is {splitting.SMALLEST_RISK:g}. For less, use worst_case().")
+    (method or Sampling()).require(posterior, question, risk)
+    with progress.task("Estimating"):
+        limits = posterior.limits(question.target)
+        if method is None and (law := posterior.elliptical) is not None:
+            from tightfit.methods import closed_form
 
-        return closed_form.probable(posterior, question, risk, confidence, rng)
-    if risk < SMALLEST_RISK:
-        raise InputError(f"The smallest risk is {SMALLEST_RISK:g}. For less, use worst_case().")
-    least, most = posterior.limits(question.target)
-    cloud = Cloud(posterior.sampler(rng), question, (least, most), posterior.blur(question.target), first_count(risk))
-    ball = holdout.certify(cloud, best_center(cloud, risk), risk, confidence)
+            if closed_form.applies(question):
+                units, matrix = closed_form.framed(law, question)
+                ball = closed_form.ball(law.law, matrix, question.norm, risk, confidence, rng)
+                return _finished(posterior, units, ball, limits, units.anchor, risk, "closed form"), law.center
+        method = method or Sampling()
+        rng = np.random.default_rng(0) if method.deterministic else rng
+        cloud = Cloud(posterior, question, limits, method.first_draws(risk), rng)
+        params, split = posterior.representative(cloud.sampler, cloud.points), needs_splitting(cloud, risk)
+        if risk < SMALLEST_PLAIN_RISK and not split and not method.deterministic and cloud.matrix.size:
+            return _fallback(posterior, cloud, limits, risk, confidence, rng), params
+        ball = method.ball(cloud, max(risk, 0.05 * (not cloud.matrix.size)), confidence, rng)
+        name = "splitting" if split and isinstance(method, Sampling) else method.name
+        return _finished(posterior, cloud, ball, limits, cloud.outward(cloud.mean), risk, name), params
 
-    worst = worst_case(question, least, most, cloud.scale, cloud.outward(cloud.mean))
-    certificate = replace(ball.certificate, radius_floor=ball.certificate.radius_floor * cloud.unit)
-    center = cloud.outward(ball.center)
-    radius = ball.radius * cloud.unit + float(((cloud.blur + EPS * np.abs(center)) / cloud.scale).max())
-    if radius >= worst.radius:
-        center, radius, lower, upper = worst.center, worst.radius, least, most
-        certificate = replace(certificate, risk_bound=0.0, radius_floor=min(certificate.radius_floor, radius))
-    else:
-        reach = up(radius * cloud.scale)
-        lower, upper = down(center - reach).clip(least, most), up(center + reach).clip(least, most)
+
+def _finished(
+    posterior: Posterior, units: Units, ball: Ball, limits: tuple[Floats, Floats], mean: Floats, risk: float, method: str
+) -> Estimate:
+    """Leave the units, allow for rounding, and cut the box down to the set."""
+    question, (least, most) = units.question, limits
+    worst = worst_case(posterior, question, least, most, units.scale, mean)
+    floor, bound = ball.certificate.radius_floor * units.unit, min(ball.certificate.risk_bound, risk)
+    center = units.outward(ball.center)
+    slip = np.linalg.norm((units.blur + EPS * np.abs(center)) / units.scale, question.norm)
+    radius = ball.radius * units.unit + float(slip)
+    reach = up(radius * units.scale)
+    lower, upper = np.maximum(down(center - reach), least), np.minimum(up(center + reach), most)
+    if radius < worst.radius and (lower <= upper).all():
         lower, upper = posterior.tightened(question.target, lower, upper, ball.reached)
-    estimate = Estimate(
-        center,
-        radius,
-        lower,
-        upper,
-        question.names,
-        risk,
-        cloud.scale,
-        question.norm,
-        "sampling",
-        certificate,
-        worst,
-    )
-    return estimate, posterior.representative(cloud.sampler, cloud.points)
+    if radius >= worst.radius or (lower > upper).any():
+        center, radius, lower, upper, bound = worst.center, worst.radius, least, most, 0.0
+    certificate = replace(ball.certificate, risk_bound=bound, radius_floor=min(floor, radius))
+    return Estimate(center, radius, lower, upper, question.names, risk, units.scale, question.norm, method, certificate, worst)
 
 
-def mass_outside(
-    posterior: Posterior, question: Question, center: Floats, radius: float, rng: np.random.Generator
-) -> float:
+def _fallback(
+    posterior: Posterior, cloud: Cloud, limits: tuple[Floats, Floats], risk: float, confidence: float, rng: np.random.Generator
+) -> Estimate:
+    """A safe, larger ball for a risk that draws cannot reach: around the best cube, or else the worst case."""
+    question, mean = cloud.question.scaled(cloud.scale), cloud.outward(cloud.mean)
+    worst = worst_case(posterior, question, *limits, cloud.scale, mean)
+    best, certificate = worst, replace(worst.certificate, radius_floor=0.0)
+    if cloud.sampler.confinable or posterior.elliptical is not None:
+        cube = probable(posterior, replace(question, norm=np.inf, subspace=None), risk, confidence, rng)[0]
+        around = worst_case(None, question, cube.lower, cube.upper, cloud.scale, mean)
+        best, certificate = (around, cube.certificate) if around.radius < worst.radius else (best, certificate)
+        certificate = replace(certificate, radius_floor=min(cube.certificate.radius_floor, best.radius))
+    if best.radius == np.inf:
+        raise InputError(f"For this model the smallest risk is {SMALLEST_PLAIN_RISK:g}, as there is no worst case.")
+    source = "the guaranteed one" if best is worst else "one around the smallest box at that risk"
+    note = f"Draws cannot reach this risk for this question, so the ball is larger than need be: {source}."
+    return replace(best, risk=risk, method="fallback", certificate=replace(certificate, note=note), _worst_case=worst)
+
+
+def mass_outside(posterior: Posterior, question: Question, center: Floats, radius: float, rng: np.random.Generator) -> float:
     """The probability that the target lies outside a given ball."""
     require_law(posterior)
-    if posterior.elliptical is not None:
+    limits = posterior.limits(question.target)
+    if (law := posterior.elliptical) is not None:
         from tightfit.methods import closed_form
 
-        return closed_form.mass_outside(posterior, question, center, radius, rng)
-    cloud = _cloud(posterior, question, 4000, rng)
+        units, matrix = closed_form.framed(law, question)
+        if closed_form.applies(question) and np.abs(units.inward(center)).max() < 1e-6:
+            return closed_form.mass_outside(law.law, matrix, question.norm, radius / units.unit, rng)
+    cloud = Cloud(posterior, question, limits, 4000, rng)
     middle, reach = cloud.inward(center), radius / cloud.unit
-    if np.maximum(cloud.upper - middle, middle - cloud.lower).max() <= reach:
+    if np.linalg.norm(np.maximum(cloud.upper - middle, middle - cloud.lower), question.norm) <= reach:
         return 0.0
-    return holdout.mass_outside(cloud, Center(middle), reach, 4_000_000)[0]
-
-
-def band(
-    posterior: Posterior, target: Floats, risk: float, confidence: float, rng: np.random.Generator
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """For each row of the target on its own: limits at the risk, and guaranteed limits."""
-    least, most = posterior.limits(target)
-    if not risk or not len(target):
-        return least, most, least, most
-    if posterior.elliptical is not None:
-        from tightfit.methods import closed_form
-
-        lower, upper = closed_form.band(posterior, target, risk)
-        return lower.clip(least, most), upper.clip(least, most), least, most
-    if risk < pointwise.SMALLEST_RISK:
-        questions = [Question(row[None], ("",), np.inf, None) for row in target]
-        each = [probable(posterior, question, risk, confidence, rng)[0] for question in questions]
-        return np.concatenate([e.lower for e in each]), np.concatenate([e.upper for e in each]), least, most
-    sampler = posterior.sampler(rng)
-    level, matrix = target @ sampler.origin, target @ sampler.basis
-    sizes = np.abs(matrix).max(axis=1, initial=1e-300)
-    single = (matrix / sizes[:, None]).astype(np.float32)
-    low, high = pointwise.pointwise(
-        sampler, lambda points, part: single[part] @ points.T, len(target), risk, confidence
-    )
-    blur = posterior.blur(target) + EPS * (target.shape[1] + 2) * (np.abs(target) @ np.abs(sampler.origin))
-    blur += 2e-6 * sizes
-    return (
-        (level + low * sizes - blur).clip(least, most),
-        (level + high * sizes + blur).clip(least, most),
-        least,
-        most,
-    )
+    share, events = holdout.mass_outside(cloud, Center(middle), reach, 2_000_000)
+    if events < 100 and needs_splitting(cloud, 0.0):
+        return splitting.mass_outside(cloud, middle, reach)
+    return share

@@ -1,7 +1,7 @@
 """What is asked: which quantities, in which norm and units, with the centre confined where."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -34,6 +34,10 @@ class Question:
             raise InputError(f"norm must be 1, 2 or inf, not {norm!r}.")
         norm = float(norm) if len(target) > 1 else np.inf  # type: ignore[arg-type]
         return cls(target, names, norm, _checked_scale(scale, len(target)), _checked_subspace(subspace, len(target)))
+
+    def scaled(self, scale: Floats) -> Self:
+        """The same question with its scale settled."""
+        return replace(self, scale=scale)
 
 
 def _checked_subspace(subspace: Any, size: int) -> tuple[Floats, Floats] | None:

@@ -13,30 +13,8 @@ from tightfit.plots.tradeoff import plot_tradeoff
 from tightfit.results import Estimate
 
 # Close enough that a chord adds under half a per cent to the radius.
-_RISKS = (
-    *(
-        0.99,
-        0.95,
-        0.9,
-        0.8,
-        0.7,
-        0.6,
-        0.5,
-        0.4,
-        0.3,
-        0.2,
-        0.15,
-        0.1,
-        0.07,
-        0.05,
-        0.03,
-        0.02,
-        0.01,
-        0.005,
-        0.002,
-    ),
-    *(float(f"{digit}e-{power}") for power in range(3, 13) for digit in (1, 0.3)),
-)[:-1]
+_COMMON = (99, 95, 90, 80, 70, 60, 50, 40, 30, 20, 15, 10, 7, 5, 3, 2, 1, 0.5, 0.2)
+_RISKS = (*(k / 100 for k in _COMMON), *(float(f"{k}e-{power}") for power in range(3, 13) for k in (1, 0.3)))[:-1]
 _SHOWN = 1e-3
 
 
@@ -55,7 +33,6 @@ class Tradeoff:
         solve: Callable[[float], Estimate],
         worst_case: Estimate,
         convex: bool,
-        smallest: float,
         risks: Any,
     ) -> None:
         self._solve, self._convex, self._known = solve, convex, dict[float, Estimate]()
@@ -63,7 +40,7 @@ class Tradeoff:
         given = [] if risks is None else checks.numeric(risks, "risks").ravel().tolist()
         shown = {checks.probability(risk, "Each risk") for risk in given} or {r for r in _RISKS if r >= _SHOWN}
         self._shown = sorted(shown, reverse=True)
-        self._grid = sorted({*shown, *(risk for risk in _RISKS if risk >= smallest)}, reverse=True)
+        self._grid = sorted({*shown, *_RISKS}, reverse=True)
 
     @property
     def risks(self) -> Floats:

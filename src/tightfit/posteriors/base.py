@@ -1,7 +1,8 @@
 """What the methods may ask of a posterior: a set of parameters and a density on it."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,6 +10,10 @@ from tightfit.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.geometry.draws import Sampler
 from tightfit.geometry.polytope import Polytope
+
+if TYPE_CHECKING:
+    from tightfit.geometry.ellipsoid import Ellipsoid
+    from tightfit.geometry.spherical import Elliptical
 
 
 class Posterior(ABC):
@@ -20,10 +25,29 @@ class Posterior(ABC):
     has_law = True
     #: What users see as `problem.set`.
     set: Any
-    #: The law, if it is an ellipsoidal one that `methods.closed_form` can treat without draws.
-    elliptical: Any = None
-    #: The set, if it is a polytope and the density on it is uniform.
-    uniform_on: Polytope | None = None
+    #: Whether the density is uniform on the set.
+    uniform = False
+    #: Whether the set is also a polytope.
+    flat_sided = False
+    #: Whether hundreds of guaranteed limits can be afforded.
+    cheap_limits = True
+    #: If `limits` may be well outside the set: a function that gives limits which the set is known to reach.
+    inner_limits: Callable[[Floats], tuple[Floats, Floats]] | None = None
+
+    @property
+    def elliptical(self) -> "Elliptical | None":
+        """The law, if it has a closed form. Raises NoiseModelError as `sampler` does."""
+        return None
+
+    @property
+    def polytope(self) -> Polytope | None:
+        """The set, if it is a polytope."""
+        return None
+
+    @property
+    def ellipsoid(self) -> "Ellipsoid | None":
+        """An ellipsoid that holds the set, if the set is one or part of one."""
+        return None
 
     @abstractmethod
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
@@ -44,10 +68,6 @@ class Posterior(ABC):
     def inner_point(self) -> Floats:
         """Parameters well inside the set, for errors that have no law."""
         raise NotImplementedError
-
-    def enclosing_ball(self, target: Floats) -> tuple[Floats, float, float] | None:
-        """A Euclidean ball around target @ set, if the set knows one: centre, radius, and a floor under it."""
-        return None
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         """For each posterior draw (a row of `params`), a draw of the error of one further reading."""

@@ -12,9 +12,11 @@ from tightfit.arrays import Bools, Floats
 from tightfit.errors import InputError
 from tightfit.geometry.facets import halfspaces, walls
 from tightfit.geometry.polytope import Polytope, coordinates
-from tightfit.geometry.region import EmptySet, EndlessSet
+from tightfit.geometry.region import Body, EmptySet, EndlessSet
 from tightfit.geometry.screening import screened
 from tightfit.geometry.strips import Strips
+from tightfit.geometry.proof import box_support
+from tightfit.geometry.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices
 from tightfit.posteriors.conflict import conflict
 from tightfit.posteriors.readings import Readings
 from tightfit.threads import one_blas_thread
@@ -48,6 +50,32 @@ class ConsistencySet:
         with self._explained():
             return walls(self._polytope) if irredundant else halfspaces(self._polytope.strips)
 
+    @one_blas_thread
+    def vertices(self) -> Floats:
+        """The corners of the set, one a row. For up to 8 dimensions and 60,000 vertices."""
+        body = self._body()
+        return body.origin + (self._skeleton.distinct() @ body.basis.T if body.basis.size else np.zeros((1, 1)))
+
+    @one_blas_thread
+    def volume(self) -> float:
+        """The volume of the set, which is 0 if it is flat. The limits of `vertices` apply."""
+        basis = self._body().basis
+        return 0.0 if basis.shape[1] < len(basis) else self._skeleton.measures[0] * abs(float(np.linalg.det(basis)))
+
+    def _body(self) -> Body:
+        self._limits(np.eye(self._readings.size))
+        return self._polytope.body
+
+    @cached_property
+    def _skeleton(self) -> Skeleton:
+        try:
+            return self._polytope.skeleton
+        except TooManyVertices:
+            raise InputError(
+                f"Vertices and volumes are limited to {MAX_DIMENSION} dimensions and {MAX_VERTICES:,} vertices. "
+                "Use support() or halfspaces(), or sample the set."
+            ) from None
+
     @cached_property
     def _polytope(self) -> Polytope:
         prior = self._readings.prior
@@ -75,6 +103,15 @@ class ConsistencySet:
     def _limits(self, target: Floats) -> tuple[Floats, Floats]:
         with self._explained():
             return self._within_bounds(target, *self._polytope.limits(target))
+
+    def _open_limits(self, target: Floats) -> tuple[Floats, Floats]:
+        """Limits of which some may be infinite."""
+        readings, goals = self._readings, np.concatenate([target, -target])
+        if len(readings.constraints) or np.isfinite(self._record.low).any() or np.isfinite(self._record.high).any():
+            limits = self._support(goals)
+        else:
+            limits = box_support(goals, readings.lower, readings.upper)
+        return self._within_bounds(target, -limits[len(target) :], limits[: len(target)])
 
     def _within_bounds(self, target: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
         """A prior bound is exact, so a limit on that parameter need not be rounded past it."""

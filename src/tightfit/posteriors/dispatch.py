@@ -18,9 +18,9 @@ def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Poster
 
         return UniformPosterior(readings, noise)
     if isinstance(noise, Gaussian | UniformBall):
-        from tightfit.posteriors.elliptical import elliptical_posterior
+        from tightfit.posteriors.elliptical import BallPosterior, GaussianPosterior
 
-        return elliptical_posterior(readings, noise)
+        return (GaussianPosterior if isinstance(noise, Gaussian) else BallPosterior)(readings, noise)
     if isinstance(noise, Density | Learned):
         from tightfit.posteriors.shaped import shaped_posterior
 

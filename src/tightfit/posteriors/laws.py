@@ -3,16 +3,21 @@
 import math
 
 import numpy as np
+from scipy import special
 
 from tightfit.arrays import Floats, Ints
 from tightfit.errors import NoiseModelError
+from tightfit.posteriors.readings import Readings
 
 FALSE_ALARMS = 2e-4
 _MOST_ROWS = 20_000
 
 
-def rows_to_test(count: int, rng: np.random.Generator) -> Ints:
+def rows_to_test(readings: Readings, rng: np.random.Generator) -> Ints:
     """Every row, or of a long record a sample that does not depend on the readings."""
+    if readings.dropped is not None:
+        return readings.dropped.witnesses
+    count = len(readings.y)
     return np.arange(count) if count <= _MOST_ROWS else np.sort(rng.choice(count, _MOST_ROWS, replace=False))
 
 
@@ -27,6 +32,11 @@ def mismatch(ranks: Floats) -> float:
         ahead = np.sort(values) - np.arange(count) / count
         gap = max(gap, ahead.max(), 1 / count - ahead.min())
     return min(1.0, 4 * math.exp(-2 * count * gap * gap))
+
+
+def chance_of(length: float, count: int) -> float:
+    """A p-value for `count` standard normal residuals being this long. It sees a size that is too small sooner."""
+    return float(special.chdtrc(count, length**2)) if count else 1.0
 
 
 def require_law(p_value: float, law: str, advice: str) -> None:

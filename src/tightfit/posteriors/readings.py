@@ -11,6 +11,22 @@ from tightfit.arrays import Floats, Ints
 from tightfit.errors import InputError, UnboundedError
 from tightfit.geometry.strips import Strips
 from tightfit.labels import labelled, phrase
+from tightfit.noise import Noise
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """What is remembered of a record that has been thinned to the rows that matter.
+
+    Attributes:
+        count: how many rows the record had.
+        witnesses: the kept rows that are a random sample of them all, for testing the law.
+        triangle: R of the QR factors of all the standardised rows [X y].
+    """
+
+    count: int
+    witnesses: Ints
+    triangle: Floats
 
 
 @dataclass(frozen=True)
@@ -24,6 +40,7 @@ class Readings:
     constraints: Strips
     names: tuple[str, ...]
     labels: Any  # one for each row
+    dropped: "Dropped | None" = None
 
     @classmethod
     def checked(
@@ -52,6 +69,17 @@ class Readings:
     def size(self) -> int:
         """The number of parameters."""
         return self.X.shape[1]
+
+    @property
+    def count(self) -> int:
+        """The number of readings, kept or not."""
+        return len(self.y) if self.dropped is None else self.dropped.count
+
+    def standardised(self, noise: Noise) -> tuple[Floats, Floats]:
+        """Rows with the same sum of squared, weighted residuals as the whole record."""
+        if self.dropped is None:
+            return noise.standardised(self.X, self.y)
+        return self.dropped.triangle[:, :-1], self.dropped.triangle[:, -1]
 
     @property
     def prior(self) -> Strips:

@@ -12,31 +12,18 @@ from tightfit.noise import Bounded, Noise, Uniform
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.consistency import ConsistencySet
 from tightfit.posteriors.laws import mismatch, require_law, rows_to_test
+from tightfit.posteriors.linear import LinearPosterior
 from tightfit.posteriors.readings import Readings
 
 
-class UniformPosterior(Posterior):
+class UniformPosterior(LinearPosterior):
     """For `Bounded`, `Uniform` and `Rounded`."""
 
-    convex = True
-    set: ConsistencySet
+    convex = uniform = flat_sided = closed = True
 
     def __init__(self, readings: Readings, noise: Noise) -> None:
-        self.readings, self.noise, self.has_law = readings, noise, not isinstance(noise, Bounded)
-        self.record = Strips(readings.X, readings.y, *noise.limits(len(readings.y)))
-        self.set = ConsistencySet(readings, self.record)
-
-    @property
-    def polytope(self) -> Polytope:
-        """The set."""
-        return self.set._polytope
-
-    @property
-    def uniform_on(self) -> Polytope:  # type: ignore[override]
-        return self.polytope
-
-    def inner_point(self) -> Floats:
-        return self.polytope.body.origin.clip(self.readings.lower, self.readings.upper)
+        super().__init__(readings, noise)
+        self.has_law = not isinstance(noise, Bounded)
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         low, high = self.record.low, self.record.high
@@ -44,13 +31,10 @@ class UniformPosterior(Posterior):
             raise InputError("The error limits differ from row to row, so those of a further reading must be given.")
         return rng.uniform(low[0], high[0], len(params))
 
-    def limits(self, target: Floats) -> tuple[Floats, Floats]:
-        return self.set._limits(target)
-
     def sampler(self, rng: np.random.Generator) -> Sampler:
-        if self.polytope.region is None:
+        if self.set._polytope.region is None:
             raise InputError("The readings do not depend on the parameters, so there is nothing to draw.")
-        body = self.polytope.body
+        body = self.set._polytope.body
         sampler = Walk.on(body, rng) if body.basis.shape[1] else Point(body.origin)
         # Rounding needs no test: its likelihood is flat on the set whatever the residuals look like.
         if isinstance(self.noise, Uniform):
@@ -59,7 +43,7 @@ class UniformPosterior(Posterior):
 
     def _test_law(self, sampler: Sampler, rng: np.random.Generator) -> None:
         x = sampler.parameters(sampler.draw(1, thinned=True).points[0])
-        rows = self.record[rows_to_test(len(self.record), rng)]
+        rows = self.record[rows_to_test(self.readings, rng)]
         # Where the limits are no wider than the data's own rounding, the residual says nothing of the law.
         rows = rows[rows.high - rows.low > 200 * rows.around(x).rounding]
         require_law(
@@ -72,27 +56,7 @@ class UniformPosterior(Posterior):
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
         if isinstance(sampler, Walk):
             points = points[sampler.well_inside(points)]
-        return sampler.parameters(points).clip(self.readings.lower, self.readings.upper)
-
-    def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
-        if reached.all():
-            return lower, upper
-        limits = np.stack([-lower, upper])
-        found = self.polytope.support(np.stack([-target, target])[~reached], Strips.between(target, lower, upper))
-        limits[~reached] = np.minimum(limits[~reached], found)
-        return -limits[0], limits[1]
-
-    def blur(self, target: Floats) -> Floats:
-        region = self.polytope.region
-        if region is None or not region.flat:
-            return super().blur(target)
-        body, (lower, upper) = self.polytope.body, self.limits(target)
-        level, goals = target @ body.origin, np.concatenate([target, -target]) @ body.basis
-        reach = np.zeros(len(goals))
-        if goals.shape[1]:
-            found = body.slabs.maximise(goals)
-            reach = np.where(found.solved, np.einsum("ij,ij->i", goals, found.vertices), 0.0)
-        return np.maximum(upper - level - reach[: len(level)], level - lower - reach[len(level) :]).clip(0)
+        return super().exact_draws(sampler, points)
 
     def notes(self) -> list[str]:
         if isinstance(self.noise, Bounded):

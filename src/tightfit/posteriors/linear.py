@@ -1,0 +1,79 @@
+"""What the posteriors of a linear model share: the set, and what the readings determine."""
+
+from functools import cached_property
+
+import numpy as np
+
+from tightfit.arrays import Bools, Floats
+from tightfit.geometry.draws import Sampler
+from tightfit.geometry.polytope import Polytope
+from tightfit.geometry.recession import Reduction, reduce
+from tightfit.geometry.strips import Strips
+from tightfit.noise import Noise
+from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.conflict import require_possible_prior
+from tightfit.posteriors.consistency import ConsistencySet
+from tightfit.posteriors.readings import Readings
+
+
+class LinearPosterior(Posterior):
+    """A density on the parameters that keep each error within the noise's limits, which may be infinite."""
+
+    def __init__(self, readings: Readings, noise: Noise) -> None:
+        self.readings, self.noise = readings, noise
+        self.record = Strips(readings.X, readings.y, *noise.limits(len(readings.y)))
+        self.set = ConsistencySet(readings, self.record)
+
+    @cached_property
+    def closed(self) -> bool:
+        """Whether only the set limits the parameters, and not the tails of a density."""
+        return bool(self.record.two_sided.all())
+
+    @property
+    def polytope(self) -> Polytope | None:
+        return self.set._polytope if self.closed else None
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        """The directions that neither the readings nor the prior limits hold."""
+        require_possible_prior(self.readings)
+        ones = np.ones(len(self.record))
+        return reduce(Strips.between(self.readings.X, -ones, ones) + self.readings.prior)
+
+    def require_determined(self, target: Floats) -> None:
+        if self.closed:
+            self.limits(target)
+        elif (moving := self.reduction.moves(target).any(axis=0)).any():
+            raise self.readings.undetermined(self.reduction.directions[moving])
+
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        if self.closed:
+            return self.set._limits(target)
+        self.require_determined(target)
+        return self.set._open_limits(target)
+
+    def inner_point(self) -> Floats:
+        return self.set._polytope.body.origin.clip(self.readings.lower, self.readings.upper)
+
+    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
+        return sampler.parameters(points).clip(self.readings.lower, self.readings.upper)
+
+    def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
+        if reached.all() or self.polytope is None:
+            return lower, upper
+        limits = np.stack([-lower, upper])
+        found = self.polytope.support(np.stack([-target, target])[~reached], Strips.between(target, lower, upper))
+        limits[~reached] = np.minimum(limits[~reached], found)
+        return -limits[0], limits[1]
+
+    def blur(self, target: Floats) -> Floats:
+        polytope = self.polytope
+        if polytope is None or polytope.region is None or not polytope.region.flat:
+            return super().blur(target)
+        body, (lower, upper) = polytope.body, self.limits(target)
+        level, goals = target @ body.origin, np.concatenate([target, -target]) @ body.basis
+        reach = np.zeros(len(goals))
+        if goals.shape[1]:
+            found = body.slabs.maximise(goals)
+            reach = np.where(found.solved, np.einsum("ij,ij->i", goals, found.vertices), 0.0)
+        return np.maximum(upper - level - reach[: len(level)], level - lower - reach[len(level) :]).clip(0)

@@ -1,0 +1,55 @@
+"""Least squares on standardised rows, as the elliptical posteriors need it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tightfit.arrays import EPS, Floats
+from tightfit.geometry.fits import least_squares
+from tightfit.geometry.recession import null_space
+from tightfit.geometry.region import EndlessSet
+from tightfit.geometry.strips import accurate_residuals
+
+
+@dataclass(frozen=True)
+class Squares:
+    """‖y − X x‖² = length² + ‖u‖² at x = center + root @ u. Columns that depend on others stay at zero."""
+
+    X: Floats
+    y: Floats
+    center: Floats
+    root: Floats
+    residuals: Floats
+    rounding: float
+
+    @classmethod
+    def of(cls, X: Floats, y: Floats) -> Self:
+        """Solve. Raises EndlessSet if the columns are too nearly dependent to tell which."""
+        n, columns = X.shape[1], np.arange(X.shape[1])
+        try:
+            x, frame = least_squares(X, y)
+        except EndlessSet:
+            columns = null_space(X)[0]
+            if not len(columns):
+                return cls(X, y, np.zeros(n), np.zeros((n, 0)), y, 0.0)
+            x, frame = least_squares(X[:, columns], y)
+        center, root = np.zeros(n), np.zeros((n, len(columns)))
+        center[columns], root[columns] = x, frame.vectors(np.eye(len(columns)))
+        residuals, size = accurate_residuals(X, y, center)
+        return cls(X, y, center, root, residuals, EPS * float(np.linalg.norm(size)) + 1e-150)
+
+    @property
+    def length(self) -> float:
+        """The norm of the residuals, or of their rounding if that is larger."""
+        return max(float(np.linalg.norm(self.residuals)), self.rounding)
+
+    @property
+    def rank(self) -> int:
+        """The number of independent columns."""
+        return self.root.shape[1]
+
+    def compressed(self) -> tuple[Floats, Floats]:
+        """As many rows as the rank, whose residuals are −u."""
+        rows = (self.X @ self.root).T @ self.X
+        return rows, rows @ self.center
