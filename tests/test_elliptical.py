@@ -77,7 +77,9 @@ def test_prior_limits_cut_the_law(kind):
 
 
 def test_a_prior_limit_far_in_the_tail_and_one_that_fixes_a_parameter():
-    found = tf.estimate(np.eye(3), [0, 0, 0], noise=tf.Gaussian(sd=1), bounds=([4, 1, -np.inf], [np.inf, 1, np.inf]), target=[1, 1, 0])
+    found = tf.estimate(
+        np.eye(3), [0, 0, 0], noise=tf.Gaussian(sd=1), bounds=([4, 1, -np.inf], [np.inf, 1, np.inf]), target=[1, 1, 0]
+    )
     exact = stats.norm.isf(0.05 * stats.norm.sf(4))
     assert found.lower[0] == pytest.approx(5, abs=1e-3)
     assert 1 <= (found.upper[0] - 5) / (exact - 4) < 1.03
@@ -129,7 +131,12 @@ def test_an_ill_conditioned_polynomial_keeps_its_digits():
 def test_an_unknown_sd_covers_in_small_samples():
     rng = np.random.default_rng(0)
     misses = sum(
-        not covers(tf.estimate(X[:6], X[:6] @ TRUTH + rng.normal(0, 3, 6), noise=tf.Gaussian(), risk=0.2, norm=2, target=[1, 0, 0]), TRUTH[0])
+        not covers(
+            tf.estimate(
+                X[:6], X[:6] @ TRUTH + rng.normal(0, 3, 6), noise=tf.Gaussian(), risk=0.2, norm=2, target=[1, 0, 0]
+            ),
+            TRUTH[0],
+        )
         for _ in range(400)
     )
     assert at_most(misses, 400, 0.2)

@@ -56,7 +56,17 @@ def awkward(kind, rng, m=40):
 
 @pytest.mark.parametrize(
     "kind",
-    ["seconds", "nanoseconds", "offset", "tiny bound", "close columns", "repeated", "sorted powers", "integers", "signs"],
+    [
+        "seconds",
+        "nanoseconds",
+        "offset",
+        "tiny bound",
+        "close columns",
+        "repeated",
+        "sorted powers",
+        "integers",
+        "signs",
+    ],
 )
 @pytest.mark.parametrize("seed", range(3))
 def test_awkward_regressors(kind, seed):

@@ -26,7 +26,9 @@ def highs_box(X, y):
         solver.setOptionValue(name, value)
     solver.addVars(n, np.full(n, -np.inf), np.full(n, np.inf))
     columns = np.arange(n, dtype=np.int32)
-    solver.addRows(m, y - BOUND, y + BOUND, m * n, np.arange(0, m * n, n, dtype=np.int32), np.tile(columns, m), X.ravel())
+    solver.addRows(
+        m, y - BOUND, y + BOUND, m * n, np.arange(0, m * n, n, dtype=np.int32), np.tile(columns, m), X.ravel()
+    )
     limits = []
     for goal in np.r_[np.eye(n), -np.eye(n)]:
         solver.changeColsCost(n, columns, goal)
@@ -80,7 +82,11 @@ def cases():
         assert np.allclose(np.r_[worst.lower, -worst.upper], theirs, atol=1e-4 * worst.radius, rtol=0)
         box, walk = seconds(lambda X=X, y=y: highs_box(X, y)), hopsy_seconds(*body)
         note = f"radius {found.radius / found.certificate.radius_floor - 1:.1%} above its floor"
-        yield Case(f"Whole job, {label}", lambda X=X, y=y: tf.estimate(X, y, noise=NOISE), "peer floor", box + walk, note)
-        yield Case(f"Guaranteed box, {label}", lambda X=X, y=y: tf.Problem(X, y, noise=NOISE).worst_case(), "highspy", box)
+        yield Case(
+            f"Whole job, {label}", lambda X=X, y=y: tf.estimate(X, y, noise=NOISE), "peer floor", box + walk, note
+        )
+        yield Case(
+            f"Guaranteed box, {label}", lambda X=X, y=y: tf.Problem(X, y, noise=NOISE).worst_case(), "highspy", box
+        )
         if kind == "Gaussian":
             yield Case(f"{EFFECTIVE:,} effective draws, {label}", our_seconds(*body), "hopsy", walk)

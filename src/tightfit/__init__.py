@@ -21,9 +21,10 @@ if TYPE_CHECKING:
     from tightfit.methods.relaxation import InscribedEllipsoid as InscribedEllipsoid
     from tightfit.methods.scenario import Scenario as Scenario
     from tightfit.methods.spsa import SPSA as SPSA
-    from tightfit.methods.volume import Volume as Volume
     from tightfit.methods.tradeoff import Tradeoff as Tradeoff
+    from tightfit.methods.volume import Volume as Volume
     from tightfit.noise import Bounded as Bounded
+    from tightfit.noise import Datasheet as Datasheet
     from tightfit.noise import Density as Density
     from tightfit.noise import Gaussian as Gaussian
     from tightfit.noise import Learned as Learned
@@ -39,7 +40,6 @@ if TYPE_CHECKING:
     from tightfit.results import Certificate as Certificate
     from tightfit.results import Estimate as Estimate
     from tightfit.results import PointFit as PointFit
-    from tightfit.noise import Datasheet as Datasheet
 
 __version__ = "0.1.0"
 

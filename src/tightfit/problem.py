@@ -54,7 +54,9 @@ class Inference:
         return self._posterior.set
 
     @one_blas_thread
-    def worst_case(self, *, target: Any = None, norm: float = np.inf, scale: Any = None, subspace: Any = None) -> Estimate:
+    def worst_case(
+        self, *, target: Any = None, norm: float = np.inf, scale: Any = None, subspace: Any = None
+    ) -> Estimate:
         """The smallest ball that is guaranteed to hold the target, and guaranteed limits on each coordinate."""
         return pipeline.guaranteed(self._posterior, Question.checked(self.names, target, norm, scale, subspace))
 
@@ -80,7 +82,9 @@ class Inference:
         self, question: Question, risk: float, confidence: float, rng: Seed, method: Any = "auto"
     ) -> tuple[Estimate, Floats]:
         risk, confidence = checks.probability(risk, "risk"), checks.probability(confidence, "confidence")
-        return pipeline.probable(self._posterior, question, risk, confidence, checks.generator(rng), pipeline.checked_method(method))
+        return pipeline.probable(
+            self._posterior, question, risk, confidence, checks.generator(rng), pipeline.checked_method(method)
+        )
 
     def tradeoff(
         self,
@@ -247,4 +251,6 @@ def estimate(
     """`Problem(X, y, ...).estimate(risk, ...)` in one call. Nothing outlives the call, so X is not copied."""
     readings = Readings.checked(X, y, bounds, constraints, names, None, copy=False)
     inference = Inference(posterior_for(readings, noise, checks.whole(outliers, "outliers")), readings.names)
-    return inference.estimate(risk, target=target, norm=norm, scale=scale, subspace=subspace, method=method, confidence=confidence, rng=rng)
+    return inference.estimate(
+        risk, target=target, norm=norm, scale=scale, subspace=subspace, method=method, confidence=confidence, rng=rng
+    )

@@ -67,7 +67,14 @@ SHAPES = {
     "box": Shape(np.diag([1, 1.05, 4]), [0, 0, 0], box_share(1 / np.array([1, 1.05, 4])), centred(3)),
     "triangle": simplex(2),
     "simplex": simplex(4),
-    "hexagon": Shape([[1, 0], [0, 1], [1, 1]], [0, 0, 0], plane_share(lambda x: (-1 - x).clip(-1), lambda x: (1 - x).clip(max=1), 3), centred(2)),
+    "hexagon": Shape(
+        [[1, 0], [0, 1], [1, 1]],
+        [0, 0, 0],
+        plane_share(lambda x: (-1 - x).clip(-1), lambda x: (1 - x).clip(max=1), 3),
+        centred(2),
+    ),
     # This one is for UniformBall(radius=1).
-    "ellipse": Shape(np.diag([1, 1.25]), [0, 0], plane_share(lambda x: -ellipse_top(x), ellipse_top, 0.8 * np.pi), centred(2)),
+    "ellipse": Shape(
+        np.diag([1, 1.25]), [0, 0], plane_share(lambda x: -ellipse_top(x), ellipse_top, 0.8 * np.pi), centred(2)
+    ),
 }

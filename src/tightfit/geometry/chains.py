@@ -43,7 +43,13 @@ class Chains(Sampler):
         rng: np.random.Generator,
         pieces: int = 1,
     ) -> None:
-        self._frame, self._log_density, self.walls, self._rng, self._pieces = (origin, basis), log_density, walls, rng, pieces
+        self._frame, self._log_density, self.walls, self._rng, self._pieces = (
+            (origin, basis),
+            log_density,
+            walls,
+            rng,
+            pieces,
+        )
         self.points, self._logs, self._heat, self._angle = points, log_density(points), 1.0, 1.0
         self._fit(points)
 

@@ -34,8 +34,11 @@ def least_squares(rows: Floats, y: Floats) -> tuple[Floats, Frame]:
             raise EndlessSet(null_space(rows, exact=False)[1])
     x = np.empty(len(scale))
     x[order] = solve_triangular(triangle, rotated) / scale[order]
-    correction = accurate_residuals(rows, y, x)[0] @ frame.rows(rows)
-    return x + frame.vectors(correction), frame
+    x += frame.vectors(accurate_residuals(rows, y, x)[0] @ frame.rows(rows))
+    for _ in range(3 if frame.conditioning < 1e-5 else 0):  # large residuals leak into x unless this sum is exact too
+        slope = accurate_residuals(rows.T, np.zeros(len(x)), accurate_residuals(rows, y, x)[0])[0]
+        x -= frame.vectors(frame.rows(slope[None])[0])
+    return x, frame
 
 
 @dataclass(frozen=True)

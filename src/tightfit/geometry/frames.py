@@ -15,6 +15,11 @@ def column_sizes(rows: Floats) -> Floats:
     return np.where(sizes > 0, sizes, 1.0)
 
 
+def triangle_of(rows: Floats) -> Floats:
+    """R of rows = Q R: as few rows as can have the same sums of squares."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
 def pivoted_triangle(rows: Floats) -> tuple[Floats, Ints]:
     """The square R of rows[:, order] = Q R, and the order that makes its diagonal fall."""
     size = rows.shape[1]

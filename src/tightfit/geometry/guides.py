@@ -8,6 +8,7 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from tightfit.arrays import Floats, Ints
+from tightfit.geometry.frames import triangle_of
 from tightfit.geometry.vertices import unit_halfspaces
 
 FREEDOM = 8.0
@@ -28,7 +29,7 @@ class Guide:
         """With the points' mean and covariance. QR keeps the thin directions that a covariance would lose."""
         mean, n = points.mean(axis=0), points.shape[1]
         floor = np.diag(1e-12 * points.std(axis=0) + 1e-15 * np.abs(mean) + 1e-150)
-        root = np.linalg.qr(np.concatenate([(points - mean) * (0.9 / len(points)) ** 0.5, floor]), mode="r").T
+        root = triangle_of(np.concatenate([(points - mean) * (0.9 / len(points)) ** 0.5, floor])).T
         return cls(mean, root, solve_triangular(root, np.eye(n), lower=True, check_finite=False))
 
     def standard(self, points: Floats) -> Floats:

@@ -8,7 +8,9 @@ from tightfit.geometry.conic import Cone, minimise
 from tightfit.geometry.enclosing import Flat
 
 
-def inscribed(normals: Floats, offsets: Floats, target: Floats, radius: float, within: Flat) -> tuple[Floats, Floats] | None:
+def inscribed(
+    normals: Floats, offsets: Floats, target: Floats, radius: float, within: Flat
+) -> tuple[Floats, Floats] | None:
     """The centre u of the largest ellipsoid with normals @ u <= offsets and |target @ u − c| <= radius, and c.
 
     The ellipsoid is u + L @ (the unit ball). A triangular L has the product of its diagonal as its

@@ -149,5 +149,7 @@ class EllipticalDraws(Sampler):
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         first = self._law.level(self._rng.uniform(1e-300, 1, count))
-        points = self._law.given(first, np.broadcast_to(np.eye(1, self.basis.shape[1]), (count, self.basis.shape[1])), self._rng)
+        points = self._law.given(
+            first, np.broadcast_to(np.eye(1, self.basis.shape[1]), (count, self.basis.shape[1])), self._rng
+        )
         return Draws(points / self._spread, np.arange(count) * self.chains // count)

@@ -9,6 +9,7 @@ edge was met from both ends and that the faces close up, make a wrong answer an 
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,7 @@ def _flags(walls: Floats, vertices: Floats) -> tuple[float, Floats]:
             if 1 << i > face:
                 others = np.delete(units, k, axis=0)
                 along[face | 1 << i] = others - np.einsum("ijv,jv->iv", others, units[k])[:, None] * units[k]
-    sums = {2**n - 1: np.ones(len(vertices))}
+    sums: dict[int, Any] = {2**n - 1: np.ones(len(vertices))}
     for face in reversed(range(2**n - 1)):
         sums[face] = sum(height * sums[face | 1 << i] for i, height in heights[face].items())
     return float(sums[0].sum()), np.stack([sums[1 << i] for i in range(n)], axis=1)

@@ -58,7 +58,9 @@ class Cap:
             further = sampler.beyond(normal, level - shift, draws.points[passing])
             sampler, offset, matrix = further, offset + matrix @ further.origin, matrix @ further.basis
 
-    def _keep(self, draws: Draws, chosen: np.ndarray, matrix: Floats, offset: Floats, chains: int, level: float) -> None:
+    def _keep(
+        self, draws: Draws, chosen: np.ndarray, matrix: Floats, offset: Floats, chains: int, level: float
+    ) -> None:
         self.start = min(self.start, level)
         self.z.append((matrix @ draws.points[chosen].T + offset[:, None]).astype(np.float32))
         self.cell.append(len(self.counts) * chains + draws.chain[chosen])

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from tightfit.arrays import Floats, row_lengths, safe_lengths
+from tightfit.geometry.frames import triangle_of
 from tightfit.geometry.spherical import Elliptical, Normal, Spherical
 from tightfit.methods.question import Question
 from tightfit.methods.units import Ball, Units, rounding_of
@@ -30,7 +31,7 @@ def framed(elliptical: Elliptical, question: Question) -> tuple[Units, Floats]:
     target, matrix = question.target, question.target @ elliptical.root
     spread = safe_lengths(matrix) * elliptical.law.variance**0.5
     units = Units(question, target @ elliptical.center, spread, rounding_of(target, elliptical.center))
-    return units, np.linalg.qr(matrix.T / units.step, mode="r").T
+    return units, triangle_of(matrix.T / units.step).T
 
 
 def ball(law: Spherical, matrix: Floats, norm: float, risk: float, confidence: float, rng: np.random.Generator) -> Ball:
@@ -101,7 +102,9 @@ def _between_faces(
     return safe, Certificate("independent draws", risk, confidence, short, count, count)
 
 
-def _crossings(law: Spherical, faces: Floats, radius: float, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _crossings(
+    law: Spherical, faces: Floats, radius: float, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """Draws beyond a face that is chosen by its mass: how far out each is, and its weight.
 
     A draw beyond several faces counts as a share, so the weights are bounded however small the mass

@@ -66,7 +66,12 @@ class Cloud(Units):
     """A sampler, the matrix with z = matrix @ its points, and a first batch of z, one coordinate a row."""
 
     def __init__(
-        self, posterior: Posterior, question: Question, limits: tuple[Floats, Floats], count: int, rng: np.random.Generator
+        self,
+        posterior: Posterior,
+        question: Question,
+        limits: tuple[Floats, Floats],
+        count: int,
+        rng: np.random.Generator,
     ) -> None:
         target, sampler = question.target, posterior.sampler(rng)
         self.posterior, self.sampler, self.widest = posterior, sampler, max(*target.shape, 8)

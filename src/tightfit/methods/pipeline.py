@@ -57,7 +57,12 @@ def guaranteed(posterior: Posterior, question: Question) -> Estimate:
 
 
 def probable(
-    posterior: Posterior, question: Question, risk: float, confidence: float, rng: np.random.Generator, method: Method | None = None
+    posterior: Posterior,
+    question: Question,
+    risk: float,
+    confidence: float,
+    rng: np.random.Generator,
+    method: Method | None = None,
 ) -> tuple[Estimate, Floats]:
     """The estimate at a risk, and parameters that agree with every reading."""
     require_law(posterior)
@@ -85,7 +90,13 @@ def probable(
 
 
 def _finished(
-    posterior: Posterior, units: Units, ball: Ball, limits: tuple[Floats, Floats], mean: Floats, risk: float, method: str
+    posterior: Posterior,
+    units: Units,
+    ball: Ball,
+    limits: tuple[Floats, Floats],
+    mean: Floats,
+    risk: float,
+    method: str,
 ) -> Estimate:
     """Leave the units, allow for rounding, and cut the box down to the set."""
     question, (least, most) = units.question, limits
@@ -101,11 +112,18 @@ def _finished(
     if radius >= worst.radius or (lower > upper).any():
         center, radius, lower, upper, bound = worst.center, worst.radius, least, most, 0.0
     certificate = replace(ball.certificate, risk_bound=bound, radius_floor=min(floor, radius))
-    return Estimate(center, radius, lower, upper, question.names, risk, units.scale, question.norm, method, certificate, worst)
+    return Estimate(
+        center, radius, lower, upper, question.names, risk, units.scale, question.norm, method, certificate, worst
+    )
 
 
 def _fallback(
-    posterior: Posterior, cloud: Cloud, limits: tuple[Floats, Floats], risk: float, confidence: float, rng: np.random.Generator
+    posterior: Posterior,
+    cloud: Cloud,
+    limits: tuple[Floats, Floats],
+    risk: float,
+    confidence: float,
+    rng: np.random.Generator,
 ) -> Estimate:
     """A safe, larger ball for a risk that draws cannot reach: around the best cube, or else the worst case."""
     question, mean = cloud.question.scaled(cloud.scale), cloud.outward(cloud.mean)
@@ -123,7 +141,9 @@ def _fallback(
     return replace(best, risk=risk, method="fallback", certificate=replace(certificate, note=note), _worst_case=worst)
 
 
-def mass_outside(posterior: Posterior, question: Question, center: Floats, radius: float, rng: np.random.Generator) -> float:
+def mass_outside(
+    posterior: Posterior, question: Question, center: Floats, radius: float, rng: np.random.Generator
+) -> float:
     """The probability that the target lies outside a given ball."""
     require_law(posterior)
     limits = posterior.limits(question.target)

@@ -31,11 +31,17 @@ class _Tails:
 
     def __init__(self, cloud: Cloud, risk: float, center: Floats | None) -> None:
         self.cloud, self.risk, size = cloud, risk, len(cloud.mean)
-        self.caps = [Cap(j, sign, sign * (cloud.upper if sign > 0 else cloud.lower)[j]) for j in range(size) for sign in (-1.0, 1.0)]
+        self.caps = [
+            Cap(j, sign, sign * (cloud.upper if sign > 0 else cloud.lower)[j])
+            for j in range(size)
+            for sign in (-1.0, 1.0)
+        ]
         # No cube of a smaller risk can be narrower than the bulk of the draws.
         self.least = float(np.ptp(np.quantile(cloud.z, [0.002, 0.998], axis=1), axis=0).max()) / 2
         free = center is None and cloud.question.subspace is None
-        self.followed = [cap for cap in self.caps if not (free and (cloud.upper - cloud.lower)[cap.axis] < 2 * self.least)]
+        self.followed = [
+            cap for cap in self.caps if not (free and (cloud.upper - cloud.lower)[cap.axis] < 2 * self.least)
+        ]
         count = int((1500 + 50_000 / max(len(self.followed), 2)) * max(1.0, 16 / -np.log(risk)))
         with progress.task("Following the tails", len(self.followed)) as advance:
             for cap in self.followed:
@@ -51,13 +57,15 @@ class _Tails:
 
     def center(self, radius: float) -> Floats:
         """The centre that leaves the least outside at this radius: coordinate by coordinate, if it is free."""
-        cloud, center = self.cloud, self.cloud.mean.copy()
+        center = self.cloud.mean.copy()
         for j, (lower, upper) in enumerate(zip(self.caps[::2], self.caps[1::2], strict=True)):
             flush = np.array([radius * (1 - 1e-6) - lower.limit, upper.limit - radius * (1 - 1e-6)])
             if flush[0] >= flush[1]:
                 center[j] = center[j].clip(flush[1], flush[0])
                 continue
-            places = np.r_[flush[np.isfinite(flush)], center[j], radius - np.array(lower.levels), np.array(upper.levels) - radius]
+            places = np.r_[
+                flush[np.isfinite(flush)], center[j], radius - np.array(lower.levels), np.array(upper.levels) - radius
+            ]
             center[j] = places[(lower.curve(radius - places) + upper.curve(places + radius)).argmin()]
         return center
 
@@ -72,7 +80,11 @@ class _Tails:
 
         k = M.shape[1]
         options = {"initial_simplex": 0.3 * np.eye(k + 1, k, -1), "maxfev": 30 * k, "xatol": 1e-2, "fatol": 1e-2}
-        return origin + M @ optimize.minimize(radius, np.zeros(k), method="Nelder-Mead", options=options).x if k else origin
+        return (
+            origin + M @ optimize.minimize(radius, np.zeros(k), method="Nelder-Mead", options=options).x
+            if k
+            else origin
+        )
 
     def bound(self, center: Floats, radius: float, confidence: float) -> tuple[float, float]:
         """An upper limit on the mass outside the cube, and its allowance for chance as a factor.
@@ -102,14 +114,19 @@ class _Tails:
             offsets = z - center[:, None]
             own = np.flatnonzero(cap.sign * offsets[cap.axis] >= np.abs(offsets).max(axis=0))
             own = own[np.argsort(cap.sign * offsets[cap.axis, own])]
-            curves[cap.axis, cap.sign] = cap.sign * offsets[cap.axis, own], np.r_[np.cumsum(weights[0, cell[own]][::-1])[::-1], 0]
+            curves[cap.axis, cap.sign] = (
+                cap.sign * offsets[cap.axis, own],
+                np.r_[np.cumsum(weights[0, cell[own]][::-1])[::-1], 0],
+            )
 
         def missed(r: float) -> float:
             total = 0.0
             for j in {axis for axis, _ in curves}:
                 (below, under), (above, over) = curves[j, -1.0], curves[j, 1.0]
                 shifts = np.r_[0.0, above - r, r - below]
-                lost = under[np.searchsorted(below, r - shifts + 1e-6)] + over[np.searchsorted(above, r + shifts + 1e-6)]
+                lost = (
+                    under[np.searchsorted(below, r - shifts + 1e-6)] + over[np.searchsorted(above, r + shifts + 1e-6)]
+                )
                 total += lost.min()
             return total
 

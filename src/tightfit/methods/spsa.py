@@ -27,7 +27,7 @@ def _membership(cloud: Cloud) -> Callable[[Floats], Bools]:
     if not isinstance(cloud.sampler, Walk):
         return lambda z: cloud.posterior.set._holds(cloud.sampler.parameters(z @ inverse.T))
     normals, offsets = cloud.sampler.near_walls()
-    return lambda z: (normals @ inverse @ z.T <= offsets[:, None]).all(axis=0)
+    return lambda z: np.asarray((normals @ inverse @ z.T <= offsets[:, None]).all(axis=0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +42,7 @@ class SPSA(Method):
     """
 
     steps: int = 400
-    points: int = 4000
+    points: int = 10_000
     name = "spsa"
 
     def __post_init__(self) -> None:
@@ -53,7 +53,9 @@ class SPSA(Method):
         if not posterior.uniform:
             return "Uniform, Rounded or UniformBall errors with no outliers"
         count, size = question.target.shape
-        return "a target that keeps every parameter" if not count == size == np.linalg.matrix_rank(question.target) else ""
+        return (
+            "a target that keeps every parameter" if not count == size == np.linalg.matrix_rank(question.target) else ""
+        )
 
     def propose(self, cloud: Cloud, risk: float, confidence: float, rng: np.random.Generator) -> Center:
         (origin, M), size = cloud.centers(cloud.mean), len(cloud.mean)
@@ -63,13 +65,20 @@ class SPSA(Method):
         for k in range(self.steps):
             if k % 20 == 0:
                 radius = cloud.radius(Center(center), risk)
-                gain = 0.3 * radius**2 / max(risk, 0.02) ** 0.5 / size
-            # Both sides count the same points, so that most of their noise cancels.
-            points = center + radius * _in_unit_ball(self.points, size, cloud.norm, rng)
-            direction, reach = M @ rng.choice([-1.0, 1.0], M.shape[1]), 0.1 * radius / (1 + k / 10) ** 0.3
-            ahead, behind = (int(inside(points + sign * reach * direction).sum()) for sign in (1, -1))
+                gain = 0.1 * radius**2 / risk
+            direction, reach = M @ rng.choice([-1.0, 1.0], M.shape[1]), 0.1 * radius / (1 + k / 10) ** 0.45
+            # Both sides count the same points, from a ball that holds them both, so that most of their noise cancels.
+            around = radius + reach * np.linalg.norm(direction, cloud.norm)
+            points = around * _in_unit_ball(self.points, size, cloud.norm, rng)
+            points = points[inside(center + points)]
+            ahead, behind = (
+                int((np.linalg.norm(points - sign * reach * direction, cloud.norm, axis=1) <= radius).sum())
+                for sign in (1, -1)
+            )
             if ahead + behind >= 20:
-                slope = (ahead ** (1 / size) - behind ** (1 / size)) / ((ahead + behind) / 2) ** (1 / size) / (2 * reach)
+                slope = (
+                    (ahead ** (1 / size) - behind ** (1 / size)) / ((ahead + behind) / 2) ** (1 / size) / (2 * reach)
+                )
                 center = center + np.clip(gain * slope / (1 + k / 10), -reach, reach) * direction
             visited.append(center)
         average = np.mean(visited[len(visited) // 2 :], axis=0)

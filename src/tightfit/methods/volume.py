@@ -91,7 +91,9 @@ class Volume(Method):
             center = np.where(cloud.upper - cloud.lower < 2 * radius, cloud.mean.clip(*ends), center)
         return Ball(center, radius, Certificate("exact", risk, 1.0, floor), np.zeros((2, len(center)), bool))
 
-    def _search(self, cloud: Cloud, start: Floats, radius: float, risk: float, advance: Any) -> tuple[Floats, float, float]:
+    def _search(
+        self, cloud: Cloud, start: Floats, radius: float, risk: float, advance: Any
+    ) -> tuple[Floats, float, float]:
         """The n-th root of the mass is concave, so each tangent plane rules out cubes, and they all give a floor."""
         assert isinstance(cloud.sampler, Walk)
         mass, (origin, M), n = _Mass(cloud.sampler, cloud.matrix), cloud.centers(start), cloud.matrix.shape[1]
@@ -113,7 +115,11 @@ class Volume(Method):
                 floor = max(floor, float(lowest.vertices[0, k])) if lowest.solved[0] else floor
             if best[k] <= floor * (1 + self.tolerance):
                 break
-            point = _nearest(planes, best, (best[k] + floor) / 2) if share > 0 else (point + best) / 2
+            gap, short = best[k] - floor, (1 - risk - share) / max(gradient[-1], 1e-300)
+            if -0.01 * gap < short < 0.1 * gap and point[k] < best[k] - 0.4 * gap and best is not point:
+                point = point + 0.2 * gap * np.eye(k + 1)[k]  # planes alone would near the level only from outside
+            else:
+                point = _nearest(planes, best, floor + gap / 2) if share > 0 else (point + best) / 2
         return origin + M @ best[:k], float(best[k]), min(floor, float(best[k]))
 
 

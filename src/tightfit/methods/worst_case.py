@@ -121,7 +121,8 @@ def _from_polytope(
     points, center = origin + body.corners @ matrix.T, within[0]
     for _ in range(4):
         far = points[np.argsort(-np.linalg.norm(points - center, norm, axis=1))[: 2 * len(center) + 8]] - center
-        best = body.slabs.maximise((far if norm == 2 else np.sign(far)) @ matrix)
+        goals = (far if norm == 2 else np.where(far < 0, -1.0, 1.0)) @ matrix
+        best = body.slabs.maximise(np.concatenate([goals, -goals[:8]]))
         points = np.concatenate([points, origin + best.vertices[best.solved] @ matrix.T])
     if norm == 1:
         return center, np.inf, max(float(np.abs(points - point).sum(axis=1).max()) for point in points[-64:]) / 2

@@ -36,7 +36,9 @@ def in_frame(X: Floats, y: Floats, origin: Floats, basis: Floats, likelihood: Lo
 def walls_in_frame(strips: Strips, origin: Floats, basis: Floats) -> Walls:
     """Strips as half-spaces on v, without those that are constant there."""
     offsets, rows = strips.around(origin), strips.rows @ basis
-    varying = np.abs(rows).max(axis=1, initial=0.0) > 1e-10 * (np.abs(strips.rows) @ np.abs(basis)).max(axis=1, initial=0.0)
+    varying = np.abs(rows).max(axis=1, initial=0.0) > 1e-10 * (np.abs(strips.rows) @ np.abs(basis)).max(
+        axis=1, initial=0.0
+    )
     varying &= offsets.high - offsets.low > 8 * offsets.rounding
     return Slabs.of(rows[varying], offsets.low[varying], offsets.high[varying]).halfspaces()[:2]
 

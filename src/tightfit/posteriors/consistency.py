@@ -12,10 +12,10 @@ from tightfit.arrays import Bools, Floats
 from tightfit.errors import InputError
 from tightfit.geometry.facets import halfspaces, walls
 from tightfit.geometry.polytope import Polytope, coordinates
+from tightfit.geometry.proof import box_support
 from tightfit.geometry.region import Body, EmptySet, EndlessSet
 from tightfit.geometry.screening import screened
 from tightfit.geometry.strips import Strips
-from tightfit.geometry.proof import box_support
 from tightfit.geometry.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices
 from tightfit.posteriors.conflict import conflict
 from tightfit.posteriors.readings import Readings

@@ -20,7 +20,7 @@ def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Poster
     if isinstance(noise, Gaussian | UniformBall):
         from tightfit.posteriors.elliptical import BallPosterior, GaussianPosterior
 
-        return (GaussianPosterior if isinstance(noise, Gaussian) else BallPosterior)(readings, noise)
+        return GaussianPosterior(readings, noise) if isinstance(noise, Gaussian) else BallPosterior(readings, noise)
     if isinstance(noise, Density | Learned):
         from tightfit.posteriors.shaped import shaped_posterior
 

@@ -175,7 +175,7 @@ class BallPosterior(_EllipticalPosterior):
     @cached_property
     def _walls(self) -> Strips:
         prior = self.readings.prior
-        return prior[~self.reduction.moves(prior.rows).any(axis=1)]
+        return prior[np.flatnonzero(~self.reduction.moves(prior.rows).any(axis=1))]
 
     def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
         limits, walls = np.stack([-lower, upper]), self._walls + Strips.between(target, lower, upper)

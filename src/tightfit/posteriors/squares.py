@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tightfit.arrays import EPS, Floats
+from tightfit.arrays import EPS, Floats, Ints
 from tightfit.geometry.fits import least_squares
 from tightfit.geometry.recession import null_space
 from tightfit.geometry.region import EndlessSet
@@ -26,7 +26,8 @@ class Squares:
     @classmethod
     def of(cls, X: Floats, y: Floats) -> Self:
         """Solve. Raises EndlessSet if the columns are too nearly dependent to tell which."""
-        n, columns = X.shape[1], np.arange(X.shape[1])
+        n = X.shape[1]
+        columns: Ints = np.arange(n)
         try:
             x, frame = least_squares(X, y)
         except EndlessSet:

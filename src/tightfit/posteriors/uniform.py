@@ -2,15 +2,11 @@
 
 import numpy as np
 
-from tightfit.arrays import Bools, Floats
+from tightfit.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.geometry.draws import Sampler
-from tightfit.geometry.polytope import Polytope
-from tightfit.geometry.strips import Strips
 from tightfit.geometry.walk import Point, Walk
 from tightfit.noise import Bounded, Noise, Uniform
-from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.consistency import ConsistencySet
 from tightfit.posteriors.laws import mismatch, require_law, rows_to_test
 from tightfit.posteriors.linear import LinearPosterior
 from tightfit.posteriors.readings import Readings

@@ -79,12 +79,14 @@ class Design:
             if is_time(frame[name]) and name not in grammar.groups
         }
         for name in grammar.inputs:
-            if name not in origins and frame[name].dtype.kind != "f" or name in grammar.groups:
-                if frame[name].nunique() > checks.MAX_PARAMETERS:
-                    raise InputError(f"{name!r} names {frame[name].nunique():,} groups, past the limit of parameters.")
+            grouping = (name not in origins and frame[name].dtype.kind != "f") or name in grammar.groups
+            if grouping and frame[name].nunique() > checks.MAX_PARAMETERS:
+                raise InputError(f"{name!r} names {frame[name].nunique():,} groups, past the limit of parameters.")
         with _evaluating(grammar):
             data, options = _in_seconds(frame, origins), {"na_action": "ignore", "output": "numpy"}
-            y, X = (side.get_model_matrix(data, context=_FUNCTIONS, **options) for side in (grammar.left, grammar.right))
+            y, X = (
+                side.get_model_matrix(data, context=_FUNCTIONS, **options) for side in (grammar.left, grammar.right)
+            )
         if y.shape[1] != 1:
             raise InputError(f"The left side of {grammar.text!r} must give one number for each row.")
         full = tuple(X.model_spec.column_names)

@@ -104,7 +104,9 @@ class Grid:
                 kind = "comments" if _is_comment(cells) else "units" if line == self._units else "repeated headers"
                 self.skipped.setdefault(kind, []).append(line)
             else:
-                if _width(cells) > width or (self.separator.isspace() and self.separator != "\t" and len(cells) < width):
+                if _width(cells) > width or (
+                    self.separator.isspace() and self.separator != "\t" and len(cells) < width
+                ):
                     raise InputError(
                         f"Line {line} has {len(cells)} cells, but the header in line {self.header.line} has {width}. "
                         "Look for a missing cell, or a separator within a cell."
@@ -120,7 +122,9 @@ class Grid:
         """The cells of the named columns, labelled by line."""
         kept = list(self._readings(rows))
         cells = {name: [row[j] for _, row in kept] for name, j in self.positions.items()}
-        return pd.DataFrame(cells, pd.Index([line for line, _ in kept], dtype=int, name="line"), dtype="string[pyarrow]")
+        return pd.DataFrame(
+            cells, pd.Index([line for line, _ in kept], dtype=int, name="line"), dtype="string[pyarrow]"
+        )
 
     def notes(self) -> list[str]:
         """Which lines were not taken as readings."""

@@ -66,7 +66,9 @@ def _regular(text: str, first: int, grid: Grid) -> pd.DataFrame | None:
             pa.BufferReader(text.encode()),
             arrow.ReadOptions(column_names=[str(j) for j in range(len(grid.header.cells))]),
             arrow.ParseOptions(delimiter=grid.separator),
-            arrow.ConvertOptions(include_columns=[*used.values()], column_types=dict.fromkeys(used.values(), pa.string())),
+            arrow.ConvertOptions(
+                include_columns=[*used.values()], column_types=dict.fromkeys(used.values(), pa.string())
+            ),
         )
     except pa.ArrowInvalid:
         return None

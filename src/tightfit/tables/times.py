@@ -14,7 +14,9 @@ from tightfit.labels import phrase
 
 _CLOCK = r"\d+:\d\d:\d\d(?:\.\d+)?"
 _CLOCK_OR_SHORT = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
-_DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d[- ][A-Z][a-z]{2,8}[- ]\d|[a-z] \d\d?, \d{4}")
+_DATE = re.compile(
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d[- ][A-Z][a-z]{2,8}[- ]\d|[a-z] \d\d?, \d{4}"
+)
 
 
 def looks_like_time(cell: str) -> bool:

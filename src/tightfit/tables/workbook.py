@@ -42,9 +42,13 @@ def read_workbook(raw: BinaryIO, names: Collection[str], blank_rows: BlankRows) 
     rows = [_rows(sheet) for sheet in sheets]
     heads = [list(islice(some, HEAD)) for some in rows]
     headers = [best_header(head, names) for head in heads]
-    complete = [repr(sheet.title) for sheet, header in zip(sheets, headers, strict=True) if header.merit[0] == len(names)]
+    complete = [
+        repr(sheet.title) for sheet, header in zip(sheets, headers, strict=True) if header.merit[0] == len(names)
+    ]
     if len(complete) > 1:
-        raise InputError(f"The sheets {checks.listed(complete)} all have these columns. Save the one you mean by itself.")
+        raise InputError(
+            f"The sheets {checks.listed(complete)} all have these columns. Save the one you mean by itself."
+        )
     k = max(range(len(sheets)), key=lambda k: headers[k].merit)
     # Cells beside the table, such as a remark, are no part of it.
     width = len(headers[k].cells)
