@@ -107,7 +107,7 @@ class Chains(Sampler):
 
     def settle(self) -> Self:
         """Refit the proposals until the walkers' mean, spread and density have stopped drifting."""
-        time, calm = 3.0, 0
+        time, calm, stuck = 3.0, 0, 0
         for _ in range(40):
             before, level = Guide.fitted(self.points), np.median(self._logs)
             kept, time = self._tune(int(min(2 + 1.5 * time, _SLOWEST)))
@@ -117,16 +117,18 @@ class Chains(Sampler):
             steady = np.abs(w.mean(axis=0)).max() < 1.4 * noise and np.abs(np.log(w.std(axis=0))).max() < 2 * noise
             calm = calm + 1 if steady and abs(np.median(self._logs) - level) < 1.5 * noise * spread + 0.3 else 0
             if calm == 2 and time < _SLOWEST and np.isfinite(self._logs).all():
-                self._time, self._view = time, Guide.fitted(kept)
+                self._time, self._view, self.effort = time, Guide.fitted(kept), math.ceil(time / 3)
                 origin, basis = self._frame
                 self.origin, self.basis = origin + basis @ self._view.mean, basis @ self._view.root
                 return self
-            calm = min(calm, 1)
+            calm, stuck = min(calm, 1), stuck + (time >= _SLOWEST)
+            if stuck == 4:
+                break
         raise _too_hard()
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         walkers, size = self.points.shape
-        spacing = math.ceil(2 * self._time if thinned else self._time / 3)
+        spacing = math.ceil(2 * self._time) if thinned else self.effort
         points = np.empty((walkers, -(-count // walkers), size))
         for k in range(points.shape[1]):
             for _ in range(spacing):

@@ -35,6 +35,8 @@ class Sampler(ABC):
     independent: bool = False
     #: Whether `beyond` works.
     confinable: bool = False
+    #: How many times a density is evaluated for one draw.
+    effort: int = 0
 
     @abstractmethod
     def draw(self, count: int, *, thinned: bool = False) -> Draws:

@@ -94,6 +94,15 @@ class Polytope:
                 return float(floored.limits(goal)[1][0]) if floored.determines(goal)[0] else np.inf
         return np.inf
 
+    def retracted(self, points: Floats) -> Floats:
+        """Each point (along the last axis), drawn towards the middle of the set until it is inside."""
+        inner = self.body.origin
+        offsets, steps = self.strips.around(inner), (points - inner) @ self.strips.rows.T
+        with np.errstate(over="ignore"):
+            stretch = np.maximum(steps / np.maximum(offsets.high, 1e-300), steps / np.minimum(offsets.low, -1e-300))
+        stretch = stretch.max(axis=-1, keepdims=True)
+        return np.where(stretch > 1, inner + (points - inner) / (1.01 * stretch.clip(1)), points)
+
     @cached_property
     def body(self) -> Body:
         """The set in coordinates that suit a walk. The parameters that it leaves free stay at zero."""

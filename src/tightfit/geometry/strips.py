@@ -90,7 +90,11 @@ class Strips:
 
     def hold(self, points: Floats) -> Bools:
         """Whether each point is in every strip, to within the rounding of the test."""
-        inside = np.ones(len(points), bool)
+        return self.broken(points) == 0
+
+    def broken(self, points: Floats) -> Ints:
+        """How many strips each point is outside."""
+        counts = np.zeros(len(points), int)
         allowance = DATA_ROUNDING + EPS * self.size / 2
         for some in slices(len(self), 4096):
             part = self[some]
@@ -99,5 +103,5 @@ class Strips:
                 excess = np.maximum(part.low - residual, residual - part.high)
                 doubtful = batch.start + np.flatnonzero(~(excess.max(axis=1) <= 0))
                 size = np.abs(part.y) + np.abs(points[doubtful]) @ np.abs(part.rows).T
-                inside[doubtful] &= (excess[doubtful - batch.start] <= 2 * allowance * size).all(axis=1)
-        return inside
+                counts[doubtful] += (~(excess[doubtful - batch.start] <= 2 * allowance * size)).sum(axis=1)
+        return counts

@@ -80,8 +80,11 @@ def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Bal
         )
         effect = float(mixing.count_effect(events, counts))
         sampler.draw(2 * sampler.chains, thinned=True)  # a gap after the draws that chose the centre
+    ideal = wanted
     while True:
-        tail.extend(int(min(wanted * min(effect, mixing.PATIENCE) - tail.count, 8 * max(wanted, tail.count))) + 1)
+        # Where draws are dear, up to three times the margin is worth the time that it saves.
+        wanted = int(max(ideal / min(max(effect * sampler.effort / 3, 1), 9), min(ideal, 400 / risk)))
+        tail.extend(max(int(min(wanted * min(effect, mixing.PATIENCE) - tail.count, 8 * max(wanted, tail.count))), 0) + 1)
         effect = tail.effect(tail.radius(int(risk * tail.count)))
         if tail.count / effect >= 0.6 * wanted or tail.count >= 0.9 * mixing.PATIENCE * wanted:
             break

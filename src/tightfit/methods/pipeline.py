@@ -77,7 +77,9 @@ def probable(
             if closed_form.applies(question):
                 units, matrix = closed_form.framed(law, question)
                 ball = closed_form.ball(law.law, matrix, question.norm, risk, confidence, rng)
-                return _finished(posterior, units, ball, limits, units.anchor, risk, "closed form"), law.center
+                return _finished(
+                    posterior, units, ball, limits, units.anchor, risk, "closed form"
+                ), posterior.within_set(law.center)
         method = method or Sampling()
         rng = np.random.default_rng(0) if method.deterministic else rng
         cloud = Cloud(posterior, question, limits, method.first_draws(risk), rng)

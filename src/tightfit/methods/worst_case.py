@@ -49,9 +49,8 @@ def worst_case(
             note = "The exact radius costs too much, so this is an outer one." if radius > 1.001 * floor else ""
         else:
             center = units.outward(units.centers(np.zeros(len(half)))[0])
-    if posterior is not None and posterior.inner_limits is not None:
-        inner_lower, inner_upper = posterior.inner_limits(question.target)
-        floor = float(((inner_upper - inner_lower) / 2 / scale).max())
+    if posterior is not None and (inner := posterior.inner_limits(question.target)) is not None:
+        floor = float(((inner[1] - inner[0]) / 2 / scale).max())
     certificate = Certificate("exact", 0.0, 1.0, min(max(floor, 0.0), radius), note=note)
     return Estimate(center, radius, lower, upper, question.names, 0.0, scale, question.norm, "worst case", certificate)
 

@@ -1,7 +1,6 @@
 """What the methods may ask of a posterior: a set of parameters and a density on it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,8 +30,6 @@ class Posterior(ABC):
     flat_sided = False
     #: Whether hundreds of guaranteed limits can be afforded.
     cheap_limits = True
-    #: If `limits` may be well outside the set: a function that gives limits which the set is known to reach.
-    inner_limits: Callable[[Floats], tuple[Floats, Floats]] | None = None
 
     @property
     def elliptical(self) -> "Elliptical | None":
@@ -65,6 +62,10 @@ class Posterior(ABC):
         """Raise as `limits` would. A posterior whose limits are dear can check more cheaply."""
         self.limits(target)
 
+    def inner_limits(self, target: Floats) -> tuple[Floats, Floats] | None:
+        """If `limits` may be well outside the set: limits that the set is known to reach."""
+        return None
+
     def inner_point(self) -> Floats:
         """Parameters well inside the set, for errors that have no law."""
         raise NotImplementedError
@@ -88,11 +89,16 @@ class Posterior(ABC):
         """How far each quantity may lie from the draws, where those leave out a thickness of rounding size."""
         return np.zeros(len(target))
 
+    def within_set(self, params: Floats) -> Floats:
+        """The parameters, or each row of them, moved into the set if the density reaches beyond it."""
+        return params
+
     def representative(self, sampler: Sampler, points: Floats) -> Floats:
         """Parameters that agree with every reading: the mean of the draws, or else the draw nearest to it."""
         middle = points.mean(axis=0, dtype=float)
-        if self.convex or self.set.contains(sampler.parameters(middle)):
-            return sampler.parameters(middle)
+        mean = self.within_set(sampler.parameters(middle))
+        if self.convex or self.set.contains(mean):
+            return mean
         candidates = sampler.parameters(points[np.argsort(((points - middle) ** 2).sum(axis=1))[:100]])
         return candidates[np.argmax(self.set.contains(candidates))]
 

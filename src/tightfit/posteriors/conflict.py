@@ -5,6 +5,7 @@ import numpy as np
 from tightfit import digits
 from tightfit.arrays import Floats
 from tightfit.errors import InconsistentDataError, InputError, TightfitError
+from tightfit.geometry.dropping import fewest
 from tightfit.geometry.fits import least_stretch
 from tightfit.geometry.polytope import Polytope
 from tightfit.geometry.region import EmptySet
@@ -39,6 +40,8 @@ def conflict(readings: Readings, record: Strips) -> TightfitError:
     support = np.empty(0, int) if stretch is None else stretch.support
     rows = support[support < m]
     others = " with the prior limits" if len(rows) < len(support) else ""
+    if (wrong := fewest(strips, m)) is not None and len(wrong):
+        advice += f". Without {readings.phrase(wrong)} the rest agree: outliers={len(wrong)} allows for that"
     return InconsistentDataError(
         f"No parameters fit every reading within its error limits: {readings.phrase(rows)} "
         f"{'conflict' if len(rows) > 1 else 'conflicts'}{others}. {advice}. "

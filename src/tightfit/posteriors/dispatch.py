@@ -22,7 +22,7 @@ def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Poster
 
         return GaussianPosterior(readings, noise) if isinstance(noise, Gaussian) else BallPosterior(readings, noise)
     if isinstance(noise, Density | Learned):
-        from tightfit.posteriors.shaped import shaped_posterior
+        from tightfit.posteriors.shaped import LearnedPosterior, StatedPosterior
 
-        return shaped_posterior(readings, noise)
+        return LearnedPosterior(readings, noise) if isinstance(noise, Learned) else StatedPosterior(readings, noise)
     raise InputError(f"{noise!r} is not one of tightfit's noise models.")

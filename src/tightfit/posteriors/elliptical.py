@@ -21,7 +21,7 @@ from tightfit.posteriors.ball_set import BallSet
 from tightfit.posteriors.laws import FALSE_ALARMS, chance_of, mismatch, require_law, rows_to_test
 from tightfit.posteriors.linear import LinearPosterior
 from tightfit.posteriors.readings import Readings
-from tightfit.posteriors.squares import Squares
+from tightfit.posteriors.squares import require_spare_rows
 
 
 class _EllipticalPosterior(LinearPosterior):
@@ -32,14 +32,6 @@ class _EllipticalPosterior(LinearPosterior):
     def __init__(self, readings: Readings, noise: Gaussian | UniformBall) -> None:
         super().__init__(readings, noise)
         noise.middle_and_size(len(readings.y))  # refuses sizes of the wrong length
-
-    @cached_property
-    def squares(self) -> Squares:
-        """Least squares on the standardised rows."""
-        try:
-            return Squares.of(*self.readings.standardised(self.noise))
-        except EndlessSet as endless:
-            raise self.readings.undetermined(endless.directions) from None
 
     @abstractmethod
     def _free(self) -> tuple[Elliptical, float]:
@@ -85,11 +77,7 @@ class GaussianPosterior(_EllipticalPosterior):
         squares = self.squares
         if self.noise.known:
             return Elliptical(squares.center, squares.root, Normal()), 1.0
-        if self.freedom < 1:
-            raise InputError(
-                f"{self.readings.count} readings and {squares.rank} parameters leave nothing to show the size of the "
-                "errors. Add readings, or state the size, as in Gaussian(sd=...) or Uniform(bound=...)."
-            )
+        require_spare_rows(self.readings.count, squares.rank)
         sd = squares.length / self.freedom**0.5
         return Elliptical(squares.center, squares.root * sd, Student(self.freedom)), sd
 

@@ -21,7 +21,7 @@ def rows_to_test(readings: Readings, rng: np.random.Generator) -> Ints:
     return np.arange(count) if count <= _MOST_ROWS else np.sort(rng.choice(count, _MOST_ROWS, replace=False))
 
 
-def mismatch(ranks: Floats) -> float:
+def mismatch(ranks: Floats, outliers: int = 0) -> float:
     """A p-value for ranks (each residual through the law's distribution function) being uniform.
 
     Kolmogorov–Smirnov tests of the ranks, which sees skew, and of their distance from ½, which is
@@ -31,6 +31,7 @@ def mismatch(ranks: Floats) -> float:
     for values in (ranks, np.abs(2 * ranks - 1)) if count else ():
         ahead = np.sort(values) - np.arange(count) / count
         gap = max(gap, ahead.max(), 1 / count - ahead.min())
+    gap = max(gap - outliers / max(count, 1), 0.0)  # that many wrong rows move the distribution no further
     return min(1.0, 4 * math.exp(-2 * count * gap * gap))
 
 

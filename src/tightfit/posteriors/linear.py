@@ -8,12 +8,14 @@ from tightfit.arrays import Bools, Floats
 from tightfit.geometry.draws import Sampler
 from tightfit.geometry.polytope import Polytope
 from tightfit.geometry.recession import Reduction, reduce
+from tightfit.geometry.region import EndlessSet
 from tightfit.geometry.strips import Strips
 from tightfit.noise import Noise
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.conflict import require_possible_prior
 from tightfit.posteriors.consistency import ConsistencySet
 from tightfit.posteriors.readings import Readings
+from tightfit.posteriors.squares import Squares
 
 
 class LinearPosterior(Posterior):
@@ -40,6 +42,14 @@ class LinearPosterior(Posterior):
         ones = np.ones(len(self.record))
         return reduce(Strips.between(self.readings.X, -ones, ones) + self.readings.prior)
 
+    @cached_property
+    def squares(self) -> Squares:
+        """Least squares on the standardised rows."""
+        try:
+            return Squares.of(*self.readings.standardised(self.noise))
+        except EndlessSet as endless:
+            raise self.readings.undetermined(endless.directions) from None
+
     def require_determined(self, target: Floats) -> None:
         if self.closed:
             self.limits(target)
@@ -56,7 +66,7 @@ class LinearPosterior(Posterior):
         return self.set._polytope.body.origin.clip(self.readings.lower, self.readings.upper)
 
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
-        return sampler.parameters(points).clip(self.readings.lower, self.readings.upper)
+        return self.within_set(sampler.parameters(points)).clip(self.readings.lower, self.readings.upper)
 
     def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
         if reached.all() or self.polytope is None:

@@ -6,10 +6,20 @@ from typing import Self
 import numpy as np
 
 from tightfit.arrays import EPS, Floats, Ints
+from tightfit.errors import InputError
 from tightfit.geometry.fits import least_squares
 from tightfit.geometry.recession import null_space
 from tightfit.geometry.region import EndlessSet
 from tightfit.geometry.strips import accurate_residuals
+
+
+def require_spare_rows(count: int, rank: int) -> None:
+    """Refuse to learn the size of the errors from an exact fit."""
+    if count <= rank:
+        raise InputError(
+            f"{count} readings and {rank} parameters leave nothing to show the size of the errors. "
+            "Add readings, or state the size, as in Gaussian(sd=...) or Uniform(bound=...)."
+        )
 
 
 @dataclass(frozen=True)
