@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from tightfit.errors import TightfitError as TightfitError
     from tightfit.errors import UnboundedError as UnboundedError
     from tightfit.filtering.filter import Filter as Filter
+    from tightfit.fitting.answers import Check as Check
+    from tightfit.fitting.answers import Conformity as Conformity
     from tightfit.fitting.fit import Fit as Fit
     from tightfit.identification.front import arx as arx
     from tightfit.identification.front import fir as fir
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from tightfit.methods.relaxation import InscribedEllipsoid as InscribedEllipsoid
     from tightfit.methods.scenario import Scenario as Scenario
     from tightfit.methods.spsa import SPSA as SPSA
+    from tightfit.methods.sweep import BoundSweep as BoundSweep
     from tightfit.methods.tradeoff import Tradeoff as Tradeoff
     from tightfit.methods.volume import Volume as Volume
     from tightfit.noise import Bounded as Bounded
@@ -53,7 +56,9 @@ _MODULES = {
         "UnboundedError",
     ),
     "filtering.filter": ("Filter",),
+    "fitting.answers": ("Check", "Conformity"),
     "fitting.fit": ("Fit",),
+    "methods.sweep": ("BoundSweep",),
     "identification.front": ("arx", "fir", "state_space"),
     "methods.relaxation": ("InscribedEllipsoid",),
     "methods.scenario": ("Scenario",),

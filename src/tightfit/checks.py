@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -113,6 +114,14 @@ def parameter_count(count: int) -> int:
     if not 1 <= count <= MAX_PARAMETERS:
         raise InputError(f"The model has {count} parameters; tightfit takes from 1 to {MAX_PARAMETERS}.")
     return count
+
+
+def optional(module: str, extra: str) -> Any:
+    """A module that only an extra installs."""
+    try:
+        return import_module(module)
+    except ImportError:
+        raise InputError(f'This needs the {module} package. Install tightfit with its "{extra}" extra.') from None
 
 
 def listed(items: Sequence[Any], most: int = 12) -> str:

@@ -51,6 +51,12 @@ def percent(risk: float) -> str:
     return f"{level.normalize(_EXACT):f} %"
 
 
+def aligned(rows: list[list[str]]) -> list[str]:
+    """Lines of a table, with the first column to the left and the others to the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+
+
 def _text(value: float, place: int, rounding: str) -> str:
     if not math.isfinite(value):
         return str(float(value))

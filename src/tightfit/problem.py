@@ -15,8 +15,9 @@ from tightfit.geometry.strips import Strips, accurate_residuals
 from tightfit.methods import pipeline
 from tightfit.methods.cloud import agreed_draws
 from tightfit.methods.question import Question
+from tightfit.methods.sweep import BoundSweep
 from tightfit.methods.tradeoff import Tradeoff
-from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
+from tightfit.noise import DEFAULT_NOISE, Bounded, Noise, checked_noise
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.conflict import require_possible_prior
 from tightfit.posteriors.dispatch import posterior_for
@@ -221,6 +222,24 @@ class Problem(Inference):
             if stretch is not None:
                 return self._point_fit(stretch.point.clip(readings.lower, readings.upper))
         raise InputError("The prior limits leave too little room for a minimax fit. Loosen them.")
+
+    @one_blas_thread
+    def sweep_bound(self, bounds: Any = None, *, target: Any = None) -> BoundSweep:
+        """The guaranteed limits for each of `bounds`: by default from the smallest that fits up to three times it.
+
+        Of the noise model, only where each row's error is centred and its size beside the others' are kept.
+        """
+        readings, question = self._readings, Question.checked(self.names, target, np.inf, None)
+        middle, size = self._noise.middle_and_size(len(readings.y))
+        size = size / size.max() if size.any() else size + 1
+        gaps = np.abs(self.minimax().residuals - middle)
+        smallest = float(np.divide(gaps, size, out=np.zeros(len(gaps)), where=size > 0).max())
+        given = smallest * np.array([1.001, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3]) if bounds is None else bounds
+        given = checks.vector(given, "bounds", np.size(given), "try")
+        noises = [Bounded(low=middle - bound * size, high=middle + bound * size) for bound in given]
+        limits = [posterior_for(readings, noise, self._outliers).limits(question.target) for noise in noises]
+        lower, upper = np.array(limits).reshape(len(given), 2, -1).transpose(1, 0, 2)
+        return BoundSweep(smallest, given, lower, upper, question.names)
 
     def _point_fit(self, params: Floats, standard_errors: Floats | None = None) -> PointFit:
         return PointFit(params, accurate_residuals(self._readings.X, self._readings.y, params)[0], standard_errors)

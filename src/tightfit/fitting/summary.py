@@ -7,6 +7,7 @@ import numpy as np
 
 from tightfit import digits
 from tightfit.arrays import Floats
+from tightfit.labels import printable
 from tightfit.results import Estimate
 
 
@@ -23,14 +24,8 @@ def printed_params(params: Floats, estimate: Estimate, region: Any) -> list[str]
     return [repr(float(value)) for value in params]
 
 
-def aligned(rows: list[list[str]]) -> list[str]:
-    """Lines of a table, with the first column to the left and the others to the right."""
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
-
-
-def summary(heading: str, params: Floats, estimate: Estimate, region: Any, notes: list[str]) -> str:
-    """The heading, a row for each parameter, and the notes."""
+def parameter_rows(params: Floats, estimate: Estimate, region: Any) -> list[list[str]]:
+    """A header, and a row for each parameter."""
     boxes = [(f"joint {digits.percent(estimate.risk)}", estimate)] if estimate.risk else []
     worst = estimate.worst_case
     if np.isfinite([worst.lower, worst.upper]).any():
@@ -39,5 +34,10 @@ def summary(heading: str, params: Floats, estimate: Estimate, region: Any, notes
     for j, value in enumerate(printed_params(params, estimate, region)):
         limits = [text for _, box in boxes for text in digits.outward(box.lower[j], box.upper[j])]
         rows.append([estimate.names[j], value, *limits])
-    sentences = [*notes, str(estimate.certificate)] if estimate.risk else notes
-    return "\n".join([heading, "", *aligned(rows), "", *(textwrap.fill(text, 100) for text in sentences)])
+    return rows
+
+
+def summary(heading: str, rows: list[list[str]], sentences: list[str]) -> str:
+    """The heading, the table and the notes."""
+    lines = [*heading.split("\n"), "", *digits.aligned([[printable(cell) for cell in row] for row in rows]), ""]
+    return "\n".join([*map(printable, lines), *(textwrap.fill(printable(text), 100) for text in sentences)])

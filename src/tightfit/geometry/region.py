@@ -82,6 +82,11 @@ class Region:
         limits = self._box[2]
         return -limits[self.strips.size :], limits[: self.strips.size].copy()
 
+    @property
+    def deciding(self) -> Strips:
+        """The strips that the box rests on."""
+        return self.strips[self._box[0].deciding]
+
     def support(self, goals: Floats, cut: Strips | None = None) -> Floats:
         """A proved upper limit on each goal @ x, over the set or over its part within `cut`."""
         optima, extent, _ = self._box

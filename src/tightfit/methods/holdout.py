@@ -84,7 +84,9 @@ def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Bal
     while True:
         # Where draws are dear, up to three times the margin is worth the time that it saves.
         wanted = int(max(ideal / min(max(effect * sampler.effort / 3, 1), 9), min(ideal, 400 / risk)))
-        tail.extend(max(int(min(wanted * min(effect, mixing.PATIENCE) - tail.count, 8 * max(wanted, tail.count))), 0) + 1)
+        tail.extend(
+            max(int(min(wanted * min(effect, mixing.PATIENCE) - tail.count, 8 * max(wanted, tail.count))), 0) + 1
+        )
         effect = tail.effect(tail.radius(int(risk * tail.count)))
         if tail.count / effect >= 0.6 * wanted or tail.count >= 0.9 * mixing.PATIENCE * wanted:
             break

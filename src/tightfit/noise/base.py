@@ -68,6 +68,10 @@ class Noise:
         size = (high - low) / 2
         return (low + high) / 2, np.where(closed, size, size.max() or 1.0)
 
+    def placement(self, count: int) -> tuple[Floats, Floats]:
+        """Each row's error is the first of these plus the second times a variable that all rows share the law of."""
+        return self.middle_and_size(count)
+
     def standardised(self, X: Floats, y: Floats) -> tuple[Floats, Floats]:
         """X and y for errors that are centred and alike in size."""
         middle, size = self.middle_and_size(len(y))

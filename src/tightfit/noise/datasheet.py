@@ -72,6 +72,10 @@ class Datasheet:
         """Whether a count is the last printed digit."""
         return self._terms()[1] > 0
 
+    def largest_reading(self, values: Floats, steps: Floats | None = None) -> Floats:
+        """The largest size that a reading can have, if its true value has this size."""
+        return (values + self.bound(np.zeros(len(values)), steps)) / max(1 - self._terms()[0], 1e-9)
+
     def bound(self, readings: Floats, steps: Floats | None = None) -> Floats:
         """The bound on each reading. `steps` are their last printed digits."""
         share, counts, fixed = self._terms()

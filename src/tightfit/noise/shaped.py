@@ -43,7 +43,8 @@ class Density(Noise):
 
     def placed(self, standard: Any, count: int) -> Floats:
         """The error of each of `count` rows at one value of the standard distribution."""
-        return per_row(self.loc, "loc", count) + per_row(self.scale, "scale", count) * standard
+        loc, scale = self.placement(count)
+        return loc + scale * standard
 
     def of_rows(self, rows: Ints, count: int) -> Self:
         if not self.by_row:
@@ -55,6 +56,9 @@ class Density(Noise):
         low, high = (self.placed(end, count) for end in self.standard.support())
         rounding = 2 * EPS * np.abs(self.placed(0.0, count))
         return low - rounding, high + rounding
+
+    def placement(self, count: int) -> tuple[Floats, Floats]:
+        return per_row(self.loc, "loc", count), per_row(self.scale, "scale", count)
 
     def middle_and_size(self, count: int) -> tuple[Floats, Floats]:
         lower, median, upper = (self.placed(value, count) for value in self.standard.ppf([0.25, 0.5, 0.75]))

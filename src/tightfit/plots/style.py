@@ -2,8 +2,12 @@
 
 from typing import Any
 
+from tightfit.labels import printable
+
 PROBABLE = "#1f6fb2"
 GUARANTEED = "#d9822b"
+DATA = "#444444"
+MARKED = "#c0262d"
 
 
 def axes(ax: Any) -> Any:
@@ -13,3 +17,14 @@ def axes(ax: Any) -> Any:
     from matplotlib import pyplot
 
     return pyplot.subplots(layout="constrained")[1]
+
+
+def plain(text: object) -> str:
+    """A user's words, which matplotlib must take neither for mathematics nor for a label to hide."""
+    words = printable(str(text)).replace("$", r"\$")
+    return " " + words if words.startswith("_") else words
+
+
+def legend(ax: Any) -> None:
+    """Above the axes, where it hides no data."""
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small", borderaxespad=0.2)

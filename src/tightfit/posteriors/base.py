@@ -71,7 +71,7 @@ class Posterior(ABC):
         raise NotImplementedError
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        """For each posterior draw (a row of `params`), a draw of the error of one further reading."""
+        """For each posterior draw (a row of `params`), a further reading's error, as `Noise.placement` has it."""
         raise InputError("This noise model does not say what the error of a further reading would be.")
 
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
@@ -101,6 +101,14 @@ class Posterior(ABC):
             return mean
         candidates = sampler.parameters(points[np.argsort(((points - middle) ** 2).sum(axis=1))[:100]])
         return candidates[np.argmax(self.set.contains(candidates))]
+
+    def classical(self) -> tuple[Floats, Floats, int]:
+        """For comparison: the least-squares fit, a root of its usual covariance, and its degrees of freedom."""
+        raise InputError("This model has no least-squares fit.")
+
+    def deciding(self) -> Ints:
+        """The rows that the guaranteed limits of the parameters rest on, as far as that is known."""
+        return np.empty(0, int)
 
     def suspects(self) -> Ints:
         """The rows that are probably outliers."""

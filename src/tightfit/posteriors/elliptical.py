@@ -102,13 +102,11 @@ class GaussianPosterior(_EllipticalPosterior):
             )
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        if self.noise.by_row:
-            return super().new_errors(params, rng)
-        middle, sd = (value[0] for value in self.noise.middle_and_size(1))
+        sd: Floats = np.ones(1)
         if not self.noise.known:
             u = (params - self.squares.center) @ self.squares.compressed()[0].T
             sd = np.sqrt((self.squares.length**2 + (u**2).sum(axis=1)) / rng.chisquare(self.readings.count, len(u)))
-        return middle + sd * rng.standard_normal(len(params))
+        return sd * rng.standard_normal(len(params))
 
     def notes(self) -> list[str]:
         if self.noise.known:

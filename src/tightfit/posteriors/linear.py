@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit.arrays import Bools, Floats
+from tightfit.arrays import Bools, Floats, Ints
 from tightfit.geometry.draws import Sampler
 from tightfit.geometry.polytope import Polytope
 from tightfit.geometry.recession import Reduction, reduce
@@ -49,6 +49,19 @@ class LinearPosterior(Posterior):
             return Squares.of(*self.readings.standardised(self.noise))
         except EndlessSet as endless:
             raise self.readings.undetermined(endless.directions) from None
+
+    def classical(self) -> tuple[Floats, Floats, int]:
+        return self.squares.classical(self.readings.count)
+
+    def deciding(self) -> Ints:
+        polytope = self.polytope
+        if polytope is None or polytope.region is None:
+            return super().deciding()
+        # The polytope holds only some of the rows, in fewer columns, so they are found again by their values.
+        rests, X, y = polytope.region.deciding, self.readings.X, self.readings.y
+        known = {(*row, value) for row, value in zip(rests.rows.tolist(), rests.y.tolist(), strict=True)}
+        near = np.flatnonzero(np.isin(y, rests.y))
+        return np.array([k for k in near if (*X[k, polytope.reduction.columns], y[k]) in known], int)
 
     def require_determined(self, target: Floats) -> None:
         if self.closed:

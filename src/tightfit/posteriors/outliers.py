@@ -13,7 +13,7 @@ from tightfit.geometry.polytope import Polytope
 from tightfit.geometry.spherical import Elliptical
 from tightfit.geometry.walk import Point, Walk
 from tightfit.noise import Bounded, Density, Gaussian, Learned, Noise
-from tightfit.posteriors.annealing import annealed, generous
+from tightfit.posteriors.annealing import annealed
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.consistency import ConsistencySet
 from tightfit.posteriors.elliptical import GaussianPosterior
@@ -118,10 +118,7 @@ class _Mixed(_WithOutliers, StatedPosterior):
                 near[: self.outliers + 1] = True
             sampler = annealed(X[near], y[near], law.likelihood, prior, hull, rng, confined=True, pieces=law.pieces)
         else:
-            rows, values = self.readings.standardised(self.noise)
-            kept = np.delete(np.arange(len(y)), standing_out(rows, values, self.outliers))
-            start = generous(rows[kept], values[kept], 1.0, prior)
-            sampler = annealed(X, y, law.likelihood, prior, start, rng, pieces=law.pieces)
+            sampler = annealed(X, y, law.likelihood, prior, self._bulk(self.outliers), rng, pieces=law.pieces)
         tested = rows_to_test(self.readings, rng)
         law.test(y[tested] - X[tested] @ sampler.parameters(sampler.draw(1).points[0]))
         return sampler

@@ -18,6 +18,7 @@ from tightfit.posteriors.readings import Readings
 from tightfit.posteriors.shape import Shape
 from tightfit.posteriors.squares import require_spare_rows
 from tightfit.posteriors.stated import StatedLaw
+from tightfit.posteriors.trimming import standing_out
 
 
 class StatedPosterior(LinearPosterior):
@@ -41,7 +42,13 @@ class StatedPosterior(LinearPosterior):
         if self.polytope is not None:
             return self.polytope, True
         self.set._open_limits(np.eye(1, self.readings.size))  # finds a conflict with a one-sided law
-        return generous(*self.readings.standardised(self.noise), 1.0, self.readings.prior), False
+        return self._bulk(0 if self.convex else len(self.record) // 5), False
+
+    def _bulk(self, wild: int) -> Polytope:
+        """Around the fit to all but the wildest rows."""
+        X, y = self.readings.standardised(self.noise)
+        kept = np.delete(np.arange(len(y)), standing_out(X, y, wild))
+        return generous(X[kept], y[kept], 1.0, self.readings.prior)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         (X, y), (start, confined), law = self._rows, self._start(), self.law
@@ -51,9 +58,7 @@ class StatedPosterior(LinearPosterior):
         return sampler
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        if self.noise.by_row:
-            return super().new_errors(params, rng)
-        return self.law.loc[0] + self.law.scale[0] * self.law.standard.draw(len(params), rng)
+        return self.law.standard.draw(len(params), rng)
 
     def notes(self) -> list[str]:
         return [self.law.note()]
@@ -109,10 +114,7 @@ class LearnedPosterior(LinearPosterior):
         return params if self.polytope is None else self.polytope.retracted(params)
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        if self.noise.by_row:
-            return super().new_errors(params, rng)
-        size = self.noise.middle_and_size(1)[1][0]
-        return (size * self.shape.new_errors(len(params), rng)).clip(*self.noise.limits(1))
+        return self.shape.new_errors(len(params), rng)
 
     def notes(self) -> list[str]:
         if not self.closed:

@@ -60,6 +60,11 @@ class Squares:
         """The number of independent columns."""
         return self.root.shape[1]
 
+    def classical(self, count: int) -> tuple[Floats, Floats, int]:
+        """The fit, a root of its usual covariance, and its degrees of freedom, if there were `count` readings."""
+        require_spare_rows(count, self.rank)
+        return self.center, self.root * self.length / (count - self.rank) ** 0.5, count - self.rank
+
     def compressed(self) -> tuple[Floats, Floats]:
         """As many rows as the rank, whose residuals are −u."""
         rows = (self.X @ self.root).T @ self.X

@@ -83,9 +83,7 @@ class StatedLaw:
 
     def __init__(self, noise: Noise, count: int, outliers: int = 0) -> None:
         self.noise, self.outliers = noise, outliers
-        self.loc, self.scale = noise.middle_and_size(count)
-        if isinstance(noise, Density):
-            self.loc, self.scale = (np.broadcast_to(value, count) for value in (noise.loc, noise.scale))
+        self.loc, self.scale = noise.placement(count)
         if not self.scale.all():
             raise InputError("An error of no width has no density. State that reading in constraints=, or widen it.")
 

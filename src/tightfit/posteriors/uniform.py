@@ -22,10 +22,7 @@ class UniformPosterior(LinearPosterior):
         self.has_law = not isinstance(noise, Bounded)
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        low, high = self.record.low, self.record.high
-        if np.ptp(low) or np.ptp(high):
-            raise InputError("The error limits differ from row to row, so those of a further reading must be given.")
-        return rng.uniform(low[0], high[0], len(params))
+        return rng.uniform(-1, 1, len(params))
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         if self.set._polytope.region is None:

@@ -16,7 +16,6 @@ from tightfit.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.labels import phrase
 from tightfit.regression.grammar import Grammar
-from tightfit.tables.source import Request, read
 from tightfit.tables.times import is_time, seconds_since
 
 _FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "tanh", "abs", "pi")}
@@ -94,14 +93,6 @@ class Design:
         names = names if len(set(names)) == len(names) else full
         found = cls(grammar, y.model_spec.column_names[0], names, origins, y.model_spec, X.model_spec)
         return found, _numbers(X, frame.index), _numbers(y, frame.index)[:, 0]
-
-    def request(self) -> Request:
-        """What the right side needs of a new table."""
-        return Request(self.grammar.inputs, labels=self.grammar.groups)
-
-    def table(self, new: Any) -> pd.DataFrame:
-        """New data, in any form that `fit` takes."""
-        return read(new, self.request()).frame
 
     def rows(self, frame: pd.DataFrame) -> Floats:
         """The rows of X for a frame."""

@@ -28,7 +28,8 @@ def fit(
     rng: Seed = 0,
 ) -> FormulaFit:
     """Fit a formula such as "y ~ x" to a DataFrame, a dict or a file's path."""
-    settings, grammar = Settings.checked(risk, confidence, rng, scale, method), Grammar.of(formula)
+    given = {"data": data, "where": where, "bounds": bounds, "constraints": constraints, "outliers": outliers}
+    settings, grammar = Settings.checked(risk, confidence, rng, scale, method, given), Grammar.of(formula)
     table = read(data, request_for(grammar, noise, where))
     design, rows = Rows.first(grammar, table, noise)
     problem = Problem(
@@ -41,4 +42,4 @@ def fit(
         names=design.names,
         labels=rows.frame.index,
     )
-    return FormulaFit(problem, design, rows.frame, settings)
+    return FormulaFit(problem, design, table, noise, settings)

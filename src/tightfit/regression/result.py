@@ -4,19 +4,37 @@ from typing import Any
 
 import pandas as pd
 
-from tightfit.fitting.fit import Fit
+from tightfit.arrays import Floats
+from tightfit.fitting.curve import TableFit
 from tightfit.fitting.settings import Settings
+from tightfit.methods.quantities import Quantities
+from tightfit.noise import Gaussian, Noise
 from tightfit.problem import Problem
 from tightfit.regression.design import Design
+from tightfit.regression.rows import Rows, request_for
+from tightfit.tables.source import Request, Table, read
 
 
-class FormulaFit(Fit):
+class FormulaFit(TableFit):
     """What `fit` returns."""
 
-    def __init__(self, problem: Problem, design: Design, frame: pd.DataFrame, settings: Settings) -> None:
-        self._design, self._frame = design, frame
-        super().__init__(problem, design.grammar.text, settings)
+    def __init__(self, problem: Problem, design: Design, table: Table, stated: Noise, settings: Settings) -> None:
+        self._design, self._inputs, self._response = design, design.grammar.inputs, design.response
+        super().__init__(problem, design.grammar.text, settings, table, problem._readings.y, stated)
 
-    def predict(self, new: Any = None) -> pd.DataFrame:
-        frame = self._frame if new is None else self._design.table(new)
-        return self._linear_table(self._design.rows(frame), frame.index)
+    def _model_at(self, frame: pd.DataFrame) -> Quantities:
+        return self._linear(self.problem._readings.X if frame is self._data.frame else self._design.rows(frame))
+
+    def _read(self, new: Any, noise: Noise | None, readings: bool) -> tuple[Table, Floats | None, Noise | None]:
+        grammar = self._design.grammar
+        if not readings:
+            return read(new, Request(grammar.inputs, noise.columns if noise else (), grammar.groups)), None, None
+        table = read(new, request_for(grammar, noise or Gaussian()))
+        rows = Rows.further(self._design, table, noise or Gaussian())
+        return table, rows.y, rows.noise
+
+    def _axis(self) -> pd.Series | None:
+        return None if self._design.grammar.groups else super()._axis()
+
+    def _notes(self) -> list[str]:
+        return [*self._design.notes(), *super()._notes()]

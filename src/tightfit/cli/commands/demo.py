@@ -28,7 +28,6 @@ def command(
 
     import tightfit as tf
     from tightfit import digits
-    from tightfit.fitting.summary import aligned
 
     t = np.arange(-210, 761)
     emf = np.polynomial.polynomial.polyval(t, TYPE_J).round(3)
@@ -46,5 +45,5 @@ def command(
     rows.append(["inside", "", *(f"{count} of {len(TYPE_J)}" for count in inside)])
     rows.append(["width", "", *(f"{np.median(width / widths[0]):.0%}" for width in widths)])
     print(f"NIST's polynomial for a type J thermocouple, rounded to 0.001 mV at {len(t)} temperatures, and fitted:\n")
-    print("\n".join(aligned(rows)))
+    print("\n".join(digits.aligned(rows)))
     print(f'\nFor a file of your own: tightfit fit FILE "{FORMULA}" --noise rounded:0.001')

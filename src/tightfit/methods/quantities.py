@@ -1,0 +1,81 @@
+"""Many quantities that depend on the parameters, such as a model's values along a curve."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tightfit.arrays import Floats
+from tightfit.geometry.draws import Sampler
+from tightfit.methods.units import rounding_of
+from tightfit.posteriors.base import Posterior
+
+Limits = tuple[Floats, Floats]
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """The quantities at a sampler's points are level + size · offsets(points, part), to within `blur`.
+
+    `offsets` gives those of a slice (down) at the points (across).
+    """
+
+    level: Floats
+    size: Floats
+    blur: Floats
+    offsets: Callable[[Floats, slice], Floats]
+
+
+class Quantities(ABC):
+    """Functions of the parameters. `target` is their matrix if they are linear."""
+
+    posterior: Posterior
+    target: Floats | None = None
+
+    @abstractmethod
+    def at(self, params: Floats) -> Floats:
+        """Their values for one choice of parameters; for several in rows, a row for each."""
+
+    @abstractmethod
+    def guaranteed(self) -> Limits:
+        """Limits that hold on the whole set."""
+
+    def evaluator(self, sampler: Sampler) -> Evaluator:
+        """For draws from this sampler."""
+        level = self.at(sampler.origin)
+        level = np.where(np.isfinite(level), level, 0.0)
+
+        def offsets(points: Floats, part: slice) -> Floats:
+            return (self[part].at(sampler.parameters(points)) - level[part]).T
+
+        return Evaluator(level, np.ones(len(level)), 4 * np.spacing(np.abs(level)), offsets)
+
+    @abstractmethod
+    def __getitem__(self, part: slice) -> "Quantities":
+        """Some of them."""
+
+
+class Linear(Quantities):
+    """target @ x."""
+
+    target: Floats
+
+    def __init__(self, posterior: Posterior, target: Floats) -> None:
+        self.posterior, self.target = posterior, target
+
+    def at(self, params: Floats) -> Floats:
+        return params @ self.target.T
+
+    def guaranteed(self) -> Limits:
+        return self.posterior.limits(self.target)
+
+    def evaluator(self, sampler: Sampler) -> Evaluator:
+        matrix = self.target @ sampler.basis
+        size = np.abs(matrix).max(axis=1, initial=1e-150)
+        single = (matrix / size[:, None]).astype(np.float32)
+        blur = self.posterior.blur(self.target) + rounding_of(self.target, sampler.origin) + 2e-6 * size
+        return Evaluator(self.at(sampler.origin), size, blur, lambda points, part: single[part] @ points.T)
+
+    def __getitem__(self, part: slice) -> "Linear":
+        return Linear(self.posterior, self.target[part])

@@ -1,0 +1,1 @@
+"""Results as HTML. Every text is escaped by the templates."""
