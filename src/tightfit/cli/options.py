@@ -17,6 +17,7 @@ _NOISE = (
 )
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="Text, xlsx or Parquet; - for standard input.")]
+Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ poly(x, 2, raw=True)".')]
 NoiseText = Annotated[str, typer.Option("--noise", metavar="KIND[:SIZE]", help=_NOISE)]
 Risk = Annotated[float, typer.Option("--risk", help="The probability that the joint limits miss.")]
 Where = Annotated[str | None, typer.Option("--where", help='Use only these rows, such as "t <= 760".')]
@@ -27,6 +28,10 @@ Outliers = Annotated[int, typer.Option("--outliers", help="How many rows may be 
 SeedNumber = Annotated[int, typer.Option("--seed", help="The seed of the random draws.")]
 Json = Annotated[bool, typer.Option("--json", help="Print strict JSON instead of a table.")]
 Predict = Annotated[str | None, typer.Option("--predict", metavar="FILE", help="Also give limits at this file's rows.")]
+Inverse = Annotated[
+    list[float] | None, typer.Option("--inverse", metavar="READING", help="Also give the input for it. Repeatable.")
+]
+Table = Annotated[Path | None, typer.Option("--output", help="Also write the last table here, as CSV.")]
 Report = Annotated[Path | None, typer.Option("--report", help="Also write a self-contained HTML page here.")]
 
 

@@ -1,8 +1,12 @@
-"""Results on standard output."""
+"""Results on standard output and in files."""
 
 import json
+import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from tightfit.errors import InputError
 
 
 def for_terminal(text: str) -> str:
@@ -12,8 +16,47 @@ def for_terminal(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-def show(fit: Any, as_json: bool, report: Path | None) -> None:
-    """Print a result, and write its report if one was asked for."""
-    if report is not None:
-        fit.report(report)
-    print(json.dumps(fit.to_dict(), indent=2, allow_nan=False) if as_json else for_terminal(fit.summary()))
+@dataclass(frozen=True)
+class Output:
+    """Where a command's result goes. `inputs` are the files that it reads, which it must not overwrite."""
+
+    as_json: bool
+    report: Path | None
+    table: Path | None
+    inputs: tuple[str | Path | None, ...]
+
+    def __post_init__(self) -> None:
+        if self.inputs.count("-") > 1:
+            raise InputError("Standard input can stand for only one file.")
+        taken = [os.path.realpath(path) for path in self.inputs if path is not None]
+        for path in filter(None, (self.report, self.table)):
+            if os.path.realpath(path) in taken:
+                raise InputError(f"Writing {str(path)!r} would overwrite another file of this command. Choose another.")
+            if not path.resolve().parent.is_dir():
+                raise InputError(f"Cannot write {str(path)!r}: its folder does not exist.")
+            taken.append(os.path.realpath(path))
+
+    def show(self, result: Any, tables: dict[str, Any] | None = None) -> None:
+        """Print a result and further tables. The last table, or else the result's own, is the one that is saved."""
+        from tightfit.fitting import export
+
+        tables = tables or {}
+        if self.as_json:
+            records = {name: export.as_records(table) for name, table in tables.items()}
+            text = json.dumps(result.to_dict() | records, indent=2, allow_nan=False)
+        else:
+            shown = (f"{name.capitalize()}:\n\n{export.as_text(table)}" for name, table in tables.items())
+            text = for_terminal("\n\n".join([result.summary(), *shown]))
+        with export.saved(list(tables.values())[-1] if tables else result.table(), self.table):
+            if self.report is not None:
+                result.report(self.report)
+        print(text)
+
+
+def asked(fit: Any, predict: str | None, inverse: list[float] | None) -> dict[str, Any]:
+    """The tables that `--predict` and `--inverse` ask for."""
+    tables = {}
+    if predict is not None:
+        frame = fit._points(predict).frame
+        tables["predictions"] = fit.predict(frame).set_index([frame.index, *(frame[name] for name in frame)])
+    return tables | ({"inverse": fit.inverse(inverse)} if inverse else {})

@@ -72,7 +72,9 @@ class Fit(ABC):
     def table(self) -> pd.DataFrame:
         """Each parameter's value, its joint limits and its guaranteed limits."""
         box, worst = self._estimate, self._estimate.worst_case
-        return limits_table(self._params, (box.lower, box.upper), (worst.lower, worst.upper), list(box.names))
+        return limits_table(
+            self._params, (box.lower, box.upper), (worst.lower, worst.upper), pd.Index(box.names, name="name")
+        )
 
     def predict(self, new: Any = None) -> pd.DataFrame:
         """The model's true value at each row, with limits that hold for each row on its own."""

@@ -20,7 +20,7 @@ def inverse(
     A reading at an end of the range has limits beyond it, so the search goes a tenth of the range further
     where the curve allows. A limit that it does not find is infinite.
     """
-    grid = np.linspace(*np.sort(ends), 1025)
+    grid = np.linspace(min(ends), max(ends), 1025)
     values = curve(grid)
     sign = np.sign(values[-1] - values[0])
     turns = np.flatnonzero(~(sign * np.diff(values) > 0))

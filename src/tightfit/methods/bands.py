@@ -159,8 +159,8 @@ class Bands:
         target, law = quantities.target, self.posterior.elliptical
         if law is not None and target is not None and len(target) == 1:
             level, spread = target @ law.center, safe_lengths(target @ law.root)
-            outside = float((law.law.tail((level - lower) / spread) + law.law.tail((upper - level) / spread))[0])
-            return max(1 - outside * (1 + 1e-9) - 2**-53, 0.0), min(1 - outside * (1 - 1e-9), 1.0)
+            beyond = float((law.law.tail((level - lower) / spread) + law.law.tail((upper - level) / spread))[0])
+            return max(1 - beyond * (1 + 1e-9) - 2**-53, 0.0), min(1 - beyond * (1 - 1e-9), 1.0)
         sampler, draws = self.drawn
         evaluator, outside = quantities.evaluator(sampler), np.zeros(len(draws.chain), bool)
         for part in self._parts(len(lower)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from tightfit import digits
 from tightfit.arrays import Floats, Ints
-from tightfit.plots.style import DATA, GUARANTEED, MARKED, PROBABLE, axes, legend, plain
+from tightfit.plots.style import DATA, GUARANTEED, MARKED, PALE, PROBABLE, axes, legend, plain
 
 _MOST_DOTS = 20_000
 
@@ -23,7 +23,7 @@ def plot_bands(x: Any, table: Any, risk: float, labels: tuple[str, str], ax: Any
         known = np.isfinite(below) & np.isfinite(above)
         if known.any() and line:
             below, above = np.where(known, below, np.nan), np.where(known, above, np.nan)
-            ax.fill_between(x, below, above, color=color, alpha=0.45, linewidth=0.6, label=label)
+            ax.fill_between(x, below, above, facecolor=PALE[color], edgecolor=color, linewidth=0.6, label=label)
         elif known.any():
             ax.vlines(np.asarray(x)[known], below[known], above[known], color=color, linewidth=2, label=label)
     ax.plot(x, value, "-" if line else "_", color="#0d3556", linewidth=1, label="value")
@@ -33,15 +33,13 @@ def plot_bands(x: Any, table: Any, risk: float, labels: tuple[str, str], ax: Any
 
 
 def plot_readings(x: Any, y: Floats, ax: Any) -> Any:
-    """Readings as dots, under any bands. Of very many, the extremes of each stretch."""
+    """Readings as dots. Of very many, the extremes of each stretch."""
     shown = np.arange(len(y))
     if len(y) > _MOST_DOTS:
         runs = np.array_split(shown, _MOST_DOTS // 4)
         shown = np.array([row for run in runs for row in (run[0], run[y[run].argmin()], run[y[run].argmax()])])
     size = 4 if len(y) < 200 else 1.5
-    ax.plot(
-        np.asarray(x)[shown], y[shown], "o", color=DATA, markersize=size, alpha=0.6, mew=0, zorder=0.5, label="readings"
-    )
+    ax.plot(np.asarray(x)[shown], y[shown], "o", color=DATA, markersize=size, alpha=0.6, mew=0, label="readings")
     legend(ax)
     return ax
 

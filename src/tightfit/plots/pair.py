@@ -38,5 +38,6 @@ def plot_pair(pair: Pair, ax: Any) -> Any:
         ax.plot(*pair.ellipse.T, "--", color=DATA, linewidth=1, label=f"least squares, {level}")
     ax.set(xlabel=plain(pair.names[0]), ylabel=plain(pair.names[1]))
     ax.locator_params(nbins=5)
+    ax.ticklabel_format(useOffset=False)
     legend(ax)
     return ax

@@ -7,6 +7,7 @@ from tightfit.labels import printable
 PROBABLE = "#1f6fb2"
 GUARANTEED = "#d9822b"
 DATA = "#444444"
+PALE = {PROBABLE: "#9cc3e4", GUARANTEED: "#f5d3ae"}
 MARKED = "#c0262d"
 
 
@@ -26,5 +27,5 @@ def plain(text: object) -> str:
 
 
 def legend(ax: Any) -> None:
-    """Above the axes, where it hides no data."""
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, fontsize="small", borderaxespad=0.2)
+    """Above the axes, where it hides no data, and away from the corner where a power of ten may stand."""
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small", borderaxespad=0.2)

@@ -69,7 +69,7 @@ class Shape:
             if not _skewed(fits, weights, m):
                 ample = m >= max(1000, 40 * n * fits[weights.argmax()].power)
                 return cls._averaged(Q, r, leverages, fits, weights, large or ample)
-            reason = "skewed"
+            reason = "not clearly symmetric"
         return cls._squares(Q, r, leverages, max(float(np.linalg.norm(r)), rounding), correlation, reason)
 
     @classmethod
@@ -113,7 +113,7 @@ class Shape:
             freedom = max(freedom * (1 - rho**2) / (1 + rho**2), 3.0)
         values, axes = np.linalg.eigh(ratios)
         skewness = float(((r / variance**0.5) ** 3).mean())
-        values = np.maximum(values, 1.0) * (1 + (6 * (reason == "skewed") + min(skewness**2, 16.0)) / m)
+        values = np.maximum(values, 1.0) * (1 + (6 * (reason.startswith("not")) + min(skewness**2, 16.0)) / m)
         fit = PowerFit(2.0, np.zeros(n), 1.0, 0.0, 1.0, 1.0, 0.0)
         words = (
             f"Learned from the data: the errors are {reason}, so the limits are those of least squares, with "

@@ -1,28 +1,28 @@
 """`tightfit fit`."""
 
-from typing import Annotated
-
-import typer
-
 from tightfit.cli import options
-from tightfit.cli.output import show
+from tightfit.cli.output import Output, asked
 
 
 def command(
     file: options.File,
-    formula: Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ poly(x, 2, raw=True)".')],
+    formula: options.Formula,
     noise: options.NoiseText = "learned",
     risk: options.Risk = 0.05,
     where: options.Where = None,
     bounds: options.Bounds = None,
     outliers: options.Outliers = 0,
+    predict: options.Predict = None,
+    inverse: options.Inverse = None,
     seed: options.SeedNumber = 0,
     as_json: options.Json = False,
     report: options.Report = None,
+    table: options.Table = None,
 ) -> None:
     """Fit a formula to a table, with joint and guaranteed limits on each coefficient."""
     from tightfit.regression.fit import fit
 
+    output = Output(as_json, report, table, (file, predict))
     result = fit(
         formula,
         file,
@@ -33,4 +33,4 @@ def command(
         outliers=outliers,
         rng=seed,
     )
-    show(result, as_json, report)
+    output.show(result, asked(result, predict, inverse))

@@ -1,0 +1,80 @@
+"""A scikit-learn regressor."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tightfit import checks
+from tightfit.arrays import Floats, Seed
+from tightfit.fitting.fit import Fit
+from tightfit.fitting.points import Points
+from tightfit.fitting.settings import Settings
+from tightfit.noise import DEFAULT_NOISE, Noise
+from tightfit.problem import Problem
+
+checks.optional("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+
+class _MatrixFit(Fit):
+    """`new` is rows of X, or where readings are needed, a pair of those and y."""
+
+    def _points(self, new: Any, *, errors: bool = False, readings: bool = False) -> Points:
+        X, y = self.problem._readings.X, self.problem._readings.y
+        if new is not None:
+            rows, given = checks.pair(new, "new", "(X, y)") if readings else (new, None)
+            X = checks.matrix(rows, "X", X.shape[1])
+            y = checks.vector(given, "y", len(X), "row of X") if readings else None
+        return Points(self._linear(X), pd.RangeIndex(len(X)), self.problem.noise, y)
+
+
+class Regressor(RegressorMixin, BaseEstimator):
+    """Linear regression with limits, for scikit-learn's pipelines. The options are those of `fit`.
+
+    Attributes:
+        coef_, intercept_: parameters that agree with every reading.
+        result_: the `Fit`. Its rows of X start with a 1 if there is an intercept.
+    """
+
+    def __init__(
+        self,
+        *,
+        noise: Noise | None = None,
+        risk: float = 0.05,
+        outliers: int = 0,
+        fit_intercept: bool = True,
+        confidence: float = 0.99,
+        random_state: Seed = 0,
+    ) -> None:
+        self.noise, self.risk, self.outliers = noise, risk, outliers
+        self.fit_intercept, self.confidence, self.random_state = fit_intercept, confidence, random_state
+
+    def _rows(self, X: Floats) -> Floats:
+        return np.c_[np.ones(len(X)), X] if self.fit_intercept else X
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Estimate the coefficients and their limits."""
+        X, y = validate_data(self, X, y, y_numeric=True, dtype=float, ensure_min_samples=2)
+        names = list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])]))
+        names = ["Intercept"] * bool(self.fit_intercept) + names
+        problem = Problem(self._rows(X), y, noise=self.noise or DEFAULT_NOISE, outliers=self.outliers, names=names)
+        self.result_ = _MatrixFit(problem, "y ~ X", Settings.checked(self.risk, self.confidence, self.random_state))
+        params = self.result_.params.to_numpy()
+        self.coef_, self.intercept_ = params[-X.shape[1] :].copy(), float(params[0]) if self.fit_intercept else 0.0
+        return self
+
+    def _checked(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return validate_data(self, X, reset=False, dtype=float)
+
+    def predict(self, X: Any) -> Floats:
+        """The model's value at each row."""
+        return self._checked(X) @ self.coef_ + self.intercept_
+
+    def predict_limits(self, X: Any, *, new_reading: bool = False) -> pd.DataFrame:
+        """The table of `Fit.predict`, or of `Fit.new_reading`."""
+        rows = self._rows(self._checked(X))
+        return self.result_.new_reading(rows) if new_reading else self.result_.predict(rows)
