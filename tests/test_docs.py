@@ -1,9 +1,13 @@
 """Every Python block of the README and the manual runs, in order, page by page, in an empty folder."""
 
+import inspect
 import re
+import runpy
 from pathlib import Path
 
 import pytest
+
+import tightfit as tf
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,3 +47,20 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)", page.read_text("utf-8")):
         assert (page.parent / link).exists()
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
+def test_scripts_draw_their_pictures(script, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    assert (tmp_path / f"{script.stem}.png").stat().st_size > 10_000
+
+
+def test_every_public_name_is_documented():
+    reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    for name in tf.__all__:
+        public = getattr(tf, name)
+        members = [m for m in dir(public) if not m.startswith("_")] if inspect.isclass(public) else []
+        routines = [getattr(public, m) for m in members if inspect.isfunction(getattr(public, m))]
+        assert all(map(inspect.getdoc, [public, *routines])), name
+        assert f"`{name}" in reference

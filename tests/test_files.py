@@ -70,6 +70,7 @@ def test_messages_count_lines_as_an_editor_does(row, words, tmp_path):
         ('x,y\n"1,250",2\n"2,500",3\n', "decimal mark or a thousands"),
         ("x,y\n01/02/2026,1\n01/03/2026,2\n", "day or the month first"),
         ("x,X (mm),y,y\n1,2,3,4\n", "could be any of"),
+        ("at,x,y\na,1,2\nb,2,3\nTotal,3,5\n", "Line 4 says 'Total'"),
         ("", "empty"),
         ("x,y\n", "no rows"),
     ],

@@ -14,12 +14,17 @@ if TYPE_CHECKING:
     from tightfit.errors import TightfitError as TightfitError
     from tightfit.errors import UnboundedError as UnboundedError
     from tightfit.filtering.filter import Filter as Filter
+    from tightfit.filtering.track import Track as Track
     from tightfit.fitting.answers import Check as Check
     from tightfit.fitting.answers import Conformity as Conformity
+    from tightfit.fitting.curve import TableFit as TableFit
     from tightfit.fitting.fit import Fit as Fit
+    from tightfit.identification.envelope import BodeEnvelope as BodeEnvelope
+    from tightfit.identification.envelope import Envelope as Envelope
     from tightfit.identification.front import arx as arx
     from tightfit.identification.front import fir as fir
     from tightfit.identification.front import state_space as state_space
+    from tightfit.identification.result import SystemFit as SystemFit
     from tightfit.methods.relaxation import InscribedEllipsoid as InscribedEllipsoid
     from tightfit.methods.scenario import Scenario as Scenario
     from tightfit.methods.spsa import SPSA as SPSA
@@ -56,9 +61,13 @@ _MODULES = {
         "UnboundedError",
     ),
     "filtering.filter": ("Filter",),
+    "filtering.track": ("Track",),
     "fitting.answers": ("Check", "Conformity"),
     "fitting.fit": ("Fit",),
     "methods.sweep": ("BoundSweep",),
+    "identification.envelope": ("BodeEnvelope", "Envelope"),
+    "identification.result": ("SystemFit",),
+    "fitting.curve": ("TableFit",),
     "identification.front": ("arx", "fir", "state_space"),
     "methods.relaxation": ("InscribedEllipsoid",),
     "methods.scenario": ("Scenario",),

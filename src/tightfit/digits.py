@@ -1,7 +1,9 @@
 """Printing numbers so that a limit is never made tighter."""
 
 import math
+from collections.abc import Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from typing import Any
 
 _EXACT = Context(prec=800)
 
@@ -49,6 +51,16 @@ def percent(risk: float) -> str:
     """The probability 1 − risk in per cent, with every digit that the risk has."""
     level = _EXACT.multiply(_EXACT.subtract(1, Decimal(repr(float(risk)))), 100)
     return f"{level.normalize(_EXACT):f} %"
+
+
+def limit_rows(names: Sequence[str], values: Any, boxes: Mapping[str, Any]) -> list[list[str]]:
+    """A header, and for each name its value, unless that is text already, and its limits in each titled box."""
+    rows = [["", "value", *(f"{title} {side}" for title in boxes for side in ("lower", "upper"))]]
+    for j, (name, value) in enumerate(zip(names, values, strict=True)):
+        limits = [(lower[j], upper[j]) for lower, upper in boxes.values()]
+        text = value if isinstance(value, str) else nearest(value, last_place(limits[0][1] - limits[0][0], value))
+        rows.append([name, text, *(side for pair in limits for side in outward(*pair))])
+    return rows
 
 
 def aligned(rows: list[list[str]]) -> list[str]:

@@ -18,7 +18,7 @@ class InconsistentDataError(TightfitError):
     Attributes:
         rows: labels of readings that cannot all hold together (positions, for plain arrays).
         factor: how many times wider the error limits must be, about their midpoints, for a fit to
-            exist. It is infinite if no widening helps.
+            exist. It is infinite if no widening helps, and NaN from a filter or a nonlinear model.
     """
 
     def __init__(self, message: str, rows: Sequence[Hashable] = (), factor: float = float("inf")) -> None:

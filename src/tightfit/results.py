@@ -9,6 +9,8 @@ import numpy as np
 from tightfit import digits
 from tightfit.arrays import Floats, frozen
 
+#: The columns of every table of limits.
+COLUMNS = ("value", "lower", "upper", "worst_lower", "worst_upper")
 Kind = Literal["exact", "independent draws", "Markov chains"]
 
 

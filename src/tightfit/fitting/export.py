@@ -11,9 +11,8 @@ import pandas as pd
 
 from tightfit import digits
 from tightfit.files import replacing
-from tightfit.fitting.points import COLUMNS
 from tightfit.labels import printable
-from tightfit.results import json_number
+from tightfit.results import COLUMNS, json_number
 
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:

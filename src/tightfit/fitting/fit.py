@@ -19,8 +19,8 @@ from tightfit.fitting.summary import parameter_rows, summary
 from tightfit.methods.bands import Bands, with_errors, within
 from tightfit.methods.quantities import Limits, Linear, Quantities
 from tightfit.methods.question import Question
-from tightfit.noise import Noise, Rounded
-from tightfit.posteriors.patterns import flags
+from tightfit.noise import Noise
+from tightfit.posteriors.patterns import residual_flags
 from tightfit.problem import Inference
 from tightfit.results import Estimate, json_number
 from tightfit.threads import one_blas_thread
@@ -90,6 +90,11 @@ class Fit(ABC):
             return lower[: len(points.index)], upper[: len(points.index)]
 
         return self._table(points.model, points.index, together)
+
+    def _first(self, points: Points, part: slice) -> Quantities:
+        """The model at some of the points."""
+        assert points.model.target is not None
+        return self._linear(points.model.target[part])
 
     def _along_curve(self, points: Points) -> Quantities:
         """The model at these points, and then at enough others to trace it."""
@@ -220,12 +225,10 @@ class Fit(ABC):
     @one_blas_thread
     def _notes(self) -> list[str]:
         """What was assumed, checked or learned, in sentences."""
-        notes = self._problem._posterior.notes()
-        if isinstance(self.problem.noise, Rounded):  # the residuals of rounding run in saw teeth, and need no flag
-            return notes
         points = self._points(None, errors=True, readings=True)
-        fitted, (middle, size) = points.model.at(self._params), points.noise.middle_and_size(len(points.index))
-        return notes + flags((points.readings - fitted - middle) / np.where(size > 0, size, np.inf), fitted)
+        return self._problem._posterior.notes() + residual_flags(
+            points.readings, points.model.at(self._params), points.noise
+        )
 
     def _sentences(self) -> list[str]:
         return [*self._notes(), *([str(self._estimate.certificate)] if self._estimate.risk else [])]

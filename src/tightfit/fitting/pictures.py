@@ -69,7 +69,7 @@ def _bands(fit: Any, ax: Any, less_fit: bool) -> Any:
         table, curved = None, False
     if table is None:
         part = slice(0, _MOST_BARS)
-        table, x, y = fit._table(points.model[part], None, fit._bands.together), np.asarray(x)[part], y[part]
+        table, x, y = fit._table(fit._first(points, part), None, fit._bands.together), np.asarray(x)[part], y[part]
         along = x
     elif along.dtype.kind == "m":
         along = along.dt.total_seconds()

@@ -7,8 +7,7 @@ import pandas as pd
 
 from tightfit.arrays import Floats
 from tightfit.methods.quantities import Limits, Quantities
-
-COLUMNS = ("value", "lower", "upper", "worst_lower", "worst_upper")
+from tightfit.results import COLUMNS
 
 
 @dataclass(frozen=True)

@@ -42,5 +42,5 @@ def _recorded(given: dict[str, Any]) -> dict[str, str]:
     """Of the data, only a file's name: a report is handed on, and its folder is nobody's business."""
     data = given.get("data")
     named = {"File": Path(data).name} if isinstance(data, str | Path) else {}
-    stated = {name: value for name, value in given.items() if name != "data" and value is not None}
+    stated = {name: value for name, value in given.items() if name not in ("data", "noise") and value is not None}
     return named | {name.capitalize(): str(value) for name, value in stated.items() if str(value) != "0"}

@@ -26,15 +26,10 @@ def printed_params(params: Floats, estimate: Estimate, region: Any) -> list[str]
 
 def parameter_rows(params: Floats, estimate: Estimate, region: Any) -> list[list[str]]:
     """A header, and a row for each parameter."""
-    boxes = [(f"joint {digits.percent(estimate.risk)}", estimate)] if estimate.risk else []
-    worst = estimate.worst_case
-    if np.isfinite([worst.lower, worst.upper]).any():
-        boxes.append(("guaranteed", worst))
-    rows = [["", "value", *(f"{title} {side}" for title, _ in boxes for side in ("lower", "upper"))]]
-    for j, value in enumerate(printed_params(params, estimate, region)):
-        limits = [text for _, box in boxes for text in digits.outward(box.lower[j], box.upper[j])]
-        rows.append([estimate.names[j], value, *limits])
-    return rows
+    boxes = {f"joint {digits.percent(estimate.risk)}": (estimate.lower, estimate.upper)} if estimate.risk else {}
+    if np.isfinite(worst := (estimate.worst_case.lower, estimate.worst_case.upper)).any():
+        boxes["guaranteed"] = worst
+    return digits.limit_rows(estimate.names, printed_params(params, estimate, region), boxes)
 
 
 def summary(heading: str, rows: list[list[str]], sentences: list[str]) -> str:

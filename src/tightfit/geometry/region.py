@@ -1,6 +1,6 @@
 """A bounded polytope in a frame where it is round, with limits that are proved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -121,14 +121,20 @@ class Region:
         reach = np.abs(self.strips.rows) @ (0.51 * (upper - lower))
         return (middle + reach >= self.offsets.high) | (middle - reach <= self.offsets.low)
 
+    @property
+    def plain_body(self) -> Body:
+        """A set that is not flat, without the hints that cost the programmes of its box."""
+        n = self.strips.size
+        return Body(self.offsets.origin, self.frame.vectors(np.eye(n)), self.slabs, np.empty(0, int), np.empty((0, n)))
+
     @cached_property
     def body(self) -> Body:
         """The set within its own affine hull, which has fewer dimensions if the set is flat."""
-        basis = self.frame.vectors(np.eye(self.strips.size))
-        if not self.flat:
-            optima = self._box[0]
-            return Body(self.offsets.origin, basis, self.slabs, optima.deciding, optima.vertices[optima.solved])
-        return _unflattened(self.offsets.origin, basis, self.slabs, self.offsets.rounding / self.slabs.lengths)
+        plain = self.plain_body
+        if self.flat:
+            return _unflattened(plain.origin, plain.basis, self.slabs, self.offsets.rounding / self.slabs.lengths)
+        optima = self._box[0]
+        return replace(plain, walls=optima.deciding, corners=optima.vertices[optima.solved])
 
 
 _SIDES = ("low", "high", "rounding")

@@ -39,6 +39,18 @@ class Bands:
     def __init__(self, posterior: Posterior, risk: float, confidence: float, seed: int) -> None:
         self.posterior, self.risk, self.confidence, self.seed = posterior, risk, confidence, seed
 
+    def sharing(self, count: int) -> "Bands":
+        """For one of `count` bands that must all hold."""
+        return self if count == 1 else Bands(self.posterior, self.risk / count, self.confidence, self.seed)
+
+    def with_errors_of(self, part: Posterior, columns: slice) -> "Bands":
+        """For readings whose errors are those of one part of the posterior, which has these parameters."""
+        bands = Bands(self.posterior, self.risk, self.confidence, self.seed)
+        if self.risk:
+            bands.drawn = self.drawn
+            bands._errors = self._errors_of(part, columns)
+        return bands
+
     def __reduce__(self) -> tuple[type, tuple[Posterior, float, float, int]]:
         return Bands, (self.posterior, self.risk, self.confidence, self.seed)
 
@@ -99,14 +111,17 @@ class Bands:
             advance(len(values))
 
         with progress.task("Finding limits", count) as advance:
-            in_parallel(band, self._parts(count), seconds=count * total * 5e-9)
+            in_parallel(band, self._parts(count), seconds=0 if evaluator.in_order else count * total * 5e-9)
         level = evaluator.level + middle
         return level + lower * unit - evaluator.blur, level + upper * unit + evaluator.blur
 
     @cached_property
     def _errors(self) -> Floats:
+        return self._errors_of(self.posterior, slice(None))
+
+    def _errors_of(self, part: Posterior, columns: slice) -> Floats:
         sampler, draws = self.drawn
-        return self.posterior.new_errors(sampler.parameters(draws.points), np.random.default_rng([self.seed, 1]))
+        return part.new_errors(sampler.parameters(draws.points)[:, columns], np.random.default_rng([self.seed, 1]))
 
     def _rare(self, quantities: Quantities, noise: Noise | None) -> Limits:
         """One estimate for each quantity, or else the guarantee; and the whole range of any error."""
@@ -135,7 +150,7 @@ class Bands:
 
         reaches = np.zeros(len(early))
         for parts in slices(len(all_parts := self._parts(len(middle))), 16):
-            reaches = np.max([reaches, *in_parallel(reach, all_parts[parts], seconds=1.0)], axis=0)
+            reaches = np.max([reaches, *in_parallel(reach, all_parts[parts], seconds=not evaluator.in_order)], axis=0)
         later = np.sort(reaches[~early])
         spared = int(
             self._spared(reaches[None] > np.quantile(later, 1 - self.risk))[0] * 0.99 * len(later) / len(early)

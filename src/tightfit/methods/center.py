@@ -10,7 +10,7 @@ import numpy as np
 
 from tightfit.arrays import Floats
 from tightfit.geometry.enclosing import center_of_supports
-from tightfit.kernels.balls import smooth_radius
+from tightfit.kernels.balls import distances, smooth_radius
 from tightfit.methods.cloud import Center, Cloud, quantiles
 from tightfit.methods.holdout import draws_wanted, neighbours
 
@@ -28,9 +28,9 @@ def best_center(cloud: Cloud, risk: float) -> Center:
     risk = max(risk, OUTER_DRAWS / 4 / len(cloud.chain))
     if cloud.question.subspace is not None:
         return Center(_confined_optimum(cloud, risk))
-    center = _smoothed_optimum(cloud, cloud.mean, risk, 1.0)
+    center = smoothed_optimum(cloud.z, cloud.norm, cloud.mean, risk, 1.0)
     if cloud.norm < np.inf:
-        return Center(_smoothed_optimum(cloud, center, risk, 2.0))
+        return Center(smoothed_optimum(cloud.z, cloud.norm, center, risk, 2.0))
     drift = 0.98 * _overhang(cloud, center, risk)
     if not drift.any():
         return Center(center)
@@ -38,7 +38,7 @@ def best_center(cloud: Cloud, risk: float) -> Center:
     center = _snapped(cloud, center, risk)
     cloud.enlarge(draws_wanted(cloud.lengths(Center(center)), risk, 0.99))
     for sharpness in (3.0, 10.0):
-        center = _snapped(cloud, _smoothed_optimum(cloud, center, risk, sharpness), risk)
+        center = _snapped(cloud, smoothed_optimum(cloud.z, cloud.norm, center, risk, sharpness), risk)
     radius = cloud.radius(Center(center), risk)
     edge = np.minimum(center - cloud.lower, cloud.upper - center) < 1.01 * radius
     drift = np.where(
@@ -57,21 +57,23 @@ def _confined_optimum(cloud: Cloud, risk: float) -> Floats:
         lower, upper = np.quantile(cloud.z, [risk / 2, 1 - risk / 2], axis=1)
         center = center_of_supports(np.r_[np.eye(size), -np.eye(size)], np.r_[upper, -lower], (center, M))
     for sharpness in (0.3, 1.0, 3.0) if M.size else ():
-        center = _smoothed_optimum(cloud, center, risk, sharpness, M)
+        center = smoothed_optimum(cloud.z, cloud.norm, center, risk, sharpness, M)
     return center
 
 
-def _smoothed_optimum(cloud: Cloud, start: Floats, risk: float, sharpness: float, M: Floats | None = None) -> Floats:
-    """From `start`, along the columns of M if it is given."""
-    inner, radius, outer = quantiles(cloud.lengths(Center(start)), neighbours(risk))
+def smoothed_optimum(
+    z: Floats, norm: float, start: Floats, risk: float, sharpness: float, M: Floats | None = None
+) -> Floats:
+    """The best centre for the draws `z`: from `start`, along the columns of M if it is given."""
+    inner, radius, outer = quantiles(distances(z, start, norm), neighbours(risk))
     width = max(0.6 * (outer - inner), 1e-4 * radius) / sharpness
     if not width > 0:
         return start
-    outside, shares = risk * len(cloud.chain), np.empty(len(start))
+    outside, shares = risk * z.shape[1], np.empty(len(start))
 
     def objective(center: Floats, guess: float) -> tuple[float, Floats]:
         gradient = np.empty(len(center))
-        return smooth_radius(cloud.z, center, cloud.norm, outside, width, guess, gradient, shares), gradient
+        return smooth_radius(z, center, norm, outside, width, guess, gradient, shares), gradient
 
     first = objective(start, radius)
     # For an exponential tail the curvature is a coordinate's share over the tail's length.

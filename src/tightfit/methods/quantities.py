@@ -18,13 +18,14 @@ Limits = tuple[Floats, Floats]
 class Evaluator:
     """The quantities at a sampler's points are level + size · offsets(points, part), to within `blur`.
 
-    `offsets` gives those of a slice (down) at the points (across).
+    `offsets` gives those of a slice (down) at the points (across). If `in_order`, the slices must follow one another.
     """
 
     level: Floats
     size: Floats
     blur: Floats
     offsets: Callable[[Floats, slice], Floats]
+    in_order: bool = False
 
 
 class Quantities(ABC):
@@ -37,6 +38,10 @@ class Quantities(ABC):
     def at(self, params: Floats) -> Floats:
         """Their values for one choice of parameters; for several in rows, a row for each."""
 
+    def some(self, params: Floats, part: slice) -> Floats:
+        """The same for a slice of them."""
+        return self.at(params)[..., part]
+
     @abstractmethod
     def guaranteed(self) -> Limits:
         """Limits that hold on the whole set."""
@@ -47,13 +52,9 @@ class Quantities(ABC):
         level = np.where(np.isfinite(level), level, 0.0)
 
         def offsets(points: Floats, part: slice) -> Floats:
-            return (self[part].at(sampler.parameters(points)) - level[part]).T
+            return (self.some(sampler.parameters(points), part) - level[part]).T
 
         return Evaluator(level, np.ones(len(level)), 4 * np.spacing(np.abs(level)), offsets)
-
-    @abstractmethod
-    def __getitem__(self, part: slice) -> "Quantities":
-        """Some of them."""
 
 
 class Linear(Quantities):
@@ -76,6 +77,3 @@ class Linear(Quantities):
         single = (matrix / size[:, None]).astype(np.float32)
         blur = self.posterior.blur(self.target) + rounding_of(self.target, sampler.origin) + 2e-6 * size
         return Evaluator(self.at(sampler.origin), size, blur, lambda points, part: single[part] @ points.T)
-
-    def __getitem__(self, part: slice) -> "Linear":
-        return Linear(self.posterior, self.target[part])

@@ -45,7 +45,8 @@ def conflict(readings: Readings, record: Strips) -> TightfitError:
     return InconsistentDataError(
         f"No parameters fit every reading within its error limits: {readings.phrase(rows)} "
         f"{'conflict' if len(rows) > 1 else 'conflicts'}{others}. {advice}. "
-        "Check those readings, and whether the model misses a term.",
+        "Check those readings, and whether the model misses a term. If the errors are larger than you stated, "
+        "Learned(bound=...) with a safely wider bound (--noise learned:BOUND) needs no guess at their law.",
         readings.labelled(rows),
         factor,
     )

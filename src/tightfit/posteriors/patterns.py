@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special
 
 from tightfit.arrays import Floats
+from tightfit.noise import Noise, Rounded
 
 #: A standard normal score that chance exceeds about once in 2,000, on either side.
 _STRIKING = 3.5
@@ -44,8 +45,12 @@ def tied(residuals: Floats) -> bool:
     return 2 * len(np.unique(np.round(residuals[:20_000] / np.abs(residuals).max(), 9))) <= min(len(residuals), 20_000)
 
 
-def flags(residuals: Floats, fitted: Floats) -> list[str]:
+def residual_flags(readings: Floats, fitted: Floats, noise: Noise) -> list[str]:
     """A warning if the residuals are correlated, in the order of the rows or along the fit."""
+    if isinstance(noise, Rounded) or getattr(noise, "cov", None) is not None:  # these are correlated by nature
+        return []
+    middle, size = noise.middle_and_size(len(readings))
+    residuals = (readings - fitted - middle) / np.where(size > 0, size, np.inf)
     orders = {"from one row to the next": residuals}
     if np.ptp(fitted) > 0 and len(fitted) <= 200_000:
         orders["along the fitted curve"] = residuals[np.argsort(fitted, kind="stable")]

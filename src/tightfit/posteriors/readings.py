@@ -63,7 +63,7 @@ class Readings:
         if labels is not None and len(labels) != m:
             raise InputError(f"There are {len(labels)} labels for {m} rows.")
         labels = range(m) if labels is None else labels if hasattr(labels, "is_unique") else tuple(labels)
-        return cls(X, y, *checked_bounds(bounds, names), _checked_constraints(constraints, n), names, labels)
+        return cls(X, y, *checked_bounds(bounds, names), checked_constraints(constraints, n), names, labels)
 
     @property
     def size(self) -> int:
@@ -143,7 +143,8 @@ def checked_bounds(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
     return lower, upper
 
 
-def _checked_constraints(constraints: Any, size: int) -> Strips:
+def checked_constraints(constraints: Any, size: int) -> Strips:
+    """G @ x <= h, from `(G, h)`."""
     if constraints is None:
         return Strips.none(size)
     G, h = checks.pair(constraints, "constraints", "(G, h), for G @ x <= h")

@@ -6,7 +6,7 @@ import hashlib
 import io
 import platform
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -30,7 +30,7 @@ class Page:
     subtitle: str
     rows: list[list[str]]
     sections: dict[str, list[str]]
-    pictures: dict[str, Callable[[Any], Any]]
+    pictures: Mapping[str, Callable[[Any], Any]]
     repeat: dict[str, str]
     record: str
 

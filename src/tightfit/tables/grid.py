@@ -17,6 +17,9 @@ from tightfit.tables.numerals import is_number, marks_shown
 Row = tuple[int, list[str]]
 BlankRows = Literal["skip", "gap", "refuse"]
 HEAD = 1000  # rows in which the header is looked for
+SUMMARY = re.compile(
+    r"(?i)(?:(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|min|max|st\.?d\.?\s?(?:dev|ev)?)\b:?"
+)
 _COMMENT = re.compile(r"(//|%\s|#(?!#+$|[A-Z/0]+[!?]$|N/A$|NV$))")  # #N/A and #DIV/0! are a spreadsheet's errors
 
 
@@ -121,6 +124,12 @@ class Grid:
     def block(self, rows: Iterable[Row]) -> pd.DataFrame:
         """The cells of the named columns, labelled by line."""
         kept = list(self._readings(rows))
+        for line, row in kept[-6:]:
+            for j, cell in enumerate(row):
+                if SUMMARY.fullmatch(cell) and sum(other[j] == cell for _, other in kept) == 1:
+                    raise InputError(
+                        f"Line {line} says {cell!r}, so it seems to be a summary and no reading. Remove it."
+                    )
         cells = {name: [row[j] for _, row in kept] for name, j in self.positions.items()}
         return pd.DataFrame(
             cells, pd.Index([line for line, _ in kept], dtype=int, name="line"), dtype="string[pyarrow]"

@@ -35,7 +35,7 @@ class Request:
         labels: further names, whose cells are kept as they are.
         printed: the names whose last printed digit is wanted.
         where: a condition on the rows.
-        blank_rows: "skip" them and refuse blank cells; or keep both as a "gap"; or "refuse" an empty line.
+        blank_rows: "skip" them and refuse blank cells; or keep both as a "gap"; or "refuse" only an empty line.
     """
 
     columns: Collection[str] = ()

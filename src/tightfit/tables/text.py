@@ -11,7 +11,7 @@ import pyarrow as pa
 from charset_normalizer import from_bytes
 
 from tightfit.errors import InputError
-from tightfit.tables.grid import HEAD, BlankRows, Grid, Row, best_header
+from tightfit.tables.grid import HEAD, SUMMARY, BlankRows, Grid, Row, best_header
 
 _FIRST, _BLOCK = 2**18, 2**23  # characters
 _LONGEST_LINE = 2**20
@@ -59,6 +59,8 @@ def _regular(text: str, first: int, grid: Grid) -> pd.DataFrame | None:
     from pyarrow import csv as arrow
 
     if not grid.plain() or grid.separator in _SPACED or any(mark in text for mark in ("#", "//", "%")):
+        return None
+    if SUMMARY.search(text[-1000:]):
         return None
     used = {name: str(j) for name, j in grid.positions.items()}
     try:

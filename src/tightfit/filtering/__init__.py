@@ -1,0 +1,1 @@
+"""Guaranteed and probable limits on the state of a linear system, step by step."""

@@ -1,0 +1,1 @@
+"""Models of dynamic systems from records of their inputs and outputs."""

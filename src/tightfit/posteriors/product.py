@@ -1,0 +1,93 @@
+"""Several posteriors that share no parameter, as one."""
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from tightfit import checks
+from tightfit.arrays import EPS, Bools, Floats
+from tightfit.geometry.draws import Draws, Sampler
+from tightfit.posteriors.base import Posterior
+
+
+class _Together(Sampler):
+    """Each chain of the whole is one chain of every part."""
+
+    def __init__(self, parts: list[Sampler]) -> None:
+        self.parts, self.effort = parts, max(part.effort for part in parts)
+        self.independent = all(part.independent for part in parts)
+        self.origin, self.basis = np.concatenate([part.origin for part in parts]), block_diag(*(p.basis for p in parts))
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        drawn = [part.draw(max(count, self.chains), thinned=thinned) for part in self.parts]
+        shortest = np.min([np.bincount(draws.chain, minlength=self.chains) for draws in drawn], axis=0)
+        kept = [np.arange(len(d.chain)) - np.searchsorted(d.chain, d.chain) < shortest[d.chain] for d in drawn]
+        points = np.hstack([draws.points[keep] for draws, keep in zip(drawn, kept, strict=True)])
+        return Draws(points, np.repeat(np.arange(self.chains), shortest))
+
+
+class ProductSet:
+    """The parameters whose every block is in that block's set."""
+
+    def __init__(self, sets: list, size: int) -> None:
+        self._sets, self._size = sets, size
+
+    def _blocks(self, rows: object, name: str) -> zip:
+        return zip(self._sets, np.hsplit(checks.matrix(rows, name, self._size), len(self._sets)), strict=True)
+
+    def contains(self, x: Floats) -> bool | Bools:
+        """Whether the point `x` is in the set. For points in rows, an array of answers."""
+        inside = np.all([part.contains(block) for part, block in self._blocks(x, "x")], axis=0)
+        return inside if np.ndim(x) == 2 else bool(inside[0])
+
+    def support(self, direction: Floats) -> float | Floats:
+        """A guaranteed upper limit on direction @ x. For directions in rows, an array."""
+        limits = _sum_above([part.support(block) for part, block in self._blocks(direction, "direction")])
+        return limits if np.ndim(direction) == 2 else float(limits[0])
+
+    def halfspaces(self, *, irredundant: bool = False) -> tuple[Floats, Floats]:
+        """G and h such that the set is G @ x <= h."""
+        G, h = zip(*(part.halfspaces(irredundant=irredundant) for part in self._sets), strict=True)
+        return block_diag(*G), np.concatenate(h)
+
+
+def _sum_above(terms: list[Floats] | Floats) -> Floats:
+    return np.sum(terms, axis=0) + EPS * (np.count_nonzero(terms, axis=0) > 1) * len(terms) * np.abs(terms).sum(
+        axis=0
+    ).clip(max=1e300)
+
+
+class Product(Posterior):
+    """Each part has `size` parameters."""
+
+    def __init__(self, parts: list[Posterior], size: int) -> None:
+        self.parts = parts
+        self.set = ProductSet([part.set for part in parts], size * len(parts))
+        self.convex, self.has_law, self.cheap_limits = (
+            all(getattr(part, name) for part in parts) for name in ("convex", "has_law", "cheap_limits")
+        )
+
+    def _blocks(self, values: Floats) -> list[tuple[Posterior, Floats]]:
+        return list(zip(self.parts, np.split(values, len(self.parts), axis=-1), strict=True))
+
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        limits = np.zeros((2, len(self.parts), len(target)))
+        for k, (part, block) in enumerate(self._blocks(target)):
+            if (used := block.any(axis=1)).any():
+                limits[:, k, used] = part.limits(block[used])
+        return -_sum_above(-limits[0]), _sum_above(limits[1])
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        return _Together([part.sampler(rng) for part in self.parts])
+
+    def inner_point(self) -> Floats:
+        return np.concatenate([part.inner_point() for part in self.parts])
+
+    def within_set(self, params: Floats) -> Floats:
+        return np.concatenate([part.within_set(block) for part, block in self._blocks(params)], axis=-1)
+
+    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
+        params = self.within_set(sampler.parameters(points))
+        return params[self.set.contains(params)]
+
+    def blur(self, target: Floats) -> Floats:
+        return np.sum([part.blur(block) for part, block in self._blocks(target)], axis=0)

@@ -1,0 +1,77 @@
+"""Linear systems with uniform noise, their records, and the exact batch limits of a state."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+
+import tightfit as tf
+
+
+@dataclass
+class System:
+    A: object
+    G: object
+    C: object
+    w: float
+    v: float
+
+    def __post_init__(self):
+        self.A, self.G, self.C = (np.array(matrix, float) for matrix in (self.A, self.G, self.C))
+
+    def record(self, steps, seed=0, *, extreme=False):
+        """States, inputs and readings. The input takes back a little of the state, to keep that finite."""
+        rng, n = np.random.default_rng(seed), len(self.A)
+
+        def noise(*shape):
+            return rng.choice([-1.0, 1.0], shape) if extreme else rng.uniform(-1, 1, shape)
+
+        x, pushes = np.empty((steps + 1, n)), self.w * noise(steps, self.G.shape[1]) @ self.G.T
+        x[0], gain = 3 * noise(n), self.A * min(0, 1 / np.abs(np.linalg.eigvals(self.A)).max() - 1.001)
+        for k in range(steps):
+            x[k + 1] = self.A @ x[k] + gain @ x[k] + pushes[k]
+        return x[:-1], x[:-1] @ gain.T, x[:-1] @ self.C.T + self.v * noise(steps, len(self.C))
+
+    def filter(self, **options):
+        noises = {"process_noise": tf.Uniform(bound=self.w), "measurement_noise": tf.Uniform(bound=self.v)}
+        matrices = {"A": self.A, "B": np.eye(len(self.A)), "G": self.G, "C": self.C}
+        return tf.Filter(**matrices | noises | {"initial": (-3, 3)} | options)
+
+    def batch_box(self, u, y, step):
+        """By HiGHS, with every state and disturbance of the record as a variable."""
+        (n, g), count = self.G.shape, len(y)
+        moves = sparse.kron(sparse.eye(count - 1, count, k=1), np.eye(n)) - sparse.kron(
+            sparse.eye(count - 1, count), self.A
+        )
+        moves = sparse.hstack([moves, -sparse.kron(sparse.eye(count - 1), self.G)])
+        seen = sparse.hstack([sparse.kron(sparse.eye(count), self.C), sparse.csr_matrix((y.size, (count - 1) * g))])
+        rows = [(moves, u[: count - 1].ravel(), u[: count - 1].ravel()), (seen, y.ravel() - self.v, y.ravel() + self.v)]
+        ends = np.r_[np.full(n, 3.0), np.full((count - 1) * n, np.inf), np.full((count - 1) * g, self.w)]
+        goals = np.eye(n, len(ends), step * n)
+        return np.array(
+            [
+                [s * optimize.milp(s * goal, constraints=rows, bounds=(-ends, ends)).fun for goal in goals]
+                for s in (1, -1)
+            ]
+        )
+
+
+def rotation(angle):
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+
+
+STEP, PUSH = [[1, 0.1], [0, 1]], [[0.005], [0.1]]
+SYSTEMS = {
+    "stable, 2": System([[0, -0.5], [1, 1]], [[-0.12], [0.02]], [[-2, 1]], 1, 0.2),
+    "tracker, 2": System(STEP, PUSH, [[1, 0]], 1, 0.5),
+    "slow rotation, 2": System(rotation(0.05), np.eye(2), [[1, 0]], 0.01, 0.3),
+    "unstable, 3": System([[1.2, 1, 0], [0, 0.9, 1], [0, -0.2, 1.05]], np.eye(3), [[1, 0, 0]], 0.1, 0.2),
+    "tracker, 4": System(np.kron(np.eye(2), STEP), np.kron(np.eye(2), PUSH), np.eye(4)[::2], 1, 0.2),
+    "unstable, 6": System(
+        linalg.block_diag(1.05 * rotation(0.4), 0.9 * rotation(1), rotation(2)) + 0.1 * np.eye(6, k=2),
+        np.eye(6),
+        [[1, 0, 1, 0, 0, 0], [0, 1, 0, 0, 1, 0]],
+        0.05,
+        0.3,
+    ),
+}
