@@ -127,7 +127,8 @@ def test_refusals(options, words):
 
 def test_the_command(run):
     Path("m.toml").write_text(
-        'A = 1\nC = 1\nprocess_noise = "uniform:0.1"\ninitial = [-5, 5]\nmeasurement_noise = {kind = "rounded", step = 1}'
+        'A = 1\nC = 1\nprocess_noise = "uniform:0.1"\ninitial = [-5, 5]\n'
+        'measurement_noise = {kind = "rounded", step = 1}'
     )
     Path("y.csv").write_text("t,y\n0,1\n1,\n2,2\n3,4\n")
     assert "In line 5" in run("filter", "y.csv", "m.toml")[2]

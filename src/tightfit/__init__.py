@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from tightfit.noise import Uniform as Uniform
     from tightfit.noise import UniformBall as UniformBall
     from tightfit.nonlinear.front import curve_fit as curve_fit
+    from tightfit.nonlinear.result import CurveFit as CurveFit
     from tightfit.posteriors.consistency import ConsistencySet as ConsistencySet
     from tightfit.problem import Problem as Problem
     from tightfit.problem import estimate as estimate
@@ -75,6 +76,7 @@ _MODULES = {
     "methods.tradeoff": ("Tradeoff",),
     "methods.volume": ("Volume",),
     "noise": ("Bounded", "Datasheet", "Density", "Gaussian", "Learned", "Rounded", "Uniform", "UniformBall"),
+    "nonlinear.result": ("CurveFit",),
     "nonlinear.front": ("curve_fit",),
     "posteriors.consistency": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),

@@ -58,7 +58,7 @@ class Particles:
         """The value and the four limits. The box is a cube in standard units, cut to the guaranteed one."""
         center = smoothed_optimum(self.z, np.inf, np.zeros(len(self.z)), risk, 1.0)
         # The same draws chose the centre, which costs about one of them for each coordinate.
-        rate = risk - 1.3 * (risk * (1 - risk) / self.worth) ** 0.5 - len(center) / self.worth
+        rate = risk - 2 * (risk * (1 - risk) / self.worth) ** 0.5 - len(center) / self.z.shape[1]
         lengths = distances(self.z, center, np.inf)
         rank = len(lengths) - 1 - int(max(rate, 0.0) * len(lengths))
         middle, half = self.mean + center * self.spread, float(np.partition(lengths, rank)[rank]) * self.spread

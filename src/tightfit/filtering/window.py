@@ -61,14 +61,14 @@ class Window:
         arrays, n = (self.A, self.G, self.C, self.vectors, self.limits), self.A.shape[1]
         maps, _, rows, sides = lifted(*arrays)
         goals, duals = np.concatenate([-maps[stage], maps[stage]]), np.empty((2 * n, len(rows)))
-        sizes = np.abs(goals).max(axis=1, keepdims=True) + 1e-300
+        sizes, vertex = np.abs(goals).max(axis=1, keepdims=True) + 1e-300, np.empty(rows.shape[1])
         for goal, dual in zip(goals / sizes, duals, strict=True):
-            if not boxed_multipliers(rows, sides[0], sides[1], goal, dual):
+            if not boxed_multipliers(rows, sides[0], sides[1], goal, dual, vertex):
                 if proved(*arrays, stage, np.zeros((1, n)), dual[None] / sides[2])[0, 0] < 0:
                     raise EmptySet
                 # The rows only touch, and rounding hid where. Slightly wider ones have good multipliers.
                 room = 1e-9 * (1 + np.abs(rows).sum(axis=1))
-                dual *= boxed_multipliers(rows, sides[0] - room, sides[1] + room, goal, dual)
+                dual *= boxed_multipliers(rows, sides[0] - room, sides[1] + room, goal, dual, vertex)
         limits, shares = proved(*arrays, stage, np.eye(2 * n, n, -n) - np.eye(2 * n, n), duals * sizes / sides[2])
         box = np.array([np.fmax(-limits[:n], self.vectors[stage, 2]), np.fmin(limits[n:], self.vectors[stage, 3])])
         if (box[0] > box[1]).any():
@@ -81,6 +81,7 @@ class Window:
         moving = maps.any(axis=(0, 1))
         maps, rows, ones = maps[stages][:, :, moving], rows[:, moving], np.ones(moving.sum())
         reach = np.abs(rows).sum(axis=1)
+        sides[:2] += np.outer([-1e-10, 1e-10], reach)  # rows that only touch must not conflict by rounding
         cuts = ((sides[0] > -reach) | (sides[1] < reach)) & (reach > 0)
         if not len(ones):
             return np.repeat(centers[stages, :, None], count, axis=2)

@@ -28,10 +28,14 @@ class Chains(Sampler):
     """Walkers on a density of v within `walls`, for x = origin + basis @ v.
 
     The proposals stay fixed once `settle` has run, so from then on the walkers are independent.
-    `pieces` is the most guides that the proposals may have: 1 suits a density with one mode.
+    `pieces` is the most guides that the proposals may have: 1 suits a density with one mode. Guides of a
+    `kind` that bends cannot have walls.
     """
 
     confinable = True
+
+    #: How much dearer than usual the density is to evaluate.
+    dearness = 1
 
     def __init__(
         self,
@@ -42,22 +46,24 @@ class Chains(Sampler):
         points: Floats,
         rng: np.random.Generator,
         pieces: int = 1,
+        kind: type[Guide] = Guide,
     ) -> None:
-        self._frame, self._log_density, self.walls, self._rng, self._pieces = (
-            (origin, basis),
-            log_density,
-            walls,
-            rng,
-            pieces,
-        )
+        self._frame, self._log_density, self.walls, self._rng = (origin, basis), log_density, walls, rng
+        self._pieces, self._kind = pieces, kind
         self.points, self._logs, self._heat, self._angle = points, log_density(points), 1.0, 1.0
         self._fit(points)
 
-    def _fit(self, points: Floats) -> None:
-        some = points[:: max(1, len(points) // 3000)]
+    def _fit(self, points: Floats, *, regroup: bool = True) -> None:
+        some, whole = (
+            points[:: max(1, len(points) // 2000)],
+            Mixture.fitted(points, np.zeros(len(points), int), self._kind),
+        )
         if self._pieces > 1:
-            groups = Mixture.fitted(some, split(some, self._pieces, self._rng)).parts(points).argmax(axis=1)
-        self._guides = Mixture.fitted(points, groups if self._pieces > 1 else np.zeros(len(points), int))
+            groups = Mixture.fitted(some, split(some, self._pieces, self._rng)) if regroup else self._guides
+            if len(groups.guides) > 1:
+                several = Mixture.fitted(points, groups.parts(points).argmax(axis=1), self._kind)
+                whole = several if several.merit(some) > whole.merit(some) + 0.08 * len(several.guides) else whole
+        self._guides: Mixture = whole
 
     def _step(self) -> Bools:
         """Move each walker once, and say which did move."""
@@ -89,7 +95,7 @@ class Chains(Sampler):
     def anneal(self) -> None:
         """From points that are uniform within the walls, raise the density to a power that climbs to one."""
         self._heat, time = 0.0, 4.0
-        for _ in range(2000):
+        for stage in range(2000):
             if not np.isfinite(self._logs).any():
                 break
             drop = np.where(np.isfinite(self._logs), self._logs - self._logs[np.isfinite(self._logs)].max(), -np.inf)
@@ -99,7 +105,7 @@ class Chains(Sampler):
             rise = rises[enough.argmax() if enough.any() else -1]
             self._heat = 1.0 if enough[0] else self._heat + rise
             self._resample(rise * drop)
-            self._fit(self.points)
+            self._fit(self.points, regroup=stage % 3 == 2)
             time = self._tune(int(min(2 + time, 60)))[1]
             if self._heat == 1:
                 return
@@ -117,7 +123,7 @@ class Chains(Sampler):
             steady = np.abs(w.mean(axis=0)).max() < 1.4 * noise and np.abs(np.log(w.std(axis=0))).max() < 2 * noise
             calm = calm + 1 if steady and abs(np.median(self._logs) - level) < 1.5 * noise * spread + 0.3 else 0
             if calm == 2 and time < _SLOWEST and np.isfinite(self._logs).all():
-                self._time, self._view, self.effort = time, Guide.fitted(kept), math.ceil(time / 3)
+                self._time, self._view, self.effort = time, Guide.fitted(kept), math.ceil(time / 3) * self.dearness
                 origin, basis = self._frame
                 self.origin, self.basis = origin + basis @ self._view.mean, basis @ self._view.root
                 return self
@@ -128,7 +134,7 @@ class Chains(Sampler):
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         walkers, size = self.points.shape
-        spacing = math.ceil(2 * self._time) if thinned else self.effort
+        spacing = math.ceil(2 * self._time) if thinned else self.effort // self.dearness
         points = np.empty((walkers, -(-count // walkers), size))
         for k in range(points.shape[1]):
             for _ in range(spacing):

@@ -70,15 +70,19 @@ class Mixture:
     log_weights: Floats
 
     @classmethod
-    def fitted(cls, points: Floats, groups: Ints) -> Self:
+    def fitted(cls, points: Floats, groups: Ints, kind: type[Guide] = Guide) -> Self:
         """A guide for each group that has enough points to fit one."""
         counts = np.bincount(groups)
         large = np.flatnonzero(counts >= min(counts.max(), 8 * points.shape[1] + 8))
-        return cls([Guide.fitted(points[groups == k]) for k in large], np.log(counts[large] / counts[large].sum()))
+        return cls([kind.fitted(points[groups == k]) for k in large], np.log(counts[large] / counts[large].sum()))
 
     def parts(self, points: Floats) -> Floats:
         """The log density of each guide (across), weighted, at each point."""
         return np.stack([guide.log_density(points) for guide in self.guides], axis=1) + self.log_weights
+
+    def merit(self, points: Floats) -> float:
+        """The mean log density."""
+        return float(special.logsumexp(self.parts(points), axis=1).mean())
 
     def moved(
         self, points: Floats, angle: float, walls: Walls | None, rng: np.random.Generator

@@ -47,10 +47,12 @@ class Equations:
         noises = options["noise"] if isinstance(options["noise"], list | tuple) else [options["noise"]] * p
         if len(noises) != p:
             raise InputError(f"noise must be one model, or a list with one for each of the {p} outputs.")
+        if len(set(structure.outputs)) < p:
+            raise InputError("Two outputs have the same name.")
         self.stated = [checked_noise(noise) for noise in noises]
         lower, upper = (side.reshape(p, size) for side in checked_bounds(options["bounds"], structure.names))
         prior, X, self.parts = checked_constraints(options["constraints"], p * size), structure.regressors(record), []
-        touched = prior.rows.reshape(-1, p, size).any(axis=2)
+        touched = np.asarray(prior.rows.reshape(-1, p, size).any(axis=2))
         if (touched.sum(axis=1) > 1).any():
             raise InputError("Each row of constraints may involve the parameters of only one output.")
         for i, (rows, noise) in enumerate(zip(self._usable(X, record, True), self.stated, strict=True)):
@@ -72,8 +74,6 @@ class Equations:
                 else self._checked(Problem(X[rows], y, noise=noise, **own))
             )
         self.problem = self.parts[0] if p == 1 else Outputs(dict(zip(structure.outputs, self.parts, strict=True)))
-        if p > 1 and len(self.problem.outputs) < p:
-            raise InputError("Two outputs have the same name.")
 
     def _checked(self, problem: Problem) -> Problem:
         try:

@@ -11,10 +11,13 @@ from tightfit.kernels.jit import fast
 
 
 @fast
-def boxed_multipliers(rows: Floats, low: Floats, high: Floats, goal: Floats, duals: Floats) -> bool:
-    """Multipliers for maximising goal @ z in low <= rows @ z <= high. If False, they suggest that there is no z."""
+def boxed_multipliers(rows: Floats, low: Floats, high: Floats, goal: Floats, duals: Floats, z: Floats) -> bool:
+    """Find z and the multipliers that maximise goal @ z in low <= rows @ z <= high.
+
+    If the result is False, the multipliers suggest that there is no such z.
+    """
     m, d = rows.shape
-    tableau, z, cost = np.empty((m, d)), np.empty(d), np.empty(d)
+    tableau, cost = np.empty((min(m, 50 + 12 * d), d)), np.empty(d)
     # Variable j < d is z[j], and d + i is the value of row i. `free` are basic, and `held` are at a limit.
     free, held, joined = np.empty(m, np.int64), np.empty(d, np.int64), np.zeros(m, np.bool_)
     least, most, at = np.empty(d + m), np.empty(d + m), np.empty(d)
@@ -23,7 +26,12 @@ def boxed_multipliers(rows: Floats, low: Floats, high: Floats, goal: Floats, dua
         cost[j], held[j], least[j], most[j], at[j] = goal[j], j, -1.0, 1.0, 1.0 if goal[j] > 0 else -1.0
     for i in range(m):
         least[d + i], most[d + i], duals[i] = low[i], high[i], 0.0
+    idle = 0
     for _ in range(50 + 12 * m):
+        if idle > 30 or count == min(
+            m + 1, 50 + 12 * d
+        ):  # the limit has stopped improving, and any multipliers give a valid one
+            break
         leave, excess, sign = -1, 0.0, 0.0
         for j in range(d):
             if held[j] < d:
@@ -55,7 +63,7 @@ def boxed_multipliers(rows: Floats, low: Floats, high: Floats, goal: Floats, dua
                 for j in range(d if weight else 0):
                     tableau[count, j] += weight * tableau[r, j]
             joined[leave], free[count], leave, count = True, d + leave, count, count + 1
-        line, candidates, enter = tableau[leave], 0, -1
+        line, candidates, enter, idle = tableau[leave], 0, -1, idle + 1
         for j in range(d):
             rate = sign * line[j] * (1.0 if at[j] == most[held[j]] else -1.0)
             if rate > 0 and rate * (most[held[j]] - least[held[j]]) > 1e-13 * excess:
@@ -68,6 +76,7 @@ def boxed_multipliers(rows: Floats, low: Floats, high: Floats, goal: Floats, dua
                 best = k if ratios[k] < ratios[best] else best
             j, candidates = places[best], candidates - 1
             ratios[best], places[best] = ratios[candidates], places[candidates]
+            idle = 0 if abs(cost[j] / line[j]) * excess > 1e-11 else idle
             excess -= abs(line[j]) * (most[held[j]] - least[held[j]])
             if excess > 0:
                 at[j] = least[held[j]] if at[j] == most[held[j]] else most[held[j]]

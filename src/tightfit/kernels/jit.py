@@ -25,6 +25,8 @@ def _compiler(**options: Any) -> Callable[[F], F]:
 exact = _compiler(fastmath=False)
 # Sums may be reordered and fused. NaN and infinity keep their meaning.
 fast = _compiler(fastmath={"reassoc", "contract", "nsz"})
+# Parts of the exact kernels, which Python never calls.
+exact_helper = _compiler(fastmath=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 # Small helpers of the fast kernels, which Python never calls.
 helper = _compiler(
     fastmath={"reassoc", "contract", "nsz"}, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True

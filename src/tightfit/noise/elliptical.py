@@ -95,6 +95,15 @@ class UniformBall(Noise):
         sizes = np.sqrt(self.weight.diagonal())
         return len(sizes) * float(np.linalg.cond(self.weight / sizes / sizes[:, None]))
 
+    def reach(self, count: int) -> Floats:
+        """The largest that each row's error can be."""
+        sizes = (
+            np.sqrt(np.linalg.inv(self.weight).diagonal())
+            if np.ndim(self.weight) == 2
+            else self.middle_and_size(count)[1]
+        )
+        return self.radius * sizes * (1 + 1e-14 * (1 + self.conditioning))
+
     def middle_and_size(self, count: int) -> tuple[Floats, Floats]:
         weight = self.weight.diagonal() if np.ndim(self.weight) == 2 else 1.0 if self.weight is None else self.weight
         return np.zeros(count), per_row(weight, "weight", count) ** -0.5

@@ -16,7 +16,7 @@ from tightfit.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.labels import phrase
 from tightfit.regression.grammar import Grammar
-from tightfit.tables.times import is_time, seconds_since
+from tightfit.tables.times import is_time, origin_notes, origins_of, seconds_since
 
 _FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "tanh", "abs", "pi")}
 
@@ -72,11 +72,7 @@ class Design:
     @classmethod
     def of(cls, grammar: Grammar, frame: pd.DataFrame) -> tuple[Self, Floats, Floats]:
         """The design, X and y."""
-        origins = {
-            name: frame[name].iloc[0] if frame[name].dtype.kind == "M" else pd.Timedelta(0)
-            for name in grammar.inputs
-            if is_time(frame[name]) and name not in grammar.groups
-        }
+        origins = origins_of(frame, [name for name in grammar.inputs if name not in grammar.groups])
         for name in grammar.inputs:
             grouping = (name not in origins and frame[name].dtype.kind != "f") or name in grammar.groups
             if grouping and frame[name].nunique() > checks.MAX_PARAMETERS:
@@ -109,7 +105,7 @@ class Design:
 
     def notes(self) -> list[str]:
         """How times became numbers."""
-        return [f"{name} counts seconds from {origin or '00:00:00'}." for name, origin in self.origins.items()]
+        return origin_notes(self.origins)
 
 
 def _in_seconds(frame: pd.DataFrame, origins: dict[str, Any]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,17 @@ class Times:
 def is_time(column: pd.Series) -> bool:
     """Whether a column holds timestamps or durations."""
     return column.dtype.kind in "mM"
+
+
+def origins_of(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Any]:
+    """For each of these columns that holds times, the one that counts as 0 seconds: its first, or for durations, 0."""
+    timed = [name for name in names if is_time(frame[name])]
+    return {name: frame[name].iloc[0] if frame[name].dtype.kind == "M" else pd.Timedelta(0) for name in timed}
+
+
+def origin_notes(origins: dict[str, Any]) -> list[str]:
+    """How times became numbers."""
+    return [f"{name} counts seconds from {origin or '00:00:00'}." for name, origin in origins.items()]
 
 
 def seconds_since(column: pd.Series, origin: Any) -> Floats:

@@ -1,0 +1,47 @@
+"""`tightfit curve`."""
+
+from typing import Annotated
+
+import typer
+
+from tightfit.cli import options
+from tightfit.cli.output import Output, asked
+
+
+def command(
+    file: options.File,
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help='Such as "y ~ a * exp(-b * t)". The left side is y by default.')
+    ],
+    bounds: options.Bounds = None,
+    noise: options.NoiseText = "learned",
+    risk: options.Risk = 0.05,
+    where: options.Where = None,
+    outliers: options.Outliers = 0,
+    budget: Annotated[
+        float, typer.Option("--budget", help="About the seconds that the guaranteed limits may take.")
+    ] = 15,
+    predict: options.Predict = None,
+    inverse: options.Inverse = None,
+    seed: options.SeedNumber = 0,
+    as_json: options.Json = False,
+    report: options.Report = None,
+    table: options.Table = None,
+) -> None:
+    """Fit a nonlinear model to a table. Every parameter needs finite --bounds."""
+    from tightfit.nonlinear.front import curve_fit
+
+    output, (left, _, right) = Output(as_json, report, table, (file, predict)), model.replace("=", "~").rpartition("~")
+    result = curve_fit(
+        right.strip(),
+        file,
+        left.strip().strip("`") or "y",
+        noise=options.parsed_noise(noise),
+        bounds=options.parsed_bounds(bounds),
+        risk=risk,
+        where=where,
+        outliers=outliers,
+        budget=budget,
+        rng=seed,
+    )
+    output.show(result, asked(result, predict, inverse))

@@ -1,0 +1,147 @@
+"""A fitted nonlinear model."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tightfit.arrays import Floats, safe_lengths
+from tightfit.errors import InputError
+from tightfit.fitting.curve import TableFit
+from tightfit.fitting.points import Points
+from tightfit.fitting.settings import Settings
+from tightfit.geometry.draws import Sampler
+from tightfit.geometry.pieces import pieces
+from tightfit.labels import labelled, phrase
+from tightfit.methods.quantities import Evaluator, Limits, Quantities
+from tightfit.noise import Noise
+from tightfit.nonlinear.data import Columns
+from tightfit.nonlinear.models import Function, Model
+from tightfit.nonlinear.posterior import CurvePosterior
+from tightfit.problem import Inference
+from tightfit.results import PointFit
+from tightfit.tables.source import Table
+from tightfit.threads import one_blas_thread
+
+_FAR = 1e30  # stands for a value where the model is undefined, so that such draws count as outside any band
+
+
+class CurveProblem(Inference):
+    """The questions of `Problem`, for a nonlinear model."""
+
+    _posterior: CurvePosterior
+
+    @property
+    def noise(self) -> Noise:
+        """The noise model."""
+        return self._posterior.noise
+
+    @property
+    def suspects(self) -> list[Hashable]:
+        """The labels of the rows that are probably outliers."""
+        return labelled(self._posterior.setup.labels, self._posterior.suspects())
+
+    @one_blas_thread
+    def least_squares(self) -> PointFit:
+        """The best fit that was found within the bounds, with the standard errors of its linearisation."""
+        (params, root, _), setup = self._posterior.classical(), self._posterior.setup
+        return PointFit(params, setup.y - setup.model.values(params), safe_lengths(root))
+
+    def __repr__(self) -> str:
+        return f"Problem({len(self._posterior.setup.y)} readings, {len(self.names)} parameters, {self.noise})"
+
+
+class _Values(Quantities):
+    posterior: CurvePosterior
+
+    def __init__(self, posterior: CurvePosterior, model: Model) -> None:
+        self.posterior, self.model = posterior, model
+
+    def at(self, params: Floats) -> Floats:
+        return self.model.values(params)
+
+    def guaranteed(self) -> Limits:
+        lower, upper = self.posterior.set._ranges(self.model)
+        return lower, upper
+
+    def evaluator(self, sampler: Sampler) -> Evaluator:
+        """A Python function is given all the rows at once, since it may integrate along them."""
+        level, known = np.nan_to_num(self.at(sampler.origin)).clip(-_FAR, _FAR), list[Floats]()
+        whole = isinstance(self.model.form, Function)
+
+        def offsets(points: Floats, part: slice) -> Floats:
+            if whole and not known:
+                known.append(self.at(sampler.parameters(points)))
+            values = (
+                known[0][:, part]
+                if whole
+                else replace(self.model, inputs=self.model.inputs[part]).values(sampler.parameters(points))
+            )
+            return (np.nan_to_num(values, nan=_FAR).clip(-_FAR, _FAR) - level[part]).T
+
+        if whole and len(level) > 5000:
+            raise InputError("Limits from a Python function are limited to 5,000 rows at a time.")
+        return Evaluator(level, np.ones(len(level)), 8 * np.spacing(np.abs(level)), offsets, in_order=whole)
+
+
+class CurveFit(TableFit):
+    """What `curve_fit` returns."""
+
+    def __init__(
+        self, problem: CurveProblem, model: str, columns: Columns, table: Table, stated: Noise, settings: Settings
+    ) -> None:
+        self._columns, self._inputs, self._response = columns, columns.inputs, columns.response or "y"
+        super().__init__(problem, model, settings, table, problem._posterior.setup.y, stated)
+
+    def _model_at(self, frame: pd.DataFrame) -> Quantities:
+        posterior = self.problem._posterior
+        model = replace(posterior.setup.model, inputs=self._columns.numbers(frame))
+        if frame is not self._data.frame and len(bad := np.flatnonzero(~np.isfinite(model.values(self._params)))):
+            raise InputError(f"The model is undefined or infinite in {phrase(frame.index, bad)}.")
+        return _Values(posterior, model)
+
+    def _read(self, new: Any, noise: Noise | None, readings: bool) -> tuple[Table, Floats | None, Noise | None]:
+        table = self._columns.read(new, noise, self._response if readings else None)
+        if not readings:
+            return table, None, None
+        y = table.frame[self._response].to_numpy()
+        return table, y, noise and noise.resolved(y, table.frame, table.steps.get(self._response))
+
+    def _first(self, points: Points, part: slice) -> Quantities:
+        return self._model_at(points.frame[part])
+
+    def _along_curve(self, points: Points) -> Quantities:
+        return points.model if self.problem._posterior.setup.model.tape is None else super()._along_curve(points)
+
+    @cached_property
+    def _pieces(self) -> list[Floats]:
+        sampler, draws = self._bands.drawn
+        points = draws.points[:: 1 + len(draws.points) // 10_000]
+        params = sampler.parameters(points)
+        return [params[members] for members in pieces(self.problem._posterior.setup.shares(params))]
+
+    @one_blas_thread
+    def pieces(self) -> pd.DataFrame:
+        """The separate pieces that the draws fall into, heaviest first, with a row for each piece and parameter.
+
+        `weight` is a piece's probability and `value` a typical point. `lowest` and `highest` are the extent of
+        its draws, and no guarantee. A piece of under about 0.1 % is not seen.
+        """
+        total, posterior, tables = sum(map(len, self._pieces)), self.problem._posterior, []
+        for params in self._pieces:
+            value = posterior._middling(params[:: 1 + len(params) // 500])
+            columns = {"weight": len(params) / total, "value": value, "lowest": params.min(0), "highest": params.max(0)}
+            tables.append(pd.DataFrame(columns, list(self.problem.names)))
+        return pd.concat(tables, keys=range(len(tables)), names=["piece", "name"])
+
+    def _notes(self) -> list[str]:
+        notes = [*self._columns.notes(), *super()._notes()]
+        if self._estimate.risk and len(self._pieces) > 1:
+            notes.append(f"The set has {len(self._pieces)} separate pieces, which one box describes poorly.")
+            for k, piece in list(self.pieces().groupby("piece"))[:12]:
+                near = ", ".join(f"{name} = {value:.6g}" for (_, name), value in piece["value"].items())
+                notes.append(f"Piece {k} has a probability of about {piece['weight'].iloc[0]:.2g}, near {near}.")
+        return notes
