@@ -54,6 +54,7 @@ def test_units_do_not_change_the_answer():
         ("y ~ w", "no column 'w'"),
         ("y ~ log(x)", "not a finite number in row 0"),
         ("y ~ poly(x, 600, raw=True)", "500"),
+        ("y ~ I(x - x.mean())", "depend on the other rows"),
         ("x", "one ~"),
     ],
 )

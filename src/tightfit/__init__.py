@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from tightfit.problem import estimate as estimate
     from tightfit.regression.fit import fit as fit
     from tightfit.regression.regressor import Regressor as Regressor
+    from tightfit.regression.units import Fits as Fits
     from tightfit.results import Certificate as Certificate
     from tightfit.results import Estimate as Estimate
     from tightfit.results import PointFit as PointFit
@@ -80,6 +81,7 @@ _MODULES = {
     "nonlinear.front": ("curve_fit",),
     "posteriors.consistency": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),
+    "regression.units": ("Fits",),
     "regression.fit": ("fit",),
     "regression.regressor": ("Regressor",),
     "results": ("Certificate", "Estimate", "PointFit"),

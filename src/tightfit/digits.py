@@ -72,7 +72,7 @@ def aligned(rows: list[list[str]]) -> list[str]:
 def _text(value: float, place: int, rounding: str) -> str:
     if not math.isfinite(value):
         return str(float(value))
-    number = Decimal(float(value)).quantize(Decimal(1).scaleb(place), rounding, _EXACT)
+    number = Decimal(repr(float(value))).quantize(Decimal(1).scaleb(place), rounding, _EXACT)
     if not number:
         return "0"
     return f"{number:f}" if -4 <= number.adjusted() < 12 and place <= 0 else f"{number:e}"

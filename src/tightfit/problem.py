@@ -1,8 +1,9 @@
 """A linear model with its errors, and the questions that can be put to it."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,11 +18,13 @@ from tightfit.methods.cloud import agreed_draws
 from tightfit.methods.question import Question
 from tightfit.methods.sweep import BoundSweep
 from tightfit.methods.tradeoff import Tradeoff
-from tightfit.noise import DEFAULT_NOISE, Bounded, Noise, checked_noise
+from tightfit.noise import DEFAULT_NOISE, Bounded, Noise, UniformBall, checked_noise
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.conflict import require_possible_prior
 from tightfit.posteriors.dispatch import posterior_for
 from tightfit.posteriors.readings import Readings
+from tightfit.posteriors.sources import gathered
+from tightfit.posteriors.thinning import Part, can_thin, merged
 from tightfit.results import Estimate, PointFit
 from tightfit.threads import one_blas_thread
 
@@ -174,10 +177,52 @@ class Problem(Inference):
         names: Any = None,
         labels: Any = None,
     ) -> None:
-        self._readings = Readings.checked(X, y, bounds, constraints, names, labels)
-        self._noise = checked_noise(noise).resolved(self._readings.y)
-        self._outliers = checks.whole(outliers, "outliers")
-        super().__init__(posterior_for(self._readings, self._noise, self._outliers), self._readings.names)
+        outliers = checks.whole(outliers, "outliers")
+        self._adopt(gathered(X, y, noise, outliers, (bounds, constraints), names, labels, copy=True), noise, outliers)
+
+    def _adopt(self, part: Part, stated: Noise, outliers: int) -> None:
+        self._readings, self._noise, self._stated, self._outliers = part.readings, part.noise, stated, outliers
+        super().__init__(posterior_for(self._readings, self._noise, outliers), self._readings.names)
+
+    @classmethod
+    def _of(cls, part: Part, stated: Noise, outliers: int) -> Self:
+        problem = cls.__new__(cls)
+        problem._adopt(part, stated, outliers)
+        return problem
+
+    def extended(self, X: Any, y: Any, *, noise: Noise | None = None, labels: Any = None) -> Self:
+        """A new problem with further rows. A plain vector is one row, unless there is one parameter.
+
+        With `Bounded`, `Uniform`, `Rounded` or `Gaussian` and no outliers, rows that cannot matter are dropped,
+        so time and memory do not grow with the record. Other models keep every row.
+
+        `noise` gives the sizes of the new rows' errors, if they differ from row to row.
+        """
+        old = self._readings
+        if isinstance(self._noise, UniformBall) or getattr(self._noise, "cov", None) is not None:
+            raise InputError(f"{self._noise} describes one whole record, so it cannot be extended.")
+        if (
+            noise is None
+            and self._noise.by_row
+            and (self._stated.by_row or self._stated.columns or self._stated.needs_digits)
+        ):
+            raise InputError("The errors' sizes differ from row to row, so those of the new rows need noise=.")
+        columns = [*map(str, getattr(X, "columns", ()))]
+        X = X[list(old.names)] if sorted(columns) == sorted(old.names) and columns != list(old.names) else X
+        X = (
+            checks.matrix(np.reshape(X, (-1, 1)) if old.size == 1 and np.ndim(X) < 2 else X, "X", old.size)
+            if not hasattr(X, "columns")
+            else X
+        )
+        new = Readings.checked(X, y, None, None, None, labels)
+        if new.size != old.size:
+            raise InputError(f"X has {new.size} columns, but there are {old.size} parameters.")
+        new = replace(new, labels=range(old.count, old.count + new.count)) if isinstance(new.labels, range) else new
+        stated = noise or (self._stated if self._noise.by_row else self._noise)
+        part = merged([Part(old, self._noise), Part(new, checked_noise(stated).resolved(new.y), old.count)])
+        return self._of(
+            part.thinned() if can_thin(self._noise, self._outliers) else part, noise or self._stated, self._outliers
+        )
 
     @property
     def noise(self) -> Noise:
@@ -209,6 +254,8 @@ class Problem(Inference):
         Each error is centred and weighted by its size. This fit exists even if the set is empty.
         """
         readings, prior = self._readings, self._readings.prior
+        if readings.dropped is not None:
+            raise InputError("This needs every row, and this long record has been thinned to those that cut the set.")
         middle, size = self._noise.middle_and_size(len(readings.y))
         strips = Strips(readings.X, readings.y, middle, middle) + prior
         require_possible_prior(readings)
@@ -268,8 +315,9 @@ def estimate(
     rng: Seed = 0,
 ) -> Estimate:
     """`Problem(X, y, ...).estimate(risk, ...)` in one call. Nothing outlives the call, so X is not copied."""
-    readings = Readings.checked(X, y, bounds, constraints, names, None, copy=False)
-    inference = Inference(posterior_for(readings, noise, checks.whole(outliers, "outliers")), readings.names)
+    outliers = checks.whole(outliers, "outliers")
+    part = gathered(X, y, noise, outliers, (bounds, constraints), names, None, copy=False)
+    inference = Inference(posterior_for(part.readings, part.noise, outliers), part.readings.names)
     return inference.estimate(
         risk, target=target, norm=norm, scale=scale, subspace=subspace, method=method, confidence=confidence, rng=rng
     )

@@ -115,7 +115,7 @@ class PointFit(Frozen):
 
     Attributes:
         params: the parameters.
-        residuals: y − X @ params.
+        residuals: y − X @ params; of a record that was thinned, for the rows that were kept.
         standard_errors: for least squares, the usual ones, with the size of the errors taken from the residuals.
     """
 

@@ -3,8 +3,9 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 from tightfit.errors import InputError
@@ -59,6 +60,16 @@ def in_parallel(job: Callable[[T], R], items: Sequence[T], *, seconds: float) ->
                 count, "tightfit", lambda: setattr(_shared.local, "in_pool", True)
             )
     return list(_shared.pools[count].map(job, items))
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep the work within to this thread, as the other cores are taken."""
+    before, _shared.local.in_pool = getattr(_shared.local, "in_pool", False), True
+    try:
+        yield
+    finally:
+        _shared.local.in_pool = before
 
 
 def slices(count: int, size: int) -> list[slice]:

@@ -21,21 +21,24 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(names=[f"{name}_" if name in table.columns else name for name in names])
 
 
-def as_rows(table: pd.DataFrame) -> Iterator[list[str]]:
-    """A header and the rows, with the limits rounded outward. Limits that are all infinite are left out."""
+def as_rows(table: pd.DataFrame, shown: int = 3) -> Iterator[list[str]]:
+    """A header and the rows, with the limits rounded outward. Limits that are all infinite are left out.
+
+    A value has `shown` digits of its limits' width.
+    """
     table = _flat(table)
     pairs = [pair for pair in (COLUMNS[1:3], COLUMNS[3:]) if np.isfinite(table[list(pair)].to_numpy(float)).any()]
     others = [name for name in table.columns if name not in COLUMNS]
     yield [printable(str(name)) for name in (*others, "value", *(name for pair in pairs for name in pair))]
     for row in table.to_dict("records"):
-        value = digits.nearest(row["value"], digits.last_place(row["upper"] - row["lower"], row["value"], 3))
+        value = digits.nearest(row["value"], digits.last_place(row["upper"] - row["lower"], row["value"], shown))
         limits = [text for lower, upper in pairs for text in digits.outward(row[lower], row[upper], 3)]
         yield [*(printable(str(row[name])) for name in others), value, *limits]
 
 
-def as_text(table: pd.DataFrame) -> str:
+def as_text(table: pd.DataFrame, shown: int = 3) -> str:
     """Aligned for a terminal."""
-    return "\n".join(digits.aligned(list(as_rows(table))))
+    return "\n".join(digits.aligned(list(as_rows(table, shown))))
 
 
 def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:

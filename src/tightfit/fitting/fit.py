@@ -18,7 +18,6 @@ from tightfit.fitting.settings import Settings
 from tightfit.fitting.summary import parameter_rows, summary
 from tightfit.methods.bands import Bands, with_errors, within
 from tightfit.methods.quantities import Limits, Linear, Quantities
-from tightfit.methods.question import Question
 from tightfit.noise import Noise
 from tightfit.posteriors.patterns import residual_flags
 from tightfit.problem import Inference
@@ -34,13 +33,7 @@ class Fit(ABC):
 
     def __init__(self, problem: Inference, model: str, settings: Settings) -> None:
         self._problem, self._model, self._settings = problem, model, settings
-        question = Question.checked(problem.names, None, np.inf, settings.scale)
-        if problem._posterior.has_law:
-            self._estimate, params = problem._solve(
-                question, settings.risk, settings.confidence, settings.seed, settings.method
-            )
-        else:
-            self._estimate, params = problem.worst_case(scale=settings.scale), problem._posterior.inner_point()
+        self._estimate, params = settings.applied_to(problem)
         self._params = frozen(params)
         self._bands = Bands(problem._posterior, self._estimate.risk, settings.confidence, settings.seed)
 
@@ -226,6 +219,9 @@ class Fit(ABC):
     def _notes(self) -> list[str]:
         """What was assumed, checked or learned, in sentences."""
         points = self._points(None, errors=True, readings=True)
+        if getattr(getattr(self._problem, "_readings", None), "dropped", None):
+            kept = f"Only {len(points.index):,} rows were kept, for plots and residuals: the others cannot matter."
+            return [*self._problem._posterior.notes(), kept]
         return self._problem._posterior.notes() + residual_flags(
             points.readings, points.model.at(self._params), points.noise
         )

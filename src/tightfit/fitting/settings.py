@@ -5,8 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 from tightfit import checks
-from tightfit.arrays import Seed
+from tightfit.arrays import Floats, Seed
+from tightfit.methods.question import Question
+from tightfit.problem import Inference
+from tightfit.results import Estimate
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,13 @@ class Settings:
         """Check what the user gave."""
         risk, confidence = checks.probability(risk, "risk"), checks.probability(confidence, "confidence")
         return cls(risk, confidence, checks.seed(rng), copy.deepcopy(scale), method, _recorded(given or {}))
+
+    def applied_to(self, problem: Inference) -> tuple[Estimate, Floats]:
+        """The estimate, which is the worst case if the errors have no law, and parameters that agree with the data."""
+        if not problem._posterior.has_law:
+            return problem.worst_case(scale=self.scale), problem._posterior.inner_point()
+        question = Question.checked(problem.names, None, np.inf, self.scale)
+        return problem._solve(question, self.risk, self.confidence, self.seed, self.method)
 
 
 def _recorded(given: dict[str, Any]) -> dict[str, str]:

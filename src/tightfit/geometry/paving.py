@@ -105,9 +105,7 @@ class Paving:
         widths *= boxes[:, 1] - boxes[:, 0] > 1e-13 * np.abs(boxes).max(axis=1)
         # The parameter that moves the model the most, unless some reading has no derivative to judge by.
         merit = scores / (scores.sum(axis=1, keepdims=True) + 1e-300) * (self.gaps[chosen, None] < np.inf)
-        axis = ((merit + SHARE[0] * widths / (widths.sum(axis=1, keepdims=True) + 1e-300)) * (widths > 0)).argmax(
-            axis=1
-        )
+        axis = ((merit + 0.3 * widths / (widths.sum(axis=1, keepdims=True) + 1e-300)) * (widths > 0)).argmax(axis=1)
         halves = np.stack([boxes, boxes])
         halves[0, rows, 1, axis] = halves[1, rows, 0, axis] = boxes[rows, :, axis].mean(axis=1)
         return self._with(~chosen, halves.reshape(-1, *boxes.shape[1:]))
@@ -136,12 +134,12 @@ class Paving:
         alive = ~np.isnan(gaps)
         if not (alive.any() or kept.any()):
             raise EmptySet
-        boxes, gaps, scores = (
+        boxes, all_gaps, all_scores = (
             np.concatenate([old[kept], new[alive]])
             for old, new in ((self.boxes, fresh), (self.gaps, gaps), (self.scores, scores))
         )
         return replace(
-            self, boxes=boxes, gaps=gaps, scores=scores, found=found[best, np.arange(2)[:, None], np.arange(n)]
+            self, boxes=boxes, gaps=all_gaps, scores=all_scores, found=found[best, np.arange(2)[:, None], np.arange(n)]
         )
 
     @cached_property
@@ -192,6 +190,3 @@ class Paving:
         edges = np.cumsum(np.exp(logs - logs.max()))
         chosen = np.searchsorted(edges, rng.random(count) * edges[-1])
         return lower[chosen] + widths[chosen] * rng.random((count, widths.shape[1]))
-
-
-SHARE = [0.3]

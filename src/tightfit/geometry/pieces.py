@@ -9,7 +9,7 @@ _FEWEST = 10
 
 
 def pieces(points: Floats) -> list[Ints]:
-    """The members of each piece, largest first. A cloud is cut wherever some view of it shows a gap far beyond chance."""
+    """The members of each piece, largest first. A cloud is cut where some view of it shows a gap beyond chance."""
     done, pending = [], [np.arange(len(points))]
     while pending:
         members = pending.pop()

@@ -117,18 +117,18 @@ def _function(operation: int, a: float, b: float) -> tuple[float, float, int]:
         low, high = _wave(a, b, math.cos(a), math.cos(b), 0.0)
         if low <= 0 <= high:
             return -_INF, _INF, ROUGH
-    if operation == ABS or operation == COSH:  # noqa: SIM109  (numba compiles `in` slowly)
+    if operation in (ABS, COSH):
         a, b = _sizes(a, b)
         if operation == ABS:
             return a, b, SMOOTH
-    unit = operation == ARCSIN or operation == ARCTANH
-    start = -1.0 if unit else 1.0 if operation == ARCCOSH else 0.0 if operation == LOG or operation == SQRT else -_INF  # noqa: SIM109
+    unit = operation in (ARCSIN, ARCTANH)
+    start = -1.0 if unit else 1.0 if operation == ARCCOSH else 0.0 if operation in (LOG, SQRT) else -_INF
     stop = 1.0 if unit else _INF
     if b < start or a > stop:
         return -_INF, _INF, NOWHERE
     low, high = _out(_rising(operation, max(a, start)), _rising(operation, min(b, stop)), _LIBRARY)
     return (
-        max(low, 0.0) if operation == EXP or operation == SQRT else low,
+        max(low, 0.0) if operation in (EXP, SQRT) else low,
         high,
         ROUGH if a < start or b > stop else SMOOTH,
     )

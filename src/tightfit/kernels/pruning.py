@@ -105,7 +105,7 @@ def _bound(rows: Floats, low: Floats, high: Floats, goal: Floats, weight: float,
 
 @exact_helper
 def _most(rows: Floats, sides: Floats, count: int, spare: int, goal: Floats, z: Floats, work: Floats) -> float:
-    """An upper limit on goal @ z if up to `spare` strips are wrong: one of that many disjoint bases, and one more, is right."""
+    """An upper limit on goal @ z if up to `spare` strips are wrong: of spare + 1 disjoint bases, one is right."""
     best, low, high, duals = -np.inf, work[0, :count], work[1, :count], work[2, :count]
     for i in range(count):
         low[i], high[i] = sides[0, i], sides[1, i]

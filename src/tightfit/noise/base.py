@@ -1,6 +1,6 @@
 """What every noise model can say about itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -47,12 +47,24 @@ class Noise:
         """Whether some size is given row by row."""
         return any(isinstance(value, np.ndarray) for value in self._given().values())
 
-    def of_rows(self, rows: Ints, count: int) -> Self:
+    def of_rows(self, rows: Ints | slice, count: int) -> Self:
         """The model for some of its `count` rows."""
         sizes = {
-            name: value[np.ix_(rows, rows)] if value.ndim == 2 else per_row(value, name, count)[rows]
+            name: value[rows][:, rows] if value.ndim == 2 else per_row(value, name, count)[rows]
             for name, value in self._given().items()
             if isinstance(value, np.ndarray)
+        }
+        return replace(self, **sizes) if sizes else self  # type: ignore[type-var]
+
+    def joined(self, parts: Sequence["Noise"], counts: Sequence[int]) -> Self:
+        """One model for several runs of rows, the first of which is this one's."""
+        given = [part._given() for part in parts]
+        if any(type(part) is not type(self) for part in parts) or any(set(own) != set(given[0]) for own in given):
+            raise InputError(f"The noise of the new rows must be stated in the same way as {self}.")
+        sizes = {
+            name: np.concatenate([per_row(own[name], name, count) for own, count in zip(given, counts, strict=True)])
+            for name, value in given[0].items()
+            if any(np.ndim(own[name]) or own[name] != value for own in given)
         }
         return replace(self, **sizes) if sizes else self  # type: ignore[type-var]
 

@@ -1,6 +1,7 @@
 """Errors of any shape: stated as a density, or learned from the data."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -46,11 +47,16 @@ class Density(Noise):
         loc, scale = self.placement(count)
         return loc + scale * standard
 
-    def of_rows(self, rows: Ints, count: int) -> Self:
+    def of_rows(self, rows: Ints | slice, count: int) -> Self:
         if not self.by_row:
             return self
         sizes = {name: per_row(getattr(self, name), name, count)[rows] for name in ("loc", "scale")}
         return replace(self, distribution=self.standard.dist(**self.standard.kwds, **sizes))
+
+    def joined(self, parts: Sequence[Noise], counts: Sequence[int]) -> Self:
+        if self.by_row or any(part is not self for part in parts):
+            raise InputError("New rows can join a Density only if it has one loc and scale, which they then share.")
+        return self
 
     def limits(self, count: int) -> tuple[Floats, Floats]:
         low, high = (self.placed(end, count) for end in self.standard.support())

@@ -24,13 +24,15 @@ class Function:
     def tried(cls, call: Callable[..., Any], inputs: Floats, prior: Floats) -> Self:
         """Find out whether columns of parameters give the same values as one call for each."""
         count = 3 + (len(inputs) == 3)
-        params = np.random.default_rng(0).uniform(*prior, (count, prior.shape[1]))
+        params = np.random.default_rng(0).uniform(prior[0], prior[1], (count, prior.shape[1]))
         one_by_one = cls(call).values(params, inputs)
         try:
             together = cls(call, True).values(params, inputs)
         except Exception:  # whatever a function that wants plain numbers raises
             return cls(call)
-        return cls(call, np.isfinite(one_by_one).any() and np.allclose(together, one_by_one, 1e-13, 0, equal_nan=True))
+        return cls(
+            call, bool(np.isfinite(one_by_one).any()) and np.allclose(together, one_by_one, 1e-13, 0, equal_nan=True)
+        )
 
     def values(self, params: Floats, inputs: Floats) -> Floats:
         """As for an expression. x is the one input, or an array with a row for each."""

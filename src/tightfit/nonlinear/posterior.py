@@ -171,11 +171,9 @@ class CurvePosterior(Posterior):
         points = np.r_[points, paving.uniform(2000, np.random.default_rng(0))] if paving else points
         points = points[self.set._holds(points)]
         if not len(points):
-            other = (
-                self
-                if self.sized or not self.has_law
-                else CurvePosterior(replace(self.setup, noise=Bounded(bound=self.noise.bound)))
-            )  # type: ignore[attr-defined]
+            other = self
+            if isinstance(self.noise, Learned):
+                other = CurvePosterior(replace(self.setup, noise=Bounded(bound=self.noise.bound)))
             points = self.setup.parameters(other._inside(np.random.default_rng(0)).points)
             points = points[self.set._holds(points)]
         return self._middling(points)
@@ -255,11 +253,10 @@ class CurvePosterior(Posterior):
         widths, inner = paving.hull[1] - paving.hull[0], self.inner_limits(np.eye(len(self.setup.names)))
         reached = float(np.divide(inner[1] - inner[0], widths, out=np.ones(len(widths)), where=widths > 0).min())
         if reached > 1 - 5 * TOLERANCE:
-            return [
-                *notes,
-                f"The guaranteed limits are within {digits.at_least(100 * (1 - reached) + 1e-3, 1)} % of points that fit.",
-            ]
+            gap = digits.at_least(100 * (1 - reached) + 1e-3, 1)
+            return [*notes, f"The guaranteed limits are within {gap} % of points that fit."]
         return [
             *notes,
-            f"The guaranteed limits may be wider than need be: the points found to fit span at least {int(100 * reached)} % of each. A larger budget may narrow them.",
+            f"The guaranteed limits may be wider than need be: the points found to fit span {int(100 * reached)} % "
+            "or more of each. A larger budget may narrow them.",
         ]

@@ -32,7 +32,9 @@ def conflict(readings: Readings, record: Strips) -> TightfitError:
     if stretch is not None and np.isfinite(stretch.growth):
         factor = 1 + max(stretch.growth, 0.0)
         advice = f"The limits must be {digits.at_least(factor)} times as wide"
-        if (half[:m] == half[0]).all() and (record.low == -record.high).all():
+        if readings.dropped is not None:
+            advice += " or more, as not every row was looked at"
+        elif (half[:m] == half[0]).all() and (record.low == -record.high).all():
             advice += f": the smallest bound that fits is {digits.at_least(factor * half[0])}"
     else:
         factor, advice = np.inf, "Scaling the limits cannot help, since those that conflict have no width"
@@ -40,7 +42,7 @@ def conflict(readings: Readings, record: Strips) -> TightfitError:
     support = np.empty(0, int) if stretch is None else stretch.support
     rows = support[support < m]
     others = " with the prior limits" if len(rows) < len(support) else ""
-    if (wrong := fewest(strips, m)) is not None and len(wrong):
+    if readings.dropped is None and m < 20_000 and (wrong := fewest(strips, m)) is not None and len(wrong):
         advice += f". Without {readings.phrase(wrong)} the rest agree: outliers={len(wrong)} allows for that"
     return InconsistentDataError(
         f"No parameters fit every reading within its error limits: {readings.phrase(rows)} "

@@ -20,13 +20,18 @@ class Dropped:
 
     Attributes:
         count: how many rows the record had.
-        witnesses: the kept rows that are a random sample of them all, for testing the law.
+        keys: a random number for each kept row. No dropped row had one of the smallest.
         triangle: R of the QR factors of all the standardised rows [X y].
     """
 
     count: int
-    witnesses: Ints
+    keys: Floats
     triangle: Floats
+
+    @property
+    def witnesses(self) -> Ints:
+        """The kept rows that are a random sample of them all, for testing the law."""
+        return np.sort(np.argpartition(self.keys, min(4000, len(self.keys) - 1))[:4000])
 
 
 @dataclass(frozen=True)

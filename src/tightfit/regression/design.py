@@ -70,8 +70,8 @@ class Design:
     _right: Any
 
     @classmethod
-    def of(cls, grammar: Grammar, frame: pd.DataFrame) -> tuple[Self, Floats, Floats]:
-        """The design, X and y."""
+    def of(cls, grammar: Grammar, frame: pd.DataFrame, *, strict: bool = True) -> tuple[Self, Floats, Floats]:
+        """The design, X and y. Unless it is `strict`, those may hold NaN and infinities."""
         origins = origins_of(frame, [name for name in grammar.inputs if name not in grammar.groups])
         for name in grammar.inputs:
             grouping = (name not in origins and frame[name].dtype.kind != "f") or name in grammar.groups
@@ -88,7 +88,26 @@ class Design:
         names = tuple(map(_short, full))
         names = names if len(set(names)) == len(names) else full
         found = cls(grammar, y.model_spec.column_names[0], names, origins, y.model_spec, X.model_spec)
-        return found, _numbers(X, frame.index), _numbers(y, frame.index)[:, 0]
+        X, y = (_numbers(side, frame.index) if strict else np.asarray(side, float) for side in (X, y))
+        if grammar.calls_out and len(frame) > 1 and np.isfinite(X).all() and np.isfinite(y).all():
+            half = slice(len(frame) // 2, len(frame) // 2 + min(len(frame) // 2, 50))
+            again = np.c_[found.rows(frame.iloc[half]), found.readings(frame.iloc[half])]
+            if not np.allclose(again, np.c_[X[half], y[half]], 1e-9, 1e-12 * np.abs(again).max(axis=0)):
+                raise InputError(
+                    f"In {grammar.text!r} a row's terms depend on the other rows, so predictions would be wrong. "
+                    "Use center(x) or scale(x), or make that a column of the data."
+                )
+        return found, X, y[:, 0]
+
+    @property
+    def learns(self) -> bool:
+        """Whether some term, such as center(x), was shaped by the data."""
+        return any(state for side in (self._left, self._right) for state in side.transform_state.values())
+
+    @property
+    def stateless(self) -> bool:
+        """Whether any other rows would have given the same design."""
+        return not self.learns and all(kind.value == "numerical" for kind, _ in self._right.encoder_state.values())
 
     def rows(self, frame: pd.DataFrame) -> Floats:
         """The rows of X for a frame."""

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from tightfit import checks
 from tightfit.arrays import Seed
 from tightfit.fitting.settings import Settings
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.problem import Problem
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.result import FormulaFit
-from tightfit.regression.rows import Rows, request_for
-from tightfit.tables.source import read
+from tightfit.regression.rows import request_for
+from tightfit.regression.streaming import loaded
 
 
 def fit(
@@ -19,6 +20,7 @@ def fit(
     noise: Noise = DEFAULT_NOISE,
     risk: float = 0.05,
     where: str | None = None,
+    by: str | None = None,
     bounds: Any = None,
     constraints: Any = None,
     outliers: int = 0,
@@ -26,20 +28,25 @@ def fit(
     method: Any = "auto",
     confidence: float = 0.99,
     rng: Seed = 0,
-) -> FormulaFit:
-    """Fit a formula such as "y ~ x" to a DataFrame, a dict or a file's path."""
-    given = {"data": data, "where": where, "bounds": bounds, "constraints": constraints, "outliers": outliers}
-    settings, grammar = Settings.checked(risk, confidence, rng, scale, method, given), Grammar.of(formula)
-    table = read(data, request_for(grammar, noise, where))
-    design, rows = Rows.first(grammar, table, noise)
-    problem = Problem(
-        rows.X,
-        rows.y,
-        noise=rows.noise,
-        bounds=bounds,
-        constraints=constraints,
-        outliers=outliers,
-        names=design.names,
-        labels=rows.frame.index,
+) -> Any:
+    """Fit a formula such as "y ~ x", and return a `TableFit`.
+
+    Args:
+        formula: in formulaic's grammar. It is run as Python, so it must be your own.
+        data: a pandas, Polars or Dask frame, a dict, or the path of a text, xlsx or Parquet file.
+        where: a condition that chooses rows, such as "t <= 760".
+        by: a column that names units. Each is fitted by itself, in parallel, and `Fits` come back.
+
+    The other options are those of `Problem` and its `estimate`.
+    """
+    options = {"bounds": bounds, "constraints": constraints, "outliers": checks.whole(outliers, "outliers")}
+    settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | options)
+    grammar = Grammar.of(formula)
+    if by is not None:
+        from tightfit.regression.units import Batch
+
+        return Batch(grammar, noise, where, by, options, settings).fitted(data)
+    design, table, part = loaded(
+        grammar, data, request_for(grammar, noise, where), noise, outliers, (bounds, constraints)
     )
-    return FormulaFit(problem, design, table, noise, settings)
+    return FormulaFit(Problem._of(part, noise, outliers), design, table, noise, settings)

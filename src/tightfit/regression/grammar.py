@@ -1,6 +1,7 @@
 """Reading a formula, and refusing those that would silently mean something else."""
 
 import ast
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -35,6 +36,12 @@ class Grammar:
     outputs: tuple[str, ...]
     groups: tuple[str, ...]
     reading: str | None
+
+    @property
+    def calls_out(self) -> bool:
+        """Whether it may use a method or a function that looks at whole columns."""
+        calls = re.findall(r"([\w.]+)\s*\(|\[", self.text)
+        return not set(calls) <= {"I", "C", "Q", "poly", "log", "exp", "sqrt", "sin", "cos"}
 
     @classmethod
     def of(cls, text: Any) -> Self:

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from tightfit.arrays import Floats
@@ -45,15 +46,18 @@ class Rows:
     def first(cls, grammar: Grammar, table: Table, noise: Noise) -> tuple[Design, Self]:
         """The design that this table settles, and its rows."""
         design, X, y = Design.of(grammar, table.frame)
-        return design, cls(X, y, _resolved(noise, grammar, table, y), table.frame)
+        return design, cls(X, y, resolved(noise, grammar, table.frame, table.steps, y), table.frame)
 
     @classmethod
     def further(cls, design: Design, table: Table, noise: Noise) -> Self:
         """More rows for a design."""
         y = design.readings(table.frame)
-        return cls(design.rows(table.frame), y, _resolved(noise, design.grammar, table, y), table.frame)
+        return cls(
+            design.rows(table.frame), y, resolved(noise, design.grammar, table.frame, table.steps, y), table.frame
+        )
 
 
-def _resolved(noise: Noise, grammar: Grammar, table: Table, y: Floats) -> Noise:
-    readings = y if grammar.reading is None else table.frame[grammar.reading].to_numpy()
-    return noise.resolved(readings, table.frame, table.steps.get(grammar.reading or ""))
+def resolved(noise: Noise, grammar: Grammar, columns: Any, steps: dict[str, Floats], y: Floats) -> Noise:
+    """The noise with numbers for its sizes. A datasheet describes the reading, which may not be all of y."""
+    readings = y if grammar.reading is None else np.asarray(columns[grammar.reading])
+    return noise.resolved(readings, columns, steps.get(grammar.reading or ""))

@@ -15,8 +15,10 @@ MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "nat", "-")
 class Column:
     """Reads one named column, block after block. `kind` is "number", "label", or "" to go by the cells."""
 
-    def __init__(self, name: str, kind: str, may_be_blank: bool, marks: set[str], separator: str) -> None:
-        self.name, self.kind, self.may_be_blank = name, kind, may_be_blank
+    def __init__(
+        self, name: str, kind: str, may_be_blank: bool, marks: set[str], separator: str, lenient: bool = False
+    ) -> None:
+        self.name, self.kind, self.may_be_blank, self.lenient = name, kind, may_be_blank, lenient
         self.numerals, self._times = Numerals(name, marks, separator), Times(name)
         self._plain: pd.Series | None = None
 
@@ -58,6 +60,8 @@ class Column:
         bad = np.flatnonzero(~np.isfinite(values.to_numpy()) if values.dtype.kind == "f" else values.isna())
         if not len(bad):
             return values
+        if self.lenient:
+            return values.mask(np.isin(np.arange(len(values)), bad))
         texts = cells.iloc[bad].astype(object).fillna("").astype(str)
         blank = texts.str.lower().isin(MISSING).to_numpy()
         if not blank.all():

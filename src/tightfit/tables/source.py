@@ -36,6 +36,7 @@ class Request:
         printed: the names whose last printed digit is wanted.
         where: a condition on the rows.
         blank_rows: "skip" them and refuse blank cells; or keep both as a "gap"; or "refuse" only an empty line.
+        lenient: a cell that is blank or unreadable becomes NaN, for the caller to report.
     """
 
     columns: Collection[str] = ()
@@ -44,6 +45,7 @@ class Request:
     printed: Collection[str] = ()
     where: str | None = None
     blank_rows: BlankRows = "skip"
+    lenient: bool = False
 
     def kinds(self) -> dict[str, str]:
         """Each name with the kind of its column."""
@@ -81,6 +83,8 @@ def _opened(path: Any) -> Iterator[BinaryIO]:
 
 
 def _picked(data: Any, names: Collection[str]) -> pd.DataFrame:
+    if hasattr(data, "__dask_graph__"):
+        raise InputError("This needs every row in memory at once. Compute the Dask frame, or a sample of it, first.")
     try:
         if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
             data = pa.table(data).to_pandas(date_as_object=False)
@@ -124,14 +128,16 @@ def _cells(data: Any, names: Collection[str], blank_rows: BlankRows) -> Iterator
             yield (read_workbook if magic == b"PK\3\4" else read_text)(raw, names, blank_rows)
 
 
-def blocks(data: Any, request: Request) -> Iterator[Table]:
+def blocks(data: Any, request: Request, *, may_be_empty: bool = False) -> Iterator[Table]:
     """The table in blocks of bounded size, none of them empty. The notes are complete once all are read."""
     selection = None if request.where is None else Selection(request.where)
     kinds, deciding = request.kinds(), selection.columns if selection else []
     notes: list[str] = []
     with _cells(data, list(dict.fromkeys([*kinds, *deciding])), request.blank_rows) as (grid, frames):
         layout = (grid.marks, grid.separator) if grid else (set(), "")
-        columns = [Column(name, kind, request.blank_rows != "skip", *layout) for name, kind in kinds.items()]
+        columns = [
+            Column(name, kind, request.blank_rows != "skip", *layout, request.lenient) for name, kind in kinds.items()
+        ]
         tests = [Column(name, "label" * (name in selection.worded), True, *layout) for name in deciding if selection]
         seen = kept = 0
         for cells in frames:
@@ -146,7 +152,7 @@ def blocks(data: Any, request: Request) -> Iterator[Table]:
     if selection:
         notes.append(f"{kept:,} of {seen:,} rows meet the condition {selection.text}.")
     notes += [f"{c.name!r} was read with thousands separators." for c in columns if c.numerals.grouped]
-    if not kept:
+    if not kept and not may_be_empty:
         raise InputError(notes[-1] if selection and seen else "The table has no rows.")
 
 

@@ -1,7 +1,12 @@
 """`tightfit fit`."""
 
+from typing import Annotated
+
+import typer
+
 from tightfit.cli import options
 from tightfit.cli.output import Output, asked
+from tightfit.errors import InputError
 
 
 def command(
@@ -10,6 +15,7 @@ def command(
     noise: options.NoiseText = "learned",
     risk: options.Risk = 0.05,
     where: options.Where = None,
+    by: Annotated[str | None, typer.Option("--by", help="Fit each unit that this column names by itself.")] = None,
     bounds: options.Bounds = None,
     outliers: options.Outliers = 0,
     predict: options.Predict = None,
@@ -22,6 +28,8 @@ def command(
     """Fit a formula to a table, with joint and guaranteed limits on each coefficient."""
     from tightfit.regression.fit import fit
 
+    if by is not None and (report or predict or inverse):
+        raise InputError("--report, --predict and --inverse are for one unit. Choose it with --where instead of --by.")
     output = Output(as_json, report, table, (file, predict))
     result = fit(
         formula,
@@ -29,8 +37,11 @@ def command(
         noise=options.parsed_noise(noise),
         risk=risk,
         where=where,
+        by=by,
         bounds=options.parsed_bounds(bounds),
         outliers=outliers,
         rng=seed,
     )
     output.show(result, asked(result, predict, inverse))
+    if by is not None and result.errors:
+        raise typer.Exit(1)
