@@ -37,9 +37,9 @@ def seconds(call: Timed, budget: float = 1.0) -> float:
     return statistics.median(times[1:])
 
 
-def python(*arguments, **environment) -> Callable[[], str]:
+def python(*arguments, interpreter=sys.executable, **environment) -> Callable[[], str]:
     """A call that runs a fresh interpreter and returns what it printed."""
-    command = [sys.executable, *map(str, arguments)]
+    command = [interpreter, *map(str, arguments)]
     return lambda: (
         subprocess.run(command, env=os.environ | environment, check=True, capture_output=True, text=True).stdout
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ def gathered(
 
     X = array.asarray(X).rechunk({1: -1})
     y, edges = array.asarray(y).reshape(m).rechunk(X.chunks[:1]), np.cumsum([0, *X.chunks[0]]).tolist()
-    blocks = [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]
+    blocks = [slice(*pair) for pair in pairwise(edges)]
     chunks = zip(X.to_delayed().ravel(), y.to_delayed(), blocks, strict=True)
     found = reduced_on_dask(
         _block, [(a, b, delayed(own(rows), traverse=False)) for a, b, rows in chunks if rows.stop > rows.start]

@@ -1,6 +1,7 @@
 """Long records in bounded memory. Parts are thinned apart and merged in any order, so this is a map and a reduce.
 
-A thinned part keeps the rows that may cut the set, a random sample for testing the law, and the triangle of least squares.
+A thinned part keeps the rows that may cut the set, a random sample for testing the law, and the triangle of
+least squares.
 """
 
 from collections.abc import Iterable, Sequence
@@ -58,7 +59,7 @@ class Part:
             return triangle_of(np.column_stack(self.noise.of_rows(rows, m).standardised(X[rows], y[rows])))
 
         triangles = in_parallel(reduced, slices(m, max(4 * n, 2**15 // n)), seconds=m * n * 1e-8)
-        return Dropped(m, np.random.default_rng([self.salt]).random(m), triangle_of(np.vstack(triangles)))
+        return Dropped(m, np.random.default_rng([self.salt]).random(len(y)), triangle_of(np.vstack(triangles)))
 
     @one_blas_thread
     def thinned(self) -> "Part":
