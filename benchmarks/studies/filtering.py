@@ -24,8 +24,7 @@ def row(name, steps):
 
 
 if __name__ == "__main__":
-    print(
-        "| System, states | Escapes | Above the batch width | 95 % box covers | Its share of the width |\n|---|--:|--:|--:|--:|"
-    )
+    print("| System, states | Escapes | Above the batch width | 95 % box covers | Its share of the width |")
+    print("|---|--:|--:|--:|--:|")
     with ProcessPoolExecutor() as pool:
         print(*pool.map(row, SYSTEMS, [int(sys.argv[1]) if sys.argv[1:] else 100_000] * len(SYSTEMS)), sep="\n")

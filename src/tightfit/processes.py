@@ -7,7 +7,7 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from tightfit import progress
-from tightfit.threads import alone, slices, thread_count
+from tightfit.threads import alone, slices, take_next, thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,11 +27,7 @@ def in_processes(job: Callable[[T], R], items: Sequence[T], description: str, *,
     lost = list[slice]()
 
     def work(run: Callable[..., list[R]]) -> None:
-        while True:
-            try:
-                part = pending.popleft()
-            except IndexError:
-                return None
+        while (part := take_next(pending)) is not None:
             try:
                 results[part.start] = run(job, items[part])
             except BrokenExecutor:

@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -56,10 +57,31 @@ def in_parallel(job: Callable[[T], R], items: Sequence[T], *, seconds: float) ->
         return [job(item) for item in items]
     with _shared.lock:
         if count not in _shared.pools:
-            _shared.pools[count] = ThreadPoolExecutor(
-                count, "tightfit", lambda: setattr(_shared.local, "in_pool", True)
-            )
-    return list(_shared.pools[count].map(job, items))
+            _shared.pools[count] = ThreadPoolExecutor(count - 1, "tightfit")
+    pending, results = deque(range(len(items))), dict[int, R]()
+
+    def work() -> None:
+        with alone():
+            try:
+                while (k := take_next(pending)) is not None:
+                    results[k] = job(items[k])
+            finally:
+                pending.clear()
+
+    helpers = [_shared.pools[count].submit(work) for _ in range(min(count, len(items)) - 1)]
+    work()  # this thread is awake already, and never waits for a helper that has not started
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[k] for k in range(len(items))]
+
+
+def take_next(pending: deque[T]) -> T | None:
+    """The first item of a queue that several threads share, or None once it is empty."""
+    try:
+        return pending.popleft()
+    except IndexError:
+        return None
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """The commands, and how errors become exit codes."""
 
+import atexit
+import gc
 import io
 import pkgutil
 import sys
@@ -35,6 +37,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. Exit with 1 if the data contradict the model, and with 2 on bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:  # the imports make a million objects that last, and collecting them is wasted time
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="tightfit")
     except (TightfitError, OSError) as error:

@@ -14,8 +14,9 @@ from tightfit.kernels.lanes import WIDTH
 from tightfit.threads import in_parallel, slices
 
 f32 = np.float32
-_FLIGHT = 5.0  # in standard deviations along each axis
-_DRAWS_PER_FLIGHT = 3
+_FLIGHT = 5.0  # the least, in standard deviations along each axis
+_SPACING = 1.25  # between draws that need not be independent
+_DRAWS_PER_FLIGHT = 8
 _SLICE = 0.1  # seconds that a kernel may keep Ctrl-C waiting
 
 
@@ -35,19 +36,21 @@ class _Table:
         self.offsets[:count] = np.minimum(offsets[near], 1e30)
         far = np.flatnonzero(~near)
         self.far = far[np.argsort(offsets[far], kind="stable")]
-        self.far_normals, self.far_offsets = normals[self.far].astype(f32), offsets[self.far]
+        self.far_normals, self.far_offsets = np.zeros((len(far), self.normals.shape[1]), f32), offsets[self.far]
+        self.far_normals[:, :n] = normals[self.far]
 
     def check(self, points: Floats) -> tuple[Bools, Ints]:
-        """Which points break no far wall, and the walls that some point breaks."""
+        """Which points, padded as the normals are, break no far wall, and the walls that some point breaks."""
         inside, broken = np.ones(len(points), bool), [self.far[:0]]
         if len(self.far):
-            lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+            lengths = np.sqrt(np.square(points) @ np.ones(points.shape[1], f32))
             start, stop = 0, int(np.searchsorted(self.far_offsets, lengths.max()))
             while start < stop:
                 # A wall can be broken only by a point that is farther out than the wall.
                 chosen = np.flatnonzero(lengths > self.far_offsets[start])
                 walls = slice(start, min(stop, start + max(32, 2**17 // len(chosen))))
-                beyond = self.far_normals[walls] @ points[chosen].T > self.far_offsets[walls, None].astype(f32)
+                heights = self.far_normals[walls] @ points.take(chosen, axis=0).T
+                beyond = heights > self.far_offsets[walls, None].astype(f32)
                 if beyond.any():
                     inside[chosen[beyond.any(axis=0)]] = False
                     broken.append(self.far[walls][beyond.any(axis=1)])
@@ -94,7 +97,7 @@ class Walk(Sampler):
         for attempt in range(60):
             table = _Table(self.normals, self.offsets, self._near)
             draws, inside, broken, hits = self._fly(table, 2 * flights + 2, 2)
-            kept = draws[:, 2:][inside[:, 2:]].astype(float)
+            kept = draws[:, 2:, :n][inside[:, 2:]].astype(float)
             self._near[broken] = True
             if len(kept) < 4 * n + 20:
                 self._points = np.zeros_like(self._points)
@@ -135,29 +138,33 @@ class Walk(Sampler):
         self._near[walls[order[: max(0, len(walls) - kept)]]] = False
 
     def _fly(self, table: _Table, steps: int, per_flight: int) -> tuple[Floats, Bools, Ints, Ints]:
-        """Draws by chain and step, which of them are in the set, the far walls broken, and each wall's hits."""
+        """Padded draws by chain and step, which are in the set, the far walls broken, and each wall's hits."""
         (n, walls), width = table.columns.shape, table.normals.shape[1]
         points = np.zeros((CHAINS, width), f32)
         points[:, :n] = self._points
-        seconds = (n + 8) * (walls + 64) * 2.5e-10 / per_flight  # for one draw
-        group = CHAINS if seconds * steps * CHAINS < 1e-3 else TOGETHER
-        draws, inside = np.empty((CHAINS, steps, n), f32), np.empty((CHAINS, steps), bool)
-        broken, hits = [], np.zeros(walls, np.int64)
+        duration = max(_FLIGHT, _SPACING * per_flight)
+        seconds = (n + 8) * (walls + 64) * 5e-11 * duration / per_flight  # for one draw
+        total = seconds * steps * CHAINS
+        group = CHAINS if total < 1e-3 else CHAINS // 2 if total < 2e-2 else TOGETHER
+        parts, broken, hits = [], [], np.zeros(walls, np.int64)
         for time in slices(steps, per_flight * max(1, int(_SLICE / (seconds * per_flight * TOGETHER)))):
+            shape = (CHAINS, time.stop - time.start)
+            parts.append((np.empty((*shape, width), f32), np.empty(shape, bool)))
 
-            def fly(chains: slice, time: slice = time) -> tuple[Ints, Ints]:
-                count, bounces = chains.stop - chains.start, np.zeros(walls, np.int64)
-                padded = np.empty((count, time.stop - time.start, width), f32)
+            def fly(chains: slice) -> tuple[Ints, Ints]:
+                (padded, inside), bounces = parts[-1], np.zeros(walls, np.int64)
                 arrays = (table.normals, table.columns, table.gram, table.offsets)
-                billiard(*arrays, points[chains], self._states[chains], _FLIGHT, per_flight, padded, bounces)
-                draws[chains, time] = padded[:, :, :n]
-                valid, crossed = table.check(padded.reshape(-1, width)[:, :n])
-                inside[chains, time] = valid.reshape(count, -1)
+                billiard(*arrays, points[chains], self._states[chains], duration, per_flight, padded[chains], bounces)
+                valid, crossed = table.check(padded[chains].reshape(-1, width))
+                inside[chains] = valid.reshape(group, -1)
                 return crossed, bounces
 
-            for crossed, bounces in in_parallel(fly, slices(CHAINS, group), seconds=seconds * steps * CHAINS):
+            for crossed, bounces in in_parallel(fly, slices(CHAINS, group), seconds=total):
                 broken.append(crossed)
                 hits += bounces
+        draws, inside = (
+            parts[0] if len(parts) == 1 else (np.concatenate(each, axis=1) for each in zip(*parts, strict=True))
+        )
         self._points = points[:, :n].astype(float)
         return draws, inside, np.concatenate(broken), hits
 
@@ -185,11 +192,9 @@ class Walk(Sampler):
         per_flight = 1 if thinned else _DRAWS_PER_FLIGHT
         steps = per_flight * -(-count // (CHAINS * per_flight))
         draws, inside, _, _ = self._fly(self._table, steps, per_flight)
-        points, chain = draws.reshape(CHAINS * steps, -1), np.repeat(np.arange(CHAINS), steps)
-        if inside.all():
-            return Draws(points, chain)
-        kept = np.flatnonzero(inside)
-        return Draws(points.take(kept, axis=0), chain[kept])
+        points, chain = draws.reshape(CHAINS * steps, -1), np.repeat(np.arange(CHAINS), inside.sum(axis=1))
+        points = points if len(chain) == len(points) else points.compress(inside.ravel(), axis=0)
+        return Draws(points[:, : self.normals.shape[1]], chain)
 
 
 class Point(Sampler):

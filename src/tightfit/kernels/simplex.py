@@ -151,6 +151,7 @@ def climb(
     for j in range(n):
         upper = dual[j] > 0 if abs(dual[j]) > _ZERO else high[basis[j]] < -low[basis[j]]
         side[j] = 1.0 if upper else -1.0
+    shortlist, listed, bar = np.empty(m + 1, np.int64), 0, 0.0
     farthest, stale, polished = reach * 1e40, True, False
     for _ in range(200 + 60 * n):
         if stale:
@@ -160,12 +161,25 @@ def climb(
             for i in range(n):
                 x[i] = _dot(inverse[i], level)
             stale = False
-        _combine(columns, x, value)
-        enter, worst = -1, FEASIBLE * math.sqrt(_dot(x, x))
-        for i in range(m):
+        # The rows that the last full pass found badly broken are tried first, for as long as one still is.
+        enter, least = -1, FEASIBLE * math.sqrt(_dot(x, x))
+        worst = max(bar, least)
+        for i in shortlist[:listed]:
+            value[i] = _dot(rows[i], x)
             excess = max(value[i] - high[i], low[i] - value[i])
             if excess > worst:
                 enter, worst = i, excess
+        if enter < 0:
+            _combine(columns, x, value)
+            worst, listed = least, 0
+            for i in range(m):
+                excess = max(value[i] - high[i], low[i] - value[i])
+                if excess > worst:
+                    enter, worst = i, excess
+            bar = 0.75 * worst
+            for i in range(m if enter >= 0 and n >= 24 else 0):
+                shortlist[listed] = i
+                listed += max(value[i] - high[i], low[i] - value[i]) > 0.3 * worst
         leave, sign = -1, 1.0
         if enter >= 0:
             sign = 1.0 if value[enter] > high[enter] else -1.0

@@ -115,11 +115,12 @@ def _descend(
 
 
 def _overhang(cloud: Cloud, center: Floats, risk: float) -> Floats:
-    """+1 for a coordinate where the cube cuts off many draws above and none below; −1 for the reverse."""
+    """+1 for a coordinate where the cube cuts off many draws above, and below they end abruptly; −1 for the reverse."""
     radius = cloud.radius(Center(center), risk)
     side = 1.0 * (cloud.z.max(axis=1) - center > radius) - (center - cloud.z.min(axis=1) > radius)
     for j in np.flatnonzero(side):
-        side[j] *= (np.abs(cloud.z[j] - center[j]) > radius).sum() >= 12
+        along = side[j] * (cloud.z[j] - center[j])
+        side[j] *= (along > radius).sum() >= 12 and (along < along.min() + 0.05 * radius).sum() >= 12
     return side
 
 

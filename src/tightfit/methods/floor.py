@@ -21,7 +21,5 @@ def radius_floor(z: Floats, center: Floats, most_missed: float, radius: float) -
     # One sort orders the groups and the values in each, if the groups are moved far enough apart.
     grouped = np.sort(values + axis * (4.0 * float(np.abs(values).max())))
     together = np.sort(z[sizes.argmax()]).astype(float)
-    return max(
-        widest_miss(grouped, np.concatenate([[0], np.cumsum(sizes)]), most_missed, radius),
-        widest_miss(together, np.array([0, len(together)]), most_missed, radius),
-    )
+    floor = widest_miss(grouped, np.concatenate([[0], np.cumsum(sizes)]), most_missed, 0.0, radius)
+    return widest_miss(together, np.array([0, len(together)]), most_missed, floor, radius)

@@ -83,7 +83,9 @@ def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Bal
     ideal = wanted
     while True:
         # Where draws are dear, up to three times the margin is worth the time that it saves.
-        wanted = int(max(ideal / min(max(effect * sampler.effort / 3, 1), 9), min(ideal, 400 / risk)))
+        wanted = int(
+            max(ideal / min(max(effect * sampler.effort / 3, 2.2 if sampler.effort else 1), 9), min(ideal, 400 / risk))
+        )
         tail.extend(
             max(int(min(wanted * min(effect, mixing.PATIENCE) - tail.count, 8 * max(wanted, tail.count))), 0) + 1
         )
