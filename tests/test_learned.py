@@ -6,7 +6,7 @@ from references.sampling import at_most, covers, holds, simulated
 from scipy import stats
 
 import tightfit as tf
-from benchmarks.studies.learned import LAWS, record, trial
+from benchmarks.studies.learned import LAWS, box, record, width
 
 CLAIMED = [law for law in LAWS if not law.startswith("slightly")]
 
@@ -14,7 +14,7 @@ CLAIMED = [law for law in LAWS if not law.startswith("slightly")]
 @pytest.mark.parametrize("law", CLAIMED)
 def test_coverage_on_a_slice_of_the_study(law):
     sizes = [(1, 30), (3, 30), (1, 300), (3, 300), (10, 300)] * 8 + [(3, 3000)] * 3
-    missed = sum(not trial(law, n, m, seed)[0] for seed, (n, m) in enumerate(sizes))
+    missed = sum(not covers(box(law, n, m, seed, tf.Learned()), 0) for seed, (n, m) in enumerate(sizes))
     assert at_most(missed, len(sizes), 0.05)
 
 
@@ -28,7 +28,7 @@ def test_guessing_a_bound_would_not_cover():
 
 @pytest.mark.parametrize(("law", "most"), [("uniform", 0.5), ("uniform + 4 % Gaussian", 0.7), ("Gaussian", 1.15)])
 def test_width_beside_least_squares(law, most):
-    assert np.mean([trial(law, 3, 300, seed)[1] for seed in range(15)]) < most
+    assert np.mean([width(box(law, 3, 300, seed, tf.Learned()), law, 3, 300, seed) for seed in range(15)]) < most
 
 
 @pytest.mark.parametrize("kind", ["correlated", "larger in some rows"])

@@ -34,19 +34,25 @@ def record(law, n, m, seed):
     return np.c_[np.ones(m), rng.standard_normal((m, n - 1))], LAWS[law](rng, m)
 
 
-def trial(law, n, m, seed):
-    """Whether the joint 95 % box held the truth, and its width over that of least squares."""
-    X, y = record(law, n, m, seed)
-    ours, theirs = (tf.estimate(X, y, noise=noise, scale="auto", rng=seed) for noise in (tf.Learned(), tf.Gaussian()))
-    return (ours.lower <= 0).all() and (ours.upper >= 0).all(), np.mean(
-        (ours.upper - ours.lower) / (theirs.upper - theirs.lower)
-    )
+def box(law, n, m, seed, noise):
+    return tf.estimate(*record(law, n, m, seed), noise=noise, scale="auto", rng=seed)
+
+
+def covers(found):
+    return (found.lower <= 0).all() and (found.upper >= 0).all()
+
+
+def width(found, law, n, m, seed):
+    """Over that of the joint box of least squares."""
+    theirs = box(law, n, m, seed, tf.Gaussian())
+    return np.mean((found.upper - found.lower) / (theirs.upper - theirs.lower))
 
 
 def cell(job):
-    law, n, m, records = job
-    covered, width = np.mean([trial(law, n, m, seed) for seed in range(records)], axis=0)
-    return f"{covered:.3f} / {width:.2f}"
+    *case, records = job
+    boxes = [box(*case, seed, tf.Learned()) for seed in range(records)]
+    widths = [width(found, *case, seed) for seed, found in enumerate(boxes[:60])]
+    return f"{np.mean([*map(covers, boxes)]):.3f} / {np.mean(widths):.2f}"
 
 
 if __name__ == "__main__":

@@ -31,7 +31,8 @@ def in_processes(job: Callable[[T], R], items: Sequence[T], description: str, *,
             try:
                 results[part.start] = run(job, items[part])
             except BrokenExecutor:
-                return lost.append(part)
+                lost.append(part)
+                break
             advance(part.stop - part.start)
 
     with progress.task(description, len(items)) as advance:
