@@ -14,5 +14,5 @@ figure, (left, right) = pyplot.subplots(1, 2, figsize=(11, 4), layout="constrain
 fit.plot("residuals", ax=left)
 fit.plot("set", parameters=("t_degC^2", "t_degC^3"), ax=right)
 right.plot(*TYPE_J[2:4], "k*", markersize=9)
-right.annotate("NIST's values", TYPE_J[2:4], (30, 35), textcoords="offset points", arrowprops={"arrowstyle": "-"})
+right.annotate("NIST's values", TYPE_J[2:4], (35, 8), textcoords="offset points", arrowprops={"arrowstyle": "-"})
 figure.savefig("thermocouple.png", dpi=100)

@@ -180,3 +180,9 @@ def test_the_command(run):
     assert found["gain"][0]["worst_lower"] < 1.4 / 0.3 < found["gain"][0]["worst_upper"]
     Path("r.csv").write_text(Path("r.csv").read_text().replace("\n,\n", "\n\n"))
     assert "Line 52 is empty" in run("arx", "r.csv", "--na", 2, "--nb", 2)[2]
+
+
+def test_a_response_that_overflows_has_no_limits():
+    u = record(0, 20)["u"]
+    fit = tf.arx(u=u, y=signal.lfilter([0, 1], [1, -3], u).round(2), na=1, nb=1, noise=tf.Rounded(step=0.01))
+    assert fit.step(800).table["upper"].iloc[-1] == np.inf

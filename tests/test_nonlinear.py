@@ -190,3 +190,11 @@ def test_questions_and_the_command(run):
     found = json.loads(run("curve", "d.csv", "v ~ a * exp(-b * t)", *arguments, "--json")[1])
     assert found["parameters"] == fit.to_dict()["parameters"]
     assert 0.7 < found["inverse"][0]["worst_lower"] < math.log(2) / 0.7 < found["inverse"][0]["worst_upper"] < 1.3
+
+
+def test_readings_with_no_error_and_values_of_any_size():
+    found = tf.curve_fit("a * exp(-b * t)", {"t": T}, decay(T, 2, 0.7), bounds=BOUNDS).estimate
+    assert covers(found, [2, 0.7])
+    assert (found.upper - found.lower).max() < 1e-8
+    large = tf.curve_fit("1e40 * a * exp(-b * t)", {"t": T}, 1e40 * Y, noise=tf.Uniform(bound=1e39), bounds=BOUNDS)
+    assert 1.8e40 < large.predict({"t": [0]})["lower"][0] < 2.1e40

@@ -108,7 +108,7 @@ class TableFit(Fit):
         ends = checks.vector((axis.min(), axis.max()) if within is None else within, "within", 2, "end")
         if not exact and noise is None and self._further().columns:
             raise InputError("The errors' sizes came from a column, so those of these readings need noise=.")
-        errors = None if exact else noise or self._noise_at(y, None)
+        errors = None if exact else self._of_own_kind(noise) or self._noise_at(y, None)
 
         def model(x: Floats) -> Quantities:
             return self._model_at(pd.DataFrame({axis.name: x}))

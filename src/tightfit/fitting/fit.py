@@ -100,10 +100,17 @@ class Fit(ABC):
         """
         return self._reading_table(self._points(new, errors=noise is None), noise)
 
+    def _of_own_kind(self, noise: Noise | None) -> Noise | None:
+        """Refuse sizes for further readings that would be read under another law."""
+        own = self.problem.noise
+        if noise is not None and (type(noise) is not type(own) or noise.law != own.law):
+            raise InputError(f"noise must be stated like the fit's own, {own}, with only its sizes changed.")
+        if noise is not None and (noise.columns or noise.needs_digits or noise.is_relative):
+            raise InputError("noise must give its sizes as numbers here.")
+        return noise
+
     def _reading_table(self, points: Points, noise: Noise | None = None) -> pd.DataFrame:
-        if noise is not None and type(noise) is not type(self.problem.noise):
-            raise InputError(f"noise must be of the fit's own kind, {type(self.problem.noise).__name__}.")
-        noise = noise or points.noise
+        noise = self._of_own_kind(noise) or points.noise
         return self._table(points.model, points.index, partial(self._bands.each, noise=noise), noise)
 
     def check(self, new: Any, *, noise: Noise | None = None) -> Check:

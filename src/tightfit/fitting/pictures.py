@@ -36,7 +36,7 @@ def draw(fit: "Fit", kind: str, ax: Any, parameters: Any = None) -> Any:
     if kind == "set":
         return plot_pair(_pair(fit, parameters), ax)
     if kind == "tradeoff":
-        settings, risks = fit._settings, [0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003]
+        settings, risks = fit._settings, [0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003]
         return fit.problem.tradeoff(
             risks, scale=settings.scale, confidence=settings.confidence, rng=settings.seed
         ).plot(ax)
@@ -44,8 +44,9 @@ def draw(fit: "Fit", kind: str, ax: Any, parameters: Any = None) -> Any:
 
 
 def for_report(fit: "Fit") -> dict[str, Callable[[Any], Any]]:
-    """The pictures that apply, by their captions. The trade-off takes ten estimates, so dear ones go without."""
-    quick = fit.estimate.risk and len(fit.problem.names) <= 20 and fit._bands.drawn[0].effort <= 2
+    """The pictures that apply, by their captions. The trade-off takes seven estimates, so dear ones go without."""
+    few = fit.estimate.risk and len(fit.problem.names) <= 20
+    quick = few and fit._bands.drawn[0].effort <= 1 and "Outliers" not in fit._settings.given
     applies = {"set": len(fit.problem.names) > 1, "tradeoff": quick}
     return {caption: partial(draw, fit, kind) for kind, caption in _CAPTIONS.items() if applies.get(kind, True)}
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tightfit.arrays import EPS, Floats
-from tightfit.identification.responses import FAR, deviations
+from tightfit.identification.responses import HUGE, deviations
 from tightfit.identification.structure import Structure
 from tightfit.methods.quantities import Limits, Quantities
 from tightfit.posteriors.base import Posterior
@@ -48,10 +48,10 @@ class _Transfer(Quantities):
         reach, spread = (
             np.hypot(np.maximum(-x[0], x[1]), np.maximum(-x[2], x[3])) for x in (e, parts(W @ unit_P, size_A))
         )
-        spread, reach = spread.clip(max=FAR), reach.clip(max=FAR)
+        spread, reach = spread.clip(max=HUGE), reach.clip(max=HUGE)
         small = np.abs(np.linalg.eigvals(spread)).max(axis=1)[:, None, None] < 0.999
         rest = np.linalg.solve(np.eye(G.shape[1]) - spread * small, spread @ reach) * (1 + 1e-9)
-        rest = np.where(small & (rest < FAR / 1e20 * (1 + np.abs(G))), rest, np.inf)
+        rest = np.where(small & (rest < HUGE / 1e20 * (1 + np.abs(G))), rest, np.inf)
         return (np.abs(G) + e[0] - rest, np.abs(G) + e[1] + rest), (e[2] - rest, e[3] + rest)
 
 

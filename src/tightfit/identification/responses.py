@@ -12,21 +12,21 @@ import numpy as np
 from tightfit.arrays import EPS, Floats
 from tightfit.geometry.draws import Sampler
 from tightfit.identification.structure import Structure
-from tightfit.methods.quantities import Evaluator, Limits, Quantities
+from tightfit.methods.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.posteriors.base import Posterior
 from tightfit.threads import slices
 
 MOST_VALUES = 20_000
-FAR = 1e30  # stands for the response of a draw that has blown up
+HUGE = 1e30  # a sensitivity this large gives no limit
 
 
 def deviations(posterior: Posterior, rows: Floats, nominal: Floats, slip: float) -> Limits:
     """Limits on rows @ (x − nominal), for rows (along the last axis) that may be wrong by a share `slip`."""
-    flat = np.nan_to_num(rows.reshape(-1, rows.shape[-1]), nan=FAR).clip(-FAR, FAR)
+    flat = np.nan_to_num(rows.reshape(-1, rows.shape[-1]), nan=HUGE).clip(-HUGE, HUGE)
     lower, upper = posterior.limits(flat)
     extent = np.abs(posterior.limits(np.eye(len(nominal)))).max(axis=0)
     room = (slip + 4 * EPS * len(nominal)) * (np.abs(flat) @ extent.clip(max=1e150))
-    room[(np.abs(flat) == FAR).any(axis=1)] = np.inf
+    room[(np.abs(flat) == HUGE).any(axis=1)] = np.inf
     return (lower - flat @ nominal - room).reshape(rows.shape[:-1]), (upper - flat @ nominal + room).reshape(
         rows.shape[:-1]
     )
@@ -53,13 +53,13 @@ class Simulation(Quantities):
         return np.array(list(self._values(params[None])))[:, 0]
 
     def evaluator(self, sampler: Sampler) -> Evaluator:
-        level, stream = np.nan_to_num(self.at(self.nominal)).clip(-FAR, FAR), iter(list[Floats]())
+        level, stream = tamed(self.at(self.nominal)), iter(list[Floats]())
 
         def offsets(points: Floats, part: slice) -> Floats:
             nonlocal stream
             stream = stream if part.start else self._values(sampler.parameters(points))
             values = np.array(list(islice(stream, part.stop - part.start)))
-            return np.nan_to_num(values, nan=FAR).clip(-FAR, FAR) - level[part, None]
+            return tamed(values) - level[part, None]
 
         return Evaluator(level, np.ones(len(level)), 1e-12 * np.abs(level), offsets, in_order=True)
 

@@ -10,7 +10,7 @@ from tightfit.errors import InputError
 from tightfit.geometry.draws import Draws, Sampler
 from tightfit.methods import mixing, pipeline
 from tightfit.methods.cloud import agreed_draws
-from tightfit.methods.quantities import Limits, Quantities
+from tightfit.methods.quantities import FAR, Limits, Quantities
 from tightfit.methods.question import Question
 from tightfit.noise import Noise
 from tightfit.posteriors.base import Posterior
@@ -23,6 +23,8 @@ SMALLEST_RISK = 5e-4
 def within(probable: Limits, guaranteed: Limits) -> Limits:
     """Probable limits cut to the guaranteed ones. Where the two do not meet, the guarantee stands."""
     (lower, upper), (least, most) = probable, guaranteed
+    blown = np.maximum(-lower, upper) > FAR / 10
+    lower, upper = np.where(blown, least, lower), np.where(blown, most, upper)
     apart = ~((lower <= most) & (upper >= least))
     return np.where(apart, least, np.maximum(lower, least)), np.where(apart, most, np.minimum(upper, most))
 

@@ -18,7 +18,7 @@ from tightfit.results import Certificate
 _CONFIDENCE = 1 - 1e-6
 #: The most that the allowance for chance should cost, as a share of the radius.
 _MARGIN = 0.003
-_MOST_NUMBERS = 2**26
+_MOST_DRAWS, _MOST_NUMBERS = 2**18, 2**26
 
 
 def applies(question: Question) -> bool:
@@ -94,9 +94,9 @@ def _between_faces(
             continue
         safe, short = (float(reach[k]) if k < count else start for k in (upper, lower))
         wanted = int(count * 1.2 * ((min(safe, radius) / short - 1) / (1.6 * _MARGIN)) ** 2)
-        if wanted <= 1.2 * count or count * len(faces) >= _MOST_NUMBERS:
+        if wanted <= 1.2 * count or count >= (most := min(_MOST_DRAWS, _MOST_NUMBERS // len(faces))):
             break
-        count = min(wanted, _MOST_NUMBERS // len(faces) + 1)
+        count = min(wanted, most)
     if radius <= safe:
         return radius, Certificate("exact", risk, 1.0, min(short, radius))
     return safe, Certificate("independent draws", risk, confidence, short, count, count)

@@ -12,6 +12,13 @@ from tightfit.methods.units import rounding_of
 from tightfit.posteriors.base import Posterior
 
 Limits = tuple[Floats, Floats]
+#: Stands for a value that is undefined or has overflowed, so that its draw counts as outside any finite band.
+FAR = 1e140
+
+
+def tamed(values: Floats) -> Floats:
+    """With FAR in place of NaN and of anything larger."""
+    return np.nan_to_num(values, nan=FAR).clip(-FAR, FAR)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What every noise model can say about itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, Self
 
@@ -30,6 +30,16 @@ class Noise:
     def needs_digits(self) -> bool:
         """Whether a size is to come from the printed digits of the readings."""
         return any(isinstance(value, Datasheet) and value.needs_digits for value in self._given().values())
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether a size is to come from a datasheet and the readings."""
+        return any(isinstance(value, Datasheet) for value in self._given().values())
+
+    @property
+    def law(self) -> Hashable:
+        """Models of one class that agree in this differ only in where their errors lie and how large they are."""
+        return bool(self._given())
 
     def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
         """The same model with numbers for every size. `steps` are the readings' last printed digits."""

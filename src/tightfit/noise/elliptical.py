@@ -57,6 +57,10 @@ class Gaussian(Noise):
         """Whether the size of the errors is stated."""
         return self.sd is not None or self.cov is not None
 
+    @property
+    def law(self) -> bool:
+        return self.known
+
     def middle_and_size(self, count: int) -> tuple[Floats, Floats]:
         middle = per_row(0.0 if self.mean is None else self.mean, "mean", count)
         if self.cov is not None:

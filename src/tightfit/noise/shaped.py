@@ -1,7 +1,7 @@
 """Errors of any shape: stated as a density, or learned from the data."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -41,6 +41,10 @@ class Density(Noise):
     @property
     def by_row(self) -> bool:
         return bool(np.ndim(self.loc) or np.ndim(self.scale))
+
+    @property
+    def law(self) -> Hashable:
+        return self.standard.dist.name, tuple(sorted(self.standard.kwds.items()))
 
     def placed(self, standard: Any, count: int) -> Floats:
         """The error of each of `count` rows at one value of the standard distribution."""

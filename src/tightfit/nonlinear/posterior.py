@@ -105,7 +105,7 @@ class CurvePosterior(Posterior):
     def _likelihood(self, values: Floats) -> Floats:
         setup = self.setup
         if self.law is not None or not self.has_law:
-            errors = setup.y - np.nan_to_num(values, nan=1e100).clip(-1e100, 1e100)
+            errors = setup.errors(values)
             if self.law is not None:
                 return self.law.likelihood(self.law.standardised(errors))
             low, high = self.noise.limits(len(setup.y))
@@ -154,7 +154,7 @@ class CurvePosterior(Posterior):
         sampler = self._sampler(rng)
         values = self.setup.model.values(sampler.parameters(sampler.draw(1).points[:1]))
         if self.law is not None:
-            self.law.test(self.law.standardised(self.setup.y - np.nan_to_num(values[0])))
+            self.law.test(self.law.standardised(self.setup.errors(values[0])))
         if isinstance(self.noise, Gaussian) and self.noise.known and not self.setup.outliers:
             chance = chance_of(float(np.linalg.norm(self.setup.standardised(values))), len(self.setup.y))
             require_law(
@@ -232,7 +232,7 @@ class CurvePosterior(Posterior):
         if self.law is not None:
             sampler = self._sampler(rng)
             values = setup.model.values(sampler.parameters(sampler.draw(1).points[::4]))
-            return self.law.suspects(self.law.standardised(setup.y - np.nan_to_num(values, nan=1e100)))
+            return self.law.suspects(self.law.standardised(setup.errors(values)))
         if self.has_law:
             return np.setdiff1d(np.arange(len(setup.y)), self.solution.kept)
         values = setup.model.values(self._inner)

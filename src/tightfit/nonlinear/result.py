@@ -16,7 +16,7 @@ from tightfit.fitting.settings import Settings
 from tightfit.geometry.draws import Sampler
 from tightfit.geometry.pieces import pieces
 from tightfit.labels import labelled, phrase
-from tightfit.methods.quantities import Evaluator, Limits, Quantities
+from tightfit.methods.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.noise import Noise
 from tightfit.nonlinear.data import Columns
 from tightfit.nonlinear.models import Function, Model
@@ -25,8 +25,6 @@ from tightfit.problem import Inference
 from tightfit.results import PointFit
 from tightfit.tables.source import Table
 from tightfit.threads import one_blas_thread
-
-_FAR = 1e30  # stands for a value where the model is undefined, so that such draws count as outside any band
 
 
 class CurveProblem(Inference):
@@ -69,7 +67,7 @@ class _Values(Quantities):
 
     def evaluator(self, sampler: Sampler) -> Evaluator:
         """A Python function is given all the rows at once, since it may integrate along them."""
-        level, known = np.nan_to_num(self.at(sampler.origin)).clip(-_FAR, _FAR), list[Floats]()
+        level, known = tamed(self.at(sampler.origin)), list[Floats]()
         whole = isinstance(self.model.form, Function)
 
         def offsets(points: Floats, part: slice) -> Floats:
@@ -80,7 +78,7 @@ class _Values(Quantities):
                 if whole
                 else replace(self.model, inputs=self.model.inputs[part]).values(sampler.parameters(points))
             )
-            return (np.nan_to_num(values, nan=_FAR).clip(-_FAR, _FAR) - level[part]).T
+            return (tamed(values) - level[part]).T
 
         if whole and len(level) > 5000:
             raise InputError("Limits from a Python function are limited to 5,000 rows at a time.")

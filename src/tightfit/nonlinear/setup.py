@@ -16,6 +16,10 @@ from tightfit.noise import Noise, UniformBall
 from tightfit.nonlinear.models import Model
 
 
+def _finite(values: Floats) -> Floats:
+    return np.nan_to_num(values, nan=1e100).clip(-1e100, 1e100)
+
+
 @dataclass(frozen=True)
 class Setup:
     """y = model + q. Searches and chains use the `free` parameters, as shares v of their prior ranges."""
@@ -43,10 +47,14 @@ class Setup:
         """The inverse of `parameters`."""
         return (params - self.prior[0]) @ (self.basis / self.basis.sum(axis=0) ** 2)
 
+    def errors(self, values: Floats) -> Floats:
+        """y less each row of the model's values. Huge where it is undefined."""
+        return self.y - _finite(values)
+
     def standardised(self, values: Floats) -> Floats:
         """The residuals for each row of the model's values, centred and alike in size. Huge where it is undefined."""
         with np.errstate(all="ignore"):
-            fitted, y = self.noise.standardised(np.nan_to_num(values, nan=1e100).clip(-1e100, 1e100).T, self.y)
+            fitted, y = self.noise.standardised(_finite(values).T, self.y)
         return y - fitted.T
 
     def residuals(self, v: Floats) -> Floats:

@@ -13,6 +13,6 @@ def plot_sweep(smallest: float, bounds: Floats, widths: Floats, names: Sequence[
     for k, (name, width) in enumerate(zip(names, widths.T, strict=True)):
         ax.plot(bounds, width / (width.max() or 1.0), marker=".", label=plain(name) if k < 11 else None)
     ax.axvline(smallest, color=MARKED, linestyle=":", label="smallest bound that fits")
-    ax.set(xlabel="bound", ylabel="guaranteed width, as a share of the largest", ylim=(0, None))
+    ax.set(xlabel="bound", ylabel="guaranteed width / largest", ylim=(0, None))
     legend(ax)
     return ax

@@ -126,8 +126,9 @@ class Shape:
     @cached_property
     def _terms(self) -> tuple[np.ndarray, Floats]:
         m, n = len(self.residuals), len(self.mean)
+        seen = min(float(self.residuals @ self.residuals) / self.unit**2, 1.0)  # under 1 only if the fit is exact
         terms = [
-            (1 - 1 / wider, 1 / wider / fit.total, fit.profile - n / 2 * math.log(wider), m / fit.power)
+            (1 - seen / wider, 1 / wider / fit.total, fit.profile - n / 2 * math.log(wider), m / fit.power)
             for fit, wider in zip(self.fits, self.widenings, strict=True)
         ]
         return np.array([POWERS.index(fit.power) for fit in self.fits]), np.array(terms)

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from tightfit.arrays import Floats
+from tightfit.errors import InputError
 from tightfit.fitting.curve import TableFit
 from tightfit.fitting.settings import Settings
 from tightfit.methods.quantities import Quantities
@@ -32,6 +33,11 @@ class FormulaFit(TableFit):
         table = read(new, request_for(grammar, noise or Gaussian()))
         rows = Rows.further(self._design, table, noise or Gaussian())
         return table, rows.y, rows.noise
+
+    def _noise_at(self, values: Floats, frame: Any, model: Quantities | None = None) -> Noise:
+        if self._stated.is_relative and self._response != self._design.grammar.reading:
+            raise InputError(f"The datasheet describes the reading and not {self._response}, so this needs noise=.")
+        return super()._noise_at(values, frame, model)
 
     def _axis(self) -> pd.Series | None:
         return None if self._design.grammar.groups else super()._axis()
