@@ -13,10 +13,10 @@ from tightfit.fitting.fit import Fit
 from tightfit.fitting.inverse import inverse
 from tightfit.fitting.points import Points, limits_table
 from tightfit.fitting.settings import Settings
+from tightfit.inference import Inference
 from tightfit.methods.bands import with_errors
 from tightfit.methods.quantities import Limits, Quantities
 from tightfit.noise import Datasheet, Noise
-from tightfit.problem import Inference
 from tightfit.tables.source import Table
 from tightfit.tables.times import is_time
 from tightfit.threads import one_blas_thread

@@ -16,11 +16,11 @@ from tightfit.fitting.answers import Check, Conformity
 from tightfit.fitting.points import Points, limits_table
 from tightfit.fitting.settings import Settings
 from tightfit.fitting.summary import parameter_rows, summary
+from tightfit.inference import Inference
 from tightfit.methods.bands import Bands, with_errors, within
 from tightfit.methods.quantities import Limits, Linear, Quantities
 from tightfit.noise import Noise
 from tightfit.posteriors.patterns import residual_flags
-from tightfit.problem import Inference
 from tightfit.results import Estimate, json_number
 from tightfit.threads import one_blas_thread
 

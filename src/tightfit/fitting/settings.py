@@ -9,8 +9,8 @@ import numpy as np
 
 from tightfit import checks
 from tightfit.arrays import Floats, Seed
+from tightfit.inference import Inference
 from tightfit.methods.question import Question
-from tightfit.problem import Inference
 from tightfit.results import Estimate
 
 

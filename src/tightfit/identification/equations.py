@@ -12,6 +12,7 @@ from tightfit.errors import InconsistentDataError, InputError
 from tightfit.fitting.points import Points
 from tightfit.identification.records import Record
 from tightfit.identification.structure import Structure
+from tightfit.inference import Inference
 from tightfit.labels import printable
 from tightfit.methods.bands import Bands
 from tightfit.methods.quantities import Linear
@@ -19,7 +20,7 @@ from tightfit.noise import Bounded, Gaussian, Learned, Noise, checked_noise
 from tightfit.posteriors.patterns import residual_flags
 from tightfit.posteriors.product import Product
 from tightfit.posteriors.readings import checked_bounds, checked_constraints
-from tightfit.problem import Inference, Problem
+from tightfit.problem import Problem
 
 _EQUATION = "The noise is the error of each equation, and not that of the sensor."
 _SENSOR = "The errors' limits follow from the sensor's bound and the limits on the past outputs' coefficients."

@@ -15,13 +15,13 @@ from tightfit.fitting.points import Points
 from tightfit.fitting.settings import Settings
 from tightfit.geometry.draws import Sampler
 from tightfit.geometry.pieces import pieces
+from tightfit.inference import Inference
 from tightfit.labels import labelled, phrase
 from tightfit.methods.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.noise import Noise
 from tightfit.nonlinear.data import Columns
 from tightfit.nonlinear.models import Function, Model
 from tightfit.nonlinear.posterior import CurvePosterior
-from tightfit.problem import Inference
 from tightfit.results import PointFit
 from tightfit.tables.source import Table
 from tightfit.threads import one_blas_thread
