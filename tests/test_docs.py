@@ -58,7 +58,7 @@ def test_scripts_draw_their_pictures(script, tmp_path, monkeypatch):
 
 def test_every_public_name_is_documented():
     reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
-    for name in tf.__all__:
+    for name in [*tf.__all__, "Regressor"]:
         public = getattr(tf, name)
         members = [m for m in dir(public) if not m.startswith("_")] if inspect.isclass(public) else []
         routines = [getattr(public, m) for m in members if inspect.isfunction(getattr(public, m))]

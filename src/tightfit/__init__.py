@@ -87,7 +87,7 @@ _MODULES = {
     "results": ("Certificate", "Estimate", "PointFit"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = sorted(_HOMES)
+__all__ = sorted(set(_HOMES) - {"Regressor"})  # that one needs an extra, and must not break `help` without it
 
 
 def __getattr__(name: str) -> Any:
