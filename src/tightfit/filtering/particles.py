@@ -56,7 +56,7 @@ class Particles:
 
     def limits(self, risk: float, guaranteed: Floats) -> Floats:
         """The value and the four limits. The box is a cube in standard units, cut to the guaranteed one."""
-        center = smoothed_optimum(self.z, np.inf, np.zeros(len(self.z)), risk, 1.0)
+        center = smoothed_optimum(self.z, np.inf, np.zeros(len(self.z)), risk, 1.0, gain=3e-3)
         # The same draws chose the centre, which costs about one of them for each coordinate.
         rate = risk - 2 * (risk * (1 - risk) / self.worth) ** 0.5 - len(center) / self.z.shape[1]
         lengths = distances(self.z, center, np.inf)

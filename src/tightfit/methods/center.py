@@ -62,9 +62,12 @@ def _confined_optimum(cloud: Cloud, risk: float) -> Floats:
 
 
 def smoothed_optimum(
-    z: Floats, norm: float, start: Floats, risk: float, sharpness: float, M: Floats | None = None
+    z: Floats, norm: float, start: Floats, risk: float, sharpness: float, M: Floats | None = None, gain: float = 1e-4
 ) -> Floats:
-    """The best centre for the draws `z`: from `start`, along the columns of M if it is given."""
+    """The best centre for the draws `z`: from `start`, along the columns of M if it is given.
+
+    It stops when a step would shrink the radius by less than the share `gain`.
+    """
     inner, radius, outer = quantiles(distances(z, start, norm), neighbours(risk))
     width = max(0.6 * (outer - inner), 1e-4 * radius) / sharpness
     if not width > 0:
@@ -79,7 +82,7 @@ def smoothed_optimum(
     # For an exponential tail the curvature is a coordinate's share over the tail's length.
     steps = width * sharpness / (shares + 0.1 / len(shares))
     inverse = np.diag(steps) if M is None else M @ np.linalg.solve(M.T / steps @ M, M.T)
-    return _descend(objective, start, first, inverse, 1e-4 * radius / sharpness)
+    return _descend(objective, start, first, inverse, gain * radius / sharpness)
 
 
 def _descend(

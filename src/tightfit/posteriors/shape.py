@@ -79,6 +79,8 @@ class Shape:
         (m, n), unit = Q.shape, float(np.abs(r).max())
         # The farther a power is from 2, the fewer rows its fit rests on. The sizes here were set by simulation.
         caution = np.array([1 + (max(fit.power / 2, 2 / fit.power) * n + 3) / m for fit in fits])
+        if not large:  # a likelihood with corners has a ragged width, and misses when that happens to be small
+            caution = np.maximum(caution, [1 + 0.12 * (2 - fit.power) for fit in fits])
         believed, actual = (np.array([getattr(fit, name) for fit in fits]) for name in ("believed", "actual"))
         variances = np.maximum(believed, actual) * caution * unit**2
         means, power = unit * np.array([fit.u for fit in fits]), math.exp(weights @ np.log([f.power for f in fits]))
