@@ -21,7 +21,7 @@ STEPS = 300
 
 
 def zonoopt_steps(system, u, y, window):
-    """Constrained zonotopes over a moving window, which is the quickest way to have them exact."""
+    """Constrained zonotopes over a moving window, so that their cost does not grow."""
     settings, n = zonoopt.OptSettings(), len(system.A)
     settings.eps_prim = settings.eps_dual = 1e-3
     A, C = csc_matrix(system.A), csc_matrix(system.C)
