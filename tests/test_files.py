@@ -45,7 +45,7 @@ def test_text(form, clean, tmp_path):
 
 
 def test_workbooks_parquet_and_standard_input(clean, tmp_path):
-    frame = pd.read_csv(tmp_path / "clean.csv", float_precision="round_trip")
+    frame = pd.read_csv(tmp_path / "clean.csv", dtype=str).map(float)
     frame.to_excel(tmp_path / "a.xlsx", startrow=2, index=False)
     frame.to_parquet(tmp_path / "a.parquet")
     assert answer(tmp_path / "a.xlsx").equals(clean)

@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from references.sampling import simulated
+from threadpoolctl import threadpool_info
 
 import tightfit as tf
+from tightfit.threads import one_blas_thread
 
 X, Y, _ = simulated(12, 600, 0)
 NOISE = tf.Uniform(bound=0.5)
@@ -30,6 +32,16 @@ def test_many_threads_and_any_number_of_cores(monkeypatch):
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(answer, [tf.Problem(X, Y, noise=NOISE), None] * 8)) == [expected] * 16
         assert list(pool.map(answer, [tf.Problem(X, Y)] * 3)) == [learned] * 3
+
+
+def test_blas_is_held_and_released_from_any_thread():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    held, before = one_blas_thread(counts), (answer(), counts())[1]
+    with ThreadPoolExecutor(1) as pool:
+        assert held() == pool.submit(held).result() == held() == {1}
+    assert counts() == before
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")

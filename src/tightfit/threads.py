@@ -25,7 +25,7 @@ class _Shared:
         self.lock = threading.Lock()
         self.pools: dict[int, ThreadPoolExecutor] = {}
         self.callers = 0
-        self.limit: Any = None
+        self.before: list[int] = []
         self.local = threading.local()
 
 
@@ -104,7 +104,14 @@ def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas(counts: list[int]) -> None:
+    """threadpoolctl lets only the thread that last set OpenBLAS set it again, unless that thread lets go."""
+    for library, count in zip(_blas(), counts, strict=False):
+        library.set_num_threads(count)
+        getattr(library, "clear_controlling_thread", lambda: None)()
 
 
 def one_blas_thread(function: Callable[P, R]) -> Callable[P, R]:
@@ -117,14 +124,15 @@ def one_blas_thread(function: Callable[P, R]) -> Callable[P, R]:
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         with _shared.lock:
             if _shared.callers == 0:
-                _shared.limit = _blas().limit(limits=1)
+                _shared.before = [library.get_num_threads() for library in _blas()]
+                _set_blas([1] * len(_shared.before))
             _shared.callers += 1
         try:
             return function(*args, **kwargs)
         finally:
             with _shared.lock:
                 _shared.callers = max(_shared.callers - 1, 0)
-                if _shared.callers == 0 and _shared.limit is not None:
-                    _shared.limit.restore_original_limits()
+                if _shared.callers == 0:
+                    _set_blas(_shared.before)
 
     return wrapper

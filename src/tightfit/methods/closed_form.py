@@ -18,7 +18,7 @@ from tightfit.results import Certificate
 _CONFIDENCE = 1 - 1e-6
 #: The most that the allowance for chance should cost, as a share of the radius.
 _MARGIN = 0.003
-_MOST_DRAWS, _MOST_NUMBERS = 2**18, 2**26
+_MOST_DRAWS, _MOST_NUMBERS = 2**21, 2**26
 
 
 def applies(question: Question) -> bool:
