@@ -45,6 +45,18 @@ def finite(array: Floats, name: str, *, allow_infinite: bool = False) -> Floats:
     raise InputError(f"{where} is {'NaN' if np.isnan(array[place]) else 'infinite'}{others}. Give a number.")
 
 
+def with_gaps(values: Any, name: str) -> Floats:
+    """Finite numbers of any shape, among which NaN may stand for a missing one."""
+    array = numeric(values, name)
+    finite(np.where(np.isnan(array), 0.0, array), name)
+    return array
+
+
+def is_dask(data: Any) -> bool:
+    """Whether this is a Dask array or frame."""
+    return hasattr(data, "__dask_graph__")
+
+
 def vector(
     values: Any,
     name: str,

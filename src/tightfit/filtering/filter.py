@@ -191,8 +191,7 @@ class Filter:
 
 def _series(values: Any, name: str, width: int, *, single: bool = False) -> Floats:
     """Steps × width, in which NaN may stand."""
-    array = checks.numeric(values, name)
-    checks.finite(np.where(np.isnan(array), 0.0, array), name)
+    array = checks.with_gaps(values, name)
     if (single and array.size == width) or (width == 1 and array.ndim == 1 and not single):
         array = array.reshape(-1, width)
     if array.ndim != 2 or array.shape[1] != width or not len(array) or (single and len(array) > 1):

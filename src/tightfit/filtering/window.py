@@ -10,7 +10,7 @@ from tightfit.errors import InputError
 from tightfit.filtering.model import Move
 from tightfit.geometry.region import EmptySet, Region
 from tightfit.geometry.strips import Strips
-from tightfit.geometry.walk import Point, Walk
+from tightfit.geometry.walk import uniform_on
 from tightfit.kernels.boxed import boxed_multipliers
 from tightfit.kernels.window import lifted, proved
 from tightfit.threads import slices
@@ -86,8 +86,7 @@ class Window:
         if not len(ones):
             return np.repeat(centers[stages, :, None], count, axis=2)
         region = Region(Strips.between(np.eye(len(ones)), -ones, ones) + Strips.between(rows[cuts], *sides[:2, cuts]))
-        body = region.body if region.flat else region.plain_body
-        sampler = Walk.on(body, rng) if body.basis.size else Point(body.origin)
+        sampler = uniform_on(region.body if region.flat else region.plain_body, rng)
         matrix = maps @ sampler.basis
         parts = [matrix @ sampler.draw(part.stop - part.start, thinned=True).points.T for part in slices(count, 2**15)]
         return (centers[stages] + maps @ sampler.origin)[:, :, None] + np.concatenate(parts, axis=2)

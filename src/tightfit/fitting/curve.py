@@ -25,9 +25,8 @@ from tightfit.threads import one_blas_thread
 class TableFit(Fit):
     """What `fit` and `curve_fit` return."""
 
-    #: The columns that the model reads, and the name of what it gives.
+    #: The columns that the model reads.
     _inputs: tuple[str, ...]
-    _response: str
 
     def __init__(
         self, problem: Inference, model: str, settings: Settings, table: Table, y: Floats, stated: Noise
@@ -68,7 +67,6 @@ class TableFit(Fit):
         return noise.resolved(values, frame, steps)
 
     def _axis(self) -> pd.Series | None:
-        """The one input, if the model is a curve."""
         column = self._data.frame[self._inputs[0]] if len(self._inputs) == 1 else None
         curved = column is not None and (column.dtype.kind == "f" or is_time(column)) and column.min() < column.max()
         return column if curved else None

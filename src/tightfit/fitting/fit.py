@@ -31,6 +31,9 @@ class Fit(ABC):
     `new` is data in any form that the front end takes. Left out, it is the data that were fitted.
     """
 
+    #: The name of what the model gives.
+    _response = "y"
+
     def __init__(self, problem: Inference, model: str, settings: Settings) -> None:
         self._problem, self._model, self._settings = problem, model, settings
         self._estimate, params = settings.applied_to(problem)
@@ -88,6 +91,10 @@ class Fit(ABC):
         """The model at some of the points."""
         assert points.model.target is not None
         return self._linear(points.model.target[part])
+
+    def _axis(self) -> pd.Series | None:
+        """The one input, if the model is a curve."""
+        return None
 
     def _along_curve(self, points: Points) -> Quantities:
         """The model at these points, and then at enough others to trace it."""

@@ -53,7 +53,7 @@ def for_report(fit: "Fit") -> dict[str, Callable[[Any], Any]]:
 
 def _abscissa(fit: Any) -> tuple[Any, str, bool]:
     """Where each reading is drawn, what that is called, and whether the model is a curve along it."""
-    axis, index = getattr(fit, "_axis", lambda: None)(), fit._points(None).index
+    axis, index = fit._axis(), fit._points(None).index
     if axis is not None:
         return (axis.dt.total_seconds() if axis.dtype.kind == "m" else axis), axis.name, True
     numbered = index.dtype.kind in "iu" and index.is_unique
@@ -62,7 +62,7 @@ def _abscissa(fit: Any) -> tuple[Any, str, bool]:
 
 def _bands(fit: Any, ax: Any, less_fit: bool) -> Any:
     (x, name, curved), points = _abscissa(fit), fit._points(None, readings=True)
-    response, y = getattr(fit, "_response", "y"), points.readings
+    response, y = fit._response, points.readings
     try:
         trace = fit._trace(300) if curved else None
         table, along = (fit.band(trace), trace[name]) if trace is not None else (None, x)
@@ -84,7 +84,7 @@ def _residuals(fit: Any, ax: Any) -> Any:
     (x, name, _), residuals, posterior = _abscissa(fit), fit.residuals.to_numpy(), fit.problem._posterior
     limits = fit._points(None, errors=True).noise.limits(len(residuals))
     marked = {"deciding rows": posterior.deciding(), "suspect rows": posterior.suspects()}
-    return plot_residuals(x, residuals, limits, marked, (name, f"residual of {getattr(fit, '_response', 'y')}"), ax)
+    return plot_residuals(x, residuals, limits, marked, (name, f"residual of {fit._response}"), ax)
 
 
 def _pair(fit: "Fit", parameters: Any) -> Pair:

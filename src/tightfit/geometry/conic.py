@@ -39,3 +39,11 @@ def minimise(cost: Floats, cones: Sequence[Cone]) -> tuple[Floats, Floats] | Non
     x, duals = np.array(solution.x), np.array(solution.z)
     usable = "Infeasible" not in str(solution.status) and np.isfinite(x).all() and np.isfinite(duals).all()
     return (x, duals) if usable else None
+
+
+def shortest(normals: Floats, offsets: Floats) -> tuple[float, Floats] | None:
+    """The least ‖u‖ with normals @ u <= offsets, and that u. None if there is none."""
+    size = normals.shape[1] + 1
+    within = ("positive", np.c_[np.zeros(len(offsets)), -normals], offsets)
+    found = minimise(np.eye(size)[0], [within, ("norm", np.eye(size), np.zeros(size))])
+    return None if found is None else (float(found[0][0]), found[0][1:])

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tightfit.arrays import EPS, TINY, Floats, safe_lengths, up
-from tightfit.geometry.conic import minimise
+from tightfit.geometry.conic import minimise, shortest
 from tightfit.geometry.proof import sum_error
 from tightfit.geometry.region import EmptySet, EndlessSet
 from tightfit.geometry.strips import DATA_ROUNDING, Strips, accurate_residuals
@@ -65,13 +65,12 @@ class Ellipsoid:
         """The least ‖u‖ within the walls, or a little under it. Above 1, the walls miss the ellipsoid."""
         normals, offsets = self.sides(walls)
         normals = normals @ self.root
-        lengths, n = safe_lengths(normals) + TINY, normals.shape[1]
+        lengths = safe_lengths(normals) + TINY
         normals, offsets = normals / lengths[:, None], offsets / lengths
         if offsets.min(initial=0.0) < -1e3:
             return float(-offsets.min())
-        within = ("positive", np.c_[np.zeros(len(offsets)), -normals], offsets.clip(max=1e6))
-        found = minimise(np.eye(n + 1)[0], [within, ("norm", np.eye(n + 1), np.zeros(n + 1))])
-        return np.inf if found is None else float(found[0][0]) * (1 - 1e-7)
+        found = shortest(normals, offsets.clip(max=1e6))
+        return np.inf if found is None else found[0] * (1 - 1e-7)
 
     @staticmethod
     def _multipliers(normals: Floats, offsets: Floats, goal: Floats) -> Floats:

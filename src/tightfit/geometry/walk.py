@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from tightfit.arrays import Bools, Floats, Ints
+from tightfit.arrays import Bools, Floats, Ints, row_lengths
 from tightfit.errors import ConvergenceError
 from tightfit.geometry.draws import CHAINS, Draws, Sampler
 from tightfit.geometry.region import Body
@@ -121,7 +121,7 @@ class Walk(Sampler):
         stretch = (axes * np.sqrt(variances)) @ axes.T
         self.origin, self.basis = self.origin + self.basis @ shift, self.basis @ stretch
         normals = self.normals @ stretch
-        lengths = np.sqrt(np.einsum("ij,ij->i", normals, normals))
+        lengths = row_lengths(normals)
         self.normals, self.offsets = (
             normals / lengths[:, None],
             (self.offsets - self.normals @ shift) / lengths,
@@ -207,3 +207,8 @@ class Point(Sampler):
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         return Draws(np.zeros((count, 0), f32), np.arange(count) * self.chains // count)
+
+
+def uniform_on(body: Body, rng: np.random.Generator) -> Sampler:
+    """Uniform draws on a body, which may be a single point."""
+    return Walk.on(body, rng) if body.basis.size else Point(body.origin)

@@ -1,7 +1,7 @@
 """A record's equations as one problem for each output."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,20 +39,30 @@ class Outputs(Inference):
         return "; ".join(f"{name}: {part}" for name, part in self.outputs.items())
 
 
-class Equations:
-    """`options` are the noise, the sensor's bound, the prior limits and the outliers, as the user gave them."""
+class Options(NamedTuple):
+    """What is known of the errors and the parameters, as the user gave it."""
 
-    def __init__(self, structure: Structure, record: Record, options: dict[str, Any]) -> None:
-        self.structure, self.record, self.sensor = structure, record, options["sensor_bound"] is not None
+    noise: Any
+    sensor_bound: Any
+    bounds: Any
+    constraints: Any
+    outliers: int
+
+
+class Equations:
+    """The complete equations of a record, in a `Problem` for each output."""
+
+    def __init__(self, structure: Structure, record: Record, options: Options) -> None:
+        self.structure, self.record, self.sensor = structure, record, options.sensor_bound is not None
         p, size = len(structure.outputs), structure.size
-        noises = options["noise"] if isinstance(options["noise"], list | tuple) else [options["noise"]] * p
+        noises = options.noise if isinstance(options.noise, list | tuple) else [options.noise] * p
         if len(noises) != p:
             raise InputError(f"noise must be one model, or a list with one for each of the {p} outputs.")
         if len(set(structure.outputs)) < p:
             raise InputError("Two outputs have the same name.")
         self.stated = [checked_noise(noise) for noise in noises]
-        lower, upper = (side.reshape(p, size) for side in checked_bounds(options["bounds"], structure.names))
-        prior, X, self.parts = checked_constraints(options["constraints"], p * size), structure.regressors(record), []
+        lower, upper = (side.reshape(p, size) for side in checked_bounds(options.bounds, structure.names))
+        prior, X, self.parts = checked_constraints(options.constraints, p * size), structure.regressors(record), []
         touched = np.asarray(prior.rows.reshape(-1, p, size).any(axis=2))
         if (touched.sum(axis=1) > 1).any():
             raise InputError("Each row of constraints may involve the parameters of only one output.")
@@ -66,11 +76,11 @@ class Equations:
                 "constraints": (prior.rows[touched[:, i], i * size : (i + 1) * size], -prior.low[touched[:, i]]),
                 "names": structure.names[i * size : (i + 1) * size],
                 "labels": record.index[rows],
-                "outliers": options["outliers"],
+                "outliers": options.outliers,
             }
             y, noise = record.signals[rows, i], noise.of_rows(rows, len(X))
             self.parts.append(
-                self._for_sensor(X[rows], y, i, noise, options["sensor_bound"], own)
+                self._for_sensor(X[rows], y, i, noise, options.sensor_bound, own)
                 if self.sensor
                 else self._checked(Problem(X[rows], y, noise=noise, **own))
             )

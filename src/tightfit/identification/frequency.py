@@ -1,5 +1,7 @@
 """Responses in frequency, with guaranteed limits by the identity of `responses`, one frequency at a time."""
 
+from functools import cached_property
+
 import numpy as np
 
 from tightfit.arrays import EPS, Floats
@@ -63,13 +65,14 @@ class Bode(_Transfer):
             params, slice(0, 2 * len(self.angles) * len(self.structure.outputs) * len(self.structure.inputs))
         )
 
+    @cached_property
     def _phase(self) -> Floats:
         return np.unwrap(np.angle(self._gain(self.nominal, self.angles)), axis=0)
 
     def some(self, params: Floats, part: slice) -> Floats:
         each = 2 * len(self.structure.outputs) * len(self.structure.inputs)
         angles = slice(part.start // each, -(-part.stop // each))
-        G, phase = self._gain(params, self.angles[angles]), self._phase()[angles]
+        G, phase = self._gain(params, self.angles[angles]), self._phase[angles]
         both = 20 * np.log10(np.abs(G) + 1e-300), np.degrees(phase + np.angle(G * np.exp(-1j * phase)))
         values = np.stack(both, axis=-3).reshape(*params.shape[:-1], -1)
         return values[..., part.start % each :][..., : part.stop - part.start]
@@ -84,9 +87,7 @@ class Bode(_Transfer):
         limits = []
         for sign, magnitude, side in zip((-1, 1), magnitudes, across, strict=True):
             swing = np.where(near > 0, np.arctan2(np.abs(side), near), np.inf)
-            limits.append(
-                np.stack([magnitude, np.degrees(self._phase() + sign * swing)], axis=1).ravel() + sign * 1e-10
-            )
+            limits.append(np.stack([magnitude, np.degrees(self._phase + sign * swing)], axis=1).ravel() + sign * 1e-10)
         return limits[0], limits[1]
 
 

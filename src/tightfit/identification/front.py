@@ -8,7 +8,7 @@ from tightfit import checks
 from tightfit.arrays import Seed
 from tightfit.errors import InputError
 from tightfit.fitting.settings import Settings
-from tightfit.identification.equations import Equations
+from tightfit.identification.equations import Equations, Options
 from tightfit.identification.records import Record
 from tightfit.identification.result import SystemFit
 from tightfit.identification.structure import Structure
@@ -60,14 +60,8 @@ def arx(
     checks.parameter_count(p * (na * p + sum(counts) + offset))
     terms = [(i, lag, f"a{lag}") for lag in range(1, na + 1) for i in range(p)]
     terms += [(p + j, delays[j] + k, f"b{k + 1}") for j, count in enumerate(counts) for k in range(count)]
-    options = {
-        "noise": noise,
-        "sensor_bound": sensor_bound,
-        "bounds": bounds,
-        "constraints": constraints,
-        "outliers": outliers,
-    }
-    settings = Settings.checked(risk, confidence, rng, scale, method, options | {"dt": dt})
+    options = Options(noise, sensor_bound, bounds, constraints, outliers)
+    settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
     return _fitted(f"ARX(na={na}, nb={nb}, nk={nk})", record, terms, -1.0, offset, options, dt, settings)
 
 
@@ -97,8 +91,8 @@ def fir(
     p, counts, delays = len(record.outputs), _each(taps, "taps", record), _each(nk, "nk", record)
     checks.parameter_count(p * sum(counts))
     terms = [(p + j, lag, f"h{lag}") for j, count in enumerate(counts) for lag in range(delays[j], delays[j] + count)]
-    options = {"noise": noise, "sensor_bound": None, "bounds": bounds, "constraints": constraints, "outliers": outliers}
-    settings = Settings.checked(risk, confidence, rng, scale, method, options | {"dt": dt})
+    options = Options(noise, None, bounds, constraints, outliers)
+    settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
     return _fitted(f"FIR(taps={taps}, nk={nk})", record, terms, -1.0, offset, options, dt, settings)
 
 
@@ -127,14 +121,8 @@ def state_space(
     p = len(record.outputs)
     checks.parameter_count(p * (record.signals.shape[1] + offset))
     terms = [(j, 1, "A" if j < p else "B") for j in range(record.signals.shape[1])]
-    options = {
-        "noise": noise,
-        "sensor_bound": sensor_bound,
-        "bounds": bounds,
-        "constraints": constraints,
-        "outliers": outliers,
-    }
-    settings = Settings.checked(risk, confidence, rng, scale, method, options | {"dt": dt})
+    options = Options(noise, sensor_bound, bounds, constraints, outliers)
+    settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
     return _fitted("x[k+1] = A x[k] + B u[k]", record, terms, 1.0, offset, options, dt, settings)
 
 
@@ -151,7 +139,7 @@ def _fitted(
     terms: list[Term],
     sign: float,
     offset: bool,
-    options: dict[str, Any],
+    options: Options,
     dt: float,
     settings: Settings,
 ) -> SystemFit:

@@ -18,8 +18,7 @@ def _experiments(values: Any, name: str) -> tuple[list[Floats], list[str]]:
     )
     arrays, labels = [], []
     for given in values if several else [values]:
-        array = checks.numeric(given, name)
-        checks.finite(np.where(np.isnan(array), 0.0, array), name)
+        array = checks.with_gaps(given, name)
         if array.ndim not in (1, 2) or not len(array):
             raise InputError(
                 f"{name} has shape {array.shape}, but needs time down the rows and a column for each signal."

@@ -45,9 +45,14 @@ def ball(law: Spherical, matrix: Floats, norm: float, risk: float, confidence: f
         radius = _solved(lambda r: law.outside(axes, r), risk, float(least), float(most))
         certificate = Certificate("exact", risk, 1.0, radius * (1 - 1e-6))
     else:
-        faces = matrix if norm == np.inf else sign_patterns(size) @ matrix
-        radius, certificate = _between_faces(law, faces[faces.any(axis=1)], risk, max(confidence, _CONFIDENCE), rng)
+        radius, certificate = _between_faces(law, _faces(matrix, norm), risk, max(confidence, _CONFIDENCE), rng)
     return Ball(np.zeros(size), radius, certificate, np.zeros((2, size), bool))
+
+
+def _faces(matrix: Floats, norm: float) -> Floats:
+    """Rows, none of them zero, with ‖matrix @ w‖ = max |rows @ w| in the 1- or the ∞-norm."""
+    faces = matrix if norm == np.inf else sign_patterns(len(matrix)) @ matrix
+    return faces[faces.any(axis=1)]
 
 
 def _solved(mass: Callable[..., float], risk: float, least: float, most: float) -> float:
@@ -128,8 +133,7 @@ def mass_outside(law: Spherical, matrix: Floats, norm: float, radius: float, rng
         return float(matrix.any() and not radius)
     if norm == 2:
         return law.outside(np.linalg.svd(matrix, compute_uv=False), radius)
-    faces = matrix if norm == np.inf else sign_patterns(len(matrix)) @ matrix
-    faces = faces[faces.any(axis=1)]
+    faces = _faces(matrix, norm)
     if law.tail(radius / row_lengths(faces)).max() < 1e-280:
         return 0.0
     return min(1.0, float(_crossings(law, faces, radius, 40_000, rng)[1].mean()))

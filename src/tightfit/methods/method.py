@@ -48,6 +48,13 @@ class Method(ABC):
         return splitting.certify(cloud, start, risk, confidence, movable=isinstance(self, Sampling))
 
 
+def unmet_polytope(posterior: Posterior, question: Question, most: int) -> str:
+    """`Method.unmet` for a method that cuts a polytope of up to `most` parameters with a cube."""
+    if not posterior.flat_sided or question.norm < np.inf:
+        return "the ∞-norm, and Uniform or Rounded errors with no outliers"
+    return f"at most {most} parameters" if question.target.shape[1] > most else ""
+
+
 def needs_splitting(cloud: Cloud, risk: float) -> bool:
     """Whether the risk is small and splitting can reach it."""
     return risk < splitting.BELOW and cloud.norm == np.inf and cloud.sampler.confinable

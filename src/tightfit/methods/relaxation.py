@@ -8,7 +8,7 @@ from tightfit import checks
 from tightfit.geometry.inscribed import inscribed
 from tightfit.geometry.walk import Walk
 from tightfit.methods.cloud import Center, Cloud
-from tightfit.methods.method import Method
+from tightfit.methods.method import Method, unmet_polytope
 from tightfit.methods.question import Question
 from tightfit.posteriors.base import Posterior
 
@@ -30,9 +30,7 @@ class InscribedEllipsoid(Method):
         checks.whole(self.rounds, "rounds", 1)
 
     def unmet(self, posterior: Posterior, question: Question, risk: float) -> str:
-        if not posterior.flat_sided or question.norm < np.inf:
-            return "the ∞-norm, and Uniform or Rounded errors with no outliers"
-        return f"at most {MOST_PARAMETERS} parameters" if question.target.shape[1] > MOST_PARAMETERS else ""
+        return unmet_polytope(posterior, question, MOST_PARAMETERS)
 
     def propose(self, cloud: Cloud, risk: float, confidence: float, rng: np.random.Generator) -> Center:
         within, walk = cloud.centers(cloud.mean), cloud.sampler

@@ -8,13 +8,13 @@ import numpy as np
 from tightfit import progress
 from tightfit.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.geometry.conic import minimise
+from tightfit.geometry.conic import shortest
 from tightfit.geometry.programmes import Slabs
 from tightfit.geometry.vertices import TooManyVertices, skeleton, unit_halfspaces
 from tightfit.geometry.walk import Walk
 from tightfit.methods.center import best_center
 from tightfit.methods.cloud import Center, Cloud
-from tightfit.methods.method import Method
+from tightfit.methods.method import Method, unmet_polytope
 from tightfit.methods.question import Question
 from tightfit.methods.units import Ball
 from tightfit.posteriors.base import Posterior
@@ -64,10 +64,8 @@ class Volume(Method):
             raise InputError(f"tolerance must be from 1e-6 to 1, not {self.tolerance!r}.")
 
     def unmet(self, posterior: Posterior, question: Question, risk: float) -> str:
-        if not posterior.flat_sided or question.norm < np.inf:
-            return "the ∞-norm, and Uniform or Rounded errors with no outliers"
-        if question.target.shape[1] > MOST_PARAMETERS:
-            return f"at most {MOST_PARAMETERS} parameters"
+        if need := unmet_polytope(posterior, question, MOST_PARAMETERS):
+            return need
         return f"a risk of at least {_SMALLEST_RISK:g}" if risk < _SMALLEST_RISK else ""
 
     def first_draws(self, risk: float) -> int:
@@ -127,7 +125,5 @@ def _nearest(planes: Slabs, best: Floats, radius: float) -> Floats:
     """The cube of this radius that no plane rules out and that is nearest to the best so far: a level method."""
     k = len(best) - 1
     normals, offsets, _ = planes.halfspaces()
-    slack = offsets - normals @ np.append(best[:k], radius)
-    within = ("positive", np.c_[np.zeros(len(slack)), -normals[:, :k]], slack)
-    found = minimise(np.eye(k + 1)[0], [within, ("norm", np.eye(k + 1), np.zeros(k + 1))])
-    return np.append(best[:k] + (0.0 if found is None else found[0][1:]), radius)
+    found = shortest(normals[:, :k], offsets - normals @ np.append(best[:k], radius))
+    return np.append(best[:k] + (0.0 if found is None else found[1]), radius)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tightfit import checks
 from tightfit.arrays import EPS, TINY, Bools, Floats
 from tightfit.errors import InputError
 from tightfit.geometry.paving import Paving
@@ -16,12 +15,14 @@ from tightfit.noise import UniformBall
 from tightfit.nonlinear.expression import Expression, read_nodes
 from tightfit.nonlinear.models import Model
 from tightfit.nonlinear.setup import Setup
+from tightfit.posteriors.sets import ParameterSet
 
 
-class CurveSet:
+class CurveSet(ParameterSet):
     """The parameters, within the prior limits, for which the model is defined and agrees with the readings."""
 
     def __init__(self, setup: Setup) -> None:
+        super().__init__(len(setup.names))
         self._setup, noise, y = setup, setup.noise, setup.y
         low, high = noise.limits(len(y))
         if isinstance(noise, UniformBall):
@@ -55,15 +56,8 @@ class CurveSet:
             inside[inside] = self._setup.model.reduced(points[inside], self._agree)
         return inside
 
-    def contains(self, x: Any) -> Any:
-        """Whether the point `x` is in the set, to within rounding. For points in rows, an array of answers."""
-        inside = self._holds(checks.matrix(x, "x", len(self._setup.names)))
-        return inside if np.ndim(x) == 2 else bool(inside[0])
-
-    def support(self, direction: Any) -> Any:
-        """A guaranteed upper limit on direction @ x. For directions in rows, an array."""
-        limits = self._linear(checks.matrix(direction, "direction", len(self._setup.names)))[1]
-        return limits if np.ndim(direction) == 2 else float(limits[0])
+    def _support(self, goals: Floats) -> Floats:
+        return self._linear(goals)[1]
 
     def halfspaces(self, *, irredundant: bool = False) -> Any:
         """Refused: the set is no polytope."""

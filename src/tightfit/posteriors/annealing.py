@@ -14,6 +14,7 @@ from tightfit.geometry.polytope import Polytope
 from tightfit.geometry.programmes import Slabs
 from tightfit.geometry.strips import Strips, accurate_residuals
 from tightfit.geometry.walk import Point, Walk
+from tightfit.posteriors.base import nothing_to_draw
 from tightfit.threads import in_parallel, slices
 
 #: The log likelihood of each row of residuals.
@@ -69,7 +70,7 @@ def annealed(
     If they are `confined` to it, the likelihood is zero outside, and they keep its near walls to bounce on.
     """
     if start.region is None:
-        raise InputError("The readings do not depend on the parameters, so there is nothing to draw.")
+        raise nothing_to_draw()
     if not start.body.basis.shape[1]:
         return Point(start.body.origin)
     walk = Walk.on(start.body, rng)

@@ -21,7 +21,7 @@ class BallSet(ConsistencySet):
 
     def _holds(self, points: Floats) -> Bools:
         squares = self._posterior.squares
-        lengths = np.hypot(row_lengths((points - squares.center) @ squares.compressed()[0].T), squares.length)
+        lengths = np.hypot(row_lengths((points - squares.center) @ squares.compressed[0].T), squares.length)
         return (lengths <= self._posterior.noise.radius * (1 + 1e-12) + 4 * squares.rounding) & super()._holds(points)
 
     def _support(self, goals: Floats) -> Floats:

@@ -117,3 +117,8 @@ class Posterior(ABC):
     def notes(self) -> list[str]:
         """Sentences for a summary: what was assumed, checked or learned."""
         return []
+
+
+def nothing_to_draw() -> InputError:
+    """The error for a density that no parameter enters."""
+    return InputError("The readings do not depend on the parameters, so there is nothing to draw.")

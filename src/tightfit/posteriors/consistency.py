@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from tightfit import checks
 from tightfit.arrays import Bools, Floats
 from tightfit.errors import InputError
 from tightfit.geometry.facets import halfspaces, walls
@@ -19,26 +17,16 @@ from tightfit.geometry.strips import Strips
 from tightfit.geometry.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices
 from tightfit.posteriors.conflict import conflict
 from tightfit.posteriors.readings import Readings
+from tightfit.posteriors.sets import ParameterSet
 from tightfit.threads import one_blas_thread
 
 
-class ConsistencySet:
+class ConsistencySet(ParameterSet):
     """The parameters that agree with every reading and every prior limit."""
 
     def __init__(self, readings: Readings, record: Strips) -> None:
+        super().__init__(readings.size)
         self._readings, self._record = readings, record
-
-    def contains(self, x: Any) -> Any:
-        """Whether the point `x` is in the set, to within rounding. For points in rows, an array of answers."""
-        points = checks.matrix(x, "x", self._readings.size)
-        inside = self._holds(points)
-        return inside if np.ndim(x) == 2 else bool(inside[0])
-
-    @one_blas_thread
-    def support(self, direction: Any) -> Any:
-        """A guaranteed upper limit on direction @ x, which may be infinite. For directions in rows, an array."""
-        limits = self._support(checks.matrix(direction, "direction", self._readings.size))
-        return limits if np.ndim(direction) == 2 else float(limits[0])
 
     @one_blas_thread
     def halfspaces(self, *, irredundant: bool = False) -> tuple[Floats, Floats]:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from tightfit import digits
-from tightfit.arrays import EPS, Bools, Floats
+from tightfit.arrays import EPS, Floats
 from tightfit.errors import InconsistentDataError, InputError
 from tightfit.geometry.chains import STEEP
 from tightfit.geometry.draws import Sampler
@@ -56,7 +56,7 @@ class _EllipticalPosterior(LinearPosterior):
     def sampler(self, rng: np.random.Generator) -> Sampler:
         if self.elliptical is not None:
             return EllipticalDraws(self.elliptical, rng)
-        (rows, y), prior = self.squares.compressed(), self.readings.prior
+        (rows, y), prior = self.squares.compressed, self.readings.prior
         start = generous(rows, y, self._free()[1], prior)
         sampler = annealed(rows, y, lambda u: self._log_density(np.einsum("ij,ij->i", u, u)), prior, start, rng)
         self._check(sampler.parameters(sampler.draw(1).points[0]), rng)
@@ -104,7 +104,7 @@ class GaussianPosterior(_EllipticalPosterior):
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         sd: Floats = np.ones(1)
         if not self.noise.known:
-            u = (params - self.squares.center) @ self.squares.compressed()[0].T
+            u = (params - self.squares.center) @ self.squares.compressed[0].T
             sd = np.sqrt((self.squares.length**2 + (u**2).sum(axis=1)) / rng.chisquare(self.readings.count, len(u)))
         return sd * rng.standard_normal(len(params))
 
@@ -163,11 +163,8 @@ class BallPosterior(_EllipticalPosterior):
         prior = self.readings.prior
         return prior[np.flatnonzero(~self.reduction.moves(prior.rows).any(axis=1))]
 
-    def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
-        limits, walls = np.stack([-lower, upper]), self._walls + Strips.between(target, lower, upper)
-        found = self.ellipsoid.support(np.stack([-target, target])[~reached], walls)
-        limits[~reached] = np.minimum(limits[~reached], found)
-        return -limits[0], limits[1]
+    def _support_within(self, goals: Floats, cut: Strips) -> Floats:
+        return self.ellipsoid.support(goals, self._walls + cut)
 
     @cached_property
     def _room(self) -> float:

@@ -82,12 +82,16 @@ class LinearPosterior(Posterior):
         return self.within_set(sampler.parameters(points)).clip(self.readings.lower, self.readings.upper)
 
     def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
-        if reached.all() or self.polytope is None:
+        if reached.all():
             return lower, upper
         limits = np.stack([-lower, upper])
-        found = self.polytope.support(np.stack([-target, target])[~reached], Strips.between(target, lower, upper))
+        found = self._support_within(np.stack([-target, target])[~reached], Strips.between(target, lower, upper))
         limits[~reached] = np.minimum(limits[~reached], found)
         return -limits[0], limits[1]
+
+    def _support_within(self, goals: Floats, cut: Strips) -> Floats:
+        """An upper limit on each goal @ x over the part of the set within `cut`; infinite if none is known."""
+        return np.full(len(goals), np.inf) if self.polytope is None else self.polytope.support(goals, cut)
 
     def blur(self, target: Floats) -> Floats:
         polytope = self.polytope

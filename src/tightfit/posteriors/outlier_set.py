@@ -100,6 +100,7 @@ class OutlierSet(ConsistencySet):
         limits = self._support(np.concatenate([target, -target]))
         return self._within_bounds(target, -limits[len(target) :], limits[: len(target)])
 
+    @cached_property
     def _piece(self) -> tuple[Polytope, Ints]:
         """One of the polytopes, with as few rows dropped as can be, and those rows."""
         with self._explained():

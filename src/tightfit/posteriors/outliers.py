@@ -11,13 +11,12 @@ from tightfit.errors import ConvergenceError, InputError
 from tightfit.geometry.draws import Sampler
 from tightfit.geometry.polytope import Polytope
 from tightfit.geometry.spherical import Elliptical
-from tightfit.geometry.walk import Point, Walk
+from tightfit.geometry.walk import uniform_on
 from tightfit.noise import Bounded, Density, Gaussian, Learned, Noise
 from tightfit.posteriors.annealing import annealed
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.consistency import ConsistencySet
 from tightfit.posteriors.elliptical import GaussianPosterior
-from tightfit.posteriors.laws import rows_to_test
 from tightfit.posteriors.linear import LinearPosterior
 from tightfit.posteriors.outlier_set import OutlierSet
 from tightfit.posteriors.readings import Readings
@@ -69,18 +68,18 @@ class _WithOutliers(LinearPosterior):
         if not self.closed or self.polytope is not None or self.set._box[2]:
             return None
         try:
-            return self.set._piece()[0].limits(target)
+            return self.set._piece[0].limits(target)
         except ConvergenceError:
             return np.zeros(len(target)), np.zeros(len(target))
 
     def inner_point(self) -> Floats:
-        return self.set._piece()[0].body.origin.clip(self.readings.lower, self.readings.upper)
+        return self.set._piece[0].body.origin.clip(self.readings.lower, self.readings.upper)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         raise NotImplementedError
 
     def suspects(self) -> Ints:
-        return self.set._piece()[1]
+        return self.set._piece[1]
 
     def _assumed(self) -> list[str]:
         return ["The errors have limits but no law, so all the limits are the guaranteed ones."]
@@ -106,10 +105,8 @@ class _Mixed(_WithOutliers, StatedPosterior):
             self.readings.prior,
             self.law,
         )
-        sampler: Sampler
         if flat and self.polytope is not None:
-            body = self.polytope.body
-            sampler = Walk.on(body, rng) if body.basis.shape[1] else Point(body.origin)
+            sampler = uniform_on(self.polytope.body, rng)
         elif self.closed:
             hull, near = self.set._hull() if self.polytope is None else self.polytope, np.ones(len(y), bool)
             if flat:  # rows that the whole hull keeps are alike, and only their number matters
@@ -119,9 +116,7 @@ class _Mixed(_WithOutliers, StatedPosterior):
             sampler = annealed(X[near], y[near], law.likelihood, prior, hull, rng, confined=True, pieces=law.pieces)
         else:
             sampler = annealed(X, y, law.likelihood, prior, self._bulk(self.outliers), rng, pieces=law.pieces)
-        tested = rows_to_test(self.readings, rng)
-        law.test(y[tested] - X[tested] @ sampler.parameters(sampler.draw(1).points[0]))
-        return sampler
+        return self._tested(sampler, rng)
 
     @cached_property
     def _suspects(self) -> Ints:
@@ -165,7 +160,7 @@ class _Trimmed(_WithOutliers):
         if not self.closed:
             return params
         inside = self.set._holds(np.atleast_2d(params)).reshape(*params.shape[:-1], 1)
-        return np.where(inside, params, self.set._piece()[0].retracted(params))
+        return np.where(inside, params, self.set._piece[0].retracted(params))
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         return self._rest.new_errors(params, rng)

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import block_diag
 
-from tightfit import checks
 from tightfit.arrays import EPS, Bools, Floats
 from tightfit.geometry.draws import Draws, Sampler
 from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.sets import ParameterSet
 
 
 class _Together(Sampler):
@@ -25,24 +25,21 @@ class _Together(Sampler):
         return Draws(points, np.repeat(np.arange(self.chains), shortest))
 
 
-class ProductSet:
+class ProductSet(ParameterSet):
     """The parameters whose every block is in that block's set."""
 
     def __init__(self, sets: list, size: int) -> None:
-        self._sets, self._size = sets, size
+        super().__init__(size)
+        self._sets = sets
 
-    def _blocks(self, rows: object, name: str) -> zip:
-        return zip(self._sets, np.hsplit(checks.matrix(rows, name, self._size), len(self._sets)), strict=True)
+    def _blocks(self, rows: Floats) -> zip:
+        return zip(self._sets, np.hsplit(rows, len(self._sets)), strict=True)
 
-    def contains(self, x: Floats) -> bool | Bools:
-        """Whether the point `x` is in the set. For points in rows, an array of answers."""
-        inside = np.all([part.contains(block) for part, block in self._blocks(x, "x")], axis=0)
-        return inside if np.ndim(x) == 2 else bool(inside[0])
+    def _holds(self, points: Floats) -> Bools:
+        return np.all([part._holds(block) for part, block in self._blocks(points)], axis=0)
 
-    def support(self, direction: Floats) -> float | Floats:
-        """A guaranteed upper limit on direction @ x. For directions in rows, an array."""
-        limits = _sum_above([part.support(block) for part, block in self._blocks(direction, "direction")])
-        return limits if np.ndim(direction) == 2 else float(limits[0])
+    def _support(self, goals: Floats) -> Floats:
+        return _sum_above([part._support(block) for part, block in self._blocks(goals)])
 
     def halfspaces(self, *, irredundant: bool = False) -> tuple[Floats, Floats]:
         """G and h such that the set is G @ x <= h."""

@@ -20,6 +20,8 @@ from tightfit.posteriors.powers import PowerFit, power_fit, survey
 #: Past these, in rows or in entries of X, the posterior is taken in its normal limit.
 _MOST_ROWS, _MOST_ENTRIES = 4000, 40_000
 _SURVEYED = 20_000
+#: The reasons for least squares that each bring an allowance of their own.
+_CORRELATED, _UNEVEN, _SKEWED = "correlated", "larger in some rows than in others", "not clearly symmetric"
 _WORDS = {1.25: "heavy-tailed", 1.7: "heavier-tailed than Gaussian", 2.6: "close to Gaussian"}
 _WORDS |= {9.0: "lighter-tailed than Gaussian", math.inf: "close to uniform"}
 
@@ -57,11 +59,11 @@ class Shape:
         if np.linalg.norm(r) < 30 * rounding:
             reason = "as small as the computer's own rounding"
         elif correlation:
-            reason = "correlated"
+            reason = _CORRELATED
         elif m < max(20, (20 if large else 6) * n):
             reason = "too few to show their shape"
         elif patterns.uneven(r, leverages, fitted, Q):
-            reason = "larger in some rows than in others"
+            reason = _UNEVEN
         elif patterns.tied(r):
             reason = "confined to a few values"
         else:
@@ -69,7 +71,7 @@ class Shape:
             if not _skewed(fits, weights, m):
                 ample = m >= max(1000, 40 * n * fits[weights.argmax()].power)
                 return cls._averaged(Q, r, leverages, fits, weights, large or ample)
-            reason = "not clearly symmetric"
+            reason = _SKEWED
         return cls._squares(Q, r, leverages, max(float(np.linalg.norm(r)), rounding), correlation, reason)
 
     @classmethod
@@ -101,7 +103,7 @@ class Shape:
         """Least squares, widened for skew, and where they show, for uneven or correlated errors."""
         (m, n), unit = Q.shape, length
         variance, freedom, ratios = length**2 / (m - n), float(m - n), np.eye(n)
-        if reason.startswith(("larger", "correlated")):
+        if reason in (_UNEVEN, _CORRELATED):
             spreads = Q * (np.abs(r) / variance**0.5 / np.maximum(1 - leverages, 1e-3))[:, None]
             ratios = spreads.T @ spreads
             shares = np.einsum("ij,ij->i", spreads, spreads)
@@ -115,7 +117,7 @@ class Shape:
             freedom = max(freedom * (1 - rho**2) / (1 + rho**2), 3.0)
         values, axes = np.linalg.eigh(ratios)
         skewness = float(((r / variance**0.5) ** 3).mean())
-        values = np.maximum(values, 1.0) * (1 + (6 * (reason.startswith("not")) + min(skewness**2, 16.0)) / m)
+        values = np.maximum(values, 1.0) * (1 + (6 * (reason == _SKEWED) + min(skewness**2, 16.0)) / m)
         fit = PowerFit(2.0, np.zeros(n), 1.0, 0.0, 1.0, 1.0, 0.0)
         words = (
             f"Learned from the data: the errors are {reason}, so the limits are those of least squares, with "

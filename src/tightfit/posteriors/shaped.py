@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from tightfit.arrays import Floats
-from tightfit.errors import InputError
 from tightfit.geometry.chains import Chains, walker_count
 from tightfit.geometry.draws import Sampler
 from tightfit.geometry.polytope import Polytope
 from tightfit.geometry.spherical import Elliptical, EllipticalDraws, Student
 from tightfit.noise import Noise
 from tightfit.posteriors.annealing import annealed, generous, in_frame
+from tightfit.posteriors.base import nothing_to_draw
 from tightfit.posteriors.laws import rows_to_test
 from tightfit.posteriors.linear import LinearPosterior
 from tightfit.posteriors.readings import Readings
@@ -24,9 +24,9 @@ from tightfit.posteriors.trimming import standing_out
 class StatedPosterior(LinearPosterior):
     """For `Density`."""
 
-    def __init__(self, readings: Readings, noise: Noise, outliers: int = 0) -> None:
+    def __init__(self, readings: Readings, noise: Noise) -> None:
         super().__init__(readings, noise)
-        self.law = StatedLaw(noise, len(readings.y), outliers)
+        self.law = StatedLaw(noise, len(readings.y))
 
     @cached_property
     def convex(self) -> bool:  # type: ignore[override]
@@ -53,8 +53,12 @@ class StatedPosterior(LinearPosterior):
     def sampler(self, rng: np.random.Generator) -> Sampler:
         (X, y), (start, confined), law = self._rows, self._start(), self.law
         sampler = annealed(X, y, law.likelihood, self.readings.prior, start, rng, confined=confined, pieces=law.pieces)
-        rows = rows_to_test(self.readings, rng)
-        law.test(y[rows] - X[rows] @ sampler.parameters(sampler.draw(1).points[0]))
+        return self._tested(sampler, rng)
+
+    def _tested(self, sampler: Sampler, rng: np.random.Generator) -> Sampler:
+        """The sampler, unless the residuals at one of its draws refute the law."""
+        (X, y), rows = self._rows, rows_to_test(self.readings, rng)
+        self.law.test(y[rows] - X[rows] @ sampler.parameters(sampler.draw(1).points[0]))
         return sampler
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
@@ -77,7 +81,7 @@ class LearnedPosterior(LinearPosterior):
         squares = self.squares
         require_spare_rows(self.readings.count, squares.rank)
         if not squares.rank:
-            raise InputError("The readings do not depend on the parameters, so there is nothing to draw.")
+            raise nothing_to_draw()
         fitted = self.readings.X @ squares.center
         return Shape.learned(squares.X @ squares.root, squares.residuals, fitted, squares.rounding)
 
@@ -87,7 +91,7 @@ class LearnedPosterior(LinearPosterior):
         shape, squares = self.shape, self.squares
         root = np.linalg.cholesky(shape.covariance)
         law = Elliptical(squares.center + squares.root @ shape.mean, squares.root @ root, Student(shape.freedom))
-        return law, np.linalg.solve(root, squares.compressed()[0])
+        return law, np.linalg.solve(root, squares.compressed[0])
 
     @property
     def elliptical(self) -> Elliptical | None:

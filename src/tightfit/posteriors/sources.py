@@ -8,16 +8,12 @@ from typing import Any
 import numpy as np
 
 from tightfit import checks, progress
+from tightfit.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise
 from tightfit.posteriors.readings import Readings
 from tightfit.posteriors.thinning import BLOCK, Part, can_thin, require_thinnable, streamed
 from tightfit.threads import slices
-
-
-def is_dask(data: Any) -> bool:
-    """Whether this is a Dask array or frame."""
-    return hasattr(data, "__dask_graph__")
 
 
 def reduced_on_dask(make: Callable[..., Part | None], arguments: Sequence[tuple[Any, ...]]) -> Part | None:

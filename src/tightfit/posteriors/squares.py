@@ -1,6 +1,7 @@
 """Least squares on standardised rows, as the elliptical posteriors need it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -65,6 +66,7 @@ class Squares:
         require_spare_rows(count, self.rank)
         return self.center, self.root * self.length / (count - self.rank) ** 0.5, count - self.rank
 
+    @cached_property
     def compressed(self) -> tuple[Floats, Floats]:
         """As many rows as the rank, whose residuals are −u."""
         rows = (self.X @ self.root).T @ self.X

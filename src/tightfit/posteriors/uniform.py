@@ -3,10 +3,10 @@
 import numpy as np
 
 from tightfit.arrays import Floats
-from tightfit.errors import InputError
 from tightfit.geometry.draws import Sampler
-from tightfit.geometry.walk import Point, Walk
+from tightfit.geometry.walk import Walk, uniform_on
 from tightfit.noise import Bounded, Noise, Uniform
+from tightfit.posteriors.base import nothing_to_draw
 from tightfit.posteriors.laws import mismatch, require_law, rows_to_test
 from tightfit.posteriors.linear import LinearPosterior
 from tightfit.posteriors.readings import Readings
@@ -26,9 +26,8 @@ class UniformPosterior(LinearPosterior):
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         if self.set._polytope.region is None:
-            raise InputError("The readings do not depend on the parameters, so there is nothing to draw.")
-        body = self.set._polytope.body
-        sampler = Walk.on(body, rng) if body.basis.shape[1] else Point(body.origin)
+            raise nothing_to_draw()
+        sampler = uniform_on(self.set._polytope.body, rng)
         # Rounding needs no test: its likelihood is flat on the set whatever the residuals look like.
         if isinstance(self.noise, Uniform):
             self._test_law(sampler, rng)

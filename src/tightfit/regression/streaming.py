@@ -6,10 +6,11 @@ from itertools import chain
 from typing import Any
 
 from tightfit import checks, progress
+from tightfit.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.noise import Noise
 from tightfit.posteriors.readings import Readings
-from tightfit.posteriors.sources import is_dask, reduced_on_dask
+from tightfit.posteriors.sources import reduced_on_dask
 from tightfit.posteriors.thinning import Part, can_thin, require_thinnable, streamed
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar

@@ -10,6 +10,7 @@ import pandas as pd
 
 from tightfit import digits
 from tightfit.arrays import Floats
+from tightfit.checks import is_dask
 from tightfit.errors import InputError, TightfitError
 from tightfit.fitting import export
 from tightfit.fitting.settings import Settings
@@ -103,7 +104,7 @@ class Batch:
 
     def fitted(self, data: Any) -> Fits:
         """On this machine's cores, or for a Dask frame, on its workers."""
-        if hasattr(data, "__dask_graph__"):
+        if is_dask(data):
             import dask
 
             key = next(iter(positions([self.by], [*map(str, data.columns)]).values()))

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tightfit.arrays import Floats
+from tightfit.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.tables.columns import Column
 from tightfit.tables.grid import BlankRows, Grid
@@ -83,7 +84,7 @@ def _opened(path: Any) -> Iterator[BinaryIO]:
 
 
 def _picked(data: Any, names: Collection[str]) -> pd.DataFrame:
-    if hasattr(data, "__dask_graph__"):
+    if is_dask(data):
         raise InputError("This needs every row in memory at once. Compute the Dask frame, or a sample of it, first.")
     try:
         if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
