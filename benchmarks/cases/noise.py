@@ -15,7 +15,7 @@ EFFECTIVE = 20_000
 
 def sampler_seconds(X, y):
     """For the effective draws, ours and emcee's at its best number of walkers, both on our compiled density."""
-    chains = tf.Problem(X, y)._posterior.sampler(np.random.default_rng(0))
+    chains = tf.Problem(X, y).posterior.sampler(np.random.default_rng(0))
     walkers, size = chains.points.shape
 
     def for_effective(elapsed, paths):

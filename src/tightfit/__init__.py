@@ -13,24 +13,23 @@ if TYPE_CHECKING:
     from tightfit.errors import NoiseModelError as NoiseModelError
     from tightfit.errors import TightfitError as TightfitError
     from tightfit.errors import UnboundedError as UnboundedError
-    from tightfit.filtering.filter import Filter as Filter
+    from tightfit.estimation.estimate import Certificate as Certificate
+    from tightfit.estimation.estimate import Estimate as Estimate
+    from tightfit.estimation.estimate import PointFit as PointFit
+    from tightfit.estimation.methods.relaxation import InscribedEllipsoid as InscribedEllipsoid
+    from tightfit.estimation.methods.scenario import Scenario as Scenario
+    from tightfit.estimation.methods.spsa import SPSA as SPSA
+    from tightfit.estimation.methods.volume import Volume as Volume
+    from tightfit.estimation.sweep import BoundSweep as BoundSweep
+    from tightfit.estimation.tradeoff import Tradeoff as Tradeoff
+    from tightfit.filtering.api import Filter as Filter
     from tightfit.filtering.track import Track as Track
-    from tightfit.fitting.answers import Check as Check
-    from tightfit.fitting.answers import Conformity as Conformity
-    from tightfit.fitting.curve import TableFit as TableFit
-    from tightfit.fitting.fit import Fit as Fit
+    from tightfit.identification.api import arx as arx
+    from tightfit.identification.api import fir as fir
+    from tightfit.identification.api import state_space as state_space
     from tightfit.identification.envelope import BodeEnvelope as BodeEnvelope
     from tightfit.identification.envelope import Envelope as Envelope
-    from tightfit.identification.front import arx as arx
-    from tightfit.identification.front import fir as fir
-    from tightfit.identification.front import state_space as state_space
     from tightfit.identification.result import SystemFit as SystemFit
-    from tightfit.methods.relaxation import InscribedEllipsoid as InscribedEllipsoid
-    from tightfit.methods.scenario import Scenario as Scenario
-    from tightfit.methods.spsa import SPSA as SPSA
-    from tightfit.methods.sweep import BoundSweep as BoundSweep
-    from tightfit.methods.tradeoff import Tradeoff as Tradeoff
-    from tightfit.methods.volume import Volume as Volume
     from tightfit.noise import Bounded as Bounded
     from tightfit.noise import Datasheet as Datasheet
     from tightfit.noise import Density as Density
@@ -39,17 +38,18 @@ if TYPE_CHECKING:
     from tightfit.noise import Rounded as Rounded
     from tightfit.noise import Uniform as Uniform
     from tightfit.noise import UniformBall as UniformBall
-    from tightfit.nonlinear.front import curve_fit as curve_fit
+    from tightfit.nonlinear.api import curve_fit as curve_fit
     from tightfit.nonlinear.result import CurveFit as CurveFit
-    from tightfit.posteriors.consistency import ConsistencySet as ConsistencySet
+    from tightfit.posteriors.feasible.polytope import ConsistencySet as ConsistencySet
     from tightfit.problem import Problem as Problem
     from tightfit.problem import estimate as estimate
-    from tightfit.regression.fit import fit as fit
+    from tightfit.regression.api import fit as fit
     from tightfit.regression.regressor import Regressor as Regressor
     from tightfit.regression.units import Fits as Fits
-    from tightfit.results import Certificate as Certificate
-    from tightfit.results import Estimate as Estimate
-    from tightfit.results import PointFit as PointFit
+    from tightfit.results.answers import Check as Check
+    from tightfit.results.answers import Conformity as Conformity
+    from tightfit.results.fit import Fit as Fit
+    from tightfit.results.table_fit import TableFit as TableFit
 
 __version__ = "0.1.0"
 
@@ -62,29 +62,29 @@ _MODULES = {
         "TightfitError",
         "UnboundedError",
     ),
-    "filtering.filter": ("Filter",),
+    "filtering.api": ("Filter",),
     "filtering.track": ("Track",),
-    "fitting.answers": ("Check", "Conformity"),
-    "fitting.fit": ("Fit",),
-    "methods.sweep": ("BoundSweep",),
+    "results.answers": ("Check", "Conformity"),
+    "results.fit": ("Fit",),
+    "estimation.sweep": ("BoundSweep",),
     "identification.envelope": ("BodeEnvelope", "Envelope"),
     "identification.result": ("SystemFit",),
-    "fitting.curve": ("TableFit",),
-    "identification.front": ("arx", "fir", "state_space"),
-    "methods.relaxation": ("InscribedEllipsoid",),
-    "methods.scenario": ("Scenario",),
-    "methods.spsa": ("SPSA",),
-    "methods.tradeoff": ("Tradeoff",),
-    "methods.volume": ("Volume",),
+    "results.table_fit": ("TableFit",),
+    "identification.api": ("arx", "fir", "state_space"),
+    "estimation.methods.relaxation": ("InscribedEllipsoid",),
+    "estimation.methods.scenario": ("Scenario",),
+    "estimation.methods.spsa": ("SPSA",),
+    "estimation.tradeoff": ("Tradeoff",),
+    "estimation.methods.volume": ("Volume",),
     "noise": ("Bounded", "Datasheet", "Density", "Gaussian", "Learned", "Rounded", "Uniform", "UniformBall"),
     "nonlinear.result": ("CurveFit",),
-    "nonlinear.front": ("curve_fit",),
-    "posteriors.consistency": ("ConsistencySet",),
+    "nonlinear.api": ("curve_fit",),
+    "posteriors.feasible.polytope": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),
     "regression.units": ("Fits",),
-    "regression.fit": ("fit",),
+    "regression.api": ("fit",),
     "regression.regressor": ("Regressor",),
-    "results": ("Certificate", "Estimate", "PointFit"),
+    "estimation.estimate": ("Certificate", "Estimate", "PointFit"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(set(_HOMES) - {"Regressor"})  # that one needs an extra, and must not break `help` without it

@@ -6,23 +6,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from tightfit import checks
-from tightfit.arrays import Floats, Seed, safe_lengths
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats, Seed, safe_lengths
+from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
-from tightfit.geometry import fits
-from tightfit.geometry.region import EndlessSet
-from tightfit.geometry.strips import Strips, accurate_residuals
-from tightfit.inference import Inference
-from tightfit.methods.question import Question
-from tightfit.methods.sweep import BoundSweep
+from tightfit.estimation.estimate import Estimate, PointFit
+from tightfit.estimation.inference import Inference
+from tightfit.estimation.question import Question
+from tightfit.estimation.sweep import BoundSweep
 from tightfit.noise import DEFAULT_NOISE, Bounded, Noise, UniformBall, checked_noise
-from tightfit.posteriors.conflict import require_possible_prior
+from tightfit.observations.chunks import gathered
+from tightfit.observations.conflict import require_possible_prior
+from tightfit.observations.readings import Readings
+from tightfit.observations.reduction import Part, can_reduce, merged
 from tightfit.posteriors.dispatch import posterior_for
-from tightfit.posteriors.readings import Readings
-from tightfit.posteriors.sources import gathered
-from tightfit.posteriors.thinning import Part, can_thin, merged
-from tightfit.results import Estimate, PointFit
-from tightfit.threads import one_blas_thread
+from tightfit.solvers import fits
+from tightfit.solvers.outcomes import UnboundedSet
+from tightfit.solvers.strips import Strips, accurate_residuals
 
 
 class Problem(Inference):
@@ -56,11 +56,11 @@ class Problem(Inference):
         self._adopt(gathered(X, y, noise, outliers, (bounds, constraints), names, labels, copy=True), noise, outliers)
 
     def _adopt(self, part: Part, stated: Noise, outliers: int) -> None:
-        self._readings, self._noise, self._stated, self._outliers = part.readings, part.noise, stated, outliers
-        super().__init__(posterior_for(self._readings, self._noise, outliers), self._readings.names)
+        self.readings, self._noise, self._stated, self._outliers = part.readings, part.noise, stated, outliers
+        super().__init__(posterior_for(self.readings, self._noise, outliers), self.readings.names)
 
     @classmethod
-    def _of(cls, part: Part, stated: Noise, outliers: int) -> Self:
+    def from_part(cls, part: Part, stated: Noise, outliers: int) -> Self:
         problem = cls.__new__(cls)
         problem._adopt(part, stated, outliers)
         return problem
@@ -73,7 +73,7 @@ class Problem(Inference):
 
         `noise` gives the sizes of the new rows' errors, if they differ from row to row.
         """
-        old = self._readings
+        old = self.readings
         if isinstance(self._noise, UniformBall) or getattr(self._noise, "cov", None) is not None:
             raise InputError(f"{self._noise} describes one whole record, so it cannot be extended.")
         if (
@@ -95,8 +95,8 @@ class Problem(Inference):
         new = replace(new, labels=range(old.count, old.count + new.count)) if isinstance(new.labels, range) else new
         stated = noise or (self._stated if self._noise.by_row else self._noise)
         part = merged([Part(old, self._noise), Part(new, checked_noise(stated).resolved(new.y), old.count)])
-        return self._of(
-            part.thinned() if can_thin(self._noise, self._outliers) else part, noise or self._stated, self._outliers
+        return self.from_part(
+            part.reduced() if can_reduce(self._noise, self._outliers) else part, noise or self._stated, self._outliers
         )
 
     @property
@@ -107,16 +107,16 @@ class Problem(Inference):
     @property
     def suspects(self) -> list[Hashable]:
         """The labels of the rows that are probably outliers. Empty unless `outliers` was given."""
-        return self._readings.labelled(self._posterior.suspects())
+        return self.readings.labelled(self.posterior.suspects())
 
     @one_blas_thread
     def least_squares(self) -> PointFit:
         """Least squares, with each error centred and weighted by its size. Prior limits play no part."""
-        readings = self._readings
+        readings = self.readings
         try:
             X, y = readings.standardised(self._noise)
             params, frame = fits.least_squares(X, y)
-        except EndlessSet as endless:
+        except UnboundedSet as endless:
             raise readings.undetermined(endless.directions) from None
         spare = readings.count - readings.size
         sd = np.linalg.norm(accurate_residuals(X, y, params)[0]) / spare**0.5 if spare else np.inf
@@ -128,7 +128,7 @@ class Problem(Inference):
 
         Each error is centred and weighted by its size. This fit exists even if the set is empty.
         """
-        readings, prior = self._readings, self._readings.prior
+        readings, prior = self.readings, self.readings.prior
         if readings.dropped is not None:
             raise InputError("This needs every row, and this long record has been thinned to those that cut the set.")
         middle, size = self._noise.middle_and_size(len(readings.y))
@@ -136,11 +136,11 @@ class Problem(Inference):
         require_possible_prior(readings)
         try:
             fits.require_independent(strips.rows)
-        except EndlessSet as endless:
+        except UnboundedSet as endless:
             raise readings.undetermined(endless.directions) from None
         # If rows of no width conflict, they too must give way.
         for margins in (size, size + (size.max() or 1.0) * 1e-6):
-            stretch = fits.least_stretch(strips, np.concatenate([margins, np.zeros(len(prior))]))
+            stretch = fits.minimax_fit(strips, np.concatenate([margins, np.zeros(len(prior))]))
             if stretch is not None:
                 return self._point_fit(stretch.point.clip(readings.lower, readings.upper))
         raise InputError("The prior limits leave too little room for a minimax fit. Loosen them.")
@@ -151,7 +151,7 @@ class Problem(Inference):
 
         Of the noise model, only where each row's error is centred and its size beside the others' are kept.
         """
-        readings, question = self._readings, Question.checked(self.names, target, np.inf, None)
+        readings, question = self.readings, Question.checked(self.names, target, np.inf, None)
         middle, size = self._noise.middle_and_size(len(readings.y))
         size = size / size.max() if size.any() else size + 1
         gaps = np.abs(self.minimax().residuals - middle)
@@ -164,10 +164,10 @@ class Problem(Inference):
         return BoundSweep(smallest, given, lower, upper, question.names)
 
     def _point_fit(self, params: Floats, standard_errors: Floats | None = None) -> PointFit:
-        return PointFit(params, accurate_residuals(self._readings.X, self._readings.y, params)[0], standard_errors)
+        return PointFit(params, accurate_residuals(self.readings.X, self.readings.y, params)[0], standard_errors)
 
     def __repr__(self) -> str:
-        return f"Problem({self._readings.count} readings, {len(self.names)} parameters, {self._noise})"
+        return f"Problem({self.readings.count} readings, {len(self.names)} parameters, {self._noise})"
 
 
 @one_blas_thread

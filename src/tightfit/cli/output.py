@@ -11,7 +11,7 @@ from tightfit.errors import InputError
 
 def for_terminal(text: str) -> str:
     """Lines in which nothing from a file can act as a control code."""
-    from tightfit.labels import printable
+    from tightfit._utils.labels import printable
 
     return "\n".join(map(printable, text.split("\n")))
 
@@ -38,7 +38,7 @@ class Output:
 
     def show(self, result: Any, tables: dict[str, Any] | None = None) -> None:
         """Print a result and further tables. The last table, or else the result's own, is the one that is saved."""
-        from tightfit.fitting import export
+        from tightfit.reporting import export
 
         tables = tables or {}
         if self.as_json:

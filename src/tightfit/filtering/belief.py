@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tightfit.arrays import Floats
+from tightfit._utils.arrays import Floats
 from tightfit.filtering.model import Model, Move
 from tightfit.filtering.particles import Particles, particle_count
 from tightfit.filtering.window import Window

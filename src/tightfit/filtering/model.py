@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from tightfit import checks
-from tightfit.arrays import EPS, TINY, Floats
+from tightfit._utils import checks
+from tightfit._utils.arrays import EPS, TINY, Floats
 from tightfit.errors import InputError
 from tightfit.noise import Bounded, Noise, Rounded, Uniform, checked_noise
 from tightfit.noise.base import is_deferred
-from tightfit.posteriors.readings import checked_bounds, checked_constraints, checked_names
+from tightfit.observations.readings import checked_bounds, checked_constraints, checked_names
 
 MOST_STATES = 30
 
@@ -71,7 +71,10 @@ class Model:
         )
         if max(n, self.outputs, self.disturbances) > MOST_STATES:
             raise InputError(f"A filter takes up to {MOST_STATES} states, outputs and disturbances.")
-        self.names, self.has_law = checked_names(names, n), not any(isinstance(noise, Bounded) for noise in noises)
+        self.names, self.has_distribution = (
+            checked_names(names, n),
+            not any(isinstance(noise, Bounded) for noise in noises),
+        )
         self.noises = noises
         low, high = _limits(noises[0], "process_noise", self.disturbances)
         self.errors = np.array(_limits(noises[1], "measurement_noise", self.outputs))[::-1]

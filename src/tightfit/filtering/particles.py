@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tightfit.arrays import Floats
+from tightfit._kernels.balls import distances
+from tightfit._kernels.particles import standardised, survivors
+from tightfit._utils.arrays import Floats
+from tightfit.estimation.bands.limits import within
+from tightfit.estimation.center import smoothed_optimum
 from tightfit.filtering.window import Window
-from tightfit.kernels.balls import distances
-from tightfit.kernels.particles import standardised, survivors
-from tightfit.methods.bands import within
-from tightfit.methods.center import smoothed_optimum
 
 SMALLEST_RISK = 1e-4
 _PILOT, _MOST_TRIES = 256, 60

@@ -4,7 +4,7 @@ import json
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tightfit import digits
+from tightfit.reporting import digits
 from tightfit.reporting.page import Page, write_page
 
 if TYPE_CHECKING:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from tightfit import progress
-from tightfit.arrays import Floats
+from tightfit._utils import progress
+from tightfit._utils.arrays import Floats
+from tightfit._utils.threads import slices
 from tightfit.filtering.belief import five
 from tightfit.filtering.particles import Particles, particle_count
 from tightfit.filtering.window import Window
-from tightfit.threads import slices
 
 
 def smoothed(record: Window, reach: int, risk: float, seed: int) -> Floats:

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tightfit import checks, digits
-from tightfit.arrays import Floats
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.plots.bands import plot_bands
-from tightfit.results import COLUMNS, Frozen
+from tightfit.estimation.estimate import Frozen
+from tightfit.reporting import digits
+from tightfit.reporting.columns import COLUMNS
+from tightfit.reporting.plots.bands import plot_bands
 
 
 @dataclass(frozen=True, eq=False, repr=False)

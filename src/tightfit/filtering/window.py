@@ -5,15 +5,16 @@ from typing import Self
 
 import numpy as np
 
-from tightfit.arrays import EPS, TINY, Floats
+from tightfit._kernels.boxed import boxed_multipliers
+from tightfit._kernels.window import lifted, proved
+from tightfit._utils.arrays import EPS, TINY, Floats
+from tightfit._utils.threads import slices
 from tightfit.errors import InputError
 from tightfit.filtering.model import Move
-from tightfit.geometry.region import EmptySet, Region
-from tightfit.geometry.strips import Strips
-from tightfit.geometry.walk import uniform_on
-from tightfit.kernels.boxed import boxed_multipliers
-from tightfit.kernels.window import lifted, proved
-from tightfit.threads import slices
+from tightfit.sampling.walk import uniform_on
+from tightfit.sets.region import Region
+from tightfit.solvers.outcomes import EmptySet
+from tightfit.solvers.strips import Strips
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from tightfit.errors import InputError
-from tightfit.plots.bands import plot_bands
+from tightfit.reporting.plots.bands import plot_bands
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tightfit import checks
-from tightfit.arrays import EPS, Floats
+from tightfit._utils import checks
+from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.labels import printable
 from tightfit.errors import InconsistentDataError, InputError
-from tightfit.fitting.points import Points
+from tightfit.estimation.bands.limits import Bands
+from tightfit.estimation.bands.quantities import Linear
+from tightfit.estimation.inference import Inference
 from tightfit.identification.records import Record
 from tightfit.identification.structure import Structure
-from tightfit.inference import Inference
-from tightfit.labels import printable
-from tightfit.methods.bands import Bands
-from tightfit.methods.quantities import Linear
+from tightfit.likelihoods.learned.patterns import residual_flags
 from tightfit.noise import Bounded, Gaussian, Learned, Noise, checked_noise
-from tightfit.posteriors.patterns import residual_flags
+from tightfit.observations.readings import checked_bounds, checked_constraints
 from tightfit.posteriors.product import Product
-from tightfit.posteriors.readings import checked_bounds, checked_constraints
 from tightfit.problem import Problem
+from tightfit.results.points import Points
 
 _EQUATION = "The noise is the error of each equation, and not that of the sensor."
 _SENSOR = "The errors' limits follow from the sensor's bound and the limits on the past outputs' coefficients."
@@ -33,7 +33,7 @@ class Outputs(Inference):
         parts = list(outputs.values())
         self.outputs, self.noise = outputs, tuple(part.noise for part in parts)
         names = tuple(name for part in parts for name in part.names)
-        super().__init__(Product([part._posterior for part in parts], len(parts[0].names)), names)
+        super().__init__(Product([part.posterior for part in parts], len(parts[0].names)), names)
 
     def __repr__(self) -> str:
         return "; ".join(f"{name}: {part}" for name, part in self.outputs.items())
@@ -88,7 +88,7 @@ class Equations:
 
     def _checked(self, problem: Problem) -> Problem:
         try:
-            problem._posterior.require_determined(np.eye(len(problem.names)))
+            problem.posterior.require_determined(np.eye(len(problem.names)))
         except InconsistentDataError as error:
             hint = f" {_EQUATION} For a bound on the sensor, use sensor_bound=." * bool(len(self.structure.feedback))
             raise InconsistentDataError(f"{error}{hint}", error.rows, error.factor) from None
@@ -118,7 +118,7 @@ class Equations:
             problem = Problem(X, y, noise=Bounded(low=limits[0], high=limits[1]), **own)
             if reach > 0.999 * last:
                 break
-            sizes, last = np.minimum(sizes, np.abs(problem._posterior.limits(np.eye(len(sizes)))).max(axis=0)), reach
+            sizes, last = np.minimum(sizes, np.abs(problem.posterior.limits(np.eye(len(sizes)))).max(axis=0)), reach
         return problem
 
     def _usable(self, X: Floats, record: Record, readings: bool) -> list[np.ndarray]:
@@ -154,7 +154,7 @@ class Equations:
                 else None
             )
             noise = Gaussian() if limits is None else Bounded(low=limits[0], high=limits[1])
-        model = Linear(self.problem._posterior, target.reshape(len(rows), p * size))
+        model = Linear(self.problem.posterior, target.reshape(len(rows), p * size))
         return Points(model, index, noise, record.signals[rows, outputs], frame)
 
     def by_output(self, points: Points, bands: Bands) -> Iterator[tuple[Linear, Bands, Noise]]:
@@ -164,7 +164,7 @@ class Equations:
             model = Linear(points.model.posterior, points.model.target[points.frame["output"] == i])
             yield (
                 model,
-                bands.with_errors_of(part._posterior, slice(i * len(part.names), (i + 1) * len(part.names))),
+                bands.with_errors_of(part.posterior, slice(i * len(part.names), (i + 1) * len(part.names))),
                 part.noise,
             )
 
@@ -191,12 +191,12 @@ class Equations:
     def notes(self, params: Floats) -> list[str]:
         """What was assumed and found, output by output."""
         record, notes = self.record, [_SENSOR if self.sensor else _EQUATION] * bool(len(self.structure.feedback))
-        lost = int((record.ages >= self.structure.order).sum()) - min(len(part._readings.y) for part in self.parts)
+        lost = int((record.ages >= self.structure.order).sum()) - min(len(part.readings.y) for part in self.parts)
         notes += [f"{lost:,} steps have no equation, because they reach into a gap."] * bool(lost)
         for name, part, own in zip(record.outputs, self.parts, np.split(params, len(self.parts)), strict=True):
-            readings = part._readings
+            readings = part.readings
             flags = [] if self.sensor else residual_flags(readings.y, readings.X @ own, part.noise)
             notes += [
-                f"{printable(name)}: " * (len(self.parts) > 1) + note for note in (*part._posterior.notes(), *flags)
+                f"{printable(name)}: " * (len(self.parts) > 1) + note for note in (*part.posterior.notes(), *flags)
             ]
         return notes

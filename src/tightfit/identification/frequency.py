@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit.arrays import EPS, Floats
+from tightfit._utils.arrays import EPS, Floats
+from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.identification.responses import HUGE, deviations
 from tightfit.identification.structure import Structure
-from tightfit.methods.quantities import Limits, Quantities
 from tightfit.posteriors.base import Posterior
 
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tightfit import checks
-from tightfit.arrays import Floats
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 
 

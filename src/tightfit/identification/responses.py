@@ -9,12 +9,12 @@ from itertools import islice
 
 import numpy as np
 
-from tightfit.arrays import EPS, Floats
-from tightfit.geometry.draws import Sampler
+from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.threads import slices
+from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.identification.structure import Structure
-from tightfit.methods.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.posteriors.base import Posterior
-from tightfit.threads import slices
+from tightfit.sampling.draws import Sampler
 
 MOST_VALUES = 20_000
 HUGE = 1e30  # a sensitivity this large gives no limit

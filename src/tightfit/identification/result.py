@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit import checks
-from tightfit.arrays import Floats, Seed
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats, Seed
+from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
-from tightfit.fitting.fit import Fit
-from tightfit.fitting.points import Points
-from tightfit.fitting.settings import Settings
+from tightfit.estimation.bands.quantities import Quantities
 from tightfit.identification.envelope import BodeEnvelope, Envelope
 from tightfit.identification.equations import Equations
 from tightfit.identification.frequency import Bode, DCGain
 from tightfit.identification.responses import MOST_VALUES, Poles, Simulation
-from tightfit.methods.quantities import Quantities
 from tightfit.noise import Noise
-from tightfit.threads import one_blas_thread
+from tightfit.results.fit import Fit
+from tightfit.results.points import Points
+from tightfit.results.settings import Settings
 
 
 class SystemFit(Fit):
@@ -69,11 +69,11 @@ class SystemFit(Fit):
         With one output the guaranteed limits are the exact range. They say nothing of stability.
         """
         self._require_inputs()
-        gain = DCGain(self.problem._posterior, self._structure, self._params)
+        gain = DCGain(self.problem.posterior, self._structure, self._params)
         return self._table(gain, self._index(None, None), self._bands.each)
 
     def _simulation(self, history: Floats, level: float) -> Quantities:
-        return Simulation(self.problem._posterior, self._structure, self._params, history, level)
+        return Simulation(self.problem.posterior, self._structure, self._params, history, level)
 
     def step(self, steps: int = 50) -> Envelope:
         """The response from rest to a unit step on each input, without the offset."""
@@ -110,7 +110,7 @@ class SystemFit(Fit):
             raise InputError(f"frequencies must rise, from 0 or more up to π / dt = {top:g}.")
         self._require_inputs(len(omega))
         response, index = (
-            Bode(self.problem._posterior, self._structure, self._params, omega * self._dt),
+            Bode(self.problem.posterior, self._structure, self._params, omega * self._dt),
             self._index("frequency", omega),
         )
         table = self._table(response, None, self._bands.together)
@@ -125,7 +125,7 @@ class SystemFit(Fit):
         """A lower limit, at the fit's confidence, on the probability that every pole is inside the unit circle."""
         if not len(self._structure.feedback):
             return 1.0
-        poles = Poles(self.problem._posterior, self._structure)
+        poles = Poles(self.problem.posterior, self._structure)
         return self._bands.chance_within(poles, np.zeros(1), np.full(1, 1 - 1e-12))[0]
 
     def halfspaces(self) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.identification.records import Record
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tightfit import checks
-from tightfit.arrays import Floats, Ints, frozen
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats, Ints, frozen
 from tightfit.errors import InputError
 from tightfit.noise.datasheet import Datasheet
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tightfit.arrays import Floats
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.noise.base import Noise, is_deferred, per_row, size
 

@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from tightfit import checks
-from tightfit.arrays import EPS, Floats
+from tightfit._utils import checks
+from tightfit._utils.arrays import EPS, Floats
 from tightfit.errors import InputError
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from tightfit import checks
-from tightfit.arrays import Floats, frozen
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats, frozen
 from tightfit.errors import InputError
 from tightfit.noise.base import Noise, per_row, size
 

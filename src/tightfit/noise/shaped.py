@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from tightfit.arrays import EPS, Floats, Ints
+from tightfit._utils.arrays import EPS, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.noise.base import Noise, per_row, size
 

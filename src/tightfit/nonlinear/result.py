@@ -8,48 +8,48 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit.arrays import Floats, safe_lengths
+from tightfit._utils.arrays import Floats, safe_lengths
+from tightfit._utils.labels import labelled, phrase
+from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
-from tightfit.fitting.curve import TableFit
-from tightfit.fitting.points import Points
-from tightfit.fitting.settings import Settings
-from tightfit.geometry.draws import Sampler
-from tightfit.geometry.pieces import pieces
-from tightfit.inference import Inference
-from tightfit.labels import labelled, phrase
-from tightfit.methods.quantities import Evaluator, Limits, Quantities, tamed
+from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
+from tightfit.estimation.estimate import PointFit
+from tightfit.estimation.inference import Inference
 from tightfit.noise import Noise
 from tightfit.nonlinear.data import Columns
-from tightfit.nonlinear.models import Function, Model
-from tightfit.nonlinear.posterior import CurvePosterior
-from tightfit.results import PointFit
+from tightfit.observations.curve_models import Function, Model
+from tightfit.posteriors.curves.posterior import CurvePosterior
+from tightfit.results.points import Points
+from tightfit.results.settings import Settings
+from tightfit.results.table_fit import TableFit
+from tightfit.sampling.draws import Sampler
+from tightfit.sampling.pieces import pieces
 from tightfit.tables.source import Table
-from tightfit.threads import one_blas_thread
 
 
 class CurveProblem(Inference):
     """The questions of `Problem`, for a nonlinear model."""
 
-    _posterior: CurvePosterior
+    posterior: CurvePosterior
 
     @property
     def noise(self) -> Noise:
         """The noise model."""
-        return self._posterior.noise
+        return self.posterior.noise
 
     @property
     def suspects(self) -> list[Hashable]:
         """The labels of the rows that are probably outliers."""
-        return labelled(self._posterior.setup.labels, self._posterior.suspects())
+        return labelled(self.posterior.setup.labels, self.posterior.suspects())
 
     @one_blas_thread
     def least_squares(self) -> PointFit:
         """The best fit that was found within the bounds, with the standard errors of its linearisation."""
-        (params, root, _), setup = self._posterior.classical(), self._posterior.setup
+        (params, root, _), setup = self.posterior.classical(), self.posterior.setup
         return PointFit(params, setup.y - setup.model.values(params), safe_lengths(root))
 
     def __repr__(self) -> str:
-        return f"Problem({len(self._posterior.setup.y)} readings, {len(self.names)} parameters, {self.noise})"
+        return f"Problem({len(self.posterior.setup.y)} readings, {len(self.names)} parameters, {self.noise})"
 
 
 class _Values(Quantities):
@@ -92,10 +92,10 @@ class CurveFit(TableFit):
         self, problem: CurveProblem, model: str, columns: Columns, table: Table, stated: Noise, settings: Settings
     ) -> None:
         self._columns, self._inputs, self._response = columns, columns.inputs, columns.response or "y"
-        super().__init__(problem, model, settings, table, problem._posterior.setup.y, stated)
+        super().__init__(problem, model, settings, table, problem.posterior.setup.y, stated)
 
     def _model_at(self, frame: pd.DataFrame) -> Quantities:
-        posterior = self.problem._posterior
+        posterior = self.problem.posterior
         model = replace(posterior.setup.model, inputs=self._columns.numbers(frame))
         if frame is not self._data.frame and len(bad := np.flatnonzero(~np.isfinite(model.values(self._params)))):
             raise InputError(f"The model is undefined or infinite in {phrase(frame.index, bad)}.")
@@ -112,14 +112,14 @@ class CurveFit(TableFit):
         return self._model_at(points.frame[part])
 
     def _along_curve(self, points: Points) -> Quantities:
-        return points.model if self.problem._posterior.setup.model.tape is None else super()._along_curve(points)
+        return points.model if self.problem.posterior.setup.model.tape is None else super()._along_curve(points)
 
     @cached_property
     def _pieces(self) -> list[Floats]:
         sampler, draws = self._bands.drawn
         points = draws.points[:: 1 + len(draws.points) // 10_000]
         params = sampler.parameters(points)
-        return [params[members] for members in pieces(self.problem._posterior.setup.shares(params))]
+        return [params[members] for members in pieces(self.problem.posterior.setup.shares(params))]
 
     @one_blas_thread
     def pieces(self) -> pd.DataFrame:
@@ -128,7 +128,7 @@ class CurveFit(TableFit):
         `weight` is a piece's probability and `value` a typical point. `lowest` and `highest` are the extent of
         its draws, and no guarantee. A piece of under about 0.1 % is not seen.
         """
-        total, posterior, tables = sum(map(len, self._pieces)), self.problem._posterior, []
+        total, posterior, tables = sum(map(len, self._pieces)), self.problem.posterior, []
         for params in self._pieces:
             value = posterior._middling(params[:: 1 + len(params) // 500])
             columns = {"weight": len(params) / total, "value": value, "lowest": params.min(0), "highest": params.max(0)}

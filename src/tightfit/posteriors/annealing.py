@@ -4,18 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tightfit.arrays import Floats
+from tightfit._utils.arrays import Floats
+from tightfit._utils.threads import in_parallel, slices
 from tightfit.errors import InputError
-from tightfit.geometry.chains import Chains, LogDensity, walker_count
-from tightfit.geometry.draws import Sampler
-from tightfit.geometry.fits import least_stretch
-from tightfit.geometry.guides import Walls
-from tightfit.geometry.polytope import Polytope
-from tightfit.geometry.programmes import Slabs
-from tightfit.geometry.strips import Strips, accurate_residuals
-from tightfit.geometry.walk import Point, Walk
 from tightfit.posteriors.base import nothing_to_draw
-from tightfit.threads import in_parallel, slices
+from tightfit.sampling.chains import Chains, LogDensity, walker_count
+from tightfit.sampling.draws import Sampler
+from tightfit.sampling.proposals import HalfSpaces
+from tightfit.sampling.walk import Point, Walk
+from tightfit.sets.polytope import Polytope
+from tightfit.solvers.fits import minimax_fit
+from tightfit.solvers.programmes import Slabs
+from tightfit.solvers.strips import Strips, accurate_residuals
 
 #: The log likelihood of each row of residuals.
 LogLikelihood = Callable[[Floats], Floats]
@@ -34,7 +34,7 @@ def in_frame(X: Floats, y: Floats, origin: Floats, basis: Floats, likelihood: Lo
     return log_density
 
 
-def walls_in_frame(strips: Strips, origin: Floats, basis: Floats) -> Walls:
+def walls_in_frame(strips: Strips, origin: Floats, basis: Floats) -> HalfSpaces:
     """Strips as half-spaces on v, without those that are constant there."""
     offsets, rows = strips.around(origin), strips.rows @ basis
     varying = np.abs(rows).max(axis=1, initial=0.0) > 1e-10 * (np.abs(strips.rows) @ np.abs(basis)).max(
@@ -47,7 +47,7 @@ def walls_in_frame(strips: Strips, origin: Floats, basis: Floats) -> Walls:
 def generous(X: Floats, y: Floats, size: float, prior: Strips) -> Polytope:
     """A polytope within the prior limits that holds the bulk of a likelihood for errors of about this size."""
     none = np.zeros(len(y))
-    stretch = least_stretch(Strips(X, y, none, none) + prior, np.r_[none + 1, np.zeros(len(prior))])
+    stretch = minimax_fit(Strips(X, y, none, none) + prior, np.r_[none + 1, np.zeros(len(prior))])
     if stretch is None:
         raise InputError("No parameters meet all the bounds and constraints. Loosen or drop some.")
     reach = none + 1.5 * max(stretch.growth, 0.0) + 4 * size
@@ -78,7 +78,7 @@ def annealed(
     points = rng.permutation(walk.draw(2 * count, thinned=True).points)[:count].astype(float) * (1 - 1e-5)
     # A one-sided limit on a direction that the readings leave free can always be met, and is no wall.
     lasting = walls_in_frame(prior[start.determines(prior.rows)], walk.origin, walk.basis)
-    normals, offsets = (np.concatenate(pair) for pair in zip(walk.near_walls(), lasting, strict=True))
+    normals, offsets = (np.concatenate(pair) for pair in zip(walk.near_facets(), lasting, strict=True))
     density = in_frame(X, y, walk.origin, walk.basis, likelihood)
     chains = Chains(walk.origin, walk.basis, density, (normals, offsets), points, rng, pieces)
     chains.anneal()

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tightfit.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
-from tightfit.geometry.draws import Sampler
-from tightfit.geometry.polytope import Polytope
+from tightfit.sampling.draws import Sampler
+from tightfit.sets.polytope import Polytope
 
 if TYPE_CHECKING:
-    from tightfit.geometry.ellipsoid import Ellipsoid
-    from tightfit.geometry.spherical import Elliptical
+    from tightfit.sampling.spherical import Elliptical
+    from tightfit.sets.ellipsoid import Ellipsoid
 
 
 class Posterior(ABC):
@@ -21,7 +21,7 @@ class Posterior(ABC):
     #: Whether the density is log-concave. Then the set is convex, and the mean lies in it.
     convex = False
     #: Whether the errors have a law. Without one there is only the worst case.
-    has_law = True
+    has_distribution = True
     #: What users see as `problem.set`.
     set: Any
     #: Whether the density is uniform on the set.
@@ -85,7 +85,7 @@ class Posterior(ABC):
         """
         return lower, upper
 
-    def blur(self, target: Floats) -> Floats:
+    def rounding_bound(self, target: Floats) -> Floats:
         """How far each quantity may lie from the draws, where those leave out a thickness of rounding size."""
         return np.zeros(len(target))
 

@@ -2,8 +2,8 @@
 
 from tightfit.errors import InputError
 from tightfit.noise import Bounded, Density, Gaussian, Learned, Noise, Rounded, Uniform, UniformBall, checked_noise
+from tightfit.observations.readings import Readings
 from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.readings import Readings
 
 
 def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Posterior:
@@ -22,7 +22,8 @@ def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Poster
 
         return GaussianPosterior(readings, noise) if isinstance(noise, Gaussian) else BallPosterior(readings, noise)
     if isinstance(noise, Density | Learned):
-        from tightfit.posteriors.shaped import LearnedPosterior, StatedPosterior
+        from tightfit.posteriors.learned import LearnedPosterior
+        from tightfit.posteriors.stated import StatedPosterior
 
         return LearnedPosterior(readings, noise) if isinstance(noise, Learned) else StatedPosterior(readings, noise)
     raise InputError(f"{noise!r} is not one of tightfit's noise models.")

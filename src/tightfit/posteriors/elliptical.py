@@ -6,22 +6,22 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from tightfit import digits
-from tightfit.arrays import EPS, Floats
+from tightfit._utils.arrays import EPS, Floats
 from tightfit.errors import InconsistentDataError, InputError
-from tightfit.geometry.chains import STEEP
-from tightfit.geometry.draws import Sampler
-from tightfit.geometry.ellipsoid import Ellipsoid
-from tightfit.geometry.region import EmptySet, EndlessSet
-from tightfit.geometry.spherical import Elliptical, EllipticalDraws, InBall, Normal, Student
-from tightfit.geometry.strips import Strips
+from tightfit.likelihoods.goodness import FALSE_ALARMS, chance_of, mismatch, require_law
 from tightfit.noise import Gaussian, UniformBall
+from tightfit.observations.readings import Readings, rows_to_test
 from tightfit.posteriors.annealing import annealed, generous
-from tightfit.posteriors.ball_set import BallSet
-from tightfit.posteriors.laws import FALSE_ALARMS, chance_of, mismatch, require_law, rows_to_test
+from tightfit.posteriors.feasible.ball import BallSet
 from tightfit.posteriors.linear import LinearPosterior
-from tightfit.posteriors.readings import Readings
-from tightfit.posteriors.squares import require_spare_rows
+from tightfit.reporting import digits
+from tightfit.sampling.chains import HARD_EDGE_SLOPE
+from tightfit.sampling.draws import Sampler
+from tightfit.sampling.spherical import Elliptical, EllipticalDraws, InBall, Normal, Student
+from tightfit.sets.ellipsoid import Ellipsoid
+from tightfit.solvers.outcomes import EmptySet, UnboundedSet
+from tightfit.solvers.squares import require_spare_rows
+from tightfit.solvers.strips import Strips
 
 
 class _EllipticalPosterior(LinearPosterior):
@@ -136,7 +136,7 @@ class BallPosterior(_EllipticalPosterior):
         doubt = 4 * EPS * self.noise.conditioning
         try:
             found = Ellipsoid.around(squares.X, squares.y, radius, squares.center, squares.root, doubt)
-        except EndlessSet as endless:
+        except UnboundedSet as endless:
             raise self.readings.undetermined(endless.directions) from None
         except EmptySet:
             found = None
@@ -174,7 +174,7 @@ class BallPosterior(_EllipticalPosterior):
         return Elliptical(self.squares.center, self.ellipsoid.root, InBall(self.squares.rank)), self._room / 4
 
     def _log_density(self, squares: Floats) -> Floats:
-        return -STEEP * np.maximum(squares / self._room**2 - 1, 0)
+        return -HARD_EDGE_SLOPE * np.maximum(squares / self._room**2 - 1, 0)
 
     def notes(self) -> list[str]:
         return ["The errors, taken together, are taken to be uniform in a ball."]

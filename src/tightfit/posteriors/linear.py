@@ -4,18 +4,18 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit.arrays import Bools, Floats, Ints
-from tightfit.geometry.draws import Sampler
-from tightfit.geometry.polytope import Polytope
-from tightfit.geometry.recession import Reduction, reduce
-from tightfit.geometry.region import EndlessSet
-from tightfit.geometry.strips import Strips
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.noise import Noise
+from tightfit.observations.conflict import require_possible_prior
+from tightfit.observations.readings import Readings
 from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.conflict import require_possible_prior
-from tightfit.posteriors.consistency import ConsistencySet
-from tightfit.posteriors.readings import Readings
-from tightfit.posteriors.squares import Squares
+from tightfit.posteriors.feasible.polytope import ConsistencySet
+from tightfit.sampling.draws import Sampler
+from tightfit.sets.polytope import Polytope
+from tightfit.solvers.outcomes import UnboundedSet
+from tightfit.solvers.recession import Reduction, reduce
+from tightfit.solvers.squares import Squares
+from tightfit.solvers.strips import Strips
 
 
 class LinearPosterior(Posterior):
@@ -47,7 +47,7 @@ class LinearPosterior(Posterior):
         """Least squares on the standardised rows."""
         try:
             return Squares.of(*self.readings.standardised(self.noise))
-        except EndlessSet as endless:
+        except UnboundedSet as endless:
             raise self.readings.undetermined(endless.directions) from None
 
     def classical(self) -> tuple[Floats, Floats, int]:
@@ -93,10 +93,10 @@ class LinearPosterior(Posterior):
         """An upper limit on each goal @ x over the part of the set within `cut`; infinite if none is known."""
         return np.full(len(goals), np.inf) if self.polytope is None else self.polytope.support(goals, cut)
 
-    def blur(self, target: Floats) -> Floats:
+    def rounding_bound(self, target: Floats) -> Floats:
         polytope = self.polytope
         if polytope is None or polytope.region is None or not polytope.region.flat:
-            return super().blur(target)
+            return super().rounding_bound(target)
         body, (lower, upper) = polytope.body, self.limits(target)
         level, goals = target @ body.origin, np.concatenate([target, -target]) @ body.basis
         reach = np.zeros(len(goals))

@@ -6,23 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from tightfit.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import ConvergenceError, InputError
-from tightfit.geometry.draws import Sampler
-from tightfit.geometry.polytope import Polytope
-from tightfit.geometry.spherical import Elliptical
-from tightfit.geometry.walk import uniform_on
+from tightfit.likelihoods.stated import StatedLaw, is_stated
 from tightfit.noise import Bounded, Density, Gaussian, Learned, Noise
+from tightfit.observations.readings import Readings
 from tightfit.posteriors.annealing import annealed
 from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.consistency import ConsistencySet
 from tightfit.posteriors.elliptical import GaussianPosterior
+from tightfit.posteriors.feasible.outliers import OutlierSet
+from tightfit.posteriors.feasible.polytope import ConsistencySet
+from tightfit.posteriors.learned import LearnedPosterior
 from tightfit.posteriors.linear import LinearPosterior
-from tightfit.posteriors.outlier_set import OutlierSet
-from tightfit.posteriors.readings import Readings
-from tightfit.posteriors.shaped import LearnedPosterior, StatedPosterior
-from tightfit.posteriors.stated import StatedLaw, is_stated
-from tightfit.posteriors.trimming import standing_out
+from tightfit.posteriors.stated import StatedPosterior
+from tightfit.sampling.draws import Sampler
+from tightfit.sampling.spherical import Elliptical
+from tightfit.sampling.walk import uniform_on
+from tightfit.sets.polytope import Polytope
+from tightfit.solvers.trimming import standing_out
 
 
 def require_outlier_law(noise: Noise, outliers: int, spare: int) -> None:
@@ -47,8 +48,8 @@ class _WithOutliers(LinearPosterior):
 
     def __init__(self, readings: Readings, noise: Noise, outliers: int) -> None:
         LinearPosterior.__init__(self, readings, noise)
-        self.outliers, self.has_law = outliers, not isinstance(noise, Bounded)
-        self.closed = not self.has_law or bool(self.record.two_sided.all())
+        self.outliers, self.has_distribution = outliers, not isinstance(noise, Bounded)
+        self.closed = not self.has_distribution or bool(self.record.two_sided.all())
         self.cheap_limits = not self.closed
         if self.closed or np.isfinite([self.record.low, self.record.high]).any():
             self.set = OutlierSet(readings, self.record, outliers)
@@ -159,7 +160,7 @@ class _Trimmed(_WithOutliers):
     def within_set(self, params: Floats) -> Floats:
         if not self.closed:
             return params
-        inside = self.set._holds(np.atleast_2d(params)).reshape(*params.shape[:-1], 1)
+        inside = self.set.holds(np.atleast_2d(params)).reshape(*params.shape[:-1], 1)
         return np.where(inside, params, self.set._piece[0].retracted(params))
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import block_diag
 
-from tightfit.arrays import EPS, Bools, Floats
-from tightfit.geometry.draws import Draws, Sampler
+from tightfit._utils.arrays import EPS, Bools, Floats
 from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.sets import ParameterSet
+from tightfit.posteriors.feasible.base import ParameterSet
+from tightfit.sampling.draws import Draws, Sampler
 
 
 class _Together(Sampler):
@@ -35,8 +35,8 @@ class ProductSet(ParameterSet):
     def _blocks(self, rows: Floats) -> zip:
         return zip(self._sets, np.hsplit(rows, len(self._sets)), strict=True)
 
-    def _holds(self, points: Floats) -> Bools:
-        return np.all([part._holds(block) for part, block in self._blocks(points)], axis=0)
+    def holds(self, points: Floats) -> Bools:
+        return np.all([part.holds(block) for part, block in self._blocks(points)], axis=0)
 
     def _support(self, goals: Floats) -> Floats:
         return _sum_above([part._support(block) for part, block in self._blocks(goals)])
@@ -59,8 +59,8 @@ class Product(Posterior):
     def __init__(self, parts: list[Posterior], size: int) -> None:
         self.parts = parts
         self.set = ProductSet([part.set for part in parts], size * len(parts))
-        self.convex, self.has_law, self.cheap_limits = (
-            all(getattr(part, name) for part in parts) for name in ("convex", "has_law", "cheap_limits")
+        self.convex, self.has_distribution, self.cheap_limits = (
+            all(getattr(part, name) for part in parts) for name in ("convex", "has_distribution", "cheap_limits")
         )
 
     def _blocks(self, values: Floats) -> list[tuple[Posterior, Floats]]:
@@ -86,5 +86,5 @@ class Product(Posterior):
         params = self.within_set(sampler.parameters(points))
         return params[self.set.contains(params)]
 
-    def blur(self, target: Floats) -> Floats:
-        return np.sum([part.blur(block) for part, block in self._blocks(target)], axis=0)
+    def rounding_bound(self, target: Floats) -> Floats:
+        return np.sum([part.rounding_bound(block) for part, block in self._blocks(target)], axis=0)

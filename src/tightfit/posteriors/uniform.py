@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tightfit.arrays import Floats
-from tightfit.geometry.draws import Sampler
-from tightfit.geometry.walk import Walk, uniform_on
+from tightfit._utils.arrays import Floats
+from tightfit.likelihoods.goodness import mismatch, require_law
 from tightfit.noise import Bounded, Noise, Uniform
+from tightfit.observations.readings import Readings, rows_to_test
 from tightfit.posteriors.base import nothing_to_draw
-from tightfit.posteriors.laws import mismatch, require_law, rows_to_test
 from tightfit.posteriors.linear import LinearPosterior
-from tightfit.posteriors.readings import Readings
+from tightfit.sampling.draws import Sampler
+from tightfit.sampling.walk import Walk, uniform_on
 
 
 class UniformPosterior(LinearPosterior):
@@ -19,7 +19,7 @@ class UniformPosterior(LinearPosterior):
 
     def __init__(self, readings: Readings, noise: Noise) -> None:
         super().__init__(readings, noise)
-        self.has_law = not isinstance(noise, Bounded)
+        self.has_distribution = not isinstance(noise, Bounded)
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         return rng.uniform(-1, 1, len(params))

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
 
-from tightfit import checks
-from tightfit.arrays import Floats
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
+from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.labels import phrase
 from tightfit.regression.grammar import Grammar
 from tightfit.tables.times import is_time, origin_notes, origins_of, seconds_since
 

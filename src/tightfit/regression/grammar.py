@@ -9,9 +9,9 @@ from formulaic import Formula
 from formulaic.errors import FormulaicError
 from formulaic.parser import DefaultFormulaParser
 
-from tightfit import checks
+from tightfit._utils import checks
 from tightfit.errors import InputError
-from tightfit.tables.names import columns_in, parsed
+from tightfit.expressions.syntax import columns_in, parsed
 
 _ARITHMETIC = "In a formula, operators combine terms; arithmetic goes inside I(...)"
 

@@ -5,13 +5,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tightfit import checks
-from tightfit.arrays import Floats, Seed
-from tightfit.fitting.fit import Fit
-from tightfit.fitting.points import Points
-from tightfit.fitting.settings import Settings
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats, Seed
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.problem import Problem
+from tightfit.results.fit import Fit
+from tightfit.results.points import Points
+from tightfit.results.settings import Settings
 
 checks.optional("sklearn", "sklearn")
 
@@ -23,7 +23,7 @@ class _MatrixFit(Fit):
     """`new` is rows of X, or where readings are needed, a pair of those and y."""
 
     def _points(self, new: Any, *, errors: bool = False, readings: bool = False) -> Points:
-        X, y = self.problem._readings.X, self.problem._readings.y
+        X, y = self.problem.readings.X, self.problem.readings.y
         if new is not None:
             rows, given = checks.pair(new, "new", "(X, y)") if readings else (new, None)
             X = checks.matrix(rows, "X", X.shape[1])

@@ -4,15 +4,15 @@ from typing import Any
 
 import pandas as pd
 
-from tightfit.arrays import Floats
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.fitting.curve import TableFit
-from tightfit.fitting.settings import Settings
-from tightfit.methods.quantities import Quantities
+from tightfit.estimation.bands.quantities import Quantities
 from tightfit.noise import Gaussian, Noise
 from tightfit.problem import Problem
 from tightfit.regression.design import Design
 from tightfit.regression.rows import Rows, request_for
+from tightfit.results.settings import Settings
+from tightfit.results.table_fit import TableFit
 from tightfit.tables.source import Request, Table, read
 
 
@@ -21,10 +21,10 @@ class FormulaFit(TableFit):
 
     def __init__(self, problem: Problem, design: Design, table: Table, stated: Noise, settings: Settings) -> None:
         self._design, self._inputs, self._response = design, design.grammar.inputs, design.response
-        super().__init__(problem, design.grammar.text, settings, table, problem._readings.y, stated)
+        super().__init__(problem, design.grammar.text, settings, table, problem.readings.y, stated)
 
     def _model_at(self, frame: pd.DataFrame) -> Quantities:
-        return self._linear(self.problem._readings.X if frame is self._data.frame else self._design.rows(frame))
+        return self._linear(self.problem.readings.X if frame is self._data.frame else self._design.rows(frame))
 
     def _read(self, new: Any, noise: Noise | None, readings: bool) -> tuple[Table, Floats | None, Noise | None]:
         grammar = self._design.grammar

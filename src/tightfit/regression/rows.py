@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from tightfit.arrays import Floats
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.noise import Noise, Rounded, checked_noise
 from tightfit.regression.design import Design

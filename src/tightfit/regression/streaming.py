@@ -5,13 +5,13 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from tightfit import checks, progress
-from tightfit.checks import is_dask
+from tightfit._utils import checks, progress
+from tightfit._utils.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.noise import Noise
-from tightfit.posteriors.readings import Readings
-from tightfit.posteriors.sources import reduced_on_dask
-from tightfit.posteriors.thinning import Part, can_thin, require_thinnable, streamed
+from tightfit.observations.chunks import reduced_on_dask
+from tightfit.observations.readings import Readings
+from tightfit.observations.reduction import Part, can_reduce, require_reducible, streamed
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.rows import Rows
@@ -46,7 +46,7 @@ def loaded(
 ) -> tuple[Design, Table, Part]:
     """The design, the rows that are kept as a table, and the same as a problem needs them."""
     if is_dask(data):
-        require_thinnable(noise, outliers, "these rows are on Dask's workers")
+        require_reducible(noise, outliers, "these rows are on Dask's workers")
     tables, head = _from_dask(data, request) if is_dask(data) else blocks(data, request), list[Table]()
     with progress.task("Reading rows"):
         for table in tables:
@@ -63,14 +63,14 @@ def loaded(
         if (following := next(tables, None)) is None:
             return design, table, _part(rows, template, 0)
         tables = chain([following], tables)
-        if can_thin(noise, outliers) and design.stateless and not noise.by_row:
+        if can_reduce(noise, outliers) and design.stateless and not noise.by_row:
             further = (_part(Rows.further(design, more, noise), template, k) for k, more in enumerate(tables, 1))
             part = streamed(chain([_part(rows, template, 0)], further))
             return design, replace(table, frame=part.frame), part
         for more in tables:
             head.append(more)
             if sum(len(part.frame) for part in head) * (len(design.names) + 1) > checks.MAX_NUMBERS:
-                require_thinnable(noise, outliers, f"the table is past the limit of {checks.MAX_NUMBERS:,} numbers")
+                require_reducible(noise, outliers, f"the table is past the limit of {checks.MAX_NUMBERS:,} numbers")
                 raise InputError("A table this long needs a formula without groups or terms that learn from the data.")
         design, rows = Rows.first(grammar, table := joined(head), noise)
         return design, table, _part(rows, template, 0)

@@ -8,20 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit import digits
-from tightfit.arrays import Floats
-from tightfit.checks import is_dask
+from tightfit._utils.arrays import Floats
+from tightfit._utils.checks import is_dask
+from tightfit._utils.labels import phrase, printable
+from tightfit._utils.processes import in_processes
 from tightfit.errors import InputError, TightfitError
-from tightfit.fitting import export
-from tightfit.fitting.settings import Settings
-from tightfit.labels import phrase, printable
 from tightfit.noise import Bounded, Noise
 from tightfit.problem import Problem
-from tightfit.processes import in_processes
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.rows import Rows, request_for, resolved
-from tightfit.results import COLUMNS
+from tightfit.reporting import digits, export
+from tightfit.reporting.columns import COLUMNS
+from tightfit.results.settings import Settings
 from tightfit.tables.names import positions
 from tightfit.tables.source import Table, blocks, joined, read
 

@@ -15,7 +15,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from tightfit.files import replacing
+from tightfit._utils.files import replacing
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from tightfit.arrays import Floats
+from tightfit._utils.arrays import Floats
+from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.labels import phrase
 from tightfit.tables.numerals import Numerals, is_number, printed_steps
 from tightfit.tables.times import Times, looks_like_time
 

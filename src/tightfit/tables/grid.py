@@ -7,8 +7,8 @@ from typing import Literal
 
 import pandas as pd
 
+from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.labels import phrase
 from tightfit.tables.columns import MISSING
 from tightfit.tables.names import matches, positions
 from tightfit.tables.numerals import is_number, marks_shown

@@ -1,12 +1,11 @@
 """Finding the columns that the user named, however the header spells them."""
 
-import ast
 import difflib
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
-from tightfit import checks
+from tightfit._utils import checks
 from tightfit.errors import InputError
 
 _UNIT = re.compile(r"\s*(\(.*\)|\[.*\]|/.*|\sin\s.*)\s*$", re.DOTALL)
@@ -44,28 +43,3 @@ def positions(names: Collection[str], header: Sequence[str], where: str = "") ->
                 raise InputError(f"{other!r} and {name!r} both match the column {header[j]!r}. Spell it one way.")
         found[name] = candidates[0]
     return found
-
-
-def parsed(expression: str, what: str) -> tuple[ast.expr, dict[str, str]]:
-    """Python's tree for an expression, and the column that each stand-in for a `quoted name` means."""
-    quoted: dict[str, str] = {}
-
-    def stand_in(match: re.Match[str]) -> str:
-        quoted[name := f"_quoted{len(quoted)}_"] = match[1]
-        return name
-
-    try:
-        return ast.parse(re.sub(r"`([^`]*)`", stand_in, expression).strip(), mode="eval").body, quoted
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise InputError(f"{what} {expression[:200]!r} cannot be read: {getattr(error, 'msg', error)}.") from None
-
-
-def columns_in(tree: ast.AST, quoted: dict[str, str]) -> list[str]:
-    """The names that an expression uses as values, and not as functions or modules."""
-    nodes = list(ast.walk(tree))
-    others = [node.func for node in nodes if isinstance(node, ast.Call)]
-    others += [n.value for n in nodes if isinstance(n, ast.Attribute) and getattr(n.value, "id", "") in ("np", "contr")]
-    names = [quoted.get(node.id, node.id) for node in nodes if isinstance(node, ast.Name) and node not in others]
-    calls = [node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Q"]
-    names += [str(text.value) for call in calls for text in call.args if isinstance(text, ast.Constant)]
-    return list(dict.fromkeys(names))

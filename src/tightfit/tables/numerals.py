@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from tightfit.arrays import Floats
+from tightfit._utils.arrays import Floats
+from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.labels import phrase
 
 _SPACERS = "'’ \u00a0\u202f\u2009"
 _OTHER = {".": ",", ",": "."}

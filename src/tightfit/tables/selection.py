@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit.arrays import Bools
+from tightfit._utils.arrays import Bools
 from tightfit.errors import InputError
-from tightfit.tables.names import columns_in, parsed
+from tightfit.expressions.syntax import columns_in, parsed
 
 _OPERATORS: dict[type, Any] = {
     ast.Lt: operator.lt,

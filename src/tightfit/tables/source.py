@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tightfit.arrays import Floats
-from tightfit.checks import is_dask
+from tightfit._utils.arrays import Floats
+from tightfit._utils.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.tables.columns import Column
 from tightfit.tables.grid import BlankRows, Grid

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from tightfit.arrays import Floats
+from tightfit._utils.arrays import Floats
+from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.labels import phrase
 
 _CLOCK = r"\d+:\d\d:\d\d(?:\.\d+)?"
 _CLOCK_OR_SHORT = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"

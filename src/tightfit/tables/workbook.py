@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import pandas as pd
 
-from tightfit import checks
+from tightfit._utils import checks
 from tightfit.errors import InputError
 from tightfit.tables.grid import HEAD, BlankRows, Grid, Row, best_header
 

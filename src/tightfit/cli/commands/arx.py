@@ -31,7 +31,7 @@ def command(
     table: options.Table = None,
 ) -> None:
     """Identify an ARX model from records. The noise is the equation's error. A blank cell is a gap."""
-    from tightfit.identification.front import arx
+    from tightfit.identification.api import arx
     from tightfit.tables.source import Request, joined, read
 
     output, model = Output(as_json, report, table, (*files, predict)), options.parsed_noise(noise)

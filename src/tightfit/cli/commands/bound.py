@@ -9,7 +9,7 @@ def command(
 ) -> None:
     """Find the smallest error bound that fits a table, and how the guaranteed limits widen above it."""
     from tightfit.noise import Gaussian
-    from tightfit.regression.fit import fit
+    from tightfit.regression.api import fit
 
     problem = fit(formula, file, noise=Gaussian(), where=where, bounds=options.parsed_bounds(bounds)).problem
     print(for_terminal(repr(problem.sweep_bound())))

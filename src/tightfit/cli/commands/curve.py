@@ -29,7 +29,7 @@ def command(
     table: options.Table = None,
 ) -> None:
     """Fit a nonlinear model to a table. Every parameter needs finite --bounds."""
-    from tightfit.nonlinear.front import curve_fit
+    from tightfit.nonlinear.api import curve_fit
 
     output, (left, _, right) = Output(as_json, report, table, (file, predict)), model.replace("=", "~").rpartition("~")
     result = curve_fit(

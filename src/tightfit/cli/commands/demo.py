@@ -27,7 +27,7 @@ def command(
     import numpy as np
 
     import tightfit as tf
-    from tightfit import digits
+    from tightfit.reporting import digits
 
     t = np.arange(-210, 761)
     emf = np.polynomial.polynomial.polyval(t, TYPE_J).round(3)

@@ -55,8 +55,8 @@ def command(
     table: options.Table = None,
 ) -> None:
     """Track the state of a linear system through a record. A blank reading is a missing one."""
-    from tightfit.filtering.filter import Filter
-    from tightfit.labels import phrase
+    from tightfit._utils.labels import phrase
+    from tightfit.filtering.api import Filter
     from tightfit.tables.source import Request, read
 
     output, given = Output(as_json, report, table, (file, model)), _model(model)

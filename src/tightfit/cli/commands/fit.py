@@ -26,7 +26,7 @@ def command(
     table: options.Table = None,
 ) -> None:
     """Fit a formula to a table, with joint and guaranteed limits on each coefficient."""
-    from tightfit.regression.fit import fit
+    from tightfit.regression.api import fit
 
     if by is not None and (report or predict or inverse):
         raise InputError("--report, --predict and --inverse are for one unit. Choose it with --where instead of --by.")

@@ -1,0 +1,52 @@
+"""The cache of compiled kernels.
+
+numba keys a compiled function on its own file alone, although the callees from other files are compiled into it. An
+upgrade that mended one of those would never reach users. This cache is keyed on the sources of all the kernels.
+"""
+
+import functools
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from numba.core import caching
+
+from tightfit._utils import arrays
+
+
+@functools.cache
+def source_digest() -> str:
+    """A digest of every kernel's source, and of the constants of rounding that are compiled into them."""
+    digest = hashlib.sha256()
+    for source in [*sorted(Path(__file__).parent.rglob("*.py")), Path(arrays.__file__)]:
+        digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+class KernelCache(caching.FunctionCache):
+    """numba's cache, renewed when any kernel changes and when it is damaged."""
+
+    def __init__(self, function: Any) -> None:
+        super().__init__(function)
+        self._cache_file = caching.IndexDataCacheFile(self._cache_path, self._impl.filename_base, source_digest())
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """The compiled kernel, or None if it must be compiled."""
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Keep a compiled kernel. If the disk is full or read-only, the next run compiles it again."""
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
+def attach_cache(kernel: Any) -> None:
+    """Give a kernel its cache, unless there is nowhere to write one."""
+    with suppress(RuntimeError):
+        kernel._cache = KernelCache(kernel.py_func)

@@ -1,0 +1,122 @@
+"""Log likelihoods of residuals, with one set of residuals a row."""
+
+import math
+
+import numpy as np
+
+from tightfit._kernels.jit import fast
+from tightfit._utils.arrays import Floats, Ints
+
+f32 = np.float32
+#: The powers that `power_mixture` sums. Each is a product or two away from those before it.
+POWERS = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 24.0, 32.0, 48.0, 64.0, 96.0, 128.0)
+
+
+@fast
+def power_mixture(residuals: Floats, chosen: Ints, terms: Floats) -> Floats:
+    """log Σ exp(c − e · log(a + b · Σ |r|ᵖ)) over the `chosen` powers p, where a row of `terms` is a, b, c, e."""
+    result, sums, logs = np.empty(len(residuals)), np.empty(15), np.empty(len(chosen))
+    tiny = f32(1e-18)  # keeps the squares from the slow, subnormal numbers
+    for k in range(len(residuals)):
+        row = residuals[k]
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = s9 = s10 = s11 = s12 = s13 = s14 = f32(0)
+        for i in range(len(row)):
+            r = f32(abs(row[i]))
+            r2 = r * r + tiny
+            r4 = r2 * r2 + tiny
+            r8 = r4 * r4 + tiny
+            r16 = r8 * r8 + tiny
+            r32 = r16 * r16 + tiny
+            r64 = r32 * r32 + tiny
+            s0, s1, s2, s3, s4 = s0 + r, s1 + r * np.sqrt(r), s2 + r2, s3 + r2 * r, s4 + r4
+            s5, s6, s7, s8, s9 = s5 + r4 * r2, s6 + r8, s7 + r8 * r4, s8 + r16, s9 + r16 * r8
+            s10, s11, s12, s13, s14 = s10 + r32, s11 + r32 * r16, s12 + r64, s13 + r64 * r32, s14 + r64 * r64
+        sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7] = s0, s1, s2, s3, s4, s5, s6, s7
+        sums[8], sums[9], sums[10], sums[11], sums[12], sums[13], sums[14] = s8, s9, s10, s11, s12, s13, s14
+        top, total = -np.inf, 0.0
+        for j in range(len(chosen)):
+            inner = terms[j, 0] + terms[j, 1] * sums[chosen[j]]
+            if not inner < 1e300:  # single precision overflowed, far from any fit
+                inner = 1e300
+            logs[j] = terms[j, 2] - terms[j, 3] * math.log(inner)
+            top = max(top, logs[j])
+        for j in range(len(chosen)):
+            total += math.exp(logs[j] - top)
+        result[k] = top + math.log(total)
+    return result
+
+
+@fast
+def looked_up(values: Floats, start: float, density: float, table: Floats) -> Floats:
+    """A function that has the level table[c, 0] and the rise table[c, 1] on each cell c. NaN outside the table."""
+    result = np.empty(len(values))
+    for i in range(len(values)):
+        place = (values[i] - start) * density
+        if 0 <= place < len(table):
+            cell = int(place)
+            result[i] = table[cell, 0] + (place - cell) * table[cell, 1]
+        else:
+            result[i] = np.nan
+    return result
+
+
+@fast
+def by_count(values: Floats, levels: Floats, slope: float) -> Floats:
+    """levels[how many values of a row are outside ±1]. With too many, it falls by the surplus ones' least excess."""
+    most = len(levels) - 1
+    result, largest = np.empty(len(values)), np.empty(most + 1)
+    for k in range(len(values)):
+        row, outside = values[k], 0
+        for i in range(len(row)):
+            outside += abs(row[i]) > 1
+        result[k] = levels[min(outside, most)]
+        if outside > most:
+            for j in range(most + 1):
+                largest[j] = 1.0
+            for i in range(len(row)):
+                value = abs(row[i])
+                for j in range(most + 1 if value > largest[most] else 0):
+                    if value > largest[j]:
+                        largest[j], value = value, largest[j]
+            result[k] -= slope * (largest[most] - 1)
+    return result
+
+
+@fast
+def with_outliers(logs: Floats, most: int) -> Floats:
+    """log Σ Π exp(logs), over every way to leave out up to `most` of the factors in a row.
+
+    No log is above 0. Each factor is measured against the lowest that must stay, so that nothing
+    overflows however low they are.
+    """
+    result, sums, lowest = np.empty(len(logs)), np.empty(most + 1), np.empty(most + 1)
+    for k in range(len(logs)):
+        row, kept, shift = logs[k], 0.0, 0.0
+        for j in range(most + 1):
+            sums[j], lowest[j] = 0.0, np.inf
+        sums[0] = 1.0
+        for value in row:
+            if value < lowest[most]:
+                for j in range(most + 1):
+                    if value < lowest[j]:
+                        lowest[j], value = value, lowest[j]
+        pivot, last, odds = lowest[most], np.nan, 0.0
+        for value in row:  # sums[j] is over the ways to leave out j factors, each in favour of exp(pivot)
+            if value != last:
+                last, odds = value, math.exp(-abs(value - pivot))
+            stay, leave = (1.0, odds) if value >= pivot else (odds, 1.0)
+            for j in range(most, 0, -1):
+                sums[j] = sums[j] * stay + sums[j - 1] * leave
+            sums[0] *= stay
+            kept += value if value > pivot else 0.0
+            if sums[most] > 1e200:
+                for j in range(most + 1):
+                    sums[j] *= 1e-200
+                shift += 200 * math.log(10)
+        times, total = -most, 0.0
+        for value in row:
+            times += not value > pivot
+        for j in range(most + 1):
+            total += sums[j] * math.exp((most - j) * pivot)
+        result[k] = kept + times * pivot + shift + math.log(total)
+    return result

@@ -1,0 +1,1 @@
+"""From a posterior to limits: a method proposes a centre, and the radius is then certified."""

@@ -1,0 +1,88 @@
+"""Many quantities that depend on the parameters, such as a model's values along a curve."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit.estimation.scaling import rounding_of
+from tightfit.posteriors.base import Posterior
+from tightfit.sampling.draws import Sampler
+
+Limits = tuple[Floats, Floats]
+#: Stands for a value that is undefined or has overflowed, so that its draw counts as outside any finite band.
+FAR = 1e140
+
+
+def tamed(values: Floats) -> Floats:
+    """With FAR in place of NaN and of anything larger."""
+    return np.nan_to_num(values, nan=FAR).clip(-FAR, FAR)
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """The quantities at a sampler's points are level + size · offsets(points, part), to within `rounding_bound`.
+
+    `offsets` gives those of a slice (down) at the points (across). If `in_order`, the slices must follow one another.
+    """
+
+    level: Floats
+    size: Floats
+    rounding_bound: Floats
+    offsets: Callable[[Floats, slice], Floats]
+    in_order: bool = False
+
+
+class Quantities(ABC):
+    """Functions of the parameters. `target` is their matrix if they are linear."""
+
+    posterior: Posterior
+    target: Floats | None = None
+
+    @abstractmethod
+    def at(self, params: Floats) -> Floats:
+        """Their values for one choice of parameters; for several in rows, a row for each."""
+
+    def some(self, params: Floats, part: slice) -> Floats:
+        """The same for a slice of them."""
+        return self.at(params)[..., part]
+
+    @abstractmethod
+    def guaranteed(self) -> Limits:
+        """Limits that hold on the whole set."""
+
+    def evaluator(self, sampler: Sampler) -> Evaluator:
+        """For draws from this sampler."""
+        level = self.at(sampler.origin)
+        level = np.where(np.isfinite(level), level, 0.0)
+
+        def offsets(points: Floats, part: slice) -> Floats:
+            return (self.some(sampler.parameters(points), part) - level[part]).T
+
+        return Evaluator(level, np.ones(len(level)), 4 * np.spacing(np.abs(level)), offsets)
+
+
+class Linear(Quantities):
+    """target @ x."""
+
+    target: Floats
+
+    def __init__(self, posterior: Posterior, target: Floats) -> None:
+        self.posterior, self.target = posterior, target
+
+    def at(self, params: Floats) -> Floats:
+        return params @ self.target.T
+
+    def guaranteed(self) -> Limits:
+        return self.posterior.limits(self.target)
+
+    def evaluator(self, sampler: Sampler) -> Evaluator:
+        matrix = self.target @ sampler.basis
+        size = np.abs(matrix).max(axis=1, initial=1e-150)
+        single = (matrix / size[:, None]).astype(np.float32)
+        rounding_bound = (
+            self.posterior.rounding_bound(self.target) + rounding_of(self.target, sampler.origin) + 2e-6 * size
+        )
+        return Evaluator(self.at(sampler.origin), size, rounding_bound, lambda points, part: single[part] @ points.T)

@@ -1,0 +1,1 @@
+"""Turning random draws into a radius that holds at a stated confidence."""

@@ -1,0 +1,1 @@
+"""The routes from a posterior to a ball."""

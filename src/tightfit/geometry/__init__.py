@@ -1,1 +1,0 @@
-"""Convex sets and linear programmes. Nothing here knows of noise or of data."""

@@ -1,0 +1,1 @@
+"""What each noise model says about residuals."""

@@ -1,0 +1,1 @@
+"""Errors whose distribution is learned from the residuals."""

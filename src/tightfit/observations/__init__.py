@@ -1,0 +1,1 @@
+"""Checked readings and prior limits, and the reduction of long records."""

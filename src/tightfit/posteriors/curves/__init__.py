@@ -1,0 +1,1 @@
+"""The posterior of a model that is not linear in its parameters."""

@@ -1,0 +1,1 @@
+"""The sets of parameters that users see as `problem.set`."""

@@ -1,0 +1,52 @@
+"""`tf.fit`."""
+
+from typing import Any
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Seed
+from tightfit.noise import DEFAULT_NOISE, Noise
+from tightfit.problem import Problem
+from tightfit.regression.grammar import Grammar
+from tightfit.regression.result import FormulaFit
+from tightfit.regression.rows import request_for
+from tightfit.regression.streaming import loaded
+from tightfit.results.settings import Settings
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    noise: Noise = DEFAULT_NOISE,
+    risk: float = 0.05,
+    where: str | None = None,
+    by: str | None = None,
+    bounds: Any = None,
+    constraints: Any = None,
+    outliers: int = 0,
+    scale: Any = "auto",
+    method: Any = "auto",
+    confidence: float = 0.99,
+    rng: Seed = 0,
+) -> Any:
+    """Fit a formula such as "y ~ x", and return a `TableFit`.
+
+    Args:
+        formula: in formulaic's grammar. It is run as Python, so it must be your own.
+        data: a pandas, Polars or Dask frame, a dict, or the path of a text, xlsx or Parquet file.
+        where: a condition that chooses rows, such as "t <= 760".
+        by: a column that names units. Each is fitted by itself, in parallel, and `Fits` come back.
+
+    The other options are those of `Problem` and its `estimate`.
+    """
+    options = {"bounds": bounds, "constraints": constraints, "outliers": checks.whole(outliers, "outliers")}
+    settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | options)
+    grammar = Grammar.of(formula)
+    if by is not None:
+        from tightfit.regression.units import Batch
+
+        return Batch(grammar, noise, where, by, options, settings).fitted(data)
+    design, table, part = loaded(
+        grammar, data, request_for(grammar, noise, where), noise, outliers, (bounds, constraints)
+    )
+    return FormulaFit(Problem.from_part(part, noise, outliers), design, table, noise, settings)

@@ -1,0 +1,1 @@
+"""What every front end returns, and the questions that it answers."""

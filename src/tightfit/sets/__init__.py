@@ -1,0 +1,1 @@
+"""Polytopes, ellipsoids and pavings. Nothing here knows of noise or of data."""

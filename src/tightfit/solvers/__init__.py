@@ -1,0 +1,1 @@
+"""Linear and conic programmes, least squares, and the proofs that make their answers safe."""

@@ -1,0 +1,74 @@
+"""Coordinates in which given rows are orthonormal, so that a thin or badly scaled set looks round."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from tightfit._utils.arrays import Floats, Ints
+
+
+def column_sizes(rows: Floats) -> Floats:
+    """The largest magnitude in each column, or 1 for a column of zeros."""
+    sizes = np.abs(rows).max(axis=0, initial=0.0)
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def triangle_of(rows: Floats) -> Floats:
+    """R of rows = Q R: as few rows as can have the same sums of squares."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def pivoted_triangle(rows: Floats) -> tuple[Floats, Ints]:
+    """The square R of rows[:, order] = Q R, and the order that makes its diagonal fall."""
+    size = rows.shape[1]
+    if len(rows) < size:
+        rows = np.vstack([rows, np.zeros((size - len(rows), size))])
+    # Householder's method keeps small rows accurate only if the large ones come first.
+    heavy_first = rows[np.argsort(-np.abs(rows).max(axis=1), kind="stable")]
+    packed, order, *_ = lapack.dgeqp3(heavy_first, lwork=66 * size + 64)
+    return np.triu(packed[:size]), order - 1
+
+
+@dataclass(frozen=True)
+class Frame:
+    """u = triangle @ (scale * x)[order]."""
+
+    triangle: Floats
+    order: Ints
+    scale: Floats
+
+    @classmethod
+    def whitening(cls, rows: Floats) -> Self:
+        """The frame in which ‖rows @ x‖ = ‖u‖."""
+        size = rows.shape[1]
+        with np.errstate(all="ignore"):
+            gram = rows.T @ rows
+            scale = np.sqrt(gram.diagonal())
+            if scale.min() > 1e-100 and scale.max() < 1e100:
+                triangle, failed = lapack.dpotrf(gram / scale / scale[:, None])
+                if not failed and lapack.dtrcon(triangle)[0] > 1e-4:
+                    return cls(triangle, np.arange(size), scale)
+        scale = column_sizes(rows)
+        triangle, order = pivoted_triangle(rows / scale)
+        return cls(np.asfortranarray(triangle), order, scale)
+
+    @property
+    def conditioning(self) -> float:
+        """The reciprocal of the condition number, with the columns scaled alike."""
+        return float(lapack.dtrcon(self.triangle)[0])
+
+    def rows(self, rows: Floats) -> Floats:
+        """The rows that act on u as `rows` act on x.
+
+        Substitution, unlike a product with the inverse, is exact for rows within rounding of those given.
+        """
+        scaled = (rows / self.scale).take(self.order, axis=1)
+        return blas.dtrsm(1.0, self.triangle, scaled.T, trans_a=1, overwrite_b=1).T
+
+    def vectors(self, u: Floats) -> Floats:
+        """The x for a vector u, or for each column of a matrix."""
+        x = np.empty(u.shape)
+        x[self.order] = blas.dtrsm(1.0, self.triangle, u.reshape(len(u), -1)).reshape(u.shape)
+        return (x.T / self.scale).T

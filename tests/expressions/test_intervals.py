@@ -1,0 +1,77 @@
+"""Interval arithmetic against 50-digit values and derivatives, and the parser against arbitrary text."""
+
+from contextlib import suppress
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tightfit as tf
+from tightfit.expressions.expression import FUNCTIONS, Expression, read_nodes
+from tightfit.sets.paving import Paving
+from tightfit.solvers.outcomes import EmptySet
+
+EXACT = {name: getattr(mpmath, name.replace("arc", "a"), None) for name in FUNCTIONS}
+EXACT |= {"abs": abs, "log2": lambda x: mpmath.log(x, 2)}
+EXPRESSIONS = st.recursive(
+    st.sampled_from(["a", "b", "a", "b", "t", "2", "3", "0.5", "-1", "-2"]),
+    lambda inner: (
+        st.builds("{}({})".format, st.sampled_from(FUNCTIONS), inner)
+        | st.builds("({}) {} ({})".format, inner, st.sampled_from(["+", "-", "*", "/", "**"]), inner)
+        | st.builds("-({})".format, inner)
+    ),
+    max_leaves=5,
+)
+
+
+def check(text, seed):
+    """No point may be pruned by limits that hold its own value, however narrow they are."""
+    rng, expression = np.random.default_rng(seed), Expression.of(read_nodes(text), ("a", "b"))
+    middle, half = rng.uniform(-2.5, 2.5, 2), 10 ** rng.uniform(-3, 0.5, 2)
+    prior, t = np.array([middle - half, middle + half]), np.array([0.0, 1.0, -2.0, 0.7])[[seed % 4]]
+    inputs, tested = t[:, None][:, : len(expression.inputs)], 0
+    for point in rng.uniform(*prior, (4, 2)):
+        value = expression.values(point[None], inputs)[0, 0]
+        with suppress(ArithmeticError, TypeError, ValueError), mpmath.workdps(50):
+            names = dict(zip("abt", map(mpmath.mpf, (*point, *t)), strict=True))
+            exact = eval(text, EXACT | names) if abs(value) < 1e8 else None
+            if isinstance(exact, mpmath.mpf) and abs(exact - value) < 1e-6:
+                limits = np.nextafter(float(exact), [[-np.inf], [np.inf]])
+                try:
+                    paving = Paving.searched(expression.tape(inputs), limits, 0, prior, 2e-4)
+                except EmptySet:
+                    pytest.fail(f"{text} lost {point}")
+                assert ((paving.boxes[:, 0] <= point) & (point <= paving.boxes[:, 1])).all(axis=1).any()
+                tested += 1
+    return tested
+
+
+@pytest.mark.parametrize(
+    "text", [*(f"{name}(a) + b / 9" for name in FUNCTIONS), "a**b", "a**t * b", "t**a", "a**-3 / b"]
+)
+def test_each_operation(text):
+    assert sum(check(text, seed) for seed in range(40)) > 10
+
+
+@settings(max_examples=400)
+@given(EXPRESSIONS, st.integers(0, 10**6))
+def test_compound_expressions(text, seed):
+    check(text, seed)
+
+
+@settings(max_examples=300)
+@given(st.text("ab t01.e+-*/^()[],`'\"_=<:@\\\n\0") | st.text())
+def test_the_parser_accepts_only_arithmetic(text):
+    with suppress(tf.InputError):
+        expression = Expression.of(read_nodes(text), ("a", "b"))
+        assert expression.values(np.ones((2, 2)), np.ones((3, len(expression.inputs)))).shape == (2, 3)
+
+
+@pytest.mark.parametrize(
+    "text", ["open('made', 'w')", "a.real", "[a][0]", "a if a else a", "exp(a, a)", "a @ a", "1j * a", "-" * 1900 + "a"]
+)
+def test_anything_else_is_refused(text):
+    with pytest.raises(tf.InputError):
+        read_nodes(text)
