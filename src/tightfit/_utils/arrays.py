@@ -40,3 +40,14 @@ def safe_lengths(rows: Floats) -> Floats:
     """The same, for rows whose squares may overflow or underflow."""
     sizes = np.abs(rows).max(axis=1, initial=1e-300)
     return sizes * row_lengths(rows / sizes[:, None])
+
+
+def storage_error(values: Any) -> Floats:
+    """How far each number may lie from the one that was rounded to store it: half the last place of its type.
+
+    Integers and times are stored exactly, so theirs is 0.
+    """
+    array = np.asarray(values)
+    if array.dtype.kind != "f":
+        return np.zeros(array.shape)
+    return np.spacing(np.abs(array)).astype(float) / 2

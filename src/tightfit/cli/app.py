@@ -12,6 +12,7 @@ import typer
 
 import tightfit
 from tightfit.cli import commands
+from tightfit.cli.groups import with_groups
 from tightfit.cli.output import for_terminal
 from tightfit.errors import InputError, TightfitError, UnboundedError
 
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+    app.command(module.name)(with_groups(import_module(f"{commands.__name__}.{module.name}").command))
 
 
 @app.callback(invoke_without_command=True)

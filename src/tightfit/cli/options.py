@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import re
-from pathlib import Path
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -26,13 +26,31 @@ Bounds = Annotated[
 ]
 Outliers = Annotated[int, typer.Option("--outliers", help="How many rows may be wrong by any amount.")]
 SeedNumber = Annotated[int, typer.Option("--seed", help="The seed of the random draws.")]
-Json = Annotated[bool, typer.Option("--json", help="Print strict JSON instead of a table.")]
 Predict = Annotated[str | None, typer.Option("--predict", metavar="FILE", help="Also give limits at this file's rows.")]
 Inverse = Annotated[
     list[float] | None, typer.Option("--inverse", metavar="READING", help="Also give the input for it. Repeatable.")
 ]
-Table = Annotated[Path | None, typer.Option("--output", help="Also write the last table here, as CSV.")]
-Report = Annotated[Path | None, typer.Option("--report", help="Also write a self-contained HTML page here.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options of every command that reads a file."""
+
+    columns: Annotated[
+        str | None,
+        typer.Option("--columns", metavar="NAMES", help="Name the columns by position, such as t,y or ,,t,y."),
+    ] = None
+    encoding: Annotated[str | None, typer.Option("--encoding", help="That of a text file, such as shift_jis.")] = None
+    sheet: Annotated[str | None, typer.Option("--sheet", help="A workbook's sheet, by name or number.")] = None
+    skip_bad_rows: Annotated[
+        bool, typer.Option("--skip-bad-rows", help="Leave out, and list, the rows that cannot be read.")
+    ] = False
+
+    def source(self, file: str) -> Any:
+        """The file with these options, to pass on as `data`."""
+        from tightfit.tables.options import with_options
+
+        return with_options(file, **vars(self))
 
 
 def _size(text: str) -> Any:

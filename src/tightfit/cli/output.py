@@ -4,7 +4,9 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 from tightfit.errors import InputError
 
@@ -18,17 +20,17 @@ def for_terminal(text: str) -> str:
 
 @dataclass(frozen=True)
 class Output:
-    """Where a command's result goes. `inputs` are the files that it reads, which it must not overwrite."""
+    """The options of every command that makes a result: where the result goes."""
 
-    as_json: bool
-    report: Path | None
-    table: Path | None
-    inputs: tuple[str | Path | None, ...]
+    as_json: Annotated[bool, typer.Option("--json", help="Print strict JSON instead of a table.")] = False
+    report: Annotated[Path | None, typer.Option("--report", help="Also write a self-contained HTML page here.")] = None
+    table: Annotated[Path | None, typer.Option("--output", help="Also write the last table here, as CSV.")] = None
 
-    def __post_init__(self) -> None:
-        if self.inputs.count("-") > 1:
+    def protect(self, *inputs: str | Path | None) -> None:
+        """Refuse, before any work is done, to write over the files that the command reads."""
+        if inputs.count("-") > 1:
             raise InputError("Standard input can stand for only one file.")
-        taken = [os.path.realpath(path) for path in self.inputs if path is not None]
+        taken = [os.path.realpath(path) for path in inputs if path is not None]
         for path in filter(None, (self.report, self.table)):
             if os.path.realpath(path) in taken:
                 raise InputError(f"Writing {str(path)!r} would overwrite another file of this command. Choose another.")

@@ -1,7 +1,7 @@
 """`tf.curve_fit`."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from tightfit._utils.arrays import Seed
 from tightfit.errors import InputError
 from tightfit.expressions.expression import CONSTANTS, Expression, names_in, read_nodes
 from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
-from tightfit.nonlinear.data import Columns, column_names, is_array
+from tightfit.nonlinear.data import Columns, is_array
 from tightfit.nonlinear.result import CurveFit, CurveProblem
 from tightfit.observations.curve_models import Function, Model
 from tightfit.observations.curve_setup import Setup
@@ -20,7 +20,8 @@ from tightfit.observations.readings import checked_bounds
 from tightfit.posteriors.curves.posterior import CurvePosterior
 from tightfit.posteriors.outliers import require_outlier_law
 from tightfit.results.settings import Settings
-from tightfit.tables.source import Table, is_path
+from tightfit.tables.options import column_names, is_path, with_options
+from tightfit.tables.source import Table
 
 MOST_PARAMETERS, MOST_ROWS = 20, 100_000
 
@@ -40,6 +41,10 @@ def curve_fit(
     method: Any = "auto",
     confidence: float = 0.99,
     rng: Seed = 0,
+    columns: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    skip_bad_rows: bool = False,
 ) -> CurveFit:
     """Fit a model that is not linear in its parameters.
 
@@ -51,9 +56,14 @@ def curve_fit(
         bounds: finite prior limits on every parameter, as `{"a": (0, 5)}` or `(lower, upper)`.
         where: a condition that chooses rows. `y` must then be a name.
         budget: about the seconds that the guaranteed limits may take. When it ends they are still valid, only wider.
+        columns: names for the columns by position, such as "t,,y". An empty name passes a column over.
+        encoding: that of a text file, if it is not Unicode or Windows-1252.
+        sheet: a workbook's sheet, by name or by number from 1.
+        skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
 
     The other options are those of `Problem` and its `estimate`.
     """
+    data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
     given = {"data": data, "where": where, "bounds": bounds, "outliers": outliers, "budget": budget}
     settings, outliers = (
         Settings.checked(risk, confidence, rng, scale, method, given),
@@ -67,16 +77,16 @@ def curve_fit(
         inputs = form.inputs
     else:
         names, inputs = _signature(model, data, bounds, [response, *noise.columns])
-    prior, columns = _prior(bounds, names), Columns(inputs, response)
-    table, y = _table(columns, data, y, noise, where, isinstance(model, str))
-    columns, frame = columns.settled(table.frame), table.frame
-    resolved, rows = noise.resolved(y, frame, table.steps.get(response or "")), columns.numbers(frame)
+    prior, used = _prior(bounds, names), Columns(inputs, response)
+    table, y = _table(used, data, y, noise, where, isinstance(model, str))
+    used, frame = used.settled(table.frame), table.frame
+    resolved, rows = noise.resolved(y, frame, table.steps.get(response or "")), used.numbers(frame)
     if outliers:
         require_outlier_law(resolved, outliers, len(y) - 1)
     at = Model(form if isinstance(model, str) else Function.tried(model, rows, prior), rows)
     problem = CurveProblem(CurvePosterior(Setup(at, y, resolved, prior, names, frame.index, outliers, budget)), names)
     title = model if isinstance(model, str) else f"{getattr(model, '__name__', 'f')}(x, {', '.join(names)})"
-    return CurveFit(problem, title, columns, table, noise, settings)
+    return CurveFit(problem, title, used, table, noise, settings)
 
 
 def _expression(text: str, data: Any, bounds: Any) -> tuple[Expression, tuple[str, ...]]:

@@ -10,15 +10,9 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.noise import Noise
-from tightfit.tables.source import Request, Table, is_path, read
+from tightfit.tables.options import column_names, is_path
+from tightfit.tables.source import Request, Table, read
 from tightfit.tables.times import is_time, origin_notes, origins_of, seconds_since
-
-
-def column_names(data: Any) -> list[str] | None:
-    """Those of a frame or a dict; None for a file or an array."""
-    return (
-        [*map(str, data.columns)] if hasattr(data, "columns") else [*map(str, data)] if isinstance(data, dict) else None
-    )
 
 
 def is_array(data: Any) -> bool:

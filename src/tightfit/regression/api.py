@@ -1,5 +1,6 @@
 """`tf.fit`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from tightfit._utils import checks
@@ -11,6 +12,7 @@ from tightfit.regression.result import FormulaFit
 from tightfit.regression.rows import request_for
 from tightfit.regression.streaming import loaded
 from tightfit.results.settings import Settings
+from tightfit.tables.options import with_options
 
 
 def fit(
@@ -28,6 +30,10 @@ def fit(
     method: Any = "auto",
     confidence: float = 0.99,
     rng: Seed = 0,
+    columns: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    skip_bad_rows: bool = False,
 ) -> Any:
     """Fit a formula such as "y ~ x", and return a `TableFit`.
 
@@ -36,9 +42,14 @@ def fit(
         data: a pandas, Polars or Dask frame, a dict, or the path of a text, xlsx or Parquet file.
         where: a condition that chooses rows, such as "t <= 760".
         by: a column that names units. Each is fitted by itself, in parallel, and `Fits` come back.
+        columns: names for the columns by position, such as "t,,y". An empty name passes a column over.
+        encoding: that of a text file, if it is not Unicode or Windows-1252.
+        sheet: a workbook's sheet, by name or by number from 1.
+        skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
 
     The other options are those of `Problem` and its `estimate`.
     """
+    data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
     options = {"bounds": bounds, "constraints": constraints, "outliers": checks.whole(outliers, "outliers")}
     settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | options)
     grammar = Grammar.of(formula)

@@ -15,7 +15,8 @@ from tightfit.observations.reduction import Part, can_reduce, require_reducible,
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.rows import Rows
-from tightfit.tables.source import Request, Table, blocks, is_path, joined
+from tightfit.tables.options import is_path
+from tightfit.tables.source import Request, Table, blocks, joined
 
 #: A file of more rows is thinned as it is read, if the noise and the formula allow.
 WHOLE = 500_000

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -24,12 +24,14 @@ from tightfit.results.answers import Check, Conformity
 from tightfit.results.points import Points, limits_table
 from tightfit.results.settings import Settings
 from tightfit.results.summary import parameter_rows, summary
+from tightfit.tables.options import FileKeywords, with_options
 
 
 class Fit(ABC):
     """What `fit`, `arx`, `fir`, `state_space` and `curve_fit` return.
 
-    `new` is data in any form that the front end takes. Left out, it is the data that were fitted.
+    `new` is data in any form that the front end takes. Left out, it is the data that were fitted. A table
+    may come with the `columns`, `encoding`, `sheet` and `skip_bad_rows` of `fit`.
     """
 
     #: The name of what the model gives.
@@ -73,14 +75,14 @@ class Fit(ABC):
             self._params, (box.lower, box.upper), (worst.lower, worst.upper), pd.Index(box.names, name="name")
         )
 
-    def predict(self, new: Any = None) -> pd.DataFrame:
+    def predict(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """The model's true value at each row, with limits that hold for each row on its own."""
-        points = self._points(new)
+        points = self._points(with_options(new, **file))
         return self._table(points.model, points.index, self._bands.each)
 
-    def band(self, new: Any = None) -> pd.DataFrame:
+    def band(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """As `predict`, with limits that hold for all the rows at once, and along the whole of a curve."""
-        points = self._points(new)
+        points = self._points(with_options(new, **file))
 
         def together(model: Quantities) -> Limits:
             lower, upper = self._bands.together(self._along_curve(points))
@@ -101,12 +103,12 @@ class Fit(ABC):
         """The model at these points, and then at enough others to trace it."""
         return points.model
 
-    def new_reading(self, new: Any = None, *, noise: Noise | None = None) -> pd.DataFrame:
+    def new_reading(self, new: Any = None, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """As `predict`, with limits for a further reading at each row, its own error included.
 
         `noise` gives the sizes of those errors, if the fit's were an array. It must be of the fit's own kind.
         """
-        return self._reading_table(self._points(new, errors=noise is None), noise)
+        return self._reading_table(self._points(with_options(new, **file), errors=noise is None), noise)
 
     def _of_own_kind(self, noise: Noise | None) -> Noise | None:
         """Refuse sizes for further readings that would be read under another law."""
@@ -121,9 +123,9 @@ class Fit(ABC):
         noise = self._of_own_kind(noise) or points.noise
         return self._table(points.model, points.index, partial(self._bands.each, noise=noise), noise)
 
-    def check(self, new: Any, *, noise: Noise | None = None) -> Check:
+    def check(self, new: Any, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> Check:
         """Compare readings that were not fitted with the limits of `new_reading`."""
-        points = self._points(new, errors=noise is None, readings=True)
+        points = self._points(with_options(new, **file), errors=noise is None, readings=True)
         table, y = self._reading_table(points, noise), points.readings
         slack = 4 * np.spacing(np.abs(y))
         inside, possible = (

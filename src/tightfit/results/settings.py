@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from tightfit._utils.arrays import Floats, Seed
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.inference import Inference
 from tightfit.estimation.question import Question
+from tightfit.tables.options import file_name
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Settings:
 
 def _recorded(given: dict[str, Any]) -> dict[str, str]:
     """Of the data, only a file's name: a report is handed on, and its folder is nobody's business."""
-    data = given.get("data")
-    named = {"File": Path(data).name} if isinstance(data, str | Path) else {}
+    file = file_name(given.get("data"))
+    named = {"File": file} if file else {}
     stated = {name: value for name, value in given.items() if name not in ("data", "noise") and value is not None}
     return named | {name.capitalize(): str(value) for name, value in stated.items() if str(value) != "0"}

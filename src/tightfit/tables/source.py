@@ -19,6 +19,7 @@ from tightfit.errors import InputError
 from tightfit.tables.columns import Column
 from tightfit.tables.grid import BlankRows, Grid
 from tightfit.tables.names import positions
+from tightfit.tables.options import as_source, is_path
 from tightfit.tables.selection import Selection
 from tightfit.tables.text import read_text
 from tightfit.tables.workbook import read_workbook
@@ -61,11 +62,6 @@ class Table:
     frame: pd.DataFrame
     steps: dict[str, Floats] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-
-
-def is_path(data: Any) -> bool:
-    """Whether `data` names a file, or with "-", standard input."""
-    return isinstance(data, str | os.PathLike)
 
 
 @contextmanager
@@ -117,6 +113,7 @@ def _parquet(raw: BinaryIO, names: Collection[str]) -> Iterator[pd.DataFrame]:
 
 @contextmanager
 def _cells(data: Any, names: Collection[str], blank_rows: BlankRows) -> Iterator[tuple[Grid | None, Any]]:
+    data = as_source(data).data
     if not is_path(data):
         yield None, [_picked(data, names)]
         return

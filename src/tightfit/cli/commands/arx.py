@@ -26,20 +26,21 @@ def command(
     outliers: options.Outliers = 0,
     predict: options.Predict = None,
     seed: options.SeedNumber = 0,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    table: options.Table = None,
+    *,
+    reading: options.Reading,
+    output: Output,
 ) -> None:
     """Identify an ARX model from records. The noise is the equation's error. A blank cell is a gap."""
     from tightfit.identification.api import arx
     from tightfit.tables.source import Request, joined, read
 
-    output, model = Output(as_json, report, table, (*files, predict)), options.parsed_noise(noise)
+    output.protect(*files, predict)
+    model = options.parsed_noise(noise)
     inputs, outputs = u or ["u"] * (nb > 0), y or ["y"]
     request = Request(
         numbers=[*inputs, *outputs, *model.columns], printed=outputs * model.needs_digits, blank_rows="refuse"
     )
-    records = [read(file, request) for file in files]
+    records = [read(reading.source(file), request) for file in files]
 
     def columns(names: list[str]) -> object:
         frames = [record.frame[names] for record in records]
@@ -65,6 +66,6 @@ def command(
     )
     tables = {"gain": result.dc_gain()} if inputs else {}
     if predict is not None:
-        frame = read(predict, Request(numbers=[*inputs, *outputs], blank_rows="refuse")).frame
+        frame = read(reading.source(predict), Request(numbers=[*inputs, *outputs], blank_rows="refuse")).frame
         tables["predictions"] = result.predict({"u": frame[inputs] if inputs else None, "y": frame[outputs]})
     output.show(result, tables)

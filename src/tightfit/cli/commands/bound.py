@@ -5,11 +5,18 @@ from tightfit.cli.output import for_terminal
 
 
 def command(
-    file: options.File, formula: options.Formula, where: options.Where = None, bounds: options.Bounds = None
+    file: options.File,
+    formula: options.Formula,
+    where: options.Where = None,
+    bounds: options.Bounds = None,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Find the smallest error bound that fits a table, and how the guaranteed limits widen above it."""
     from tightfit.noise import Gaussian
     from tightfit.regression.api import fit
 
-    problem = fit(formula, file, noise=Gaussian(), where=where, bounds=options.parsed_bounds(bounds)).problem
+    problem = fit(
+        formula, reading.source(file), noise=Gaussian(), where=where, bounds=options.parsed_bounds(bounds)
+    ).problem
     print(for_terminal(repr(problem.sweep_bound())))

@@ -24,17 +24,18 @@ def command(
     predict: options.Predict = None,
     inverse: options.Inverse = None,
     seed: options.SeedNumber = 0,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    table: options.Table = None,
+    *,
+    reading: options.Reading,
+    output: Output,
 ) -> None:
     """Fit a nonlinear model to a table. Every parameter needs finite --bounds."""
     from tightfit.nonlinear.api import curve_fit
 
-    output, (left, _, right) = Output(as_json, report, table, (file, predict)), model.replace("=", "~").rpartition("~")
+    output.protect(file, predict)
+    left, _, right = model.replace("=", "~").rpartition("~")
     result = curve_fit(
         right.strip(),
-        file,
+        reading.source(file),
         left.strip().strip("`") or "y",
         noise=options.parsed_noise(noise),
         bounds=options.parsed_bounds(bounds),

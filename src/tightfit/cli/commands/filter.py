@@ -50,19 +50,20 @@ def command(
     smooth: Annotated[bool, typer.Option("--smooth", help="Use the later readings too.")] = False,
     skip: Annotated[bool, typer.Option("--skip", help="Leave out readings that contradict the model.")] = False,
     seed: options.SeedNumber = 0,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    table: options.Table = None,
+    *,
+    reading: options.Reading,
+    output: Output,
 ) -> None:
     """Track the state of a linear system through a record. A blank reading is a missing one."""
     from tightfit._utils.labels import phrase
     from tightfit.filtering.api import Filter
     from tightfit.tables.source import Request, read
 
-    output, given = Output(as_json, report, table, (file, model)), _model(model)
+    output.protect(file, model)
+    given = _model(model)
     outputs, inputs = given.pop("outputs", ["y"]), given.pop("inputs", ["u"] * ("B" in given))
     tracker = Filter(**given, risk=None if guaranteed else risk, rng=seed)
-    frame = read(file, Request(numbers=[*outputs, *inputs], blank_rows="refuse")).frame
+    frame = read(reading.source(file), Request(numbers=[*outputs, *inputs], blank_rows="refuse")).frame
     if len(blank := frame[inputs].isna().any(axis=1).to_numpy().nonzero()[0]):
         raise InputError(f"An input is blank in {phrase(frame.index, blank)}. Only readings may be missing.")
     try:

@@ -21,19 +21,19 @@ def command(
     predict: options.Predict = None,
     inverse: options.Inverse = None,
     seed: options.SeedNumber = 0,
-    as_json: options.Json = False,
-    report: options.Report = None,
-    table: options.Table = None,
+    *,
+    reading: options.Reading,
+    output: Output,
 ) -> None:
     """Fit a formula to a table, with joint and guaranteed limits on each coefficient."""
     from tightfit.regression.api import fit
 
-    if by is not None and (report or predict or inverse):
+    if by is not None and (output.report or predict or inverse):
         raise InputError("--report, --predict and --inverse are for one unit. Choose it with --where instead of --by.")
-    output = Output(as_json, report, table, (file, predict))
+    output.protect(file, predict)
     result = fit(
         formula,
-        file,
+        reading.source(file),
         noise=options.parsed_noise(noise),
         risk=risk,
         where=where,
