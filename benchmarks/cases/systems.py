@@ -15,6 +15,7 @@ from scipy.sparse import csc_matrix
 
 import tightfit as tf
 from benchmarks.harness import Case, python, seconds
+from tests.filters import filter_for
 from tests.references.systems import SYSTEMS
 
 STEPS = 300
@@ -53,18 +54,18 @@ def cases():
     for name, system in SYSTEMS.items():
         _, u, y = system.record(STEPS)
         sure, both = (
-            seconds(lambda s=system, r=risk, u=u, y=y: s.filter(risk=r).run(y, u)) / STEPS for risk in (None, 0.05)
+            seconds(lambda s=system, r=risk, u=u, y=y: filter_for(s, risk=r).run(y, u)) / STEPS for risk in (None, 0.05)
         )
         if name != "stable, 2":
             yield Case(f"Guaranteed step, {name}", sure)
             yield Case(f"Both boxes' step, {name}", both)
             continue
-        track, (theirs, boxes) = system.filter(risk=None).run(y, u), zonoopt_steps(system, u, y, 8)
+        track, (theirs, boxes) = filter_for(system, risk=None).run(y, u), zonoopt_steps(system, u, y, 8)
         gap = np.abs(np.diff(boxes, axis=1)[:, 0] / (track.upper - track.lower) - 1).mean()
         yield Case(f"Guaranteed step, {name}", sure, "zonoopt", theirs, f"widths differ by {gap:.1%}")
         theirs = particles_step(system, u, y) if "PARTICLES_PYTHON" in os.environ else None
         yield Case(f"Both boxes' step, {name}", both, "particles, 10,000", theirs)
-        yield Case(f"Smoothing step, {name}", seconds(lambda s=system, u=u, y=y: s.filter().smooth(y, u)) / STEPS)
+        yield Case(f"Smoothing step, {name}", seconds(lambda s=system, u=u, y=y: filter_for(s).smooth(y, u)) / STEPS)
     for steps in (300, 100_000):
         rng = np.random.default_rng(0)
         u = rng.choice([-1.0, 1.0], steps)

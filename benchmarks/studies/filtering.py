@@ -8,13 +8,14 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
+from tests.filters import filter_for
 from tests.references.systems import SYSTEMS
 
 
 def row(name, steps):
     system = SYSTEMS[name]
     x, u, y = system.record(steps, 1)
-    sure, likely = system.filter(risk=None).run(y, u), system.filter().run(y[: steps // 10], u[: steps // 10])
+    sure, likely = filter_for(system, risk=None).run(y, u), filter_for(system).run(y[: steps // 10], u[: steps // 10])
     escapes = ((x < sure.lower) | (x > sure.upper)).any(axis=1).sum()
     exact = {k: np.diff(system.batch_box(u, y[: k + 1], k), axis=0)[0] for k in range(100, 400, 15)}
     excess = np.mean([(sure.upper - sure.lower)[k] / widths for k, widths in exact.items()]) - 1

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filters import filter_for
 from hypothesis import given
 from hypothesis import strategies as st
 from references.systems import SYSTEMS, System, rotation
@@ -24,7 +25,7 @@ def test_the_guaranteed_box_holds_the_state_and_is_nearly_exact(name):
     system = SYSTEMS[name]
     for extreme in (True, False):
         x, u, y = system.record(1000, extreme=extreme)
-        track = system.filter(risk=None).run(y, u)
+        track = filter_for(system, risk=None).run(y, u)
         assert held(track, x, "worst_").all()
     exact = {k: system.batch_box(u, y[: k + 1], k) for k in (5, 100, 150, 200)}
     for k, (lower, upper) in exact.items():
@@ -41,14 +42,14 @@ def test_any_system_keeps_its_guarantee(seed, n, w, v):
     )
     x, u, y = system.record(40, seed, extreme=seed % 2)
     y[rng.random(y.shape) < 0.2] = np.nan
-    track = system.filter(risk=None, window=2 + seed % 9).run(y, u)
+    track = filter_for(system, risk=None, window=2 + seed % 9).run(y, u)
     assert held(track, x, "worst_").all()
 
 
 @pytest.mark.parametrize("name", ["stable, 2", "unstable, 3"])
 def test_the_probable_box_covers_and_lies_inside(name):
     x, u, y = SYSTEMS[name].record(2000, 1)
-    track = SYSTEMS[name].filter(risk=0.1).run(y, u)
+    track = filter_for(SYSTEMS[name], risk=0.1).run(y, u)
     assert 0.88 < held(track, x).mean() < 0.94
     assert ((track.worst_lower <= track.lower) & (track.upper <= track.worst_upper)).all()
 
@@ -59,7 +60,7 @@ def test_the_probable_box_and_the_smoother_against_rejection():
     for k in range(5):
         paths = paths[:, np.abs(paths[-1, :, 0] - y[k]) <= 0.5]
         paths = np.r_[paths, [paths[-1] @ TRACKER.A.T + u[k] + rng.uniform(-1, 1, (paths.shape[1], 1)) @ TRACKER.G.T]]
-    filtered, smoothed = TRACKER.filter().run(y, u), TRACKER.filter().smooth(y, u)
+    filtered, smoothed = filter_for(TRACKER).run(y, u), filter_for(TRACKER).smooth(y, u)
     for track, k in ((filtered, 4), (smoothed, 1)):
         assert 0.945 < ((track.lower[k] <= paths[k]) & (paths[k] <= track.upper[k])).all(axis=1).mean() < 0.975
     assert np.array([smoothed.worst_lower[1], smoothed.worst_upper[1]]) == pytest.approx(TRACKER.batch_box(u, y, 1))
@@ -68,7 +69,7 @@ def test_the_probable_box_and_the_smoother_against_rejection():
 
 def test_an_impossible_reading_changes_nothing_and_a_surprising_one_collapses_nothing():
     _, u, y = STABLE.record(30, 3)
-    first, second = STABLE.filter(), STABLE.filter()
+    first, second = filter_for(STABLE), filter_for(STABLE)
     first.run(y, u), second.run(y, u)
     with pytest.raises(tf.InconsistentDataError, match="step 30"):
         first.update(50)
@@ -105,7 +106,7 @@ def test_steps_one_by_one_matrices_by_step_and_limits_on_the_state():
 def test_a_vague_start_and_no_disturbance():
     system = System(rotation(np.pi / 4), np.eye(2), [[1, 0]], 0.0, 0.1)
     x, u, y = system.record(300, 4)
-    track = system.filter(initial=(-1e9, 1e9)).run(y, u)
+    track = filter_for(system, initial=(-1e9, 1e9)).run(y, u)
     assert held(track, x, "worst_").all()
     assert 1e-5 < (track.upper - track.lower)[-1].min() < (track.worst_upper - track.worst_lower)[-1].max() < 0.03
 
@@ -122,7 +123,7 @@ def test_a_vague_start_and_no_disturbance():
 )
 def test_refusals(options, words):
     with pytest.raises(tf.InputError, match=words):
-        STABLE.filter(**options)
+        filter_for(STABLE, **options)
 
 
 def test_the_command(run):

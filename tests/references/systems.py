@@ -5,8 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-import tightfit as tf
-
 
 @dataclass
 class System:
@@ -31,11 +29,6 @@ class System:
         for k in range(steps):
             x[k + 1] = self.A @ x[k] + gain @ x[k] + pushes[k]
         return x[:-1], x[:-1] @ gain.T, x[:-1] @ self.C.T + self.v * noise(steps, len(self.C))
-
-    def filter(self, **options):
-        noises = {"process_noise": tf.Uniform(bound=self.w), "measurement_noise": tf.Uniform(bound=self.v)}
-        matrices = {"A": self.A, "B": np.eye(len(self.A)), "G": self.G, "C": self.C}
-        return tf.Filter(**matrices | noises | {"initial": (-3, 3)} | options)
 
     def batch_box(self, u, y, step):
         """By HiGHS, with every state and disturbance of the record as a variable."""

@@ -3,8 +3,17 @@
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from tightfit.cli.commands.demo import TYPE_J
-
+TYPE_J = (
+    0.0,
+    0.503811878150e-01,
+    0.304758369300e-04,
+    -0.856810657200e-07,
+    0.132281952950e-09,
+    -0.170529583370e-12,
+    0.209480906970e-15,
+    -0.125383953360e-18,
+    0.156317256970e-22,
+)
 TYPE_J_HOT = (
     296.456256810,
     -1.49761277860,
