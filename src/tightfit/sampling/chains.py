@@ -1,4 +1,4 @@
-"""Draws from any density: many Metropolis walkers at once, with proposals fitted to them beforehand."""
+"""Draws from any density: many Metropolis–Hastings walkers at once, with proposals fitted to them beforehand."""
 
 import copy
 import math
@@ -10,31 +10,88 @@ import numpy as np
 from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import ConvergenceError
 from tightfit.sampling.draws import CHAINS, Draws, Sampler
-from tightfit.sampling.proposals import HalfSpaces, Mixture, Proposal, split
+from tightfit.sampling.mixtures import Mixture, clusters
+from tightfit.sampling.proposals import SHRINKAGE, HalfSpaces, Proposal
+from tightfit.sampling.tempering import next_temperature, resampled
 
 #: The log density, up to a constant, at points in rows.
 LogDensity = Callable[[Floats], Floats]
 #: A hard edge is stated as a slope of this steepness, which annealing can follow from outside.
 HARD_EDGE_SLOPE = 1e12
-_SLOWEST = 400  # steps that one independent draw may take
+
+# Walkers for each chain: enough to fit a covariance and to spread Python's cost for a step, within memory.
+_FEWEST_WALKERS = 16
+_MOST_WALKERS = 128
+
+# Fitting the proposal
+_POINTS_TO_CLUSTER = 2000  # more would find the same clusters, slowly
+_GAIN_PER_COMPONENT = 0.08  # in mean log density, which pays for a component's share of each step
+_SNAPSHOTS = 12  # of the walkers in a run; two thirds of them are kept to fit the next proposal
+
+# Tuning the length of a move
+_TARGET_ACCEPTANCE = 0.35  # between the best rates in one dimension (0.44) and in many (0.23)
+_LARGEST_ANGLE = 6.0  # where nearly every move is already cut to a right angle
+_LEAST_JUMP = 1e-9  # keeps the time finite for walkers that never moved
+
+# Budgets. A time is an autocorrelation time: the steps that one independent draw takes.
+_LONGEST_TIME = 400
+_MOST_STAGES = 2000
+_MOST_STEPS_IN_STAGE = 60
+_STAGES_BETWEEN_CLUSTERINGS = 3
+_MOST_RUNS = 40
+_MOST_SLOW_RUNS = 4
+_FIRST_ANNEALING_TIME = 4.0
+_FIRST_SETTLING_TIME = 3.0
+_TIMES_IN_RUN = 1.5
+_DRAWS_IN_TIME = 3  # closer draws add little information
+
+# A run is steady if it changed the walkers by less than these many standard errors, 1 / √walkers.
+# The errors are of a difference between two runs, and the largest over all coordinates is taken.
+_STANDARD_ERRORS = 5
+_MEAN_DRIFT = 1.4
+_SPREAD_DRIFT = 2
+_DENSITY_DRIFT = 1.5
+_HARMLESS_DENSITY_DRIFT = 0.3  # in the median log density, which jumps where the density has steps
+_STEADY_RUNS = 2
 
 
 def walker_count(dimension: int) -> int:
-    """Enough walkers to fit a covariance, and to spread Python's cost for a step."""
-    return CHAINS * min(max(16, dimension), 128)
+    """How many walkers suit a density in this many dimensions.
+
+    >>> from tightfit.sampling.chains import walker_count
+    >>> walker_count(3)
+    512
+    """
+    return CHAINS * min(max(_FEWEST_WALKERS, dimension), _MOST_WALKERS)
 
 
 class Chains(Sampler):
-    """Walkers on a density of v within `walls`, for x = origin + basis @ v.
+    """Walkers on a density of v, for x = origin + basis @ v. Call `settle` before drawing.
 
-    The proposals stay fixed once `settle` has run, so from then on the walkers are independent.
-    `pieces` is the most guides that the proposals may have: 1 suits a density with one mode. Guides of a
-    `kind` that bends cannot have walls.
+    The proposal stays fixed once `settle` has run, so from then on the walkers are independent.
+
+    Args:
+        origin: the parameters at v = 0.
+        basis: their change along each coordinate of v, as columns.
+        log_density: of v.
+        walls: half-spaces that the walkers bounce on. A curved `kind` cannot have any.
+        points: the walkers' starts, a multiple of `CHAINS` of them.
+        rng: the source of randomness.
+        pieces: the most components that the proposal may have. One suits a density with one mode.
+        kind: the class of those components.
+
+    >>> import numpy as np
+    >>> from tightfit.sampling.chains import Chains, walker_count
+    >>> rng = np.random.default_rng(0)
+    >>> starts = rng.standard_normal((walker_count(1), 1))
+    >>> chains = Chains(np.zeros(1), np.eye(1), lambda v: -np.abs(v[:, 0] - 3), None, starts, rng).settle()
+    >>> round(float(chains.parameters(chains.draw(5000).points).mean()))
+    3
     """
 
     confinable = True
 
-    #: How much dearer than usual the density is to evaluate.
+    #: How many times the usual cost the density takes to evaluate.
     cost = 1
 
     def __init__(
@@ -48,113 +105,147 @@ class Chains(Sampler):
         pieces: int = 1,
         kind: type[Proposal] = Proposal,
     ) -> None:
-        self._frame, self._log_density, self.walls, self._rng = (origin, basis), log_density, walls, rng
-        self._pieces, self._kind = pieces, kind
-        self.points, self._logs, self._heat, self._angle = points, log_density(points), 1.0, 1.0
-        self._fit(points)
+        self.walls = walls
+        self._log_density = log_density
+        self._rng = rng
+        self._pieces = pieces
+        self._kind = kind
+        self._inverse_temperature = 1.0
+        self._angle = 1.0
+        self.restart(origin, basis, points, points)
 
-    def _fit(self, points: Floats, *, regroup: bool = True) -> None:
-        some, whole = (
-            points[:: max(1, len(points) // 2000)],
-            Mixture.fitted(points, np.zeros(len(points), int), self._kind),
-        )
-        if self._pieces > 1:
-            groups = Mixture.fitted(some, split(some, self._pieces, self._rng)) if regroup else self._guides
-            if len(groups.guides) > 1:
-                several = Mixture.fitted(points, groups.parts(points).argmax(axis=1), self._kind)
-                whole = several if several.merit(some) > whole.merit(some) + 0.08 * len(several.guides) else whole
-        self._guides: Mixture = whole
-
-    def _step(self) -> Bools:
-        """Move each walker once, and say which did move."""
-        moved, ratio = self._guides.moved(self.points, self._angle, self.walls, self._rng)
-        logs = self._log_density(moved)
-        with np.errstate(invalid="ignore"):
-            accepted = self._heat * (logs - self._logs) + ratio > -self._rng.exponential(size=len(logs))
-        self.points, self._logs = np.where(accepted[:, None], moved, self.points), np.where(accepted, logs, self._logs)
-        return accepted
-
-    def _tune(self, steps: int) -> tuple[Floats, float]:
-        """Run while adapting the length of a move. Returns some of the points, and the steps that one draw takes."""
-        kept, jumps = [], np.zeros(self.points.shape[1])
-        whole = Proposal.fitted(self.points)
-        for step in range(steps):
-            before = self.points
-            self._angle = min(self._angle * math.exp(self._step().mean() - 0.35), 6.0)
-            jumps += (((self.points - before) @ whole.inverse.T) ** 2).mean(axis=0) * 0.9
-            if (steps - 1 - step) % max(1, steps // 12) == 0 and 3 * step >= steps - 1:
-                kept.append(self.points)
-        return np.concatenate(kept), max(4 * steps / max(float(jumps.min()), 1e-9) - 1, 1.0)
-
-    def _resample(self, log_weights: Floats) -> None:
-        edges = np.cumsum(np.exp(log_weights - log_weights.max()))
-        chosen = np.searchsorted(edges, (np.arange(len(edges)) + self._rng.random()) / len(edges) * edges[-1])
-        chosen = self._rng.permutation(chosen.clip(max=len(edges) - 1))
-        self.points, self._logs = self.points[chosen], self._logs[chosen]
+    def restart(self, origin: Floats, basis: Floats, points: Floats, examples: Floats) -> None:
+        """Put the walkers at `points`, for x = origin + basis @ v, and fit the proposal to `examples`."""
+        self._frame = (origin, basis)
+        self.points = points
+        self._log_densities = self._log_density(points)
+        self._fit_proposal(examples)
 
     def anneal(self) -> None:
-        """From points that are uniform within the walls, raise the density to a power that climbs to one."""
-        self._heat, time = 0.0, 4.0
-        for stage in range(2000):
-            if not np.isfinite(self._logs).any():
+        """From points that are uniform within the half-spaces, raise the density to a power that climbs to one."""
+        self._inverse_temperature = 0.0
+        time = _FIRST_ANNEALING_TIME
+        for stage in range(1, _MOST_STAGES + 1):
+            if not np.isfinite(self._log_densities).any():
                 break
-            drop = np.where(np.isfinite(self._logs), self._logs - self._logs[np.isfinite(self._logs)].max(), -np.inf)
-            rises = (1 - self._heat) * 0.7 ** np.arange(200)
-            weights = np.exp(rises[:, None] * drop)
-            enough = weights.sum(axis=1) ** 2 >= 0.5 * np.isfinite(drop).sum() * (weights**2).sum(axis=1)
-            rise = rises[enough.argmax() if enough.any() else -1]
-            self._heat = 1.0 if enough[0] else self._heat + rise
-            self._resample(rise * drop)
-            self._fit(self.points, regroup=stage % 3 == 2)
-            time = self._tune(int(min(2 + time, 60)))[1]
-            if self._heat == 1:
+            self._inverse_temperature, log_weights = next_temperature(self._inverse_temperature, self._log_densities)
+            chosen = resampled(log_weights, self._rng)
+            self.points = self.points[chosen]
+            self._log_densities = self._log_densities[chosen]
+            self._fit_proposal(self.points, recluster=stage % _STAGES_BETWEEN_CLUSTERINGS == 0)
+            _, time = self._tune(int(min(2 + time, _MOST_STEPS_IN_STAGE)))
+            if self._inverse_temperature == 1:
                 return
-        raise _too_hard()
+        raise _not_settled()
 
     def settle(self) -> Self:
-        """Refit the proposals until the walkers' mean, spread and density have stopped drifting."""
-        time, calm, stuck = 3.0, 0, 0
-        for _ in range(40):
-            before, level = Proposal.fitted(self.points), np.median(self._logs)
-            kept, time = self._tune(int(min(2 + 1.5 * time, _SLOWEST)))
-            self._fit(kept)
-            w, noise = before.standard(self.points) * 0.9**0.5, 5 / len(self.points) ** 0.5
-            spread = np.subtract(*np.quantile(self._logs, [0.8, 0.2])) + 1e-6
-            steady = np.abs(w.mean(axis=0)).max() < 1.4 * noise and np.abs(np.log(w.std(axis=0))).max() < 2 * noise
-            calm = calm + 1 if steady and abs(np.median(self._logs) - level) < 1.5 * noise * spread + 0.3 else 0
-            if calm == 2 and time < _SLOWEST and np.isfinite(self._logs).all():
-                self._time, self._view, self.effort = time, Proposal.fitted(kept), math.ceil(time / 3) * self.cost
-                origin, basis = self._frame
-                self.origin, self.basis = origin + basis @ self._view.mean, basis @ self._view.root
+        """Refit the proposal until the walkers' mean, spread and density have stopped drifting."""
+        time = _FIRST_SETTLING_TIME
+        steady_runs = 0
+        slow_runs = 0
+        for _ in range(_MOST_RUNS):
+            before = Proposal.fitted(self.points)
+            median_before = np.median(self._log_densities)
+            visited, time = self._tune(int(min(2 + _TIMES_IN_RUN * time, _LONGEST_TIME)))
+            self._fit_proposal(visited)
+            steady_runs = steady_runs + 1 if self._is_steady(before, median_before) else 0
+            if time >= _LONGEST_TIME:
+                slow_runs += 1
+            elif steady_runs >= _STEADY_RUNS and np.isfinite(self._log_densities).all():
+                self._fix_coordinates(visited, time)
                 return self
-            calm, stuck = min(calm, 1), stuck + (time >= _SLOWEST)
-            if stuck == 4:
+            if slow_runs == _MOST_SLOW_RUNS:
                 break
-        raise _too_hard()
+        raise _not_settled()
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         walkers, size = self.points.shape
         spacing = math.ceil(2 * self._time) if thinned else self.effort // self.cost
-        points = np.empty((walkers, -(-count // walkers), size))
-        for k in range(points.shape[1]):
+        each = math.ceil(count / walkers)
+        points = np.empty((walkers, each, size))
+        for index in range(each):
             for _ in range(spacing):
                 self._step()
-            points[:, k] = self._view.standard(self.points)
-        return Draws(points.reshape(-1, size), np.repeat(np.arange(CHAINS), points.size // size // CHAINS))
+            points[:, index] = self._whitening.standard(self.points)
+        return Draws(points.reshape(-1, size), np.repeat(np.arange(CHAINS), walkers * each // CHAINS))
 
     def beyond(self, normal: Floats, level: float, starts: Floats) -> "Chains":
-        view, part = self._view, copy.copy(self)
-        wall = -(normal @ view.inverse)
-        normals, offsets = self.walls or (np.empty((0, len(wall))), np.empty(0))
-        part.walls = (np.vstack([normals, wall]), np.append(offsets, wall @ view.mean - level))
-        part._frame = (-view.inverse @ view.mean, view.inverse)
-        part.points = view.placed(starts[self._rng.permutation(len(self.points)) % len(starts)])
-        part._logs = self._log_density(part.points)
-        part._fit(view.placed(starts))
+        whitening = self._whitening
+        cut = -(normal @ whitening.inverse)
+        normals, offsets = self.walls or (np.empty((0, len(cut))), np.empty(0))
+        chosen = self._rng.permutation(len(self.points)) % len(starts)
+
+        part = copy.copy(self)
+        part.walls = (np.vstack([normals, cut]), np.append(offsets, cut @ whitening.mean - level))
+        origin = -whitening.inverse @ whitening.mean
+        part.restart(origin, whitening.inverse, whitening.placed(starts[chosen]), whitening.placed(starts))
         return part.settle()
 
+    def _fit_proposal(self, points: Floats, *, recluster: bool = True) -> None:
+        """Fit one component, or several if they fit markedly better."""
+        best = Mixture.fitted(points, np.zeros(len(points), int), self._kind)
+        if self._pieces > 1:
+            some = points[:: max(1, len(points) // _POINTS_TO_CLUSTER)]
+            rough = Mixture.fitted(some, clusters(some, self._pieces, self._rng)) if recluster else self._proposal
+            if len(rough.components) > 1:
+                several = Mixture.fitted(points, rough.log_terms(points).argmax(axis=1), self._kind)
+                price = _GAIN_PER_COMPONENT * len(several.components)
+                if several.mean_log_density(some) > best.mean_log_density(some) + price:
+                    best = several
+        self._proposal: Mixture = best
 
-def _too_hard() -> ConvergenceError:
+    def _step(self) -> Bools:
+        """Offer each walker one move, and say which took it."""
+        moved, log_hastings = self._proposal.moved(self.points, self._angle, self.walls, self._rng)
+        log_densities = self._log_density(moved)
+        with np.errstate(invalid="ignore"):  # a move between two impossible points gives NaN, and is refused
+            log_odds = self._inverse_temperature * (log_densities - self._log_densities) + log_hastings
+            accepted = log_odds > -self._rng.exponential(size=len(moved))
+        self.points = np.where(accepted[:, None], moved, self.points)
+        self._log_densities = np.where(accepted, log_densities, self._log_densities)
+        return accepted
+
+    def _tune(self, steps: int) -> tuple[Floats, float]:
+        """Run while adapting the length of a move. Returns some visited points, and the autocorrelation time."""
+        whitening = Proposal.fitted(self.points)
+        squared_jumps = np.zeros(self.points.shape[1])
+        stride = max(1, steps // _SNAPSHOTS)
+        visited = []
+        for step in range(steps):
+            before = self.points
+            acceptance = self._step().mean()
+            self._angle = min(self._angle * math.exp(acceptance - _TARGET_ACCEPTANCE), _LARGEST_ANGLE)
+            squared_jumps += (((self.points - before) @ whitening.inverse.T) ** 2).mean(axis=0) * SHRINKAGE
+            past_first_third = 3 * step >= steps - 1
+            if past_first_third and (steps - 1 - step) % stride == 0:
+                visited.append(self.points)
+        # With a correlation ρ between steps, the mean squared jump is 2 (1 − ρ) and the time (1 + ρ) / (1 − ρ).
+        slowest = max(float(squared_jumps.min()), _LEAST_JUMP)
+        return np.concatenate(visited), max(4 * steps / slowest - 1, 1.0)
+
+    def _is_steady(self, before: Proposal, median_before: float) -> bool:
+        """Whether the walkers differ from those before the last run by no more than chance."""
+        w = before.standard(self.points) * SHRINKAGE**0.5
+        chance = _STANDARD_ERRORS / len(w) ** 0.5
+        upper, lower = np.quantile(self._log_densities, [0.8, 0.2])
+        density_drift = abs(np.median(self._log_densities) - median_before)
+        return bool(
+            np.abs(w.mean(axis=0)).max() < _MEAN_DRIFT * chance
+            and np.abs(np.log(w.std(axis=0))).max() < _SPREAD_DRIFT * chance
+            and density_drift < _DENSITY_DRIFT * chance * (upper - lower) + _HARMLESS_DENSITY_DRIFT
+        )
+
+    def _fix_coordinates(self, visited: Floats, time: float) -> None:
+        """Choose the coordinates and the spacing of the draws."""
+        self._time = time
+        self._whitening = Proposal.fitted(visited)
+        self.effort = math.ceil(time / _DRAWS_IN_TIME) * self.cost
+        origin, basis = self._frame
+        self.origin = origin + basis @ self._whitening.mean
+        self.basis = basis @ self._whitening.root
+
+
+def _not_settled() -> ConvergenceError:
     return ConvergenceError(
         "The Markov chains did not settle, so no probability is stated. Tighter prior limits or fewer parameters "
         "may help; guaranteed limits do not depend on draws."

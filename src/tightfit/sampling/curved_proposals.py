@@ -1,6 +1,7 @@
-"""A guide for thin, curved clouds: each axis is measured from a polynomial in the longer ones.
+"""A proposal for thin, curved clouds: each axis is measured from a polynomial in the longer ones.
 
-That shear keeps volumes, so the guide's density and moves are those of a straight one.
+That shear is a triangular transport map (Parno and Marzouk, 2018). It keeps volumes, so the proposal's density
+and moves are those of a straight one.
 """
 
 from dataclasses import dataclass
@@ -11,51 +12,74 @@ import numpy as np
 from tightfit._utils.arrays import Floats
 from tightfit.sampling.proposals import Proposal
 
+_TRUSTED_REACH = 4  # standard deviations, beyond which no points held the polynomials and they are kept level
+_CURVED_AXES = 4  # the longest axes, which alone enter in powers and products
+_FEWEST_POINTS = 100  # to fit the polynomials, and as many again for every ten axes
+_POINTS_PER_AXIS = 10
+_RIDGE = 1e-9  # for terms that repeat each other
+_LEAST_THICKNESS = 1e-15
+# The curves must shrink the log volume by this much, beyond what their terms gain by chance.
+_LEAST_GAIN = 0.1
+_TERMS_PER_AXIS = 20
 
-def _terms(w: Floats) -> Floats:
-    """Of the axes so far, in rows: themselves, and low powers and products of the first few."""
-    if not len(w):
-        return w
-    a, near = w[0].clip(-4, 4), w[1:4].clip(-4, 4)
-    square = a * a
-    return np.vstack(
-        [w, a**0, square, square * a, square * square, square * square * a, near * a, near * square, near * near[:1]]
-    )
+
+def _terms(earlier: Floats) -> Floats:
+    """The regressors for an axis, in rows: the earlier axes, and low powers and products of the longest few."""
+    if not len(earlier):
+        return earlier
+    first = earlier[0].clip(-_TRUSTED_REACH, _TRUSTED_REACH)
+    others = earlier[1:_CURVED_AXES].clip(-_TRUSTED_REACH, _TRUSTED_REACH)
+    square = first * first
+    powers = [np.ones_like(first), square, square * first, square * square, square * square * first]
+    products = [others * first, others * square, others * others[:1]]
+    return np.vstack([earlier, *powers, *products])
 
 
 @dataclass(frozen=True)
 class CurvedProposal(Proposal):
-    """`root` is diagonal. `axes` are orthonormal rows, longest first, and `curves` the coefficients for each."""
+    """A proposal that follows a curved ridge. Its `root` is diagonal.
+
+    Attributes:
+        axes: orthonormal rows, longest first.
+        curves: for each axis, the coefficients of its polynomial in the earlier ones.
+    """
 
     axes: Floats
     curves: list[Floats]
 
     @classmethod
     def fitted(cls, points: Floats) -> Proposal | Self:  # type: ignore[override]
-        """Or a straight guide, if bending gains little or there are too few points to judge by."""
-        straight, n = Proposal.fitted(points), points.shape[1]
-        if n < 2 or len(points) < 100 + 10 * n:
+        """Fit the curves. The result is straight if they gain little, or if there are too few points to tell."""
+        count, size = points.shape
+        straight = Proposal.fitted(points)
+        if size < 2 or count < _FEWEST_POINTS + _POINTS_PER_AXIS * size:
             return straight
+
         axes = np.linalg.svd(straight.root)[0].T
-        along, sizes, curves = axes @ (points - straight.mean).T, np.empty(n), []
-        for k in range(n):
-            terms = _terms(along[:k])
-            gram = terms @ terms.T
-            curves.append(np.linalg.solve(gram + 1e-9 * len(points) * np.eye(len(gram)), terms @ along[k]))
-            along[k] -= curves[k] @ terms
-            sizes[k] = along[k].std() + 1e-15
-            along[k] /= sizes[k]
-        if np.log(np.abs(straight.root.diagonal()) / sizes).sum() < 0.1 + 20 * n / len(points):
+        along = axes @ (points - straight.mean).T
+        spreads = np.empty(size)
+        curves = []
+        for axis in range(size):
+            terms = _terms(along[:axis])
+            gram = terms @ terms.T + _RIDGE * count * np.eye(len(terms))
+            curve = np.linalg.solve(gram, terms @ along[axis])
+            curves.append(curve)
+            along[axis] -= curve @ terms
+            spreads[axis] = along[axis].std() + _LEAST_THICKNESS
+            along[axis] /= spreads[axis]
+
+        gain = np.log(np.abs(straight.root.diagonal()) / spreads).sum()
+        if gain < _LEAST_GAIN + _TERMS_PER_AXIS * size / count:
             return straight
-        return cls(straight.mean, np.diag(sizes), np.diag(1 / sizes), axes, curves)
+        return cls(straight.mean, np.diag(spreads), np.diag(1 / spreads), axes, curves)
 
     def standard(self, points: Floats) -> Floats:
         w = self.axes @ (points - self.mean).T
-        for k, curve in enumerate(self.curves):
-            w[k] = (w[k] - curve @ _terms(w[:k])) / self.root[k, k]
+        for axis, curve in enumerate(self.curves):
+            w[axis] = (w[axis] - curve @ _terms(w[:axis])) / self.root[axis, axis]
         return w.T
 
     def placed(self, w: Floats) -> Floats:
         w = np.ascontiguousarray(w.T)
-        along = [w[k] * self.root[k, k] + curve @ _terms(w[:k]) for k, curve in enumerate(self.curves)]
+        along = [w[axis] * self.root[axis, axis] + curve @ _terms(w[:axis]) for axis, curve in enumerate(self.curves)]
         return self.mean + np.transpose(along) @ self.axes

@@ -7,6 +7,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 
+#: Independent chains in every sampler. Their spread measures the Monte Carlo error to about 13 %.
 CHAINS = 32
 
 
@@ -14,12 +15,26 @@ CHAINS = 32
 class Draws:
     """Equally weighted points, one a row, in the sampler's own coordinates.
 
-    `chain` numbers the chain that made each point, and never decreases. Chains are independent of each
-    other, which is what lets their disagreement measure the Monte Carlo error.
+    Attributes:
+        points: the draws.
+        chain: the chain that made each point. It never decreases. Chains are independent of each other,
+            which is what lets their disagreement measure the Monte Carlo error.
     """
 
     points: Floats
     chain: Ints
+
+
+def independent_draws(points: Floats) -> Draws:
+    """Share independent points equally among the chains.
+
+    >>> import numpy as np
+    >>> from tightfit.sampling.draws import independent_draws
+    >>> independent_draws(np.zeros((64, 1))).chain[:5].tolist()
+    [0, 0, 1, 1, 2]
+    """
+    count = len(points)
+    return Draws(points, np.arange(count) * CHAINS // count)
 
 
 class Sampler(ABC):
@@ -40,17 +55,24 @@ class Sampler(ABC):
 
     @abstractmethod
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
-        """About `count` further draws, from all chains alike.
+        """Make further draws, from all chains alike.
 
-        With `thinned`, successive draws of a chain are close to independent; without it they are
-        spaced for the most information a second.
+        Args:
+            count: about how many.
+            thinned: whether successive draws of a chain must be close to independent. Otherwise they are
+                spaced for the most information a second.
         """
 
     def beyond(self, normal: Floats, level: float, starts: Floats) -> "Sampler":
-        """Chains on the part where normal @ u >= level.
+        """Start chains on the part where normal @ u >= level. Small risks are reached this way.
 
-        `starts` are draws from that part, at least one a chain. The new sampler's parameters are this
-        one's points, and it can be confined again. Small risks are reached this way.
+        Args:
+            normal: the direction of the cut.
+            level: its position.
+            starts: draws from that part, at least one for each chain.
+
+        Returns:
+            A sampler whose parameters are this one's points. It can be confined again.
         """
         raise NotImplementedError
 

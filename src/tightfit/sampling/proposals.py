@@ -1,24 +1,59 @@
-"""Student laws fitted to a cloud of points, and moves that keep them. Chains use them as proposals."""
+"""A Student distribution fitted to a cloud of points, and a move that keeps it. Chains use it as their proposal."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special
 from scipy.linalg import solve_triangular
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats
 from tightfit.sets.vertices import unit_halfspaces
 from tightfit.solvers.frames import triangle_of
 
-FREEDOM = 8.0
-#: normals and offsets of normals @ u <= offsets.
+#: The normals and the offsets of normals @ u <= offsets.
 HalfSpaces = tuple[Floats, Floats]
+
+#: Degrees of freedom. Tails this heavy keep a walker from sticking far out, and still fit a Gaussian well.
+FREEDOM = 8.0
+#: The scale matrix over the points' covariance. It lies between a match of the variances (0.75) and of the peaks (1).
+SHRINKAGE = 0.9
+
+# A cloud of no thickness still needs an inverse. It is given these shares of its spread and of its mean.
+_LEAST_SHARE_OF_SPREAD = 1e-12
+_LEAST_SHARE_OF_MEAN = 1e-15
+_LEAST_THICKNESS = 1e-150  # whose square does not underflow
+
+# Each move scales the angle by exp(_LONGEST_LOG_ANGLE − _LOG_ANGLE_SPREAD · an exponential variate).
+# The short moves free the walkers in corners, where long ones fail.
+_LONGEST_LOG_ANGLE = 0.3
+_LOG_ANGLE_SPREAD = 0.7
+_FARTHEST_FACET = 1e100  # the kernel squares the offsets
+
+
+def squared_lengths(points: Floats) -> Floats:
+    """The sum of squares of each row."""
+    return np.einsum("ij,ij->i", points, points)
+
+
+def kurtosis_axes(standard: Floats) -> Floats:
+    """Directions, as columns, from the least kurtosis of standardised points to the most.
+
+    The gap between two clusters shows along one of the two extremes (Peña, Prieto and Viladomat, 2010).
+    """
+    weighted = standard * squared_lengths(standard)[:, None]
+    return np.linalg.eigh(weighted.T @ standard)[1]
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """The Student law of mean + root @ w."""
+    """The distribution of mean + root @ w, where w is a standard multivariate Student variate.
+
+    >>> import numpy as np
+    >>> from tightfit.sampling.proposals import Proposal
+    >>> proposal = Proposal.fitted(np.array([[0.0], [2.0]]))
+    >>> proposal.placed(proposal.standard(np.array([[5.0]]))).round(9).tolist()
+    [[5.0]]
+    """
 
     mean: Floats
     root: Floats
@@ -26,114 +61,57 @@ class Proposal:
 
     @classmethod
     def fitted(cls, points: Floats) -> Self:
-        """With the points' mean and covariance. QR keeps the thin directions that a covariance would lose."""
-        mean, n = points.mean(axis=0), points.shape[1]
-        floor = np.diag(1e-12 * points.std(axis=0) + 1e-15 * np.abs(mean) + 1e-150)
-        root = triangle_of(np.concatenate([(points - mean) * (0.9 / len(points)) ** 0.5, floor])).T
-        return cls(mean, root, solve_triangular(root, np.eye(n), lower=True, check_finite=False))
+        """Match the mean and the covariance of the points. QR keeps thin directions that a covariance would lose."""
+        count, size = points.shape
+        mean = points.mean(axis=0)
+        deviations = (points - mean) * (SHRINKAGE / count) ** 0.5
+        thickness = _LEAST_SHARE_OF_SPREAD * points.std(axis=0) + _LEAST_SHARE_OF_MEAN * np.abs(mean)
+        root = triangle_of(np.concatenate([deviations, np.diag(thickness + _LEAST_THICKNESS)])).T
+        inverse = solve_triangular(root, np.eye(size), lower=True, check_finite=False)
+        return cls(mean, root, inverse)
 
     def standard(self, points: Floats) -> Floats:
-        """w for each point."""
+        """The w of each point."""
         return (points - self.mean) @ self.inverse.T
 
     def placed(self, w: Floats) -> Floats:
-        """The point for each w."""
+        """The point of each w."""
         return self.mean + w @ self.root.T
 
     def log_density(self, points: Floats) -> Floats:
-        """Up to a constant that all guides of this dimension share."""
+        """The log density, up to a constant that all proposals of this dimension share."""
         w = self.standard(points)
-        squares = np.einsum("ij,ij->i", w, w)
-        return -(FREEDOM + w.shape[1]) / 2 * np.log1p(squares / FREEDOM) - np.log(np.abs(self.root.diagonal())).sum()
+        power = -(FREEDOM + w.shape[1]) / 2
+        log_determinant = np.log(np.abs(self.root.diagonal())).sum()
+        return power * np.log1p(squared_lengths(w) / FREEDOM) - log_determinant
 
-    def turned(self, points: Floats, angle: float, walls: HalfSpaces | None, rng: np.random.Generator) -> Floats:
-        """A reversible move that keeps this law within the walls. At a right angle it nearly forgets its start."""
+    def turned(self, points: Floats, angle: float, facets: HalfSpaces | None, rng: np.random.Generator) -> Floats:
+        """Make a reversible move that keeps this distribution.
+
+        Given its scale, a Student variate is Gaussian. So the scale is drawn, and the point turns towards a fresh
+        Gaussian (as in Nishihara, Murray and Adams, 2014).
+
+        Args:
+            points: where the walkers are.
+            angle: the typical turn. At a right angle a walker nearly forgets its start.
+            facets: half-spaces to bounce on, which the points are within.
+            rng: the source of randomness.
+
+        Returns:
+            The moved points.
+        """
         w = self.standard(points)
-        spread = np.sqrt((FREEDOM + np.einsum("ij,ij->i", w, w)) / rng.chisquare(FREEDOM + w.shape[1], len(w)))
-        speeds = rng.standard_normal(w.shape) * spread[:, None]
-        # Some short moves free the walkers in corners, where long ones fail.
-        angles = np.minimum(angle * np.exp(0.3 - 0.7 * rng.exponential(size=len(w))), np.pi / 2)
-        if walls is None or not len(walls[1]):
-            return self.placed(w * np.cos(angles)[:, None] + speeds * np.sin(angles)[:, None])
+        count, size = w.shape
+        scales = np.sqrt((FREEDOM + squared_lengths(w)) / rng.chisquare(FREEDOM + size, count))
+        velocities = rng.standard_normal(w.shape) * scales[:, None]
+        factors = np.exp(_LONGEST_LOG_ANGLE - _LOG_ANGLE_SPREAD * rng.exponential(size=count))
+        angles = np.minimum(angle * factors, np.pi / 2)
+        if facets is None or not len(facets[1]):
+            return self.placed(w * np.cos(angles)[:, None] + velocities * np.sin(angles)[:, None])
+
         from tightfit._kernels.orbit import orbit
 
-        normals, offsets, _ = unit_halfspaces(walls[0] @ self.root, walls[1] - walls[0] @ self.mean)
-        orbit(normals, offsets.clip(max=1e100), w, speeds, angles)
+        normals, offsets = facets
+        normals, offsets, _ = unit_halfspaces(normals @ self.root, offsets - normals @ self.mean)
+        orbit(normals, offsets.clip(max=_FARTHEST_FACET), w, velocities, angles)
         return self.placed(w)
-
-
-@dataclass(frozen=True)
-class Mixture:
-    """Several guides, with the logarithms of their weights."""
-
-    guides: list[Proposal]
-    log_weights: Floats
-
-    @classmethod
-    def fitted(cls, points: Floats, groups: Ints, kind: type[Proposal] = Proposal) -> Self:
-        """A guide for each group that has enough points to fit one."""
-        counts = np.bincount(groups)
-        large = np.flatnonzero(counts >= min(counts.max(), 8 * points.shape[1] + 8))
-        return cls([kind.fitted(points[groups == k]) for k in large], np.log(counts[large] / counts[large].sum()))
-
-    def parts(self, points: Floats) -> Floats:
-        """The log density of each guide (across), weighted, at each point."""
-        return np.stack([guide.log_density(points) for guide in self.guides], axis=1) + self.log_weights
-
-    def merit(self, points: Floats) -> float:
-        """The mean log density."""
-        return float(special.logsumexp(self.parts(points), axis=1).mean())
-
-    def moved(
-        self, points: Floats, angle: float, walls: HalfSpaces | None, rng: np.random.Generator
-    ) -> tuple[Floats, Floats]:
-        """A reversible move that keeps the mixture, and the log of its density before over after.
-
-        A point turns within the guide that it probably belongs to, or jumps to the same place in another.
-        """
-        if len(self.guides) == 1:
-            guide = self.guides[0]
-            moved = guide.turned(points, angle, walls, rng)
-            return moved, guide.log_density(points) - guide.log_density(moved)
-        before, moved = self.parts(points), np.empty(points.shape)
-        source = (before + rng.gumbel(size=before.shape)).argmax(axis=1)
-        other = (self.log_weights + rng.gumbel(size=before.shape)).argmax(axis=1)
-        jumps = (rng.random(len(points)) < 0.4) & (other != source)
-        for k, guide in enumerate(self.guides):
-            moved[(source == k) & ~jumps] = guide.turned(points[(source == k) & ~jumps], angle, walls, rng)
-            moved[(source == k) & jumps] = guide.standard(points[(source == k) & jumps])
-        for k, guide in enumerate(self.guides):
-            moved[(other == k) & jumps] = guide.placed(moved[(other == k) & jumps])
-        ratio = special.logsumexp(before, axis=1) - special.logsumexp(self.parts(moved), axis=1)
-        if walls is not None:
-            ratio[jumps & (moved @ walls[0].T > walls[1]).any(axis=1)] = -np.inf
-        return moved, ratio
-
-
-def split(points: Floats, most: int, rng: np.random.Generator) -> Ints:
-    """Groups for up to `most` guides. A group is halved while that makes its points markedly more likely."""
-    groups, n = np.zeros(len(points), int), points.shape[1]
-    pending, count = [0], 1
-    while pending and count < most:
-        k = pending.pop(0)
-        members = np.flatnonzero(groups == k)
-        if len(members) < 12 * n + 24:
-            continue
-        own, whole = points[members], Proposal.fitted(points[members])
-        w = whole.standard(own)
-        # The gap between two clusters shows in the direction of extreme kurtosis, or of most skew.
-        weighted = w * np.einsum("ij,ij->i", w, w)[:, None]
-        axes = np.linalg.eigh(weighted.T @ w)[1]
-        best, halves = 0.25 + n * n / len(own), None
-        for axis in (axes[:, 0], axes[:, -1], weighted.sum(axis=0), rng.standard_normal(n)):
-            sides = (w @ axis > 0).astype(int)
-            for _ in range(6):
-                parts = Mixture.fitted(own, sides).parts(own)
-                sides = parts.argmax(axis=1)
-            gain = float((special.logsumexp(parts, axis=1) - whole.log_density(own)).mean())
-            if gain > best and sides.any():
-                best, halves = gain, sides
-        if halves is not None:
-            groups[members[halves == 1]] = count
-            pending, count = [*pending, k, count], count + 1
-    return groups

@@ -1,17 +1,25 @@
-"""Laws that look the same in every direction, and their images under a linear map."""
+"""Distributions that look the same in every direction, and their images under a linear map."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from tightfit._utils.arrays import Floats
-from tightfit.sampling.draws import Draws, Sampler
+from tightfit.sampling.chi_squares import chi_squares_tail
+from tightfit.sampling.draws import Draws, Sampler, independent_draws
+
+_LEAST_TAIL = 1e-300  # a tail of zero would put a draw at infinity
 
 
 class Spherical(ABC):
-    """The law of a vector w. Its first k coordinates have the same law as any k orthonormal ones."""
+    """The distribution of a vector w, whose first k coordinates are distributed as any k orthonormal ones.
+
+    >>> from tightfit.sampling.spherical import Normal, Student
+    >>> round(float(Normal().level(0.025)), 2), round(float(Student(5).level(0.025)), 2)
+    (1.96, 2.57)
+    """
 
     #: The variance that is quoted for one coordinate.
     variance = 1.0
@@ -28,17 +36,25 @@ class Spherical(ABC):
 
     @abstractmethod
     def stretch(self, first: Floats, squares: Floats, size: int, rng: np.random.Generator) -> Floats:
-        """What turns size − 1 standard normals, with these sums of squares, into the coordinates after `first`."""
+        """The factor that turns size − 1 standard normals into the other coordinates of each draw.
+
+        Args:
+            first: the first coordinate of each draw.
+            squares: the sum of squares of each draw's standard normals.
+            size: the number of coordinates.
+            rng: the source of randomness.
+        """
 
     @abstractmethod
     def outside(self, axes: Floats, radius: float) -> float:
         """The mass where ‖axes * w‖ > radius."""
 
     def given(self, first: Floats, normals: Floats, rng: np.random.Generator) -> Floats:
-        """Draws whose first coordinate is `first`, with `normals` as the direction of each one's own first axis."""
+        """Draw each w on the condition that its component along a row of `normals`, of unit length, is `first`."""
         rest = rng.standard_normal(normals.shape)
         rest -= normals * np.einsum("ij,ij->i", rest, normals)[:, None]
-        rest *= self.stretch(first, np.einsum("ij,ij->i", rest, rest), normals.shape[1], rng)[:, None]
+        squares = np.einsum("ij,ij->i", rest, rest)
+        rest *= self.stretch(first, squares, normals.shape[1], rng)[:, None]
         return rest + normals * first[:, None]
 
 
@@ -75,12 +91,13 @@ class Student(Spherical):
 
     def outside(self, axes: Floats, radius: float) -> float:
         weights = np.append(axes**2, -(radius**2) / self.freedom)
-        return chi_squares_tail(weights, np.append(np.ones(len(axes)), self.freedom), 0.0)
+        counts = np.append(np.ones(len(axes)), self.freedom)
+        return chi_squares_tail(weights, counts, 0.0)
 
 
 @dataclass(frozen=True)
 class InBall(Spherical):
-    """Uniform in the unit ball, which is the shadow of a sphere of two more dimensions."""
+    """Uniform in the unit ball, which is the projection of a sphere in two more dimensions."""
 
     dimension: int
     sidak = False
@@ -101,37 +118,14 @@ class InBall(Spherical):
         return np.sqrt((1 - first**2) / (squares + rng.chisquare(self.dimension + 2 - size, len(first))))
 
     def outside(self, axes: Floats, radius: float) -> float:
+        weights = np.append(axes**2, 0.0) - radius**2
         counts = np.append(np.ones(len(axes)), self.dimension + 2 - len(axes))
-        return chi_squares_tail(np.append(axes**2, 0.0) - radius**2, counts, 0.0)
-
-
-def chi_squares_tail(weights: Floats, counts: Floats, level: float) -> float:
-    """The chance that a weighted sum of independent chi-squares exceeds `level` >= 0, to about nine digits.
-
-    The moment generating function is inverted along a ray from its saddle point, where nothing cancels
-    however small the chance is. Equal steps in the logarithm of the distance converge geometrically.
-    """
-    if weights.max() <= 0:
-        return 0.0
-    weights, level = weights / weights.max(), level / weights.max()
-
-    def slope(s: float) -> float:
-        return float((counts * weights / (1 - 2 * s * weights)).sum() - level - 1 / s)
-
-    if slope(0.5 - 1e-15) <= 0:
-        return 0.0
-    saddle = optimize.brentq(slope, 1e-300, 0.5 - 1e-15, xtol=1e-300, rtol=1e-6, maxiter=2000)
-    width = float((2 * counts * (weights / (1 - 2 * saddle * weights)) ** 2).sum() + saddle**-2) ** -0.5
-    step = 0.04
-    ray = width * np.exp(np.arange(-26, 26, step)) * (1j + (0.4 if level else 0.0))
-    s = saddle + ray
-    exponent = -0.5 * special.log1p(-2 * np.outer(s, weights)) @ counts - s * level
-    return min(1.0, float((np.exp(exponent) * ray / s).imag.sum()) * step / np.pi)
+        return chi_squares_tail(weights, counts, 0.0)
 
 
 @dataclass(frozen=True)
 class Elliptical:
-    """x = center + root @ w."""
+    """The distribution of x = center + root @ w, for a spherical w."""
 
     center: Floats
     root: Floats
@@ -139,17 +133,27 @@ class Elliptical:
 
 
 class EllipticalDraws(Sampler):
-    """Independent draws of an elliptical law."""
+    """Independent draws from an elliptical distribution.
+
+    >>> import numpy as np
+    >>> from tightfit.sampling.spherical import Elliptical, EllipticalDraws, InBall
+    >>> sampler = EllipticalDraws(Elliptical(np.zeros(2), np.eye(2), InBall(2)), np.random.default_rng(0))
+    >>> bool(np.hypot(*sampler.parameters(sampler.draw(100).points).T).max() < 1)
+    True
+    """
 
     independent = True
 
     def __init__(self, elliptical: Elliptical, rng: np.random.Generator) -> None:
-        self._law, self._rng, self._spread = elliptical.law, rng, elliptical.law.variance**0.5
-        self.origin, self.basis = elliptical.center, elliptical.root * self._spread
+        self._spherical = elliptical.law
+        self._rng = rng
+        self._spread = self._spherical.variance**0.5
+        self.origin = elliptical.center
+        self.basis = elliptical.root * self._spread
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
-        first = self._law.level(self._rng.uniform(1e-300, 1, count))
-        points = self._law.given(
-            first, np.broadcast_to(np.eye(1, self.basis.shape[1]), (count, self.basis.shape[1])), self._rng
-        )
-        return Draws(points / self._spread, np.arange(count) * self.chains // count)
+        size = self.basis.shape[1]
+        first = self._spherical.level(self._rng.uniform(_LEAST_TAIL, 1, count))
+        first_axis = np.broadcast_to(np.eye(1, size), (count, size))
+        points = self._spherical.given(first, first_axis, self._rng)
+        return independent_draws(points / self._spread)

@@ -13,9 +13,11 @@ from tightfit.solvers.outcomes import UnboundedSet
 from tightfit.solvers.recession import null_space
 from tightfit.solvers.strips import accurate_residuals
 
+_LEAST_ROUNDING = 1e-150  # for readings that are all zero; its square does not underflow
+
 
 def require_spare_rows(count: int, rank: int) -> None:
-    """Refuse to learn the size of the errors from an exact fit."""
+    """Refuse to learn the size of the errors from an exact fit of `rank` parameters to `count` readings."""
     if count <= rank:
         raise InputError(
             f"{count} readings and {rank} parameters leave nothing to show the size of the errors. "
@@ -25,7 +27,22 @@ def require_spare_rows(count: int, rank: int) -> None:
 
 @dataclass(frozen=True)
 class Squares:
-    """‖y − X x‖² = length² + ‖u‖² at x = center + root @ u. Columns that depend on others stay at zero."""
+    """A least-squares fit: ‖y − X x‖² = length² + ‖u‖² at x = center + root @ u.
+
+    Attributes:
+        X: the rows.
+        y: the readings.
+        center: the fit. The parameters of columns that depend on others stay at zero.
+        root: one column for each independent column of X.
+        residuals: y − X @ center.
+        rounding: the norm that rounding alone could give the residuals.
+
+    >>> import numpy as np
+    >>> from tightfit.solvers.squares import Squares
+    >>> fit = Squares.of(np.ones((2, 1)), np.array([1.0, 3.0]))
+    >>> fit.center.tolist(), fit.residuals.tolist()
+    ([2.0], [-1.0, 1.0])
+    """
 
     X: Floats
     y: Floats
@@ -37,19 +54,23 @@ class Squares:
     @classmethod
     def of(cls, X: Floats, y: Floats) -> Self:
         """Solve. Raises UnboundedSet if the columns are too nearly dependent to tell which."""
-        n = X.shape[1]
-        columns: Ints = np.arange(n)
+        size = X.shape[1]
+        columns: Ints = np.arange(size)
         try:
             x, frame = least_squares(X, y)
         except UnboundedSet:
-            columns = null_space(X)[0]
+            columns, _ = null_space(X)
             if not len(columns):
-                return cls(X, y, np.zeros(n), np.zeros((n, 0)), y, 0.0)
+                return cls(X, y, np.zeros(size), np.zeros((size, 0)), y, 0.0)
             x, frame = least_squares(X[:, columns], y)
-        center, root = np.zeros(n), np.zeros((n, len(columns)))
-        center[columns], root[columns] = x, frame.vectors(np.eye(len(columns)))
-        residuals, size = accurate_residuals(X, y, center)
-        return cls(X, y, center, root, residuals, EPS * float(np.linalg.norm(size)) + 1e-150)
+
+        center = np.zeros(size)
+        center[columns] = x
+        root = np.zeros((size, len(columns)))
+        root[columns] = frame.vectors(np.eye(len(columns)))
+        residuals, term_sizes = accurate_residuals(X, y, center)
+        rounding = EPS * float(np.linalg.norm(term_sizes)) + _LEAST_ROUNDING
+        return cls(X, y, center, root, residuals, rounding)
 
     @property
     def length(self) -> float:
@@ -64,10 +85,11 @@ class Squares:
     def classical(self, count: int) -> tuple[Floats, Floats, int]:
         """The fit, a root of its usual covariance, and its degrees of freedom, if there were `count` readings."""
         require_spare_rows(count, self.rank)
-        return self.center, self.root * self.length / (count - self.rank) ** 0.5, count - self.rank
+        freedom = count - self.rank
+        return self.center, self.root * self.length / freedom**0.5, freedom
 
     @cached_property
     def compressed(self) -> tuple[Floats, Floats]:
-        """As many rows as the rank, whose residuals are −u."""
+        """As many rows and readings as the rank, whose residuals are −u."""
         rows = (self.X @ self.root).T @ self.X
         return rows, rows @ self.center

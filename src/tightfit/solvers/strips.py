@@ -9,13 +9,23 @@ from tightfit._kernels.residuals import residuals
 from tightfit._utils.arrays import EPS, TINY, Bools, Floats, Ints
 from tightfit._utils.threads import slices
 
-#: How far each number may be from the decimal, or the power, that it stands for.
+#: How far each number may be, relatively, from the decimal or the power that it stands for.
 DATA_ROUNDING = 2 * EPS
+
+# Points are tested in blocks that stay in the processor's cache.
+_ROWS_IN_BLOCK = 4096
+_NUMBERS_IN_BLOCK = 2**18
 
 
 def accurate_residuals(rows: Floats, y: Floats, x: Floats) -> tuple[Floats, Floats]:
-    """y − rows @ x to nearly the last bit, and the size of its terms."""
-    plain = [np.require(array, float, ["C", "W"]) for array in (rows, y, x)]
+    """y − rows @ x to nearly the last bit, and |y| + |rows| @ |x|, the size of its terms.
+
+    >>> import numpy as np
+    >>> from tightfit.solvers.strips import accurate_residuals
+    >>> accurate_residuals(np.array([[1e16, 1.0, -1e16]]), np.zeros(1), np.ones(3))[0].tolist()
+    [-1.0]
+    """
+    plain = [np.require(array, float, ["C", "W"]) for array in (rows, y, x)]  # each layout would compile afresh
     return residuals(*plain)
 
 
@@ -28,6 +38,15 @@ class Offsets:
     high: Floats
     rounding: Floats
 
+    def __add__(self, other: "Offsets") -> "Offsets":
+        """The rows of both, which share their origin."""
+        return Offsets(
+            self.origin,
+            np.concatenate([self.low, other.low]),
+            np.concatenate([self.high, other.high]),
+            np.concatenate([self.rounding, other.rounding]),
+        )
+
     @property
     def slack(self) -> Floats:
         """How far the origin is inside each row."""
@@ -36,7 +55,16 @@ class Offsets:
 
 @dataclass(frozen=True)
 class Strips:
-    """One strip a row. A limit may be infinite, which leaves a half-space."""
+    """One strip a row: low <= y − rows @ x <= high. A limit may be infinite, which leaves a half-space.
+
+    Indexing chooses rows, and `+` joins the rows of two sets.
+
+    >>> import numpy as np
+    >>> from tightfit.solvers.strips import Strips
+    >>> square = Strips.between(np.eye(2), np.zeros(2), np.ones(2))
+    >>> square.hold(np.array([[0.5, 1.0], [0.5, 1.1]])).tolist()
+    [True, False]
+    """
 
     rows: Floats
     y: Floats
@@ -45,7 +73,7 @@ class Strips:
 
     @classmethod
     def between(cls, rows: Floats, lower: Floats, upper: Floats) -> Self:
-        """lower <= rows @ x <= upper."""
+        """The strips lower <= rows @ x <= upper."""
         return cls(rows, np.zeros(len(rows)), -upper, -lower)
 
     @classmethod
@@ -62,8 +90,12 @@ class Strips:
     def __add__(self, other: "Strips") -> "Strips":
         if not len(other):
             return self
-        parts = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Strips(*(np.concatenate(pair) for pair in parts))
+        return Strips(
+            np.concatenate([self.rows, other.rows]),
+            np.concatenate([self.y, other.y]),
+            np.concatenate([self.low, other.low]),
+            np.concatenate([self.high, other.high]),
+        )
 
     @property
     def size(self) -> int:
@@ -75,6 +107,11 @@ class Strips:
         """The rows with both limits."""
         return np.isfinite(self.low) & np.isfinite(self.high)
 
+    @property
+    def limited(self) -> Bools:
+        """The rows with at least one limit."""
+        return np.isfinite(self.low) | np.isfinite(self.high)
+
     def with_rows(self, rows: Floats) -> "Strips":
         """The same limits, in other coordinates."""
         return Strips(np.ascontiguousarray(rows), self.y, self.low, self.high)
@@ -85,8 +122,8 @@ class Strips:
         rounding = DATA_ROUNDING * (size + np.abs(residual)) + TINY
         low = residual - self.high - (rounding + 2 * DATA_ROUNDING * np.abs(self.high))
         high = residual - self.low + (rounding + 2 * DATA_ROUNDING * np.abs(self.low))
-        nearer = np.where(high < -low, self.low, self.high)
-        return Offsets(origin, low, high, rounding + 2 * DATA_ROUNDING * np.abs(nearer))
+        nearer_limit = np.where(high < -low, self.low, self.high)
+        return Offsets(origin, low, high, rounding + 2 * DATA_ROUNDING * np.abs(nearer_limit))
 
     def hold(self, points: Floats) -> Bools:
         """Whether each point is in every strip, to within the rounding of the test."""
@@ -95,13 +132,20 @@ class Strips:
     def broken(self, points: Floats) -> Ints:
         """How many strips each point is outside."""
         counts = np.zeros(len(points), int)
-        allowance = DATA_ROUNDING + EPS * self.size / 2
-        for some in slices(len(self), 4096):
-            part = self[some]
-            for batch in slices(len(points), 2**18 // len(part)):
-                residual = part.y - points[batch] @ part.rows.T
-                excess = np.maximum(part.low - residual, residual - part.high)
-                doubtful = batch.start + np.flatnonzero(~(excess.max(axis=1) <= 0))
-                size = np.abs(part.y) + np.abs(points[doubtful]) @ np.abs(part.rows).T
-                counts[doubtful] += (~(excess[doubtful - batch.start] <= 2 * allowance * size)).sum(axis=1)
+        for rows in slices(len(self), _ROWS_IN_BLOCK):
+            block = self[rows]
+            for batch in slices(len(points), _NUMBERS_IN_BLOCK // len(block)):
+                counts[batch] += _count_broken(block, points[batch])
         return counts
+
+
+def _count_broken(strips: Strips, points: Floats) -> Ints:
+    """`Strips.broken` for one block. The comparisons are negated so that NaN counts as outside."""
+    residual = strips.y - points @ strips.rows.T
+    excess = np.maximum(strips.low - residual, residual - strips.high)
+    suspect = np.flatnonzero(~(excess.max(axis=1) <= 0))
+    size = np.abs(strips.y) + np.abs(points[suspect]) @ np.abs(strips.rows).T
+    relative_error = DATA_ROUNDING + EPS * strips.size / 2
+    counts = np.zeros(len(points), int)
+    counts[suspect] = (~(excess[suspect] <= 2 * relative_error * size)).sum(axis=1)
+    return counts
