@@ -14,9 +14,6 @@ from tightfit.identification.structure import Structure
 from tightfit.noise import DEFAULT_NOISE
 from tightfit.results.settings import Settings
 
-#: A column of the record, a lag, and the start of the parameter's name.
-Term = tuple[int, int, str]
-
 
 def arx(
     *,
@@ -53,16 +50,11 @@ def arx(
 
     The other options are those of `Problem` and its `estimate`.
     """
-    record, na = Record.checked(u, y), checks.whole(na, "na")
-    p, counts, delays = len(record.outputs), _each(nb, "nb", record), _each(nk, "nk", record)
-    if (sum(counts) > 0) != bool(record.inputs) or (np.any(nb) and u is None):
-        raise InputError("With an input u, give nb of at least 1; without one, leave nb out.")
-    checks.parameter_count(p * (na * p + sum(counts) + offset))
-    terms = [(i, lag, f"a{lag}") for lag in range(1, na + 1) for i in range(p)]
-    terms += [(p + j, delays[j] + k, f"b{k + 1}") for j, count in enumerate(counts) for k in range(count)]
+    record = Record.checked(u, y)
+    structure = _polynomial(record, na, nb, nk, offset)
     options = Options(noise, sensor_bound, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
-    return _fitted(f"ARX(na={na}, nb={nb}, nk={nk})", record, terms, -1.0, offset, options, dt, settings)
+    return _fitted(f"ARX(na={na}, nb={nb}, nk={nk})", structure, record, options, dt, settings)
 
 
 def fir(
@@ -88,12 +80,11 @@ def fir(
     The options are those of `arx`.
     """
     record = Record.checked(u, y)
-    p, counts, delays = len(record.outputs), _each(taps, "taps", record), _each(nk, "nk", record)
-    checks.parameter_count(p * sum(counts))
-    terms = [(p + j, lag, f"h{lag}") for j, count in enumerate(counts) for lag in range(delays[j], delays[j] + count)]
+    counts = _for_each_input(taps, "taps", record)
+    structure = Structure.impulse_response(record, counts, _for_each_input(nk, "nk", record), bool(offset))
     options = Options(noise, None, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
-    return _fitted(f"FIR(taps={taps}, nk={nk})", record, terms, -1.0, offset, options, dt, settings)
+    return _fitted(f"FIR(taps={taps}, nk={nk})", structure, record, options, dt, settings)
 
 
 def state_space(
@@ -118,15 +109,21 @@ def state_space(
     The options are those of `arx`. `u` may be one step shorter than the states.
     """
     record = Record.checked(u, states, "states")
-    p = len(record.outputs)
-    checks.parameter_count(p * (record.signals.shape[1] + offset))
-    terms = [(j, 1, "A" if j < p else "B") for j in range(record.signals.shape[1])]
+    structure = Structure.state_space(record, bool(offset))
     options = Options(noise, sensor_bound, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
-    return _fitted("x[k+1] = A x[k] + B u[k]", record, terms, 1.0, offset, options, dt, settings)
+    return _fitted("x[k+1] = A x[k] + B u[k]", structure, record, options, dt, settings)
 
 
-def _each(value: Any, name: str, record: Record) -> list[int]:
+def _polynomial(record: Record, na: Any, nb: Any, nk: Any, offset: Any) -> Structure:
+    counts = _for_each_input(nb, "nb", record)
+    has_input_terms = sum(counts) > 0 if record.inputs else bool(np.any(nb))
+    if has_input_terms != bool(record.inputs):
+        raise InputError("With an input u, give nb of at least 1; without one, leave nb out.")
+    return Structure.polynomial(record, checks.whole(na, "na"), counts, _for_each_input(nk, "nk", record), bool(offset))
+
+
+def _for_each_input(value: Any, name: str, record: Record) -> list[int]:
     values = list(value) if np.ndim(value) else [value] * len(record.inputs)
     if len(values) != len(record.inputs):
         raise InputError(f"{name} must be one number, or one for each of the {len(record.inputs)} inputs.")
@@ -134,27 +131,10 @@ def _each(value: Any, name: str, record: Record) -> list[int]:
 
 
 def _fitted(
-    model: str,
-    record: Record,
-    terms: list[Term],
-    sign: float,
-    offset: bool,
-    options: Options,
-    dt: float,
-    settings: Settings,
+    title: str, structure: Structure, record: Record, options: Options, dt: float, settings: Settings
 ) -> SystemFit:
-    """A name says which output and signal it joins, wherever there is a choice."""
     if not checks.vector(dt, "dt", 1, "record")[0] > 0:
         raise InputError(f"dt must be above 0, not {dt!r}.")
-    p, names = len(record.outputs), []
-    for i in range(p):
-        for column, _, stem in terms:
-            j, choice = (column, p > 1) if column < p else (column - p, len(record.inputs) > 1)
-            names.append(f"{stem}[{i},{j}]" if p > 1 or sign > 0 else f"{stem}[{j}]" if choice else stem)
-        names += [f"offset[{i}]" if p > 1 else "offset"] * bool(offset)
-    structure = Structure(
-        record.outputs, record.inputs, tuple(term[:2] for term in terms), sign, bool(offset), tuple(names)
-    )
-    return SystemFit(
-        Equations(structure, record, options), model + " with an offset" * bool(offset), float(dt), settings
-    )
+    if structure.offset:
+        title += " with an offset"
+    return SystemFit(Equations(structure, record, options), title, float(dt), settings)

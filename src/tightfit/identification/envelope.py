@@ -25,23 +25,26 @@ class Envelope:
     quantity: str
 
     def plot(self, ax: Any = None, *, output: str | None = None, input: str | None = None) -> Any:
-        """Draw one channel, by default the first, on matplotlib axes, new ones by default, and return them."""
-        table, chosen = self.table, []
-        for level, name in (("input", input), ("output", output)):
-            if level in table.index.names:
-                chosen.append(name := table.index.get_level_values(level)[0] if name is None else name)
-                if name not in table.index.get_level_values(level):
-                    raise InputError(f"There is no {level} {name!r}.")
-                table = table.xs(name, level=level)
-        label = self.quantity + (f": {' to '.join(chosen)}" if chosen else "")
+        """Draw one channel.
+
+        Args:
+            ax: matplotlib axes; new ones by default.
+            output, input: the names of the channel's ends; the first by default.
+
+        Returns:
+            The axes.
+
+        >>> import tightfit as tf
+        >>> fit = tf.fir(u=[1, 0, 2, 1], y=[2, 1, 4, 4], taps=2, noise=tf.Bounded(bound=0.1))
+        >>> fit.step(3).plot().get_ylabel()
+        'step response'
+        """
+        table, names = one_channel(self.table, input=input, output=output)
+        label = f"{self.quantity}: {' to '.join(names)}" if names else self.quantity
         ax = plot_bands(table.index, table, self.risk, (table.index.name, label), ax)
         if table.index.name == "frequency":
             ax.set(xscale="log", xlabel="frequency (radians for each unit of time)")
-        # A guaranteed limit that runs away must not flatten the rest.
-        low, high = table[["lower", "upper"] if self.risk else ["value"]].stack().agg(["min", "max"])
-        if 0 < high - low < float("inf"):
-            bottom, top = ax.get_ylim()
-            ax.set_ylim(max(bottom, low - (high - low)), min(top, high + (high - low)))
+        keep_in_view(ax, table[["lower", "upper"] if self.risk else ["value"]])
         return ax
 
     def __repr__(self) -> str:
@@ -56,7 +59,20 @@ class BodeEnvelope:
     phase: Envelope
 
     def plot(self, ax: Any = None, *, output: str | None = None, input: str | None = None) -> Any:
-        """Draw one channel on a pair of matplotlib axes, new ones by default, and return them."""
+        """Draw one channel, with the magnitude above the phase.
+
+        Args:
+            ax: a pair of matplotlib axes; new ones by default.
+            output, input: the names of the channel's ends; the first by default.
+
+        Returns:
+            The pair of axes.
+
+        >>> import tightfit as tf
+        >>> fit = tf.fir(u=[1, 0, 2, 1], y=[2, 1, 4, 4], taps=2, noise=tf.Bounded(bound=0.1))
+        >>> [ax.get_ylabel() for ax in fit.bode([0.1, 1]).plot()]
+        ['magnitude (dB)', 'phase (degrees)']
+        """
         if ax is None:
             from matplotlib import pyplot
 
@@ -64,3 +80,26 @@ class BodeEnvelope:
         self.magnitude.plot(ax[0], output=output, input=input).set_xlabel("")
         self.phase.plot(ax[1], output=output, input=input).get_legend().remove()
         return ax
+
+
+def one_channel(table: pd.DataFrame, **wanted: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """The rows with the `wanted` name, or else the first, in each level that the table has; and those names."""
+    names = []
+    for level, name in wanted.items():
+        if level not in table.index.names:
+            continue
+        choices = table.index.get_level_values(level)
+        if name is not None and name not in choices:
+            raise InputError(f"There is no {level} {name!r}.")
+        names.append(choices[0] if name is None else name)
+        table = table.xs(names[-1], level=level)
+    return table, names
+
+
+def keep_in_view(ax: Any, values: pd.DataFrame) -> None:
+    """Show little more than these values, so that a guaranteed limit that runs away does not flatten them."""
+    low, high = values.stack().agg(["min", "max"])
+    span = high - low
+    if 0 < span < float("inf"):
+        bottom, top = ax.get_ylim()
+        ax.set_ylim(max(bottom, low - span), min(top, high + span))

@@ -1,128 +1,181 @@
 """Responses in frequency, with guaranteed limits by the identity of `responses`, one frequency at a time."""
 
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from tightfit._utils.arrays import EPS, Floats
 from tightfit.estimation.bands.quantities import Limits, Quantities
-from tightfit.identification.responses import HUGE, deviations
+from tightfit.identification.responses import HUGE, deviations, largest_parameters
 from tightfit.identification.structure import Structure
 from tightfit.posteriors.base import Posterior
 
+#: Keeps a division or a logarithm defined at an exact pole or zero, and changes nothing elsewhere.
+NEXT_TO_ZERO = 1e-300
+#: The series for (I + Δ)⁻¹ is summed only if it shrinks at least this fast, so that its rounding error stays small.
+SLOWEST_SERIES = 0.999
+SERIES_ALLOWANCE = 1 + 1e-9
+#: A remainder this many times the gain has met HUGE on the way, and is no limit.
+LARGEST_REMAINDER = HUGE / 1e20
+#: Covers the rounding of logarithms and angles, in decibels and in degrees.
+CONVERSION_ROUNDING = 1e-10
+#: The secant method gains digits so fast that this many steps reach the last one.
+SECANT_STEPS = 8
 
+
+@dataclass(eq=False)
 class _Transfer(Quantities):
-    """The transfer matrix at some angles, in radians a step."""
+    """The transfer matrix G = A⁻¹ Q at some angles, in radians a step."""
 
-    def __init__(self, posterior: Posterior, structure: Structure, nominal: Floats, angles: Floats) -> None:
-        self.posterior, self.structure, self.nominal, self.angles = posterior, structure, nominal, angles
+    posterior: Posterior
+    structure: Structure
+    nominal: Floats
+    angles: Floats
 
-    def _sides(self, params: Floats, angles: Floats) -> tuple[np.ndarray, np.ndarray]:
+    def _polynomials_at(self, params: Floats, angles: Floats) -> tuple[np.ndarray, np.ndarray]:
         """P and Q by angle, output and signal, after any leading axis of `params`."""
         P, Q = self.structure.polynomials(params)
         delays = np.exp(-1j * np.outer(np.arange(P.shape[-3]), angles))
-        return np.moveaxis(np.tensordot(P, delays, (-3, 0)), -1, -3), np.moveaxis(
-            np.tensordot(Q, delays, (-3, 0)), -1, -3
-        )
+
+        def summed(coefficients: Floats) -> np.ndarray:
+            return np.moveaxis(np.tensordot(coefficients, delays, (-3, 0)), -1, -3)
+
+        return summed(P), summed(Q)
 
     def _gain(self, params: Floats, angles: Floats) -> np.ndarray:
-        P, Q = self._sides(params, angles)
-        A = np.eye(P.shape[-1]) * (1 + 1e-300j) - P
+        P, Q = self._polynomials_at(params, angles)
+        A = np.eye(P.shape[-1]) * (1 + NEXT_TO_ZERO * 1j) - P
         return Q / A if P.shape[-1] == 1 else np.linalg.solve(A, Q)
 
     def _enclosure(self) -> tuple[Limits, Limits]:
         """Limits on G's parts along the nominal G and across it, by angle, output and input."""
-        nominal, G, slip = self.nominal, self._gain(self.nominal, self.angles), 16 * EPS * (self.structure.order + 8)
-        unit_P, unit_Q = self._sides(np.eye(len(nominal)), self.angles)
-        A = np.eye(G.shape[1]) - self._sides(nominal, self.angles)[0]
-        W, turn = np.linalg.pinv(A, rcond=0), np.exp(-1j * np.angle(G))
-        extent = np.abs(self.posterior.limits(np.eye(len(nominal)))).max(axis=0).clip(max=1e150)
-        size_P, size_Q = (np.abs(side) for side in self._sides(extent, np.zeros(1)))
+        G = self._gain(self.nominal, self.angles)
+        identity = np.eye(G.shape[1])
+        inverse = np.linalg.pinv(identity - self._polynomials_at(self.nominal, self.angles)[0], rcond=0)
+        unit_P, unit_Q = self._polynomials_at(np.eye(len(self.nominal)), self.angles)
 
-        def parts(rows: np.ndarray, room: Floats) -> list[Floats]:
-            found = [
-                deviations(self.posterior, np.moveaxis(part, 0, -1), nominal, 0.0) for part in (rows.real, rows.imag)
-            ]
-            return [side + sign * slip * room for pair in found for side, sign in zip(pair, (-1, 1), strict=True)]
+        largest = largest_parameters(self.posterior, len(self.nominal))
+        size_P, size_Q = map(np.abs, self._polynomials_at(largest, np.zeros(1)))
+        size_mismatch = np.abs(inverse) @ (identity + size_P)
+        size_first_order = np.abs(inverse) @ size_Q + size_mismatch @ np.abs(G)
 
-        size_A = np.abs(W) @ (np.eye(G.shape[1]) + size_P)
-        e = parts(W @ (unit_Q + unit_P @ G) * turn, np.abs(W) @ size_Q + size_A @ np.abs(G))
-        reach, spread = (
-            np.hypot(np.maximum(-x[0], x[1]), np.maximum(-x[2], x[3])) for x in (e, parts(W @ unit_P, size_A))
-        )
-        spread, reach = spread.clip(max=HUGE), reach.clip(max=HUGE)
-        small = np.abs(np.linalg.eigvals(spread)).max(axis=1)[:, None, None] < 0.999
-        rest = np.linalg.solve(np.eye(G.shape[1]) - spread * small, spread @ reach) * (1 + 1e-9)
-        rest = np.where(small & (rest < HUGE / 1e20 * (1 + np.abs(G))), rest, np.inf)
-        return (np.abs(G) + e[0] - rest, np.abs(G) + e[1] + rest), (e[2] - rest, e[3] + rest)
+        turn = np.exp(-1j * np.angle(G))
+        along, across = self._rectangle(inverse @ (unit_Q + unit_P @ G) * turn, size_first_order)
+        mismatch = _modulus(*self._rectangle(inverse @ unit_P, size_mismatch))
+        remainder = _remainder(mismatch, _modulus(along, across), G)
+        along = np.abs(G) + along[0] - remainder, np.abs(G) + along[1] + remainder
+        across = across[0] - remainder, across[1] + remainder
+        return along, across
+
+    def _rectangle(self, rows: np.ndarray, term_sizes: Floats) -> tuple[Limits, Limits]:
+        """Limits on the real and the imaginary part of (x − nominal) @ rows, whose terms add up to these sizes."""
+        rounding = 16 * EPS * (self.structure.order + 8) * term_sizes
+
+        def limits(part: Floats) -> Limits:
+            lower, upper = deviations(self.posterior, np.moveaxis(part, 0, -1), self.nominal, 0.0)
+            return lower - rounding, upper + rounding
+
+        return limits(rows.real), limits(rows.imag)
+
+
+def _modulus(real: Limits, imaginary: Limits) -> Floats:
+    """The largest in a rectangle of complex numbers."""
+    return np.hypot(np.maximum(-real[0], real[1]), np.maximum(-imaginary[0], imaginary[1])).clip(max=HUGE)
+
+
+def _remainder(mismatch: Floats, first_order: Floats, G: np.ndarray) -> Floats:
+    """A bound on (I + Δ)⁻¹ e − e by the Neumann series, from bounds on |Δ| and |e|."""
+    converges = np.abs(np.linalg.eigvals(mismatch)).max(axis=1)[:, None, None] < SLOWEST_SERIES
+    remainder = np.linalg.solve(np.eye(G.shape[1]) - mismatch * converges, mismatch @ first_order) * SERIES_ALLOWANCE
+    return np.where(converges & (remainder < LARGEST_REMAINDER * (1 + np.abs(G))), remainder, np.inf)
 
 
 class Bode(_Transfer):
     """By angle: the magnitudes in decibels, and then the phases in degrees, each by output and input."""
 
-    def at(self, params: Floats) -> Floats:
-        return self.some(
-            params, slice(0, 2 * len(self.angles) * len(self.structure.outputs) * len(self.structure.inputs))
-        )
+    @property
+    def _values_per_angle(self) -> int:
+        return 2 * len(self.structure.outputs) * len(self.structure.inputs)
 
     @cached_property
-    def _phase(self) -> Floats:
+    def _nominal_phase(self) -> Floats:
         return np.unwrap(np.angle(self._gain(self.nominal, self.angles)), axis=0)
 
+    def at(self, params: Floats) -> Floats:
+        return self.some(params, slice(0, len(self.angles) * self._values_per_angle))
+
     def some(self, params: Floats, part: slice) -> Floats:
-        each = 2 * len(self.structure.outputs) * len(self.structure.inputs)
-        angles = slice(part.start // each, -(-part.stop // each))
-        G, phase = self._gain(params, self.angles[angles]), self._phase[angles]
-        both = 20 * np.log10(np.abs(G) + 1e-300), np.degrees(phase + np.angle(G * np.exp(-1j * phase)))
-        values = np.stack(both, axis=-3).reshape(*params.shape[:-1], -1)
-        return values[..., part.start % each :][..., : part.stop - part.start]
+        first_angle, skipped = divmod(part.start, self._values_per_angle)
+        angles = slice(first_angle, -(-part.stop // self._values_per_angle))
+        G = self._gain(params, self.angles[angles])
+        decibels = 20 * np.log10(np.abs(G) + NEXT_TO_ZERO)
+        # Of the phases that differ by whole turns, take the one nearest to the nominal model's.
+        nominal_phase = self._nominal_phase[angles]
+        degrees = np.degrees(nominal_phase + np.angle(G * np.exp(-1j * nominal_phase)))
+        values = np.stack([decibels, degrees], axis=-3).reshape(*params.shape[:-1], -1)
+        return values[..., skipped : skipped + part.stop - part.start]
 
+    @np.errstate(divide="ignore")
     def guaranteed(self) -> Limits:
-        (near, far), across = self._enclosure()
-        with np.errstate(divide="ignore"):
-            magnitudes = (
-                20 * np.log10(near.clip(0)),
-                20 * np.log10(np.hypot(np.maximum(far, -near), np.abs(across).max(axis=0))),
-            )
-        limits = []
-        for sign, magnitude, side in zip((-1, 1), magnitudes, across, strict=True):
-            swing = np.where(near > 0, np.arctan2(np.abs(side), near), np.inf)
-            limits.append(np.stack([magnitude, np.degrees(self._phase + sign * swing)], axis=1).ravel() + sign * 1e-10)
-        return limits[0], limits[1]
+        (near, far), (right, left) = self._enclosure()
+        farthest = np.hypot(np.maximum(far, -near), np.maximum(np.abs(right), np.abs(left)))
+
+        def swing(sideways: Floats) -> Floats:
+            """A rectangle that may hold zero allows any phase."""
+            return np.where(near > 0, np.arctan2(np.abs(sideways), near), np.inf)
+
+        lower = np.stack([20 * np.log10(near.clip(0)), np.degrees(self._nominal_phase - swing(right))], axis=1)
+        upper = np.stack([20 * np.log10(farthest), np.degrees(self._nominal_phase + swing(left))], axis=1)
+        return lower.ravel() - CONVERSION_ROUNDING, upper.ravel() + CONVERSION_ROUNDING
 
 
+@dataclass(eq=False)
 class DCGain(_Transfer):
     """The steady gain, by output and input."""
 
-    def __init__(self, posterior: Posterior, structure: Structure, nominal: Floats) -> None:
-        super().__init__(posterior, structure, nominal, np.zeros(1))
+    angles: Floats = field(default_factory=lambda: np.zeros(1))
 
     def at(self, params: Floats) -> Floats:
         return self._gain(params, self.angles).real.reshape(*params.shape[:-1], -1)
 
     def guaranteed(self) -> Limits:
-        gain = self.at(self.nominal)
+        is_negative = self.at(self.nominal) < 0
         near, far = (side.ravel() for side in self._enclosure()[0])
-        lower, upper = np.where(gain < 0, -far, near), np.where(gain < 0, -near, far)
+        lower = np.where(is_negative, -far, near)
+        upper = np.where(is_negative, -near, far)
         if len(self.structure.outputs) > 1:
             return lower, upper
-        return np.maximum(lower, -self._most(-1.0)), np.minimum(upper, self._most(1.0))
+        return np.maximum(lower, -self._largest_ratio(-1.0)), np.minimum(upper, self._largest_ratio(1.0))
 
-    def _most(self, sign: float) -> Floats:
-        """For one output the gain is a ratio N / D, and any g gives the limit g + max(N − g D) / D."""
-        P, Q = (side.real[:, 0, 0].T for side in self._sides(np.eye(len(self.nominal)), self.angles))
-        D = 1 + np.concatenate(self.posterior.limits(-P)) * (1 + 4 * EPS) + np.array([-4, 4]) * EPS
-        best, way = np.full(len(Q), np.inf), np.sign(D[0])
-        if not (np.isfinite(D).all() and D[0] * D[1] > 0):
+    def _largest_ratio(self, sign: float) -> Floats:
+        """An upper limit on sign × gain for one output, where the gain is a ratio N / D of linear functions.
+
+        Any guess g gives the limit g + max(N − g D) / D, which is exact at the root of that maximum (Dinkelbach,
+        1967). The maximum is convex in g, and the secant method finds its root.
+        """
+        P, Q = (side.real[:, 0, 0].T for side in self._polynomials_at(np.eye(len(self.nominal)), self.angles))
+        denominators = 1 + np.concatenate(self.posterior.limits(-P)) * (1 + 4 * EPS) + np.array([-4, 4]) * EPS
+        best = np.full(len(Q), np.inf)
+        if not (np.isfinite(denominators).all() and denominators[0] * denominators[1] > 0):
             return best
-        g, slope, last = sign * self.at(self.nominal), np.full(len(Q), np.abs(D).mean()), None
-        for _ in range(8):  # the secant method on a convex function
-            excess = self.posterior.limits(way * (sign * Q + g[:, None] * P))[1] - way * g
-            excess += 8 * EPS * np.abs(g) * (1 + np.abs(P) @ np.abs(self.nominal))
-            best = np.minimum(best, g + np.maximum(excess / abs(D[0]), excess / abs(D[1])) + 4 * EPS * np.abs(g))
-            if last is not None:
-                slope = np.divide(last[1] - excess, g - last[0], out=slope, where=g != last[0]).clip(
-                    *np.sort(np.abs(D))
-                )
-            g, last = g + excess / slope, (g, excess)
+        side = np.sign(denominators[0])
+        smallest, largest = np.sort(np.abs(denominators))
+
+        def excess_at(guess: Floats) -> Floats:
+            rounding = 8 * EPS * np.abs(guess) * (1 + np.abs(P) @ np.abs(self.nominal))
+            return self.posterior.limits(side * (sign * Q + guess[:, None] * P))[1] - side * guess + rounding
+
+        guess = sign * self.at(self.nominal)
+        excess = excess_at(guess)
+        slope = np.full(len(Q), (smallest + largest) / 2)
+        for _ in range(SECANT_STEPS):
+            limit = guess + np.maximum(excess / smallest, excess / largest) + 4 * EPS * np.abs(guess)
+            best = np.minimum(best, limit)
+            next_guess = guess + excess / slope
+            next_excess = excess_at(next_guess)
+            np.divide(excess - next_excess, next_guess - guess, out=slope, where=next_guess != guess)
+            slope = slope.clip(smallest, largest)
+            guess = next_guess
+            excess = next_excess
         return best

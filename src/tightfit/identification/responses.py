@@ -1,120 +1,173 @@
 """Responses in time, with guaranteed limits from the set.
 
 With A = I − P, and A₀ and y₀ for one nominal model, y − y₀ = (I + Δ)⁻¹ e exactly, where e = A₀⁻¹ (Q u − A y₀) and
-Δ = A₀⁻¹ (A − A₀) are both linear in the parameters. Programmes bound those, and the rest is of second order.
+Δ = A₀⁻¹ (A − A₀) are both linear in the parameters. Linear programmes bound those, and the rest is of second order.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.checks import MAX_MAGNITUDE
 from tightfit._utils.threads import slices
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.identification.structure import Structure
 from tightfit.posteriors.base import Posterior
 from tightfit.sampling.draws import Sampler
 
-MOST_VALUES = 20_000
-HUGE = 1e30  # a sensitivity this large gives no limit
+#: A sensitivity this large gives no limit.
+HUGE = 1e30
+#: Covers the rounding of a sum of up to 20,000 positive terms, twenty times over.
+SUM_ALLOWANCE = 1 + 1e-10
+#: The relative rounding error that is allowed for in a simulated draw.
+DRAW_ROUNDING = 1e-12
+#: Poles are found for this many matrix entries at a time, to bound the memory.
+ENTRIES_AT_ONCE = 2**20
 
 
-def deviations(posterior: Posterior, rows: Floats, nominal: Floats, slip: float) -> Limits:
-    """Limits on rows @ (x − nominal), for rows (along the last axis) that may be wrong by a share `slip`."""
+def largest_parameters(posterior: Posterior, count: int) -> Floats:
+    """A guaranteed bound on the size of each of the `count` parameters, kept finite."""
+    return np.abs(posterior.limits(np.eye(count))).max(axis=0).clip(max=MAX_MAGNITUDE)
+
+
+def deviations(posterior: Posterior, rows: Floats, nominal: Floats, relative_error: float) -> Limits:
+    """Limits on rows @ (x − nominal), for rows (along the last axis) that have this relative error."""
     flat = np.nan_to_num(rows.reshape(-1, rows.shape[-1]), nan=HUGE).clip(-HUGE, HUGE)
     lower, upper = posterior.limits(flat)
-    extent = np.abs(posterior.limits(np.eye(len(nominal)))).max(axis=0)
-    room = (slip + 4 * EPS * len(nominal)) * (np.abs(flat) @ extent.clip(max=1e150))
-    room[(np.abs(flat) == HUGE).any(axis=1)] = np.inf
-    return (lower - flat @ nominal - room).reshape(rows.shape[:-1]), (upper - flat @ nominal + room).reshape(
-        rows.shape[:-1]
-    )
+    term_sizes = np.abs(flat) @ largest_parameters(posterior, len(nominal))
+    rounding = (relative_error + 4 * EPS * len(nominal)) * term_sizes
+    rounding[(np.abs(flat) == HUGE).any(axis=1)] = np.inf
+    lower = lower - flat @ nominal - rounding
+    upper = upper - flat @ nominal + rounding
+    return lower.reshape(rows.shape[:-1]), upper.reshape(rows.shape[:-1])
 
 
+@dataclass(eq=False)
 class Simulation(Quantities):
     """The outputs, by step and then by output, for the arguments of `Structure.simulated`."""
 
-    def __init__(
-        self, posterior: Posterior, structure: Structure, nominal: Floats, history: Floats, level: float
-    ) -> None:
-        self.posterior, self.structure, self.nominal, self.history, self.level = (
-            posterior,
-            structure,
-            nominal,
-            history,
-            level,
-        )
+    posterior: Posterior
+    structure: Structure
+    nominal: Floats
+    history: Floats
+    offset_weight: float
 
     def _values(self, params: Floats) -> Iterator[Floats]:
-        return (output for step in self.structure.simulated(params, self.history, self.level) for output in step)
+        for step in self.structure.simulated(params, self.history, self.offset_weight):
+            yield from step
 
     def at(self, params: Floats) -> Floats:
         return np.array(list(self._values(params[None])))[:, 0]
 
     def evaluator(self, sampler: Sampler) -> Evaluator:
-        level, stream = tamed(self.at(self.nominal)), iter(list[Floats]())
+        level = tamed(self.at(self.nominal))
+        stream: Iterator[Floats] = iter(())
 
         def offsets(points: Floats, part: slice) -> Floats:
             nonlocal stream
-            stream = stream if part.start else self._values(sampler.parameters(points))
+            if part.start == 0:
+                stream = self._values(sampler.parameters(points))
             values = np.array(list(islice(stream, part.stop - part.start)))
             return tamed(values) - level[part, None]
 
-        return Evaluator(level, np.ones(len(level)), 1e-12 * np.abs(level), offsets, in_order=True)
-
-    def _through_nominal(self, forcing: Floats) -> Floats:
-        """A₀⁻¹ applied to signals by step, output and any further axis."""
-        P, out = self.structure.polynomials(self.nominal)[0], forcing.copy()
-        for k in range(len(out)):
-            for lag in range(1, min(k + 1, len(P))):
-                out[k] += P[lag] @ out[k - lag]
-        return out
+        return Evaluator(level, np.ones(len(level)), DRAW_ROUNDING * np.abs(level), offsets, in_order=True)
 
     @np.errstate(over="ignore", invalid="ignore")
     def guaranteed(self) -> Limits:
-        structure, order, p = self.structure, self.structure.order, len(self.structure.outputs)
-        y0, signals = self.at(self.nominal).reshape(-1, p), self.history.copy()
+        nominal_outputs = self.at(self.nominal).reshape(-1, len(self.structure.outputs))
         if not np.isfinite(self.posterior.limits(np.eye(len(self.nominal)))).all():
-            return np.full(y0.size, -np.inf), np.full(y0.size, np.inf)
-        count, signals[order:, :p] = len(y0), y0
-        X, kicks = np.full((count, structure.size), self.level), np.zeros((count, p, structure.size))
-        for j, (column, lag) in enumerate(structure.terms):
-            X[:, j] = signals[order - lag : len(signals) - lag, column] * (structure.sign if column < p else 1.0)
-            if column < p and lag < count:
-                kicks[lag, column, j] = 1.0
-        gain = np.abs(self._through_nominal(np.eye(count, 1)[:, :, None] * np.eye(p))).sum(axis=(0, 2)).max()
-        slip = 16 * EPS * structure.size * gain * (1 + np.abs(self.nominal).sum())  # of the recursions, as a share
-        sensitivity = self._through_nominal(np.einsum("ab,kj->kabj", np.eye(p), X).reshape(count, p, -1))
-        lower, upper = deviations(self.posterior, sensitivity, self.nominal, slip)
-        room = slip * np.maximum.accumulate(
-            np.abs(y0).max(axis=1) + np.abs(X) @ np.abs(self.nominal).reshape(p, -1).max(axis=0)
-        )
-        lower, upper, rest = lower - room[:, None], upper + room[:, None], np.zeros((count, p))
-        if len(structure.feedback):
-            rows = self._through_nominal(np.einsum("ab,kcj->kacbj", np.eye(p), kicks).reshape(count, p, -1))
-            spread = np.abs(deviations(self.posterior, rows.reshape(count, p, p, -1), self.nominal, slip)).max(axis=0)
-            total, backward = np.maximum(-lower, upper), np.ascontiguousarray(spread[::-1].transpose(1, 0, 2))
-            for k in range(1, count):
-                rest[k] = backward[:, -k - 1 : -1].reshape(p, -1) @ total[:k].ravel() * (1 + 1e-10)
-                total[k] += rest[k]
-        return np.nan_to_num(y0 + lower - rest, nan=-np.inf, posinf=-np.inf, neginf=-np.inf).ravel(), np.nan_to_num(
-            y0 + upper + rest, nan=np.inf, posinf=np.inf, neginf=np.inf
-        ).ravel()
+            return np.full(nominal_outputs.size, -np.inf), np.full(nominal_outputs.size, np.inf)
+        relative_error = self._recursion_error(len(nominal_outputs))
+        lower, upper = self._first_order(nominal_outputs, relative_error)
+        remainder = self._remainder(np.maximum(-lower, upper), relative_error)
+        lower = (nominal_outputs + lower - remainder).ravel()
+        upper = (nominal_outputs + upper + remainder).ravel()
+        return np.where(np.isfinite(lower), lower, -np.inf), np.where(np.isfinite(upper), upper, np.inf)
+
+    def _through_nominal(self, forcing: Floats) -> Floats:
+        """A₀⁻¹ applied to signals by step, output and any further axis."""
+        P = self.structure.polynomials(self.nominal)[0]
+        filtered = forcing.copy()
+        for k in range(len(filtered)):
+            for lag in range(1, min(k + 1, len(P))):
+                filtered[k] += P[lag] @ filtered[k - lag]
+        return filtered
+
+    def _recursion_error(self, steps: int) -> float:
+        """The relative rounding error of `_through_nominal`: that of one step, times the gain of A₀⁻¹."""
+        impulse = np.eye(steps, 1)[:, :, None] * np.eye(len(self.structure.outputs))
+        gain = np.abs(self._through_nominal(impulse)).sum(axis=(0, 2)).max()
+        return 16 * EPS * self.structure.size * gain * (1 + np.abs(self.nominal).sum())
+
+    def _regressors(self, nominal_outputs: Floats) -> Floats:
+        """Those of the nominal simulation, a row for each step."""
+        structure = self.structure
+        signals = self.history.copy()
+        signals[structure.order :, : len(structure.outputs)] = nominal_outputs
+        X = np.full((len(nominal_outputs), structure.size), self.offset_weight)
+        for j, term in enumerate(structure.terms):
+            X[:, j] = signals[structure.order - term.lag : len(signals) - term.lag, term.column]
+        X[:, structure.feedback] *= structure.sign
+        return X
+
+    def _first_order(self, nominal_outputs: Floats, relative_error: float) -> Limits:
+        """Limits on e, by step and output."""
+        steps, outputs = nominal_outputs.shape
+        X = self._regressors(nominal_outputs)
+        forcing = np.einsum("ab,kj->kabj", np.eye(outputs), X).reshape(steps, outputs, -1)
+        lower, upper = deviations(self.posterior, self._through_nominal(forcing), self.nominal, relative_error)
+        term_sizes = np.abs(X) @ np.abs(self.nominal).reshape(outputs, -1).max(axis=0)
+        rounding = relative_error * np.maximum.accumulate(np.abs(nominal_outputs).max(axis=1) + term_sizes)
+        return lower - rounding[:, None], upper + rounding[:, None]
+
+    def _remainder(self, first_order: Floats, relative_error: float) -> Floats:
+        """A bound on |Δ (y − y₀)|, step after step, from bounds on |e| and on the impulse response of Δ."""
+        steps, outputs = first_order.shape
+        remainder = np.zeros((steps, outputs))
+        if not self.structure.has_feedback:
+            return remainder
+        reversed_response = np.ascontiguousarray(self._mismatch(steps, relative_error)[::-1].transpose(1, 0, 2))
+        total = first_order.copy()
+        for k in range(1, steps):
+            weights = reversed_response[:, -k - 1 : -1].reshape(outputs, -1)
+            remainder[k] = weights @ total[:k].ravel() * SUM_ALLOWANCE
+            total[k] += remainder[k]
+        return remainder
+
+    def _mismatch(self, steps: int, relative_error: float) -> Floats:
+        """A bound on the impulse response of Δ, by lag, output and output."""
+        structure = self.structure
+        outputs = len(structure.outputs)
+        impulses = np.zeros((steps, outputs, structure.size))
+        for j in structure.feedback:
+            term = structure.terms[j]
+            if term.lag < steps:
+                impulses[term.lag, term.column, j] = 1.0
+        forcing = np.einsum("ab,kcj->kacbj", np.eye(outputs), impulses).reshape(steps, outputs, -1)
+        rows = self._through_nominal(forcing).reshape(steps, outputs, outputs, -1)
+        return np.abs(deviations(self.posterior, rows, self.nominal, relative_error)).max(axis=0)
 
 
+@dataclass(eq=False)
 class Poles(Quantities):
     """The largest modulus of a pole."""
 
-    def __init__(self, posterior: Posterior, structure: Structure) -> None:
-        self.posterior, self.structure = posterior, structure
+    posterior: Posterior
+    structure: Structure
 
     def at(self, params: Floats) -> Floats:
-        rows, p = np.atleast_2d(params), len(self.structure.outputs)
-        n = p * max(self.structure.terms[j][1] for j in self.structure.feedback)
-        parts = slices(len(rows), 1 + 2**20 // (p * self.structure.order) ** 2)
-        poles = np.concatenate([np.linalg.eigvals(self.structure.matrices(rows[part])[0][:, :n, :n]) for part in parts])
-        return np.abs(poles).max(axis=1).reshape(*params.shape[:-1], 1)
+        models = np.atleast_2d(params)
+        outputs = len(self.structure.outputs)
+        # The later states only delay the inputs, and have their poles at zero.
+        states = outputs * self.structure.memory
+        moduli = []
+        for part in slices(len(models), 1 + ENTRIES_AT_ONCE // (outputs * self.structure.order) ** 2):
+            transitions = self.structure.matrices(models[part])[0][:, :states, :states]
+            moduli.append(np.abs(np.linalg.eigvals(transitions)).max(axis=1))
+        return np.concatenate(moduli).reshape(*params.shape[:-1], 1)
 
     def guaranteed(self) -> Limits:
         return np.zeros(1), np.full(1, np.inf)

@@ -15,11 +15,13 @@ from tightfit.estimation.bands.quantities import Quantities
 from tightfit.identification.envelope import BodeEnvelope, Envelope
 from tightfit.identification.equations import Equations
 from tightfit.identification.frequency import Bode, DCGain
-from tightfit.identification.responses import MOST_VALUES, Poles, Simulation
+from tightfit.identification.responses import Poles, Simulation
 from tightfit.noise import Noise
 from tightfit.results.fit import Fit
 from tightfit.results.points import Points
 from tightfit.results.settings import Settings
+
+MOST_VALUES = 20_000
 
 
 class SystemFit(Fit):

@@ -2,89 +2,185 @@
 
     y[k] = Σ P[i] y[k − i] + Σ Q[i] u[k − i] + offset + q[k],
 
-and each output has one parameter for each term.
+and each output has one parameter for each term. In the usual notation A = I − P and B = Q.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.identification.records import Record
 
 
+class Term(NamedTuple):
+    """A column of the record, so many steps ago. `stem` starts the names of its parameters."""
+
+    column: int
+    lag: int
+    stem: str
+
+
 @dataclass(frozen=True)
 class Structure:
-    """`terms` are (column of the record, lag). Past outputs enter with `sign`, and an offset comes last."""
+    """The terms of a model. The parameters go output by output, and within an output term by term.
+
+    Attributes:
+        outputs, inputs: the names of the signals.
+        terms: those of each output's equation.
+        offset: whether a constant follows the terms.
+        is_state_space: whether the parameters are the entries of [A B], and not of polynomials.
+    """
 
     outputs: tuple[str, ...]
     inputs: tuple[str, ...]
-    terms: tuple[tuple[int, int], ...]
-    sign: float
+    terms: tuple[Term, ...]
     offset: bool
-    names: tuple[str, ...]
+    is_state_space: bool = False
+
+    @classmethod
+    def polynomial(cls, record: Record, na: int, nb: Sequence[int], nk: Sequence[int], offset: bool) -> Self:
+        """A y = B u, with one `nb` and one `nk` for each input."""
+        outputs = len(record.outputs)
+        checks.parameter_count(outputs * (na * outputs + sum(nb) + offset))
+        terms = [Term(i, lag, f"a{lag}") for lag in range(1, na + 1) for i in range(outputs)]
+        for j, (count, delay) in enumerate(zip(nb, nk, strict=True)):
+            terms += [Term(outputs + j, delay + k, f"b{k + 1}") for k in range(count)]
+        return cls(record.outputs, record.inputs, tuple(terms), offset)
+
+    @classmethod
+    def impulse_response(cls, record: Record, taps: Sequence[int], nk: Sequence[int], offset: bool) -> Self:
+        """y = H u, with the taps named by their lags."""
+        outputs = len(record.outputs)
+        checks.parameter_count(outputs * sum(taps))
+        terms = []
+        for j, (count, delay) in enumerate(zip(taps, nk, strict=True)):
+            terms += [Term(outputs + j, lag, f"h{lag}") for lag in range(delay, delay + count)]
+        return cls(record.outputs, record.inputs, tuple(terms), offset)
+
+    @classmethod
+    def state_space(cls, record: Record, offset: bool) -> Self:
+        """x[k + 1] = A x[k] + B u[k]."""
+        states = len(record.outputs)
+        checks.parameter_count(states * (record.signals.shape[1] + offset))
+        terms = [Term(i, 1, "A") for i in range(states)]
+        terms += [Term(states + j, 1, "B") for j in range(len(record.inputs))]
+        return cls(record.outputs, record.inputs, tuple(terms), offset, is_state_space=True)
 
     @property
     def size(self) -> int:
-        """The parameters of one output."""
+        """The number of parameters of one output."""
         return len(self.terms) + self.offset
+
+    @property
+    def sign(self) -> float:
+        """What turns the parameter of a past output into its entry of P. The a's stand on the left of the equation."""
+        return 1.0 if self.is_state_space else -1.0
 
     @cached_property
     def order(self) -> int:
         """The longest lag."""
-        return max((lag for _, lag in self.terms), default=0)
+        return max((term.lag for term in self.terms), default=0)
 
     @cached_property
     def feedback(self) -> Ints:
-        """The terms that are past outputs."""
-        return np.flatnonzero([column < len(self.outputs) for column, _ in self.terms])
+        """The positions of the terms that are past outputs."""
+        return np.flatnonzero([term.column < len(self.outputs) for term in self.terms])
+
+    @property
+    def has_feedback(self) -> bool:
+        """Whether an output depends on past outputs."""
+        return len(self.feedback) > 0
+
+    @cached_property
+    def memory(self) -> int:
+        """The longest lag of an output, which is `na`."""
+        return max((self.terms[j].lag for j in self.feedback), default=0)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """A name says which output and which signal it joins, wherever there is a choice."""
+        names = []
+        for i in range(len(self.outputs)):
+            names += [self._name(i, term) for term in self.terms]
+            if self.offset:
+                names.append(f"offset[{i}]" if len(self.outputs) > 1 else "offset")
+        return tuple(names)
+
+    def _name(self, output: int, term: Term) -> str:
+        is_input = term.column >= len(self.outputs)
+        signal = term.column - len(self.outputs) if is_input else term.column
+        if len(self.outputs) > 1 or self.is_state_space:
+            return f"{term.stem}[{output},{signal}]"
+        if is_input and len(self.inputs) > 1:
+            return f"{term.stem}[{signal}]"
+        return term.stem
+
+    def block(self, output: int) -> slice:
+        """The positions of one output's parameters."""
+        return slice(output * self.size, (output + 1) * self.size)
 
     def regressors(self, record: Record) -> Floats:
         """A row for each step, with NaN wherever a term reaches into a gap or before its experiment."""
-        if (len(record.outputs), len(record.inputs)) != (len(self.outputs), len(self.inputs)):
+        if len(record.outputs) != len(self.outputs) or len(record.inputs) != len(self.inputs):
             raise InputError(
                 f"The model has {len(self.inputs)} inputs and {len(self.outputs)} outputs; the data differ."
             )
         X = np.ones((len(record.ages), self.size))
-        for j, (column, lag) in enumerate(self.terms):
-            values = np.roll(record.signals[:, column], lag) * (self.sign if column < len(self.outputs) else 1.0)
-            X[:, j] = np.where(record.ages >= lag, values, np.nan)
+        for j, term in enumerate(self.terms):
+            X[:, j] = np.where(record.ages >= term.lag, np.roll(record.signals[:, term.column], term.lag), np.nan)
+        X[:, self.feedback] *= self.sign
         return X
 
     def polynomials(self, params: Floats) -> tuple[Floats, Floats]:
         """P and Q, by lag, output and signal, after any leading axes of `params`."""
-        p, blocks = len(self.outputs), params.reshape(*params.shape[:-1], len(self.outputs), self.size)
-        both = np.zeros((*params.shape[:-1], max(self.order, 1) + 1, p, p + len(self.inputs)))
-        for j, (column, lag) in enumerate(self.terms):
-            both[..., lag, :, column] = blocks[..., j]
-        return self.sign * both[..., :p], both[..., p:]
+        outputs = len(self.outputs)
+        leading = params.shape[:-1]
+        blocks = params.reshape(*leading, outputs, self.size)
+        both = np.zeros((*leading, max(self.order, 1) + 1, outputs, outputs + len(self.inputs)))
+        for j, term in enumerate(self.terms):
+            both[..., term.lag, :, term.column] = blocks[..., j]
+        return self.sign * both[..., :outputs], both[..., outputs:]
 
     def matrices(self, params: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """A, B, C and D of the observer form, whose first states are the outputs less D u."""
-        (P, Q), p, lead = self.polynomials(params), len(self.outputs), params.shape[:-1]
-        n, D = p * max(self.order, 1), Q[..., 0, :, :]
-        A = np.eye(n, k=p) + P[..., 1:, :, :].reshape(*lead, n, p) @ np.eye(p, n)
-        B = Q[..., 1:, :, :].reshape(*lead, n, len(self.inputs)) + A[..., :p] @ D
-        return A, B, np.broadcast_to(np.eye(p, n), (*lead, p, n)).copy(), D
+        P, Q = self.polynomials(params)
+        leading = params.shape[:-1]
+        outputs = len(self.outputs)
+        states = outputs * max(self.order, 1)
+        first_states = np.eye(outputs, states)
+        D = Q[..., 0, :, :]
+        A = np.eye(states, k=outputs) + P[..., 1:, :, :].reshape(*leading, states, outputs) @ first_states
+        B = Q[..., 1:, :, :].reshape(*leading, states, len(self.inputs)) + A[..., :outputs] @ D
+        C = np.broadcast_to(first_states, (*leading, outputs, states)).copy()
+        return A, B, C, D
 
-    def simulated(self, params: Floats, history: Floats, level: float) -> Iterator[Floats]:
+    def simulated(self, params: Floats, history: Floats, offset_weight: float) -> Iterator[Floats]:
         """The outputs (down) for each row of `params` (across), step after step, with no noise.
 
         `history` is a record whose first `order` rows are the past; of the others only the inputs are read.
-        `level` multiplies the offset.
+        `offset_weight` is 1 to include the offset, and 0 to leave it out.
         """
-        p, order = len(self.outputs), self.order
-        blocks = np.ascontiguousarray(params.reshape(len(params), p, self.size).transpose(2, 1, 0))
-        driven = np.setdiff1d(np.arange(self.size), self.feedback)
-        columns, lags = np.array(self.terms, int).reshape(-1, 2)[driven[: len(driven) - self.offset]].T
-        weights, past = blocks[driven].reshape(len(driven), p * len(params)), [row[:p, None] for row in history[:order]]
-        for k in range(order, len(history)):
+        outputs = len(self.outputs)
+        by_term = np.ascontiguousarray(params.reshape(len(params), outputs, self.size).transpose(2, 1, 0))
+        forcing_terms = np.setdiff1d(np.arange(self.size), self.feedback)
+        weights = by_term[forcing_terms].reshape(len(forcing_terms), outputs * len(params))
+        input_terms = [term for term in self.terms if term.column >= outputs]
+        columns = np.array([term.column for term in input_terms], int)
+        lags = np.array([term.lag for term in input_terms], int)
+        constant = [offset_weight] if self.offset else []
+
+        past = [row[:outputs, None] for row in history[: self.order]]
+        for k in range(self.order, len(history)):
             with np.errstate(over="ignore", invalid="ignore"):
-                y = (np.r_[history[k - lags, columns], [level] * self.offset] @ weights).reshape(p, -1)
+                y = (np.r_[history[k - lags, columns], constant] @ weights).reshape(outputs, -1)
                 for j in self.feedback:
-                    y += self.sign * blocks[j] * past[-self.terms[j][1]][self.terms[j][0]]
+                    term = self.terms[j]
+                    y += self.sign * by_term[j] * past[-term.lag][term.column]
             past = [*past[1:], y]
             yield y
