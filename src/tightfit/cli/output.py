@@ -59,6 +59,6 @@ def asked(fit: Any, predict: str | None, inverse: list[float] | None) -> dict[st
     """The tables that `--predict` and `--inverse` ask for."""
     tables = {}
     if predict is not None:
-        frame = fit._points(predict).frame
+        frame = fit.model.read_inputs(predict, None).frame
         tables["predictions"] = fit.predict(frame).set_index([frame.index, *(frame[name] for name in frame)])
     return tables | ({"inverse": fit.inverse(inverse)} if inverse else {})

@@ -1,11 +1,10 @@
 """What goes on the page for a filter's track."""
 
-import json
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tightfit.reporting import digits
-from tightfit.reporting.page import Page, write_page
+from tightfit.reporting.page import Page, Section, write_page
 
 if TYPE_CHECKING:
     from tightfit.filtering.track import Track
@@ -29,8 +28,11 @@ def write_report(track: "Track", path: Any) -> None:
         )
         assumed.append("The initial state, the disturbances and the errors are taken to be independent and uniform.")
     pictures = {f"The track of {name}.": partial(_draw, track, j) for j, name in enumerate(track.names)}
-    sections = {"What the limits mean": meaning, "Assumptions and checks": assumed}
-    record = json.dumps(track.to_dict()["parameters"], indent=1, ensure_ascii=False)
-    write_page(
-        path, Page("Filtered state", track._heading(), track._rows(), sections, pictures, track._about or {}, record)
-    )
+    sections = [
+        Section("Result", track._rows()),
+        Section("What the limits mean", sentences=meaning),
+        Section("Assumptions and checks", sentences=assumed),
+        Section("Figures", figures=pictures),
+    ]
+    record = track.to_dict()["parameters"]
+    write_page(path, Page("Filtered state", track._heading(), sections, track._about or {}, record))

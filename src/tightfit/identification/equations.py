@@ -159,9 +159,9 @@ class Equations:
 
     def by_output(self, points: Points, bands: Bands) -> Iterator[tuple[Linear, Bands, Noise]]:
         """Each output's share of the points, with bands and noise for a reading of that output."""
-        assert isinstance(points.model, Linear)
+        assert isinstance(points.quantities, Linear)
         for i, part in enumerate(self.parts):
-            model = Linear(points.model.posterior, points.model.target[points.frame["output"] == i])
+            model = Linear(points.quantities.posterior, points.quantities.target[points.frame["output"] == i])
             yield (
                 model,
                 bands.with_errors_of(part.posterior, slice(i * len(part.names), (i + 1) * len(part.names))),

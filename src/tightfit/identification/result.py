@@ -18,10 +18,40 @@ from tightfit.identification.frequency import Bode, DCGain
 from tightfit.identification.responses import Poles, Simulation
 from tightfit.noise import Noise
 from tightfit.results.fit import Fit
+from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.settings import Settings
+from tightfit.results.solution import Solution
 
 MOST_VALUES = 20_000
+
+
+class SystemModel(Model):
+    """The one-step predictions of a record's equations."""
+
+    def __init__(self, equations: Equations, title: str) -> None:
+        self.equations = equations
+        self.title = title
+        self.response = checks.listed(equations.structure.outputs)
+        self.problem = equations.problem
+        self.noise = equations.problem.noise
+
+    def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
+        return self.equations.points(new, errors=errors, readings=readings)
+
+    def reading_limits(self, solution: Solution, points: Points, noise: Noise | None) -> pd.DataFrame:
+        if len(self.equations.structure.outputs) == 1:
+            return super().reading_limits(solution, points, noise)
+        if noise is not None:
+            raise InputError("With several outputs, further readings take the noise that was fitted.")
+        tables = [
+            solution.table(quantities, None, partial(bands.each, noise=own), own)
+            for quantities, bands, own in self.equations.by_output(points, solution.bands)
+        ]
+        return pd.concat(tables).set_axis(points.index)
+
+    def notes(self, params: Floats) -> list[str]:
+        return self.equations.notes(params)
 
 
 class SystemFit(Fit):
@@ -32,22 +62,7 @@ class SystemFit(Fit):
 
     def __init__(self, equations: Equations, model: str, dt: float, settings: Settings) -> None:
         self._equations, self._structure, self._dt = equations, equations.structure, dt
-        self._response = checks.listed(self._structure.outputs)
-        super().__init__(equations.problem, model, settings)
-
-    def _points(self, new: Any, *, errors: bool = False, readings: bool = False) -> Points:
-        return self._equations.points(new, errors=errors, readings=readings)
-
-    def _reading_table(self, points: Points, noise: Noise | None = None) -> pd.DataFrame:
-        if len(self._structure.outputs) == 1:
-            return super()._reading_table(points, noise)
-        if noise is not None:
-            raise InputError("With several outputs, further readings take the noise that was fitted.")
-        tables = [
-            self._table(model, None, partial(bands.each, noise=own), own)
-            for model, bands, own in self._equations.by_output(points, self._bands)
-        ]
-        return pd.concat(tables).set_axis(points.index)
+        super().__init__(SystemModel(equations, model), settings)
 
     def _index(self, name: str | None, along: Any, *, inputs: bool = True) -> pd.Index:
         """Labels by `along`, output and input, without any level of just one."""
@@ -71,23 +86,23 @@ class SystemFit(Fit):
         With one output the guaranteed limits are the exact range. They say nothing of stability.
         """
         self._require_inputs()
-        gain = DCGain(self.problem.posterior, self._structure, self._params)
-        return self._table(gain, self._index(None, None), self._bands.each)
+        gain = DCGain(self.problem.posterior, self._structure, self.solution.params)
+        return self.solution.table(gain, self._index(None, None), self.solution.bands.each)
 
     def _simulation(self, history: Floats, level: float) -> Quantities:
-        return Simulation(self.problem.posterior, self._structure, self._params, history, level)
+        return Simulation(self.problem.posterior, self._structure, self.solution.params, history, level)
 
     def step(self, steps: int = 50) -> Envelope:
         """The response from rest to a unit step on each input, without the offset."""
         self._require_inputs(steps := checks.whole(steps, "steps", 1))
         p, r, order, tables = len(self._structure.outputs), len(self._structure.inputs), self._structure.order, []
-        bands = self._bands.sharing(r)
+        bands = self.solution.bands.sharing(r)
         for j in range(r):
             history = np.zeros((order + steps, p + r))
             history[order:, p + j] = 1.0
-            tables.append(self._table(self._simulation(history, 0.0), None, bands.together))
+            tables.append(self.solution.table(self._simulation(history, 0.0), None, bands.together))
         table = pd.concat(tables).sort_index(kind="stable").set_axis(self._index("time", self._dt * np.arange(steps)))
-        return Envelope(table, self._estimate.risk, "step response")
+        return Envelope(table, self.solution.risk, "step response")
 
     def simulate(self, u: Any, *, initial: Any = None) -> Envelope:
         """The response to `u` with the model's own outputs fed back, and no noise.
@@ -98,10 +113,10 @@ class SystemFit(Fit):
         history, known = self._equations.history(u, initial)
         times = self._dt * np.arange(known, known + len(history) - self._structure.order)
         _require_few(len(times) * len(self._structure.outputs))
-        table = self._table(
-            self._simulation(history, 1.0), self._index("time", times, inputs=False), self._bands.together
+        table = self.solution.table(
+            self._simulation(history, 1.0), self._index("time", times, inputs=False), self.solution.bands.together
         )
-        return Envelope(table, self._estimate.risk, "simulated output")
+        return Envelope(table, self.solution.risk, "simulated output")
 
     def bode(self, frequencies: Any = None) -> BodeEnvelope:
         """Magnitude and phase, at rising frequencies in radians for each unit of time; by default three decades."""
@@ -112,11 +127,11 @@ class SystemFit(Fit):
             raise InputError(f"frequencies must rise, from 0 or more up to π / dt = {top:g}.")
         self._require_inputs(len(omega))
         response, index = (
-            Bode(self.problem.posterior, self._structure, self._params, omega * self._dt),
+            Bode(self.problem.posterior, self._structure, self.solution.params, omega * self._dt),
             self._index("frequency", omega),
         )
-        table = self._table(response, None, self._bands.together)
-        phases, risk = np.arange(len(table)) // (len(index) // len(omega)) % 2 == 1, self._estimate.risk
+        table = self.solution.table(response, None, self.solution.bands.together)
+        phases, risk = np.arange(len(table)) // (len(index) // len(omega)) % 2 == 1, self.solution.risk
         return BodeEnvelope(
             Envelope(table[~phases].set_axis(index), risk, "magnitude (dB)"),
             Envelope(table[phases].set_axis(index), risk, "phase (degrees)"),
@@ -128,7 +143,7 @@ class SystemFit(Fit):
         if not len(self._structure.feedback):
             return 1.0
         poles = Poles(self.problem.posterior, self._structure)
-        return self._bands.chance_within(poles, np.zeros(1), np.full(1, 1 - 1e-12))[0]
+        return self.solution.bands.chance_within(poles, np.zeros(1), np.full(1, 1 - 1e-12))[0]
 
     def halfspaces(self) -> tuple[Floats, Floats]:
         """G and h of the set of parameters, G @ x <= h, with none that the others imply."""
@@ -136,7 +151,7 @@ class SystemFit(Fit):
 
     def matrices(self) -> tuple[Floats, Floats, Floats, Floats]:
         """A, B, C and D of the model at `params`, without the offset."""
-        return self._structure.matrices(self._params)
+        return self._structure.matrices(self.solution.params)
 
     def scenarios(self, count: int, *, rng: Seed = 0) -> tuple[Floats, Floats, Floats, Floats]:
         """A, B, C and D of `count` models drawn from the set, along a first axis."""
@@ -158,13 +173,14 @@ class SystemFit(Fit):
                 [list(Q[:, 0].T)], [[np.eye(1, len(P))[0] - P[:, 0, 0]] * len(structure.inputs)], self._dt
             )
 
-        return exported(self._params) if samples is None else [*map(exported, self.problem.sample(samples, rng=rng))]
+        return (
+            exported(self.solution.params)
+            if samples is None
+            else [*map(exported, self.problem.sample(samples, rng=rng))]
+        )
 
-    def _notes(self) -> list[str]:
-        return self._equations.notes(self._params)
-
-    def _pictures(self) -> dict[str, Callable[[Any], Any]]:
-        pictures = super()._pictures()
+    def figures(self) -> dict[str, Callable[[Any], Any]]:
+        pictures = super().figures()
         if self._structure.inputs:
             bode = self.bode()
             pictures["The step response, from the first input to the first output."] = self.step().plot

@@ -13,7 +13,7 @@ from tightfit.errors import InputError
 from tightfit.expressions.expression import CONSTANTS, Expression, names_in, read_nodes
 from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
 from tightfit.nonlinear.data import Columns, is_array
-from tightfit.nonlinear.result import CurveFit, CurveProblem
+from tightfit.nonlinear.result import CurveFit, CurveModel, CurveProblem
 from tightfit.observations.curve_models import Function, Model
 from tightfit.observations.curve_setup import Setup
 from tightfit.observations.readings import checked_bounds
@@ -86,7 +86,7 @@ def curve_fit(
     at = Model(form if isinstance(model, str) else Function.tried(model, rows, prior), rows)
     problem = CurveProblem(CurvePosterior(Setup(at, y, resolved, prior, names, frame.index, outliers, budget)), names)
     title = model if isinstance(model, str) else f"{getattr(model, '__name__', 'f')}(x, {', '.join(names)})"
-    return CurveFit(problem, title, used, table, noise, settings)
+    return CurveFit(CurveModel(problem, title, used, table, noise), settings)
 
 
 def _expression(text: str, data: Any, bounds: Any) -> tuple[Expression, tuple[str, ...]]:

@@ -20,8 +20,8 @@ from tightfit.nonlinear.data import Columns
 from tightfit.observations.curve_models import Function, Model
 from tightfit.posteriors.curves.posterior import CurvePosterior
 from tightfit.results.points import Points
-from tightfit.results.settings import Settings
 from tightfit.results.table_fit import TableFit
+from tightfit.results.table_model import TableModel
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.pieces import pieces
 from tightfit.tables.source import Table
@@ -85,38 +85,64 @@ class _Values(Quantities):
         return Evaluator(level, np.ones(len(level)), 8 * np.spacing(np.abs(level)), offsets, in_order=whole)
 
 
+class CurveModel(TableModel):
+    """A nonlinear model that has met its data."""
+
+    problem: CurveProblem
+
+    def __init__(self, problem: CurveProblem, title: str, columns: Columns, data: Table, stated: Noise) -> None:
+        self.problem = problem
+        self.title = title
+        self.columns = columns
+        self.data = data
+        self.stated = stated
+        self.inputs = columns.inputs
+        self.response = columns.response or "y"
+        self.noise = problem.noise
+        self.y = problem.posterior.setup.y
+
+    def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
+        posterior = self.problem.posterior
+        model = replace(posterior.setup.model, inputs=self.columns.numbers(frame))
+        if frame is not self.data.frame:
+            undefined = np.flatnonzero(~np.isfinite(model.values(params)))
+            if len(undefined):
+                raise InputError(f"The model is undefined or infinite in {phrase(frame.index, undefined)}.")
+        return _Values(posterior, model)
+
+    def read_inputs(self, new: Any, noise: Noise | None) -> Table:
+        return self.columns.read(new, noise, None)
+
+    def read_with_readings(self, new: Any, noise: Noise | None) -> tuple[Table, Floats, Noise | None]:
+        table = self.columns.read(new, noise, self.response)
+        y = table.frame[self.response].to_numpy(float)
+        if noise is not None:
+            noise = noise.resolved(y, table.frame, table.steps.get(self.response))
+        return table, y, noise
+
+    def first(self, points: Points, count: int) -> Quantities:
+        posterior = self.problem.posterior
+        assert points.frame is not None
+        return _Values(posterior, replace(posterior.setup.model, inputs=self.columns.numbers(points.frame[:count])))
+
+    def along_curve(self, points: Points, params: Floats) -> Quantities:
+        if self.problem.posterior.setup.model.tape is None:  # a Python function may integrate along its rows
+            return points.quantities
+        return super().along_curve(points, params)
+
+    def notes(self, params: Floats) -> list[str]:
+        return [*self.columns.notes(), *super().notes(params)]
+
+
 class CurveFit(TableFit):
     """What `curve_fit` returns."""
 
-    def __init__(
-        self, problem: CurveProblem, model: str, columns: Columns, table: Table, stated: Noise, settings: Settings
-    ) -> None:
-        self._columns, self._inputs, self._response = columns, columns.inputs, columns.response or "y"
-        super().__init__(problem, model, settings, table, problem.posterior.setup.y, stated)
-
-    def _model_at(self, frame: pd.DataFrame) -> Quantities:
-        posterior = self.problem.posterior
-        model = replace(posterior.setup.model, inputs=self._columns.numbers(frame))
-        if frame is not self._data.frame and len(bad := np.flatnonzero(~np.isfinite(model.values(self._params)))):
-            raise InputError(f"The model is undefined or infinite in {phrase(frame.index, bad)}.")
-        return _Values(posterior, model)
-
-    def _read(self, new: Any, noise: Noise | None, readings: bool) -> tuple[Table, Floats | None, Noise | None]:
-        table = self._columns.read(new, noise, self._response if readings else None)
-        if not readings:
-            return table, None, None
-        y = table.frame[self._response].to_numpy()
-        return table, y, noise and noise.resolved(y, table.frame, table.steps.get(self._response))
-
-    def _first(self, points: Points, part: slice) -> Quantities:
-        return self._model_at(points.frame[part])
-
-    def _along_curve(self, points: Points) -> Quantities:
-        return points.model if self.problem.posterior.setup.model.tape is None else super()._along_curve(points)
+    model: CurveModel
+    problem: CurveProblem
 
     @cached_property
     def _pieces(self) -> list[Floats]:
-        sampler, draws = self._bands.drawn
+        sampler, draws = self.solution.bands.drawn
         points = draws.points[:: 1 + len(draws.points) // 10_000]
         params = sampler.parameters(points)
         return [params[members] for members in pieces(self.problem.posterior.setup.shares(params))]
@@ -135,9 +161,9 @@ class CurveFit(TableFit):
             tables.append(pd.DataFrame(columns, list(self.problem.names)))
         return pd.concat(tables, keys=range(len(tables)), names=["piece", "name"])
 
-    def _notes(self) -> list[str]:
-        notes = [*self._columns.notes(), *super()._notes()]
-        if self._estimate.risk and len(self._pieces) > 1:
+    def notes(self) -> list[str]:
+        notes = super().notes()
+        if self.solution.risk and len(self._pieces) > 1:
             notes.append(f"The set has {len(self._pieces)} separate pieces, which one box describes poorly.")
             for k, piece in list(self.pieces().groupby("piece"))[:12]:
                 near = ", ".join(f"{name} = {value:.6g}" for (_, name), value in piece["value"].items())

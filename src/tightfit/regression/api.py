@@ -8,7 +8,7 @@ from tightfit._utils.arrays import Seed
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.problem import Problem
 from tightfit.regression.grammar import Grammar
-from tightfit.regression.result import FormulaFit
+from tightfit.regression.result import FormulaFit, FormulaModel
 from tightfit.regression.rows import request_for
 from tightfit.regression.streaming import loaded
 from tightfit.results.settings import Settings
@@ -60,4 +60,4 @@ def fit(
     design, table, part = loaded(
         grammar, data, request_for(grammar, noise, where), noise, outliers, (bounds, constraints)
     )
-    return FormulaFit(Problem.from_part(part, noise, outliers), design, table, noise, settings)
+    return FormulaFit(FormulaModel(Problem.from_part(part, noise, outliers), design, table, noise), settings)

@@ -9,26 +9,14 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.problem import Problem
+from tightfit.regression.matrix import MatrixModel
 from tightfit.results.fit import Fit
-from tightfit.results.points import Points
 from tightfit.results.settings import Settings
 
 checks.optional("sklearn", "sklearn")
 
 from sklearn.base import BaseEstimator, RegressorMixin  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
-
-
-class _MatrixFit(Fit):
-    """`new` is rows of X, or where readings are needed, a pair of those and y."""
-
-    def _points(self, new: Any, *, errors: bool = False, readings: bool = False) -> Points:
-        X, y = self.problem.readings.X, self.problem.readings.y
-        if new is not None:
-            rows, given = checks.pair(new, "new", "(X, y)") if readings else (new, None)
-            X = checks.matrix(rows, "X", X.shape[1])
-            y = checks.vector(given, "y", len(X), "row of X") if readings else None
-        return Points(self._linear(X), pd.RangeIndex(len(X)), self.problem.noise, y)
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -61,7 +49,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         names = list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])]))
         names = ["Intercept"] * bool(self.fit_intercept) + names
         problem = Problem(self._rows(X), y, noise=self.noise or DEFAULT_NOISE, outliers=self.outliers, names=names)
-        self.result_ = _MatrixFit(problem, "y ~ X", Settings.checked(self.risk, self.confidence, self.random_state))
+        self.result_ = Fit(MatrixModel(problem), Settings.checked(self.risk, self.confidence, self.random_state))
         params = self.result_.params.to_numpy()
         self.coef_, self.intercept_ = params[-X.shape[1] :].copy(), float(params[0]) if self.fit_intercept else 0.0
         return self

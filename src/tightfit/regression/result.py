@@ -6,41 +6,65 @@ import pandas as pd
 
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.estimation.bands.quantities import Quantities
+from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.noise import Gaussian, Noise
 from tightfit.problem import Problem
 from tightfit.regression.design import Design
 from tightfit.regression.rows import Rows, request_for
-from tightfit.results.settings import Settings
+from tightfit.results.points import Points
 from tightfit.results.table_fit import TableFit
+from tightfit.results.table_model import TableModel
 from tightfit.tables.source import Request, Table, read
 
 
-class FormulaFit(TableFit):
-    """What `fit` returns."""
+class FormulaModel(TableModel):
+    """A formula that has met its data."""
 
-    def __init__(self, problem: Problem, design: Design, table: Table, stated: Noise, settings: Settings) -> None:
-        self._design, self._inputs, self._response = design, design.grammar.inputs, design.response
-        super().__init__(problem, design.grammar.text, settings, table, problem.readings.y, stated)
+    problem: Problem
 
-    def _model_at(self, frame: pd.DataFrame) -> Quantities:
-        return self._linear(self.problem.readings.X if frame is self._data.frame else self._design.rows(frame))
+    def __init__(self, problem: Problem, design: Design, data: Table, stated: Noise) -> None:
+        self.problem = problem
+        self.design = design
+        self.data = data
+        self.stated = stated
+        self.title = design.grammar.text
+        self.response = design.response
+        self.inputs = design.grammar.inputs
+        self.noise = problem.noise
+        self.y = problem.readings.y
 
-    def _read(self, new: Any, noise: Noise | None, readings: bool) -> tuple[Table, Floats | None, Noise | None]:
-        grammar = self._design.grammar
-        if not readings:
-            return read(new, Request(grammar.inputs, noise.columns if noise else (), grammar.groups)), None, None
-        table = read(new, request_for(grammar, noise or Gaussian()))
-        rows = Rows.further(self._design, table, noise or Gaussian())
+    def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
+        X = self.problem.readings.X if frame is self.data.frame else self.design.rows(frame)
+        return Linear(self.problem.posterior, X)
+
+    def read_inputs(self, new: Any, noise: Noise | None) -> Table:
+        grammar = self.design.grammar
+        return read(new, Request(grammar.inputs, noise.columns if noise else (), grammar.groups))
+
+    def read_with_readings(self, new: Any, noise: Noise | None) -> tuple[Table, Floats, Noise | None]:
+        # Gaussian() asks nothing of the table, so it stands in where no noise is wanted.
+        stated = noise or Gaussian()
+        table = read(new, request_for(self.design.grammar, stated))
+        rows = Rows.further(self.design, table, stated)
         return table, rows.y, rows.noise
 
-    def _noise_at(self, values: Floats, frame: Any, model: Quantities | None = None) -> Noise:
-        if self._stated.is_relative and self._response != self._design.grammar.reading:
-            raise InputError(f"The datasheet describes the reading and not {self._response}, so this needs noise=.")
-        return super()._noise_at(values, frame, model)
+    def noise_at(self, values: Floats, frame: pd.DataFrame | None, quantities: Quantities | None = None) -> Noise:
+        if self.stated.is_relative and self.response != self.design.grammar.reading:
+            raise InputError(f"The datasheet describes the reading and not {self.response}, so this needs noise=.")
+        return super().noise_at(values, frame, quantities)
 
-    def _axis(self) -> pd.Series | None:
-        return None if self._design.grammar.groups else super()._axis()
+    def reading_count(self, fitted: Points) -> int:
+        return self.problem.readings.count
 
-    def _notes(self) -> list[str]:
-        return [*self._design.notes(), *super()._notes()]
+    def axis(self) -> pd.Series | None:
+        return None if self.design.grammar.groups else super().axis()
+
+    def notes(self, params: Floats) -> list[str]:
+        return [*self.design.notes(), *super().notes(params)]
+
+
+class FormulaFit(TableFit):
+    """What `fit` returns. Its `problem` is linear, so that it answers all the questions of `Problem`."""
+
+    model: FormulaModel
+    problem: Problem

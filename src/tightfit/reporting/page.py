@@ -1,75 +1,94 @@
-"""One self-contained page, and a fragment for notebooks."""
+"""The one report: a self-contained HTML page, made of sections of plain values."""
 
 import base64
 import datetime
-import hashlib
 import io
+import json
 import platform
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
 from typing import Any
 
-import jinja2
-import numpy as np
-import pandas as pd
-
 from tightfit._utils.files import replacing
+from tightfit.reporting.plots.style import Draw
+from tightfit.reporting.summary import Rows
+from tightfit.reporting.templates import rendered
 
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-)
+#: In inches: the width of the text on an A4 page, and a height at which three fit on it.
+FIGURE_SIZE = (6.8, 3.0)
+FIGURE_DPI = 170
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what goes under it, in this order. A section with nothing in it is left off the page.
+
+    Attributes:
+        heading: its title.
+        rows: a table, with its header first.
+        sentences: each is a paragraph.
+        facts: values by their names.
+        figures: by their captions. Each draws on the axes that it is given.
+    """
+
+    heading: str
+    rows: Rows = field(default_factory=list)
+    sentences: Sequence[str] = ()
+    facts: Mapping[str, str] = field(default_factory=dict)
+    figures: Mapping[str, Draw] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self.sentences or self.facts or self.figures)
 
 
 @dataclass(frozen=True)
 class Page:
-    """`rows` are a table with its header, `sections` lists of sentences, and `pictures` draw on given axes."""
+    """A report.
+
+    Attributes:
+        title, subtitle: its first two lines.
+        sections: its body.
+        details: what is needed to repeat the result. It comes last, with the software's versions.
+        record: the result with every digit, in the types of strict JSON.
+        fields: facts that go under the title, such as the instrument and the date.
+    """
 
     title: str
     subtitle: str
-    rows: list[list[str]]
-    sections: dict[str, list[str]]
-    pictures: Mapping[str, Callable[[Any], Any]]
-    repeat: dict[str, str]
-    record: str
+    sections: Sequence[Section]
+    details: Mapping[str, str]
+    record: Any
+    fields: Mapping[str, str] = field(default_factory=dict)
 
 
-def fingerprint(parts: Iterable[Any]) -> str:
-    """A digest of arrays and frames, which does not depend on how their file was saved."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, pd.DataFrame):
-            digest.update(pd.util.hash_pandas_object(part, index=False).to_numpy().tobytes())
-        elif part is not None:
-            digest.update(np.ascontiguousarray(part, "<f8").tobytes())
-    return digest.hexdigest()
+def versions() -> dict[str, str]:
+    """The versions of the software that a result depends on."""
+    packages = {name: metadata.version(name) for name in ("tightfit", "numpy", "scipy", "numba")}
+    return packages | {"Python": platform.python_version()}
 
 
-def _picture(draw: Callable[[Any], Any]) -> str:
-    """As the text of a data address. In an image, nothing can run or load."""
+def _image(draw: Draw) -> str:
+    """A figure as the text of a data address. In an image, nothing can run or load."""
     from matplotlib.figure import Figure
 
-    figure, image = Figure((7.5, 3.9), layout="constrained"), io.BytesIO()
+    figure = Figure(FIGURE_SIZE, layout="constrained")
     draw(figure.add_subplot())
+    image = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(image, format="png", dpi=150, metadata={"Software": None})
+        figure.savefig(image, format="png", dpi=FIGURE_DPI, metadata={"Software": None})
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
 def write_page(path: Any, page: Page) -> None:
-    """Nothing replaces `path` until the page is complete."""
-    versions = [f"{name} {metadata.version(name)}" for name in ("tightfit", "numpy", "scipy", "numba")]
+    """Write a report. Nothing replaces `path` until the page is complete."""
     made = {
-        "Software": ", ".join([*versions, f"Python {platform.python_version()}"]),
+        "Software": ", ".join(f"{name} {version}" for name, version in versions().items()),
         "Written": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%d %H:%M} UTC",
     }
+    sections = [*filter(None, page.sections), Section("Technical details", facts={**page.details, **made})]
+    record = json.dumps(page.record, indent=1, ensure_ascii=False)
     with replacing(path) as file:
-        images = {caption: _picture(draw) for caption, draw in page.pictures.items()}
-        file.write(_TEMPLATES.get_template("page.html").render(vars(page), images=images, repeat=page.repeat | made))
-
-
-def fragment(heading: str, rows: list[list[str]], sentences: list[str]) -> str:
-    """A table between its heading and its notes."""
-    return _TEMPLATES.get_template("fragment.html").render(heading=heading, rows=rows, sentences=sentences)
+        file.write(rendered("page.html", page=page, sections=sections, image=_image, record=record))

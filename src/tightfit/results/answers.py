@@ -3,13 +3,24 @@
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
+import numpy as np
 import pandas as pd
 from scipy import special
 
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
 from tightfit._utils.labels import phrase
+from tightfit.errors import InputError
 from tightfit.reporting import digits
+from tightfit.results.points import Points
+from tightfit.results.solution import Solution
+
+#: A reading may pass a limit by this many units in its last place, for its own conversion to binary.
+LAST_PLACES = 4
+#: New readings contradict a fit under this p-value, which is also where a stated distribution is refused.
+SIGNIFICANCE = 1e-3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,6 +38,22 @@ class Conformity:
     probability: float
     probability_at_most: float
     table: pd.DataFrame
+
+    @classmethod
+    def of(cls, solution: Solution, points: Points, lower: Any, upper: Any) -> Self:
+        """Compare the points with the tolerances that a user gave."""
+        table = solution.each(points.quantities, points.index)
+        lower = checks.vector(lower, "lower", len(table), "quantity", allow_infinite=True, allow_one=True)
+        upper = checks.vector(upper, "upper", len(table), "quantity", allow_infinite=True, allow_one=True)
+        if (lower > upper).any() or not np.isfinite([lower, upper]).any():
+            raise InputError("Give a tolerance: lower=, upper= or both, with lower at most upper.")
+        if ((lower <= table["worst_lower"]) & (table["worst_upper"] <= upper)).all():
+            return cls("conforms", 1.0, 1.0, table)
+        if ((table["worst_upper"] < lower) | (upper < table["worst_lower"])).any():
+            return cls("fails", 0.0, 0.0, table)
+        if not solution.risk:
+            return cls("undecided", np.nan, np.nan, table)
+        return cls("undecided", *solution.bands.chance_within(points.quantities, lower, upper), table)
 
     def __repr__(self) -> str:
         if self.verdict != "undecided":
@@ -49,6 +76,16 @@ class Check:
     table: pd.DataFrame
     risk: float
 
+    @classmethod
+    def of(cls, limits: pd.DataFrame, readings: Floats, risk: float) -> Self:
+        """Compare readings with their table of limits."""
+        slack = LAST_PLACES * np.spacing(np.abs(readings))
+        least = readings - slack
+        most = readings + slack
+        inside = (limits["lower"] <= most) & (least <= limits["upper"])
+        possible = (limits["worst_lower"] <= most) & (least <= limits["worst_upper"])
+        return cls(limits.assign(reading=readings, inside=inside, possible=possible), risk)
+
     @property
     def impossible(self) -> list[Hashable]:
         """The labels of the readings that are outside the guaranteed limits."""
@@ -63,10 +100,12 @@ class Check:
     @property
     def passed(self) -> bool:
         """Whether every reading is possible, and the p-value is at least 0.001."""
-        return not self.impossible and self.p_value >= 1e-3
+        return not self.impossible and self.p_value >= SIGNIFICANCE
 
     def __repr__(self) -> str:
-        count, missed, wrong = len(self.table), int((~self.table["inside"]).sum()), ~self.table["possible"].to_numpy()
+        count = len(self.table)
+        missed = int((~self.table["inside"]).sum())
+        wrong = ~self.table["possible"].to_numpy()
         words = [f"The new readings {'agree with' if self.passed else 'contradict'} the fit."]
         if self.risk:
             words.append(

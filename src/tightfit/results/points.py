@@ -1,26 +1,34 @@
-"""A model at some rows, and the table of its limits there."""
+"""A model at some rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import pandas as pd
 
 from tightfit._utils.arrays import Floats
-from tightfit.estimation.bands.quantities import Limits, Quantities
-from tightfit.reporting.columns import COLUMNS
+from tightfit.estimation.bands.quantities import Quantities
+from tightfit.noise import Noise
 
 
 @dataclass(frozen=True)
 class Points:
-    """The model's values and their labels. If they were asked for: the noise there, and the readings."""
+    """A model's values at some rows, as functions of its parameters.
 
-    model: Quantities
-    index: Any
-    noise: Any = None
-    readings: Any = None
-    frame: Any = None
+    Attributes:
+        quantities: one for each row.
+        index: the rows' labels.
+        noise: the error of a reading at each row, if that was asked for.
+        readings: what was read at each row, if that was asked for.
+        frame: the inputs that the values came from, if they came from a table.
+    """
 
+    quantities: Quantities
+    index: pd.Index
+    noise: Noise | None = None
+    readings: Floats | None = None
+    frame: pd.DataFrame | None = None
 
-def limits_table(value: Floats, probable: Limits, guaranteed: Limits, index: Any) -> pd.DataFrame:
-    """Values and both pairs of limits, in the columns that every table has."""
-    return pd.DataFrame(dict(zip(COLUMNS, (value, *probable, *guaranteed), strict=True)), index=index)
+    def observed(self) -> tuple[Floats, Noise]:
+        """The readings and their noise, for points that were made with both."""
+        assert self.readings is not None
+        assert self.noise is not None
+        return self.readings, self.noise

@@ -1,23 +1,39 @@
 """What goes on the page for a fit."""
 
-import json
-from typing import TYPE_CHECKING, Any
+import hashlib
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from tightfit.estimation.estimate import Estimate
 from tightfit.reporting import digits
-from tightfit.reporting.page import Page, fingerprint, write_page
+from tightfit.reporting.page import Page, Section, write_page
+from tightfit.reporting.plots.style import Draw
+from tightfit.results import summary
+from tightfit.results.model import Model
+from tightfit.results.points import Points
+from tightfit.results.solution import Solution
 
-if TYPE_CHECKING:
-    from tightfit.results.fit import Fit
+
+def fingerprint(points: Points) -> str:
+    """A digest of the numbers that were fitted, which does not depend on how their file was saved."""
+    readings, noise = points.observed()
+    digest = hashlib.sha256()
+    for array in (readings, *noise.limits(len(readings))):
+        digest.update(np.ascontiguousarray(array, "<f8").tobytes())
+    if points.frame is not None:
+        digest.update(pd.util.hash_pandas_object(points.frame, index=False).to_numpy().tobytes())
+    return digest.hexdigest()
 
 
-def _meaning(fit: "Fit") -> list[str]:
-    box, words = fit.estimate, []
+def _meaning(box: Estimate) -> list[str]:
+    words = []
     if box.risk:
         words.append(
             f"All the parameters lie within their joint limits at once with a probability of {digits.percent(box.risk)}"
-            " or more, if the model and the law of the errors are right."
+            " or more, if the model and the distribution of the errors are right."
         )
         words.append(str(box.certificate))
         if box.certificate.radius_floor > 0:
@@ -28,26 +44,30 @@ def _meaning(fit: "Fit") -> list[str]:
     if np.isfinite([box.worst_case.lower, box.worst_case.upper]).any():
         words.append(
             "The guaranteed limits hold for certain if the model is right and the errors are within their limits, "
-            "whatever their law. They allow for the computer's rounding."
+            "whatever their distribution. They allow for the computer's rounding."
         )
     else:
         words.append("No bound on the errors was stated, so there are no guaranteed limits.")
     return [*words, "Limits are rounded outward. To use the model, take the values with all their printed digits."]
 
 
-def write_report(fit: "Fit", path: Any) -> None:
-    """The result, its assumptions, its certificate, its pictures, and what is needed to repeat it."""
-    settings, points = fit._settings, fit._points(None, errors=True, readings=True)
-    data = [points.readings, *points.noise.limits(len(points.index)), points.frame]
-    repeat = {
-        "Model": fit._model,
-        "Noise": repr(getattr(fit, "_stated", fit.problem.noise)),
+def write_report(path: Any, model: Model, solution: Solution, notes: list[str], figures: Mapping[str, Draw]) -> None:
+    """The result, its assumptions, its certificate, its figures, and what is needed to repeat it."""
+    settings = solution.settings
+    points = model.points(None, solution.params, errors=True, readings=True)
+    details = {
+        "Model": model.title,
+        "Noise": repr(model.stated_noise),
         **settings.given,
-        "Readings": f"{len(points.index):,}",
-        "SHA-256 of the numbers read": fingerprint(data),
+        "Readings": f"{model.reading_count(points):,}",
+        "SHA-256 of the numbers read": fingerprint(points),
         "Risk, confidence": f"{settings.risk:g}, {settings.confidence:g}",
         "Scale, method, seed": f"{settings.scale}, {settings.method}, {settings.seed}",
     }
-    sections = {"What the limits mean": _meaning(fit), "Assumptions and checks": fit._notes()}
-    record = json.dumps(fit.to_dict(), indent=1, ensure_ascii=False)
-    write_page(path, Page(fit._model, str(fit.problem), fit._rows(), sections, fit._pictures(), repeat, record))
+    sections = [
+        Section("Result", summary.parameter_rows(model.problem, solution)),
+        Section("What the limits mean", sentences=_meaning(solution.estimate)),
+        Section("Assumptions and checks", sentences=notes),
+        Section("Figures", figures=figures),
+    ]
+    write_page(path, Page(model.title, str(model.problem), sections, details, summary.as_dict(model, solution, notes)))

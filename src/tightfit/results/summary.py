@@ -1,38 +1,71 @@
-"""A fit as text."""
+"""A fit as text and as plain values."""
 
-import textwrap
 from typing import Any
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
-from tightfit._utils.labels import printable
-from tightfit.estimation.estimate import Estimate
+from tightfit.estimation.inference import Inference
 from tightfit.reporting import digits
+from tightfit.reporting.columns import json_number
+from tightfit.reporting.summary import Rows, Summary, limit_rows
+from tightfit.results.model import Model
+from tightfit.results.solution import Solution
+
+#: Digits of its limits' width that a value is printed to, at least.
+FEWEST_DIGITS = 4
+#: Where no set says how many digits are enough, this many leave room for the cancellation between a curve's terms.
+SAFE_DIGITS = 8
+#: With this many, a double is printed exactly.
+ALL_DIGITS = 17
 
 
-def printed_params(params: Floats, estimate: Estimate, region: Any) -> list[str]:
+def _printed_params(problem: Inference, solution: Solution) -> list[str]:
     """The parameters, with enough digits that as printed they still agree with every reading."""
-    widths = estimate.upper - estimate.lower
-    # Errors with no bound allow any parameters, and then only the estimate's own digits are safe.
-    confined = np.isfinite(estimate.worst_case.radius) and region.contains(params)
-    for shown in range(4 if confined else 8, 18):
-        places = [digits.last_place(width, value, shown) for width, value in zip(widths, params, strict=True)]
-        texts = [digits.nearest(value, place) for value, place in zip(params, places, strict=True)]
-        if not confined or region.contains([float(text) for text in texts]):
+    params = solution.params
+    widths = solution.estimate.upper - solution.estimate.lower
+
+    def printed(shown: int) -> list[str]:
+        pairs = zip(params, widths, strict=True)
+        return [digits.nearest(value, digits.last_place(width, value, shown)) for value, width in pairs]
+
+    confined = np.isfinite(solution.estimate.worst_case.radius) and problem.set.contains(params)
+    if not confined:
+        return printed(SAFE_DIGITS)
+    for shown in range(FEWEST_DIGITS, ALL_DIGITS + 1):
+        texts = printed(shown)
+        if problem.set.contains([float(text) for text in texts]):
             return texts
     return [repr(float(value)) for value in params]
 
 
-def parameter_rows(params: Floats, estimate: Estimate, region: Any) -> list[list[str]]:
+def parameter_rows(problem: Inference, solution: Solution) -> Rows:
     """A header, and a row for each parameter."""
-    boxes = {f"joint {digits.percent(estimate.risk)}": (estimate.lower, estimate.upper)} if estimate.risk else {}
-    if np.isfinite(worst := (estimate.worst_case.lower, estimate.worst_case.upper)).any():
-        boxes["guaranteed"] = worst
-    return digits.limit_rows(estimate.names, printed_params(params, estimate, region), boxes)
+    box = solution.estimate
+    worst = box.worst_case
+    values = _printed_params(problem, solution)
+    return limit_rows(box.names, values, box.risk, (box.lower, box.upper), (worst.lower, worst.upper))
 
 
-def summary(heading: str, rows: list[list[str]], sentences: list[str]) -> str:
+def of(model: Model, solution: Solution, notes: list[str]) -> Summary:
     """The heading, the table and the notes."""
-    lines = [*heading.split("\n"), "", *digits.aligned([[printable(cell) for cell in row] for row in rows]), ""]
-    return "\n".join([*map(printable, lines), *(textwrap.fill(printable(text), 100) for text in sentences)])
+    sentences = list(notes)
+    if solution.risk:
+        sentences.append(str(solution.estimate.certificate))
+    return Summary([model.title, str(model.problem)], parameter_rows(model.problem, solution), sentences)
+
+
+def as_dict(model: Model, solution: Solution, notes: list[str]) -> dict[str, Any]:
+    """The same with every digit, in the types of strict JSON."""
+    certificate = solution.estimate.certificate
+    parameters = [
+        {"name": name} | {column: json_number(value) for column, value in row.items()}
+        for name, row in solution.parameters().iterrows()
+    ]
+    return {
+        "risk": solution.risk,
+        "parameters": parameters,
+        "model": model.title,
+        "noise": repr(model.noise),
+        "certificate": vars(certificate) | {"radius_floor": json_number(certificate.radius_floor)},
+        "notes": notes,
+    }

@@ -9,6 +9,9 @@ from tightfit._utils.arrays import Floats
 from tightfit.reporting import digits
 from tightfit.reporting.plots.style import DATA, GUARANTEED, PROBABLE, axes, legend, plain
 
+#: The risk of the least-squares ellipse, where the fit has no risk of its own.
+USUAL_RISK = 0.05
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -25,13 +28,16 @@ class Pair:
 
 def plot_pair(pair: Pair, ax: Any) -> Any:
     """Whatever of it exists."""
-    ax, level = axes(ax), digits.percent(pair.risk or 0.05)
+    ax = axes(ax)
+    level = digits.percent(pair.risk or USUAL_RISK)
     if len(pair.outline):
         ax.fill(*pair.outline.T, color=GUARANTEED, alpha=0.2, linewidth=0, label="the set")
     if len(pair.draws):
         ax.plot(*pair.draws.T, ".", color=PROBABLE, markersize=2, alpha=0.4, label="draws")
     boxes = [(pair.guaranteed, GUARANTEED, "guaranteed box")]
-    for box, color, label in boxes + [(pair.probable, PROBABLE, f"joint {level} box")] * bool(pair.risk):
+    if pair.risk:
+        boxes.append((pair.probable, PROBABLE, f"joint {level} box"))
+    for box, color, label in boxes:
         if np.isfinite(box).all():
             ax.plot(box[[0, 1, 1, 0, 0], 0], box[[0, 0, 1, 1, 0], 1], color=color, label=label)
     if len(pair.ellipse):

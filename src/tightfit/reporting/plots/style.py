@@ -1,8 +1,12 @@
 """What all the pictures share."""
 
+from collections.abc import Callable
 from typing import Any
 
 from tightfit._utils.labels import printable
+
+#: Draws a figure on the matplotlib axes that it is given.
+Draw = Callable[[Any], Any]
 
 PROBABLE = "#1f6fb2"
 GUARANTEED = "#d9822b"

@@ -1,0 +1,91 @@
+"""What a front end hands to `Fit`."""
+
+from abc import abstractmethod
+from typing import Any, Protocol
+
+import pandas as pd
+
+from tightfit._utils.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.estimation.bands.quantities import Linear, Quantities
+from tightfit.estimation.inference import Inference
+from tightfit.likelihoods.learned.patterns import residual_flags
+from tightfit.noise import Noise
+from tightfit.results.points import Points
+from tightfit.results.solution import Solution
+
+
+class Model(Protocol):
+    """A model that has met its data. A front end subclasses it, sets the attributes and writes `points`.
+
+    The other methods have defaults that suit a linear model of one output.
+
+    Attributes:
+        title: the model as the user would write it.
+        response: the name of what the model gives.
+        problem: the posterior of its parameters.
+        noise: the errors of the fitted readings, with numbers for their sizes; a tuple for several outputs.
+    """
+
+    title: str
+    response: str
+    problem: Inference
+    noise: Noise | tuple[Noise, ...]
+
+    @abstractmethod
+    def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
+        """The model at some rows.
+
+        Args:
+            new: data in any form that the front end takes; None for the data that were fitted.
+            params: the fitted parameters, for noise whose size depends on the model's value.
+            errors: the noise of a reading at each row is wanted too.
+            readings: so are the readings, which `new` must then hold.
+        """
+
+    @property
+    def stated_noise(self) -> Noise | tuple[Noise, ...]:
+        """The noise as the user stated it, before its sizes were looked up in the data."""
+        return self.noise
+
+    def notes(self, params: Floats) -> list[str]:
+        """What was assumed, checked or learned, in sentences."""
+        notes = self.problem.posterior.notes()
+        points = self.points(None, params, errors=True, readings=True)
+        if len(points.index) < self.reading_count(points):
+            kept = f"Only {len(points.index):,} rows were kept, for plots and residuals: the others cannot matter."
+            return [*notes, kept]
+        readings, noise = points.observed()
+        return notes + residual_flags(readings, points.quantities.at(params), noise)
+
+    def reading_count(self, fitted: Points) -> int:
+        """How many readings were fitted. After row reduction that is more than the `fitted` points."""
+        return len(fitted.index)
+
+    def first(self, points: Points, count: int) -> Quantities:
+        """The model at the first `count` of these points."""
+        target = points.quantities.target
+        assert target is not None, "a nonlinear model must write its own `first`"
+        return Linear(self.problem.posterior, target[:count])
+
+    def axis(self) -> pd.Series | None:
+        """The fitted values of the one input, if the model is a curve."""
+        return None
+
+    def along_curve(self, points: Points, params: Floats) -> Quantities:
+        """The model at these points, and for a curve, then at enough others to trace it."""
+        return points.quantities
+
+    def checked_noise(self, noise: Noise) -> Noise:
+        """The noise that a user gave for further readings, or an error if the fit cannot use it."""
+        own = self.noise
+        if not isinstance(own, Noise) or type(noise) is not type(own) or noise.law != own.law:
+            raise InputError(f"noise must be stated like the fit's own, {own}, with only its sizes changed.")
+        if noise.columns or noise.needs_digits or noise.is_relative:
+            raise InputError("noise must give its sizes as numbers here.")
+        return noise
+
+    def reading_limits(self, solution: Solution, points: Points, noise: Noise | None) -> pd.DataFrame:
+        """The table for a further reading at each point. `noise`, if the user gave any, replaces the points' own."""
+        errors = points.noise if noise is None else self.checked_noise(noise)
+        return solution.each(points.quantities, points.index, errors)
