@@ -62,6 +62,8 @@ class Model:
         names: Any,
     ) -> None:
         n = np.atleast_2d(checks.numeric(matrices["A"], "A")).shape[-1]
+        if n > MOST_STATES:
+            raise InputError(f"A filter takes up to {MOST_STATES} states, outputs and disturbances.")
         given = matrices | {"G": np.eye(n) if matrices["G"] is None else matrices["G"]}
         shapes = {"A": (n, n), "B": (n, None), "C": (None, n), "G": (n, None)}
         self.matrices: dict[str, Floats] = {"B": np.zeros((n, 0))}

@@ -1,6 +1,7 @@
 """What a filter returns."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Frozen
+from tightfit.filtering.report import write_report
 from tightfit.reporting import digits
 from tightfit.reporting.columns import COLUMNS
 from tightfit.reporting.plots.bands import plot_bands
+from tightfit.reporting.plots.style import Draw
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +37,7 @@ class Track(Frozen):
     names: tuple[str, ...]
     risk: float
     skipped: tuple[int, ...] = ()
-    _about: dict[str, str] | None = None
+    about: dict[str, str] | None = None
 
     def table(self) -> Any:
         """A DataFrame with a row for each step and state."""
@@ -62,9 +65,13 @@ class Track(Frozen):
 
     def report(self, path: Any) -> None:
         """Write one self-contained HTML page. If that fails, an existing file is left as it was."""
-        from tightfit.filtering.report import write_report
+        write_report(path, self._heading(), self._rows(), self.risk, self._figures(), self.about or {}, self.to_dict())
 
-        write_report(self, path)
+    def _figures(self) -> dict[str, Draw]:
+        return {f"The track of {name}.": partial(self._draw, name) for name in self.names}
+
+    def _draw(self, name: str, ax: Any) -> None:
+        self.plot(name, ax=ax)
 
     def _rows(self) -> list[list[str]]:
         last = [np.atleast_2d(getattr(self, name))[-1] for name in COLUMNS]
