@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tightfit.identification.envelope import BodeEnvelope as BodeEnvelope
     from tightfit.identification.envelope import Envelope as Envelope
     from tightfit.identification.result import SystemFit as SystemFit
+    from tightfit.loading import load as load
     from tightfit.noise import Bounded as Bounded
     from tightfit.noise import Datasheet as Datasheet
     from tightfit.noise import Density as Density
@@ -64,6 +65,7 @@ _MODULES = {
     ),
     "filtering.api": ("Filter",),
     "filtering.track": ("Track",),
+    "loading": ("load",),
     "results.answers": ("Check", "Conformity"),
     "results.fit": ("Fit",),
     "estimation.sweep": ("BoundSweep",),

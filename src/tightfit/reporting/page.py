@@ -4,14 +4,13 @@ import base64
 import datetime
 import io
 import json
-import platform
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib import metadata
 from typing import Any
 
 from tightfit._utils.files import replacing
+from tightfit._utils.versions import versions
 from tightfit.reporting.plots.style import Draw
 from tightfit.reporting.summary import Rows
 from tightfit.reporting.templates import rendered
@@ -61,12 +60,6 @@ class Page:
     details: Mapping[str, str]
     record: Any
     fields: Mapping[str, str] = field(default_factory=dict)
-
-
-def versions() -> dict[str, str]:
-    """The versions of the software that a result depends on."""
-    packages = {name: metadata.version(name) for name in ("tightfit", "numpy", "scipy", "numba")}
-    return packages | {"Python": platform.python_version()}
 
 
 def _image(draw: Draw) -> str:

@@ -1,12 +1,14 @@
 """A fitted model: its parameters with both boxes, and the questions that its set can answer."""
 
-from typing import Any, Unpack
+import os
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
+from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Limits, Linear, Quantities
@@ -20,6 +22,8 @@ from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.settings import Settings
 from tightfit.results.solution import Solution
+from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
+from tightfit.results.storage.file import write_saved
 from tightfit.tables.options import FileKeywords, with_options
 
 
@@ -52,6 +56,8 @@ class Fit:
         self.model = model
         self.problem = model.problem
         self.solution = Solution.of(model.problem, settings, found)
+        self._notes: list[str] | None = None
+        self._digest: str | None = None
 
     @property
     def estimate(self) -> Estimate:
@@ -156,7 +162,14 @@ class Fit:
     @one_blas_thread
     def notes(self) -> list[str]:
         """What was assumed, checked or learned, in sentences."""
-        return self.model.notes(self.solution.params)
+        if self._notes is None:
+            self._notes = self.model.notes(self.solution.params)
+        return list(self._notes)
+
+    def _data_digest(self) -> str:
+        if self._digest is None:
+            self._digest = self._points(None, errors=True, readings=True).digest()
+        return self._digest
 
     def summary(self) -> str:
         """The table as text, with the assumptions and the certificate. Limits are rounded outward."""
@@ -182,7 +195,28 @@ class Fit:
         """Write one self-contained HTML page. If that fails, an existing file is left as it was."""
         from tightfit.results.report import write_report
 
-        write_report(path, self.model, self.solution, self.notes(), self.figures())
+        write_report(path, self.model, self.solution, self.notes(), self._data_digest(), self.figures())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Keep the fit in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was."""
+        model = self.model.to_plain()
+        content = {
+            "parameters": estimate_to_plain(self.estimate, self.solution.params),
+            "notes": Fit.notes(self),  # a subclass adds its own again after loading
+            "options": self.solution.settings.to_plain(),
+            "data_sha256": self._data_digest(),
+            "model": model,
+        }
+        write_saved(path, self.model.kind, content)
+
+    @classmethod
+    def restored(cls, model: Model, content: Fields) -> Self:
+        """The fit that `save` wrote, once its front end has built the model from `content.part("model")`."""
+        found = estimate_from_plain(content.part("parameters"), model.problem.names)
+        fit = cls(model, Settings.from_plain(content.part("options")), found)
+        fit._notes = content.texts("notes")
+        fit._digest = content.text("data_sha256")
+        return fit
 
     def __repr__(self) -> str:
         return self.summary()

@@ -1,7 +1,7 @@
 """What a front end hands to `Fit`."""
 
 from abc import abstractmethod
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import pandas as pd
 
@@ -25,8 +25,10 @@ class Model(Protocol):
         response: the name of what the model gives.
         problem: the posterior of its parameters.
         noise: the errors of the fitted readings, with numbers for their sizes; a tuple for several outputs.
+        kind: its name in a saved file, under which `tightfit.loading` lists the function that restores it.
     """
 
+    kind: ClassVar[str] = ""
     title: str
     response: str
     problem: Inference
@@ -47,6 +49,13 @@ class Model(Protocol):
     def stated_noise(self) -> Noise | tuple[Noise, ...]:
         """The noise as the user stated it, before its sizes were looked up in the data."""
         return self.noise
+
+    def to_plain(self) -> dict[str, Any]:
+        """The stated model, its noise and the rows that its answers need, in the types that `Fields` lists.
+
+        It holds what the user stated and no internals, so that later releases can build the model from it again.
+        """
+        raise InputError(f"A fit of {self.title} cannot be saved.")
 
     def notes(self, params: Floats) -> list[str]:
         """What was assumed, checked or learned, in sentences."""

@@ -1,7 +1,9 @@
 """A model at some rows."""
 
+import hashlib
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import Floats
@@ -32,3 +34,13 @@ class Points:
         assert self.readings is not None
         assert self.noise is not None
         return self.readings, self.noise
+
+    def digest(self) -> str:
+        """SHA-256 of the readings, their limits and the inputs. It does not depend on how their file was written."""
+        readings, noise = self.observed()
+        digest = hashlib.sha256()
+        for array in (readings, *noise.limits(len(readings))):
+            digest.update(np.ascontiguousarray(array, "<f8").tobytes())
+        if self.frame is not None and len(self.frame.columns):
+            digest.update(pd.util.hash_pandas_object(self.frame, index=False).to_numpy().tobytes())
+        return digest.hexdigest()

@@ -1,11 +1,9 @@
 """What goes on the page for a fit."""
 
-import hashlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from tightfit.estimation.estimate import Estimate
 from tightfit.reporting import digits
@@ -13,19 +11,7 @@ from tightfit.reporting.page import Page, Section, write_page
 from tightfit.reporting.plots.style import Draw
 from tightfit.results import summary
 from tightfit.results.model import Model
-from tightfit.results.points import Points
 from tightfit.results.solution import Solution
-
-
-def fingerprint(points: Points) -> str:
-    """A digest of the numbers that were fitted, which does not depend on how their file was saved."""
-    readings, noise = points.observed()
-    digest = hashlib.sha256()
-    for array in (readings, *noise.limits(len(readings))):
-        digest.update(np.ascontiguousarray(array, "<f8").tobytes())
-    if points.frame is not None:
-        digest.update(pd.util.hash_pandas_object(points.frame, index=False).to_numpy().tobytes())
-    return digest.hexdigest()
 
 
 def _meaning(box: Estimate) -> list[str]:
@@ -51,7 +37,9 @@ def _meaning(box: Estimate) -> list[str]:
     return [*words, "Limits are rounded outward. To use the model, take the values with all their printed digits."]
 
 
-def write_report(path: Any, model: Model, solution: Solution, notes: list[str], figures: Mapping[str, Draw]) -> None:
+def write_report(
+    path: Any, model: Model, solution: Solution, notes: list[str], digest: str, figures: Mapping[str, Draw]
+) -> None:
     """The result, its assumptions, its certificate, its figures, and what is needed to repeat it."""
     settings = solution.settings
     points = model.points(None, solution.params, errors=True, readings=True)
@@ -60,7 +48,7 @@ def write_report(path: Any, model: Model, solution: Solution, notes: list[str], 
         "Noise": repr(model.stated_noise),
         **settings.given,
         "Readings": f"{model.reading_count(points):,}",
-        "SHA-256 of the numbers read": fingerprint(points),
+        "SHA-256 of the numbers read": digest,
         "Risk, confidence": f"{settings.risk:g}, {settings.confidence:g}",
         "Scale, method, seed": f"{settings.scale}, {settings.method}, {settings.seed}",
     }

@@ -8,6 +8,7 @@ import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
+from tightfit._utils.fields import Fields
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.inference import Inference
 from tightfit.estimation.question import Question
@@ -39,11 +40,37 @@ class Settings:
         given: dict[str, Any] | None = None,
     ) -> Self:
         """Check what the user gave."""
-        risk, confidence = checks.probability(risk, "risk"), checks.probability(confidence, "confidence")
+        risk = checks.probability(risk, "risk")
+        confidence = checks.probability(confidence, "confidence")
         return cls(risk, confidence, checks.seed(rng), copy.deepcopy(scale), method, _recorded(given or {}))
 
+    def to_plain(self) -> dict[str, Any]:
+        """For a saved file. The method has done its work by then, so only its description is kept."""
+        is_numbers = self.scale is not None and not isinstance(self.scale, str)
+        return {
+            "risk": self.risk,
+            "confidence": self.confidence,
+            "seed": str(self.seed),  # many readers of JSON round whole numbers past 2**53
+            "scale": checks.numeric(self.scale, "scale").tolist() if is_numbers else self.scale,
+            "method": str(self.method),
+            "given": self.given,
+        }
+
+    @classmethod
+    def from_plain(cls, fields: Fields) -> Self:
+        """The settings that `to_plain` described."""
+        given = fields.part("given")
+        return cls(
+            checks.probability(fields["risk"], "risk"),
+            checks.probability(fields["confidence"], "confidence"),
+            checks.seed(int(fields.text("seed"))),
+            fields["scale"],
+            fields.text("method"),
+            {name: given.text(name) for name in given},
+        )
+
     def applied_to(self, problem: Inference) -> tuple[Estimate, Floats]:
-        """The estimate, which is the worst case if the errors have no law, and parameters that agree with the data."""
+        """The estimate, and parameters that agree with the data. Errors with no distribution get the worst case."""
         if not problem.posterior.has_distribution:
             return problem.worst_case(scale=self.scale), problem.posterior.inner_point()
         question = Question.checked(problem.names, None, np.inf, self.scale)
@@ -51,7 +78,7 @@ class Settings:
 
 
 def _recorded(given: dict[str, Any]) -> dict[str, str]:
-    """Of the data, only a file's name: a report is handed on, and its folder is nobody's business."""
+    """The options as text. Of the data only a file's name is kept, since a report is handed on to others."""
     file = file_name(given.get("data"))
     named = {"File": file} if file else {}
     stated = {name: value for name, value in given.items() if name not in ("data", "noise") and value is not None}
