@@ -83,7 +83,7 @@ class Walk(Sampler):
         normals, offsets, source = body.slabs.halfspaces()
         n = normals.shape[1]
         near = (offsets <= np.sort(offsets)[: 8 * n + 16][-1]) & (np.argsort(np.argsort(offsets)) < 16 * n + 32)
-        touched = np.flatnonzero(np.isin(source, body.walls))
+        touched = np.flatnonzero(np.isin(source, body.deciding))
         reach = (normals[touched] @ body.corners.T).max(axis=1, initial=-np.inf)
         near[touched[reach > offsets[touched] * (1 - 1e-6)]] = True
         walk = cls(body.origin, body.basis, normals, offsets, near, np.zeros((CHAINS, n)), rng)

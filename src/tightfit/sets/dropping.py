@@ -1,7 +1,8 @@
 """The union of the polytopes that are left when up to k strips are dropped, with proved limits.
 
 The multipliers of a programme prove a limit for every choice that keeps their rows. Any other choice drops
-one of those rows, so branching on them reaches every case. The rows of a conflict branch in the same way.
+one of those rows, so branching on them reaches every case (Matoušek, 1995). The rows of a conflict branch
+in the same way.
 """
 
 from collections import defaultdict
@@ -12,15 +13,31 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.sets.facets import halfspaces
-from tightfit.solvers.frames import Frame
-from tightfit.solvers.interior import Interior, find_interior, natural_widths
+from tightfit.solvers.frames import SINGULAR, Frame
+from tightfit.solvers.interior import find_interior, natural_widths
+from tightfit.solvers.optima import box_goals
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
 from tightfit.solvers.programmes import Slabs
 from tightfit.solvers.proof import Proof
-from tightfit.solvers.recession import null_space
+from tightfit.solvers.recession import nearly_unbounded
 from tightfit.solvers.strips import Strips
 
 Rows = frozenset[int]
+
+# A budget is counted in programmes, so that results repeat. These measured times convert it from seconds.
+_SECONDS = 5.0
+_SECONDS_PER_CALL = 2.5e-4
+_SECONDS_PER_NUMBER = 4e-9
+_NUMBERS_BESIDE_ROW = 8  # its limits and their copies
+_SECONDS_PER_PIVOTED_NUMBER = 1e-8
+_PROGRAMMES_PER_CONFLICT = 3
+_PROGRAMMES_PER_FURTHER_GOAL = 0.1
+_GOALS_PER_BUDGET = 500  # the outer limits are the last resort, so their budget grows with the question
+
+# `fewest` only serves an error message, so it must be quick.
+_QUICK_SECONDS = 0.3
+_MOST_CONFLICTS = 30
+_COUNTS_TRIED = 3
 
 
 class OverBudget(Exception):
@@ -37,133 +54,179 @@ class _Budget:
             raise OverBudget
 
 
-class Dropping:
-    """Up to `most` of the first `count` strips may be dropped. Raises EmptySet if that is plainly too few.
+@dataclass(frozen=True)
+class _Verdict:
+    """The deepest point of some rows, and droppable ones of which one more must go. None if they all agree."""
 
-    `budget` is about the seconds that one search may take, counted in programmes so that results repeat.
+    point: Floats
+    conflict: Rows | None
+
+
+class Dropping:
+    """The points that break at most a few of the strips.
+
+    Args:
+        strips: the droppable strips, and then those that must hold.
+        count: how many are droppable.
+        most: how many of those may be dropped.
+        budget: about the seconds that one search may take before it raises OverBudget.
+
+    Attributes:
+        conflicts: a floor under the number of rows that must go.
+
+    Raises:
+        EmptySet: `most` is plainly too few.
+
+    >>> import numpy as np
+    >>> from tightfit.sets.dropping import Dropping
+    >>> from tightfit.solvers.strips import Strips
+    >>> readings = Strips(np.ones((3, 1)), np.array([0.0, 0.5, 9.0]), -np.ones(3), np.ones(3))
+    >>> Dropping(readings, 3, 1).roots
+    [frozenset({2})]
     """
 
-    def __init__(self, strips: Strips, count: int, most: int, budget: float = 5.0) -> None:
-        self.strips, self.count, self.most, self.budget = strips, count, most, budget
-        self.widths = natural_widths(strips)
-        self.frame = Frame.whitening(strips.rows / self.widths[:, None])
-        if not self.frame.conditioning > 1e-15:
-            raise UnboundedSet(null_space(strips.rows, exact=False)[1])
-        self.rows, self._seen = self.frame.rows(strips.rows), dict[Rows, Interior]()
-        left = self._allowed(1)
+    def __init__(self, strips: Strips, count: int, most: int, budget: float = _SECONDS) -> None:
+        self._strips = strips
+        self._count = count
+        self._most = most
+        self._seconds = budget
+        self._widths = natural_widths(strips)
+        self._frame = Frame.whitening(strips.rows / self._widths[:, None])
+        if not self._frame.conditioning > SINGULAR:
+            raise nearly_unbounded(strips.rows)
+        self._rows = self._frame.rows(strips.rows)
+        self._verdicts: dict[Rows, _Verdict] = {}
+
         # Conflicts that share no row each hold a wrong one.
-        self.tainted, self.conflicts = Rows(), 0
-        while (support := self._conflict(self.tainted, left)) is not None:
-            self.tainted, self.conflicts = self.tainted | support, self.conflicts + 1
-            if self.conflicts > most or not support:
+        self.conflicts = 0
+        self._in_conflict = Rows()
+        left = self._budget()
+        while (verdict := self._verdict(self._in_conflict, left)).conflict is not None:
+            self.conflicts += 1
+            self._in_conflict |= verdict.conflict
+            if self.conflicts > most or not verdict.conflict:
                 raise EmptySet
-        self.offsets = strips.around(self._seen[self.tainted].offsets.origin)
-        self.slabs = Slabs.of(self.rows, self.offsets.low, self.offsets.high)
-
-    def _allowed(self, times: float) -> _Budget:
-        m, n = self.strips.rows.shape
-        return _Budget(times * self.budget / (2.5e-4 + 4e-9 * m * (n + 8) + 1e-8 * n**3))
-
-    def _conflict(self, dropped: Rows, left: _Budget) -> Rows | None:
-        """Droppable rows of which one more must go, or None if the rest agree."""
-        kept = np.delete(np.arange(len(self.strips)), list(dropped))
-        if dropped not in self._seen:
-            left.spend(3)
-            if len(kept) < self.strips.size:
-                raise UnboundedSet(null_space(self.strips.rows[kept], exact=False)[1])
-            found = find_interior(self.strips[kept], self.widths[kept], self.frame, self.rows[kept])
-            none = np.empty(0)
-            self._seen[dropped] = replace(found, offsets=replace(found.offsets, low=none, high=none, rounding=none))
-        support = self._seen[dropped].support
-        return None if support is None else self._droppable(kept[support])
-
-    def _droppable(self, rows: Ints) -> Rows:
-        return Rows(rows[rows < self.count].tolist())
-
-    def _solve(self, dropped: Rows, goals: Floats, chosen: list[int], best: Proof, left: _Budget) -> list[Rows]:
-        """Raise `best` to cover these goals without these rows, and return the rows that each rests on."""
-        left.spend(1 + 0.1 * len(chosen))
-        low, high = self.slabs.low.copy(), self.slabs.high.copy()
-        low[list(dropped)], high[list(dropped)] = -np.inf, np.inf
-        found = replace(self.slabs, low=low, high=high).maximise(self.frame.rows(goals[chosen]))
-        duals = found.duals * found.solved[:, None]
-        proof = Proof.of(self.strips.rows, self.offsets, goals[chosen], found.bases, duals)
-        best.bound[chosen] = np.maximum(best.bound[chosen], proof.bound)
-        best.leak[chosen] = np.maximum(best.leak[chosen], proof.leak)
-        return [self._droppable(basis[weights != 0]) for basis, weights in zip(found.bases, duals, strict=True)]
-
-    def _nothing(self, goals: Floats) -> Proof:
-        return Proof(goals, self.offsets.origin, np.full(len(goals), -np.inf), np.zeros(goals.shape))
-
-    def outer(self, goals: Floats) -> Proof:
-        """Quick and loose: of one more basis than there are wrong rows, all disjoint, one is clean."""
-        best, level = self._nothing(goals), {self.tainted: list(range(len(goals)))}
-        left = self._allowed(2 + len(goals) / 500)
-        for _ in range(self.most - self.conflicts + 1):
-            following = defaultdict(list)
-            for dropped, chosen in level.items():
-                for k, basis in zip(chosen, self._solve(dropped, goals, chosen, best, left), strict=True):
-                    following[dropped | basis].append(k)
-            level = following
-        return best
+        self._offsets = strips.around(verdict.point)
+        self._slabs = Slabs.of(self._rows, self._offsets.low, self._offsets.high)
 
     @cached_property
     def certain(self) -> Rows:
         """The rows that are wrong in every case: their strips miss even the outer limits."""
-        n, broken = self.strips.size, np.flatnonzero(self.offsets.slack[: self.count] < 0)
-        above = self.offsets.high[broken] < 0  # the side that the origin breaks
-        part = self.strips[broken]
-        sides = [
-            replace(part[above], high=part.high[above] + np.inf),
-            replace(part[~above], low=part.low[~above] - np.inf),
-        ]
-        G, h = halfspaces(sides[0] + sides[1])
-        extent = self.outer(np.concatenate([np.eye(n), -np.eye(n)])).extent() if len(broken) else None
+        broken = np.flatnonzero(self._offsets.slack[: self._count] < 0)
+        if not len(broken):
+            return Rows()
+        extent = self.outer(box_goals(self._strips.size)).extent()
         if extent is None:
             return Rows()
-        return Rows(np.r_[broken[above], broken[~above]][-self.outer(-G).upper(extent) > h].tolist())
+        # Only the side that the origin breaks can miss the set.
+        above = broken[self._offsets.high[broken] < 0]
+        below = np.setdiff1d(broken, above)
+        upper_sides = replace(self._strips[above], high=np.full(len(above), np.inf))
+        lower_sides = replace(self._strips[below], low=np.full(len(below), -np.inf))
+        normals, offsets = halfspaces(upper_sides + lower_sides)
+        least = -self.outer(-normals).upper(extent)
+        return Rows(np.r_[above, below][least > offsets].tolist())
 
     @cached_property
     def roots(self) -> list[Rows]:
         """Choices of rows to drop that leave no conflict, smallest first. Every such choice contains one of them."""
-        level, found = {self.certain}, list[Rows]()
-        left = self._allowed(1)
-        for size in range(len(self.certain), self.most + 1):
+        roots: list[Rows] = []
+        level = {self.certain}
+        left = self._budget()
+        for size in range(len(self.certain), self._most + 1):
             following: set[Rows] = set()
             for dropped in sorted(level, key=sorted):
-                if not any(root <= dropped for root in found):
-                    support = self._conflict(dropped, left)
-                    found += [dropped] if support is None else []
-                    following |= {dropped | {row} for row in support or () if size < self.most}
+                if any(root <= dropped for root in roots):
+                    continue
+                conflict = self._verdict(dropped, left).conflict
+                if conflict is None:
+                    roots.append(dropped)
+                elif size < self._most:
+                    following |= {dropped | {row} for row in conflict}
             level = following
-        if not found:
+        if not roots:
             raise EmptySet
-        return found
+        return roots
+
+    def outer(self, goals: Floats) -> Proof:
+        """Quick and loose limits: of one more basis than there are wrong rows, all disjoint, one is clean."""
+        best = self._empty_proof(goals)
+        left = self._budget(2 + len(goals) / _GOALS_PER_BUDGET)
+        level = {self._in_conflict: list(range(len(goals)))}
+        for _ in range(self._most - self.conflicts + 1):
+            following = defaultdict(list)
+            for dropped, chosen in level.items():
+                for goal, basis in self._cover(best, dropped, chosen, left).items():
+                    following[dropped | basis].append(goal)
+            level = following
+        return best
 
     def exact(self, goals: Floats) -> Proof:
-        """The whole tree."""
-        best, levels = self._nothing(goals), [defaultdict[Rows, set[int]](set) for _ in range(self.most + 2)]
+        """The tightest limits, from the whole tree."""
+        best = self._empty_proof(goals)
+        levels = [defaultdict[Rows, set[int]](set) for _ in range(self._most + 1)]
         for root in self.roots:
             levels[len(root)][root] = set(range(len(goals)))
-        left = self._allowed(1)
-        for size, level in enumerate(levels[:-1]):
+        left = self._budget()
+        for size, level in enumerate(levels):
             if len(level) > left.programmes:
                 raise OverBudget
-            for dropped, members in level.items():
-                chosen = sorted(members)
-                for k, basis in zip(chosen, self._solve(dropped, goals, chosen, best, left), strict=True):
-                    for row in basis if size < self.most else ():
-                        levels[size + 1][dropped | {row}].add(k)
+            for dropped, chosen in level.items():
+                bases = self._cover(best, dropped, sorted(chosen), left)
+                if size == self._most:
+                    continue
+                for goal, basis in bases.items():
+                    for row in basis:
+                        levels[size + 1][dropped | {row}].add(goal)
         return best
+
+    def _budget(self, multiple: float = 1) -> _Budget:
+        count, size = self._strips.rows.shape
+        reading = _SECONDS_PER_NUMBER * count * (size + _NUMBERS_BESIDE_ROW)
+        pivoting = _SECONDS_PER_PIVOTED_NUMBER * size**3
+        return _Budget(multiple * self._seconds / (_SECONDS_PER_CALL + reading + pivoting))
+
+    def _verdict(self, dropped: Rows, left: _Budget) -> _Verdict:
+        """Whether the other rows agree."""
+        if dropped not in self._verdicts:
+            left.spend(_PROGRAMMES_PER_CONFLICT)
+            kept = np.delete(np.arange(len(self._strips)), list(dropped))
+            if len(kept) < self._strips.size:
+                raise nearly_unbounded(self._strips.rows[kept])
+            found = find_interior(self._strips[kept], self._widths[kept], self._frame, self._rows[kept])
+            conflict = None if found.support is None else self._droppable(kept[found.support])
+            self._verdicts[dropped] = _Verdict(found.offsets.origin, conflict)
+        return self._verdicts[dropped]
+
+    def _droppable(self, rows: Ints) -> Rows:
+        return Rows(rows[rows < self._count].tolist())
+
+    def _empty_proof(self, goals: Floats) -> Proof:
+        """The proof for a union of no sets."""
+        return Proof(goals, self._offsets.origin, np.full(len(goals), -np.inf), np.zeros(goals.shape))
+
+    def _cover(self, best: Proof, dropped: Rows, chosen: list[int], left: _Budget) -> dict[int, Rows]:
+        """Raise `best` to cover the chosen goals without the dropped rows. Returns the rows that each rests on."""
+        left.spend(1 + _PROGRAMMES_PER_FURTHER_GOAL * len(chosen))
+        slabs = replace(self._slabs, low=self._slabs.low.copy(), high=self._slabs.high.copy())
+        slabs.low[list(dropped)] = -np.inf
+        slabs.high[list(dropped)] = np.inf
+        goals = best.goals[chosen]
+        found = slabs.maximise(self._frame.rows(goals))
+        duals = found.duals * found.solved[:, None]
+        proof = Proof.of(self._strips.rows, self._offsets, goals, found.bases, duals)
+        best.bound[chosen] = np.maximum(best.bound[chosen], proof.bound)
+        best.leak[chosen] = np.maximum(best.leak[chosen], proof.leak)
+        return {goal: self._droppable(found.bases[place, duals[place] != 0]) for place, goal in enumerate(chosen)}
 
 
 def fewest(strips: Strips, count: int) -> Ints | None:
     """The fewest of the first `count` strips whose removal leaves no conflict, if that is quick to find."""
     try:
-        least = Dropping(strips, count, 30, 0.3).conflicts
-        for most in range(least, least + 3):
+        least = Dropping(strips, count, _MOST_CONFLICTS, _QUICK_SECONDS).conflicts
+        for most in range(least, least + _COUNTS_TRIED):
             try:
-                return np.array(sorted(Dropping(strips, count, most, 0.3).roots[0]), int)
+                return np.array(sorted(Dropping(strips, count, most, _QUICK_SECONDS).roots[0]), int)
             except EmptySet:
                 continue
     except (OverBudget, EmptySet, UnboundedSet):

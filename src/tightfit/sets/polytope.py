@@ -1,11 +1,13 @@
 """Any intersection of strips: bounded or not, flat or not."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.sets.region import Body, Region
 from tightfit.sets.vertices import Skeleton, TooManyVertices, skeleton
 from tightfit.solvers.frames import Frame
@@ -13,44 +15,56 @@ from tightfit.solvers.outcomes import EmptySet, UnboundedSet
 from tightfit.solvers.recession import Reduction, reduce
 from tightfit.solvers.strips import Strips
 
+# The quick test of full rank takes this many rows for each column, and asks for far more than rounding could give.
+_TEST_ROWS_PER_COLUMN = 8
+_PLAINLY_INDEPENDENT = 1e-9
+
+# A floor under a goal is lowered by this factor until it meets the set, which covers 160 decades.
+_FLOOR_GROWTH = 1e4
+_MOST_FLOORS = 40
+
+_LEAST_SLACK = 1e-300  # for a set whose middle is on its boundary
+_RETRACTION = 1.01  # leaves a point clear of the boundary's rounding
+
 
 class Polytope:
-    """A set of strips, with proved limits on whatever it bounds. Raises EmptySet if it is empty."""
+    """A set of strips, with proved limits on whatever it bounds.
+
+    Attributes:
+        strips: as given.
+        reduction: the directions in which the set has no end.
+        region: the bounded set that is left without them, or None if no parameter is bounded.
+
+    Raises:
+        EmptySet: the strips have no common point.
+
+    >>> import numpy as np
+    >>> from tightfit.sets.polytope import Polytope
+    >>> from tightfit.solvers.strips import Strips
+    >>> band = Polytope(Strips.between(np.array([[1.0, 1.0]]), np.zeros(1), np.ones(1)))
+    >>> band.support(np.array([[2.0, 2.0], [1.0, 0.0]])).round(9).tolist()
+    [2.0, inf]
+    """
 
     def __init__(self, strips: Strips) -> None:
-        n = strips.size
         self.strips = strips
-        constant = np.asarray(~strips.rows.any(axis=1))
-        if constant.any() and not strips[constant].hold(np.zeros((1, n)))[0]:
-            raise EmptySet
-        two_sided = strips.two_sided & ~constant
-        telling = (np.isfinite(strips.low) | np.isfinite(strips.high)) & ~constant
-        strips = strips if telling.all() else strips[telling]
-        if _plainly_independent(self.strips.rows if two_sided.all() else self.strips.rows[two_sided]):
-            self.reduction = Reduction(np.arange(len(strips)), np.arange(n), np.empty((0, n)))
+        strips = _informative(strips)
+        two_sided = strips.two_sided
+        if _plainly_independent(strips.rows if two_sided.all() else strips.rows[two_sided]):
+            self.reduction = Reduction(np.arange(len(strips)), np.arange(strips.size), np.empty((0, strips.size)))
         else:
             self.reduction = reduce(strips)
             strips = self._reduced(strips[self.reduction.rows])
-        try:
+        with self._in_all_columns():
             self.region = Region(strips) if strips.size else None
-        except UnboundedSet as endless:
-            raise UnboundedSet(self._widened(endless.directions)) from None
 
     @property
     def bounded(self) -> bool:
         """Whether the set is bounded in every direction."""
         return not len(self.reduction.directions)
 
-    def _reduced(self, strips: Strips) -> Strips:
-        return strips.with_rows(strips.rows[:, self.reduction.columns])
-
-    def _widened(self, vectors: Floats) -> Floats:
-        full = np.zeros((*vectors.shape[:-1], self.strips.size))
-        full[..., self.reduction.columns] = vectors
-        return full
-
     def determines(self, target: Floats) -> Bools:
-        """Whether each quantity is bounded on both sides."""
+        """Whether each quantity, a row of `target`, is bounded on both sides."""
         return np.asarray(~self.reduction.moves(target).any(axis=1))
 
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
@@ -60,72 +74,117 @@ class Polytope:
             raise UnboundedSet(self.reduction.directions[moving])
         if self.region is None:
             return np.zeros(len(target)), np.zeros(len(target))
+        with self._in_all_columns():
+            box_lower, box_upper = self.region.box
+
         target = target[:, self.reduction.columns]
-        try:
-            lower, upper = self.region.box
-        except UnboundedSet as endless:
-            raise UnboundedSet(self._widened(endless.directions)) from None
-        axis, plain = coordinates(target)
-        lower, upper, others = lower[axis], upper[axis], target[~plain]
+        parameters, plain = coordinates(target)
+        lower = box_lower[parameters]
+        upper = box_upper[parameters]
+        others = target[~plain]
         if len(others):
-            limits = self.region.support(np.concatenate([others, -others]))
-            upper[~plain], lower[~plain] = limits[: len(others)], -limits[len(others) :]
+            supports = self.region.support(np.concatenate([others, -others]))
+            upper[~plain] = supports[: len(others)]
+            lower[~plain] = -supports[len(others) :]
         return lower, upper
 
     def support(self, goals: Floats, cut: Strips | None = None) -> Floats:
-        """A proved upper limit on each goal @ x, which may be infinite. A `cut` must be on bounded quantities."""
-        limits, determined = np.zeros(len(goals)), self.determines(goals)
-        if self.region is not None and determined.any():
-            self.limits(goals[:0])
-            chosen = goals[determined][:, self.reduction.columns]
-            limits[determined] = self.region.support(chosen, cut and self._reduced(cut))
-        for k in np.flatnonzero(~determined):
-            limits[k] = self._support_of_endless(goals[k : k + 1])
-        return limits
+        """A proved upper limit on each goal @ x, which may be infinite.
 
-    def _support_of_endless(self, goal: Floats) -> float:
-        """A floor under the goal makes it bounded on both sides, if it was bounded above."""
-        level = -float(np.abs(self.strips.y).max(initial=0.0) + 1)
-        for _ in range(40):
-            try:
-                floored = Polytope(self.strips + Strips.between(goal, np.array([level]), np.array([np.inf])))
-            except EmptySet:
-                level *= 1e4
-            else:
-                return float(floored.limits(goal)[1][0]) if floored.determines(goal)[0] else np.inf
-        return np.inf
+        Args:
+            goals: one a row.
+            cut: further strips that x must be in. They must be on bounded quantities.
+        """
+        limits = np.zeros(len(goals))
+        determined = self.determines(goals)
+        if self.region is not None and determined.any():
+            chosen = goals[determined][:, self.reduction.columns]
+            with self._in_all_columns():
+                limits[determined] = self.region.support(chosen, self._reduced(cut) if cut else None)
+        for index in np.flatnonzero(~determined):
+            limits[index] = self._support_of_undetermined(goals[index : index + 1])
+        return limits
 
     def retracted(self, points: Floats) -> Floats:
         """Each point (along the last axis), drawn towards the middle of the set until it is inside."""
-        inner = self.body.origin
-        offsets, steps = self.strips.around(inner), (points - inner) @ self.strips.rows.T
+        middle = self.body.origin
+        offsets = self.strips.around(middle)
+        steps = (points - middle) @ self.strips.rows.T
         with np.errstate(over="ignore"):
-            stretch = np.maximum(steps / np.maximum(offsets.high, 1e-300), steps / np.minimum(offsets.low, -1e-300))
-        stretch = stretch.max(axis=-1, keepdims=True)
-        return np.where(stretch > 1, inner + (points - inner) / (1.01 * stretch.clip(1)), points)
+            above = steps / np.maximum(offsets.high, _LEAST_SLACK)
+            below = steps / np.minimum(offsets.low, -_LEAST_SLACK)
+        gauge = np.maximum(above, below).max(axis=-1, keepdims=True)
+        return np.where(gauge > 1, middle + (points - middle) / (_RETRACTION * gauge.clip(1)), points)
 
     @cached_property
     def body(self) -> Body:
         """The set in coordinates that suit a walk. The parameters that it leaves free stay at zero."""
         assert self.region is not None
         body = self.region.body
-        return replace(body, origin=self._widened(body.origin), basis=self._widened(body.basis.T).T)
+        return replace(body, origin=self._padded(body.origin), basis=self._padded(body.basis.T).T)
 
     @cached_property
     def skeleton(self) -> Skeleton:
         """The vertices of `body`. Raises TooManyVertices."""
-        found = skeleton(*self.body.slabs.halfspaces()[:2])
+        normals, offsets, _ = self.body.slabs.halfspaces()
+        found = skeleton(normals, offsets)
         if found is None:
             raise TooManyVertices
         return found
 
+    def _support_of_undetermined(self, goal: Floats) -> float:
+        """A floor under the goal makes it bounded on both sides, if it was bounded above."""
+        floor = -float(np.abs(self.strips.y).max(initial=0.0) + 1)
+        for _ in range(_MOST_FLOORS):
+            try:
+                floored = Polytope(self.strips + Strips.between(goal, np.array([floor]), np.array([np.inf])))
+            except EmptySet:
+                floor *= _FLOOR_GROWTH
+                continue
+            if not floored.determines(goal)[0]:
+                break
+            _, upper = floored.limits(goal)
+            return float(upper[0])
+        return np.inf
 
-def coordinates(target: Floats) -> tuple[np.ndarray, Bools]:
+    def _reduced(self, strips: Strips) -> Strips:
+        """The strips in the region's columns."""
+        return strips.with_rows(strips.rows[:, self.reduction.columns])
+
+    def _padded(self, vectors: Floats) -> Floats:
+        """Vectors in the region's columns, with zeros in the others."""
+        padded = np.zeros((*vectors.shape[:-1], self.strips.size))
+        padded[..., self.reduction.columns] = vectors
+        return padded
+
+    @contextmanager
+    def _in_all_columns(self) -> Iterator[None]:
+        """Restate the directions of an UnboundedSet that the region raises."""
+        try:
+            yield
+        except UnboundedSet as error:
+            raise UnboundedSet(self._padded(error.directions)) from None
+
+
+def coordinates(target: Floats) -> tuple[Ints, Bools]:
     """For each row, the parameter that it picks out, and whether it does just that."""
-    return target.argmax(axis=1), (np.count_nonzero(target, axis=1) == 1) & (target.max(axis=1) == 1)
+    plain = (np.count_nonzero(target, axis=1) == 1) & (target.max(axis=1) == 1)
+    return target.argmax(axis=1), plain
+
+
+def _informative(strips: Strips) -> Strips:
+    """The strips that limit some parameter. Raises EmptySet if a row of zeros is broken."""
+    constant = np.asarray(~strips.rows.any(axis=1))
+    if constant.any() and not strips[constant].hold(np.zeros((1, strips.size)))[0]:
+        raise EmptySet
+    informative = strips.limited & ~constant
+    return strips if informative.all() else strips[informative]
 
 
 def _plainly_independent(rows: Floats) -> bool:
     """A quick yes, from rows taken all over the record. A no decides nothing."""
-    m, n = rows.shape
-    return m >= n and Frame.whitening(rows[:: max(1, m // (8 * n))]).conditioning > 1e-9
+    count, size = rows.shape
+    if count < size:
+        return False
+    stride = max(1, count // (_TEST_ROWS_PER_COLUMN * size))
+    return Frame.whitening(rows[::stride]).conditioning > _PLAINLY_INDEPENDENT

@@ -1,4 +1,11 @@
-"""Dropping the rows of a long record that cannot matter. About 4n are walls, however many there are."""
+"""Dropping the rows of a long record that cannot matter. About 4n are facets, however many rows there are.
+
+A few rows give a set that holds the true one. Few of the next rows cut that set, and they give a smaller one
+(as in Clarkson, 1995). Dropping a row can only enlarge a set, so no guarantee rests on this step.
+"""
+
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,68 +13,117 @@ from tightfit._kernels.screening import rows_that_cut
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.threads import in_parallel, slices
 from tightfit.sets.polytope import Polytope
+from tightfit.sets.region import ROOMY_HALF
 from tightfit.solvers.outcomes import UnboundedSet
 from tightfit.solvers.strips import Strips
 
-_BLOCK = 256  # rows that are read together
-_GROWTH = 12  # each stage reads this many times the rows of the last
-_FAR = 1e300
+# The box of k rows is cut by a share of the others that goes as n² / k. The first rows make that share small.
+_FEWEST_FIRST_ROWS = 2000
+_FIRST_ROWS_PER_SQUARE = 60
+_WORTH_SCREENING = 4  # times the first rows
+_GOLDEN_RATIO = (np.sqrt(5) - 1) / 2  # its multiples spread evenly, and fall in step with no period of the record
 
-Enclosure = tuple[Floats, Floats, Floats]
+_GROWTH = 12  # each stage reads this many times the rows of the last
+_LAST_SHARE = 0.4  # a stage that would read more than this reads all that is left
+_PERIODS = 64  # the places in the record that each stage reads from
+_BLOCK = 256  # the fewest rows that are read together
+_NUMBERS_IN_JOB = 2**20
+_SECONDS_PER_NUMBER = 1e-9
+_NO_LIMIT = 1e300
+
+
+class Enclosure(NamedTuple):
+    """A set lies in the box middles[0] ± half_widths, and in middles[1] + [−1, 1]ᵏ @ axes if there are axes."""
+
+    middles: Floats
+    half_widths: Floats
+    axes: Floats
 
 
 def enclosure(strips: Strips) -> Enclosure:
     """A box and a parallelotope around the set, with room for rounding. Raises EmptySet if it is empty."""
-    n = strips.size
-    middles, half_widths = np.zeros((2, n)), np.full(n, _FAR)
-    axes: Floats = np.empty((0, n))
+    size = strips.size
+    middles = np.zeros((2, size))
+    half_widths = np.full(size, _NO_LIMIT)
+    axes: Floats = np.empty((0, size))
     try:
         polytope = Polytope(strips)
-        known = polytope.determines(np.eye(n))
-        lower, upper = polytope.limits(np.eye(n)[known])
+        bounded = polytope.determines(np.eye(size))
+        lower, upper = polytope.limits(np.eye(size)[bounded])
     except UnboundedSet:
-        return middles, half_widths, axes
-    middles[0, known], half_widths[known] = (lower + upper) / 2, 0.51 * (upper - lower)
+        return Enclosure(middles, half_widths, axes)
+    middles[0, bounded] = (lower + upper) / 2
+    half_widths[bounded] = ROOMY_HALF * (upper - lower)
     if polytope.region is not None and polytope.bounded:
         middles[1], axes = polytope.region.parallelotope()
-    return middles, half_widths, np.ascontiguousarray(axes)
+    return Enclosure(middles, half_widths, np.ascontiguousarray(axes))
 
 
 def cutting(strips: Strips, around: Enclosure) -> Ints:
     """The rows that may cut what lies within an enclosure."""
-    limits = [side[:1] if side.strides == (0,) else side for side in (strips.low, strips.high)]
-    arrays = [np.ascontiguousarray(array, float).view() for array in (strips.rows, strips.y, *limits)]
-    for array in arrays:
-        array.flags.writeable = False  # one compiled kernel then serves read-only input too
-    return rows_that_cut(arrays[0], arrays[1], arrays[2], arrays[3], *around)
+    low = _for_kernel(_once_if_repeated(strips.low))
+    high = _for_kernel(_once_if_repeated(strips.high))
+    return rows_that_cut(_for_kernel(strips.rows), _for_kernel(strips.y), low, high, *around)
+
+
+def _once_if_repeated(limits: Floats) -> Floats:
+    """A broadcast limit as its one value, so that it is not copied for every row."""
+    return limits[:1] if limits.strides == (0,) else limits
+
+
+def _for_kernel(array: Floats) -> Floats:
+    """A contiguous, read-only view. One compiled kernel then serves writable and read-only input alike."""
+    view = np.ascontiguousarray(array, float).view()
+    view.flags.writeable = False
+    return view
 
 
 def screened(record: Strips, others: Strips) -> Ints:
-    """The rows of `record` that may be walls of record + others, found in one pass.
+    """The rows of `record` that may be facets of record + others, found in one pass.
 
-    Records are often sorted, so each stage reads blocks from all over. Dropping a row can only enlarge
-    a set, so no guarantee rests on this step. Raises EmptySet if it finds a conflict on the way.
+    Records are often sorted, so each stage reads a further part of every period of the record.
+
+    Raises:
+        EmptySet: a conflict turned up on the way.
+
+    >>> import numpy as np
+    >>> from tightfit.sets.screening import screened
+    >>> from tightfit.solvers.strips import Strips
+    >>> y = np.random.default_rng(0).uniform(-1, 1, 100_000)
+    >>> record = Strips(np.ones((len(y), 1)), y, np.full(len(y), -1.0), np.full(len(y), 1.0))
+    >>> len(screened(record, Strips.none(1))) < 100
+    True
     """
-    m, n = record.rows.shape
-    seed = max(2000, 60 * n * n)
-    if m < 4 * seed:
-        return np.arange(m)
-    kept = np.unique((np.arange(seed) * (np.sqrt(5) - 1) / 2 % 1 * m).astype(int))
-    period = max(_BLOCK * _GROWTH**2, m // 64)
-    done, share = 0, seed / m
-    while done < period:
+    count, size = record.rows.shape
+    first_rows = max(_FEWEST_FIRST_ROWS, _FIRST_ROWS_PER_SQUARE * size * size)
+    if count < _WORTH_SCREENING * first_rows:
+        return np.arange(count)
+    kept = np.unique((np.arange(first_rows) * _GOLDEN_RATIO % 1 * count).astype(int))
+
+    period = max(_BLOCK * _GROWTH**2, count // _PERIODS)
+    share = first_rows / count
+    start = 0
+    while start < period:
         share *= _GROWTH
-        until = period if share > 0.4 else max(done + _BLOCK, int(share * period))
+        stop = period if share > _LAST_SHARE else max(start + _BLOCK, int(share * period))
         around = enclosure(record[kept] + others)
-        parts = [
-            slice(start + done + piece.start, start + done + piece.stop)
-            for start in range(0, m, period)
-            for piece in slices(max(0, min(until, m - start) - done), 2**20 // n)
-        ]
-
-        def scan(part: slice, around: Enclosure = around) -> Ints:
-            return part.start + cutting(record[part], around)
-
-        found = in_parallel(scan, parts, seconds=m * n * 1e-9 * (until - done) / period)
-        kept, done = np.unique(np.concatenate([kept[cutting(record[kept], around)], *found])), until
+        seconds = record.rows.size * _SECONDS_PER_NUMBER * (stop - start) / period
+        found = in_parallel(partial(_cutting_in, record, around), _jobs(record, period, start, stop), seconds=seconds)
+        still_cutting = kept[cutting(record[kept], around)]
+        kept = np.unique(np.concatenate([still_cutting, *found]))
+        start = stop
     return kept
+
+
+def _jobs(record: Strips, period: int, start: int, stop: int) -> list[slice]:
+    """Short slices that cover the rows from `start` to `stop` of every period."""
+    jobs = []
+    for first in range(start, len(record), period):
+        length = min(stop - start, len(record) - first)
+        for piece in slices(length, _NUMBERS_IN_JOB // record.size):
+            jobs.append(slice(first + piece.start, first + piece.stop))
+    return jobs
+
+
+def _cutting_in(record: Strips, around: Enclosure, part: slice) -> Ints:
+    return part.start + cutting(record[part], around)

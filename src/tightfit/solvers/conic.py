@@ -1,49 +1,66 @@
 """Small conic programmes, on Clarabel. They only propose: callers derive their bounds from the proposals."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
 
-#: A cone's kind ("positive", "norm" or "exponential"), and A and b of the vector A @ x + b that must lie in it.
-Cone = tuple[str, Any, Floats]
+#: A cone's kind, and A (dense or sparse) and b of the vector v = A @ x + b that must lie in it.
+#: "positive" is v >= 0, "norm" is v[0] >= ‖v[1:]‖, and "exponential" is v[2] >= v[1] · exp(v[0] / v[1]).
+Cone = tuple[Literal["positive", "norm", "exponential"], Any, Floats]
+
+#: Ten times the solver's relative tolerance. An optimum less this share of itself is a floor under the true one.
+SOLVER_ERROR = 1e-7
 
 
 def minimise(cost: Floats, cones: Sequence[Cone]) -> tuple[Floats, Floats] | None:
-    """The best x and the multipliers of all the cones in a row, or None if there is no solution.
+    """Minimise cost @ x within the cones.
 
-    A "norm" vector has v[0] >= ‖v[1:]‖, and an "exponential" one has v[2] >= v[1] · exp(v[0] / v[1]).
+    Returns:
+        The best x and the multipliers of all the cones in a row, or None if there is no solution.
     """
     import clarabel
     from scipy import sparse
 
-    kinds = {
+    makers = {
         "positive": clarabel.NonnegativeConeT,
         "norm": clarabel.SecondOrderConeT,
         "exponential": lambda size: clarabel.ExponentialConeT(),
     }
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.max_threads = False, 1
-    matrices = [A for _, A, _ in cones]
+    settings.verbose = False
+    settings.max_threads = 1
+
+    matrices = [matrix for _, matrix, _ in cones]
     stacked = sparse.vstack(matrices) if any(map(sparse.issparse, matrices)) else np.vstack(matrices)
-    solution = clarabel.DefaultSolver(
-        sparse.csc_matrix((len(cost), len(cost))),
-        cost,
-        -sparse.csc_matrix(stacked),
-        np.concatenate([b for _, _, b in cones]),
-        [kinds[kind](len(b)) for kind, _, b in cones],
-        settings,
-    ).solve()
-    x, duals = np.array(solution.x), np.array(solution.z)
-    usable = "Infeasible" not in str(solution.status) and np.isfinite(x).all() and np.isfinite(duals).all()
-    return (x, duals) if usable else None
+    constants = np.concatenate([constant for _, _, constant in cones])
+    kinds = [makers[kind](len(constant)) for kind, _, constant in cones]
+    no_quadratic = sparse.csc_matrix((len(cost), len(cost)))
+    solver = clarabel.DefaultSolver(no_quadratic, cost, -sparse.csc_matrix(stacked), constants, kinds, settings)
+    solution = solver.solve()
+
+    x = np.array(solution.x)
+    duals = np.array(solution.z)
+    if "Infeasible" in str(solution.status) or not (np.isfinite(x).all() and np.isfinite(duals).all()):
+        return None
+    return x, duals
 
 
 def shortest(normals: Floats, offsets: Floats) -> tuple[float, Floats] | None:
-    """The least ‖u‖ with normals @ u <= offsets, and that u. None if there is none."""
-    size = normals.shape[1] + 1
-    within = ("positive", np.c_[np.zeros(len(offsets)), -normals], offsets)
-    found = minimise(np.eye(size)[0], [within, ("norm", np.eye(size), np.zeros(size))])
-    return None if found is None else (float(found[0][0]), found[0][1:])
+    """The least ‖u‖ with normals @ u <= offsets, and that u. None if there is none.
+
+    >>> import numpy as np
+    >>> from tightfit.solvers.conic import shortest
+    >>> round(shortest(np.array([[0.6, 0.8]]), np.array([-2.0]))[0], 6)
+    2.0
+    """
+    size = normals.shape[1] + 1  # the length comes first, and then u
+    within: Cone = ("positive", np.c_[np.zeros(len(offsets)), -normals], offsets)
+    length: Cone = ("norm", np.eye(size), np.zeros(size))
+    found = minimise(np.eye(size)[0], [within, length])
+    if found is None:
+        return None
+    best, _ = found
+    return float(best[0]), best[1:]

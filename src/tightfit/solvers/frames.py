@@ -8,6 +8,14 @@ from scipy.linalg import blas, lapack
 
 from tightfit._utils.arrays import Floats, Ints
 
+#: A frame whose conditioning is not above this has lost a direction to rounding.
+SINGULAR = 1e-15
+
+# Cholesky's method is quicker than QR, but it squares the condition number and the sizes of the columns.
+_CONDITIONING_FOR_CHOLESKY = 1e-4
+_LARGEST_FOR_CHOLESKY = 1e100
+_LAPACK_BLOCK = 64  # columns of workspace, without which LAPACK takes its slow, unblocked path
+
 
 def column_sizes(rows: Floats) -> Floats:
     """The largest magnitude in each column, or 1 for a column of zeros."""
@@ -22,18 +30,25 @@ def triangle_of(rows: Floats) -> Floats:
 
 def pivoted_triangle(rows: Floats) -> tuple[Floats, Ints]:
     """The square R of rows[:, order] = Q R, and the order that makes its diagonal fall."""
-    size = rows.shape[1]
-    if len(rows) < size:
-        rows = np.vstack([rows, np.zeros((size - len(rows), size))])
-    # Householder's method keeps small rows accurate only if the large ones come first.
-    heavy_first = rows[np.argsort(-np.abs(rows).max(axis=1), kind="stable")]
-    packed, order, *_ = lapack.dgeqp3(heavy_first, lwork=66 * size + 64)
+    count, size = rows.shape
+    if count < size:
+        rows = np.vstack([rows, np.zeros((size - count, size))])
+    # Householder's method keeps small rows accurate only if the large ones come first (Cox and Higham, 1998).
+    large_first = rows[np.argsort(-np.abs(rows).max(axis=1), kind="stable")]
+    packed, order, *_ = lapack.dgeqp3(large_first, lwork=2 * size + (size + 1) * _LAPACK_BLOCK)
     return np.triu(packed[:size]), order - 1
 
 
 @dataclass(frozen=True)
 class Frame:
-    """u = triangle @ (scale * x)[order]."""
+    """The coordinates u = triangle @ (scale * x)[order].
+
+    >>> import numpy as np
+    >>> from tightfit.solvers.frames import Frame
+    >>> rows = np.array([[3.0, 0.0], [0.0, 1e-9]])
+    >>> Frame.whitening(rows).rows(rows).round(9).tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
 
     triangle: Floats
     order: Ints
@@ -42,14 +57,14 @@ class Frame:
     @classmethod
     def whitening(cls, rows: Floats) -> Self:
         """The frame in which ‖rows @ x‖ = ‖u‖."""
-        size = rows.shape[1]
         with np.errstate(all="ignore"):
             gram = rows.T @ rows
             scale = np.sqrt(gram.diagonal())
-            if scale.min() > 1e-100 and scale.max() < 1e100:
+            if scale.min() > 1 / _LARGEST_FOR_CHOLESKY and scale.max() < _LARGEST_FOR_CHOLESKY:
                 triangle, failed = lapack.dpotrf(gram / scale / scale[:, None])
-                if not failed and lapack.dtrcon(triangle)[0] > 1e-4:
-                    return cls(triangle, np.arange(size), scale)
+                frame = cls(triangle, np.arange(len(scale)), scale)
+                if not failed and frame.conditioning > _CONDITIONING_FOR_CHOLESKY:
+                    return frame
         scale = column_sizes(rows)
         triangle, order = pivoted_triangle(rows / scale)
         return cls(np.asfortranarray(triangle), order, scale)

@@ -1,4 +1,7 @@
-"""The directions in which a set of strips has no end, and the bounded problem that is left without them."""
+"""The directions in which a set of strips has no end, and the bounded problem that is left without them.
+
+Those directions make up the recession cone (Rockafellar, 1970, section 8).
+"""
 
 from dataclasses import dataclass
 
@@ -7,8 +10,18 @@ from scipy.linalg import solve_triangular
 
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints, row_lengths
 from tightfit.solvers.frames import Frame, column_sizes, pivoted_triangle
+from tightfit.solvers.outcomes import UnboundedSet
 from tightfit.solvers.programmes import Slabs
 from tightfit.solvers.strips import Strips
+
+# What rounding may leave of terms that cancel, for each column. A quantity is given more room than a row,
+# since it inherits the error of the direction.
+_ROW_ROUNDING = 8 * EPS
+_QUANTITY_ROUNDING = 64 * EPS
+_DEPENDENT = 1e-13  # a pivot under this share of the first may belong to a dependent column
+_LARGEST_ZEROED = 1e-7  # no larger entry of a direction is put down to rounding
+_LEFT_BEHIND = 1e-7  # of a unit step, which is far above the tolerance of the programme
+_BALANCING_PASSES = 2
 
 
 @dataclass(frozen=True)
@@ -24,55 +37,76 @@ class Reduction:
 
     def moves(self, target: Floats) -> Bools:
         """Whether each quantity (down) changes along each direction (across), by more than rounding."""
-        allowance = 64 * EPS * target.shape[1]
-        return np.abs(target @ self.directions.T) > allowance * (np.abs(target) @ np.abs(self.directions).T)
+        term_sizes = np.abs(target) @ np.abs(self.directions).T
+        return np.abs(target @ self.directions.T) > _QUANTITY_ROUNDING * target.shape[1] * term_sizes
 
 
-def balanced(rows: Floats) -> tuple[Floats, Floats]:
+def _balanced(rows: Floats) -> tuple[Floats, Floats]:
     """The rows with neither their units nor the columns' left in them, and what the columns were divided by."""
     scale = np.ones(rows.shape[1])
-    for _ in range(2):
+    for _ in range(_BALANCING_PASSES):
         sizes = column_sizes(rows)
-        rows, scale = rows / sizes, scale * sizes
+        scale = scale * sizes
+        rows = rows / sizes
         rows = rows / column_sizes(rows.T)[:, None]
     return rows, scale
 
 
 def null_space(rows: Floats, *, exact: bool = True) -> tuple[Ints, Floats]:
-    """Independent columns, and for each other column a direction (as a row) that every row ignores.
+    """Find the columns that depend on others, by QR with column pivoting (Businger and Golub, 1965).
 
-    With `exact`, a direction counts only if it cancels in every row to within the rounding of that
-    row's own terms. Without it, the weakest direction is always among those returned.
+    Args:
+        rows: the matrix.
+        exact: whether a direction counts only if it cancels in every row to within the rounding of that
+            row's own terms. Otherwise the weakest direction is always among those returned.
+
+    Returns:
+        Independent columns, and for each other column a unit direction (as a row) that every row ignores.
+
+    >>> import numpy as np
+    >>> from tightfit.solvers.recession import null_space
+    >>> columns, directions = null_space(np.array([[1.0, 1.0], [2.0, 2.0]]))
+    >>> columns.tolist(), directions.round(3).tolist()
+    ([0], [[-0.707, 0.707]])
     """
-    n = rows.shape[1]
-    scaled, scale = balanced(rows)
+    size = rows.shape[1]
+    scaled, scale = _balanced(rows)
     triangle, order = pivoted_triangle(scaled)
-    diagonal = np.abs(triangle.diagonal())
-    rank = min(int((diagonal > 1e-13 * diagonal[0]).sum()), n if exact else n - 1)
+    pivots = np.abs(triangle.diagonal())
+    rank = min(int((pivots > _DEPENDENT * pivots[0]).sum()), size if exact else size - 1)
     kept, others = order[:rank], order[rank:]
-    directions = np.eye(n)[others]
-    if 0 < rank < n:
-        corner = triangle[:rank, :rank]
-        directions[:, kept] = -solve_triangular(corner, triangle[:rank, rank:]).T
-        directions[:, kept] -= np.linalg.lstsq(scaled[:, kept], scaled @ directions.T, rcond=0)[0].T
-        directions[np.abs(directions) < min(1e-7, 8 * EPS * n * diagonal[0] / diagonal[rank - 1])] = 0.0
+
+    directions = np.eye(size)[others]
+    if 0 < rank < size:
+        directions[:, kept] = -solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:]).T
+        directions[:, kept] -= np.linalg.lstsq(scaled[:, kept], scaled @ directions.T, rcond=0)[0].T  # refinement
+        rounding = _ROW_ROUNDING * size * pivots[0] / pivots[rank - 1]
+        directions[np.abs(directions) < min(_LARGEST_ZEROED, rounding)] = 0.0
     if exact:
-        allowed = 8 * EPS * n * (np.abs(scaled) @ np.abs(directions).T)
+        allowed = _ROW_ROUNDING * size * (np.abs(scaled) @ np.abs(directions).T)
         cancels = (np.abs(scaled @ directions.T) <= allowed).all(axis=0)
-        kept, directions = np.concatenate([kept, others[~cancels]]), directions[cancels]
+        kept = np.concatenate([kept, others[~cancels]])
+        directions = directions[cancels]
+
     directions = directions / scale
-    directions /= column_sizes(directions.T)[:, None]
+    directions /= column_sizes(directions.T)[:, None]  # so that the squares do not overflow
     return np.sort(kept), directions / row_lengths(directions)[:, None]
 
 
-def _outrun(normals: Floats) -> tuple[Bools, Floats]:
-    """The half-spaces normals @ d <= 0 that some d satisfying all of them leaves behind, and such a d."""
-    count, n = normals.shape
-    left_behind, ray = np.zeros(count, bool), np.zeros(n)
+def nearly_unbounded(rows: Floats) -> UnboundedSet:
+    """The error for rows so nearly dependent that double precision cannot bound their weakest direction."""
+    return UnboundedSet(null_space(rows, exact=False)[1])
+
+
+def _left_behind(normals: Floats) -> tuple[Bools, Floats]:
+    """The half-spaces normals @ d <= 0 that some d within all of them is strictly inside, and such a d."""
+    count, size = normals.shape
+    left_behind = np.zeros(count, bool)
+    ray = np.zeros(size)
     cone = Slabs.of(normals, np.full(count, -1.0), np.zeros(count))
     while not left_behind.all():
         best = cone.maximise(-normals[~left_behind].sum(axis=0, keepdims=True))
-        gained = (normals @ best.vertices[0] < -1e-7) & ~left_behind
+        gained = (normals @ best.vertices[0] < -_LEFT_BEHIND) & ~left_behind
         if not best.solved[0] or not gained.any():
             break
         left_behind |= gained
@@ -81,25 +115,29 @@ def _outrun(normals: Floats) -> tuple[Bools, Floats]:
 
 
 def reduce(strips: Strips) -> Reduction:
-    """Find the recession cone.
+    """Find the recession cone, and the rows and columns that are bounded without it.
 
     A half-space that the cone leaves behind can always be met by going far enough, so it limits nothing
     that is bounded. Without those, the cone is the null space of the rows.
     """
-    rows = np.flatnonzero(np.isfinite(strips.low) | np.isfinite(strips.high))
+    rows = np.flatnonzero(strips.limited)
     one_sided = rows[~strips.two_sided[rows]]
-    columns, directions = null_space(strips.rows[strips.two_sided])
-    if not len(directions) or not len(one_sided):
-        return Reduction(rows, columns, directions)
-    facing = strips.rows[one_sided] * np.where(np.isfinite(strips.low[one_sided]), 1.0, -1.0)[:, None]
-    normals = np.where(Reduction(rows, columns, directions).moves(facing), facing @ directions.T, 0.0)
-    normals, scale = balanced(normals)
+    free = Reduction(rows, *null_space(strips.rows[strips.two_sided]))
+    if not len(free.directions) or not len(one_sided):
+        return free
+
+    # The half-spaces, in the coordinates of the directions that the two-sided rows leave free.
+    signs = np.where(np.isfinite(strips.low[one_sided]), 1.0, -1.0)
+    facing = strips.rows[one_sided] * signs[:, None]
+    normals, scale = _balanced(np.where(free.moves(facing), facing @ free.directions.T, 0.0))
     spanning, _ = null_space(normals)
-    ray = np.zeros(len(directions))
+    ray = np.zeros(len(free.directions))
     if len(spanning):
         frame = Frame.whitening(normals[:, spanning])
-        left_behind, u = _outrun(frame.rows(normals[:, spanning]))
-        rows, ray[spanning] = np.setdiff1d(rows, one_sided[left_behind]), frame.vectors(u)
-    outward = (ray / scale) @ directions
+        left_behind, u = _left_behind(frame.rows(normals[:, spanning]))
+        rows = np.setdiff1d(rows, one_sided[left_behind])
+        ray[spanning] = frame.vectors(u)
+
+    outward = (ray / scale) @ free.directions
     columns, directions = null_space(strips.rows[rows])
     return Reduction(rows, columns, directions * np.where(directions @ outward < 0, -1.0, 1.0)[:, None])

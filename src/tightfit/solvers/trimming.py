@@ -1,4 +1,8 @@
-"""Finding the rows that stand out when the size of the errors is not known."""
+"""Finding the rows that stand out when the size of the errors is not known.
+
+Least trimmed squares chooses the candidates, so that outliers cannot hide each other or drag the fit. It is found by
+concentration steps from several starts (Rousseeuw and Van Driessen, 2006).
+"""
 
 import numpy as np
 from scipy import special
@@ -6,45 +10,94 @@ from scipy import special
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.solvers.squares import Squares
 
+_FALSE_ALARM = 0.01  # the chance that any row of a clean Gaussian record stands out
+_MOST_RANDOM_STARTS = 30
+_NUMBERS_FOR_STARTS = 2**22  # a long record gets fewer starts, as a few rows can hardly drag its fit
+_MOST_CONCENTRATIONS = 20
+_LOST_DIRECTION = 1e-10  # an eigenvalue this small means that only the removed rows held a direction
+_LEAST_UNEXPLAINED = 1e-9  # of 1 − leverage, for a row that alone holds a direction
+_ROUNDINGS_IN_EXACT_FIT = 30  # residuals within this many times their rounding never stand out
+
+
+class _Trimming:
+    """Least squares without a few of the rows, by updating the fit to all of them."""
+
+    def __init__(self, whole: Squares, most: int) -> None:
+        self._whole = whole
+        self._most = most
+        self._rows = whole.X @ whole.root  # with orthonormal columns
+
+    def _without(self, removed: Ints) -> tuple[Floats, Floats]:
+        """Every row's residual from the fit to the other rows, and the inverse of their Gram matrix."""
+        rows = self._rows[removed]
+        residuals = self._whole.residuals
+        gram = np.eye(self._whole.rank) - rows.T @ rows
+        inverse = np.linalg.pinv(gram, rcond=_LOST_DIRECTION, hermitian=True)
+        return residuals + self._rows @ (inverse @ (residuals[removed] @ rows)), inverse
+
+    def _largest(self, values: Floats) -> Ints:
+        return np.sort(np.argpartition(-np.abs(values), self._most)[: self._most])
+
+    def _starts(self) -> list[Ints]:
+        """Rows to remove first: by residual, by leverage, by both, and by the residuals of fits to random rows."""
+        count, rank = self._rows.shape
+        residuals = self._whole.residuals
+        leverages = np.einsum("ij,ij->i", self._rows, self._rows)
+        scores = [residuals, leverages, residuals / np.maximum(1 - leverages, _LEAST_UNEXPLAINED)]
+        starts = [self._largest(score) for score in scores]
+        rng = np.random.default_rng(0)
+        for _ in range(min(_MOST_RANDOM_STARTS, _NUMBERS_FOR_STARTS // self._whole.X.size)):
+            some = rng.choice(count, min(count, 2 * rank), replace=False)
+            shift = np.linalg.lstsq(self._rows[some], residuals[some], rcond=None)[0]
+            starts.append(self._largest(residuals - self._rows @ shift))
+        return starts
+
+    def _concentrated(self, removed: Ints) -> tuple[float, Ints]:
+        """Refit and remove the worst rows until they repeat. Returns the others' sum of squares, and those rows."""
+        for _ in range(_MOST_CONCENTRATIONS):
+            residuals, _ = self._without(removed)
+            before = removed
+            removed = self._largest(residuals)
+            if (removed == before).all():
+                break
+        return float((np.delete(residuals, removed) ** 2).sum()), removed
+
+    def candidates(self) -> Ints:
+        """The rows whose removal leaves the least sum of squares."""
+        _, removed = min(map(self._concentrated, self._starts()), key=lambda outcome: outcome[0])
+        return removed
+
+    def remarkable(self, removed: Ints) -> Ints:
+        """Those of the removed rows whose studentised residuals pass Bonferroni's limit."""
+        count, rank = self._rows.shape
+        freedom = count - rank - len(removed)
+        residuals, inverse = self._without(removed)
+        length = float(np.linalg.norm(np.delete(residuals, removed)))
+        sd = max(length, _ROUNDINGS_IN_EXACT_FIT * self._whole.rounding) / freedom**0.5
+        leverages = np.einsum("ij,ij->i", self._rows[removed] @ inverse, self._rows[removed])
+        scores = np.abs(residuals[removed]) / sd / np.sqrt(1 + leverages)
+        ordinary = scores < -special.stdtrit(freedom, _FALSE_ALARM / 2 / count)
+        return removed[~ordinary]
+
 
 def standing_out(X: Floats, y: Floats, most: int) -> Ints:
     """Up to `most` rows that lie farther from the fit of the others than Gaussian errors would, 99 times in 100.
 
-    Least trimmed squares chooses the candidates, so that outliers cannot hide each other or drag the fit.
+    >>> import numpy as np
+    >>> from tightfit.solvers.trimming import standing_out
+    >>> y = np.array([0.1, -0.2, 9.0, 0.0, 0.2, -0.1, 0.1])
+    >>> standing_out(np.ones((7, 1)), y, 2).tolist()
+    [2]
     """
     whole = Squares.of(X, y)
-    Q, r, (m, n) = X @ whole.root, whole.residuals, (len(y), whole.rank)
-    most = min(most, (m - n - 1) // 2)
-    if most < 1 or not n:
+    most = min(most, (len(y) - whole.rank - 1) // 2)  # the clean rows must be the majority
+    if most < 1 or not whole.rank:
         return np.empty(0, int)
-
-    def without(rows: Ints) -> tuple[Floats, Floats]:
-        """The residuals of the fit to the other rows, and the inverse of their Gram matrix."""
-        inverse = np.linalg.pinv(np.eye(n) - Q[rows].T @ Q[rows], rcond=1e-10, hermitian=True)
-        return r + Q @ (inverse @ (r[rows] @ Q[rows])), inverse
-
-    def worst(residuals: Floats) -> Ints:
-        return np.sort(np.argpartition(-np.abs(residuals), most)[:most])
-
-    rng, leverages, best = np.random.default_rng(0), np.einsum("ij,ij->i", Q, Q), (np.inf, worst(r))
-    starts = [worst(r), worst(leverages), worst(r / np.maximum(1 - leverages, 1e-9))]
-    for _ in range(min(30, 2**22 // X.size)):
-        some = rng.choice(m, min(m, 2 * n), replace=False)
-        starts.append(worst(r - Q @ np.linalg.lstsq(Q[some], r[some], rcond=None)[0]))
-    for rows in starts:
-        for _ in range(20):
-            residuals = without(rows)[0]
-            rows, before = worst(residuals), rows
-            if (rows == before).all():
-                break
-        best = min(best, (float((np.delete(residuals, rows) ** 2).sum()), rows), key=lambda pair: pair[0])
-    rows = best[1]
-    while len(rows):  # the least remarkable candidates rejoin, until all the others stand out
-        (residuals, inverse), freedom = without(rows), m - n - len(rows)
-        sd = max(float(np.linalg.norm(np.delete(residuals, rows))), 30 * whole.rounding) / freedom**0.5
-        scores = np.abs(residuals[rows]) / sd / np.sqrt(1 + np.einsum("ij,ij->i", Q[rows] @ inverse, Q[rows]))
-        ordinary = scores < -special.stdtrit(freedom, 0.005 / m)
-        if not ordinary.any():
+    trimming = _Trimming(whole, most)
+    removed = trimming.candidates()
+    while len(removed):  # the ordinary candidates rejoin, until all the others stand out
+        remarkable = trimming.remarkable(removed)
+        if len(remarkable) == len(removed):
             break
-        rows = rows[~ordinary]
-    return rows
+        removed = remarkable
+    return removed

@@ -1,0 +1,125 @@
+"""Constraint generation: the simplex runs on a few rows, and a row joins them when some vertex breaks it."""
+
+import numpy as np
+
+from tightfit._kernels.simplex import FEASIBLE, SOLVED, maximise_each
+from tightfit._utils.arrays import Bools, Floats, Ints, row_lengths
+from tightfit._utils.threads import in_parallel, slices
+from tightfit.solvers.optima import Optima
+
+# About four rows for each parameter are facets, so the work starts from a few more than that.
+_FIRST_ROWS_PER_PARAMETER = 6
+_JOINING_ROWS_PER_PARAMETER = 4
+_SPARE_ROWS = 16
+_ROWS_NOT_WORTH_SIFTING = 64
+_REACH_OVER_DISTANCE = 4  # the farthest vertex over the distance of the near facets, as a first guess
+
+# One call of the kernel takes few enough goals to share among threads, and to let Ctrl-C through.
+_MOST_GOALS_IN_CALL = 64
+_MOST_UNKNOWNS_IN_CALL = 400
+_SECONDS_PER_OPERATION = 3e-10
+
+# Rows are tested against the vertices in blocks that stay in the processor's cache.
+_NUMBERS_IN_BLOCK = 2**16
+_FEWEST_ROWS_IN_BLOCK = 64
+
+
+class WorkingSet:
+    """The rows of low <= rows @ u <= high that the simplex sees. The rows have unit length.
+
+    Args:
+        rows: all the rows.
+        low: their lower limits.
+        high: their upper limits.
+        likely: the rows to start from. The default is those nearest to the origin.
+
+    Attributes:
+        reach: a guess at the distance of the farthest vertex.
+    """
+
+    def __init__(self, rows: Floats, low: Floats, high: Floats, likely: Ints | None) -> None:
+        self._rows = rows
+        self._low = low
+        self._high = high
+        self._distances = np.minimum(high, -low)  # negative if the origin breaks the row
+        self._members = self._first_members(likely)
+        nearest = np.sort(np.abs(self._distances[self._members]))[: 2 * rows.shape[1]]
+        self.reach = _REACH_OVER_DISTANCE * float(nearest[nearest < np.inf].max(initial=0.0)) or 1.0
+
+    def _first_members(self, likely: Ints | None) -> Ints:
+        count, size = self._rows.shape
+        if count <= _FIRST_ROWS_PER_PARAMETER * size + _ROWS_NOT_WORTH_SIFTING:
+            return np.arange(count)
+        if likely is not None:
+            return likely
+        wanted = _FIRST_ROWS_PER_PARAMETER * size + _SPARE_ROWS
+        return np.sort(np.argpartition(self._distances, wanted)[:wanted])
+
+    def maximise(self, goals: Floats) -> Optima:
+        """The simplex's answers, not yet checked, for goals of unit length."""
+        count, size = goals.shape
+        found = Optima(np.zeros(goals.shape), np.full(goals.shape, -1), np.zeros(goals.shape), np.zeros(count, bool))
+        unsettled = np.arange(count)
+        while len(unsettled):
+            self._solve(goals, unsettled, found)
+            if len(self._members) == len(self._rows):
+                break
+            unsettled = unsettled[self._admit_broken_rows(found.vertices[unsettled])]
+
+        real = found.bases >= size  # the kernel's first rows are the coordinates, which have no limits
+        bases = self._members[np.where(real, found.bases - size, 0)]
+        return Optima(found.vertices, bases, np.where(real, found.duals, 0.0), found.solved)
+
+    def _solve(self, goals: Floats, chosen: Ints, found: Optima) -> None:
+        """Run the simplex for the chosen goals, going on from the bases in `found`."""
+        size = goals.shape[1]
+        unlimited = np.full(size, np.inf)
+        rows = np.concatenate([np.eye(size), self._rows[self._members]])
+        columns = np.ascontiguousarray(rows.T)
+        low = np.concatenate([-unlimited, self._low[self._members]])
+        high = np.concatenate([unlimited, self._high[self._members]])
+
+        def solve(part: slice) -> None:
+            index = chosen[part]
+            bases = found.bases[index]
+            vertices = np.empty(bases.shape)
+            duals = np.empty(bases.shape)
+            status = np.empty(len(index), np.int64)
+            maximise_each(rows, columns, low, high, goals[index], self.reach, bases, vertices, duals, status)
+            found.vertices[index] = vertices
+            found.bases[index] = bases
+            found.duals[index] = duals
+            found.solved[index] = status == SOLVED
+
+        goals_in_call = max(1, min(_MOST_GOALS_IN_CALL, _MOST_UNKNOWNS_IN_CALL // size))
+        seconds = len(chosen) * size * rows.size * _SECONDS_PER_OPERATION
+        in_parallel(solve, slices(len(chosen), goals_in_call), seconds=seconds)
+
+    def _admit_broken_rows(self, vertices: Floats) -> Bools:
+        """Add the rows that the vertices break most, and say which vertices break any."""
+        vertices = np.nan_to_num(vertices, nan=0.0, posinf=0.0, neginf=0.0)
+        lengths = row_lengths(vertices)
+        within_reach = self._distances < lengths.max()
+        within_reach[self._members] = False
+        candidates = np.flatnonzero(within_reach)
+
+        worst = np.empty(len(candidates))
+        breaking = np.zeros(len(vertices), bool)
+        for part in slices(len(candidates), max(_FEWEST_ROWS_IN_BLOCK, _NUMBERS_IN_BLOCK // len(vertices))):
+            index = candidates[part]
+            values = vertices @ self._rows[index].T
+            excess = np.maximum(values - self._high[index], self._low[index] - values)
+            excess -= FEASIBLE * lengths[:, None]
+            worst[part] = excess.max(axis=0)
+            breaking |= excess.max(axis=1) > 0
+
+        self._admit(candidates[worst > 0], worst[worst > 0])
+        return breaking
+
+    def _admit(self, broken: Ints, excess: Floats) -> None:
+        """Add broken rows. If there are many, take those that cut off the largest share of the way to a vertex."""
+        most = max(_JOINING_ROWS_PER_PARAMETER * self._rows.shape[1] + _SPARE_ROWS, len(self._members) // 2)
+        if len(broken) > most:
+            share = excess / (excess + np.maximum(self._distances[broken], 0.0))
+            broken = broken[np.lexsort((-excess, -share))[:most]]
+        self._members = np.concatenate([self._members, broken])
