@@ -19,7 +19,7 @@ from tightfit._kernels.randomness import normal_pair, uniform
 from tightfit._utils.arrays import Floats, Ints
 
 f32 = np.float32
-WALL_BLOCK = 2 * WIDTH
+FACET_BLOCK = 2 * WIDTH
 TOGETHER = 4  # chains that take turns, so that one computes while another waits for a division
 
 
@@ -27,7 +27,7 @@ TOGETHER = 4  # chains that take turns, so that one computes while another waits
 def _launch(columns: Floats, offsets: Floats, x: Floats, v: Floats, slack: Floats, speed: Floats, slot: int) -> None:
     """Each wall's slack and closing speed, afresh."""
     n, walls = columns.shape
-    for i in range(0, walls, WALL_BLOCK):
+    for i in range(0, walls, FACET_BLOCK):
         gap, gap2 = load(offsets, i), load(offsets, i + WIDTH)
         rate = rate2 = spread(0.0)
         for j in range(n):

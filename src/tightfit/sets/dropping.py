@@ -72,6 +72,8 @@ class Dropping:
         budget: about the seconds that one search may take before it raises OverBudget.
 
     Attributes:
+        strips: as given.
+        frame: coordinates in which the rows, over their widths, are orthonormal.
         conflicts: a floor under the number of rows that must go.
 
     Raises:
@@ -86,15 +88,15 @@ class Dropping:
     """
 
     def __init__(self, strips: Strips, count: int, most: int, budget: float = _SECONDS) -> None:
-        self._strips = strips
+        self.strips = strips
         self._count = count
         self._most = most
         self._seconds = budget
         self._widths = natural_widths(strips)
-        self._frame = Frame.whitening(strips.rows / self._widths[:, None])
-        if not self._frame.conditioning > SINGULAR:
+        self.frame = Frame.whitening(strips.rows / self._widths[:, None])
+        if not self.frame.conditioning > SINGULAR:
             raise nearly_unbounded(strips.rows)
-        self._rows = self._frame.rows(strips.rows)
+        self._rows = self.frame.rows(strips.rows)
         self._verdicts: dict[Rows, _Verdict] = {}
 
         # Conflicts that share no row each hold a wrong one.
@@ -115,14 +117,14 @@ class Dropping:
         broken = np.flatnonzero(self._offsets.slack[: self._count] < 0)
         if not len(broken):
             return Rows()
-        extent = self.outer(box_goals(self._strips.size)).extent()
+        extent = self.outer(box_goals(self.strips.size)).extent()
         if extent is None:
             return Rows()
         # Only the side that the origin breaks can miss the set.
         above = broken[self._offsets.high[broken] < 0]
         below = np.setdiff1d(broken, above)
-        upper_sides = replace(self._strips[above], high=np.full(len(above), np.inf))
-        lower_sides = replace(self._strips[below], low=np.full(len(below), -np.inf))
+        upper_sides = replace(self.strips[above], high=np.full(len(above), np.inf))
+        lower_sides = replace(self.strips[below], low=np.full(len(below), -np.inf))
         normals, offsets = halfspaces(upper_sides + lower_sides)
         least = -self.outer(-normals).upper(extent)
         return Rows(np.r_[above, below][least > offsets].tolist())
@@ -181,7 +183,7 @@ class Dropping:
         return best
 
     def _budget(self, multiple: float = 1) -> _Budget:
-        count, size = self._strips.rows.shape
+        count, size = self.strips.rows.shape
         reading = _SECONDS_PER_NUMBER * count * (size + _NUMBERS_BESIDE_ROW)
         pivoting = _SECONDS_PER_PIVOTED_NUMBER * size**3
         return _Budget(multiple * self._seconds / (_SECONDS_PER_CALL + reading + pivoting))
@@ -190,10 +192,10 @@ class Dropping:
         """Whether the other rows agree."""
         if dropped not in self._verdicts:
             left.spend(_PROGRAMMES_PER_CONFLICT)
-            kept = np.delete(np.arange(len(self._strips)), list(dropped))
-            if len(kept) < self._strips.size:
-                raise nearly_unbounded(self._strips.rows[kept])
-            found = find_interior(self._strips[kept], self._widths[kept], self._frame, self._rows[kept])
+            kept = np.delete(np.arange(len(self.strips)), list(dropped))
+            if len(kept) < self.strips.size:
+                raise nearly_unbounded(self.strips.rows[kept])
+            found = find_interior(self.strips[kept], self._widths[kept], self.frame, self._rows[kept])
             conflict = None if found.support is None else self._droppable(kept[found.support])
             self._verdicts[dropped] = _Verdict(found.offsets.origin, conflict)
         return self._verdicts[dropped]
@@ -212,9 +214,9 @@ class Dropping:
         slabs.low[list(dropped)] = -np.inf
         slabs.high[list(dropped)] = np.inf
         goals = best.goals[chosen]
-        found = slabs.maximise(self._frame.rows(goals))
+        found = slabs.maximise(self.frame.rows(goals))
         duals = found.duals * found.solved[:, None]
-        proof = Proof.of(self._strips.rows, self._offsets, goals, found.bases, duals)
+        proof = Proof.of(self.strips.rows, self._offsets, goals, found.bases, duals)
         best.bound[chosen] = np.maximum(best.bound[chosen], proof.bound)
         best.leak[chosen] = np.maximum(best.leak[chosen], proof.leak)
         return {goal: self._droppable(found.bases[place, duals[place] != 0]) for place, goal in enumerate(chosen)}
