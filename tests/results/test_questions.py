@@ -95,8 +95,7 @@ def test_inverse_of_a_falling_or_turning_curve():
         fit.inverse(0.25)
     found = fit.inverse(0.25, within=(-1, -0.1)).iloc[0]
     assert -0.51 < found["worst_lower"] < -0.505 < -0.495 < found["worst_upper"] < -0.49
-    with pytest.raises(tf.InputError, match="off the curve"):
-        fit.inverse(9, within=(0.1, 1))
+    assert fit.inverse(9, within=(0.1, 1))["status"].item() == "off the curve"
 
 
 def test_a_check_on_new_readings_can_fail(fit):
@@ -111,7 +110,7 @@ def test_a_check_on_new_readings_can_fail(fit):
 def test_new_readings_take_their_own_sizes():
     fit = tf.fit(FORMULA, DATA | {"u": 0.5 + (T > 0)}, noise=tf.Bounded(bound="u"))
     new = {"t": [0, 0], "u": [1, 3]}
-    assert (fit.new_reading(new) - fit.predict(new))["worst_upper"].tolist() == pytest.approx([1, 3])
+    assert (fit.new_reading(new)["worst_upper"] - fit.predict(new)["worst_upper"]).tolist() == pytest.approx([1, 3])
     with pytest.raises(tf.InputError, match="like the fit's own"):
         tf.fit(FORMULA, DATA, noise=tf.Gaussian()).inverse(1, noise=tf.Gaussian(sd=1))
 

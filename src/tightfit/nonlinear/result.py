@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Floats, safe_lengths
+from tightfit._utils.arrays import Bools, Floats, safe_lengths
 from tightfit._utils.labels import labelled, phrase
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
@@ -97,6 +97,7 @@ class CurveModel(TableModel):
         self.data = data
         self.stated = stated
         self.inputs = columns.inputs
+        self.origins = columns.origins
         self.response = columns.response or "y"
         self.noise = problem.noise
         self.y = problem.posterior.setup.y
@@ -109,6 +110,10 @@ class CurveModel(TableModel):
             if len(undefined):
                 raise InputError(f"The model is undefined or infinite in {phrase(frame.index, undefined)}.")
         return _Values(posterior, model)
+
+    def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
+        model = replace(self.problem.posterior.setup.model, inputs=self.columns.numbers(frame))
+        return np.isfinite(model.values(params))
 
     def read_inputs(self, new: Any, noise: Noise | None) -> Table:
         return self.columns.read(new, noise, None)

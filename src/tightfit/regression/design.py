@@ -12,7 +12,7 @@ import pandas as pd
 from formulaic.errors import DataMismatchWarning, FormulaicError
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.regression.grammar import Grammar
@@ -112,6 +112,12 @@ class Design:
     def rows(self, frame: pd.DataFrame) -> Floats:
         """The rows of X for a frame."""
         return self._evaluated(self._right, frame)
+
+    def finite(self, frame: pd.DataFrame) -> Bools:
+        """The rows of a frame at which every term is a finite number."""
+        with _evaluating(self.grammar):
+            matrix = self._right.get_model_matrix(_in_seconds(frame, self.origins), context=_FUNCTIONS)
+        return (np.abs(np.asarray(matrix, float)) <= checks.MAX_MAGNITUDE).all(axis=1)
 
     def readings(self, frame: pd.DataFrame) -> Floats:
         """y for a frame."""

@@ -1,10 +1,12 @@
 """A fitted formula."""
 
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.noise import Gaussian, Noise
@@ -30,6 +32,7 @@ class FormulaModel(TableModel):
         self.title = design.grammar.text
         self.response = design.response
         self.inputs = design.grammar.inputs
+        self.origins = design.origins
         self.noise = problem.noise
         self.y = problem.readings.y
 
@@ -56,8 +59,17 @@ class FormulaModel(TableModel):
     def reading_count(self, fitted: Points) -> int:
         return self.problem.readings.count
 
-    def axis(self) -> pd.Series | None:
-        return None if self.design.grammar.groups else super().axis()
+    @property
+    def groups(self) -> Collection[str]:
+        return self.design.grammar.groups
+
+    def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
+        defined = np.ones(len(frame), bool)
+        for name in set(self.inputs) - set(self.ranges):
+            defined &= frame[name].isin(self.data.frame[name].unique()).to_numpy()
+        if defined.any():
+            defined[defined] = self.design.finite(frame[defined])
+        return defined
 
     def notes(self, params: Floats) -> list[str]:
         return [*self.design.notes(), *super().notes(params)]

@@ -86,7 +86,7 @@ class Fit:
     def predict(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """The model's true value at each row, with limits that hold for each row on its own."""
         points = self._points(with_options(new, **file))
-        return self.solution.each(points.quantities, points.index)
+        return self.model.flagged(self.solution.each(points.quantities, points.index), points)
 
     def band(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """As `predict`, with limits that hold for all the rows at once, and along the whole of a curve."""
@@ -97,7 +97,7 @@ class Fit:
             lower, upper = self.solution.bands.together(self.model.along_curve(points, self.solution.params))
             return lower[:count], upper[:count]
 
-        return self.solution.table(points.quantities, points.index, along_curve)
+        return self.model.flagged(self.solution.table(points.quantities, points.index, along_curve), points)
 
     def new_reading(self, new: Any = None, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """As `predict`, with limits for a further reading at each row, its own error included.
@@ -105,7 +105,7 @@ class Fit:
         `noise` gives the sizes of those errors, if the fit's were an array. It must be of the fit's own kind.
         """
         points = self._points(with_options(new, **file), errors=noise is None)
-        return self.model.reading_limits(self.solution, points, noise)
+        return self.model.flagged(self.model.reading_limits(self.solution, points, noise), points)
 
     def check(self, new: Any, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> Check:
         """Compare readings that were not fitted with the limits of `new_reading`."""

@@ -1,51 +1,87 @@
 """Inverting a curve and its bands. The limits of a reading are the ends of the inputs whose band holds it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Limits
 
 #: A band at some inputs, for the readings at the given positions.
 Band = Callable[[Floats, Ints], Limits]
+#: The curve is looked at in this many places, to find its turns and to bracket each reading.
+GRID_POINTS = 1025
+#: A reading at an end of the range has limits beyond it, so the search goes this share of the range further.
+MARGIN = 0.1
+MARGIN_POINTS = 64
 
 
-def inverse(
-    y: Floats, ends: Floats, name: str, curve: Callable[[Floats], Floats], bands: Sequence[Band]
-) -> tuple[Floats, list[Limits]]:
-    """The input for each reading, and its limits from each band.
+@dataclass(frozen=True)
+class Stretch:
+    """A part of a curve that only rises or only falls.
 
-    A reading at an end of the range has limits beyond it, so the search goes a tenth of the range further
-    where the curve allows. A limit that it does not find is infinite.
+    Attributes:
+        curve: its value at any inputs.
+        grid, values: rising inputs along it, and its values there.
+        sign: 1 if it rises, and −1 if it falls.
     """
-    grid = np.linspace(min(ends), max(ends), 1025)
-    values = curve(grid)
-    sign = np.sign(values[-1] - values[0])
-    turns = np.flatnonzero(~(sign * np.diff(values) > 0))
-    if len(turns):
-        turn = grid[turns[0] or turns[-1]]
-        raise InputError(f"The curve turns or is flat near {name} = {turn:.6g}. Choose a stretch with within=.")
-    for side in (0, -1):
-        beyond = grid[side] + (grid[side] - grid[-1 - side]) * np.linspace(0, 0.1, 65)[1:]
+
+    curve: Callable[[Floats], Floats]
+    grid: Floats
+    values: Floats
+    sign: float
+
+    @classmethod
+    def of(cls, curve: Callable[[Floats], Floats], ends: Floats, name: str) -> Self:
+        """Between two ends, and a margin beyond each as far as the curve allows. `name` is that of the input."""
+        grid = np.linspace(min(ends), max(ends), GRID_POINTS)
+        values = curve(grid)
+        sign = np.sign(values[-1] - values[0])
+        turns = np.flatnonzero(~(sign * np.diff(values) > 0))
+        if len(turns):
+            turn = grid[turns[0] or turns[-1]]
+            raise InputError(f"The curve turns or is flat near {name} = {turn:.6g}. Choose a stretch with within=.")
+        return cls(curve, grid, values, sign)._extended(0)._extended(-1)
+
+    def _extended(self, end: int) -> Self:
+        """With a margin beyond the first (0) or the last (−1) point."""
+        outward = self.grid[end] - self.grid[-1 - end]
+        beyond = self.grid[end] + outward * np.linspace(0, MARGIN, MARGIN_POINTS + 1)[1:]
         try:
-            further = curve(beyond)
-        except InputError:
-            continue
-        steady = np.cumprod(sign * (-1 if side == 0 else 1) * np.diff(np.r_[values[side], further]) > 0).astype(bool)
-        order = np.argsort(joined := np.r_[grid, beyond[steady]])
-        grid, values = joined[order], np.r_[values, further[steady]][order]
-    far = np.flatnonzero((y < values.min()) | (y > values.max()))
-    if len(far):
-        reach = np.sort(curve(np.asarray(ends)))
-        raise InputError(f"The reading {y[far[0]]:g} is off the curve, which runs from {reach[0]:g} to {reach[1]:g}.")
+            further = self.curve(beyond)
+        except InputError:  # the model is not defined there
+            return self
+        steps = np.diff(further, prepend=self.values[end])
+        steady = np.logical_and.accumulate(self.sign * np.sign(outward) * steps > 0)
+        grid = np.concatenate([self.grid, beyond[steady]])
+        values = np.concatenate([self.values, further[steady]])
+        order = np.argsort(grid)
+        return replace(self, grid=grid[order], values=values[order])
+
+    def reaches(self, readings: Floats) -> Bools:
+        """Which readings are values of this stretch. NaN is none."""
+        return (self.values.min() <= readings) & (readings <= self.values.max())
+
+
+def inverse(y: Floats, stretch: Stretch, bands: Sequence[Band]) -> tuple[Floats, list[Limits]]:
+    """The input for each reading that the stretch reaches, and its limits from each band.
+
+    A limit that is not found on the stretch is infinite.
+    """
+    grid = stretch.grid
+    values = stretch.values
+    sign = stretch.sign
     cell = np.searchsorted(sign * values, sign * y).clip(1, len(grid) - 1)
-    value = _root(lambda x, rows: sign * (curve(x) - y[rows]), grid[cell - 1], grid[cell], 1e-15)[0]
+    value = _root(lambda x, rows: sign * (stretch.curve(x) - y[rows]), grid[cell - 1], grid[cell], 1e-15)[0]
     slope = sign * (values[cell] - values[cell - 1]) / (grid[cell] - grid[cell - 1])
-    return value, [
-        (_end(band, y, value, slope, sign, grid[0]), _end(band, y, value, slope, sign, grid[-1])) for band in bands
+    limits = [
+        (_end(band, y, value, slope, sign, grid[0], -1.0), _end(band, y, value, slope, sign, grid[-1], 1.0))
+        for band in bands
     ]
+    return value, limits
 
 
 def _root(function: Callable[[Floats, Ints], Floats], inner: Floats, outer: Floats, share: float) -> Limits:
@@ -62,9 +98,8 @@ def _root(function: Callable[[Floats, Ints], Floats], inner: Floats, outer: Floa
     return inner + near * (outer - inner), inner + np.where(found.success, far, 1.0) * (outer - inner)
 
 
-def _end(band: Band, y: Floats, value: Floats, slope: Floats, sign: float, stop: float) -> Floats:
-    """Going from `value` towards `stop`, where the band leaves each reading behind."""
-    way = 1.0 if stop > value.mean() else -1.0
+def _end(band: Band, y: Floats, value: Floats, slope: Floats, sign: float, stop: float, way: float) -> Floats:
+    """Going from `value` towards `stop`, up (`way` 1) or down (−1), where the band leaves each reading behind."""
 
     def gap(x: Floats, rows: Ints) -> Floats:
         lower, upper = band(x, rows)

@@ -85,6 +85,10 @@ class Model(Protocol):
         """The model at these points, and for a curve, then at enough others to trace it."""
         return points.quantities
 
+    def flagged(self, table: pd.DataFrame, points: Points) -> pd.DataFrame:
+        """A table of limits at these points, with a `status` for each if the model has a calibrated range."""
+        return table
+
     def checked_noise(self, noise: Noise) -> Noise:
         """The noise that a user gave for further readings, or an error if the fit cannot use it."""
         own = self.noise

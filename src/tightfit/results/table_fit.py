@@ -1,28 +1,70 @@
-"""A fit to the columns of a table. With one input it is a curve, which can be inverted."""
+"""A fit to the columns of a table. It knows its calibrated range, and with one input it can be inverted."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation.bands.limits import with_errors
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.noise import Noise
 from tightfit.results.fit import Fit
-from tightfit.results.inverse import inverse
+from tightfit.results.inverse import Stretch, inverse
 from tightfit.results.solution import limits_table
+from tightfit.results.status import Status, lenient_readings, statuses, with_gaps
 from tightfit.results.table_model import TableModel
+from tightfit.tables.options import FileKeywords, with_options
 from tightfit.tables.times import is_time
 
 
 class TableFit(Fit):
-    """What `fit` and `curve_fit` return."""
+    """What `fit` and `curve_fit` return.
+
+    Its `predict`, `band`, `new_reading`, `apply` and `inverse` have a `status` beside the five usual columns. That is
+    "ok", or "outside range" where an input lies beyond those that were fitted.
+    """
 
     model: TableModel
+
+    @property
+    def calibrated_range(self) -> dict[str, tuple[Any, Any]]:
+        """The least and the greatest value that was fitted, for each input that holds numbers or times."""
+        return dict(self.model.ranges)
+
+    def apply(self, new: Any, **file: Unpack[FileKeywords]) -> pd.DataFrame:
+        """As `predict`, for rows of which some may be bad. Those get NaN and a status, and lose no other's result.
+
+        Args:
+            new: the inputs, in any form that `predict` takes.
+
+        Returns:
+            The five usual columns and `status`, which is "ok", "outside range", "blank" if an input is missing or is
+            no number, or "undefined" if the model has no value there.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ log(x)", {"x": [1, 2, 4], "y": [0, 0.7, 1.4]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.apply({"x": [3, 9, None, -1]})["status"].tolist()
+            ['ok', 'outside range', 'blank', 'undefined']
+        """
+        model = self.model
+        params = self.solution.params
+        frame = model.read_leniently(with_options(new, **file))
+        blank = frame.isna().any(axis=1).to_numpy()
+        answered = ~blank
+        if answered.any():
+            answered[~blank] = model.defined(frame[~blank], params)
+        table = None
+        outside = np.zeros(len(frame), bool)
+        if answered.any():
+            table = self.solution.each(model.at(frame[answered], params), None)
+            outside[answered] = model.outside(frame[answered])
+        reasons = (Status.BLANK, blank), (Status.UNDEFINED, ~answered), (Status.OUTSIDE_RANGE, outside)
+        return with_gaps(table, answered, frame.index).assign(status=statuses(len(frame), *reasons))
 
     @one_blas_thread
     def inverse(
@@ -35,33 +77,68 @@ class TableFit(Fit):
             exact: they have no error, and only the curve is uncertain.
             within: `(lower, upper)`, the stretch of the input to look in; that of the data by default.
             noise: as for `new_reading`.
+
+        Returns:
+            The five usual columns and `status`, by reading. That is "ok" or "outside range"; or with NaN in the other
+            columns, "blank", "unreadable" or "off the curve". A bad reading loses no other's result.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1.0, 3.0, 5.0, 7.0]}, noise=tf.Bounded(bound=0.1))
+            >>> found = fit.inverse([4.0, 7.2, None, "OVLD", 99])
+            >>> found["value"].round(1).tolist()
+            [1.5, 3.1, nan, nan, nan]
+            >>> found["status"].tolist()
+            ['ok', 'outside range', 'blank', 'unreadable', 'off the curve']
         """
-        model, solution = self.model, self.solution
-        axis = model.axis()
+        axis = self.model.axis()
         if axis is None or is_time(axis):
             raise InputError("An inverse reading needs a model of one numeric input.")
-        y = checks.vector(np.atleast_1d(checks.numeric(readings, "readings")), "readings", np.size(readings), "reading")
-        ends = checks.vector((axis.min(), axis.max()) if within is None else within, "within", 2, "end")
-        errors = None if exact else self._noise_of(y, noise)
+        name = str(axis.name)
+        ends = checks.vector(self.model.ranges[name] if within is None else within, "within", 2, "end")
+        stretch = Stretch.of(lambda x: self._curve(x).at(self.solution.params), ends, name)
+        y, unreadable, rounding = lenient_readings(readings)
+        answered = stretch.reaches(y)
+        found = None
+        if answered.any():
+            errors = None if exact else self._noise_of(y, answered, noise)
+            found = self._inverted(stretch, y[answered], rounding[answered], errors)
+        table = with_gaps(found, answered, pd.Index(y, name=self.model.response))
+        reasons = (
+            (Status.UNREADABLE, unreadable),
+            (Status.BLANK, np.isnan(y)),
+            (Status.OFF_THE_CURVE, ~answered),
+            (Status.OUTSIDE_RANGE, self.model.outside(table[["value"]].set_axis([name], axis=1))),
+        )
+        return table.assign(status=statuses(len(y), *reasons))
 
-        def curve(x: Floats) -> Quantities:
-            return model.at(pd.DataFrame({axis.name: x}), solution.params)
+    def _curve(self, x: Floats) -> Quantities:
+        return self.model.at(pd.DataFrame({self.model.inputs[0]: x}), self.solution.params)
 
-        def guaranteed(x: Floats, rows: Ints) -> Limits:
-            limits = curve(x).guaranteed()
-            return limits if errors is None else with_errors(limits, errors.of_rows(rows, len(y)))
-
-        def probable(x: Floats, rows: Ints) -> Limits:
-            return solution.bands.each(curve(x), errors and errors.of_rows(rows, len(y)))
-
-        bands = [probable if solution.risk else guaranteed, guaranteed]
-        value, (likely, sure) = inverse(y, ends, str(axis.name), lambda x: curve(x).at(solution.params), bands)
-        limits = np.maximum(likely[0], sure[0]), np.minimum(likely[1], sure[1])
-        return limits_table(value, limits, sure, pd.Index(y, name=model.response))
-
-    def _noise_of(self, readings: Floats, given: Noise | None) -> Noise:
+    def _noise_of(self, readings: Floats, answered: Bools, given: Noise | None) -> Noise:
+        """The noise of the readings that are answered."""
         if given is not None:
-            return self.model.checked_noise(given)
+            return self.model.checked_noise(given).of_rows(np.flatnonzero(answered), len(readings))
         if self.model.further_noise().columns:
             raise InputError("The errors' sizes came from a column, so those of these readings need noise=.")
-        return self.model.noise_at(readings, None)
+        return self.model.noise_at(readings[answered], None)
+
+    def _inverted(self, stretch: Stretch, y: Floats, rounding: Floats, errors: Noise | None) -> pd.DataFrame:
+        """The five columns for readings that the stretch reaches."""
+
+        def errors_of(rows: Ints) -> Noise | None:
+            return None if errors is None else errors.of_rows(rows, len(y))
+
+        def guaranteed(x: Floats, rows: Ints) -> Limits:
+            limits = self._curve(x).guaranteed()
+            noise = errors_of(rows)
+            lower, upper = limits if noise is None else with_errors(limits, noise)
+            return lower - rounding[rows], upper + rounding[rows]
+
+        def probable(x: Floats, rows: Ints) -> Limits:
+            lower, upper = self.solution.bands.each(self._curve(x), errors_of(rows))
+            return lower - rounding[rows], upper + rounding[rows]
+
+        value, (likely, sure) = inverse(y, stretch, [probable if self.solution.risk else guaranteed, guaranteed])
+        limits = np.maximum(likely[0], sure[0]), np.minimum(likely[1], sure[1])
+        return limits_table(value, limits, sure, None)

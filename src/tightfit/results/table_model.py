@@ -1,19 +1,22 @@
 """A model of the columns of a table. With one input it is a curve, which can be traced."""
 
 from abc import abstractmethod
+from collections.abc import Collection
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Quantities
 from tightfit.noise import Datasheet, Noise
 from tightfit.results.model import Model
 from tightfit.results.points import Points
-from tightfit.tables.source import Table
-from tightfit.tables.times import is_time
+from tightfit.results.status import Status, statuses
+from tightfit.tables.source import Request, Table, read
+from tightfit.tables.times import is_time, seconds_since
 
 #: A band that holds at this many evenly spaced inputs holds, to the width of a drawn line, along the whole curve.
 TRACE_POINTS = 400
@@ -30,6 +33,10 @@ def evenly_spaced(column: pd.Series, count: int) -> pd.DataFrame:
     return pd.DataFrame({column.name: least + span * np.linspace(0, 1, count)})
 
 
+def _is_continuous(column: pd.Series) -> bool:
+    return column.dtype.kind in "iuf" or is_time(column)
+
+
 def _can_share_a_column(asked: pd.Series, axis: pd.Series) -> bool:
     """Whether inputs keep their values when they are put beside a trace of the axis."""
     if is_time(axis):
@@ -44,6 +51,7 @@ class TableModel(Model):
 
     Attributes:
         inputs: the columns that the model reads.
+        origins: for each of those that holds times, the time that counts as 0 seconds.
         data: the rows that were fitted.
         y: their readings.
         stated: the noise as the user stated it.
@@ -51,6 +59,7 @@ class TableModel(Model):
 
     noise: Noise
     inputs: tuple[str, ...]
+    origins: dict[str, Any]
     data: Table
     y: Floats
     stated: Noise
@@ -66,6 +75,48 @@ class TableModel(Model):
     @abstractmethod
     def read_with_readings(self, new: Any, noise: Noise | None) -> tuple[Table, Floats, Noise | None]:
         """The same, with the readings and with numbers for the sizes of their noise."""
+
+    @abstractmethod
+    def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
+        """The rows that `at` would not refuse, in a frame that has no blanks."""
+
+    @property
+    def groups(self) -> Collection[str]:
+        """The inputs that name groups, even if their labels are numbers."""
+        return ()
+
+    @cached_property
+    def ranges(self) -> dict[str, tuple[Any, Any]]:
+        """The least and the greatest fitted value of each input that holds numbers or times."""
+        columns = [self.data.frame[name] for name in self.inputs if name not in self.groups]
+        return {
+            str(column.name): tuple(column.agg(["min", "max"]).tolist()) for column in columns if _is_continuous(column)
+        }
+
+    def outside(self, frame: pd.DataFrame) -> Bools:
+        """The rows in which some input lies beyond its range."""
+        outside = np.zeros(len(frame), bool)
+        for name, (least, greatest) in self.ranges.items():
+            column = frame[name]
+            if is_time(column):
+                column = seconds_since(column, least)
+                least, greatest = seconds_since(pd.Series([least, greatest]), least)
+            elif isinstance(least, pd.Timestamp | pd.Timedelta):  # plain numbers count seconds from the origin
+                origin = self.origins[name]
+                least, greatest = seconds_since(pd.Series([least, greatest]), origin)
+            outside |= np.asarray((column < least) | (column > greatest))
+        return outside
+
+    def flagged(self, table: pd.DataFrame, points: Points) -> pd.DataFrame:
+        assert points.frame is not None
+        return table.assign(status=statuses(len(table), (Status.OUTSIDE_RANGE, self.outside(points.frame))))
+
+    def read_leniently(self, new: Any) -> pd.DataFrame:
+        """The inputs in new data, with NaN where a cell is blank or unreadable."""
+        fitted = self.data.frame
+        numbers = [name for name in self.ranges if not is_time(fitted[name])]
+        labels = [name for name in self.inputs if name not in self.ranges]
+        return read(new, Request(self.inputs, numbers, labels, blank_rows="gap", lenient=True)).frame
 
     @property
     def stated_noise(self) -> Noise:
@@ -110,11 +161,11 @@ class TableModel(Model):
         return [*self.data.notes, *super().notes(params)]
 
     def axis(self) -> pd.Series | None:
-        if len(self.inputs) != 1:
+        if len(self.inputs) != 1 or not self.ranges:
             return None
+        least, greatest = self.ranges[self.inputs[0]]
         column = self.data.frame[self.inputs[0]]
-        continuous = column.dtype.kind in "iuf" or is_time(column)
-        return column if continuous and column.min() < column.max() else None
+        return column if least < greatest else None
 
     def along_curve(self, points: Points, params: Floats) -> Quantities:
         axis = self.axis()

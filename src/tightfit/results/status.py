@@ -1,0 +1,95 @@
+"""The status of each row of an answer, so that one bad row loses no other."""
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Bools, Floats
+from tightfit.errors import InputError
+from tightfit.reporting.columns import COLUMNS
+from tightfit.tables.source import Request, read
+
+
+class Status(StrEnum):
+    """The words in a `status` column. The first two come with a result, and the others with NaN."""
+
+    OK = "ok"
+    #: An input lies outside those that were fitted, where nothing has checked the model.
+    OUTSIDE_RANGE = "outside range"
+    BLANK = "blank"
+    #: The cell holds something that is no number.
+    UNREADABLE = "unreadable"
+    #: No input near the calibrated range gives this reading.
+    OFF_THE_CURVE = "off the curve"
+    #: The model has no value here: the logarithm of a negative input, say, or a group that was not fitted.
+    UNDEFINED = "undefined"
+
+
+def statuses(count: int, *reasons: tuple[Status, Bools]) -> pd.Categorical:
+    """For each of `count` rows, the first of the reasons that applies to it, or else "ok"."""
+    order = list(Status)
+    codes = np.zeros(count, np.int8)
+    for status, applies in reversed(reasons):
+        codes[applies] = order.index(status)
+    return pd.Categorical.from_codes(codes, [status.value for status in order])
+
+
+def with_gaps(table: pd.DataFrame | None, answered: Bools, index: pd.Index) -> pd.DataFrame:
+    """The five columns for every row, from a table of those that were `answered`. The others are NaN."""
+    values = np.full((len(COLUMNS), len(index)), np.nan)
+    if table is not None:
+        values[:, answered] = table[list(COLUMNS)].to_numpy().T
+    return pd.DataFrame(values.T, index, list(COLUMNS))
+
+
+class LenientReadings(NamedTuple):
+    """Readings of which some may be bad.
+
+    Attributes:
+        values: as doubles, with NaN for the bad ones.
+        unreadable: which of those held something other than a number. The rest were blank.
+        rounding: how far each may have moved when it was stored in a type that is shorter than a double.
+    """
+
+    values: Floats
+    unreadable: Bools
+    rounding: Floats
+
+
+def lenient_readings(readings: Any) -> LenientReadings:
+    """One reading or a sequence of them, in which a blank or a word is no error."""
+    cells = _cells(readings)
+    if cells.dtype.kind in "OUS":
+        return _from_text(pd.Series(cells, dtype=object))
+    values = checks.numeric(cells, "readings")
+    rounding = np.zeros(len(values))
+    if cells.dtype.kind == "f" and cells.dtype.itemsize < values.dtype.itemsize:
+        rounding = np.spacing(np.abs(np.nan_to_num(cells, posinf=0, neginf=0))).astype(float) / 2
+    return LenientReadings(values, np.zeros(len(values), bool), rounding)
+
+
+def _cells(readings: Any) -> np.ndarray:
+    if readings is None or isinstance(readings, str | bytes | dict | set):
+        raise InputError(f"readings must be a number or a sequence of them, not a {type(readings).__name__}.")
+    if np.ma.is_masked(readings):
+        readings = np.where(np.ma.getmaskarray(readings), np.nan, np.ma.getdata(readings))
+    try:
+        cells = np.atleast_1d(np.asarray(readings))
+    except ValueError as error:
+        raise InputError(f"readings must be a number or a sequence of them ({error}).") from None
+    if cells.shape not in ((cells.size,), (cells.size, 1)):
+        raise InputError(f"readings has shape {cells.shape}, but must be one column.")
+    return cells.ravel()
+
+
+def _from_text(cells: pd.Series) -> LenientReadings:
+    texts = cells.astype("string").fillna("").str.strip()
+    filled = ~texts.str.lower().isin(["", "nan"]).to_numpy(bool)
+    values = np.full(len(cells), np.nan)
+    if filled.any():
+        table = read({"reading": texts[filled]}, Request(numbers=["reading"], lenient=True))
+        values[filled] = table.frame["reading"].to_numpy(float)
+    return LenientReadings(values, filled & np.isnan(values), np.zeros(len(values)))
