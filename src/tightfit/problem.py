@@ -14,7 +14,7 @@ from tightfit.estimation.estimate import Estimate, PointFit
 from tightfit.estimation.inference import Inference
 from tightfit.estimation.question import Question
 from tightfit.estimation.sweep import BoundSweep
-from tightfit.noise import DEFAULT_NOISE, Bounded, Noise, UniformBall, checked_noise
+from tightfit.noise import DEFAULT_NOISE, Bounded, Noise, checked_noise
 from tightfit.observations.chunks import gathered
 from tightfit.observations.conflict import require_possible_prior
 from tightfit.observations.readings import Readings
@@ -74,7 +74,7 @@ class Problem(Inference):
         `noise` gives the sizes of the new rows' errors, if they differ from row to row.
         """
         old = self.readings
-        if isinstance(self._noise, UniformBall) or getattr(self._noise, "cov", None) is not None:
+        if self._noise.template().couples_rows:
             raise InputError(f"{self._noise} describes one whole record, so it cannot be extended.")
         if (
             noise is None
@@ -114,7 +114,7 @@ class Problem(Inference):
         """Least squares, with each error centred and weighted by its size. Prior limits play no part."""
         readings = self.readings
         try:
-            X, y = readings.standardised(self._noise)
+            X, y = readings.standardised(self._noise.likelihood(len(readings.y)))
             params, frame = fits.least_squares(X, y)
         except UnboundedSet as endless:
             raise readings.undetermined(endless.directions) from None

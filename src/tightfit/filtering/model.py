@@ -9,8 +9,8 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import EPS, TINY, Floats
 from tightfit.errors import InputError
 from tightfit.noise import Bounded, Noise, Rounded, Uniform, checked_noise
-from tightfit.noise.base import is_deferred
-from tightfit.observations.readings import checked_bounds, checked_constraints, checked_names
+from tightfit.noise.sizes import is_deferred
+from tightfit.observations.priors import checked_bounds, checked_constraints, checked_names
 
 MOST_STATES = 30
 

@@ -15,9 +15,9 @@ from tightfit.estimation.bands.quantities import Linear
 from tightfit.estimation.inference import Inference
 from tightfit.identification.records import Record
 from tightfit.identification.structure import Structure
-from tightfit.likelihoods.learned.patterns import residual_flags
 from tightfit.noise import Bounded, Gaussian, Learned, Noise, checked_noise
-from tightfit.observations.readings import checked_bounds, checked_constraints
+from tightfit.observations.patterns import residual_flags
+from tightfit.observations.priors import checked_bounds, checked_constraints
 from tightfit.posteriors.product import Product
 from tightfit.problem import Problem
 from tightfit.results.points import Points

@@ -1,40 +1,125 @@
-"""Testing a stated law. If it is right, the residuals at one posterior draw are an independent sample of it."""
+"""Tests of a stated distribution. If it is right, the residuals at a posterior draw are an independent sample of it."""
 
-import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import NoiseModelError
 
-FALSE_ALARMS = 2e-4
+#: Under this p-value no probability is stated. A right model is refused this often by each test.
+REFUSAL_LEVEL = 1e-3
+#: Under this p-value the summary calls the fit poor.
+POOR_LEVEL = 0.05
+#: Smaller p-values are only said to be smaller, as the approximations do not reach them.
+SMALLEST_SHOWN = 1e-12
+#: The residuals that one test looks at, over all its draws, if there are few enough rows for several draws.
+TESTED_RESIDUALS = 2**13
+#: Ranks are kept this far from 0 and 1, where their normal scores would be infinite.
+RANK_MARGIN = 1e-16
 
 
-def mismatch(ranks: Floats, outliers: int = 0) -> float:
-    """A p-value for ranks (each residual through the law's distribution function) being uniform.
+@dataclass(frozen=True)
+class FitResiduals:
+    """What a fit offers to the tests.
 
-    Kolmogorov–Smirnov tests of the ranks, which sees skew, and of their distance from ½, which is
-    sharper on size and shape. Massart's bound makes it conservative at every sample size.
+    Attributes:
+        drawn: standardised residuals, with a row for each of a few posterior draws.
+        rows: the readings that they belong to.
+        chi_square: gives the least sum of squares of all the standardised residuals, and its degrees of freedom.
     """
-    count, gap = len(ranks), 0.0
-    for values in (ranks, np.abs(2 * ranks - 1)) if count else ():
-        ahead = np.sort(values) - np.arange(count) / count
-        gap = max(gap, ahead.max(), 1 / count - ahead.min())
-    gap = max(gap - outliers / max(count, 1), 0.0)  # that many wrong rows move the distribution no further
-    return min(1.0, 4 * math.exp(-2 * count * gap * gap))
+
+    drawn: Floats
+    rows: Ints
+    chi_square: Callable[[], tuple[float, int]]
 
 
-def chance_of(length: float, count: int) -> float:
-    """A p-value for `count` standard normal residuals being this long. It sees a size that is too small sooner."""
-    return float(special.chdtrc(count, length**2)) if count else 1.0
+@dataclass(frozen=True)
+class FitTest:
+    """The outcome of one test.
+
+    Attributes:
+        name: the name of the statistic.
+        statistic: its value.
+        p_value: the chance of a value so large, if the stated distribution is right.
+        freedom: its degrees of freedom, if it has any.
+    """
+
+    name: str
+    statistic: float
+    p_value: float
+    freedom: int | None = None
+
+    def __str__(self) -> str:
+        chance = f"p = {self.p_value:.2g}" if self.p_value >= SMALLEST_SHOWN else f"p < {SMALLEST_SHOWN:g}"
+        if self.freedom is None:
+            return f"{self.name} = {self.statistic:.2g} ({chance})"
+        degrees = "degree" if self.freedom == 1 else "degrees"
+        value = f"{self.statistic:.3g}" if self.statistic < 100 else f"{self.statistic:.0f}"
+        return f"{self.name} = {value} on {self.freedom} {degrees} of freedom ({chance})"
 
 
-def require_law(p_value: float, law: str, advice: str) -> None:
-    """Raise NoiseModelError if the residuals refute the law."""
-    if p_value < FALSE_ALARMS:
+def draws_to_test(points: Floats, rows: int) -> Floats:
+    """As many of these draws as a test of so many rows can afford. Their median is steadier than any one."""
+    return points[: max(1, TESTED_RESIDUALS // max(rows, 1))]
+
+
+def chi_square_test(statistic: float, freedom: int) -> list[FitTest]:
+    """Whether a sum of squares of standard normal residuals is too large. With no freedom there is no test."""
+    if freedom < 1:
+        return []
+    return [FitTest("χ²", statistic, float(special.chdtrc(freedom, statistic)), freedom)]
+
+
+def normal_scores_test(ranks: Floats) -> list[FitTest]:
+    """χ² for any distribution, from the normal scores of the ranks. It sees errors that are too large early."""
+    scores = special.ndtri(ranks.clip(RANK_MARGIN, 1 - RANK_MARGIN))
+    return chi_square_test(float(np.median((scores**2).sum(axis=1))), ranks.shape[1])
+
+
+def uniformity_test(ranks: Floats, outliers: int = 0) -> list[FitTest]:
+    """Whether ranks (each residual through its distribution function; one draw a row) are uniform.
+
+    It takes the larger of two Kolmogorov–Smirnov distances: that of the ranks, which sees skew, and that of their
+    distance from ½, which is sharper on size and shape. The p-value is doubled for that choice, and has the
+    small-sample correction of Stephens (1970), J. R. Statist. Soc. B 32, 115–122.
+    """
+    count = ranks.shape[1]
+    if not count:
+        return []
+    distances = np.maximum(_distance_from_uniform(ranks), _distance_from_uniform(np.abs(2 * ranks - 1)))
+    # Each wrong row moves the empirical distribution by one step at most.
+    distance = max(float(np.median(distances)) - outliers / count, 0.0)
+    root = count**0.5
+    p_value = 2 * float(special.kolmogorov((root + 0.12 + 0.11 / root) * distance))
+    return [FitTest("Kolmogorov–Smirnov D", distance, min(p_value, 1.0))]
+
+
+def _distance_from_uniform(values: Floats) -> Floats:
+    count = values.shape[1]
+    ahead = np.sort(values, axis=1) - np.arange(count) / count
+    return np.maximum(ahead.max(axis=1), 1 / count - ahead.min(axis=1))
+
+
+def require_fit(tests: Sequence[FitTest], name: str) -> None:
+    """Raise NoiseModelError if a test refutes the noise model of this name."""
+    failed = [test for test in tests if test.p_value < REFUSAL_LEVEL]
+    if failed:
         raise NoiseModelError(
-            f"The residuals refute {law} (p < {max(p_value, 1e-300) * 1.05:.2g}), so a probability computed from "
-            f"it would be wrong. {advice}",
-            p_value,
+            f"The residuals refute {name}: {'; '.join(map(str, failed))}. A probability computed from it would be "
+            "wrong. Check the model for a missing term. Learned() takes the size and shape of the errors from the "
+            "data, Learned(bound=...) also keeps the guaranteed limits, and Bounded needs no distribution.",
+            min(test.p_value for test in failed),
         )
+
+
+def verdict(tests: Sequence[FitTest]) -> list[str]:
+    """A sentence for a summary, if anything was tested."""
+    if not tests:
+        return []
+    results = "; ".join(map(str, tests))
+    if min(test.p_value for test in tests) < POOR_LEVEL:
+        return [f"The residuals fit that poorly, so the probable limits may be too tight: {results}."]
+    return [f"The residuals do not refute that: {results}."]

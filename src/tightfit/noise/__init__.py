@@ -1,10 +1,13 @@
-"""What is known about the errors q = y − X x. Each size is a number, one value a row, or a column's name."""
+"""What users state about the errors q = y − X x. Each model makes its `Likelihood`, which all other code uses."""
 
+from tightfit.noise.ball import UniformBall
 from tightfit.noise.base import Noise, checked_noise
 from tightfit.noise.bounded import Bounded, Rounded, Uniform
 from tightfit.noise.datasheet import Datasheet
-from tightfit.noise.elliptical import Gaussian, UniformBall
-from tightfit.noise.shaped import Density, Learned
+from tightfit.noise.density import Density
+from tightfit.noise.gaussian import Gaussian
+from tightfit.noise.learned import Learned
+from tightfit.noise.plain import noise_from_plain, noise_to_plain
 
 DEFAULT_NOISE = Learned()
 
@@ -20,4 +23,6 @@ __all__ = [
     "Uniform",
     "UniformBall",
     "checked_noise",
+    "noise_from_plain",
+    "noise_to_plain",
 ]

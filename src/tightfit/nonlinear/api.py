@@ -16,9 +16,8 @@ from tightfit.nonlinear.data import Columns, is_array
 from tightfit.nonlinear.result import CurveFit, CurveModel, CurveProblem
 from tightfit.observations.curve_models import Function, Model
 from tightfit.observations.curve_setup import Setup
-from tightfit.observations.readings import checked_bounds
+from tightfit.observations.priors import checked_bounds
 from tightfit.posteriors.curves.posterior import CurvePosterior
-from tightfit.posteriors.outliers import require_outlier_law
 from tightfit.results.settings import Settings
 from tightfit.tables.options import column_names, is_path, with_options
 from tightfit.tables.source import Table
@@ -81,8 +80,6 @@ def curve_fit(
     table, y = _table(used, data, y, noise, where, isinstance(model, str))
     used, frame = used.settled(table.frame), table.frame
     resolved, rows = noise.resolved(y, frame, table.steps.get(response or "")), used.numbers(frame)
-    if outliers:
-        require_outlier_law(resolved, outliers, len(y) - 1)
     at = Model(form if isinstance(model, str) else Function.tried(model, rows, prior), rows)
     problem = CurveProblem(CurvePosterior(Setup(at, y, resolved, prior, names, frame.index, outliers, budget)), names)
     title = model if isinstance(model, str) else f"{getattr(model, '__name__', 'f')}(x, {', '.join(names)})"

@@ -62,7 +62,7 @@ class _Values(Quantities):
         return self.model.values(params)
 
     def guaranteed(self) -> Limits:
-        lower, upper = self.posterior.set._ranges(self.model)
+        lower, upper = self.posterior.set.ranges(self.model)
         return lower, upper
 
     def evaluator(self, sampler: Sampler) -> Evaluator:
@@ -161,7 +161,7 @@ class CurveFit(TableFit):
         """
         total, posterior, tables = sum(map(len, self._pieces)), self.problem.posterior, []
         for params in self._pieces:
-            value = posterior._middling(params[:: 1 + len(params) // 500])
+            value = posterior.middling(params[:: 1 + len(params) // 500])
             columns = {"weight": len(params) / total, "value": value, "lowest": params.min(0), "highest": params.max(0)}
             tables.append(pd.DataFrame(columns, list(self.problem.names)))
         return pd.concat(tables, keys=range(len(tables)), names=["piece", "name"])

@@ -1,7 +1,7 @@
 """Arrays that are not in memory: mapped from a file, or spread over Dask's workers."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -15,14 +15,34 @@ from tightfit.noise import Noise, checked_noise
 from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import BLOCK, Part, can_reduce, require_reducible, streamed
 
+#: How many reduced parts one task merges. More would make the tree shallower and each task's memory larger.
+MERGED_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class _Block:
+    """All that a block of rows needs besides its numbers: prior limits and labels, its noise and its first row."""
+
+    template: Readings
+    noise: Noise
+    start: int
+
+    def part(self, X: Any, y: Any) -> Part:
+        try:
+            rows = Readings.checked(X, y, None, None, None, None, copy=False)
+        except InputError as error:
+            raise InputError(f"Counting from row {self.start:,}: {error}") from None
+        readings = replace(self.template, X=rows.X, y=rows.y, X_rounding=rows.X_rounding, y_rounding=rows.y_rounding)
+        return Part(readings, self.noise.resolved(rows.y), self.start)
+
 
 def reduced_on_dask(make: Callable[..., Part | None], arguments: Sequence[tuple[Any, ...]]) -> Part | None:
-    """Make and thin a part from each tuple of arguments, and merge them in a tree. Only kept rows ever travel."""
+    """Make and reduce a part from each tuple of arguments, and merge them in a tree. Only kept rows ever travel."""
     from dask import delayed
 
     level = [delayed(_combined)([delayed(make)(*some)]) for some in arguments]
     while len(level) > 1:
-        level = [delayed(_combined)(level[some]) for some in slices(len(level), 8)]
+        level = [delayed(_combined)(level[some]) for some in slices(len(level), MERGED_AT_ONCE)]
     return level[0].compute()
 
 
@@ -35,50 +55,77 @@ def gathered(
     X: Any, y: Any, noise: Noise, outliers: int, prior: tuple[Any, Any], names: Any, labels: Any, *, copy: bool
 ) -> Part:
     """The checked input of a `Problem`. Of Dask's arrays and long mapped ones, only the rows that matter."""
-    noise, mapped = checked_noise(noise), isinstance(X, np.memmap) and X.size > BLOCK
-    if not (is_dask(X) or is_dask(y) or (mapped and (can_reduce(noise, outliers) or X.size > checks.MAX_NUMBERS))):
+    noise = checked_noise(noise)
+    if not _stays_out_of_memory(X, y, noise, outliers):
         readings = Readings.checked(X, y, *prior, names, labels, copy=copy)
         return Part(readings, noise.resolved(readings.y))
     require_reducible(noise, outliers, "these rows are not there")
-    names = getattr(X, "columns", None) if names is None else names
-    X, y = (data.to_dask_array(lengths=True) if hasattr(data, "to_dask_array") else data for data in (X, y))
-    X, y = (data.compute_chunk_sizes() if is_dask(data) and np.isnan(data.shape).any() else data for data in (X, y))
-    X, m = X[:, None] if X.ndim == 1 else X, len(X)
-    if X.ndim != 2 or not m or np.shape(y) not in ((m,), (m, 1)) or (labels is not None and len(labels) != m):
+    if names is None:
+        names = getattr(X, "columns", None)
+    X, y = _as_arrays(X, y, labels)
+    count = len(X)
+    template = Readings.checked(np.zeros((1, X.shape[1])), [0], *prior, names, None)
+    all_labels = range(count) if labels is None else labels
+
+    def block(rows: slice) -> _Block:
+        return _Block(replace(template, labels=all_labels[rows]), noise.of_rows(rows, count), rows.start)
+
+    if is_dask(X) or is_dask(y):
+        return _from_dask(X, y, block)
+    return streamed(_mapped_parts(X, y, block))
+
+
+def _stays_out_of_memory(X: Any, y: Any, noise: Noise, outliers: int) -> bool:
+    if is_dask(X) or is_dask(y):
+        return True
+    if not isinstance(X, np.memmap) or X.size <= BLOCK:
+        return False
+    return can_reduce(noise, outliers) or X.size > checks.MAX_NUMBERS
+
+
+def _as_arrays(X: Any, y: Any, labels: Any) -> tuple[Any, Any]:
+    """X and y as arrays of known, matching shapes, still out of memory."""
+    X = _with_shape(X)
+    y = _with_shape(y)
+    if X.ndim == 1:
+        X = X[:, None]
+    count = len(X)
+    rows_match = np.shape(y) in ((count,), (count, 1)) and (labels is None or len(labels) == count)
+    if X.ndim != 2 or not count or not rows_match:
         raise InputError(
             f"X has shape {X.shape} and y {np.shape(y)}, but each reading needs a row, a value and any label."
         )
-    template = Readings.checked(np.zeros((1, X.shape[1])), [0], *prior, names, None)
+    return X, y
 
-    def own(rows: slice) -> tuple[Readings, Noise, int]:
-        return (
-            replace(template, labels=(range(m) if labels is None else labels)[rows]),
-            noise.of_rows(rows, m),
-            rows.start,
-        )
 
-    if not (is_dask(X) or is_dask(y)):
-        with progress.task("Screening rows", m) as advance:
-            blocks, y = slices(m, BLOCK // X.shape[1]), y if hasattr(y, "shape") else np.asarray(y)
-            return streamed(_block(X[rows], y[rows], own(rows), advance) for rows in blocks)
+def _with_shape(data: Any) -> Any:
+    if hasattr(data, "to_dask_array"):
+        data = data.to_dask_array(lengths=True)
+    if is_dask(data) and np.isnan(data.shape).any():
+        return data.compute_chunk_sizes()
+    return data if hasattr(data, "shape") else np.asarray(data)
+
+
+def _mapped_parts(X: Any, y: Any, block: Callable[[slice], _Block]) -> Iterator[Part]:
+    with progress.task("Screening rows", len(X)) as advance:
+        for rows in slices(len(X), BLOCK // X.shape[1]):
+            part = block(rows).part(X[rows], y[rows])
+            advance(len(part.readings.y))
+            yield part
+
+
+def _from_dask(X: Any, y: Any, block: Callable[[slice], _Block]) -> Part:
     from dask import array, delayed
 
     X = array.asarray(X).rechunk({1: -1})
-    y, edges = array.asarray(y).reshape(m).rechunk(X.chunks[:1]), np.cumsum([0, *X.chunks[0]]).tolist()
-    blocks = [slice(*pair) for pair in pairwise(edges)]
-    chunks = zip(X.to_delayed().ravel(), y.to_delayed(), blocks, strict=True)
-    found = reduced_on_dask(
-        _block, [(a, b, delayed(own(rows), traverse=False)) for a, b, rows in chunks if rows.stop > rows.start]
-    )
+    y = array.asarray(y).reshape(len(X)).rechunk(X.chunks[:1])
+    edges = np.cumsum([0, *X.chunks[0]]).tolist()
+    chunks = zip(X.to_delayed().ravel(), y.to_delayed(), pairwise(edges), strict=True)
+    arguments = [
+        (delayed(block(slice(start, stop)), traverse=False), some_X, some_y)
+        for some_X, some_y, (start, stop) in chunks
+        if stop > start
+    ]
+    found = reduced_on_dask(_Block.part, arguments)
     assert found is not None
     return found
-
-
-def _block(X: Any, y: Any, own: tuple[Readings, Noise, int], advance: Callable[[int], Any] = int) -> Part:
-    template, noise, start = own
-    try:
-        rows = Readings.checked(X, y, None, None, None, None, copy=False)
-    except InputError as error:
-        raise InputError(f"Counting from row {start:,}: {error}") from None
-    advance(len(rows.y))
-    return Part(replace(template, X=rows.X, y=rows.y), noise.resolved(rows.y), start)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
-from tightfit.errors import InconsistentDataError, InputError, TightfitError
+from tightfit._utils.arrays import Floats, Ints
+from tightfit.errors import InconsistentDataError, InputError
 from tightfit.observations.readings import Readings
 from tightfit.reporting import digits
 from tightfit.sets.dropping import fewest
@@ -12,6 +12,9 @@ from tightfit.solvers.fits import minimax_fit
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
+#: Past this many rows, the search for the fewest to drop would delay the message.
+MAX_SEARCHED_ROWS = 20_000
+
 
 def require_possible_prior(readings: Readings) -> None:
     """Raise InputError if the bounds and constraints conflict by themselves."""
@@ -19,36 +22,67 @@ def require_possible_prior(readings: Readings) -> None:
         try:
             Polytope(readings.prior)
         except EmptySet:
-            raise InputError("No parameters meet all the bounds and constraints. Loosen or drop some.") from None
+            raise impossible_prior() from None
 
 
-def conflict(readings: Readings, record: Strips) -> TightfitError:
+def impossible_prior() -> InputError:
+    """The error for prior limits that conflict by themselves."""
+    return InputError("No parameters meet all the bounds and constraints. Loosen or drop some.")
+
+
+def half_widths(record: Strips) -> Floats:
+    """Half the width of each strip; 0 where a side is missing, since such a strip cannot be scaled."""
+    return np.where(record.two_sided, record.high - record.low, 0.0) / 2
+
+
+def least_factor(record: Strips, prior: Strips) -> tuple[float, Ints]:
+    """The least factor on the widths of the strips, about their middles, for which they meet within the prior.
+
+    Also the rows of record + prior that decide it. The factor is infinite if scaling cannot help.
+    """
+    strips = record + prior
+    fixed = np.zeros(len(prior))
+    fit = minimax_fit(strips, np.r_[half_widths(record), fixed])
+    if fit is not None and np.isfinite(fit.growth):
+        return 1 + fit.growth, fit.support
+    fit = minimax_fit(strips, np.r_[np.ones(len(record)), fixed])
+    return np.inf, np.empty(0, int) if fit is None else fit.support
+
+
+def conflict(readings: Readings, record: Strips) -> InconsistentDataError:
     """The error for a `record` of readings that cannot all hold."""
     require_possible_prior(readings)
-    m, strips = len(record), record + readings.prior
-    half: Floats = np.zeros(len(strips))
-    half[:m][record.two_sided] = ((record.high - record.low) / 2)[record.two_sided]
-    stretch = minimax_fit(strips, half)
-    if stretch is not None and np.isfinite(stretch.growth):
-        factor = 1 + max(stretch.growth, 0.0)
-        advice = f"The limits must be {digits.at_least(factor)} times as wide"
-        if readings.dropped is not None:
-            advice += " or more, as not every row was looked at"
-        elif (half[:m] == half[0]).all() and (record.low == -record.high).all():
-            advice += f": the smallest bound that fits is {digits.at_least(factor * half[0])}"
-    else:
-        factor, advice = np.inf, "Scaling the limits cannot help, since those that conflict have no width"
-        stretch = minimax_fit(strips, (np.arange(len(strips)) < m) * 1.0)
-    support = np.empty(0, int) if stretch is None else stretch.support
-    rows = support[support < m]
+    factor, support = least_factor(record, readings.prior)
+    factor = max(factor, 1.0)
+    rows = support[support < len(record)]
+    verb = "conflict" if len(rows) > 1 else "conflicts"
     others = " with the prior limits" if len(rows) < len(support) else ""
-    if readings.dropped is None and m < 20_000 and (wrong := fewest(strips, m)) is not None and len(wrong):
-        advice += f". Without {readings.phrase(wrong)} the rest agree: outliers={len(wrong)} allows for that"
     return InconsistentDataError(
-        f"No parameters fit every reading within its error limits: {readings.phrase(rows)} "
-        f"{'conflict' if len(rows) > 1 else 'conflicts'}{others}. {advice}. "
+        f"No parameters fit every reading within its error limits: {readings.phrase(rows)} {verb}{others}. "
+        f"{_widening_advice(readings, record, factor)}. {_dropping_advice(readings, record)}"
         "Check those readings, and whether the model misses a term. If the errors are larger than you stated, "
-        "Learned(bound=...) with a safely wider bound (--noise learned:BOUND) needs no guess at their law.",
+        "Learned(bound=...) with a safely wider bound (--noise learned:BOUND) needs no guess at their distribution.",
         readings.labelled(rows),
         factor,
     )
+
+
+def _widening_advice(readings: Readings, record: Strips, factor: float) -> str:
+    if factor == np.inf:
+        return "Scaling the limits cannot help, since those that conflict have no width"
+    advice = f"The limits must be {digits.at_least(factor)} times as wide"
+    if readings.dropped is not None:
+        return f"{advice} or more, as not every row was looked at"
+    bounds = half_widths(record)
+    if (bounds == bounds[0]).all() and (record.low == -record.high).all():
+        return f"{advice}: the smallest bound that fits is {digits.at_least(factor * bounds[0])}"
+    return advice
+
+
+def _dropping_advice(readings: Readings, record: Strips) -> str:
+    if readings.dropped is not None or len(record) >= MAX_SEARCHED_ROWS:
+        return ""
+    wrong = fewest(record + readings.prior, len(record))
+    if wrong is None or not len(wrong):
+        return ""
+    return f"Without {readings.phrase(wrong)} the rest agree: outliers={len(wrong)} allows for that. "

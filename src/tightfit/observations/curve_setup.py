@@ -9,11 +9,13 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InconsistentDataError, InputError
-from tightfit.noise import Noise, UniformBall
+from tightfit.likelihoods.base import Likelihood
+from tightfit.noise import Noise
 from tightfit.observations.curve_models import Model
 from tightfit.reporting import digits
 from tightfit.solvers.fits import minimax_fit
 from tightfit.solvers.strips import Strips
+from tightfit.solvers.trimming import standing_out
 
 
 def _finite(values: Floats) -> Floats:
@@ -32,6 +34,13 @@ class Setup:
     labels: Any
     outliers: int
     budget: float
+    #: How far each reading may be from the number that it stands for, as `Readings` has it.
+    y_rounding: Floats | None = None
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """What the noise says about the errors of these rows."""
+        return self.noise.likelihood(len(self.y))
 
     @cached_property
     def basis(self) -> Floats:
@@ -47,14 +56,10 @@ class Setup:
         """The inverse of `parameters`."""
         return (params - self.prior[0]) @ (self.basis / self.basis.sum(axis=0) ** 2)
 
-    def errors(self, values: Floats) -> Floats:
-        """y less each row of the model's values. Huge where it is undefined."""
-        return self.y - _finite(values)
-
     def standardised(self, values: Floats) -> Floats:
         """The residuals for each row of the model's values, centred and alike in size. Huge where it is undefined."""
         with np.errstate(all="ignore"):
-            fitted, y = self.noise.standardised(_finite(values).T, self.y)
+            fitted, y = self.likelihood.standardised(_finite(values).T, self.y)
         return y - fitted.T
 
     def residuals(self, v: Floats) -> Floats:
@@ -98,25 +103,50 @@ class Setup:
             ]
         return min(fits, key=lambda fit: fit.cost).x
 
+    def closest_fit(self) -> tuple[float, Ints]:
+        """The least factor on the error limits for which a local search finds a fit, and the rows that decide it."""
+        v = self.best_fit(self.scattered[:8])
+        likelihood = self.likelihood
+        residuals = self.residuals(v[None])[0]
+        kept = np.delete(np.arange(len(self.y)), standing_out(self.jacobian(v), residuals, self.outliers))
+        if self.outliers:
+            v = self.best_fit(v[None], kept)
+            residuals = self.residuals(v[None])[0]
+        if likelihood.radius is not None:
+            factor = float(np.linalg.norm(residuals)) / likelihood.radius
+            return factor, np.sort(np.argsort(-np.abs(residuals))[: len(v) + 1])
+        if likelihood.is_bounded:
+            low = likelihood.standardise(likelihood.low)[kept]
+            high = likelihood.standardise(likelihood.high)[kept]
+            shares = self._minimax(v, kept, (low + high) / 2, np.maximum((high - low) / 2, 1e-8))
+        else:
+            shares = self._minimax(v, kept, np.zeros(len(kept)), np.ones(len(kept)))
+        factor = float(shares.max()) if likelihood.is_bounded else np.inf
+        return factor, np.sort(kept[np.argsort(-shares)[: len(v) + 1]])
+
+    def _minimax(self, v: Floats, rows: Ints, middle: Floats, half_width: Floats) -> Floats:
+        """|standardised residual − middle| / half_width in some rows, after a few steps that lower the largest."""
+
+        def shares(at: Floats) -> Floats:
+            return np.abs(self.residuals(at[None])[0, rows] - middle) / half_width
+
+        for _ in range(5):
+            strips = Strips(self.jacobian(v)[rows], self.residuals(v[None])[0, rows], middle, middle)
+            if np.abs(strips.rows).max() > 1e50:
+                break
+            step = minimax_fit(strips + Strips.between(np.eye(len(v)), -v, 1 - v), np.r_[half_width, np.zeros(len(v))])
+            if step is None or shares(v + step.point).max() >= shares(v).max():
+                break
+            v = v + step.point
+        return shares(v)
+
     def conflict(self) -> InconsistentDataError:
         """The error for a set that is proved empty, with the closest fit that a local search finds."""
-        v = self.best_fit(self.scattered[:8])
-        none, box, residuals = np.zeros(len(self.y)), np.eye(len(v)), self.residuals(v[None])[0]
-        for _ in range(5):
-            strips = Strips(self.jacobian(v), residuals, none, none) + Strips.between(box, -v, 1 - v)
-            step = minimax_fit(strips, np.r_[none + 1, 0 * v]) if np.abs(strips.rows).max() < 1e50 else None
-            trial = None if step is None else self.residuals((v + step.point)[None])[0]
-            if step is None or trial is None or np.abs(trial).max() >= np.abs(residuals).max():
-                break
-            v, residuals = v + step.point, trial
-        rows = np.sort(np.argsort(-np.abs(residuals))[: len(v) + 1])
-        ball = isinstance(self.noise, UniformBall)
-        factor = float(np.linalg.norm(residuals) / self.noise.radius if ball else np.abs(residuals).max())  # type: ignore[attr-defined]
-        closed = ball or np.isfinite(self.noise.limits(len(none))).all()
-        enough = f" Error limits {digits.at_least(factor)} times as wide would do." if closed else ""
+        factor, rows = self.closest_fit()
+        enough = f" Error limits {digits.at_least(factor)} times as wide would do." if np.isfinite(factor) else ""
         return InconsistentDataError(
             f"No parameters fit the readings within their error limits and the bounds: that is proved.{enough} "
             f"The closest fit found is worst in {phrase(self.labels, rows)}. Check those, the bounds and the model.",
             labelled(self.labels, rows),
-            factor if closed else np.inf,
+            factor,
         )

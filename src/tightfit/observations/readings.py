@@ -1,7 +1,7 @@
 """The checked input of a linear model, with the names that messages use."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,15 +10,20 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InputError, UnboundedError
-from tightfit.noise import Noise
-from tightfit.solvers.strips import Strips
+from tightfit.likelihoods.base import Likelihood
+from tightfit.observations.priors import checked_bounds, checked_constraints, checked_names
+from tightfit.observations.rounding import last_place, parameter_sizes, regressor_rounding
+from tightfit.solvers.strips import DATA_ROUNDING, Strips
 
-_MOST_ROWS = 20_000
+#: How many rows of a reduced record are kept at random, for testing the distribution of the errors.
+SAMPLED_ROWS = 4000
+#: A parameter counts as moving along a direction if its term changes by this share of the largest change.
+MOVING_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
 class Dropped:
-    """What is remembered of a record that has been thinned to the rows that matter.
+    """What is remembered of a record that has been reduced to the rows that matter.
 
     Attributes:
         count: how many rows the record had.
@@ -32,13 +37,19 @@ class Dropped:
 
     @property
     def witnesses(self) -> Ints:
-        """The kept rows that are a random sample of them all, for testing the law."""
-        return np.sort(np.argpartition(self.keys, min(4000, len(self.keys) - 1))[:4000])
+        """The kept rows that are a random sample of them all."""
+        return np.sort(np.argpartition(self.keys, min(SAMPLED_ROWS, len(self.keys) - 1))[:SAMPLED_ROWS])
 
 
 @dataclass(frozen=True)
 class Readings:
-    """y = X x + q, with lower <= x <= upper and the strips of `constraints`."""
+    """y = X x + q, with lower <= x <= upper and the strips of `constraints`.
+
+    Attributes:
+        labels: one for each row: a range, a tuple, an array or a pandas index.
+        X_rounding, y_rounding: how far each entry may be from the number that it stands for. None if no further than
+            the rounding of double precision, which every guarantee allows for.
+    """
 
     X: Floats
     y: Floats
@@ -46,31 +57,37 @@ class Readings:
     upper: Floats
     constraints: Strips
     names: tuple[str, ...]
-    labels: Any  # one for each row
-    dropped: "Dropped | None" = None
+    labels: Any
+    dropped: Dropped | None = None
+    X_rounding: Floats | None = None
+    y_rounding: Floats | None = None
 
     @classmethod
     def checked(
         cls, X: Any, y: Any, bounds: Any, constraints: Any, names: Any, labels: Any, *, copy: bool = True
     ) -> Self:
         """Check what the user gave. A DataFrame lends its column names and its index."""
-        index, other = (getattr(given, "index", None) if hasattr(given, "iloc") else None for given in (X, y))
-        if index is not None and other is not None and len(index) == len(other) and not index.equals(other):
-            raise InputError("X and y have different indexes. Align them, or pass plain arrays.")
-        names = getattr(X, "columns", None) if names is None else names
-        labels = index if labels is None else labels
-        X = checks.numeric(X, "X", copy=copy)
-        X = X[:, None] if X.ndim == 1 else X
-        if X.ndim != 2 or not len(X):
-            raise InputError(f"X has shape {X.shape}, but needs a row for each reading and a column a parameter.")
-        m, n = len(X), checks.parameter_count(X.shape[1])
-        y = checks.vector(y, "y", m, "row of X", copy=copy)
-        checks.finite(X, "X")
-        names = checked_names(names, n)
-        if labels is not None and len(labels) != m:
-            raise InputError(f"There are {len(labels)} labels for {m} rows.")
-        labels = range(m) if labels is None else labels if hasattr(labels, "is_unique") else tuple(labels)
-        return cls(X, y, *checked_bounds(bounds, names), checked_constraints(constraints, n), names, labels)
+        index = _shared_index(X, y)
+        matrix = checks.numeric(X, "X", copy=copy)
+        if matrix.ndim == 1:
+            matrix = matrix[:, None]
+        if matrix.ndim != 2 or not len(matrix):
+            raise InputError(f"X has shape {matrix.shape}, but needs a row for each reading and a column a parameter.")
+        size = checks.parameter_count(matrix.shape[1])
+        vector = checks.vector(y, "y", len(matrix), "row of X", copy=copy)
+        checks.finite(matrix, "X")
+        names = checked_names(getattr(X, "columns", None) if names is None else names, size)
+        y_rounding = last_place(y)
+        return cls(
+            matrix,
+            vector,
+            *checked_bounds(bounds, names),
+            checked_constraints(constraints, size),
+            names,
+            _checked_labels(index if labels is None else labels, len(matrix)),
+            X_rounding=regressor_rounding(X, matrix),
+            y_rounding=None if y_rounding is None else y_rounding.reshape(len(vector)),
+        )
 
     @property
     def size(self) -> int:
@@ -82,18 +99,70 @@ class Readings:
         """The number of readings, kept or not."""
         return len(self.y) if self.dropped is None else self.dropped.count
 
-    def standardised(self, noise: Noise) -> tuple[Floats, Floats]:
-        """Rows with the same sum of squared, weighted residuals as the whole record."""
-        if self.dropped is None:
-            return noise.standardised(self.X, self.y)
-        return self.dropped.triangle[:, :-1], self.dropped.triangle[:, -1]
-
     @property
     def prior(self) -> Strips:
         """The bounds and the constraints together."""
         limited = np.isfinite(self.lower) | np.isfinite(self.upper)
         box = Strips.between(np.eye(self.size)[limited], self.lower[limited], self.upper[limited])
         return box + self.constraints
+
+    def of_rows(self, rows: Ints) -> Self:
+        """Some of the rows, with the same prior limits."""
+        return replace(
+            self,
+            X=self.X[rows],
+            y=self.y[rows],
+            labels=self.labels.take(rows) if hasattr(self.labels, "take") else label_array(self.labels)[rows],
+            dropped=self.dropped and replace(self.dropped, keys=self.dropped.keys[rows]),
+            X_rounding=None if self.X_rounding is None else self.X_rounding[rows],
+            y_rounding=None if self.y_rounding is None else self.y_rounding[rows],
+        )
+
+    def standardised(self, likelihood: Likelihood) -> tuple[Floats, Floats]:
+        """Rows with the same sum of squared, standardised residuals as the whole record."""
+        if self.dropped is None:
+            return likelihood.standardised(self.X, self.y)
+        return self.dropped.triangle[:, :-1], self.dropped.triangle[:, -1]
+
+    def record(self, likelihood: Likelihood, outliers: int = 0) -> Strips:
+        """The strip in which each reading confines the parameters, allowing for the rounding of X and y."""
+        if self.X_rounding is None and self.y_rounding is None:
+            return Strips(self.X, self.y, likelihood.low, likelihood.high)
+        allowance = self.rounding_allowance(likelihood, outliers)
+        return Strips(self.X, self.y, likelihood.low - allowance, likelihood.high + allowance)
+
+    def rounding_allowance(self, likelihood: Likelihood, outliers: int = 0) -> Floats:
+        """How far the rounding of X and y can move each residual. Raises InputError if that leaves no guarantee."""
+        allowance = np.zeros(len(self.y)) if self.y_rounding is None else self.y_rounding
+        if self.X_rounding is None:
+            return allowance
+        low, high = likelihood.reach()
+        rows = np.flatnonzero(np.isfinite(low) & np.isfinite(high))
+        sizes = np.maximum(np.abs(self.lower), np.abs(self.upper))
+        if len(rows):
+            middle = (low[rows] + high[rows]) / 2
+            reach = (high[rows] - low[rows]) / 2 + allowance[rows]
+            found = parameter_sizes(self.X[rows], self.X_rounding[rows], self.y[rows] - middle, reach, outliers)
+            # The readings say nothing of a dependent column, so its bounds stand if it has any.
+            sizes = np.where((found == 0) & np.isfinite(sizes), sizes, np.minimum(sizes, found))
+        rounded = self.X_rounding.any(axis=0)
+        if np.isfinite(sizes[rounded]).all():
+            return allowance + self.X_rounding[:, rounded] @ sizes[rounded]
+        if likelihood.is_flat or likelihood.is_bounded:
+            raise InputError(
+                "The inputs have too few digits (as float32 has) to guarantee anything about this model. Subtract an "
+                "origin from them, give bounds=, or if the values are exact as they stand, convert them to float64."
+            )
+        return np.full(len(self.y), np.inf)
+
+    def residual_rounding(self, params: Floats, rows: Ints) -> Floats:
+        """How far rounding can move the residuals of some rows at these parameters."""
+        rounding = DATA_ROUNDING * (np.abs(self.y[rows]) + np.abs(self.X[rows]) @ np.abs(params))
+        if self.y_rounding is not None:
+            rounding += self.y_rounding[rows]
+        if self.X_rounding is not None:
+            rounding += self.X_rounding[rows] @ np.abs(params)
+        return rounding
 
     def labelled(self, rows: Ints) -> list[Hashable]:
         """The labels of some rows."""
@@ -105,8 +174,8 @@ class Readings:
 
     def undetermined(self, directions: Floats) -> UnboundedError:
         """The error for a set that has no end along `directions`."""
-        sizes = np.abs(directions) * np.maximum(np.abs(self.X).max(axis=0), 1e-300)
-        moving = (sizes > 1e-6 * sizes.max(axis=1, keepdims=True)).any(axis=0)
+        changes = np.abs(directions) * np.maximum(np.abs(self.X).max(axis=0), 1e-300)
+        moving = (changes > MOVING_SHARE * changes.max(axis=1, keepdims=True)).any(axis=0)
         moving |= directions.any(axis=0) & ~self.X.any(axis=0)
         names = [name for name, moves in zip(self.names, moving, strict=True) if moves]
         return UnboundedError(
@@ -116,56 +185,25 @@ class Readings:
         )
 
 
-def checked_names(names: Any, count: int) -> tuple[str, ...]:
-    """A different name for each parameter."""
-    if names is None:
-        return tuple(f"x{j}" for j in range(count))
-    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != count:
-        raise InputError(f"names must be a list of {count} names, one for each parameter.")
-    names = tuple(map(str, names))
-    if len(set(names)) < count:
-        raise InputError(f"Two parameters are named {max(names, key=names.count)!r}.")
-    return names
+def label_array(labels: Any) -> np.ndarray:
+    """Any labels as an array."""
+    if isinstance(labels, range):
+        return np.arange(labels.start, labels.stop)
+    return labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
 
 
-def checked_bounds(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
-    """Lower and upper limits from `(lower, upper)`, or from a mapping of names to such pairs."""
-    if hasattr(bounds, "items"):
-        unknown = [name for name in bounds if name not in names]
-        if unknown:
-            raise InputError(f"bounds names {checks.listed(unknown)}; the parameters are {checks.listed(names)}.")
-        pairs = [checks.pair(bounds.get(name, (None, None)), f"bounds[{name!r}]", "(lower, upper)") for name in names]
-        bounds = [[pair[k] if pair[k] is not None else (-np.inf, np.inf)[k] for pair in pairs] for k in (0, 1)]
-    sides = []
-    given = (None, None) if bounds is None else checks.pair(bounds, "bounds", "(lower, upper)")
-    for side, name, end in zip(given, ("The lower bound", "The upper bound"), (-np.inf, np.inf), strict=True):
-        side = end if side is None else side
-        side = checks.vector(side, name, len(names), "parameter", allow_infinite=True, allow_one=True)
-        sides.append(np.where(np.abs(side) > checks.MAX_MAGNITUDE, np.copysign(np.inf, side), side))
-    lower, upper = sides
-    wrong = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
-    if wrong.any():
-        j = wrong.argmax()
-        raise InputError(f"The bounds of {names[j]} are from {lower[j]:g} to {upper[j]:g}: nothing lies between.")
-    return lower, upper
+def _shared_index(X: Any, y: Any) -> Any:
+    """The pandas index of X, if it has one. That of y must not differ."""
+    if not hasattr(X, "iloc"):
+        return None
+    if hasattr(y, "iloc") and len(X.index) == len(y.index) and not X.index.equals(y.index):
+        raise InputError("X and y have different indexes. Align them, or pass plain arrays.")
+    return X.index
 
 
-def checked_constraints(constraints: Any, size: int) -> Strips:
-    """G @ x <= h, from `(G, h)`."""
-    if constraints is None:
-        return Strips.none(size)
-    G, h = checks.pair(constraints, "constraints", "(G, h), for G @ x <= h")
-    G = checks.matrix(G, "G", size)
-    h = checks.vector(h, "h", len(G), "row of G", allow_infinite=True)
-    if (h < -checks.MAX_MAGNITUDE).any():
-        raise InputError("h holds minus infinity, which no parameters can meet.")
-    limited = h <= checks.MAX_MAGNITUDE
-    return Strips.between(G[limited], np.full(limited.sum(), -np.inf), h[limited])
-
-
-def rows_to_test(readings: Readings, rng: np.random.Generator) -> Ints:
-    """Every row, or of a long record a sample that does not depend on the readings."""
-    if readings.dropped is not None:
-        return readings.dropped.witnesses
-    count = len(readings.y)
-    return np.arange(count) if count <= _MOST_ROWS else np.sort(rng.choice(count, _MOST_ROWS, replace=False))
+def _checked_labels(labels: Any, count: int) -> Any:
+    if labels is None:
+        return range(count)
+    if len(labels) != count:
+        raise InputError(f"There are {len(labels)} labels for {count} rows.")
+    return labels if hasattr(labels, "is_unique") else tuple(labels)

@@ -1,7 +1,7 @@
-"""Long records in bounded memory. Parts are thinned apart and merged in any order, so this is a map and a reduce.
+"""Long records in bounded memory. Parts are reduced apart and merged in any order, so this is a map and a reduce.
 
-A thinned part keeps the rows that may cut the set, a random sample for testing the law, and the triangle of
-least squares.
+A reduced part keeps the rows that may cut the set, a random sample for testing the distribution of the errors, and
+the triangle of least squares.
 """
 
 from collections.abc import Iterable, Sequence
@@ -13,30 +13,36 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.threads import in_parallel, one_blas_thread, slices
 from tightfit.errors import InputError
-from tightfit.noise import Bounded, Gaussian, Noise, Rounded, Uniform
+from tightfit.noise import Noise
 from tightfit.observations.conflict import conflict
-from tightfit.observations.readings import Dropped, Readings
+from tightfit.observations.readings import SAMPLED_ROWS, Dropped, Readings, label_array
+from tightfit.observations.repeats import require_repeatable
 from tightfit.sets.screening import cutting, enclosure, screened
 from tightfit.solvers.frames import triangle_of
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
-BLOCK = 2**22  # numbers that are read together
+#: Numbers that are read together.
+BLOCK = 2**22
+#: Numbers that are factorised together, which stay in the cache; and about the seconds that each takes.
+QR_BLOCK = 2**15
+QR_SECONDS = 1e-8
+#: Reduction pays once a part is this many times its random sample, plus this many rows for each parameter squared.
+LEAST_SAMPLES = 3
+ROWS_PER_SQUARED_PARAMETER = 40
 
 
 def can_reduce(noise: Noise, outliers: int) -> bool:
     """Whether the answer depends on only a few rows, or on only their sums."""
-    return not outliers and (
-        isinstance(noise, Bounded | Uniform | Rounded) or (isinstance(noise, Gaussian) and noise.cov is None)
-    )
+    return not outliers and noise.template().is_reducible
 
 
-def require_reducible(noise: Noise, outliers: int, what: str) -> None:
+def require_reducible(noise: Noise, outliers: int, reason: str) -> None:
     """Refuse to gather a record that is meant to stay where it is."""
     if not can_reduce(noise, outliers):
         raise InputError(
-            f"{'outliers' if outliers else noise} needs every row in memory at once, and {what}. Use Uniform, Rounded, "
-            "Bounded or Gaussian with no outliers, or load a sample of the rows."
+            f"{'outliers' if outliers else noise} needs every row in memory at once, and {reason}. Use Uniform, "
+            "Rounded, Bounded or Gaussian with no outliers, or load a sample of the rows."
         )
 
 
@@ -49,73 +55,99 @@ class Part:
     salt: int = 0
     frame: Any = None
 
-    def _dropped(self) -> Dropped:
+    def summary(self) -> Dropped:
+        """What must be remembered of the rows if some are dropped."""
         readings = self.readings
         if readings.dropped is not None:
             return readings.dropped
-        (m, n), X, y = readings.X.shape, readings.X, readings.y
+        m, n = readings.X.shape
 
-        def reduced(rows: slice) -> Floats:
-            return triangle_of(np.column_stack(self.noise.of_rows(rows, m).standardised(X[rows], y[rows])))
+        def triangle(rows: slice) -> Floats:
+            y = readings.y[rows]
+            likelihood = self.noise.of_rows(rows, m).likelihood(len(y))
+            return triangle_of(np.column_stack(likelihood.standardised(readings.X[rows], y)))
 
-        triangles = in_parallel(reduced, slices(m, max(4 * n, 2**15 // n)), seconds=m * n * 1e-8)
-        return Dropped(m, np.random.default_rng([self.salt]).random(len(y)), triangle_of(np.vstack(triangles)))
+        triangles = in_parallel(triangle, slices(m, max(4 * n, QR_BLOCK // n)), seconds=m * n * QR_SECONDS)
+        keys = np.random.default_rng([self.salt]).random(m)
+        return Dropped(m, keys, triangle_of(np.vstack(triangles)))
 
     @one_blas_thread
     def reduced(self) -> "Part":
         """Without the rows that cannot matter, if there are enough to be worth it. Raises InconsistentDataError."""
-        readings, (m, n) = self.readings, self.readings.X.shape
-        if m < 12_000 + 40 * n * n:
+        m, n = self.readings.X.shape
+        if m < LEAST_SAMPLES * SAMPLED_ROWS + ROWS_PER_SQUARED_PARAMETER * n * n:
             return self
-        readings = replace(readings, dropped=(dropped := self._dropped()))
-        kept, record = dropped.witnesses, Strips(readings.X, readings.y, *self.noise.limits(m))
+        dropped = self.summary()
+        readings = replace(self.readings, dropped=dropped)
+        kept = np.union1d(dropped.witnesses, self._cutting_rows(readings))
+        frame = None if self.frame is None else self.frame.iloc[kept]
+        return Part(readings.of_rows(kept), self.noise.of_rows(kept, m), self.salt, frame)
+
+    def _cutting_rows(self, readings: Readings) -> Ints:
+        likelihood = self.noise.likelihood(len(readings.y))
+        if not likelihood.is_flat:
+            return np.empty(0, int)
         try:
-            kept = kept if isinstance(self.noise, Gaussian) else np.union1d(kept, _walls(record, readings.prior))
+            record = readings.record(likelihood)
+        except InputError:  # these rows alone do not bound the effect of their rounding, but with later ones they may
+            return np.arange(len(readings.y))
+        try:
+            return _facet_rows(record, readings.prior)
         except EmptySet:
+            require_repeatable(readings.X, readings.y, readings.y_rounding, likelihood, readings.labels)
             raise conflict(readings, record) from None
-        labels = readings.labels.take(kept) if hasattr(readings.labels, "take") else _as_array(readings.labels)[kept]
-        fewer = replace(
-            readings,
-            X=readings.X[kept],
-            y=readings.y[kept],
-            labels=labels,
-            dropped=replace(dropped, keys=dropped.keys[kept]),
-        )
-        return Part(
-            fewer, self.noise.of_rows(kept, m), self.salt, None if self.frame is None else self.frame.iloc[kept]
-        )
 
 
-def _walls(record: Strips, prior: Strips) -> Ints:
+def _facet_rows(record: Strips, prior: Strips) -> Ints:
+    """The rows that may be facets of the set, each only once."""
     kept = screened(record, prior)
     kept = kept[cutting(record[kept], enclosure(record[kept] + prior))]
-    return kept[np.unique(np.column_stack(tuple(vars(record[kept]).values())), axis=0, return_index=True)[1]]
-
-
-def _as_array(labels: Any) -> np.ndarray:
-    if isinstance(labels, range):
-        return np.arange(labels.start, labels.stop)
-    return labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
+    strips = record[kept]
+    _, first = np.unique(np.column_stack([strips.rows, strips.y, strips.low, strips.high]), axis=0, return_index=True)
+    return kept[first]
 
 
 @one_blas_thread
 def merged(parts: Sequence[Part]) -> Part:
     """One after another."""
+    first = parts[0]
     if len(parts) == 1:
-        return parts[0]
-    records, first, dropped, frame = [part.readings for part in parts], parts[0], None, None
-    if any(readings.dropped for readings in records):
-        each = [part._dropped() for part in parts]
-        triangle = triangle_of(np.vstack([one.triangle for one in each]))
-        dropped = Dropped(sum(one.count for one in each), np.concatenate([one.keys for one in each]), triangle)
-    if first.frame is not None:
+        return first
+    records = [part.readings for part in parts]
+    if first.frame is None:
+        frame = None
+        labels = np.concatenate([label_array(record.labels) for record in records])
+    else:
         import pandas as pd
 
         frame = pd.concat([part.frame for part in parts])
-    labels = np.concatenate([_as_array(readings.labels) for readings in records]) if frame is None else frame.index
-    X, y = np.concatenate([readings.X for readings in records]), np.concatenate([readings.y for readings in records])
-    noise = first.noise.joined([part.noise for part in parts], [len(readings.y) for readings in records])
-    return Part(replace(first.readings, X=X, y=y, labels=labels, dropped=dropped), noise, first.salt, frame)
+        labels = frame.index
+    readings = replace(
+        first.readings,
+        X=np.concatenate([record.X for record in records]),
+        y=np.concatenate([record.y for record in records]),
+        labels=labels,
+        dropped=_merged_summary(parts) if any(record.dropped for record in records) else None,
+        X_rounding=_merged_rounding([(record.X, record.X_rounding) for record in records]),
+        y_rounding=_merged_rounding([(record.y, record.y_rounding) for record in records]),
+    )
+    noise = first.noise.joined([part.noise for part in parts], [len(record.y) for record in records])
+    return Part(readings, noise, first.salt, frame)
+
+
+def _merged_summary(parts: Sequence[Part]) -> Dropped:
+    summaries = [part.summary() for part in parts]
+    return Dropped(
+        sum(summary.count for summary in summaries),
+        np.concatenate([summary.keys for summary in summaries]),
+        triangle_of(np.vstack([summary.triangle for summary in summaries])),
+    )
+
+
+def _merged_rounding(runs: list[tuple[Floats, Floats | None]]) -> Floats | None:
+    if all(rounding is None for _, rounding in runs):
+        return None
+    return np.concatenate([np.zeros(values.shape) if rounding is None else rounding for values, rounding in runs])
 
 
 def streamed(parts: Iterable[Part]) -> Part:

@@ -1,18 +1,19 @@
 """What the methods may ask of a posterior: a set of parameters and a density on it."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
+from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.sampling.draws import Sampler
+from tightfit.sampling.spherical import Elliptical
+from tightfit.sets.ellipsoid import Ellipsoid
 from tightfit.sets.polytope import Polytope
 
-if TYPE_CHECKING:
-    from tightfit.sampling.spherical import Elliptical
-    from tightfit.sets.ellipsoid import Ellipsoid
+#: How many of the draws nearest to the mean are tried, in search of one that is in the set.
+NEAREST_DRAWS = 100
 
 
 class Posterior(ABC):
@@ -20,10 +21,10 @@ class Posterior(ABC):
 
     #: Whether the density is log-concave. Then the set is convex, and the mean lies in it.
     convex = False
-    #: Whether the errors have a law. Without one there is only the worst case.
+    #: Whether the errors have a distribution. Without one there is only the worst case.
     has_distribution = True
     #: What users see as `problem.set`.
-    set: Any
+    set: ParameterSet
     #: Whether the density is uniform on the set.
     uniform = False
     #: Whether the set is also a polytope.
@@ -32,8 +33,8 @@ class Posterior(ABC):
     cheap_limits = True
 
     @property
-    def elliptical(self) -> "Elliptical | None":
-        """The law, if it has a closed form. Raises NoiseModelError as `sampler` does."""
+    def elliptical(self) -> Elliptical | None:
+        """The distribution, if it has a closed form. Raises NoiseModelError as `sampler` does."""
         return None
 
     @property
@@ -42,7 +43,7 @@ class Posterior(ABC):
         return None
 
     @property
-    def ellipsoid(self) -> "Ellipsoid | None":
+    def ellipsoid(self) -> Ellipsoid | None:
         """An ellipsoid that holds the set, if the set is one or part of one."""
         return None
 
@@ -56,10 +57,10 @@ class Posterior(ABC):
 
     @abstractmethod
     def sampler(self, rng: np.random.Generator) -> Sampler:
-        """A source of draws, past its burn-in. Raises NoiseModelError if the residuals refute the law."""
+        """A source of draws, past its burn-in. Raises NoiseModelError if the residuals refute the noise model."""
 
     def require_determined(self, target: Floats) -> None:
-        """Raise as `limits` would. A posterior whose limits are dear can check more cheaply."""
+        """Raise as `limits` would. A posterior whose limits are costly can check more cheaply."""
         self.limits(target)
 
     def inner_limits(self, target: Floats) -> tuple[Floats, Floats] | None:
@@ -67,11 +68,11 @@ class Posterior(ABC):
         return None
 
     def inner_point(self) -> Floats:
-        """Parameters well inside the set, for errors that have no law."""
+        """Parameters well inside the set, for errors that have no distribution."""
         raise NotImplementedError
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        """For each posterior draw (a row of `params`), a further reading's error, as `Noise.placement` has it."""
+        """For each posterior draw (a row of `params`), the standardised error of a further reading."""
         raise InputError("This noise model does not say what the error of a further reading would be.")
 
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
@@ -99,7 +100,8 @@ class Posterior(ABC):
         mean = self.within_set(sampler.parameters(middle))
         if self.convex or self.set.contains(mean):
             return mean
-        candidates = sampler.parameters(points[np.argsort(((points - middle) ** 2).sum(axis=1))[:100]])
+        nearest = np.argsort(((points - middle) ** 2).sum(axis=1))[:NEAREST_DRAWS]
+        candidates = sampler.parameters(points[nearest])
         return candidates[np.argmax(self.set.contains(candidates))]
 
     def classical(self) -> tuple[Floats, Floats, int]:

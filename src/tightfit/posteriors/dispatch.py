@@ -1,29 +1,37 @@
-"""The one place where a noise model chooses its posterior. Each is imported only when it is chosen."""
+"""The one place where a linear model's posterior is chosen, by the traits of the likelihood."""
 
-from tightfit.errors import InputError
-from tightfit.noise import Bounded, Density, Gaussian, Learned, Noise, Rounded, Uniform, UniformBall, checked_noise
+from tightfit.likelihoods.base import Likelihood
+from tightfit.noise import Noise, checked_noise
 from tightfit.observations.readings import Readings
 from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.density import DensityPosterior
+from tightfit.posteriors.elliptical import BallPosterior, NormalPosterior
+from tightfit.posteriors.learned import LearnedPosterior
+from tightfit.posteriors.linear import LinearPosterior
+from tightfit.posteriors.outliers import MixturePosterior, OutlierPosterior, TrimmedPosterior
+from tightfit.posteriors.uniform import UniformPosterior
 
 
 def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Posterior:
     """What the readings say about the parameters, under this noise with up to `outliers` wrong rows."""
     noise = checked_noise(noise).resolved(readings.y)
-    if outliers:
-        from tightfit.posteriors.outliers import outlier_posterior
+    likelihood = noise.likelihood(len(readings.y))
+    if not outliers:
+        return _kind_for(likelihood)(readings, noise)
+    if not likelihood.has_distribution:
+        return OutlierPosterior(readings, noise, outliers)
+    if likelihood.is_stated:
+        return MixturePosterior(readings, noise, outliers)
+    return TrimmedPosterior(readings, noise, outliers, _kind_for(likelihood))
 
-        return outlier_posterior(readings, noise, outliers)
-    if isinstance(noise, Bounded | Uniform | Rounded):
-        from tightfit.posteriors.uniform import UniformPosterior
 
-        return UniformPosterior(readings, noise)
-    if isinstance(noise, Gaussian | UniformBall):
-        from tightfit.posteriors.elliptical import BallPosterior, GaussianPosterior
-
-        return GaussianPosterior(readings, noise) if isinstance(noise, Gaussian) else BallPosterior(readings, noise)
-    if isinstance(noise, Density | Learned):
-        from tightfit.posteriors.learned import LearnedPosterior
-        from tightfit.posteriors.stated import StatedPosterior
-
-        return LearnedPosterior(readings, noise) if isinstance(noise, Learned) else StatedPosterior(readings, noise)
-    raise InputError(f"{noise!r} is not one of tightfit's noise models.")
+def _kind_for(likelihood: Likelihood) -> type[LinearPosterior]:
+    if likelihood.radius is not None:
+        return BallPosterior
+    if likelihood.is_flat:
+        return UniformPosterior
+    if likelihood.is_normal:
+        return NormalPosterior
+    if likelihood.learns_shape:
+        return LearnedPosterior
+    return DensityPosterior

@@ -1,10 +1,12 @@
 """Errors whose distribution is learned from the data."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
+from tightfit.likelihoods.learned.likelihood import ShapeLikelihood
 from tightfit.likelihoods.learned.shape import Shape
 from tightfit.posteriors.annealing import annealed, generous, in_frame
 from tightfit.posteriors.base import nothing_to_draw
@@ -12,11 +14,10 @@ from tightfit.posteriors.linear import LinearPosterior
 from tightfit.sampling.chains import Chains, walker_count
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.spherical import Elliptical, EllipticalDraws, Student
-from tightfit.solvers.squares import require_spare_rows
 
 
 class LearnedPosterior(LinearPosterior):
-    """For `Learned`.
+    """For a likelihood that learns its shape.
 
     A bound does not enter the density: the learned shape already rests on the extreme residuals, and
     counting them twice would make the limits too tight. It only cuts the result down to the set.
@@ -25,12 +26,9 @@ class LearnedPosterior(LinearPosterior):
     @cached_property
     def shape(self) -> Shape:
         """What the residuals teach."""
-        squares = self.squares
-        require_spare_rows(self.readings.count, squares.rank)
-        if not squares.rank:
+        if not self.squares.rank:
             raise nothing_to_draw()
-        fitted = self.readings.X @ squares.center
-        return Shape.learned(squares.X @ squares.root, squares.residuals, fitted, squares.rounding)
+        return cast(ShapeLikelihood, self.learned).shape
 
     @cached_property
     def _approximation(self) -> tuple[Elliptical, Floats]:
@@ -63,14 +61,3 @@ class LearnedPosterior(LinearPosterior):
 
     def within_set(self, params: Floats) -> Floats:
         return params if self.polytope is None else self.polytope.retracted(params)
-
-    def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        return self.shape.new_errors(len(params), rng)
-
-    def notes(self) -> list[str]:
-        if not self.closed:
-            return [self.shape.words]
-        return [
-            f"{self.shape.words} That size is in units of the bound.",
-            "The guaranteed limits rest on the stated bound alone.",
-        ]

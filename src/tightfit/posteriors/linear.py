@@ -5,11 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit.likelihoods.base import ALL_ROWS, Linearisation, Rows
 from tightfit.noise import Noise
 from tightfit.observations.conflict import require_possible_prior
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.base import Posterior
+from tightfit.observations.repeats import require_repeatable
 from tightfit.posteriors.feasible.polytope import ConsistencySet
+from tightfit.posteriors.joined import JoinedPosterior
 from tightfit.sampling.draws import Sampler
 from tightfit.sets.polytope import Polytope
 from tightfit.solvers.outcomes import UnboundedSet
@@ -17,23 +19,30 @@ from tightfit.solvers.recession import Reduction, reduce
 from tightfit.solvers.squares import Squares
 from tightfit.solvers.strips import Strips
 
+#: A residual says something of the distribution only if the error is this many times the data's own rounding.
+RESOLVED_ERROR = 20
 
-class LinearPosterior(Posterior):
-    """A density on the parameters that keep each error within the noise's limits, which may be infinite."""
 
-    def __init__(self, readings: Readings, noise: Noise) -> None:
-        self.readings, self.noise = readings, noise
-        self.record = Strips(readings.X, readings.y, *noise.limits(len(readings.y)))
-        self.set = ConsistencySet(readings, self.record)
+class LinearPosterior(JoinedPosterior):
+    """A density on the parameters that keep each error within the likelihood's limits, which may be infinite."""
+
+    def __init__(self, readings: Readings, noise: Noise, outliers: int = 0) -> None:
+        super().__init__(noise, readings.labels, outliers)
+        self.readings = readings
+        require_repeatable(readings.X, readings.y, readings.y_rounding, self.likelihood, readings.labels)
+        self.record = readings.record(self.likelihood, outliers)
+        #: The parameters that agree with every row. Unless a subclass has a set of its own, users see this one.
+        self.consistent = ConsistencySet(readings, self.record)
+        self.set = self.consistent
 
     @cached_property
     def closed(self) -> bool:
         """Whether only the set limits the parameters, and not the tails of a density."""
-        return bool(self.record.two_sided.all())
+        return not self.has_distribution or bool(self.record.two_sided.all())
 
     @property
     def polytope(self) -> Polytope | None:
-        return self.set._polytope if self.closed else None
+        return self.consistent.polytope if self.closed else None
 
     @cached_property
     def reduction(self) -> Reduction:
@@ -46,9 +55,42 @@ class LinearPosterior(Posterior):
     def squares(self) -> Squares:
         """Least squares on the standardised rows."""
         try:
-            return Squares.of(*self.readings.standardised(self.noise))
+            return Squares.of(*self.readings.standardised(self.likelihood))
         except UnboundedSet as endless:
             raise self.readings.undetermined(endless.directions) from None
+
+    def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
+        return self.likelihood.standardise(self.readings.y[rows] - params @ self.readings.X[rows].T, rows)
+
+    def linearisation(self) -> Linearisation:
+        squares = self.squares
+        readings = self.readings
+        return Linearisation(
+            squares,
+            squares.residuals,
+            readings.count,
+            readings.X,
+            readings.y,
+            readings.X @ squares.center,
+            rounding=squares.rounding,
+            floor=squares.rounding,
+        )
+
+    def chi_square(self, params: Floats) -> tuple[float, int]:
+        squares = self.squares
+        if self.readings.prior.hold(squares.center[None])[0]:
+            return float(squares.residuals @ squares.residuals), self.readings.count - squares.rank
+        # The prior limits keep the fit away, so the draws stand in for it. At a draw no freedom is spent.
+        sums = ((squares.y - params @ squares.X.T) ** 2).sum(axis=1)
+        return float(np.median(sums)), self.readings.count
+
+    def rows_to_test(self, params: Floats, rng: np.random.Generator) -> Ints:
+        readings = self.readings
+        rows = super().rows_to_test(params, rng) if readings.dropped is None else readings.dropped.witnesses
+        resolved = self.likelihood.size[rows] > RESOLVED_ERROR * readings.residual_rounding(params, rows)
+        if self.likelihood.couples_rows and not resolved.all():
+            return rows[:0]
+        return rows[resolved]
 
     def classical(self) -> tuple[Floats, Floats, int]:
         return self.squares.classical(self.readings.count)
@@ -58,25 +100,29 @@ class LinearPosterior(Posterior):
         if polytope is None or polytope.region is None:
             return super().deciding()
         # The polytope holds only some of the rows, in fewer columns, so they are found again by their values.
-        rests, X, y = polytope.region.deciding, self.readings.X, self.readings.y
-        known = {(*row, value) for row, value in zip(rests.rows.tolist(), rests.y.tolist(), strict=True)}
-        near = np.flatnonzero(np.isin(y, rests.y))
-        return np.array([k for k in near if (*X[k, polytope.reduction.columns], y[k]) in known], int)
+        active = polytope.region.deciding
+        X = self.readings.X[:, polytope.reduction.columns]
+        y = self.readings.y
+        known = {(*row, value) for row, value in zip(active.rows.tolist(), active.y.tolist(), strict=True)}
+        candidates = np.flatnonzero(np.isin(y, active.y))
+        return np.array([row for row in candidates if (*X[row], y[row]) in known], int)
 
     def require_determined(self, target: Floats) -> None:
         if self.closed:
             self.limits(target)
-        elif (moving := self.reduction.moves(target).any(axis=0)).any():
+            return
+        moving = self.reduction.moves(target).any(axis=0)
+        if moving.any():
             raise self.readings.undetermined(self.reduction.directions[moving])
 
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
         if self.closed:
-            return self.set._limits(target)
+            return self.consistent.limits(target)
         self.require_determined(target)
-        return self.set._open_limits(target)
+        return self.consistent.open_limits(target)
 
     def inner_point(self) -> Floats:
-        return self.set._polytope.body.origin.clip(self.readings.lower, self.readings.upper)
+        return self.consistent.polytope.body.origin.clip(self.readings.lower, self.readings.upper)
 
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
         return self.within_set(sampler.parameters(points)).clip(self.readings.lower, self.readings.upper)
@@ -85,7 +131,8 @@ class LinearPosterior(Posterior):
         if reached.all():
             return lower, upper
         limits = np.stack([-lower, upper])
-        found = self._support_within(np.stack([-target, target])[~reached], Strips.between(target, lower, upper))
+        goals = np.stack([-target, target])[~reached]
+        found = self._support_within(goals, Strips.between(target, lower, upper))
         limits[~reached] = np.minimum(limits[~reached], found)
         return -limits[0], limits[1]
 
@@ -97,10 +144,14 @@ class LinearPosterior(Posterior):
         polytope = self.polytope
         if polytope is None or polytope.region is None or not polytope.region.flat:
             return super().rounding_bound(target)
-        body, (lower, upper) = polytope.body, self.limits(target)
-        level, goals = target @ body.origin, np.concatenate([target, -target]) @ body.basis
+        # Draws fill the flat body, and the proved limits reach a little past it.
+        body = polytope.body
+        lower, upper = self.limits(target)
+        level = target @ body.origin
+        goals = np.concatenate([target, -target]) @ body.basis
         reach = np.zeros(len(goals))
         if goals.shape[1]:
             found = body.slabs.maximise(goals)
             reach = np.where(found.solved, np.einsum("ij,ij->i", goals, found.vertices), 0.0)
-        return np.maximum(upper - level - reach[: len(level)], level - lower - reach[len(level) :]).clip(0)
+        above, below = np.split(reach, 2)
+        return np.maximum(upper - level - above, level - lower - below).clip(0)

@@ -38,8 +38,8 @@ class ProductSet(ParameterSet):
     def holds(self, points: Floats) -> Bools:
         return np.all([part.holds(block) for part, block in self._blocks(points)], axis=0)
 
-    def _support(self, goals: Floats) -> Floats:
-        return _sum_above([part._support(block) for part, block in self._blocks(goals)])
+    def upper_limits(self, goals: Floats) -> Floats:
+        return _sum_above([part.upper_limits(block) for part, block in self._blocks(goals)])
 
     def halfspaces(self, *, irredundant: bool = False) -> tuple[Floats, Floats]:
         """G and h such that the set is G @ x <= h."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.noise import Noise, Rounded, checked_noise
+from tightfit.noise import Noise, checked_noise
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
 from tightfit.tables.source import Request, Table
@@ -17,7 +17,7 @@ from tightfit.tables.source import Request, Table
 
 def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels: Collection[str] = ()) -> Request:
     """What a formula and a noise model need of a table."""
-    of_reading = isinstance(checked_noise(noise), Rounded) or noise.is_relative
+    of_reading = checked_noise(noise).describes_reading
     if of_reading and grammar.reading is None:
         raise InputError(
             f"{noise} describes a reading, but the left side of {grammar.text!r} transforms it, and its error too. "

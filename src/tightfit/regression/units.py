@@ -13,7 +13,7 @@ from tightfit._utils.checks import is_dask
 from tightfit._utils.labels import phrase, printable
 from tightfit._utils.processes import in_processes
 from tightfit.errors import InputError, TightfitError
-from tightfit.noise import Bounded, Noise
+from tightfit.noise import Noise
 from tightfit.problem import Problem
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
@@ -118,7 +118,7 @@ class Batch:
         if not outcomes:
             raise InputError("The table has no rows to fit.")
         return Fits(
-            outcomes, self.by, self.grammar.text, self.settings.risk * (not isinstance(self.noise, Bounded)), notes
+            outcomes, self.by, self.grammar.text, self.settings.risk * self.noise.template().has_distribution, notes
         )
 
     def _request(self) -> Any:

@@ -9,8 +9,8 @@ from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.estimation.inference import Inference
-from tightfit.likelihoods.learned.patterns import residual_flags
 from tightfit.noise import Noise
+from tightfit.observations.patterns import residual_flags
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
 

@@ -16,6 +16,7 @@ from tightfit._kernels.likelihoods import POWERS, power_mixture
 from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.learned import patterns
 from tightfit.likelihoods.learned.powers import PowerFit, power_fit, survey
+from tightfit.likelihoods.serial import serial_correlation
 
 #: Past these, in rows or in entries of X, the posterior is taken in its normal limit.
 _MOST_ROWS, _MOST_ENTRIES = 4000, 40_000
@@ -55,7 +56,7 @@ class Shape:
         m, n = Q.shape
         leverages, unit = np.einsum("ij,ij->i", Q, Q), float(np.abs(r).max())
         large = m > _MOST_ROWS or m * n > _MOST_ENTRIES
-        correlation = patterns.serial(r)
+        correlation = serial_correlation(r)
         if np.linalg.norm(r) < 30 * rounding:
             reason = "as small as the computer's own rounding"
         elif correlation:

@@ -6,22 +6,25 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints
-from tightfit._utils.labels import phrase
-from tightfit.likelihoods.goodness import chance_of, require_law
-from tightfit.likelihoods.learned.shape import Shape
-from tightfit.likelihoods.stated import StatedLaw, is_stated
-from tightfit.noise import Bounded, Gaussian, Learned, Rounded, Uniform, UniformBall
+from tightfit._utils.arrays import EPS, Floats, Ints
+from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, Rows
+from tightfit.noise import Bounded
 from tightfit.observations.curve_setup import Setup
-from tightfit.posteriors.base import Posterior
+from tightfit.observations.repeats import require_repeatable
 from tightfit.posteriors.curves import sampling
 from tightfit.posteriors.feasible.curve import CurveSet
+from tightfit.posteriors.joined import JoinedPosterior, require_spare_outliers
 from tightfit.reporting import digits
-from tightfit.sampling.chains import HARD_EDGE_SLOPE, Chains
+from tightfit.sampling.chains import Chains
 from tightfit.sampling.draws import Sampler
 from tightfit.sets.paving import TOLERANCE
 from tightfit.solvers.squares import Squares, require_spare_rows
 from tightfit.solvers.trimming import standing_out
+
+#: A parameter within this share of its range from a bound is held there, and spends no degree of freedom.
+AT_BOUND = 1e-9
+#: A standardised residual this large comes from a model that is undefined or has overflowed.
+UNDEFINED = 1e75
 
 
 @dataclass(frozen=True)
@@ -36,29 +39,67 @@ class _Solution:
     points: Floats
 
 
-class CurvePosterior(Posterior):
+class CurvePosterior(JoinedPosterior):
     """For every noise model."""
 
     cheap_limits = False
     set: CurveSet
 
     def __init__(self, setup: Setup) -> None:
-        self.setup, self.noise, self.set = setup, setup.noise, CurveSet(setup)
-        self.has_distribution = not isinstance(setup.noise, Bounded)
-        self.law = StatedLaw(setup.noise, len(setup.y), setup.outliers) if is_stated(setup.noise) else None
-        self.sized = self.law is not None or isinstance(self.noise, UniformBall) or getattr(self.noise, "known", False)
+        require_spare_outliers(setup.outliers, len(setup.y) - 1)
+        super().__init__(setup.noise, setup.labels, setup.outliers)
+        require_repeatable(setup.model.inputs, setup.y, setup.y_rounding, self.likelihood, setup.labels)
+        self.setup = setup
+        self.set = CurveSet(setup)
 
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
-        lower, upper = self.set._linear(target)
+        lower, upper = self.set.limits(target)
         return lower, upper
 
     def inner_limits(self, target: Floats) -> tuple[Floats, Floats]:
-        paving = self.set._paving
-        known = paving is not None and not isinstance(self.noise, UniformBall) and not np.isnan(paving.found).any()
-        values = (
-            paving.found.reshape(-1, target.shape[1]) @ target.T if paving and known else np.zeros((1, len(target)))
-        )
+        paving = self.set.paving
+        # The paving of a ball is that of the box around it, whose points need not fit.
+        if paving is None or self.likelihood.radius is not None or np.isnan(paving.found).any():
+            return np.zeros(len(target)), np.zeros(len(target))
+        values = paving.found.reshape(-1, target.shape[1]) @ target.T
         return values.min(axis=0), values.max(axis=0)
+
+    def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
+        return self.setup.model.reduced(params, self.setup.standardised)[:, rows]
+
+    @property
+    def fitted_rows(self) -> Rows:
+        return ALL_ROWS if self.likelihood.is_stated else self.solution.kept
+
+    @cached_property
+    def learned(self) -> Likelihood:
+        if self.likelihood.is_stated:
+            return self.likelihood
+        kept = self.solution.kept
+        return self.noise.of_rows(kept, len(self.setup.y)).likelihood(len(kept)).learned(self.linearisation())
+
+    def linearisation(self) -> Linearisation:
+        setup = self.setup
+        found = self.solution
+        kept = found.kept
+        return Linearisation(
+            found.squares,
+            found.residuals,
+            len(kept),
+            setup.model.inputs[kept],
+            setup.y[kept],
+            setup.model.values(setup.parameters(found.v))[kept],
+            rounding=2 * EPS * float(np.linalg.norm(setup.standardised(np.zeros((1, len(setup.y)))))),
+            floor=found.floor,
+        )
+
+    def chi_square(self, params: Floats) -> tuple[float, int]:
+        setup = self.setup
+        best = params[(self.residuals(params) ** 2).sum(axis=1).argmin()]
+        v = setup.best_fit(setup.shares(best[None]))
+        free = (v > AT_BOUND) & (v < 1 - AT_BOUND)
+        rank = Squares.of(setup.jacobian(v)[:, free], setup.y).rank if free.any() else 0
+        return float((setup.residuals(v[None]) ** 2).sum()), len(setup.y) - rank
 
     @cached_property
     def solution(self) -> _Solution:
@@ -84,15 +125,8 @@ class CurvePosterior(Posterior):
             walkers = sampling.chains(setup, sampling.density_of(setup, likelihood), near, rng)
         return _Solution(v, kept, residuals, Squares.of(setup.jacobian(v)[kept], residuals), floor, walkers.points)
 
-    @cached_property
-    def shape(self) -> Shape:
-        """What the residuals of the fit teach about the errors."""
-        found, setup = self.solution, self.setup
-        fitted = setup.model.values(setup.parameters(found.v))[found.kept]
-        return Shape.learned(found.squares.X @ found.squares.root, found.residuals, fitted, found.floor)
-
     def _annealed(self, likelihood: Callable[[Floats], Floats], rng: np.random.Generator) -> Chains:
-        setup, paving, count = self.setup, self.set._paving, sampling.walkers(self.setup)
+        setup, paving, count = self.setup, self.set.paving, sampling.walkers(self.setup)
         points = (
             rng.random((count, setup.scattered.shape[1]))
             if paving is None
@@ -103,34 +137,14 @@ class CurvePosterior(Posterior):
         return walkers
 
     def _likelihood(self, values: Floats) -> Floats:
-        setup = self.setup
-        if self.law is not None or not self.has_distribution:
-            errors = setup.errors(values)
-            if self.law is not None:
-                return self.law.likelihood(self.law.standardised(errors))
-            low, high = self.noise.limits(len(setup.y))
-            return (
-                -HARD_EDGE_SLOPE
-                * np.sort(np.maximum(low - errors, errors - high).clip(0), axis=1)[:, -1 - setup.outliers]
-                / (np.abs(setup.y).max() or 1.0)
-            )
-        residuals = setup.standardised(values)
-        if self.sized:
-            squares = np.einsum("ij,ij->i", residuals, residuals)
-            return (
-                -HARD_EDGE_SLOPE * (squares / self.noise.radius**2 - 1).clip(0)
-                if isinstance(self.noise, UniformBall)
-                else -squares / 2
-            )
-        residuals, found = residuals[:, self.solution.kept], self.solution
-        squares = np.einsum("ij,ij->i", residuals, residuals)
-        if isinstance(self.noise, Gaussian):
-            logs = -len(found.kept) / 2 * np.log(squares + found.floor**2)
-        else:
-            logs = self.shape.likelihood((residuals / self.shape.unit).clip(-1e9, 1e9))
-        return np.where(squares < 1e150, logs, -np.inf)
+        """The log likelihood of each row of the model's values."""
+        residuals = self.setup.standardised(values)[:, self.fitted_rows]
+        logs = self.learned.log_density(residuals)
+        if self.likelihood.is_stated:
+            return logs
+        return np.where(np.abs(residuals).max(axis=1) < UNDEFINED, logs, -np.inf)
 
-    def _inside(self, rng: np.random.Generator) -> Chains:
+    def inside(self, rng: np.random.Generator) -> Chains:
         """Annealed walkers, which have reached the set."""
         walkers = self._annealed(self._likelihood, rng)
         if not self.set.holds(self.setup.parameters(walkers.points[:256])).any():
@@ -138,33 +152,24 @@ class CurvePosterior(Posterior):
         return walkers
 
     def _sampler(self, rng: np.random.Generator) -> Sampler:
-        setup, paving = self.setup, self.set._paving
-        if not self.sized:
+        setup, paving = self.setup, self.set.paving
+        if not self.likelihood.is_stated:
             return sampling.chains(
                 setup, sampling.density_of(setup, self._likelihood), self.solution.points, rng
             ).settle()
-        if paving is not None and isinstance(self.noise, Uniform | Rounded | UniformBall) and not setup.outliers:
+        if paving is not None and self.likelihood.is_flat and not setup.outliers:
             pilot = paving.refined.uniform(tried := 8000, rng)
             pilot = pilot[self.set.holds(pilot)]
             if len(pilot) >= sampling.LEAST_ACCEPTED * tried:
                 return sampling.Rejection(setup, paving.refined, self.set.holds, pilot, tried, rng)
-        return self._inside(rng).settle()
+        return self.inside(rng).settle()
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
-        sampler = self._sampler(rng)
-        values = self.setup.model.values(sampler.parameters(sampler.draw(1).points[:1]))
-        if self.law is not None:
-            self.law.test(self.law.standardised(self.setup.errors(values[0])))
-        if isinstance(self.noise, Gaussian) and self.noise.known and not self.setup.outliers:
-            chance = chance_of(float(np.linalg.norm(self.setup.standardised(values))), len(self.setup.y))
-            require_law(
-                2 * chance, f"{self.noise}", "They are larger than stated. Learned() takes their size from the data."
-            )
-        return sampler
+        return self.tested(self._sampler(rng), rng)
 
     @cached_property
     def _inner(self) -> Floats:
-        paving = self.set._paving
+        paving = self.set.paving
         points = (
             np.empty((0, len(self.setup.names))) if paving is None else paving.found.reshape(-1, len(self.setup.names))
         )
@@ -172,13 +177,14 @@ class CurvePosterior(Posterior):
         points = points[self.set.holds(points)]
         if not len(points):
             other = self
-            if isinstance(self.noise, Learned):
-                other = CurvePosterior(replace(self.setup, noise=Bounded(bound=self.noise.bound)))
-            points = self.setup.parameters(other._inside(np.random.default_rng(0)).points)
+            if self.likelihood.learns_shape:
+                limits = Bounded(low=self.likelihood.low, high=self.likelihood.high)
+                other = CurvePosterior(replace(self.setup, noise=limits))
+            points = self.setup.parameters(other.inside(np.random.default_rng(0)).points)
             points = points[self.set.holds(points)]
-        return self._middling(points)
+        return self.middling(points)
 
-    def _middling(self, params: Floats) -> Floats:
+    def middling(self, params: Floats) -> Floats:
         """The mean if it is in the set and fits as well as most of these do; otherwise the nearest to it that does."""
         candidates = np.r_[[params.mean(axis=0).clip(*self.setup.prior)], params]
         logs = self.setup.model.reduced(candidates, self._likelihood)
@@ -189,17 +195,17 @@ class CurvePosterior(Posterior):
         return self._inner
 
     def representative(self, sampler: Sampler, points: Floats) -> Floats:
-        if isinstance(self.noise, Gaussian) and not self.setup.outliers:
+        if self.likelihood.is_normal and not self.setup.outliers:
             return self.setup.parameters(
-                self.setup.best_fit(self.setup.shares(self._middling(sampler.parameters(points[::8]))[None]))
+                self.setup.best_fit(self.setup.shares(self.middling(sampler.parameters(points[::8]))[None]))
             )
         return self.within_set(
-            self._middling(sampler.parameters(points[:: 1 + len(points) // 4000]).clip(*self.setup.prior))
+            self.middling(sampler.parameters(points[:: 1 + len(points) // 4000]).clip(*self.setup.prior))
         )
 
     def within_set(self, params: Floats) -> Floats:
         points = np.atleast_2d(params).clip(*self.setup.prior)
-        if isinstance(self.noise, Learned) and self.noise.bound is not None:
+        if self.likelihood.learns_shape and self.likelihood.is_bounded:
             outside = np.flatnonzero(~self.set.holds(points))
             for share in (*[0.8] * 20, 0.0) if len(outside) else ():
                 points[outside] = self._inner + share * (points[outside] - self._inner)
@@ -213,41 +219,21 @@ class CurvePosterior(Posterior):
         _, root, freedom = self.solution.squares.classical(len(self.solution.kept))
         return self.setup.parameters(self.solution.v), self.setup.basis @ root, freedom
 
-    def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        if self.law is not None:
-            return self.law.standard.draw(len(params), rng)
-        if isinstance(self.noise, Learned):
-            return self.shape.new_errors(len(params), rng)
-        if self.sized:
-            return super().new_errors(params, rng)
-        kept = self.solution.kept
-        squares = self.setup.model.reduced(
-            params, lambda values: (self.setup.standardised(values)[:, kept] ** 2).sum(axis=1)
-        )
-        return np.sqrt(squares / rng.chisquare(len(kept), len(params))) * rng.standard_normal(len(params))
-
     @cached_property
     def _suspects(self) -> Ints:
-        setup, rng = self.setup, np.random.default_rng(0)
-        if self.law is not None:
-            sampler = self._sampler(rng)
-            values = setup.model.values(sampler.parameters(sampler.draw(1).points[::4]))
-            return self.law.suspects(self.law.standardised(setup.errors(values)))
-        if self.has_distribution:
-            return np.setdiff1d(np.arange(len(setup.y)), self.solution.kept)
-        values = setup.model.values(self._inner)
-        return np.flatnonzero(~((self.set._limits[0] <= values) & (values <= self.set._limits[1])))
+        if not self.has_distribution:
+            return self.likelihood.suspects(self.residuals(self._inner[None]))
+        if not self.likelihood.is_stated:
+            return np.setdiff1d(np.arange(len(self.setup.y)), self.solution.kept)
+        sampler = self._sampler(np.random.default_rng(0))
+        return self.likelihood.suspects(self.residuals(sampler.parameters(sampler.draw(1).points[::4])))
 
     def suspects(self) -> Ints:
         return self._suspects if self.setup.outliers else super().suspects()
 
     def notes(self) -> list[str]:
-        notes = [self.law.note()] if self.law else [self.shape.words] if isinstance(self.noise, Learned) else []
-        notes += [f"The errors are taken to be {self.noise}."] * (not notes)
-        if self.setup.outliers:
-            found = f"The suspects are {phrase(self.setup.labels, self.suspects())}." if len(self.suspects()) else ""
-            notes.append(f"Up to {self.setup.outliers} of the rows may be wrong by any amount. {found}".strip())
-        if (paving := self.set._paving) is None:
+        notes = super().notes()
+        if (paving := self.set.paving) is None:
             why = "A Python function cannot be bounded" if self.setup.model.tape is None else "The errors have no bound"
             return [*notes, f"{why}, so the guaranteed limits are the prior's."]
         widths, inner = paving.hull[1] - paving.hull[0], self.inner_limits(np.eye(len(self.setup.names)))

@@ -1,17 +1,17 @@
 """The consistency set when some rows may be wrong by any amount: a union of polytopes."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import ConvergenceError, InconsistentDataError, UnboundedError
-from tightfit.observations.conflict import conflict, require_possible_prior
+from tightfit.observations.conflict import conflict, least_factor, require_possible_prior
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.feasible.polytope import ConsistencySet
+from tightfit.posteriors.feasible.linear import LinearSet
 from tightfit.sets.dropping import Dropping, OverBudget
 from tightfit.sets.polytope import Polytope, coordinates
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
@@ -19,31 +19,48 @@ from tightfit.solvers.proof import Proof
 from tightfit.solvers.strips import Strips
 
 
-class OutlierSet(ConsistencySet):
+@dataclass(frozen=True)
+class _Box:
+    """A bound on each |x|, the upper limits of x and then of −x, and whether those are exact."""
+
+    extent: Floats
+    upper_limits: Floats
+    is_exact: bool
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One of the polytopes, and the rows that were dropped for it."""
+
+    polytope: Polytope
+    dropped: Ints
+
+
+class OutlierSet(LinearSet):
     """The parameters that agree with the prior limits and with all but `outliers` of the readings."""
+
+    shape = "a union of polytopes"
 
     def __init__(self, readings: Readings, record: Strips, outliers: int) -> None:
         super().__init__(readings, record)
         self._outliers = outliers
 
     def holds(self, points: Floats) -> Bools:
-        return (self._record.broken(points) <= self._outliers) & self._readings.prior.hold(points)
+        return (self.record.broken(points) <= self._outliers) & self.readings.prior.hold(points)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """Put the solvers' complaints in the user's own names."""
         try:
             yield
         except EmptySet:
-            error = conflict(self._readings, self._record)
-            assert isinstance(error, InconsistentDataError)
-            raise InconsistentDataError(
-                f"outliers={self._outliers} is too few. {error}", error.rows, error.factor
-            ) from None
+            error = conflict(self.readings, self.record)
+            message = f"outliers={self._outliers} is too few. {error}"
+            raise InconsistentDataError(message, error.rows, error.factor) from None
         except UnboundedSet as endless:
-            error = self._readings.undetermined(endless.directions)
-            raise UnboundedError(
-                f"With outliers={self._outliers} too few rows are left. {error}", endless.directions
-            ) from None
+            reason = self.readings.undetermined(endless.directions)
+            message = f"With outliers={self._outliers} too few rows are left. {reason}"
+            raise UnboundedError(message, endless.directions) from None
         except OverBudget:
             raise ConvergenceError(
                 f"The search for {self._outliers} outliers is past its work budget, so no limits are given. "
@@ -52,14 +69,15 @@ class OutlierSet(ConsistencySet):
 
     @cached_property
     def _search(self) -> Dropping:
-        require_possible_prior(self._readings)
-        return Dropping(self._record + self._readings.prior, len(self._record), self._outliers)
+        require_possible_prior(self.readings)
+        return Dropping(self.record + self.readings.prior, len(self.record), self._outliers)
 
-    def _without(self, rows: Any) -> Polytope:
-        return Polytope(self._search.strips[np.delete(np.arange(len(self._search.strips)), list(rows))])
+    def _without(self, rows: Collection[int]) -> Polytope:
+        strips = self._search.strips
+        return Polytope(strips[np.delete(np.arange(len(strips)), list(rows))])
 
     @cached_property
-    def _single(self) -> Polytope | None:
+    def single(self) -> Polytope | None:
         """The set, if every outlier is known for certain."""
         with self._explained():
             certain = self._search.certain
@@ -67,59 +85,68 @@ class OutlierSet(ConsistencySet):
                 raise EmptySet
             return self._without(certain) if len(certain) == self._outliers else None
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the limits of the parameters are exact, and not wider ones that cost less."""
+        return self.single is not None or self._box.is_exact
+
     def _proof(self, goals: Floats) -> tuple[Proof, bool]:
-        """And whether it is exact."""
+        """A proof of upper limits, and whether it is exact."""
         try:
             return self._search.exact(goals), True
         except OverBudget:
             return self._search.outer(goals), False
 
     @cached_property
-    def _box(self) -> tuple[Floats, Floats, bool]:
-        """A bound on the distance from the origin, the upper limits of x and −x, and whether those are exact."""
-        n = self._readings.size
-        proof, exact = self._proof(np.concatenate([np.eye(n), -np.eye(n)]))
-        if (extent := proof.extent()) is not None:
-            return extent, proof.upper(extent), exact
-        raise UnboundedSet(proof.goals[proof.leak.max(axis=1) >= proof.leak.max() / 2]) if exact else OverBudget
+    def _box(self) -> _Box:
+        axes = np.eye(self.size)
+        proof, is_exact = self._proof(np.concatenate([axes, -axes]))
+        extent = proof.extent()
+        if extent is not None:
+            return _Box(extent, proof.upper(extent), is_exact)
+        if not is_exact:
+            raise OverBudget
+        raise UnboundedSet(proof.goals[proof.leak.max(axis=1) >= proof.leak.max() / 2])
 
-    def _support(self, goals: Floats) -> Floats:
+    def upper_limits(self, goals: Floats) -> Floats:
         with self._explained():
-            if self._single is not None:
-                return self._single.support(goals)
-            (extent, box, _), (axis, plain), (other, negated) = self._box, coordinates(goals), coordinates(-goals)
-            limits, rest = np.where(plain, box[axis], box[other + goals.shape[1]]), ~(plain | negated)
-            if rest.any():
-                limits[rest] = self._proof(goals[rest])[0].upper(extent)
+            if self.single is not None:
+                return self.single.support(goals)
+            box = self._box
+            axis, plain = coordinates(goals)
+            negated_axis, negated = coordinates(-goals)
+            limits = np.where(plain, box.upper_limits[axis], box.upper_limits[self.size + negated_axis])
+            others = ~(plain | negated)
+            if others.any():
+                limits[others] = self._proof(goals[others])[0].upper(box.extent)
             return limits
 
-    def _limits(self, target: Floats) -> tuple[Floats, Floats]:
-        if self._single is not None:
-            with self._explained():
-                return self._within_bounds(target, *self._single.limits(target))
-        limits = self._support(np.concatenate([target, -target]))
-        return self._within_bounds(target, -limits[len(target) :], limits[: len(target)])
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        if self.single is None:
+            return self._two_sided(target, self.upper_limits(np.concatenate([target, -target])))
+        with self._explained():
+            return self._within_bounds(target, *self.single.limits(target))
 
     @cached_property
-    def _piece(self) -> tuple[Polytope, Ints]:
-        """One of the polytopes, with as few rows dropped as can be, and those rows."""
+    def piece(self) -> Piece:
+        """The polytope for which the fewest rows are dropped."""
         with self._explained():
             rows = self._search.roots[0]
-            return self._without(rows), np.array(sorted(rows), int)
+            return Piece(self._without(rows), np.array(sorted(rows), int))
 
-    def _hull(self) -> Polytope:
+    def hull(self) -> Polytope:
         """A polytope around the set, close to it whatever the correlation of the parameters."""
-        axes = np.linalg.inv(self._search.frame.vectors(np.eye(self._readings.size)))
+        identity = np.eye(self.size)
+        axes = np.linalg.inv(self._search.frame.vectors(identity))
         with self._explained():
-            limits = self._search.outer(np.concatenate([axes, -axes])).upper(self._box[0])
-        box = Strips.between(np.eye(len(axes)), *self._limits(np.eye(len(axes))))
-        return Polytope(Strips.between(axes, -limits[len(axes) :], limits[: len(axes)]) + box + self._readings.prior)
+            limits = self._search.outer(np.concatenate([axes, -axes])).upper(self._box.extent)
+        along_axes = Strips.between(axes, -limits[self.size :], limits[: self.size])
+        box = Strips.between(identity, *self.limits(identity))
+        return Polytope(along_axes + box + self.readings.prior)
 
-    def halfspaces(self, *, irredundant: bool = False) -> Any:
-        raise self._refuse("half-spaces", "a union of polytopes")
+    def with_wider_errors(self, factor: float) -> "OutlierSet":
+        return OutlierSet(self.readings, self._wider_record(factor), self._outliers)
 
-    def vertices(self) -> Any:
-        raise self._refuse("vertices", "a union of polytopes")
-
-    def volume(self) -> Any:
-        raise self._refuse("formula for its volume", "a union of polytopes")
+    def least_error_factor(self) -> tuple[float, str]:
+        kept = np.delete(np.arange(len(self.record)), self.piece.dropped)
+        return least_factor(self.record[kept], self.readings.prior)[0], "at least"

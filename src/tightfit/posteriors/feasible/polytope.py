@@ -9,56 +9,88 @@ import numpy as np
 from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
-from tightfit.observations.conflict import conflict
-from tightfit.observations.readings import Readings
-from tightfit.posteriors.feasible.base import ParameterSet
+from tightfit.observations.conflict import conflict, least_factor
+from tightfit.posteriors.feasible.linear import LinearSet
 from tightfit.sets.facets import halfspaces, walls
-from tightfit.sets.polytope import Polytope, coordinates
+from tightfit.sets.polytope import Polytope
 from tightfit.sets.region import Body
 from tightfit.sets.screening import screened
 from tightfit.sets.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
 from tightfit.solvers.proof import box_support
-from tightfit.solvers.strips import Strips
 
 
-class ConsistencySet(ParameterSet):
-    """The parameters that agree with every reading and every prior limit."""
+class ConsistencySet(LinearSet):
+    """The parameters that agree with every reading and every prior limit. It is a problem's `set`.
 
-    def __init__(self, readings: Readings, record: Strips) -> None:
-        super().__init__(readings.size)
-        self._readings, self._record = readings, record
+    Example:
+        >>> import tightfit as tf
+        >>> region = tf.Problem([[1, 0], [0, 1]], [0, 0], noise=tf.Bounded(bound=1)).set
+        >>> region.contains([0.5, -0.5])
+        True
+    """
 
     @one_blas_thread
     def halfspaces(self, *, irredundant: bool = False) -> tuple[Floats, Floats]:
-        """G and h such that the set is G @ x <= h, with h rounded outward.
+        """The set as linear inequalities. Rows of a long record that cannot matter are left out.
 
-        Rows of a long record that cannot matter are left out. With `irredundant`, so is every half-space
-        that the others imply; the set must then be bounded.
+        Args:
+            irredundant: leave out every half-space that the others imply. The set must then be bounded.
+
+        Returns:
+            G and h such that the set is G @ x <= h, with h rounded outward.
+
+        Example:
+            >>> import tightfit as tf
+            >>> G, h = tf.Problem([1, 1], [4.9, 5.1], noise=tf.Bounded(bound=0.5)).set.halfspaces(irredundant=True)
+            >>> G.shape
+            (2, 1)
         """
         with self._explained():
-            return walls(self._polytope) if irredundant else halfspaces(self._polytope.strips)
+            return walls(self.polytope) if irredundant else halfspaces(self.polytope.strips)
 
     @one_blas_thread
     def vertices(self) -> Floats:
-        """The corners of the set, one a row. For up to 8 dimensions and 60,000 vertices."""
+        """The corners of the set, for up to 8 dimensions and 60,000 vertices.
+
+        Returns:
+            One vertex a row.
+
+        Example:
+            >>> import tightfit as tf
+            >>> tf.Problem([[1, 0], [0, 1]], [0, 0], noise=tf.Bounded(bound=1)).set.vertices().shape
+            (4, 2)
+        """
         body = self._body()
-        return body.origin + (self._skeleton.distinct() @ body.basis.T if body.basis.size else np.zeros((1, 1)))
+        if not body.basis.size:
+            return body.origin[None]
+        return body.origin + self._skeleton.distinct() @ body.basis.T
 
     @one_blas_thread
     def volume(self) -> float:
-        """The volume of the set, which is 0 if it is flat. The limits of `vertices` apply."""
+        """The volume of the set. The limits of `vertices` apply.
+
+        Returns:
+            The volume, which is 0 if the set is flat.
+
+        Example:
+            >>> import tightfit as tf
+            >>> round(tf.Problem([[1, 0], [0, 1]], [0, 0], noise=tf.Bounded(bound=1)).set.volume(), 6)
+            4.0
+        """
         basis = self._body().basis
-        return 0.0 if basis.shape[1] < len(basis) else self._skeleton.measures[0] * abs(float(np.linalg.det(basis)))
+        if basis.shape[1] < len(basis):
+            return 0.0
+        return float(self._skeleton.measures[0] * abs(np.linalg.det(basis)))
 
     def _body(self) -> Body:
-        self._limits(np.eye(self._readings.size))
-        return self._polytope.body
+        self.limits(np.eye(self.size))  # refuses a set with no end
+        return self.polytope.body
 
     @cached_property
     def _skeleton(self) -> Skeleton:
         try:
-            return self._polytope.skeleton
+            return self.polytope.skeleton
         except TooManyVertices:
             raise InputError(
                 f"Vertices and volumes are limited to {MAX_DIMENSION} dimensions and {MAX_VERTICES:,} vertices. "
@@ -66,47 +98,45 @@ class ConsistencySet(ParameterSet):
             ) from None
 
     @cached_property
-    def _polytope(self) -> Polytope:
-        prior = self._readings.prior
+    def polytope(self) -> Polytope:
+        """The set, from the rows that may be its facets."""
+        prior = self.readings.prior
         with self._explained():
-            kept = screened(self._record, prior)
-            return Polytope((self._record if len(kept) == len(self._record) else self._record[kept]) + prior)
+            kept = screened(self.record, prior)
+            record = self.record if len(kept) == len(self.record) else self.record[kept]
+            return Polytope(record + prior)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
-        """Put geometry's complaints in the user's own names."""
+        """Put the solvers' complaints in the user's own names."""
         try:
             yield
         except EmptySet:
-            raise conflict(self._readings, self._record) from None
+            raise conflict(self.readings, self.record) from None
         except UnboundedSet as endless:
-            raise self._readings.undetermined(endless.directions) from None
+            raise self.readings.undetermined(endless.directions) from None
 
     def holds(self, points: Floats) -> Bools:
-        return self._record.hold(points) & self._readings.prior.hold(points)
+        return self.record.hold(points) & self.readings.prior.hold(points)
 
-    def _support(self, goals: Floats) -> Floats:
+    def upper_limits(self, goals: Floats) -> Floats:
         with self._explained():
-            return self._polytope.support(goals)
+            return self.polytope.support(goals)
 
-    def _limits(self, target: Floats) -> tuple[Floats, Floats]:
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
         with self._explained():
-            return self._within_bounds(target, *self._polytope.limits(target))
+            return self._within_bounds(target, *self.polytope.limits(target))
 
-    def _open_limits(self, target: Floats) -> tuple[Floats, Floats]:
-        """Limits of which some may be infinite."""
-        readings, goals = self._readings, np.concatenate([target, -target])
-        if len(readings.constraints) or np.isfinite(self._record.low).any() or np.isfinite(self._record.high).any():
-            limits = self._support(goals)
-        else:
-            limits = box_support(goals, readings.lower, readings.upper)
-        return self._within_bounds(target, -limits[len(target) :], limits[: len(target)])
+    def open_limits(self, target: Floats) -> tuple[Floats, Floats]:
+        """As `limits`, but where one is missing it is infinite and no error."""
+        goals = np.concatenate([target, -target])
+        if len(self.readings.constraints) or self.record.limited.any():
+            return self._two_sided(target, self.upper_limits(goals))
+        return self._two_sided(target, box_support(goals, self.readings.lower, self.readings.upper))
 
-    def _within_bounds(self, target: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-        """A prior bound is exact, so a limit on that parameter need not be rounded past it."""
-        axis, plain = coordinates(target)
-        least, most = self._readings.lower[axis], self._readings.upper[axis]
-        return np.where(plain, lower.clip(least, most), lower), np.where(plain, upper.clip(least, most), upper)
+    def with_wider_errors(self, factor: float) -> "ConsistencySet":
+        return ConsistencySet(self.readings, self._wider_record(factor))
 
-    def _refuse(self, what: str, shape: str) -> InputError:
-        return InputError(f"The set is {shape}, which has no {what}. Use contains() or support().")
+    def least_error_factor(self) -> tuple[float, str]:
+        factor, _ = least_factor(self.record, self.readings.prior)
+        return factor, "" if self.readings.dropped is None else "at most"

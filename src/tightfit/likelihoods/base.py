@@ -1,0 +1,200 @@
+"""The one interface through which linear, nonlinear, dynamic and filtering code use any noise model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats, Ints
+from tightfit.errors import InputError
+from tightfit.likelihoods.goodness import FitResiduals, FitTest
+from tightfit.solvers.squares import Squares
+
+Rows = Ints | slice
+ALL_ROWS = slice(None)
+#: An error of no width is weighted as if it were this much smaller than the smallest other one.
+ZERO_WIDTH_SHARE = 1e-8
+#: Applies a function to the standardised residuals at posterior draws (one draw a row), a block at a time.
+OverDraws = Callable[[Callable[[Floats], Floats]], Floats]
+
+
+@dataclass(frozen=True)
+class Linearisation:
+    """A least-squares fit, from which a likelihood learns what the user did not state.
+
+    Attributes:
+        squares: least squares on the standardised rows, or for a nonlinear model, on its Jacobian.
+        residuals: the standardised residuals of that fit.
+        count: the number of readings. Of a reduced record, `residuals` keeps only the right norm.
+        inputs, readings, fitted: the model's inputs, y and the model's values, in the user's units.
+        rounding: the norm that floating-point rounding alone would give the residuals.
+        floor: the smallest norm of the residuals that the model is computed well enough to resolve.
+    """
+
+    squares: Squares
+    residuals: Floats
+    count: int
+    inputs: Floats
+    readings: Floats
+    fitted: Floats
+    rounding: float
+    floor: float
+
+    @property
+    def basis(self) -> Floats:
+        """Orthonormal columns that span the standardised model."""
+        return self.squares.X @ self.squares.root
+
+
+class Likelihood:
+    """What a noise model says about the errors of `count` rows.
+
+    A residual is a reading less the model's value. It is *standardised* when its `center` has been taken off and
+    it has been divided by its `size`, or for errors that couple the rows, decorrelated. Arrays of residuals have
+    the readings along their last axis, and usually one candidate set of parameters in each row.
+
+    Args:
+        name: the noise model as messages name it.
+        count: the number of rows.
+        limits: the least and the greatest error of each row. There are none by default.
+        center, size: by default, the middle and the half-width of the limits.
+    """
+
+    #: Whether the errors have a distribution. Without one there is only the worst case.
+    has_distribution = True
+    #: Whether all is stated. If not, the density, the notes and new errors come from `learned(...)`.
+    is_stated = True
+    #: Whether the errors of different rows depend on each other.
+    couples_rows = False
+    #: Whether the density is constant wherever it is not zero: within the limits, or within the `radius`.
+    is_flat = False
+    #: Whether the standardised errors are independent and normal, of size 1 if `is_stated`.
+    is_normal = False
+    #: Whether the log density is concave, so that a linear model's posterior has one mode.
+    is_log_concave = False
+    #: Whether the density has several modes, which samplers must then look for.
+    is_multimodal = False
+    #: Whether the shape of the distribution is learned. Then the limits are not part of the density.
+    learns_shape = False
+    #: Whether `tests` has anything to say.
+    is_tested = False
+    #: Whether each error is a function of the true value, so that the same inputs must give the same reading.
+    is_deterministic = False
+    #: The largest norm that the standardised errors can have, if they are confined to a ball.
+    radius: float | None = None
+    #: A bound on the relative rounding error of `standardised`, where a guarantee rests on it.
+    weighting_error = 0.0
+    #: How many rows may be wrong by any amount.
+    outliers = 0
+
+    def __init__(
+        self,
+        name: str,
+        count: int,
+        *,
+        limits: tuple[Floats, Floats] | None = None,
+        center: Floats | None = None,
+        size: Floats | None = None,
+    ) -> None:
+        self.name = name
+        self.count = count
+        self.low, self.high = limits or (np.broadcast_to(-np.inf, count), np.broadcast_to(np.inf, count))
+        self._center = center
+        self._size = size
+
+    @cached_property
+    def center(self) -> Floats:
+        """Where each row's error is centred."""
+        if self._center is not None:
+            return self._center
+        low, high = self._finite_limits()
+        return (low + high) / 2
+
+    @cached_property
+    def size(self) -> Floats:
+        """How large each row's error is. A row that lacks a limit counts as the largest."""
+        if self._size is not None:
+            return self._size
+        low, high = self._finite_limits()
+        half_widths = (high - low) / 2
+        return np.where(np.isfinite(self.low) & np.isfinite(self.high), half_widths, half_widths.max() or 1.0)
+
+    def _finite_limits(self) -> tuple[Floats, Floats]:
+        two_sided = np.isfinite(self.low) & np.isfinite(self.high)
+        return np.where(two_sided, self.low, 0.0), np.where(two_sided, self.high, 0.0)
+
+    @cached_property
+    def _divisor(self) -> Floats:
+        if not self.size.any():
+            return self.size + 1
+        return np.maximum(self.size, ZERO_WIDTH_SHARE * self.size[self.size > 0].min())
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether every error is confined on both sides, so that there are guaranteed limits."""
+        return self.radius is not None or bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
+
+    @property
+    def is_reducible(self) -> bool:
+        """Whether a linear fit depends on only a few rows or on only their sums, so that a long record can stream."""
+        return (self.is_flat or self.is_normal) and not self.couples_rows and not self.outliers
+
+    def reach(self) -> tuple[Floats, Floats]:
+        """The least and the greatest error of each row, allowing for the `radius` too."""
+        return self.low, self.high
+
+    def standardised(self, X: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """X and y, changed so that y − X x are the standardised residuals."""
+        return X / self._divisor[:, None], (y - self.center) / self._divisor
+
+    def standardise(self, residuals: Floats, rows: Rows = ALL_ROWS) -> Floats:
+        """Standardise the residuals of some rows. Errors that couple the rows need all of them."""
+        return (residuals - self.center[rows]) / self._divisor[rows]
+
+    def largest_norm(self, reach: Floats) -> float:
+        """The most that moving each residual by up to `reach` can add to the norm of the standardised ones."""
+        return float(np.linalg.norm(reach / self._divisor))
+
+    def learned(self, fit: Linearisation) -> "Likelihood":
+        """The likelihood once it has learned from a fit whatever was not stated."""
+        return self
+
+    def with_outliers(self, outliers: int) -> "Likelihood":
+        """The likelihood if up to this many rows may be wrong by any amount.
+
+        One that is not stated stays as it is: the posterior leaves out the rows that stand out, and learns from
+        the others.
+        """
+        if outliers and self.couples_rows:
+            raise InputError(
+                f"outliers needs independent errors, and {self.name} ties them together. Use Gaussian(sd=...)."
+            )
+        return self
+
+    def log_density(self, standardised: Floats) -> Floats:
+        """The log density of each row of standardised residuals, up to a constant.
+
+        Past a limit it falls at `HARD_EDGE_SLOPE` and is not minus infinity, so that a search can find the way in.
+        """
+        raise NotImplementedError
+
+    def tests(self, residuals: FitResiduals) -> list[FitTest]:
+        """Tests of whether the residuals of a fit can have come from this distribution."""
+        return []
+
+    def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
+        """The standardised error of a further reading, for each of `count` posterior draws."""
+        raise InputError("This noise model does not say what the error of a further reading would be.")
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        """`count` draws (down) of the errors of all the rows (across), in the user's units."""
+        raise InputError(f"{self.name} does not state the distribution of each error, so none can be drawn.")
+
+    def suspects(self, standardised: Floats) -> Ints:
+        """The rows that are probably outliers, given the standardised residuals at some posterior draws."""
+        return np.empty(0, int)
+
+    def notes(self) -> list[str]:
+        """Sentences for a summary: what was assumed or learned."""
+        return [f"The errors are taken to be {self.name}."]

@@ -1,0 +1,50 @@
+"""Errors whose total energy has a limit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tightfit._utils import checks
+from tightfit.errors import InputError
+from tightfit.likelihoods.ball import BallLikelihood
+from tightfit.likelihoods.base import Likelihood
+from tightfit.noise.base import Noise
+from tightfit.noise.sizes import per_row, positive_definite, positive_size
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class UniformBall(Noise):
+    """Errors q that, taken together, are uniform in the ball qᵀ W q <= radius².
+
+    Args:
+        radius: the limit on the weighted norm of the errors.
+        weight: W, as a matrix or as its diagonal; the identity by default.
+
+    Example:
+        >>> import tightfit as tf
+        >>> box = tf.Problem([1, 1, 1, 1], [5, 5, 5, 5], noise=tf.UniformBall(radius=1)).worst_case()
+        >>> print(box.lower.round(6), box.upper.round(6))
+        [4.5] [5.5]
+    """
+
+    radius: Any
+    weight: Any = None
+
+    def __post_init__(self) -> None:
+        self._keep("radius", float(checks.vector(self.radius, "radius", 1, "ball")[0]))
+        if not self.radius > 0:
+            raise InputError(f"radius must be above 0, not {self.radius:g}.")
+        if np.ndim(self.weight) == 2 and np.shape(self.weight)[1] > 1:
+            weight, root = positive_definite(self.weight, "weight")
+            self._keep("weight", weight)
+            self._keep("_root", root)
+        elif self.weight is not None:
+            self._keep("weight", positive_size(self.weight, "weight"))
+
+    def likelihood(self, count: int) -> Likelihood:
+        if np.ndim(self.weight) == 2:
+            size = per_row(self.weight.diagonal(), "weight", count) ** -0.5
+            return BallLikelihood(repr(self), self.radius, size, self.weight, vars(self)["_root"])
+        size = per_row(1.0 if self.weight is None else self.weight, "weight", count) ** -0.5
+        return BallLikelihood(repr(self), self.radius, size)

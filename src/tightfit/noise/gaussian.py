@@ -1,0 +1,61 @@
+"""Normal errors."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tightfit.errors import InputError
+from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.gaussian import CorrelatedGaussianLikelihood, GaussianLikelihood, UnsizedGaussianLikelihood
+from tightfit.noise.base import Noise
+from tightfit.noise.sizes import checked_size, per_row, positive_definite, positive_size
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Gaussian(Noise):
+    """Normal errors. With no `sd` or `cov` they share one unknown size, and the limits are those of least squares.
+
+    A stated size is tested by χ² before a probability is stated. There are no guaranteed limits.
+
+    Args:
+        sd: the standard deviation. A number, one value a row or a column's name.
+        cov: in place of `sd`, the covariance matrix of all the rows.
+        mean: where the errors are centred; 0 by default.
+
+    Example:
+        >>> import tightfit as tf
+        >>> box = tf.estimate([1, 1, 1, 1], [4.9, 5.1, 5.0, 5.0], noise=tf.Gaussian(sd=0.1))
+        >>> print(box.lower.round(3), box.upper.round(3))
+        [4.902] [5.098]
+    """
+
+    sd: Any = None
+    cov: Any = None
+    mean: Any = None
+
+    def __post_init__(self) -> None:
+        if self.sd is not None and self.cov is not None:
+            raise InputError("Gaussian takes sd= or cov=, not both.")
+        if self.sd is not None:
+            self._keep("sd", positive_size(self.sd, "sd"))
+        if self.cov is not None:
+            cov, root = positive_definite(self.cov, "cov")
+            self._keep("cov", cov)
+            self._keep("_root", root)
+        if self.mean is not None:
+            self._keep("mean", checked_size(self.mean, "mean"))
+
+    @property
+    def law(self) -> Hashable:
+        return self.sd is not None or self.cov is not None
+
+    def likelihood(self, count: int) -> Likelihood:
+        center = per_row(0.0 if self.mean is None else self.mean, "mean", count)
+        if self.cov is not None:
+            size = per_row(np.sqrt(self.cov.diagonal()), "The diagonal of cov", count)
+            return CorrelatedGaussianLikelihood(repr(self), center, size, vars(self)["_root"])
+        if self.sd is not None:
+            return GaussianLikelihood(repr(self), count, center=center, size=per_row(self.sd, "sd", count))
+        return UnsizedGaussianLikelihood(repr(self), count, center=center, size=per_row(1.0, "sd", count))

@@ -1,0 +1,86 @@
+"""Noise models as plain values, for saved results. Reading them never runs code.
+
+A model is `{"model": class name, "arguments": {...}}`. An argument is a number, a text, a truth value or an array as
+it is; another model or a list of them; `{"datasheet": {...}}`; or `{"distribution": its name in scipy.stats,
+"parameters": {...}}`.
+"""
+
+from dataclasses import asdict
+from inspect import isabstract
+from typing import Any
+
+import numpy as np
+
+from tightfit.errors import InputError
+from tightfit.noise.base import Noise, checked_noise
+from tightfit.noise.datasheet import Datasheet
+from tightfit.noise.density import distribution_parameters
+
+
+def noise_to_plain(noise: Noise) -> dict[str, Any]:
+    """The model as dicts, lists, texts, numbers and arrays. Raises InputError if it could not be read back."""
+    arguments = {name: _to_plain(value) for name, value in noise.given().items()}
+    return {"model": type(noise).__name__, "arguments": arguments}
+
+
+def noise_from_plain(plain: Any) -> Noise:
+    """The model that `noise_to_plain` described. Raises InputError for anything else."""
+    try:
+        return checked_noise(_from_plain(plain))
+    except InputError:
+        raise
+    except (TypeError, ValueError, KeyError, AttributeError, OverflowError, RecursionError) as error:
+        raise InputError(f"The description of the noise model is damaged ({error!r}).") from None
+
+
+def _to_plain(value: Any) -> Any:
+    if isinstance(value, Noise):
+        return noise_to_plain(value)
+    if isinstance(value, tuple):
+        return [_to_plain(part) for part in value]
+    if isinstance(value, Datasheet):
+        return {"datasheet": asdict(value)}
+    if hasattr(value, "dist"):
+        return _distribution_to_plain(value)
+    return value
+
+
+def _distribution_to_plain(distribution: Any) -> dict[str, Any]:
+    name = distribution.dist.name
+    if type(_families().get(name)) is not type(distribution.dist):
+        raise InputError("Only the distributions that scipy.stats names can be saved, and not one of your own.")
+    parameters = {key: np.asarray(value, float)[()] for key, value in distribution_parameters(distribution).items()}
+    return {"distribution": name, "parameters": parameters}
+
+
+def _from_plain(plain: Any) -> Any:
+    if isinstance(plain, list):
+        return tuple(map(_from_plain, plain))
+    if not isinstance(plain, dict):
+        return plain
+    if "datasheet" in plain:
+        return Datasheet(**plain["datasheet"])
+    if "distribution" in plain:
+        return _made(_families(), plain["distribution"], plain["parameters"])
+    return _made(_models(Noise), plain["model"], plain["arguments"])
+
+
+def _made(known: dict[str, Any], name: str, arguments: dict[str, Any]) -> Any:
+    if name not in known:
+        raise InputError(f"There is no noise model or distribution named {name!r}.")
+    return known[name](**{key: _from_plain(value) for key, value in arguments.items()})
+
+
+def _models(base: type) -> dict[str, type]:
+    """The noise models that have been defined, by name."""
+    found = {} if isabstract(base) else {base.__name__: base}
+    for subclass in base.__subclasses__():
+        found = _models(subclass) | found
+    return found
+
+
+def _families() -> dict[str, Any]:
+    """The closed list of distributions: the continuous ones of scipy.stats."""
+    from scipy import stats
+
+    return {name: family for name, family in vars(stats).items() if isinstance(family, stats.rv_continuous)}

@@ -1,0 +1,71 @@
+"""Checking the sizes that noise models are given: a number, one value a row, a column's name or a datasheet."""
+
+from typing import Any
+
+import numpy as np
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats, frozen
+from tightfit.errors import InputError
+from tightfit.noise.datasheet import Datasheet
+
+#: How far a matrix may be from symmetric, relative to its diagonal, by the rounding of whatever computed it.
+SYMMETRY_TOLERANCE = 1e-10
+
+
+def is_deferred(value: Any) -> bool:
+    """Whether a size has no numbers until it meets the data: a column's name, or a datasheet."""
+    return isinstance(value, str | Datasheet)
+
+
+def checked_size(
+    value: Any, name: str, *, least: float = -np.inf, infinite: bool = False, exclusive: bool = False
+) -> Any:
+    """A number or one for each row, checked and copied. With `exclusive`, `least` itself is refused."""
+    if isinstance(value, Datasheet) and name != "bound":
+        raise InputError(f"A datasheet states a bound. Pass it as bound=, not as {name}=.")
+    if is_deferred(value):
+        return value
+    array = checks.finite(checks.numeric(value, name), name, allow_infinite=infinite)
+    if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1) or not array.size:
+        raise InputError(f"{name} must be a number or one value for each row, not of shape {array.shape}.")
+    if array.min() < least or (exclusive and array.min() == least):
+        rule = "above" if exclusive else "at least"
+        raise InputError(f"{name} must be {rule} {least:g}, not {array.min():g}.")
+    array = np.where(np.abs(array) > checks.MAX_MAGNITUDE, np.copysign(np.inf, array), array)
+    return float(array) if array.ndim == 0 else frozen(array.ravel())
+
+
+def positive_size(value: Any, name: str) -> Any:
+    """A size that must be above zero."""
+    return checked_size(value, name, least=0, exclusive=True)
+
+
+def per_row(value: Any, name: str, count: int) -> Floats:
+    """One value for each of `count` rows. A single number takes no memory."""
+    if is_deferred(value) or value is None:
+        raise InputError(f"{name} must be numbers here, and no column, datasheet or printed digits.")
+    if np.ndim(value) and np.size(value) != count:
+        raise InputError(f"{name} has {np.size(value)} values, but there are {count} rows. Give one, or one a row.")
+    return np.broadcast_to(value, count)
+
+
+def within_bound(bound: Any, name: str, count: int) -> tuple[Floats, Floats]:
+    """The limits ±bound, for each of `count` rows."""
+    high = per_row(bound, name, count)
+    return per_row(-bound, name, count), high
+
+
+def positive_definite(value: Any, name: str) -> tuple[Floats, Floats]:
+    """A checked symmetric matrix, and its Cholesky root."""
+    matrix = checks.finite(checks.numeric(value, name), name)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"{name} must be a square matrix with a row for each reading, not of shape {matrix.shape}.")
+    scales = np.sqrt(np.abs(matrix.diagonal()))
+    if (np.abs(matrix - matrix.T) > SYMMETRY_TOLERANCE * np.outer(scales, scales)).any():
+        raise InputError(f"{name} must be symmetric.")
+    matrix = frozen((matrix + matrix.T) / 2)
+    try:
+        return matrix, np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        raise InputError(f"{name} must be positive definite.") from None

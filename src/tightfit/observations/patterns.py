@@ -1,0 +1,26 @@
+"""A warning when the residuals of a fit show that the model misses something."""
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit.likelihoods.serial import MAX_ROWS, serial_correlation
+from tightfit.noise import Noise
+
+
+def residual_flags(readings: Floats, fitted: Floats, noise: Noise) -> list[str]:
+    """A warning if the residuals are correlated, in the order of the rows or along the fit."""
+    likelihood = noise.likelihood(len(readings))
+    if likelihood.is_deterministic or likelihood.couples_rows:  # these are correlated by nature
+        return []
+    size = np.where(likelihood.size > 0, likelihood.size, np.inf)
+    residuals = (readings - fitted - likelihood.center) / size
+    orders = {"from one row to the next": residuals}
+    if np.ptp(fitted) > 0 and len(fitted) <= MAX_ROWS:
+        orders["along the fitted curve"] = residuals[np.argsort(fitted, kind="stable")]
+    for words, ordered in orders.items():
+        if correlation := serial_correlation(ordered):
+            return [
+                f"The residuals are correlated {words} ({correlation:.2f}): the model misses something, "
+                "such as a term or a drift, and the probable limits may be too tight."
+            ]
+    return []
