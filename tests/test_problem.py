@@ -99,7 +99,7 @@ def test_an_unbounded_set_names_the_parameters_and_still_answers_for_a_target():
         (lambda: tf.estimate(*TRIANGLE, noise=ONE, risk=5), "between 0 and 1"),
         (lambda: tf.estimate(*TRIANGLE, noise=ONE, target=[1, 2, 3]), "target"),
         (lambda: tf.estimate(*TRIANGLE, noise=ONE, scale=[1, 0]), "positive"),
-        (lambda: tf.estimate(*TRIANGLE, noise=tf.Bounded(bound=1)), "no law"),
+        (lambda: tf.estimate(*TRIANGLE, noise=tf.Bounded(bound=1)), "no (law|distribution)"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(call, words):

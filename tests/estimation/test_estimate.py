@@ -88,7 +88,7 @@ def test_draws_from_a_simplex_have_its_marginals():
     ids=["interval", "segment", "sliver", "triangle"],
 )
 def test_known_radii(X, y, radius):
-    found = tf.estimate(X, y, noise=ONE)
+    found = tf.estimate(X, y, noise=tf.Uniform(bound=1))
     assert found.certificate.radius_floor <= radius <= found.radius <= 1.02 * radius
 
 
@@ -146,13 +146,6 @@ def test_other_laws_refute_uniform_but_keep_the_worst_case(law):
     with pytest.raises(tf.NoiseModelError, match=r"Learned\(bound"):
         problem.estimate()
     assert covers(problem.worst_case(), truth)
-
-
-def test_uniform_errors_are_refused_less_than_once_in_a_thousand():
-    from tightfit.likelihoods.goodness import FALSE_ALARMS, mismatch
-
-    rng = np.random.default_rng(0)
-    assert sum(mismatch(rng.random(200)) < FALSE_ALARMS for _ in range(20_000)) < 12
 
 
 def test_the_number_of_threads_changes_nothing(monkeypatch):

@@ -11,6 +11,8 @@ from tightfit.solvers.recession import null_space
 SAFETY = 1.001
 #: The bound is given up if the rounding of X feeds back on the parameters by more than this. At 1, X may be singular.
 MAX_FEEDBACK = 0.9
+#: Where the last place is this fine, rounding makes a whole number of only one value in a thousand.
+WHOLE_BY_CHANCE = 2.0**-11
 
 
 def last_place(values: Any) -> Floats | None:
@@ -37,12 +39,13 @@ def _has_narrow_columns(frame: Any) -> bool:
 
 
 def regressor_rounding(given: Any, X: Floats) -> Floats | None:
-    """`last_place` of the X that was given. A column of only 0 and ±1 is an intercept or a code, and exact."""
+    """`last_place` of the X that was given. A column of small whole numbers is a count or a code, and exact."""
     rounding = last_place(given)
     if rounding is None:
         return None
-    exact = ((X == 0) | (np.abs(X) == 1)).all(axis=0)
-    return None if exact.all() else np.where(exact, 0.0, rounding.reshape(X.shape))
+    rounding = rounding.reshape(X.shape)
+    exact = ((np.round(X) == X) & (rounding <= WHOLE_BY_CHANCE)).all(axis=0)
+    return None if exact.all() else np.where(exact, 0.0, rounding)
 
 
 def parameter_sizes(X: Floats, X_rounding: Floats, y: Floats, reach: Floats, outliers: int = 0) -> Floats:
