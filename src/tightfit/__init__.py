@@ -47,8 +47,8 @@ if TYPE_CHECKING:
     from tightfit.regression.api import fit as fit
     from tightfit.regression.regressor import Regressor as Regressor
     from tightfit.regression.units import Fits as Fits
-    from tightfit.results.answers import Check as Check
-    from tightfit.results.answers import Conformity as Conformity
+    from tightfit.results.check import Check as Check
+    from tightfit.results.conformity import Conformity as Conformity
     from tightfit.results.fit import Fit as Fit
     from tightfit.results.table_fit import TableFit as TableFit
 
@@ -66,7 +66,8 @@ _MODULES = {
     "filtering.api": ("Filter",),
     "filtering.track": ("Track",),
     "loading": ("load",),
-    "results.answers": ("Check", "Conformity"),
+    "results.check": ("Check",),
+    "results.conformity": ("Conformity",),
     "results.fit": ("Fit",),
     "estimation.sweep": ("BoundSweep",),
     "identification.envelope": ("BodeEnvelope", "Envelope"),

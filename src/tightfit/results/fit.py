@@ -10,16 +10,17 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
-from tightfit.errors import InputError
-from tightfit.estimation.bands.quantities import Limits, Linear, Quantities
+from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.inference import Inference
 from tightfit.noise import Noise
 from tightfit.reporting.plots.style import Draw
 from tightfit.results import figures, summary
-from tightfit.results.answers import Check, Conformity
+from tightfit.results.check import Check
+from tightfit.results.conformity import Conformity
 from tightfit.results.model import Model
 from tightfit.results.points import Points
+from tightfit.results.quantity import chosen_points
 from tightfit.results.settings import Settings
 from tightfit.results.solution import Solution
 from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
@@ -121,21 +122,7 @@ class Fit:
         `quantity` is a parameter's name, weights on the parameters, or `new` data for the model's values.
         Several must all be within their tolerances.
         """
-        return Conformity.of(self.solution, self._quantity(quantity), lower, upper)
-
-    def _quantity(self, quantity: Any) -> Points:
-        """A parameter's name, weights on the parameters, or new data, as points."""
-        names = self.problem.names
-        posterior = self.problem.posterior
-        if isinstance(quantity, str) and quantity in names:
-            weights = np.eye(len(names))[[names.index(quantity)]]
-            return Points(Linear(posterior, weights), pd.Index([quantity]))
-        if isinstance(quantity, list | tuple | np.ndarray):
-            weights = checks.matrix(quantity, "quantity", len(names))
-            return Points(Linear(posterior, weights), pd.RangeIndex(len(weights)))
-        if isinstance(quantity, str) and "." not in quantity:  # with a dot it may be a file's name
-            raise InputError(f"There is no parameter {quantity!r}. The parameters are {checks.listed(names)}.")
-        return self._points(quantity)
+        return Conformity.of(self.solution, chosen_points(self.model, self.solution.params, quantity), lower, upper)
 
     @one_blas_thread
     def mean(self) -> pd.Series:

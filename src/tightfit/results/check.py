@@ -1,67 +1,21 @@
-"""Answers to questions about a fit that are more than a table."""
+"""Checking a fit against readings that it has not seen."""
 
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit._utils.labels import phrase
-from tightfit.errors import InputError
 from tightfit.reporting import digits
-from tightfit.results.points import Points
-from tightfit.results.solution import Solution
 
 #: A reading may pass a limit by this many units in its last place, for its own conversion to binary.
 LAST_PLACES = 4
 #: New readings contradict a fit under this p-value, which is also where a stated distribution is refused.
 SIGNIFICANCE = 1e-3
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Conformity:
-    """Whether some quantities all lie within their tolerances.
-
-    Attributes:
-        verdict: "conforms" or "fails" if that is certain, and otherwise "undecided".
-        probability: the probability of conforming is at least this, at the fit's confidence; NaN without a law.
-        probability_at_most: and at most this.
-        table: each quantity's value and limits.
-    """
-
-    verdict: Literal["conforms", "fails", "undecided"]
-    probability: float
-    probability_at_most: float
-    table: pd.DataFrame
-
-    @classmethod
-    def of(cls, solution: Solution, points: Points, lower: Any, upper: Any) -> Self:
-        """Compare the points with the tolerances that a user gave."""
-        table = solution.each(points.quantities, points.index)
-        lower = checks.vector(lower, "lower", len(table), "quantity", allow_infinite=True, allow_one=True)
-        upper = checks.vector(upper, "upper", len(table), "quantity", allow_infinite=True, allow_one=True)
-        if (lower > upper).any() or not np.isfinite([lower, upper]).any():
-            raise InputError("Give a tolerance: lower=, upper= or both, with lower at most upper.")
-        if ((lower <= table["worst_lower"]) & (table["worst_upper"] <= upper)).all():
-            return cls("conforms", 1.0, 1.0, table)
-        if ((table["worst_upper"] < lower) | (upper < table["worst_lower"])).any():
-            return cls("fails", 0.0, 0.0, table)
-        if not solution.risk:
-            return cls("undecided", np.nan, np.nan, table)
-        return cls("undecided", *solution.bands.chance_within(points.quantities, lower, upper), table)
-
-    def __repr__(self) -> str:
-        if self.verdict != "undecided":
-            return f"{'Within' if self.verdict == 'conforms' else 'Outside'} tolerance, for certain."
-        if math.isnan(self.probability):
-            return "Undecided: the readings allow values both within and outside the tolerance."
-        lower, upper = digits.outward(self.probability, self.probability_at_most, 2)
-        return f"Within tolerance with a probability from {lower} to {upper}. Neither outcome is certain."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,6 +25,13 @@ class Check:
     Attributes:
         table: those limits, with each `reading`, and whether it is `inside` the probable ones and `possible` at all.
         risk: the share that is expected outside.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+        >>> check = fit.check({"x": [0.5, 1.5], "y": [2.1, 4.9]})
+        >>> check.passed, check.impossible
+        (False, [1])
     """
 
     table: pd.DataFrame

@@ -1,0 +1,149 @@
+"""Whether quantities lie within their tolerances, and the decision that follows from it.
+
+The rule is guarded acceptance and guarded rejection, as in JCGM 106:2012, section 8.3.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+
+from tightfit._utils import checks
+from tightfit.errors import InputError
+from tightfit.reporting import digits, export
+from tightfit.reporting.columns import json_number
+from tightfit.results.acceptance import acceptance_limits, chance_of_conforming
+from tightfit.results.points import Points
+from tightfit.results.solution import Solution
+
+Verdict = Literal["conforms", "fails", "undecided"]
+Decision = Literal["pass", "fail", "inconclusive"]
+#: A probability is not printed nearer to 1 than this. No model of the errors is known that well.
+SMALLEST_SHOWN = 1e-9
+
+
+def decision_rule(risk: float, level: str | None = None) -> str:
+    """The rule in words. `level` is what to call the probability 1 − risk; its figure by default."""
+    if not risk:
+        return (
+            "Guarded acceptance (JCGM 106) on the guaranteed limits: pass if they lie within the tolerance, "
+            "fail if they lie outside it, and otherwise inconclusive."
+        )
+    return (
+        "Guarded acceptance (JCGM 106): pass if the probability of lying within the tolerance is at least "
+        f"{level or digits.percent(risk)}, fail if that of lying outside it is, and otherwise inconclusive."
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Conformity:
+    """Whether some quantities all lie within their tolerances.
+
+    Attributes:
+        verdict: "conforms" or "fails" if that is certain, and otherwise "undecided".
+        probability: the probability of conforming is at least this; NaN if the errors have no distribution.
+        probability_at_most: and at most this.
+        table: each quantity's value and limits.
+        risk: the fit's, which is the most that a decision may risk being wrong.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.fit("y ~ 1", {"y": [9.9, 10.1, 10.0, 10.0]}, noise=tf.Gaussian(sd=0.1))
+        >>> found = fit.conformity("Intercept", lower=9.8, upper=10.2)
+        >>> found.decision
+        'pass'
+        >>> found.acceptance[["accept_lower", "accept_upper"]].round(3).values.tolist()
+        [[9.882, 10.118]]
+    """
+
+    verdict: Verdict
+    probability: float
+    probability_at_most: float
+    table: pd.DataFrame
+    risk: float
+    _acceptance: Callable[[], pd.DataFrame] = field(repr=False)
+
+    @classmethod
+    def of(cls, solution: Solution, points: Points, lower: Any, upper: Any) -> Self:
+        """Compare the points with the tolerances that a user gave."""
+        count = len(points.index)
+        lower = checks.vector(lower, "lower", count, "quantity", allow_infinite=True, allow_one=True)
+        upper = checks.vector(upper, "upper", count, "quantity", allow_infinite=True, allow_one=True)
+        if (lower > upper).any() or not np.isfinite([lower, upper]).any():
+            raise InputError("Give a tolerance: lower=, upper= or both, with lower at most upper.")
+        table = solution.each(points.quantities, points.index)
+        verdict: Verdict = "undecided"
+        if ((lower <= table["worst_lower"]) & (table["worst_upper"] <= upper)).all():
+            verdict = "conforms"
+            least = most = 1.0
+        elif ((table["worst_upper"] < lower) | (upper < table["worst_lower"])).any():
+            verdict = "fails"
+            least = most = 0.0
+        elif not solution.risk:
+            least = most = np.nan
+        else:
+            probable = table["lower"].to_numpy(), table["upper"].to_numpy()
+            least, most = chance_of_conforming(solution, points.quantities, probable, (lower, upper))
+        acceptance = partial(acceptance_limits, solution, points.quantities, table, (lower, upper))
+        return cls(verdict, least, most, table, solution.risk, acceptance)
+
+    @property
+    def decision(self) -> Decision:
+        """The outcome of `rule`: "pass", "fail" or "inconclusive"."""
+        if self.probability >= 1 - self.risk:
+            return "pass"
+        if self.probability_at_most <= self.risk:
+            return "fail"
+        return "inconclusive"
+
+    @property
+    def rule(self) -> str:
+        """The decision rule, as a sentence for a certificate."""
+        return decision_rule(self.risk)
+
+    @cached_property
+    def acceptance(self) -> pd.DataFrame:
+        """For each quantity: `tolerance_lower`, `tolerance_upper`, `accept_lower` and `accept_upper`.
+
+        A quantity passes on its own just when its `value` lies within its acceptance limits. They are NaN if its
+        uncertainty is too large for any value to pass. Several quantities must also be likely to conform all at once.
+        """
+        return self._acceptance()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The decision and its evidence in plain types, ready for strict JSON."""
+        return {
+            "decision": self.decision,
+            "verdict": self.verdict,
+            "probability": json_number(self.probability),
+            "probability_at_most": json_number(self.probability_at_most),
+            "rule": self.rule,
+            "quantities": export.as_records(self.limits().rename_axis("quantity")),
+        }
+
+    def limits(self) -> pd.DataFrame:
+        """`table` and `acceptance` side by side."""
+        return self.table.assign(**{name: column.to_numpy() for name, column in self.acceptance.items()})
+
+    def evidence(self) -> str:
+        """How certain or probable it is that all the quantities conform, as a sentence."""
+        if self.verdict == "conforms":
+            return "Within tolerance, for certain."
+        if self.verdict == "fails":
+            return "Outside tolerance, for certain."
+        if math.isnan(self.probability):
+            return "The readings allow values both within and outside the tolerance."
+        return f"Within tolerance with a probability {probability_range(self.probability, self.probability_at_most)}."
+
+    def __repr__(self) -> str:
+        return f"{self.decision.capitalize()}. {self.evidence()}"
+
+
+def probability_range(least: float, most: float) -> str:
+    """Two limits on a probability, rounded outward, with the digits that show how near they come to 1."""
+    place = min(digits.last_place(max(1 - least, SMALLEST_SHOWN), 1.0, 1), -3)
+    return f"from {digits.below(least, place)} to {digits.above(most, place)}"
