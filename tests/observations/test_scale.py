@@ -15,7 +15,7 @@ import tightfit as tf
 from tightfit._utils import processes
 from tightfit.observations import chunks as sources
 from tightfit.regression import streaming
-from tightfit.tables import source, text
+from tightfit.tables import parquet, text
 
 NOISE = tf.Uniform(bound=0.5)
 X, Y, TRUTH = simulated(3, 150_000, 0)
@@ -62,7 +62,7 @@ def test_mapped_arrays(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_long_files(kind, tmp_path, monkeypatch):
-    for module, name, value in ((streaming, "WHOLE", 20_000), (source, "_BATCH", 30_000), (text, "_BLOCK", 2**21)):
+    for module, name, value in ((streaming, "WHOLE", 20_000), (parquet, "BLOCK_ROWS", 30_000), (text, "BLOCK", 2**21)):
         monkeypatch.setattr(module, name, value)
     getattr(FRAME.assign(u=0.5), f"to_{kind}")(tmp_path / "long", index=False)
     fit = tf.fit(FORMULA, tmp_path / "long", noise=tf.Uniform(bound="u"))

@@ -13,6 +13,7 @@ from tightfit.errors import InputError
 MAX_PARAMETERS = 500
 MAX_NUMBERS = 2**28  # in one array that a call returns
 MAX_MAGNITUDE = 1e150  # products of two such numbers still fit in a float
+MOST_LISTED = 12  # items that a message names
 
 
 def numeric(values: Any, name: str, *, copy: bool = True) -> Floats:
@@ -53,8 +54,8 @@ def with_gaps(values: Any, name: str) -> Floats:
 
 
 def is_dask(data: Any) -> bool:
-    """Whether this is a Dask array or frame."""
-    return hasattr(data, "__dask_graph__")
+    """Whether this is a Dask array or frame. The wrappers of xarray and pint have Dask's methods, and are not."""
+    return hasattr(data, "__dask_graph__") and type(data).__module__.startswith("dask")
 
 
 def vector(
@@ -136,9 +137,12 @@ def optional(module: str, extra: str) -> Any:
         raise InputError(f'This needs the {module} package. Install tightfit with its "{extra}" extra.') from None
 
 
-def listed(items: Sequence[Any], most: int = 12) -> str:
-    """Items as a message names them: "a, b and c", cut short if there are many."""
+def listed(items: Sequence[Any], most: int = MOST_LISTED, *, total: int | None = None) -> str:
+    """Items as a message names them: "a, b and c", cut short if there are many. They may be the first of `total`."""
     words = [str(item) for item in items[:most]]
-    if len(items) > most:
-        words.append(f"{len(items) - most} more")
-    return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
+    left_out = (len(items) if total is None else total) - len(words)
+    if left_out:
+        words.append(f"{left_out:,} more")
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"

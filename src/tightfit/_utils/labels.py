@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tightfit._utils.checks import listed
+from tightfit._utils.checks import MOST_LISTED, listed
 
 
 def labelled(labels: Any, rows: Iterable[Any]) -> list[Hashable]:
@@ -14,12 +14,15 @@ def labelled(labels: Any, rows: Iterable[Any]) -> list[Hashable]:
     return [label.item() if isinstance(label, np.generic) else label for label in chosen]
 
 
-def phrase(labels: Any, rows: Iterable[Any]) -> str:
-    """Some rows as a message names them: by their lines, if they came from a file."""
-    chosen, noun = labelled(labels, rows), "line" if getattr(labels, "name", None) == "line" else "row"
-    return f"{noun}{'s' if len(chosen) > 1 else ''} {listed([printable(str(label)) for label in chosen])}"
+def phrase(labels: Any, rows: Iterable[Any], *, total: int | None = None) -> str:
+    """Some rows as a message names them: by their lines, if they came from a file. They may be the first of `total`."""
+    rows = list(rows)
+    names = [printable(str(label)) for label in labelled(labels, rows[:MOST_LISTED])]
+    noun = "line" if getattr(labels, "name", None) == "line" else "row"
+    plural = "s" if len(rows) > 1 else ""
+    return f"{noun}{plural} {listed(names, total=total or len(rows))}"
 
 
 def printable(text: str) -> str:
     """The text with control characters written out, so that a terminal shows them and does not obey them."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

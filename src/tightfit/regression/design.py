@@ -74,11 +74,11 @@ class Design:
         """The design, X and y. Unless it is `strict`, those may hold NaN and infinities."""
         origins = origins_of(frame, [name for name in grammar.inputs if name not in grammar.groups])
         for name in grammar.inputs:
-            grouping = (name not in origins and frame[name].dtype.kind != "f") or name in grammar.groups
+            grouping = (name not in origins and frame[name].dtype.kind not in "iuf") or name in grammar.groups
             if grouping and frame[name].nunique() > checks.MAX_PARAMETERS:
                 raise InputError(f"{name!r} names {frame[name].nunique():,} groups, past the limit of parameters.")
         with _evaluating(grammar):
-            data, options = _in_seconds(frame, origins), {"na_action": "ignore", "output": "numpy"}
+            data, options = _in_seconds(frame, origins, grammar.groups), {"na_action": "ignore", "output": "numpy"}
             y, X = (
                 side.get_model_matrix(data, context=_FUNCTIONS, **options) for side in (grammar.left, grammar.right)
             )
@@ -116,7 +116,9 @@ class Design:
     def finite(self, frame: pd.DataFrame) -> Bools:
         """The rows of a frame at which every term is a finite number."""
         with _evaluating(self.grammar):
-            matrix = self._right.get_model_matrix(_in_seconds(frame, self.origins), context=_FUNCTIONS)
+            matrix = self._right.get_model_matrix(
+                _in_seconds(frame, self.origins, self.grammar.groups), context=_FUNCTIONS
+            )
         return (np.abs(np.asarray(matrix, float)) <= checks.MAX_MAGNITUDE).all(axis=1)
 
     def readings(self, frame: pd.DataFrame) -> Floats:
@@ -125,7 +127,7 @@ class Design:
 
     def _evaluated(self, side: Any, frame: pd.DataFrame) -> Floats:
         with _evaluating(self.grammar):
-            matrix = side.get_model_matrix(_in_seconds(frame, self.origins), context=_FUNCTIONS)
+            matrix = side.get_model_matrix(_in_seconds(frame, self.origins, self.grammar.groups), context=_FUNCTIONS)
         return _numbers(matrix, frame.index)
 
     def notes(self) -> list[str]:
@@ -133,6 +135,9 @@ class Design:
         return origin_notes(self.origins)
 
 
-def _in_seconds(frame: pd.DataFrame, origins: dict[str, Any]) -> pd.DataFrame:
+def _in_seconds(frame: pd.DataFrame, origins: dict[str, Any], groups: Any) -> pd.DataFrame:
     times = {name: seconds_since(frame[name], at) for name, at in origins.items() if is_time(frame[name])}
-    return frame.assign(**times).reset_index(drop=True)
+    numbers = {
+        name: frame[name].astype(float) for name in frame if frame[name].dtype.kind in "iuf" and name not in groups
+    }
+    return frame.assign(**times, **numbers).reset_index(drop=True)

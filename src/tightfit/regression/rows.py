@@ -59,5 +59,5 @@ class Rows:
 
 def resolved(noise: Noise, grammar: Grammar, columns: Any, steps: dict[str, Floats], y: Floats) -> Noise:
     """The noise with numbers for its sizes. A datasheet describes the reading, which may not be all of y."""
-    readings = y if grammar.reading is None else np.asarray(columns[grammar.reading])
+    readings = y if grammar.reading is None else np.asarray(columns[grammar.reading], float)
     return noise.resolved(readings, columns, steps.get(grammar.reading or ""))

@@ -1,78 +1,177 @@
-"""What a column of cells holds: numbers, times or words. A cell that differs from the rest is an error."""
+"""What a column of cells holds: numbers, times or labels. Each keeps its own type, so that no digit is lost."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.tables.numerals import Numerals, is_number, printed_steps
+from tightfit.tables.cells import SKIP_ADVICE, TEXT_CELL, Dialect, Notes
+from tightfit.tables.numerals import MISSING, Numerals, is_number, printed_steps
 from tightfit.tables.times import Times, looks_like_time
 
-MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "nat", "-")
+Kind = Literal["number", "time", "label", "any"]
+
+_SAMPLED_CELLS = 1000  # different cells that decide a column's kind
+_FEW_GROUPS = 12  # up to this many cells such as "10k" or "2a" may name groups
+
+
+@dataclass(frozen=True)
+class Parsed:
+    """One column of one block.
+
+    Attributes:
+        values: numbers, times or labels. They are missing where a cell is blank or unreadable.
+        blank: the cells that say that they have no value.
+        unreadable: the cells that hold something other than the column's kind.
+        digits: the numbers as they were printed, or None if they were stored in binary.
+    """
+
+    values: pd.Series
+    blank: Bools
+    unreadable: Bools
+    digits: pd.Series | None = None
 
 
 class Column:
-    """Reads one named column, block after block. `kind` is "number", "label", or "" to go by the cells."""
+    """Reads one named column, block after block.
 
-    def __init__(
-        self, name: str, kind: str, may_be_blank: bool, marks: set[str], separator: str, lenient: bool = False
-    ) -> None:
-        self.name, self.kind, self.may_be_blank, self.lenient = name, kind, may_be_blank, lenient
-        self.numerals, self._times = Numerals(name, marks, separator), Times(name)
-        self._plain: pd.Series | None = None
+    If it is `tolerant`, a number with the wrong decimal mark is unreadable, and no error. Unless it `keeps_spellings`,
+    labels such as "north" and "North" are an error.
+    """
 
-    def read(self, cells: pd.Series) -> pd.Series:
-        """The column as doubles, times or labels."""
-        self._plain, textual = None, cells.dtype.kind in "OU" and not isinstance(cells.dtype, pd.CategoricalDtype)
-        if not len(cells):
-            return cells
-        if not textual:
-            values = cells.astype(float) if cells.dtype.kind in "biuf" and self.kind != "label" else cells
-            if self.kind == "number" and values.dtype.kind != "f":
-                raise InputError(f"{self.name!r} must hold real numbers, not {cells.dtype}.")
-            return self._complete(values, cells)
-        cells = cells.astype("string[pyarrow]").fillna("").str.strip()
-        self.kind = self.kind or self._guess(cells)
-        if self.kind == "number":
-            numbers, self._plain = self.numerals.read(cells)
-            return self._complete(pd.Series(numbers, cells.index), cells)
-        if self.kind == "time":
-            return self._complete(self._times.read(cells), cells)
-        return self._complete(cells.astype(object).where(cells != ""), cells)
+    def __init__(self, name: str, kind: Kind, notes: Notes, *, tolerant: bool, keeps_spellings: bool) -> None:
+        self.name = name
+        self._kind = kind
+        self._notes = notes
+        self._keeps_spellings = keeps_spellings
+        self._numerals = Numerals(name, tolerant=tolerant)
+        self._times = Times(name)
+        self._spellings: dict[str, str] = {}
 
-    def steps(self) -> Floats:
-        """The value of the last printed digit in each row of the block that was read last."""
-        if self._plain is None:
+    def read(self, cells: pd.Series, dialect: Dialect) -> Parsed:
+        """The values of some cells, and which of them have none."""
+        cells = _in_numpy_type(cells)
+        if isinstance(cells.dtype, pd.CategoricalDtype) or cells.dtype.kind not in "OU":
+            return self._from_binary(cells)
+        is_printed = cells.dtype != object or pd.api.types.infer_dtype(cells) == "string"
+        text = cells.astype("string[pyarrow]").fillna("").str.strip()
+        if self._kind == "any":
+            self._kind = _kind_of(text)
+        digits = None
+        if self._kind == "label":
+            values = self._labels(text)
+        elif self._kind == "time":
+            values = self._times.read(text)
+        else:
+            numbers, digits = self._numerals.read(text, dialect)
+            values = pd.Series(numbers, cells.index)
+            if self._numerals.has_groups:
+                self._notes.add(f"{self.name!r} was read with thousands separators.")
+        missing = values.isna().to_numpy()
+        blank = missing.copy()
+        if missing.any():
+            blank[missing] = text[missing].str.lower().isin(MISSING)
+        return Parsed(values, blank, missing & ~blank, digits if is_printed else None)
+
+    def _from_binary(self, cells: pd.Series) -> Parsed:
+        kind = cells.dtype.kind
+        if kind not in "biufmMO" or (self._kind == "number" and kind not in "biuf"):
+            raise InputError(f"{self.name!r} must hold real numbers, not {cells.dtype}.")
+        blank = cells.isna().to_numpy()
+        values = _numbers(cells, blank) if kind in "biuf" and self._kind != "label" else cells
+        infinite = np.isinf(values.to_numpy()) if values.dtype.kind == "f" else np.zeros(len(cells), bool)
+        if kind == "O":
+            for first, second in self._clashes(map(str, cells.cat.categories)):
+                self._notes.add(f"In {self.name!r}, {first!r} and {second!r} are different groups.")
+        return Parsed(values.mask(infinite) if infinite.any() else values, blank, infinite)
+
+    def _labels(self, text: pd.Series) -> pd.Series:
+        """Labels in Unicode's composed form, so that two ways to store é are one label."""
+        codes, written = pd.factorize(text)
+        composed = [unicodedata.normalize("NFC", label) for label in written]
+        for first, second in self._clashes(composed):
+            if self._keeps_spellings:
+                break
+            where = phrase(text.index, [np.argmax(codes == composed.index(second))])
+            raise InputError(
+                f"{self.name!r} has {first!r}, and in {where}, {second!r}. "
+                "Spell them one way, or if they are two groups, give them names that differ by more."
+            )
+        return pd.Series(np.array([label or None for label in composed], object)[codes], text.index, object)
+
+    def _clashes(self, labels: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each label that differs from an earlier one only in its letter case or its blanks, after that one."""
+        for label in labels:
+            key = "".join(unicodedata.normalize("NFC", label).casefold().split())
+            if (first := self._spellings.setdefault(key, label)) != label:
+                yield first, label
+
+    def steps(self, parsed: Parsed, shown: pd.Series | None) -> Floats:
+        """The value of the last digit that the source shows in each row. `shown` is a spreadsheet's display."""
+        if parsed.digits is None:
             raise InputError(f"{self.name!r} is stored as binary numbers, which have no printed digits. Give step=.")
-        return printed_steps(self._plain)
-
-    @staticmethod
-    def _guess(cells: pd.Series) -> str:
-        some = [cell for cell in cells.drop_duplicates()[:1000] if cell.lower() not in MISSING]
-        if some and 2 * sum(map(looks_like_time, some)) > len(some):
-            return "time"
-        # "12.5 mV" is a number that cannot be read, and not the name of a group.
-        measured = len(some) > 12 and all(cell.lstrip("+-−$€£")[:1].isdigit() for cell in some)
-        return "number" if not some or measured or any(map(is_number, some)) else "label"
-
-    def _complete(self, values: pd.Series, cells: pd.Series) -> pd.Series:
-        bad = np.flatnonzero(~np.isfinite(values.to_numpy()) if values.dtype.kind == "f" else values.isna())
-        if not len(bad):
-            return values
-        if self.lenient:
-            return values.mask(np.isin(np.arange(len(values)), bad))
-        texts = cells.iloc[bad].astype(object).fillna("").astype(str)
-        blank = texts.str.lower().isin(MISSING).to_numpy()
-        if not blank.all():
-            kind = "a date or time like the others" if self.kind == "time" else "a finite number"
+        steps = printed_steps(parsed.digits if shown is None else shown.mask(shown == TEXT_CELL, parsed.digits))
+        unknown = np.flatnonzero(np.isnan(steps) & ~parsed.blank & ~parsed.unreadable)
+        if len(unknown):
             raise InputError(
-                f"{self.name!r} is not {kind} in {phrase(cells.index, bad[~blank])}: it holds "
-                f"{texts[~blank].iloc[0][:40]!r}. Mend or remove that, or if the column names groups, use C(...)."
+                f"{self.name!r} holds {parsed.digits.iloc[unknown[0]]} in {phrase(parsed.digits.index, unknown[:1])}. "
+                "Those are the digits of its storage, and the file does not show how it was rounded. Give step=."
             )
-        if not self.may_be_blank:
+        return steps
+
+    def refuse_unreadable(self, cells: pd.Series, parsed: Parsed) -> None:
+        """Raise an error if some cell is not of the column's kind."""
+        bad = np.flatnonzero(parsed.unreadable)
+        if len(bad):
+            kind = "a date or time like the others" if self._kind == "time" else "a finite number"
+            groups = "" if self._kind == "time" else " If the column names groups, use C(...)."
             raise InputError(
-                f"{self.name!r} is blank or NaN in {phrase(cells.index, bad)}. No row is dropped unasked: "
-                "fill it in, remove it, or choose the rows with where."
+                f"{self.name!r} is not {kind} in {phrase(cells.index, bad)}: it holds "
+                f"{str(cells.iloc[bad[0]])[:40]!r}. Mend that, or {SKIP_ADVICE}.{groups}"
             )
-        return values
+
+    def refuse_blank(self, parsed: Parsed) -> None:
+        """Raise an error if some cell has no value."""
+        if parsed.blank.any():
+            raise InputError(
+                f"{self.name!r} is blank or NaN in {phrase(parsed.values.index, np.flatnonzero(parsed.blank))}. "
+                f"No row is dropped unasked: fill it in, choose the rows with where, or {SKIP_ADVICE}."
+            )
+
+
+def _kind_of(text: pd.Series) -> Kind:
+    """Times if most cells are times, and numbers if any is a number. While all are blank it stays open."""
+    sample = [cell for cell in text.unique()[:_SAMPLED_CELLS].tolist() if cell.lower() not in MISSING]
+    if not sample:
+        return "any"
+    if 2 * sum(map(looks_like_time, sample)) >= len(sample):
+        return "time"
+    # "12.5 mV" is a number that cannot be read, and not the name of a group.
+    starts_with_digits = all(cell.lstrip("+-−$€£")[:1].isdigit() for cell in sample)
+    has_units = starts_with_digits and len(sample) > _FEW_GROUPS
+    return "number" if has_units or any(map(is_number, sample)) else "label"
+
+
+def _in_numpy_type(cells: pd.Series) -> pd.Series:
+    """A column of objects or of Arrow's times in the NumPy type that holds it, if there is one."""
+    if isinstance(cells.dtype, pd.ArrowDtype) and cells.dtype.kind not in "biufU":
+        return pa.array(cells).to_pandas(date_as_object=False).set_axis(cells.index)
+    return cells.infer_objects() if cells.dtype == object else cells
+
+
+def _numbers(cells: pd.Series, blank: Bools) -> pd.Series:
+    """Integers as 64 bits, and floats in their own precision, whose last place the guarantee allows for."""
+    dtype = np.dtype(getattr(cells.dtype, "numpy_dtype", getattr(cells.dtype, "subtype", cells.dtype)))
+    if dtype.kind == "f" or blank.any():
+        narrow = dtype.kind == "f" and dtype.itemsize < 8
+        return pd.Series(cells.to_numpy(dtype if narrow else float, na_value=np.nan), cells.index)
+    values = cells.to_numpy(dtype)
+    needs_unsigned = dtype == np.uint64 and values.max(initial=0) >= 2**63
+    return pd.Series(values if needs_unsigned else values.astype(np.int64), cells.index)

@@ -1,143 +1,158 @@
-"""From rows of cells to columns: which row is the header, and which of the others hold readings."""
+"""Which of the rows under a header are readings, and their cells as columns."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.tables.columns import MISSING
-from tightfit.tables.names import matches, positions
-from tightfit.tables.numerals import is_number, marks_shown
+from tightfit.tables.cells import Block, Dialect, Notes, Wanted
+from tightfit.tables.layout import Layout
+from tightfit.tables.numerals import is_number
+from tightfit.tables.rows import Row, cell_at, filled_width, is_comment, is_measure
 
-#: A row's line as an editor counts it, and its cells.
-Row = tuple[int, list[str]]
-BlankRows = Literal["skip", "gap", "refuse"]
-HEAD = 1000  # rows in which the header is looked for
 SUMMARY = re.compile(
     r"(?i)(?:(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|min|max|st\.?d\.?\s?(?:dev|ev)?)\b:?"
 )
-_COMMENT = re.compile(r"(//|%\s|#(?!#+$|[A-Z/0]+[!?]$|N/A$|NV$))")  # #N/A and #DIV/0! are a spreadsheet's errors
+_SUMMARY_ROWS = 6  # a summary stands this near the end
 
 
-def _uncommented(cells: list[str]) -> list[str]:
-    first = cells[0].lstrip("#% ") if cells else ""
-    return cells[1:] if cells and cells[0] in ("#", "%") else [first, *cells[1:]]
-
-
-def _is_comment(cells: list[str]) -> bool:
-    return bool(cells) and bool(_COMMENT.match(cells[0]))
-
-
-def _width(cells: list[str]) -> int:
-    return max((j + 1 for j, cell in enumerate(cells) if cell), default=0)
-
-
-@dataclass(frozen=True)
-class Header:
-    """A row that may be the header. Of several, the one with the greatest `merit` is."""
-
-    line: int
-    cells: list[str]
-    merit: tuple[float, ...]
-
-
-def best_header(rows: list[Row], names: Collection[str]) -> Header:
-    """The row that has most of the names, and of those the one that the rows under it fit best."""
-    best = Header(0, [], (-1,))
-    for k, (line, written) in enumerate(rows):
-        if not any(cell and not is_number(cell) for cell in written):
-            continue
-        for cells in (written, _uncommented(written)) if _is_comment(written) else (written,):
-            found = {j for name in names for j in matches(name, cells)[:1]}
-            if len(found) < best.merit[0] or (not found and k > 30):
-                continue
-            under = [row for _, row in rows[k + 1 : k + 21] if any(row) and not _is_comment(row)]
-            fitting = sum(_width(cells) <= len(row) and _width(row) <= len(cells) for row in under) / (len(under) or 1)
-            numeric = sum(is_number(row[j]) for row in under[:1] for j in found or range(len(row)) if j < len(row))
-            merit = (len(found), round(fitting), numeric > 0, _width(cells) > 1)
-            best = max(best, Header(line, cells, merit), key=lambda header: header.merit)
-    return best
-
-
-@dataclass
 class Grid:
-    """Picks the named columns out of the rows under a header."""
+    """Takes a file's rows piece by piece, and gives them back in blocks of columns.
 
-    header: Header
-    names: Collection[str]
-    blank_rows: BlankRows
-    separator: str
-    head: list[Row]
-    skipped: dict[str, list[int]] = field(default_factory=dict)
+    With `needs_every_cell` a short row is a fault: where blanks part the cells, nothing shows which one is missing.
+    """
 
-    def __post_init__(self) -> None:
-        if not self.header.cells:
-            raise InputError("There is no header: no row names the columns." if self.head else "The file is empty.")
-        self.positions = positions(self.names, self.header.cells, f" in line {self.header.line}")
-        under = [row for row in self.head if row[0] > self.header.line and any(row[1]) and not _is_comment(row[1])]
-        self.marks = marks_shown(cell for _, cells in under[:200] for cell in cells)
-        self._units = under[0][0] if len(under) > 1 and self._are_units(under[0][1], under[1][1]) else 0
-        self._blanks: list[int] = []
-        self._begun = False
+    def __init__(
+        self, layout: Layout, wanted: Wanted, separator: str, notes: Notes, *, needs_every_cell: bool = False
+    ) -> None:
+        self.layout = layout
+        self.width = len(layout.header.cells)
+        #: The positions of the columns that are kept.
+        self.kept = list(range(self.width)) if wanted.every_row else sorted(layout.positions.values())
+        self._wanted = wanted
+        self._dialect = Dialect(separator, layout.marks)
+        self._notes = notes
+        self._needs_every_cell = needs_every_cell
+        self._unit_lines = {row.line for row in layout.units}
+        self._headings = [layout.header.cells, *(row.cells for row in [*layout.above, *layout.units])]
+        #: The words of the header and of the rows that go with it.
+        self.heading_cells = {cell for cells in self._headings for cell in cells if cell and not is_measure(cell)}
+        self._has_begun = False
+        self._blank_rows: list[Row] = []  # they count only if a reading follows
+        self._pieces: list[pa.Table] = []
+        self._faults: dict[int, str] = {}
+        self._shown: list[list[str]] = []
+        notes.add_lines("Skipped as the header", [row.line for row in layout.above])
 
-    def _are_units(self, cells: list[str], below: list[str]) -> bool:
-        measured = [j for j, cell in enumerate(below[: len(cells)]) if is_number(cell)]
-        worded = any(cells[j].lower() not in MISSING for j in measured)
-        return worded and not any(re.match(r"[-+−.,]*\d(?!/)", cell) for cell in cells)
+    @property
+    def is_amid_readings(self) -> bool:
+        """Whether the last row was a reading, so that the next needs no look at those above it."""
+        return self._has_begun and not self._blank_rows
 
-    def plain(self) -> bool:
-        """Whether the header is behind and no blank rows are pending, so that a regular block needs no looking at."""
-        return self._begun and not self._blanks
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        """Keep the readings among some rows."""
+        readings = list(self._readings(rows))
+        self._find_summaries(readings)
+        columns = [pa.array([cell_at(row.cells, position) for row in readings], pa.string()) for position in self.kept]
+        self.add_columns(np.array([row.line for row in readings], int), columns)
+        if any(row.shown for row in readings):
+            wanted = self.layout.positions.values()
+            self._shown += [[cell_at(row.shown, position) for position in wanted] for row in readings]
+
+    def add_columns(self, lines: np.ndarray, columns: list[pa.Array]) -> None:
+        """Keep rows that are known to be readings, given as the columns at the positions `kept`."""
+        self._pieces.append(pa.table([lines, *columns], names=["line", *map(str, self.kept)]))
+
+    def take_block(self) -> Block:
+        """The readings that were added since the last block."""
+        table = pa.concat_tables(self._pieces)
+        index = pd.Index(table["line"].to_numpy(), name="line")
+        columns = {position: pd.array(table[str(position)], "string[pyarrow]") for position in self.kept}
+        cells = pd.DataFrame({name: columns[position] for name, position in self.layout.positions.items()}, index)
+        shown = pd.DataFrame(self._shown, index, cells.columns, "string[pyarrow]") if self._shown else None
+        own = None
+        if self._wanted.every_row:
+            own = pd.DataFrame(columns, index).set_axis(self.layout.header.cells, axis=1)
+        block = Block(cells, self._dialect, self._faults, shown, own)
+        self._pieces = []
+        self._faults = {}
+        self._shown = []
+        return block
 
     def _readings(self, rows: Iterable[Row]) -> Iterator[Row]:
-        width = len(self.header.cells)
-        for line, cells in rows:
-            if line <= self.header.line:
+        for row in rows:
+            if row.line <= self.layout.header.line:
                 continue
-            if not any(cells):
-                if self._begun and self.blank_rows == "refuse" and len(cells) < 2 <= width:
-                    self._blanks.append(-line)
-                elif self._begun and self.blank_rows != "skip":
-                    self._blanks.append(line)
-            elif _is_comment(cells) or line == self._units or cells == self.header.cells:
-                kind = "comments" if _is_comment(cells) else "units" if line == self._units else "repeated headers"
-                self.skipped.setdefault(kind, []).append(line)
+            if not any(row.cells):
+                if self._has_begun and self._wanted.blank_rows != "skip":
+                    self._blank_rows.append(row)
+            elif kind := self._other_than_reading(row):
+                self._notes.add_lines(f"Skipped as {kind}", [row.line])
             else:
-                if _width(cells) > width or (
-                    self.separator.isspace() and self.separator != "\t" and len(cells) < width
-                ):
-                    raise InputError(
-                        f"Line {line} has {len(cells)} cells, but the header in line {self.header.line} has {width}. "
-                        "Look for a missing cell, or a separator within a cell."
-                    )
-                for blank in self._blanks:
-                    if blank < 0:
-                        raise InputError(f"Line {-blank} is empty. Delete it, or if it is a step, write NaN in it.")
-                    yield blank, [""] * width
-                self._blanks, self._begun = [], True
-                yield line, cells + [""] * (width - len(cells))
+                if self._blank_rows:
+                    yield from self._gaps()
+                self._has_begun = True
+                yield self._checked(row)
 
-    def block(self, rows: Iterable[Row]) -> pd.DataFrame:
-        """The cells of the named columns, labelled by line."""
-        kept = list(self._readings(rows))
-        for line, row in kept[-6:]:
-            for j, cell in enumerate(row):
-                if SUMMARY.fullmatch(cell) and sum(other[j] == cell for _, other in kept) == 1:
-                    raise InputError(
-                        f"Line {line} says {cell!r}, so it seems to be a summary and no reading. Remove it."
-                    )
-        cells = {name: [row[j] for _, row in kept] for name, j in self.positions.items()}
-        return pd.DataFrame(
-            cells, pd.Index([line for line, _ in kept], dtype=int, name="line"), dtype="string[pyarrow]"
-        )
+    def _other_than_reading(self, row: Row) -> str:
+        """What a row is, if it is no reading."""
+        cells = row.cells
+        if self.layout.has_comments and is_comment(cells):
+            return "comments"
+        if row.line in self._unit_lines:
+            return "units"
+        if not self.heading_cells.isdisjoint(cells):
+            if cells in self._headings:
+                return "repeated headers"
+            if sorted(cells) == sorted(self.layout.header.cells):
+                raise InputError(
+                    f"Line {row.line} is a header with the columns in another order. Split the file there."
+                )
+        if self._wanted.options.skip_bad_rows and len(cells) < self.width and not any(map(is_measure, cells)):
+            return "messages"
+        return ""
 
-    def notes(self) -> list[str]:
-        """Which lines were not taken as readings."""
-        return [
-            f"Skipped as {kind}: {phrase(pd.Index(lines, name='line'), range(len(lines)))}."
-            for kind, lines in self.skipped.items()
-        ]
+    def _gaps(self) -> Iterator[Row]:
+        """The blank rows between two readings. An empty line among several columns may or may not be a row."""
+        for row in self._blank_rows:
+            if len(row.cells) > 1 or self.width == 1:
+                yield row
+            elif self._wanted.options.skip_bad_rows:
+                self._notes.add_lines("Skipped as empty", [row.line])
+            elif self._wanted.blank_rows == "refuse":
+                raise InputError(f"Line {row.line} is empty. Delete it, or if it is a step, write NaN in it.")
+        self._blank_rows = []
+
+    def _checked(self, row: Row) -> Row:
+        """The row, with a fault recorded if its cells may not be under their names."""
+        cells = row.cells
+        if row.fault:
+            self._faults[row.line] = f"Line {row.line} cannot be read: {row.fault}."
+        elif len(cells) != self.width and self._is_misaligned(cells):
+            self._faults[row.line] = (
+                f"Line {row.line} has {len(cells)} cells, but the table has {self.width} columns. "
+                "Look for a missing cell, or a separator within a cell."
+            )
+        if self._wanted.every_row and filled_width(cells) > self.width:  # the last column takes the rest
+            rest = (self._dialect.separator or " ").join(cells[self.width - 1 :])
+            return Row(row.line, [*cells[: self.width - 1], rest], row.fault, row.shown)
+        return row
+
+    def _is_misaligned(self, cells: list[str]) -> bool:
+        if len(cells) < self.width:
+            return self._needs_every_cell
+        if self._wanted.options.columns is not None and not self._needs_every_cell:
+            return is_number(cells[self.width])  # anything else is a remark beside the table
+        return filled_width(cells) > self.width
+
+    def _find_summaries(self, readings: list[Row]) -> None:
+        """Record a fault for a row near the end that has a word such as "Total", which no other row has."""
+        if self._wanted.every_row:
+            return
+        for row in readings[-_SUMMARY_ROWS:]:
+            for position, cell in enumerate(row.cells):
+                if SUMMARY.fullmatch(cell) and sum(cell_at(other.cells, position) == cell for other in readings) == 1:
+                    self._faults[row.line] = f"Line {row.line} says {cell!r}, so it seems to be a summary."

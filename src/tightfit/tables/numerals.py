@@ -8,86 +8,144 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
+from tightfit.tables.cells import Dialect
+
+#: The ways, in lower case, in which a cell says that it has no value.
+MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "nat", "-")
+#: What an instrument that follows SCPI sends for an overload, and for no reading.
+_OVERLOADS = (9.9e37, 9.91e37)
+#: A double holds this many decimal digits. Any further ones come from its binary form, and not from a display.
+DOUBLE_DIGITS = 15
 
 _SPACERS = "'’ \u00a0\u202f\u2009"
-_OTHER = {".": ",", ",": "."}
-_PATTERN = {
-    mark: rf"[-+−]?(?:[0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+|[1-9][0-9]{{0,2}}(?:[{other}{_SPACERS}][0-9]{{3}})+"
-    rf"(?:[{mark}][0-9]*)?)(?:[eEdD][-+−]?[0-9]{{1,3}})?"
-    for mark, other in _OTHER.items()
-}
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def _pattern(mark: str) -> str:
+    plain = rf"[0-9]+(?:[{mark}][0-9]*)?|[{mark}][0-9]+"
+    grouped = rf"[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[mark]}{_SPACERS}][0-9]{{3}})+(?:[{mark}][0-9]*)?"
+    exponent = r"[eEdD][-+−]?[0-9]{1,3}"
+    return rf"[-+−]?(?:{plain}|{grouped})(?:{exponent})?"
+
+
+_PATTERNS = {mark: _pattern(mark) for mark in ".,"}
+_NUMBER = re.compile("|".join(_PATTERNS.values()))
 
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number under either decimal mark."""
-    return any(re.fullmatch(pattern, cell) for pattern in _PATTERN.values())
+    return _NUMBER.fullmatch(cell) is not None
 
 
-def marks_shown(cells: Iterable[str]) -> set[str]:
+def are_numbers(cells: pd.Series) -> Bools:
+    """`is_number` for a column of text."""
+    return cells.str.fullmatch(f"(?:{_NUMBER.pattern})").to_numpy(bool)
+
+
+def marks_shown(cells: Iterable[str]) -> frozenset[str]:
     """The decimal marks that some cell can only be read with."""
-    fitting = ([mark for mark, pattern in _PATTERN.items() if re.fullmatch(pattern, cell)] for cell in cells)
-    return {marks[0] for marks in fitting if len(marks) == 1}
-
-
-def _cast(cells: pd.Series) -> Floats:
-    return compute.cast(pa.array(cells), pa.float64()).to_numpy(zero_copy_only=False)
+    fitting = ([mark for mark, pattern in _PATTERNS.items() if re.fullmatch(pattern, cell)] for cell in cells)
+    return frozenset(marks[0] for marks in fitting if len(marks) == 1)
 
 
 class Numerals:
     """Reads the numbers of one column, block after block, with one decimal mark.
 
-    `elsewhere` are the marks that the file's other cells show, and `separator` stands between its cells.
+    If it is `tolerant`, a cell with the other mark is unreadable. Otherwise it is an error.
     """
 
-    def __init__(self, name: str, elsewhere: set[str], separator: str) -> None:
-        self.name, self.elsewhere, self.separator = name, elsewhere, separator
-        self.mark = "." if elsewhere == {"."} and separator == "," else ""
-        self.grouped = False
+    def __init__(self, name: str, *, tolerant: bool) -> None:
+        self._name = name
+        self._tolerant = tolerant
+        self._mark = ""
+        #: Whether some number had thousands separators.
+        self.has_groups = False
 
-    def read(self, cells: pd.Series) -> tuple[Floats, pd.Series]:
-        """The values, NaN where a cell is no number, and the cells as Python would write them."""
-        if self.mark == "." or (not self.mark and "," not in self.elsewhere):
+    def read(self, cells: pd.Series, dialect: Dialect) -> tuple[np.ndarray, pd.Series]:
+        """The values, with NaN where a cell is no number, and the cells as Python would write them."""
+        if self._mark == "." or (not self._mark and "," not in dialect.marks):
             try:
-                values = _cast(cells)
+                values = _values(cells)
             except pa.ArrowInvalid:
                 pass
             else:
-                return np.where(np.isfinite(values), values, np.nan), cells
-        fits = {mark: cells.str.fullmatch(pattern).to_numpy(bool) for mark, pattern in _PATTERN.items()}
-        mark = self._mark(cells, fits)
-        plain = cells.where(fits[mark], "nan")
-        self.grouped |= bool(plain.str.contains(_OTHER[mark], regex=False).any())
-        plain = plain.str.replace(f"[{_OTHER[mark]}{_SPACERS}]", "", regex=True).str.replace("[dD]", "e", regex=True)
-        plain = plain.str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
-        return _cast(plain), plain
+                if not self._mark and cells.str.contains(".", regex=False).any():
+                    self._mark = "."
+                return values, cells
+        plain = self._rewritten(cells, dialect)
+        return _values(plain), plain
 
-    def _mark(self, cells: pd.Series, fits: dict[str, np.ndarray]) -> str:
-        only = {mark: cells[fits[mark] & ~fits[_OTHER[mark]]] for mark in fits}
-        shown = [mark for mark in fits if len(only[mark])]
-        if len(shown) == 2:
-            point, comma = (f"{only[m].iloc[0]!r} in {phrase(only[m].index, [0])}" for m in shown)
-            raise InputError(f"{self.name!r} mixes decimal points and commas: {point}, and {comma}. Use one of them.")
-        either = cells[fits["."] & cells.str.contains("[.,]").to_numpy(bool)]
-        if shown or self.mark or not len(either):
-            self.mark = shown[0] if shown else self.mark
-            return self.mark or "."
-        written = "." if "." in either.iloc[0] else ","
-        if self.elsewhere == {","} and self.separator == ";":
-            return ","
-        if self.elsewhere == {written} or (not self.elsewhere and (written == "." or self.separator == ";")):
+    def _rewritten(self, cells: pd.Series, dialect: Dialect) -> pd.Series:
+        fits = {mark: cells.str.fullmatch(pattern).to_numpy(bool) for mark, pattern in _PATTERNS.items()}
+        self._mark = self._shown_mark(cells, fits) or self._likely_mark(cells[fits["."]], dialect)
+        mark = self._mark or "."
+        plain = cells.where(fits[mark], "nan")
+        self.has_groups |= bool(plain.str.contains(_OTHER_MARK[mark], regex=False).any())
+        plain = plain.str.replace(f"[{_OTHER_MARK[mark]}{_SPACERS}]", "", regex=True)
+        plain = plain.str.replace("[dD]", "e", regex=True)  # Fortran's exponent
+        return plain.str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
+
+    def _shown_mark(self, cells: pd.Series, fits: dict[str, Bools]) -> str:
+        """The mark that this or an earlier block can only be read with, or "" if there is none."""
+        only = {mark: cells[fits[mark] & ~fits[_OTHER_MARK[mark]]] for mark in fits}
+        mark = self._mark or max(only, key=lambda mark: len(only[mark]))
+        odd = only[_OTHER_MARK[mark]]
+        if len(odd) and not self._tolerant:
+            raise InputError(
+                f"{self._name!r} mixes decimal points and commas: {phrase(odd.index, [0])} holds {odd.iloc[0]!r}, "
+                f"but other rows have {mark!r}. Use one of them."
+            )
+        return mark if self._mark or len(only[mark]) else ""
+
+    def _likely_mark(self, numbers: pd.Series, dialect: Dialect) -> str:
+        """The mark of numbers such as 1,250, which can be read either way, from what the rest of the file shows."""
+        doubtful = numbers[numbers.str.contains("[.,]").to_numpy(bool)]
+        if not len(doubtful):
+            return ""
+        written = "." if "." in doubtful.iloc[0] else ","
+        usual = {",": ".", ";": ","}.get(dialect.separator)
+        if usual and dialect.marks == {usual}:
+            return usual
+        if dialect.marks == {written} or (not dialect.marks and written in (".", usual)):
             return written
         raise InputError(
-            f"{either.iloc[0]!r}, in {phrase(either.index, [0])} of {self.name!r}, may have a decimal mark or a "
+            f"{doubtful.iloc[0]!r}, in {phrase(doubtful.index, [0])} of {self._name!r}, may have a decimal mark or a "
             "thousands separator. Save the file with decimal points and without thousands separators."
         )
 
 
+def _values(plain: pd.Series) -> np.ndarray:
+    """Integers if every cell is written as one, since a double would round those past 2**53. Otherwise doubles."""
+    text = pa.array(plain)
+    values = compute.cast(text, pa.float64()).to_numpy(zero_copy_only=False)
+    usable = np.isfinite(values) & ~np.isin(np.abs(values), _OVERLOADS)
+    if not usable.all():
+        return np.where(usable, values, np.nan)
+    if (values == np.rint(values)).all():
+        for integers in (pa.int64(), pa.uint64()):
+            try:
+                return compute.cast(compute.utf8_ltrim(text, "+"), integers).to_numpy(zero_copy_only=False)
+            except pa.ArrowInvalid:
+                continue
+    return values
+
+
 def printed_steps(plain: pd.Series) -> Floats:
-    """The value of the last printed digit of each number: 0.001 for 1.250, and 10 for 1.25e3."""
-    parts = compute.extract_regex(pa.array(plain), r"^[^.eE]*\.?(?P<decimals>[0-9]*)[eE]?\+?(?P<power>-?[0-9]*)")
-    decimals, power = (compute.struct_field(parts, name) for name in ("decimals", "power"))
-    power = compute.cast(compute.if_else(compute.equal(power, ""), "0", power), pa.int64())
-    return 10.0 ** (np.asarray(power) - np.asarray(compute.utf8_length(decimals)))
+    """The value of the last printed digit of each number: 0.001 for 1.250, and 10 for 1.25e3.
+
+    It is NaN for a blank cell, and for one such as 1.4000000000000001, whose digits are those of its storage.
+    """
+    pattern = r"^[-+]?(?P<whole>[0-9]*)\.?(?P<decimals>[0-9]*)[eE]?\+?(?P<power>-?[0-9]*)"
+    parts = compute.extract_regex(pa.array(plain).cast(pa.string()), pattern)
+    whole, decimals, power = (compute.struct_field(parts, name) for name in ("whole", "decimals", "power"))
+    digits = compute.binary_join_element_wise(whole, decimals, "")
+    significant = np.asarray(compute.utf8_length(compute.utf8_ltrim(digits, "0")))
+    places = np.asarray(compute.utf8_length(decimals))
+    exponents = np.asarray(compute.cast(compute.if_else(compute.equal(power, ""), "0", power), pa.float64()))
+    is_stored = (significant > DOUBLE_DIGITS) & (places > 0)
+    is_blank = np.asarray(compute.equal(digits, ""))
+    with np.errstate(over="ignore"):
+        return np.where(is_stored | is_blank, np.nan, 10.0 ** (exponents - places))

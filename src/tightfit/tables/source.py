@@ -1,30 +1,20 @@
 """The one way in for tabular data: frames, mappings, files and standard input."""
 
-import os
-import shutil
-import sys
-import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from tightfit._utils.arrays import Floats
-from tightfit._utils.checks import is_dask
+from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import InputError
-from tightfit.tables.columns import Column
-from tightfit.tables.grid import BlankRows, Grid
-from tightfit.tables.names import positions
-from tightfit.tables.options import as_source, is_path
+from tightfit.tables.cells import SKIP_ADVICE, BlankRows, Block, Notes, Wanted
+from tightfit.tables.columns import Column, Kind, Parsed
+from tightfit.tables.files import file_blocks
+from tightfit.tables.frames import frame_block
+from tightfit.tables.options import FileOptions, as_source, is_path
 from tightfit.tables.selection import Selection
-from tightfit.tables.text import read_text
-from tightfit.tables.workbook import read_workbook
-
-_BATCH = 2**19  # rows of a Parquet file that are read together
 
 
 @dataclass(frozen=True)
@@ -39,6 +29,7 @@ class Request:
         where: a condition on the rows.
         blank_rows: "skip" them and refuse blank cells; or keep both as a "gap"; or "refuse" only an empty line.
         lenient: a cell that is blank or unreadable becomes NaN, for the caller to report.
+        every_row: as `lenient`, for a row that cannot be split too. The tables then have `own` and `unreadable`.
     """
 
     columns: Collection[str] = ()
@@ -48,114 +39,51 @@ class Request:
     where: str | None = None
     blank_rows: BlankRows = "skip"
     lenient: bool = False
+    every_row: bool = False
 
-    def kinds(self) -> dict[str, str]:
+    def kinds(self) -> dict[str, Kind]:
         """Each name with the kind of its column."""
-        kinds = dict.fromkeys(self.columns, "") | dict.fromkeys(self.labels, "label")
-        return kinds | dict.fromkeys([*self.numbers, *self.printed], "number")
+        kinds: dict[str, Kind] = dict.fromkeys(self.columns, "any")
+        kinds.update(dict.fromkeys(self.labels, "label"))
+        kinds.update(dict.fromkeys([*self.numbers, *self.printed], "number"))
+        return kinds
 
 
 @dataclass(frozen=True)
 class Table:
-    """The columns under the names that were asked for. A file's rows are labelled by line."""
+    """Some rows of the columns that were asked for.
+
+    Attributes:
+        frame: the columns under the requested names, each in its own type: 64-bit integers, floats of the precision
+            that was given, times or labels. A file's rows are labelled by line.
+        steps: for each `printed` name, the value of the last printed digit in each row.
+        notes: what was skipped or assumed. All the blocks of a table share one list, which is filled at the end.
+        own: all the source's columns as it stores them, if every row was asked for.
+        unreadable: likewise, the rows with a cell that is missing although it is not blank.
+        progress: the share of the source that has been read.
+    """
 
     frame: pd.DataFrame
     steps: dict[str, Floats] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-
-
-@contextmanager
-def _opened(path: Any) -> Iterator[BinaryIO]:
-    try:
-        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as raw:
-            if raw.seekable():
-                yield raw
-                return
-            with tempfile.TemporaryFile() as copy:
-                shutil.copyfileobj(raw, copy)
-                copy.seek(0)
-                yield cast(BinaryIO, copy)
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"Cannot read {os.fspath(path)!r}: {getattr(error, 'strerror', None) or error}.") from None
-
-
-def _picked(data: Any, names: Collection[str]) -> pd.DataFrame:
-    if is_dask(data):
-        raise InputError("This needs every row in memory at once. Compute the Dask frame, or a sample of it, first.")
-    try:
-        if hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
-            data = pa.table(data).to_pandas(date_as_object=False)
-        if hasattr(data, "keys") and not isinstance(data, pd.DataFrame):
-            keys = list(data.keys())
-            found = positions(names, [str(key) for key in keys])
-            columns = {name: data[keys[j]] for name, j in found.items()}
-            return pd.DataFrame(columns, index=None if any(map(np.ndim, columns.values())) else [0])
-        frame = pd.DataFrame(data)
-    except (ValueError, TypeError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"data must be a frame, a dict of equally long columns or a path ({error}).") from None
-    found = positions(names, [str(name) for name in frame.columns])
-    return frame.iloc[:, list(found.values())].set_axis(list(found), axis=1)
-
-
-def _parquet(raw: BinaryIO, names: Collection[str]) -> Iterator[pd.DataFrame]:
-    from pyarrow import parquet
-
-    file, first = parquet.ParquetFile(raw, pre_buffer=False, buffer_size=2**20), 0
-    header = file.schema_arrow.names
-    used = {name: header[j] for name, j in positions(names, header).items()}
-    for batch in file.iter_batches(_BATCH, columns=list(used.values())):
-        frame = pd.DataFrame({name: batch[column].to_pandas(date_as_object=False) for name, column in used.items()})
-        yield frame.set_axis(pd.RangeIndex(first, first + len(frame)))
-        first += len(frame)
-
-
-@contextmanager
-def _cells(data: Any, names: Collection[str], blank_rows: BlankRows) -> Iterator[tuple[Grid | None, Any]]:
-    data = as_source(data).data
-    if not is_path(data):
-        yield None, [_picked(data, names)]
-        return
-    with _opened(data) as raw:
-        magic = raw.read(4)
-        raw.seek(0)
-        if magic == b"PAR1":
-            yield None, _parquet(raw, names)
-        else:
-            yield (read_workbook if magic == b"PK\3\4" else read_text)(raw, names, blank_rows)
+    own: pd.DataFrame | None = None
+    unreadable: Bools | None = None
+    progress: float = 1.0
 
 
 def blocks(data: Any, request: Request, *, may_be_empty: bool = False) -> Iterator[Table]:
-    """The table in blocks of bounded size, none of them empty. The notes are complete once all are read."""
-    selection = None if request.where is None else Selection(request.where)
-    kinds, deciding = request.kinds(), selection.columns if selection else []
-    notes: list[str] = []
-    with _cells(data, list(dict.fromkeys([*kinds, *deciding])), request.blank_rows) as (grid, frames):
-        layout = (grid.marks, grid.separator) if grid else (set(), "")
-        columns = [
-            Column(name, kind, request.blank_rows != "skip", *layout, request.lenient) for name, kind in kinds.items()
-        ]
-        tests = [Column(name, "label" * (name in selection.worded), True, *layout) for name in deciding if selection]
-        seen = kept = 0
-        for cells in frames:
-            seen += len(cells)
-            if selection and len(cells):
-                cells = cells[selection.chosen(_read(tests, cells))]
-            if len(cells):
-                kept += len(cells)
-                frame = _read(columns, cells)
-                yield Table(frame, {c.name: c.steps() for c in columns if c.name in request.printed}, notes)
-        notes += grid.notes() if grid else []
-    if selection:
-        notes.append(f"{kept:,} of {seen:,} rows meet the condition {selection.text}.")
-    notes += [f"{c.name!r} was read with thousands separators." for c in columns if c.numerals.grouped]
-    if not kept and not may_be_empty:
-        raise InputError(notes[-1] if selection and seen else "The table has no rows.")
-
-
-def _read(columns: list[Column], cells: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({column.name: column.read(cells[column.name]).array for column in columns}, cells.index)
+    """The table in blocks of bounded size, none of them empty."""
+    source = as_source(data)
+    reader = _Reader(request, source.options)
+    if is_path(data):
+        stored = file_blocks(source.data, reader.wanted, reader.notes)
+    else:
+        stored = iter([(frame_block(source.data, reader.wanted), 1.0)])
+    for block, progress in stored:
+        table = reader.table(block, progress)
+        if table is not None:
+            yield table
+    reader.finish(may_be_empty)
 
 
 def joined(parts: list[Table]) -> Table:
@@ -169,3 +97,137 @@ def joined(parts: list[Table]) -> Table:
 def read(data: Any, request: Request) -> Table:
     """The whole table."""
     return joined(list(blocks(data, request)))
+
+
+class _Reader:
+    """Turns blocks of cells into tables, and decides what becomes of each bad row."""
+
+    def __init__(self, request: Request, options: FileOptions) -> None:
+        self.notes = Notes()
+        self._request = request
+        self._skips = options.skip_bad_rows
+        self._selection = None if request.where is None else Selection(request.where)
+        self._columns = [self._column(name, kind) for name, kind in request.kinds().items()]
+        self._deciding = []
+        if self._selection is not None:
+            worded = self._selection.worded
+            self._deciding = [
+                self._column(name, "label" if name in worded else "any") for name in self._selection.columns
+            ]
+        names = dict.fromkeys(column.name for column in [*self._columns, *self._deciding])
+        self.wanted = Wanted(list(names), options, request.blank_rows, request.every_row)
+        self._sentences: list[str] = []
+        self._seen = 0
+        self._chosen = 0
+        self._kept = 0
+
+    def _column(self, name: str, kind: Kind) -> Column:
+        every_row = self._request.every_row
+        return Column(name, kind, self.notes, tolerant=self._skips or every_row, keeps_spellings=every_row)
+
+    def table(self, block: Block, progress: float) -> Table | None:
+        """The rows of a block that are wanted, or None if there are none."""
+        cells = self._without_faults(block)
+        self._seen += len(cells)
+        if self._selection is not None and len(cells):
+            cells = self._selected(self._selection, cells, block)
+        self._chosen += len(cells)
+        if not len(cells):
+            return None
+        cells, parsed = self._parsed(cells, block)
+        self._kept += len(cells)
+        if not len(cells):
+            return None
+        frame = _frame(parsed, cells.index)
+        steps = {}
+        for column in self._columns:
+            if column.name in self._request.printed:
+                shown = None if block.shown is None else block.shown[column.name].loc[cells.index]
+                steps[column.name] = column.steps(parsed[column.name], shown)
+        if not self._request.every_row:
+            return Table(frame, steps, self._sentences, progress=progress)
+        assert block.own is not None
+        own = block.own if len(block.own) == len(cells) else block.own.loc[cells.index]
+        unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
+        return Table(frame, steps, self._sentences, own, unreadable | cells.index.isin(block.faults), progress)
+
+    def _without_faults(self, block: Block) -> pd.DataFrame:
+        """The cells, less the rows that could not be split. Where rows count as steps, those become gaps."""
+        if not block.faults:
+            return block.cells
+        if not self._skips and not self._request.every_row:
+            raise InputError(f"{block.faults[min(block.faults)]} Mend or remove it, or {SKIP_ADVICE}.")
+        faulty = block.cells.index.isin(block.faults)
+        if self._drops_rows:
+            return self._dropped(block.cells, faulty)
+        if not self._request.every_row:
+            self.notes.add_rows(_GAPS, block.cells.index[faulty])
+        return block.cells.mask(np.broadcast_to(faulty[:, None], block.cells.shape), "")
+
+    @property
+    def _drops_rows(self) -> bool:
+        return self._skips and self._request.blank_rows != "refuse"
+
+    def _dropped(self, cells: pd.DataFrame, bad: Bools) -> pd.DataFrame:
+        self.notes.add_rows("Skipped as blank or unreadable", cells.index[bad])
+        return cells[~bad]
+
+    def _selected(self, selection: Selection, cells: pd.DataFrame, block: Block) -> pd.DataFrame:
+        """The rows that meet the condition. A cell that it tests may be blank."""
+        parsed = _read(self._deciding, cells, block)
+        unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
+        if self._skips and unreadable.any():
+            cells = self._dropped(cells, unreadable)
+            return self._selected(selection, cells, block) if len(cells) else cells
+        for column in self._deciding:
+            column.refuse_unreadable(cells[column.name], parsed[column.name])
+        return cells[selection.chosen(_frame(parsed, cells.index))]
+
+    def _parsed(self, cells: pd.DataFrame, block: Block) -> tuple[pd.DataFrame, dict[str, Parsed]]:
+        """The rows that are kept, and their values."""
+        parsed = _read(self._columns, cells, block)
+        unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
+        bad = unreadable | _any_of([each.blank for each in parsed.values()], len(cells))
+        if not bad.any():
+            return cells, parsed
+        if self._drops_rows:
+            # Read the rest again: with no value missing, integers can be kept exactly.
+            cells = self._dropped(cells, bad)
+            return self._parsed(cells, block) if len(cells) else (cells, {})
+        if self._skips:
+            self.notes.add_rows(_GAPS, cells.index[unreadable])
+        elif not self._request.lenient and not self._request.every_row:
+            for column in self._columns:
+                column.refuse_unreadable(cells[column.name], parsed[column.name])
+            for column in self._columns:
+                if self._request.blank_rows == "skip":
+                    column.refuse_blank(parsed[column.name])
+        return cells, parsed
+
+    def finish(self, may_be_empty: bool) -> None:
+        """Complete the notes, and refuse a table that gave no rows."""
+        self._sentences += self.notes.sentences()
+        if self._selection is not None and self._seen:
+            self._sentences.append(
+                f"{self._chosen:,} of {self._seen:,} rows meet the condition {self._selection.text}."
+            )
+        if self._kept or may_be_empty:
+            return
+        if self._seen and not self._chosen and self._selection is not None:
+            raise InputError(self._sentences[-1])
+        raise InputError(" ".join(["The table has no rows.", *self._sentences]))
+
+
+_GAPS = "Taken as gaps, since they cannot be read"
+
+
+def _read(columns: list[Column], cells: pd.DataFrame, block: Block) -> dict[str, Parsed]:
+    return {column.name: column.read(cells[column.name], block.dialect) for column in columns}
+
+
+def _frame(parsed: dict[str, Parsed], index: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame({name: each.values.array for name, each in parsed.items()}, index)
+
+
+def _any_of(flags: list[Bools], count: int) -> Bools:
+    return np.logical_or.reduce([np.zeros(count, bool), *flags])

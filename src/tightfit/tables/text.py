@@ -1,108 +1,139 @@
 """Text files with any of the usual separators, read in blocks of bounded size."""
 
-import csv
-import io
-import re
-from collections.abc import Collection, Iterator
-from typing import BinaryIO, TextIO
+from collections.abc import Iterator
+from itertools import islice
+from typing import BinaryIO
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_bytes
+from pyarrow import compute
 
 from tightfit.errors import InputError
-from tightfit.tables.grid import HEAD, SUMMARY, BlankRows, Grid, Row, best_header
+from tightfit.tables.cells import Block, Notes, Wanted
+from tightfit.tables.decoding import Lines
+from tightfit.tables.grid import SUMMARY, Grid
+from tightfit.tables.header import Header
+from tightfit.tables.layout import Layout, best_header
+from tightfit.tables.numerals import is_number
+from tightfit.tables.rows import HEAD_ROWS, Row
+from tightfit.tables.splitting import SEPARATORS, SPACED, split_rows
 
-_FIRST, _BLOCK = 2**18, 2**23  # characters
-_LONGEST_LINE = 2**20
-# Two blanks or more part the cells of a table whose header has single blanks within its names.
-_SPACED = {" ": re.compile(r'"([^"]*)"|(\S+(?:\s+[(\[][^)\]]*[)\]])?)'), "  ": re.compile(r'"([^"]*)"|(\S+(?: \S+)*)')}
-_SEPARATORS = (",", ";", "\t", "|", *_SPACED)
-
-
-def _rows(text: str, first: int, separator: str, *, strict: bool) -> Iterator[Row]:
-    lines = io.StringIO(text)
-    if separator in _SPACED:
-        for line, words in enumerate(lines, first):
-            yield line, [quoted or bare for quoted, bare in _SPACED[separator].findall(words)]
-        return
-    # A quotation mark in a comment opens nothing.
-    tidied = (line.replace('"', "") if line.startswith("#") else line for line in lines)
-    reader, line = csv.reader(tidied, delimiter=separator, skipinitialspace=True), first
-    try:
-        for cells in reader:
-            if strict and any(cell.count("\n") > 1 and cell.count(separator) >= cell.count("\n") for cell in cells):
-                raise csv.Error("a quotation mark is not closed, and would swallow the rows under it")
-            yield line, [cell.strip() for cell in cells]
-            line = first + reader.line_num
-    except csv.Error as error:
-        if strict:
-            raise InputError(f"Line {line} cannot be read: {error}.") from None
+#: Characters that are split together. One odd row sends a whole piece the slow way, so pieces are small.
+PIECE = 2**18
+#: Characters in a block that is handed on.
+BLOCK = 2**23
+_SUMMARY_REACH = 1000  # characters at the end of a piece in which a summary may stand
 
 
-def _block(stream: TextIO, size: int) -> str:
-    """Whole lines, and not half of a quoted cell."""
-    text = stream.read(size)
-    odd = text.count('"')
-    for _ in range(100):
-        rest = stream.readline(_LONGEST_LINE)
-        if len(rest) == _LONGEST_LINE:
-            raise InputError(f"A line is longer than the limit of {_LONGEST_LINE:,} characters. Is this a table?")
-        text, odd = text + rest, odd + rest.count('"')
-        if not odd % 2:
-            break
-    return text
+def read_text(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block]:
+    """The blocks of a text file."""
+    lines = Lines(raw, wanted.options.encoding, notes)
+    text = lines.read(PIECE)
+    separator, grid = _grid(text, wanted, notes)
+    first_line = 1
+    gathered = 0
+    while text:
+        columns = _regular_columns(text, separator, grid)
+        if columns is None:
+            *rows, end = split_rows(text, first_line, separator, lines.read)
+            grid.add_rows(rows)
+            first_line = end.line
+        else:
+            count = len(columns[0])
+            grid.add_columns(np.arange(first_line, first_line + count), columns)
+            first_line += count
+        gathered += len(text)
+        text = lines.read(PIECE)
+        if gathered >= BLOCK or not text:
+            yield grid.take_block()
+            gathered = 0
 
 
-def _regular(text: str, first: int, grid: Grid) -> pd.DataFrame | None:
-    """A block in which every line is one reading, split by Arrow. None for any other."""
-    from pyarrow import csv as arrow
+def _grid(text: str, wanted: Wanted, notes: Notes) -> tuple[str, Grid]:
+    """The separator that gives the best header, and the grid under that header."""
+    first_lines = dict(enumerate(text.split("\n", HEAD_ROWS)[:HEAD_ROWS], 1))
+    top = "\n".join(first_lines.values())
+    candidates: list[tuple[str, list[Row], Header]] = []
+    for separator in SEPARATORS:
+        # The semicolon also stands for no separator at all, as a lone column may have decimal commas.
+        if separator in top or separator == ";" or (separator in SPACED and " " in top):
+            head = split_rows(top, 1, separator)
+            header = best_header(head, wanted)
+            candidates.append((separator, head, header))
+            if wanted.options.columns is None and header.is_perfect(wanted.names):
+                break
+    separator, head, header = max(candidates, key=lambda candidate: _rank(*candidate))
+    layout = Layout.of(header, head, wanted, first_lines)
+    if separator == "," and wanted.options.columns is not None and len(wanted.options.columns) == 1:
+        _refuse_decimal_commas([text for line, text in first_lines.items() if line > header.line and text.strip()])
+    written = separator if separator in top else ""
+    return separator, Grid(layout, wanted, written, notes, needs_every_cell=separator in SPACED)
 
-    if not grid.plain() or grid.separator in _SPACED or any(mark in text for mark in ("#", "//", "%")):
+
+def _rank(separator: str, head: list[Row], header: Header) -> tuple[float, ...]:
+    """A header's merit. If no row has a wanted name, the message shows the split that gives the most numbers."""
+    if header.merit.names_found > 0:
+        return header.merit
+    last_rows = islice((row for row in reversed(head) if any(row.cells)), 3)
+    return (0, sum(is_number(cell) for row in last_rows for cell in row.cells), *header.merit)
+
+
+def _refuse_decimal_commas(lines: list[str]) -> None:
+    if all(is_number(line.strip()) for line in lines):
+        raise InputError(
+            f"{lines[0].strip()!r} may be one number or two. If it is two, name both columns, as in --columns y, "
+            "with a comma at the end. If it is one, put its name in a line above it, in place of --columns."
+        )
+
+
+def _regular_columns(text: str, separator: str, grid: Grid) -> list[pa.Array] | None:
+    """The kept columns of a piece in which every line is one reading, split by Arrow. None for any other piece."""
+    if not grid.is_amid_readings or separator in SPACED or not grid.kept or SUMMARY.search(text[-_SUMMARY_REACH:]):
         return None
-    if SUMMARY.search(text[-1000:]):
+    has_odd_quotes = '"' in text and (text.count('"') % 2 or f'{separator} "' in text or '\n "' in text)
+    count = len(split_rows(text[: text.find("\n")], 1, separator)[0].cells)
+    if has_odd_quotes or count <= max(grid.layout.positions.values(), default=0):
         return None
-    used = {name: str(j) for name, j in grid.positions.items()}
+    beyond_header = range(grid.width, count)
+    present = sorted({0, *beyond_header, *(position for position in grid.kept if position < count)})
+    columns = _split_by_arrow(text, separator, count, present)
+    if columns is None or not _are_readings(columns, grid):
+        return None
+    blank = pa.repeat("", len(columns[0]))
+    return [columns.get(position, blank) for position in grid.kept]
+
+
+def _split_by_arrow(text: str, separator: str, count: int, positions: list[int]) -> dict[int, pa.Array] | None:
+    """Some of the columns, if each line is one row of `count` cells."""
+    from pyarrow import csv
+
+    names = [str(position) for position in positions]
     try:
-        table = arrow.read_csv(
+        table = csv.read_csv(
             pa.BufferReader(text.encode()),
-            arrow.ReadOptions(column_names=[str(j) for j in range(len(grid.header.cells))]),
-            arrow.ParseOptions(delimiter=grid.separator),
-            arrow.ConvertOptions(
-                include_columns=[*used.values()], column_types=dict.fromkeys(used.values(), pa.string())
-            ),
+            csv.ReadOptions(column_names=[str(position) for position in range(count)], use_threads=False),
+            csv.ParseOptions(delimiter=separator),
+            csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.string())),
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != text.count("\n") + (not text.endswith("\n")):
+    if len(table) != text.removesuffix("\n").count("\n") + 1:
         return None
-    frame = pd.DataFrame({name: pd.array(table[j], "string[pyarrow]") for name, j in used.items()})
-    name, j = next(iter(grid.positions.items()))
-    if frame[name].str.strip().isin(["", grid.header.cells[j]]).any():
-        return None
-    return frame.set_axis(pd.RangeIndex(first, first + len(frame), name="line"))
+    return {position: compute.utf8_trim_whitespace(table[str(position)]) for position in positions}
 
 
-def read_text(raw: BinaryIO, names: Collection[str], blank_rows: BlankRows) -> tuple[Grid, Iterator[pd.DataFrame]]:
-    """The file's layout, and its blocks of cells."""
-    guess = from_bytes(raw.read(_FIRST), cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1.0).best()
-    if guess is None or "\0" in str(guess):
-        raise InputError("The file is not text, xlsx or Parquet. Save it as one of those.")
-    raw.seek(0)
-    stream = io.TextIOWrapper(raw, guess.encoding, "backslashreplace")
-    start = _block(stream, _FIRST).removeprefix("\ufeff")
-    top = "\n".join(start.split("\n", HEAD)[:HEAD])
-    heads = {separator: list(_rows(top, 1, separator, strict=False)) for separator in _SEPARATORS if separator in top}
-    heads = heads | {";": list(_rows(top, 1, ";", strict=False))}  # a lone column may have decimal commas
-    headers = {separator: best_header(head, names) for separator, head in heads.items()}
-    separator = max(headers, key=lambda separator: headers[separator].merit)
-    grid = Grid(headers[separator], names, blank_rows, separator if separator in top else "", heads[separator])
+def _are_readings(columns: dict[int, pa.Array], grid: Grid) -> bool:
+    """Whether no row can be a comment, a heading, a blank row or one that is too long."""
+    lengths = {position: np.asarray(compute.binary_length(cells)) for position, cells in columns.items()}
+    has_blank_row = not np.any(list(lengths.values()), axis=0).all()
+    has_long_row = any(lengths[position].any() for position in columns if position >= grid.width)
+    if has_blank_row or has_long_row:
+        return False
+    if grid.layout.has_comments and any(_any(compute.starts_with(columns[0], mark)) for mark in ("#", "%", "//")):
+        return False
+    words = pa.array(grid.heading_cells, pa.string())
+    return not any(_any(compute.is_in(columns[position], words)) for position in {0, *grid.layout.positions.values()})
 
-    def blocks() -> Iterator[pd.DataFrame]:
-        text, first = start, 1
-        while text:
-            frame = _regular(text, first, grid) if grid.separator else None
-            yield grid.block(_rows(text, first, separator, strict=True)) if frame is None else frame
-            first, text = first + text.count("\n"), _block(stream, _BLOCK)
 
-    return grid, blocks()
+def _any(flags: pa.Array) -> bool:
+    return bool(compute.any(flags).as_py())

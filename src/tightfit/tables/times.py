@@ -1,75 +1,79 @@
 """Dates and times in cells, and as regressors."""
 
 import re
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from tightfit._utils.arrays import Floats
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
+from tightfit.tables.dates import CLOCK, DATE, Dates, extracted, hours_of_day
 
-_CLOCK = r"\d+:\d\d:\d\d(?:\.\d+)?"
-_CLOCK_OR_SHORT = r"\d+:\d\d(?::\d\d(?:\.\d+)?)?"
-_DATE = re.compile(
-    r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{4}[-/.]\d\d?[-/.]\d|\d[- ][A-Z][a-z]{2,8}[- ]\d|[a-z] \d\d?, \d{4}"
-)
+_DURATION = rf"(?i)(?:(?P<days>-?\d{{1,5}}) days?,? \+?)?(?P<sign>-?){CLOCK}"
+_DURATION_PATTERN = re.compile(_DURATION, re.ASCII)
+_DATE_PATTERN = re.compile(DATE, re.ASCII)
+_LONGEST_SECONDS = 2**63 // 10**9 - 1  # what 64 bits of nanoseconds hold: 292 years
+_MIDNIGHT_DROP = pd.Timedelta(hours=12)  # a clock that goes back by more has passed midnight
 
 
 def looks_like_time(cell: str) -> bool:
     """Whether a cell is a date, a time of day or a duration."""
-    return bool(_DATE.search(cell) or re.fullmatch(_CLOCK_OR_SHORT, cell))
+    return bool(_DATE_PATTERN.fullmatch(cell) or _DURATION_PATTERN.fullmatch(cell))
 
 
 class Times:
-    """Reads the dates or the durations of one column, block after block, in one format."""
+    """Reads the dates or the durations of one column, block after block."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.format = name, ""
+        self._name = name
+        self._dates = Dates(name)
+        self._has_dates: bool | None = None
+        self._last = pd.NaT
 
     def read(self, cells: pd.Series) -> pd.Series:
-        """Timestamps in UTC, or durations; NaT where a cell is neither."""
-        first = next((cell for cell in cells if looks_like_time(cell)), "")
-        if re.fullmatch(_CLOCK_OR_SHORT, first):
-            return self._durations(cells)
-        candidates = [self.format] if self.format else self._formats(first)
-        readings = [pd.to_datetime(cells, format=form, errors="coerce", utc=True) for form in candidates]
-        best = min(range(len(readings)), key=lambda k: readings[k].isna().sum())
-        for other in readings:
-            differ = np.flatnonzero((other != readings[best]) & other.notna())
-            if len(differ) and other.isna().sum() == readings[best].isna().sum():
-                raise InputError(
-                    f"{cells.iloc[differ[0]]!r}, in {phrase(cells.index, differ[:1])} of {self.name!r}, may have the "
-                    "day or the month first. Write dates as YYYY-MM-DD."
-                )
-        self.format = candidates[best]
-        return readings[best]
-
-    @staticmethod
-    def _formats(cell: str) -> list[str]:
-        if re.match(r"\d{4}\D", cell):
-            return ["ISO8601"]
-        dotted = re.match(r"\d\d?\.\d\d?\.", cell)  # nobody who writes dots puts the month first
-        with warnings.catch_warnings(action="ignore"):
-            guesses = [guess_datetime_format(cell, dayfirst=first) for first in ((True,) if dotted else (True, False))]
-        return list(dict.fromkeys(guess for guess in guesses if guess)) or ["ISO8601"]
+        """Timestamps in UTC, or durations; NaT where a cell is not like the first."""
+        if self._has_dates is None:
+            first = next((cell for cell in cells if looks_like_time(cell)), "")
+            self._has_dates = not _DURATION_PATTERN.fullmatch(first)
+        return self._dates.read(cells) if self._has_dates else self._durations(cells)
 
     def _durations(self, cells: pd.Series) -> pd.Series:
-        short = np.flatnonzero(cells.str.fullmatch(r"\d+:\d\d"))
-        if len(short):
+        parts = extracted(cells, _DURATION)
+        is_short = (parts["hour"] != "") & (parts["second"] == "") & (parts["half"] == "")
+        if is_short.any() and not (parts["second"] != "").any():
+            short = cells[is_short]
             raise InputError(
-                f"{cells.iloc[short[0]]!r}, in {phrase(cells.index, short[:1])} of {self.name!r}, may be hours and "
+                f"{short.iloc[0]!r}, in {phrase(short.index, [0])} of {self._name!r}, may be hours and "
                 "minutes, or minutes and seconds. Write times as HH:MM:SS."
             )
-        times = pd.to_timedelta(cells.where(cells.str.fullmatch(_CLOCK)), errors="coerce")
-        back = np.flatnonzero(times.diff() < pd.Timedelta(hours=-12))
-        if len(back):
-            raise InputError(f"{self.name!r} seems to pass midnight in {phrase(cells.index, back[:1])}. Add the date.")
+        days, minutes, seconds = (_integers(parts[name]) for name in ("days", "minute", "second"))
+        hours, is_hour = hours_of_day(parts)
+        whole = 3600 * hours + 60 * minutes + seconds
+        valid = is_hour & ~is_short.to_numpy(bool) & (minutes < 60) & (seconds < 60)
+        valid &= whole + 86400 * np.abs(days) < _LONGEST_SECONDS
+        clock = 10**9 * whole + _integers(parts["fraction"].str.pad(9, "right", "0").str.slice(0, 9))
+        nanoseconds = 86400 * 10**9 * days + np.where(parts["sign"] == "-", -clock, clock)
+        times = pd.Series(nanoseconds.astype("timedelta64[ns]"), cells.index).where(valid)
+        self._refuse_midnight(times.dropna())
         return times
+
+    def _refuse_midnight(self, times: pd.Series) -> None:
+        """Times of day that start again need their dates. Elapsed times of a day or more may start again."""
+        if not len(times) or times.max() >= pd.Timedelta(days=1):
+            return
+        earlier = times.shift(fill_value=self._last)
+        self._last = times.iloc[-1]
+        drops = np.flatnonzero(earlier - times > _MIDNIGHT_DROP)
+        if len(drops):
+            where = phrase(times.index, drops[:1])
+            raise InputError(f"{self._name!r} seems to pass midnight in {where}. Add the date.")
+
+
+def _integers(digits: pd.Series) -> np.ndarray:
+    return digits.where(digits != "", "0").astype("int64[pyarrow]").to_numpy("int64")
 
 
 def is_time(column: pd.Series) -> bool:
@@ -91,5 +95,6 @@ def origin_notes(origins: dict[str, Any]) -> list[str]:
 def seconds_since(column: pd.Series, origin: Any) -> Floats:
     """A column of times as seconds from `origin`. A timestamp with no zone counts as UTC."""
     if column.dtype.kind == "M":
-        column, origin = pd.to_datetime(column, utc=True), pd.to_datetime(origin, utc=True)
+        column = pd.to_datetime(column, utc=True)
+        origin = pd.to_datetime(origin, utc=True)
     return ((column - origin) / pd.Timedelta(seconds=1)).to_numpy(float)

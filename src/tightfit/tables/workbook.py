@@ -1,57 +1,100 @@
-"""Excel workbooks."""
+"""Workbooks: choosing the sheet, and reading its rows in blocks."""
 
-import datetime
-import re
-import warnings
 import zipfile
-from collections.abc import Collection, Iterator
-from itertools import chain, islice
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from typing import BinaryIO
 
-import pandas as pd
+from tightfit._utils.checks import listed
+from tightfit.errors import InputError, TightfitError
+from tightfit.tables.cells import Block, Notes, Wanted
+from tightfit.tables.grid import Grid
+from tightfit.tables.header import Header
+from tightfit.tables.layout import Layout, best_header
+from tightfit.tables.rows import HEAD_ROWS, Row
+from tightfit.tables.sheets import Sheet, calamine_sheets, xlsx_sheets
 
-from tightfit._utils import checks
-from tightfit.errors import InputError
-from tightfit.tables.grid import HEAD, BlankRows, Grid, Row, best_header
-
-
-def _text(cell: Any) -> str:
-    """The stored value in full, with the trailing zeros that its format shows."""
-    value = cell.value
-    if isinstance(value, bool | datetime.date | datetime.time) or not isinstance(value, int | float):
-        return "" if value is None else str(value).strip()
-    shown = re.fullmatch(r"[#,0]*\.(0+)(E[+-]0+)?", cell.number_format or "")
-    padded = f"{value:.{len(shown[1])}{'e' if shown[2] else 'f'}}" if shown else ""
-    return padded if padded and float(padded) == value else repr(value)
+BLOCK_ROWS = 2**17
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
-    return ((line, [_text(cell) for cell in cells]) for line, cells in enumerate(sheet.iter_rows(), 1))
+def read_workbook(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block]:
+    """The blocks of the sheet that was named, or else of the one visible sheet that has the wanted columns."""
+    with _damage_reported():
+        sheets = xlsx_sheets(raw) if _is_xlsx(raw) else calamine_sheets(raw)
+        sheet, head, header = _chosen(sheets, wanted)
+        if len(sheets) > 1:
+            notes.add(f"The sheet {sheet.name!r} was read.")
+        first_lines = {row.line: " | ".join(row.cells) for row in head}
+        layout = replace(Layout.of(header, head, wanted, first_lines), marks=frozenset("."))
+        _check_unseen(sheet, layout, notes)
+        grid = Grid(layout, wanted, ",", notes)
+        rows = sheet.rows(grid.width)  # a cell beside the table, such as a remark, is no part of it
+        while some := list(islice(rows, BLOCK_ROWS)):
+            grid.add_rows(some)
+            yield grid.take_block()
 
 
-def read_workbook(raw: BinaryIO, names: Collection[str], blank_rows: BlankRows) -> tuple[Grid, Iterator[pd.DataFrame]]:
-    """The layout and the cells of the one sheet that has the named columns."""
-    import openpyxl
-
+@contextmanager
+def _damage_reported() -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            sheets = openpyxl.load_workbook(raw, read_only=True, data_only=True).worksheets
-    except (zipfile.BadZipFile, KeyError, OSError, ValueError) as error:
-        raise InputError(f"The file is not an xlsx workbook ({error}). Save it as xlsx or CSV.") from None
-    rows = [_rows(sheet) for sheet in sheets]
-    heads = [list(islice(some, HEAD)) for some in rows]
-    headers = [best_header(head, names) for head in heads]
-    complete = [
-        repr(sheet.title) for sheet, header in zip(sheets, headers, strict=True) if header.merit[0] == len(names)
-    ]
-    if len(complete) > 1:
+        yield
+    except TightfitError:
+        raise
+    except Exception as error:  # the libraries pass on whatever their ZIP and XML parsers raise
+        raise InputError(f"The file is damaged, or is not an xlsx, xls, xlsb or ods workbook ({error}).") from None
+
+
+def _is_xlsx(raw: BinaryIO) -> bool:
+    is_xlsx = raw.read(2) == b"PK" and not {"content.xml", "xl/workbook.bin"} & set(zipfile.ZipFile(raw).namelist())
+    raw.seek(0)
+    return is_xlsx
+
+
+def _candidates(sheets: list[Sheet], choice: str | int | None) -> list[Sheet]:
+    """The sheet with that name, or else with that number among the visible ones. With no choice, all of those."""
+    visible = [sheet for sheet in sheets if sheet.is_visible]
+    if choice is None:
+        return visible
+    named = [sheet for sheet in sheets if sheet.name.casefold() == choice.casefold()] if isinstance(choice, str) else []
+    numbered = [sheet for number, sheet in enumerate(visible, 1) if str(number) == str(choice)]
+    if not named and not numbered:
+        raise InputError(f"There is no sheet {choice!r}. The sheets, from 1, are {_names(visible)}.")
+    return named or numbered
+
+
+def _names(sheets: list[Sheet]) -> str:
+    return listed([repr(sheet.name) for sheet in sheets])
+
+
+def _chosen(sheets: list[Sheet], wanted: Wanted) -> tuple[Sheet, list[Row], Header]:
+    """The sheet to read, its first rows and its header."""
+    found = []
+    for sheet in _candidates(sheets, wanted.options.sheet):
+        head = list(islice(sheet.rows(None), HEAD_ROWS))
+        found.append((sheet, head, best_header(head, wanted)))
+    sheet, head, header = max(found, key=lambda each: (each[2].merit, any(any(row.cells) for row in each[1])))
+    most = header.merit.names_found
+    is_complete = most > 0 if wanted.options.columns else most == len(wanted.names)
+    rivals = [other for other, _, its_header in found if its_header.merit.names_found == most]
+    if is_complete and len(rivals) > 1:
         raise InputError(
-            f"The sheets {checks.listed(complete)} all have these columns. Save the one you mean by itself."
+            f"The sheets {_names(rivals)} all have these columns. Choose one with --sheet (sheet= in Python)."
         )
-    k = max(range(len(sheets)), key=lambda k: headers[k].merit)
-    # Cells beside the table, such as a remark, are no part of it.
-    width = len(headers[k].cells)
-    grid = Grid(headers[k], names, blank_rows, ",", heads[k])
-    grid.marks = {"."}
-    return grid, iter([grid.block((line, cells[:width]) for line, cells in chain(heads[k], rows[k]))])
+    return sheet, head, header
+
+
+def _check_unseen(sheet: Sheet, layout: Layout, notes: Notes) -> None:
+    """Refuse formulas that were never calculated, and mention hidden rows."""
+    unseen = sheet.unseen()
+    names = {position: name for name, position in layout.positions.items()}
+    for line, position in unseen.uncalculated:
+        if line > layout.header.line and position in names:
+            raise InputError(
+                f"In line {line}, {names[position]!r} is a formula whose value was never calculated: the program that "
+                "wrote the file stored nothing or 0. Open the file in a spreadsheet, recalculate it and save it, "
+                "or paste the formulas as values."
+            )
+    hidden = [line for line in unseen.hidden_lines if line > layout.header.line]
+    notes.add_lines("Hidden or filtered out in the sheet, but used", hidden)

@@ -48,7 +48,7 @@ def command(
 
     whole = joined(records)
     filled = whole.frame.ffill().bfill()  # a gap has no equation, so any size will do there
-    noises = [model.resolved(filled[name].to_numpy(), filled, whole.steps.get(name)) for name in outputs]
+    noises = [model.resolved(filled[name].to_numpy(float), filled, whole.steps.get(name)) for name in outputs]
     result = arx(
         u=columns(inputs),
         y=columns(outputs),

@@ -1,0 +1,59 @@
+"""From a file's bytes to its lines. Nothing is replaced: a byte that does not fit the encoding is an error."""
+
+import io
+from typing import BinaryIO
+
+from tightfit.errors import InputError
+from tightfit.tables.cells import Notes
+
+SAMPLE_BYTES = 2**20
+LONGEST_LINE = 2**20  # characters; far past any table, and it bounds the memory for a file that has no lines
+_NOT_ASCII = bytes(range(128, 256))
+_ADVICE = "Name its encoding with --encoding (encoding= in Python)"
+
+
+class Lines:
+    """The text of a file, in pieces that end with a line. Every kind of line ending becomes a newline."""
+
+    def __init__(self, raw: BinaryIO, encoding: str | None, notes: Notes) -> None:
+        self._encoding = encoding or _encoding_of(raw)
+        if encoding is None and not self._encoding.startswith("utf"):
+            notes.add(f"The file is not Unicode, and was read as {self._encoding}. If that is wrong, give --encoding.")
+        raw.seek(0)
+        self._stream = io.TextIOWrapper(raw, self._encoding)
+
+    def read(self, size: int = 0) -> str:
+        """About `size` characters, and at least one line. At the end of the file it is empty."""
+        try:
+            text = self._stream.read(size)
+            rest = self._stream.readline(LONGEST_LINE)
+        except UnicodeError as error:
+            raise InputError(f"The file is not all in {self._encoding}{_near(error)}. {_ADVICE}.") from None
+        if "\0" in text or "\0" in rest:
+            raise InputError(
+                "The file holds zero bytes, so it is damaged, or it is not text, a workbook, Parquet or MATLAB. "
+                f"It may be UTF-16 with no byte-order mark. {_ADVICE}, such as utf-16-le."
+            )
+        if len(rest) == LONGEST_LINE:
+            raise InputError(f"A line is longer than the limit of {LONGEST_LINE:,} characters. Is this a table?")
+        return (text + rest).replace("\ufeff", "")
+
+
+def _near(error: UnicodeError) -> str:
+    if not isinstance(error, UnicodeDecodeError):
+        return ""
+    line_start = error.object.rfind(b"\n", 0, error.start) + 1
+    return f": it holds {error.object[line_start : error.end][-60:]!r}"
+
+
+def _encoding_of(raw: BinaryIO) -> str:
+    """The encoding of the first stretch that is not plain ASCII, however far into the file that lies."""
+    while sample := raw.read(SAMPLE_BYTES):
+        if not sample.isascii():
+            from bs4 import UnicodeDammit
+
+            sample += raw.read(SAMPLE_BYTES)
+            if raw.read(1):  # the sample may end within a character
+                sample = sample.rstrip(_NOT_ASCII).ljust(len(sample))
+            return UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding or "utf-8"
+    return "utf-8"

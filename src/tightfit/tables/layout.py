@@ -1,0 +1,119 @@
+"""Where a table lies among the first rows of a file: its header, its columns and its rows of units."""
+
+import re
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Self
+
+from tightfit._utils.labels import printable
+from tightfit.errors import InputError
+from tightfit.tables.cells import Wanted
+from tightfit.tables.header import Header, header_with
+from tightfit.tables.names import positions
+from tightfit.tables.numerals import MISSING, marks_shown
+from tightfit.tables.positional import header_by_position
+from tightfit.tables.rows import Row, cell_at, has_content, is_measure, measured_columns
+
+_MOST_UNIT_ROWS = 8  # loggers write up to four: units, processing, channel and serial number
+_SAMPLED_ROWS = 200  # enough readings to show the decimal mark
+_SHOWN_LINES = 6
+_SHOWN_WIDTH = 100
+#: A cell that is a reading, sound or not, and so no unit. "1/s" and "10^3 Pa" are units.
+_READING = re.compile(r"(?i)[-+−.,]*\d(?!/[a-z]|0?\^)|[-+]?(inf|over|ovl|ol$|under|err|fail|#[a-z])")
+
+
+def best_header(rows: list[Row], wanted: Wanted) -> Header:
+    """The header that the option `columns` gives, or else the row that has the wanted names."""
+    if wanted.options.columns is None:
+        return header_with(wanted.names, rows)
+    return header_by_position(wanted.options.columns, rows)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the first rows tell of the whole table.
+
+    Attributes:
+        header: the names of the columns.
+        positions: the column of each wanted name.
+        above: the rows above the readings that were passed over unread, when columns are named by position.
+        units: the rows between the header and the readings.
+        marks: the decimal marks that the first readings show.
+        has_comments: False if every row starts like a comment, as "#1" does.
+    """
+
+    header: Header
+    positions: dict[str, int]
+    above: list[Row]
+    units: list[Row]
+    marks: frozenset[str]
+    has_comments: bool
+
+    @classmethod
+    def of(cls, header: Header, head: list[Row], wanted: Wanted, first_lines: dict[int, str]) -> Self:
+        """The layout under a header. If that lacks a name, the error shows some of `first_lines`."""
+        filled = [row for row in head if any(row.cells)]
+        if not filled:
+            raise InputError("The file is empty.")
+        try:
+            found = _positions(header, wanted)
+        except InputError as error:
+            raise InputError(f"{error}\n{_advice(filled, first_lines)}") from None
+        by_position = wanted.options.columns is not None
+        under = [row for row in filled if row.line > header.line]
+        readings = [row for row in under if has_content(row)]
+        return cls(
+            header,
+            found,
+            above=[row for row in filled if by_position and row.line <= header.line],
+            units=[] if by_position or wanted.every_row else _rows_of_units(readings),
+            marks=marks_shown(cell for row in readings[:_SAMPLED_ROWS] for cell in row.cells),
+            has_comments=bool(readings) or not any(measured_columns(row.cells) for row in under),
+        )
+
+
+def _positions(header: Header, wanted: Wanted) -> dict[str, int]:
+    columns = wanted.options.columns
+    if columns is not None and not header.cells:
+        raise InputError(f"No line has numbers in the {len(columns)} columns that were named.")
+    if columns is not None:
+        return positions(wanted.names, header.cells, " that were named")
+    if not header.cells:
+        missing = f"There is no column {wanted.names[0]!r}" if wanted.names else "There is no header"
+        raise InputError(f"{missing}: no line names the columns.")
+    return positions(wanted.names, header.cells, f" in line {header.line}")
+
+
+def _advice(rows: list[Row], first_lines: dict[int, str]) -> str:
+    """The start of the file, and the form that `--columns` would take for its numbers."""
+    shown = [(line, text) for line, text in first_lines.items() if text.strip()][:_SHOWN_LINES]
+    lines = [f"{line:>4} | {printable(text[:_SHOWN_WIDTH].expandtabs())}" for line, text in shown]
+    measured = sorted(measured_columns(rows[-1].cells))[:2] or [0, 1]
+    form = ",".join("NAME" if position in measured else "" for position in range(measured[-1] + 1))
+    option = f"To name the columns by position, use --columns {form} (columns= in Python). An empty name skips one."
+    return "\n".join(["The file begins:", *lines, option])
+
+
+def _rows_of_units(rows: list[Row]) -> list[Row]:
+    """The rows at the top that have no reading in any column where the rows further down have numbers."""
+    sample = [row.cells for row in rows[: _MOST_UNIT_ROWS + 1]]
+    measured = measured_columns(sample[-1]) if sample else frozenset()
+    if not measured:
+        measured = next((found for cells in reversed(sample) if (found := measured_columns(cells))), frozenset())
+
+    def is_units(row: Row) -> bool:
+        cells = [cell_at(row.cells, position) for position in measured]
+        if any(is_measure(cell) or _READING.match(cell) for cell in cells):
+            return False
+        labels = [(position, cell) for position, cell in enumerate(row.cells) if cell and position not in measured]
+        if any(cell == cell_at(sample[-1], position) for position, cell in labels):
+            return False
+        return not labels or any(cell.lower() not in MISSING for cell in cells)
+
+    def names_a_unit(row: Row) -> bool:
+        return any(cell == "-" or cell.lower() not in MISSING for cell in row.cells)
+
+    def belongs(row: Row) -> bool:
+        return names_a_unit(row) and (is_units(row) or set(row.cells) <= {"", "-"})
+
+    return list(takewhile(belongs, rows[:_MOST_UNIT_ROWS])) if measured else []
