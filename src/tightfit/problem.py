@@ -1,28 +1,206 @@
-"""A linear model with its errors."""
+"""The questions that any posterior answers, and the linear model that is the usual way to one.
+
+The methods here check their arguments and hand over to `estimation`, where the work is done.
+"""
 
 from collections.abc import Hashable
-from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats, Seed, safe_lengths
+from tightfit._utils.arrays import Floats, Seed
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
+from tightfit.estimation import pipeline, point_fits, sweep
 from tightfit.estimation.estimate import Estimate, PointFit
-from tightfit.estimation.inference import Inference
-from tightfit.estimation.question import Question
-from tightfit.estimation.sweep import BoundSweep
-from tightfit.noise import DEFAULT_NOISE, Bounded, Noise, checked_noise
+from tightfit.estimation.job import Job
+from tightfit.estimation.methods.base import Method
+from tightfit.estimation.question import Question, checked_radius
+from tightfit.estimation.tradeoff import USUAL_RISK, Tradeoff
+from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.observations.chunks import gathered
-from tightfit.observations.conflict import require_possible_prior
-from tightfit.observations.readings import Readings
-from tightfit.observations.reduction import Part, can_reduce, merged
+from tightfit.observations.extension import extended
+from tightfit.observations.reduction import Part
+from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.dispatch import posterior_for
-from tightfit.solvers import fits
-from tightfit.solvers.outcomes import UnboundedSet
-from tightfit.solvers.strips import Strips, accurate_residuals
+from tightfit.posteriors.feasible.base import ParameterSet
+
+
+class Inference:
+    """The questions that any posterior can answer. `Problem` is the one for a linear model.
+
+    Attributes:
+        posterior: the set of parameters that the readings allow, and the density on it.
+    """
+
+    def __init__(self, posterior: Posterior, names: tuple[str, ...]) -> None:
+        self.posterior = posterior
+        self._names = names
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the parameters."""
+        return self._names
+
+    @property
+    def set(self) -> ParameterSet:
+        """The parameters that agree with every reading: `contains`, `support` and `halfspaces`."""
+        return self.posterior.set
+
+    @one_blas_thread
+    def worst_case(
+        self, *, target: Any = None, norm: float = np.inf, scale: Any = None, subspace: Any = None
+    ) -> Estimate:
+        """The smallest ball that is guaranteed to hold the target, and guaranteed limits on each coordinate.
+
+        Args:
+            target, norm, scale, subspace: as for `estimate`.
+
+        Returns:
+            An `Estimate` at risk 0. Its radius is infinite if the errors have no bound.
+
+        >>> import tightfit as tf
+        >>> box = tf.Problem([1, 1], [0.2, 0.8], noise=tf.Bounded(bound=0.5)).worst_case()
+        >>> box.lower.round(6), box.upper.round(6)
+        (array([0.3]), array([0.7]))
+        """
+        question = Question.checked(self.names, target, norm, scale, subspace)
+        return pipeline.guaranteed(self.posterior, question)
+
+    def estimate(
+        self,
+        risk: float = 0.05,
+        *,
+        target: Any = None,
+        norm: float = np.inf,
+        scale: Any = None,
+        subspace: Any = None,
+        method: str | Method = "auto",
+        confidence: float = 0.99,
+        rng: Seed = 0,
+    ) -> Estimate:
+        """The smallest ball that holds the target with probability 1 − risk.
+
+        Args:
+            risk: the probability that may lie outside the ball, from 1e-12 to just under 1.
+            target: a matrix S, to ask about S @ x instead of x. A vector is one row.
+            norm: the shape of the ball: 1, 2, or `inf` for a cube.
+            scale: what each coordinate is divided by before the norm is taken. None is 1, and "auto" is each
+                coordinate's own spread, which makes the answer independent of units.
+            subspace: `(origin, M)`, to confine the centre to origin + M @ t.
+            method: "auto", "sampling", "volume", "spsa", "ellipsoid" or "scenario", or settings such as
+                `SPSA(steps=900)`.
+            confidence: the chance that random draws do not understate the risk.
+            rng: a seed or a NumPy Generator. The same seed gives the same answer on any number of threads.
+
+        Returns:
+            An `Estimate`, with its certificate and its worst case.
+
+        >>> import tightfit as tf
+        >>> box = tf.Problem([1, 1], [0.2, 0.8], noise=tf.Uniform(bound=0.5)).estimate(0.25)
+        >>> round(box.radius, 2), round(box.worst_case.radius, 2)
+        (0.15, 0.2)
+        """
+        question = Question.checked(self.names, target, norm, scale, subspace)
+        return self.solve(question, risk, confidence, rng, method)[0]
+
+    @one_blas_thread
+    def solve(
+        self, question: Question, risk: float, confidence: float, rng: Seed, method: str | Method = "auto"
+    ) -> tuple[Estimate, Floats]:
+        """For front ends: the estimate for a checked question, and parameters that agree with every reading."""
+        risk = checks.probability(risk, "risk")
+        confidence = checks.probability(confidence, "confidence")
+        job = Job(self.posterior, question, risk, confidence, checks.generator(rng))
+        return pipeline.probable(job, method)
+
+    def tradeoff(
+        self,
+        risks: Any = None,
+        *,
+        target: Any = None,
+        norm: float = np.inf,
+        scale: Any = None,
+        subspace: Any = None,
+        method: str | Method = "auto",
+        confidence: float = 0.99,
+        rng: Seed = 0,
+    ) -> Tradeoff:
+        """The smallest radius against the risk.
+
+        Args:
+            risks: those to plot; by default from 0.99 to 0.001.
+            target, norm, scale, subspace, method, confidence, rng: as for `estimate`.
+
+        Returns:
+            A `Tradeoff`, which works out each point of the curve when it is first needed.
+
+        >>> import tightfit as tf
+        >>> curve = tf.Problem([1, 1], [0.2, 0.8], noise=tf.Uniform(bound=0.5)).tradeoff([0.5, 0.25])
+        >>> curve.radii.round(2)
+        array([0.1 , 0.15])
+        """
+        question = Question.checked(self.names, target, norm, scale, subspace)
+        seed = checks.seed(rng)
+        first = self._point(question, method, confidence, seed, USUAL_RISK)
+        # The first point settles an automatic scale, so that all the radii are in the same units.
+        point_at = partial(self._point, question.scaled(first.scale), method, confidence, seed)
+        return Tradeoff(point_at, first.worst_case, self.posterior.convex, risks)
+
+    def _point(self, question: Question, method: str | Method, confidence: float, seed: int, risk: float) -> Estimate:
+        return self.solve(question, risk, confidence, seed, method)[0]
+
+    @one_blas_thread
+    def risk_of(
+        self,
+        center: Any,
+        radius: float,
+        *,
+        target: Any = None,
+        norm: float = np.inf,
+        scale: Any = None,
+        rng: Seed = 0,
+    ) -> float:
+        """The probability that the target lies outside a given ball.
+
+        Args:
+            center, radius: the ball. To check an `Estimate`, also pass its `scale`.
+            target, norm, scale, rng: as for `estimate`.
+
+        Returns:
+            An estimate of that probability, and not an upper limit on it.
+
+        >>> import tightfit as tf
+        >>> problem = tf.Problem([1, 1], [0.2, 0.8], noise=tf.Uniform(bound=0.5))
+        >>> round(problem.risk_of([0.5], 0.1), 1)
+        0.5
+        """
+        question = Question.checked(self.names, target, norm, scale)
+        center = checks.vector(center, "center", len(question.target), "coordinate")
+        return pipeline.mass_outside(self.posterior, question, center, checked_radius(radius), checks.generator(rng))
+
+    @one_blas_thread
+    def sample(self, count: int, *, rng: Seed = 0) -> Floats:
+        """Draws of the parameters given the readings. They are close to independent.
+
+        Args:
+            count: how many.
+            rng: a seed or a NumPy Generator.
+
+        Returns:
+            An array with one draw a row.
+
+        >>> import tightfit as tf
+        >>> tf.Problem([1, 1], [0.2, 0.8], noise=tf.Uniform(bound=0.5)).sample(100).shape
+        (100, 1)
+        """
+        count = checks.whole(count, "count")
+        generator = checks.generator(rng)
+        if count * len(self.names) > checks.MAX_NUMBERS:
+            raise InputError(f"{count:,} draws are past the limit of {checks.MAX_NUMBERS:,} numbers. Draw in batches.")
+        return pipeline.sample(self.posterior, len(self.names), count, generator)
 
 
 class Problem(Inference):
@@ -38,6 +216,11 @@ class Problem(Inference):
         outliers: how many rows may be wrong by any amount.
         names: one for each parameter; "x0", "x1", ... by default.
         labels: one for each row, for messages; its position by default.
+
+    >>> import tightfit as tf
+    >>> problem = tf.Problem([[1, 0], [1, 1], [1, 2]], [1.0, 3.1, 4.9], noise=tf.Uniform(bound=0.2))
+    >>> problem.set.contains([1, 2])
+    True
     """
 
     def __init__(
@@ -53,51 +236,22 @@ class Problem(Inference):
         labels: Any = None,
     ) -> None:
         outliers = checks.whole(outliers, "outliers")
-        self._adopt(gathered(X, y, noise, outliers, (bounds, constraints), names, labels, copy=True), noise, outliers)
-
-    def _adopt(self, part: Part, stated: Noise, outliers: int) -> None:
-        self.readings, self._noise, self._stated, self._outliers = part.readings, part.noise, stated, outliers
-        super().__init__(posterior_for(self.readings, self._noise, outliers), self.readings.names)
+        part = gathered(X, y, noise, outliers, (bounds, constraints), names, labels, copy=True)
+        self._adopt(part, noise, outliers)
 
     @classmethod
     def from_part(cls, part: Part, stated: Noise, outliers: int) -> Self:
+        """For front ends: the problem of rows that are checked already. `stated` is the noise as the user gave it."""
         problem = cls.__new__(cls)
-        problem._adopt(part, stated, outliers)
+        problem._adopt(part, stated, outliers)  # noqa: SLF001  (a second constructor)
         return problem
 
-    def extended(self, X: Any, y: Any, *, noise: Noise | None = None, labels: Any = None) -> Self:
-        """A new problem with further rows. A plain vector is one row, unless there is one parameter.
-
-        With `Bounded`, `Uniform`, `Rounded` or `Gaussian` and no outliers, rows that cannot matter are dropped,
-        so time and memory do not grow with the record. Other models keep every row.
-
-        `noise` gives the sizes of the new rows' errors, if they differ from row to row.
-        """
-        old = self.readings
-        if self._noise.template().couples_rows:
-            raise InputError(f"{self._noise} describes one whole record, so it cannot be extended.")
-        if (
-            noise is None
-            and self._noise.by_row
-            and (self._stated.by_row or self._stated.columns or self._stated.needs_digits)
-        ):
-            raise InputError("The errors' sizes differ from row to row, so those of the new rows need noise=.")
-        columns = [*map(str, getattr(X, "columns", ()))]
-        X = X[list(old.names)] if sorted(columns) == sorted(old.names) and columns != list(old.names) else X
-        X = (
-            checks.matrix(np.reshape(X, (-1, 1)) if old.size == 1 and np.ndim(X) < 2 else X, "X", old.size)
-            if not hasattr(X, "columns")
-            else X
-        )
-        new = Readings.checked(X, y, None, None, None, labels)
-        if new.size != old.size:
-            raise InputError(f"X has {new.size} columns, but there are {old.size} parameters.")
-        new = replace(new, labels=range(old.count, old.count + new.count)) if isinstance(new.labels, range) else new
-        stated = noise or (self._stated if self._noise.by_row else self._noise)
-        part = merged([Part(old, self._noise), Part(new, checked_noise(stated).resolved(new.y), old.count)])
-        return self.from_part(
-            part.reduced() if can_reduce(self._noise, self._outliers) else part, noise or self._stated, self._outliers
-        )
+    def _adopt(self, part: Part, stated: Noise, outliers: int) -> None:
+        self.readings = part.readings
+        self._noise = part.noise
+        self._stated = stated
+        self._outliers = outliers
+        super().__init__(posterior_for(part.readings, part.noise, outliers), part.readings.names)
 
     @property
     def noise(self) -> Noise:
@@ -109,62 +263,77 @@ class Problem(Inference):
         """The labels of the rows that are probably outliers. Empty unless `outliers` was given."""
         return self.readings.labelled(self.posterior.suspects())
 
+    def extended(self, X: Any, y: Any, *, noise: Noise | None = None, labels: Any = None) -> Self:
+        """The same problem with further rows.
+
+        With `Bounded`, `Uniform`, `Rounded` or `Gaussian` and no outliers, rows that cannot matter are dropped,
+        so time and memory do not grow with the record. Other models keep every row.
+
+        Args:
+            X, y: the new rows. A plain vector is one row, unless there is one parameter.
+            noise: the sizes of the new rows' errors, if they differ from row to row.
+            labels: one for each new row, for messages.
+
+        Returns:
+            A new `Problem`. This one stays as it is.
+
+        >>> import tightfit as tf
+        >>> problem = tf.Problem([1], [0.2], noise=tf.Bounded(bound=0.5))
+        >>> problem.extended([1], [0.8]).worst_case().lower.round(6)
+        array([0.3])
+        """
+        old = Part(self.readings, self._noise)
+        part = extended(old, self._stated, self._outliers, X, y, noise, labels)
+        return self.from_part(part, noise or self._stated, self._outliers)
+
     @one_blas_thread
     def least_squares(self) -> PointFit:
-        """Least squares, with each error centred and weighted by its size. Prior limits play no part."""
-        readings = self.readings
-        try:
-            X, y = readings.standardised(self._noise.likelihood(len(readings.y)))
-            params, frame = fits.least_squares(X, y)
-        except UnboundedSet as endless:
-            raise readings.undetermined(endless.directions) from None
-        spare = readings.count - readings.size
-        sd = np.linalg.norm(accurate_residuals(X, y, params)[0]) / spare**0.5 if spare else np.inf
-        return self._point_fit(params, sd * safe_lengths(frame.vectors(np.eye(readings.size))))
+        """Least squares, with each error centred and weighted by its size. Prior limits play no part.
+
+        Returns:
+            A `PointFit`, with the usual standard errors.
+
+        >>> import tightfit as tf
+        >>> tf.Problem([1, 1, 1], [0, 0, 3]).least_squares().params.round(6)
+        array([1.])
+        """
+        return point_fits.least_squares(self.readings, self._noise)
 
     @one_blas_thread
     def minimax(self) -> PointFit:
         """The parameters, within the prior limits, whose largest residual is the smallest.
 
         Each error is centred and weighted by its size. This fit exists even if the set is empty.
+
+        Returns:
+            A `PointFit`.
+
+        >>> import tightfit as tf
+        >>> tf.Problem([1, 1, 1], [0, 0, 3]).minimax().params.round(6)
+        array([1.5])
         """
-        readings, prior = self.readings, self.readings.prior
-        if readings.dropped is not None:
-            raise InputError("This needs every row, and this long record has been thinned to those that cut the set.")
-        middle, size = self._noise.middle_and_size(len(readings.y))
-        strips = Strips(readings.X, readings.y, middle, middle) + prior
-        require_possible_prior(readings)
-        try:
-            fits.require_independent(strips.rows)
-        except UnboundedSet as endless:
-            raise readings.undetermined(endless.directions) from None
-        # If rows of no width conflict, they too must give way.
-        for margins in (size, size + (size.max() or 1.0) * 1e-6):
-            stretch = fits.minimax_fit(strips, np.concatenate([margins, np.zeros(len(prior))]))
-            if stretch is not None:
-                return self._point_fit(stretch.point.clip(readings.lower, readings.upper))
-        raise InputError("The prior limits leave too little room for a minimax fit. Loosen them.")
+        return point_fits.minimax(self.readings, self._noise)
 
     @one_blas_thread
-    def sweep_bound(self, bounds: Any = None, *, target: Any = None) -> BoundSweep:
-        """The guaranteed limits for each of `bounds`: by default from the smallest that fits up to three times it.
+    def sweep_bound(self, bounds: Any = None, *, target: Any = None) -> sweep.BoundSweep:
+        """The guaranteed limits for each of several bounds on the errors.
 
         Of the noise model, only where each row's error is centred and its size beside the others' are kept.
-        """
-        readings, question = self.readings, Question.checked(self.names, target, np.inf, None)
-        middle, size = self._noise.middle_and_size(len(readings.y))
-        size = size / size.max() if size.any() else size + 1
-        gaps = np.abs(self.minimax().residuals - middle)
-        smallest = float(np.divide(gaps, size, out=np.zeros(len(gaps)), where=size > 0).max())
-        given = smallest * np.array([1.001, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3]) if bounds is None else bounds
-        given = checks.vector(given, "bounds", np.size(given), "try")
-        noises = [Bounded(low=middle - bound * size, high=middle + bound * size) for bound in given]
-        limits = [posterior_for(readings, noise, self._outliers).limits(question.target) for noise in noises]
-        lower, upper = np.array(limits).reshape(len(given), 2, -1).transpose(1, 0, 2)
-        return BoundSweep(smallest, given, lower, upper, question.names)
 
-    def _point_fit(self, params: Floats, standard_errors: Floats | None = None) -> PointFit:
-        return PointFit(params, accurate_residuals(self.readings.X, self.readings.y, params)[0], standard_errors)
+        Args:
+            bounds: those to try; by default from the smallest that fits up to three times it.
+            target: as for `estimate`.
+
+        Returns:
+            A `BoundSweep`.
+
+        >>> import tightfit as tf
+        >>> tf.Problem([1, 1], [0.2, 0.8]).sweep_bound([0.5, 1]).widths.round(6)
+        array([[0.4],
+               [1.4]])
+        """
+        question = Question.checked(self.names, target, np.inf, None)
+        return sweep.sweep_bound(self.readings, self._noise, self._outliers, question, bounds)
 
     def __repr__(self) -> str:
         return f"Problem({self.readings.count} readings, {len(self.names)} parameters, {self._noise})"
@@ -185,14 +354,26 @@ def estimate(
     norm: float = np.inf,
     scale: Any = None,
     subspace: Any = None,
-    method: Any = "auto",
+    method: str | Method = "auto",
     confidence: float = 0.99,
     rng: Seed = 0,
 ) -> Estimate:
-    """`Problem(X, y, ...).estimate(risk, ...)` in one call. Nothing outlives the call, so X is not copied."""
+    """`Problem(X, y, ...).estimate(risk, ...)` in one call. Nothing outlives the call, so X is not copied.
+
+    Args:
+        X, y, noise, bounds, constraints, outliers, names: as for `Problem`.
+        risk, target, norm, scale, subspace, method, confidence, rng: as for `Problem.estimate`.
+
+    Returns:
+        An `Estimate`, with its certificate and its worst case.
+
+    >>> import tightfit as tf
+    >>> box = tf.estimate([1, 1], [0.2, 0.8], noise=tf.Uniform(bound=0.5), risk=0.25)
+    >>> round(box.radius, 2)
+    0.15
+    """
     outliers = checks.whole(outliers, "outliers")
     part = gathered(X, y, noise, outliers, (bounds, constraints), names, None, copy=False)
-    inference = Inference(posterior_for(part.readings, part.noise, outliers), part.readings.names)
-    return inference.estimate(
+    return Problem.from_part(part, noise, outliers).estimate(
         risk, target=target, norm=norm, scale=scale, subspace=subspace, method=method, confidence=confidence, rng=rng
     )

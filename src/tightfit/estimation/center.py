@@ -1,78 +1,92 @@
 """The centre that needs the smallest radius, from a batch of draws.
 
-The quantile of the distance is convex in the centre. A smoothed count makes it differentiable, and
-keeps the centre from fitting the accidents of the batch.
+The quantile of the distance is convex in the centre. A smoothed count makes it differentiable, and keeps the centre
+from fitting the accidents of the batch. Nothing here bears on the coverage: a poor centre only costs size.
 """
-
-from collections.abc import Callable
 
 import numpy as np
 
 from tightfit._kernels.balls import distances, smooth_radius
 from tightfit._utils.arrays import Floats
-from tightfit.estimation.certify.holdout import draws_wanted, neighbours
-from tightfit.estimation.cloud import Center, Cloud, quantiles
-from tightfit.solvers.enclosing import center_of_supports
+from tightfit.estimation.certify.budget import draws_wanted, neighbours
+from tightfit.estimation.cloud import FEWEST_DRAWS, Center, Cloud, quantiles
+from tightfit.estimation.descent import descend
+from tightfit.solvers.enclosing import Flat, center_of_supports
 
-#: The first batch should have about this many draws outside the ball.
+#: The first batch should have about this many draws outside the ball, and is used down to a quarter of that.
 OUTER_DRAWS = 300
+MOST_FIRST_DRAWS = 2e6
+
+#: At a sharpness of 1, the count is smoothed over this share of the gap between the radii at half and twice the odds,
+#: but over no less than the next share of the radius.
+SMOOTHING = 0.6
+LEAST_SMOOTHING = 1e-4
+#: The sharpnesses that follow the first: for a round ball, at an edge of the density, and for a confined centre.
+ROUND_SHARPNESS = 2.0
+EDGE_SHARPNESSES = (3.0, 10.0)
+CONFINED_SHARPNESSES = (0.3, 1.0, 3.0)
+#: A coordinate that limits the ball nowhere is still given this share of the mean curvature, to keep its steps finite.
+LEAST_CURVATURE = 0.1
+
+#: The density has an edge if so many draws lie within this share of the radius from the last one.
+EDGE_DRAWS = 12
+EDGE_DEPTH = 0.05
+#: A face at an edge all but stands still as the radius grows. With a drift of 1, larger cubes would gain nothing there.
+EDGE_DRIFT = 0.98
+#: A face within 1 % of the radius from a guaranteed limit counts as lying on it.
+AT_LIMIT = 1.01
+#: A centre at an edge is placed on as many draws as a certificate at this confidence would take.
+EDGE_CONFIDENCE = 0.99
+#: Stands for the distance to a limit that is infinite.
+FAR = 1e9
+#: Shifting the cube changes its radius, so that is repeated until the shift is under this share of the radius.
+MOST_SHIFTS = 12
+SETTLED = 1e-4
 
 
 def first_count(risk: float) -> int:
     """The size of the first batch."""
-    return int(min(max(OUTER_DRAWS / (risk * (1 - risk)), 4000), 2e6))
+    return int(min(max(OUTER_DRAWS / (risk * (1 - risk)), FEWEST_DRAWS), MOST_FIRST_DRAWS))
 
 
 def best_center(cloud: Cloud, risk: float) -> Center:
-    """Start at the mean, where a coordinate that does not limit the ball then stays."""
+    """The best centre for the first batch. It starts at the mean, where a coordinate that limits nothing stays."""
     risk = max(risk, OUTER_DRAWS / 4 / len(cloud.chain))
     if cloud.question.subspace is not None:
         return Center(_confined_optimum(cloud, risk))
     center = smoothed_optimum(cloud.z, cloud.norm, cloud.mean, risk, 1.0)
     if cloud.norm < np.inf:
-        return Center(smoothed_optimum(cloud.z, cloud.norm, center, risk, 2.0))
-    drift = 0.98 * _overhang(cloud, center, risk)
-    if not drift.any():
-        return Center(center)
-    # The optimum is at an edge of the density, which smoothing blurs.
-    center = _snapped(cloud, center, risk)
-    cloud.enlarge(draws_wanted(cloud.lengths(Center(center)), risk, 0.99))
-    for sharpness in (3.0, 10.0):
-        center = _snapped(cloud, smoothed_optimum(cloud.z, cloud.norm, center, risk, sharpness), risk)
-    radius = cloud.radius(Center(center), risk)
-    edge = np.minimum(center - cloud.lower, cloud.upper - center) < 1.01 * radius
-    drift = np.where(
-        edge,
-        0.98 * np.sign((cloud.upper - center).clip(max=1e9) - (center - cloud.lower).clip(max=1e9)),
-        drift,
-    )
-    drift[cloud.upper - cloud.lower < 2 * radius] = 0.0
-    return Center(center - drift * radius, drift)
+        return Center(smoothed_optimum(cloud.z, cloud.norm, center, risk, ROUND_SHARPNESS))
+    sides = _overhang(cloud, center, risk)
+    return _at_edge(cloud, center, sides, risk) if sides.any() else Center(center)
 
 
-def _confined_optimum(cloud: Cloud, risk: float) -> Floats:
-    """Far from the draws the radius is nearly piecewise linear, so the start comes from a linear programme."""
-    (center, M), size = cloud.centers(cloud.mean), len(cloud.mean)
-    if cloud.norm == np.inf:
-        lower, upper = np.quantile(cloud.z, [risk / 2, 1 - risk / 2], axis=1)
-        center = center_of_supports(np.r_[np.eye(size), -np.eye(size)], np.r_[upper, -lower], (center, M))
-    for sharpness in (0.3, 1.0, 3.0) if M.size else ():
-        center = smoothed_optimum(cloud.z, cloud.norm, center, risk, sharpness, M)
-    return center
+def center_of_box(lower: Floats, upper: Floats, within: Flat) -> Floats:
+    """The centre, on a flat, of the smallest cube around a box."""
+    axes = np.eye(len(lower))
+    return center_of_supports(np.concatenate([axes, -axes]), np.concatenate([upper, -lower]), within)
 
 
 def smoothed_optimum(
     z: Floats, norm: float, start: Floats, risk: float, sharpness: float, M: Floats | None = None, gain: float = 1e-4
 ) -> Floats:
-    """The best centre for the draws `z`: from `start`, along the columns of M if it is given.
+    """The centre that needs the smallest radius for some draws, with their count smoothed.
 
-    It stops when a step would shrink the radius by less than the share `gain`.
+    Args:
+        z: the draws in single precision, one coordinate a row.
+        norm: 1, 2 or inf.
+        start: where the search starts.
+        risk: the share of the draws to leave outside.
+        sharpness: the higher, the less the count is smoothed.
+        M: if given, the centre moves only along its columns.
+        gain: the search stops when a step would shrink the radius by less than this share.
     """
     inner, radius, outer = quantiles(distances(z, start, norm), neighbours(risk))
-    width = max(0.6 * (outer - inner), 1e-4 * radius) / sharpness
+    width = max(SMOOTHING * (outer - inner), LEAST_SMOOTHING * radius) / sharpness
     if not width > 0:
         return start
-    outside, shares = risk * z.shape[1], np.empty(len(start))
+    outside = risk * z.shape[1]
+    shares = np.empty(len(start))
 
     def objective(center: Floats, guess: float) -> tuple[float, Floats]:
         gradient = np.empty(len(center))
@@ -80,60 +94,62 @@ def smoothed_optimum(
 
     first = objective(start, radius)
     # For an exponential tail the curvature is a coordinate's share over the tail's length.
-    steps = width * sharpness / (shares + 0.1 / len(shares))
+    steps = width * sharpness / (shares + LEAST_CURVATURE / len(shares))
     inverse = np.diag(steps) if M is None else M @ np.linalg.solve(M.T / steps @ M, M.T)
-    return _descend(objective, start, first, inverse, gain * radius / sharpness)
+    return descend(objective, start, first, inverse, gain * radius / sharpness)
 
 
-def _descend(
-    objective: Callable[[Floats, float], tuple[float, Floats]],
-    x: Floats,
-    first: tuple[float, Floats],
-    inverse: Floats,
-    tolerance: float,
-) -> Floats:
-    """BFGS with backtracking. SciPy's costs more in set-up than this does in all."""
-    value, gradient = first
-    for _ in range(100):
-        step = -inverse @ gradient
-        for _ in range(12):
-            gain = -float(gradient @ step)
-            if gain < tolerance:
-                return x
-            trial, slope = objective(x + step, value - gain / 2)
-            if trial < value - 0.05 * gain:
-                break
-            step *= 0.35
-        else:
-            return x
-        change = slope - gradient
-        curvature = float(change @ step)
-        if curvature > 0.05 * gain:
-            bent = inverse @ change / curvature
-            inverse = inverse + np.outer(step, step * (1 + change @ bent) / curvature - bent) - np.outer(bent, step)
-        else:
-            inverse = 2 * inverse
-        x, value, gradient = x + step, trial, slope
-    return x
+def _confined_optimum(cloud: Cloud, risk: float) -> Floats:
+    """Far from the draws the radius is nearly piecewise linear, so the start comes from a linear programme."""
+    center, M = cloud.centers(cloud.mean)
+    if cloud.norm == np.inf:
+        lower, upper = np.quantile(cloud.z, [risk / 2, 1 - risk / 2], axis=1)
+        center = center_of_box(lower, upper, (center, M))
+    if M.size:
+        for sharpness in CONFINED_SHARPNESSES:
+            center = smoothed_optimum(cloud.z, cloud.norm, center, risk, sharpness, M)
+    return center
 
 
 def _overhang(cloud: Cloud, center: Floats, risk: float) -> Floats:
     """+1 for a coordinate where the cube cuts off many draws above, and below they end abruptly; −1 for the reverse."""
     radius = cloud.radius(Center(center), risk)
-    side = 1.0 * (cloud.z.max(axis=1) - center > radius) - (center - cloud.z.min(axis=1) > radius)
-    for j in np.flatnonzero(side):
-        along = side[j] * (cloud.z[j] - center[j])
-        side[j] *= (along > radius).sum() >= 12 and (along < along.min() + 0.05 * radius).sum() >= 12
-    return side
+    cuts_above = cloud.z.max(axis=1) - center > radius
+    cuts_below = center - cloud.z.min(axis=1) > radius
+    sides = cuts_above.astype(float) - cuts_below
+    for axis in np.flatnonzero(sides):
+        along = sides[axis] * (cloud.z[axis] - center[axis])
+        cut_off = (along > radius).sum()
+        at_edge = (along < along.min() + EDGE_DEPTH * radius).sum()
+        if min(cut_off, at_edge) < EDGE_DRAWS:
+            sides[axis] = 0.0
+    return sides
 
 
-def _snapped(cloud: Cloud, center: Floats, risk: float) -> Floats:
+def _at_edge(cloud: Cloud, center: Floats, sides: Floats, risk: float) -> Center:
+    """The best centre when a face belongs on an edge of the density, which smoothing would smear."""
+    center = _shifted_inside(cloud, center, risk)
+    cloud.enlarge(draws_wanted(cloud.distances(Center(center)), risk, EDGE_CONFIDENCE))
+    for sharpness in EDGE_SHARPNESSES:
+        center = _shifted_inside(cloud, smoothed_optimum(cloud.z, cloud.norm, center, risk, sharpness), risk)
+
+    radius = cloud.radius(Center(center), risk)
+    room_above = (cloud.upper - center).clip(max=FAR)
+    room_below = (center - cloud.lower).clip(max=FAR)
+    at_limit = np.minimum(room_below, room_above) < AT_LIMIT * radius
+    drift = EDGE_DRIFT * np.where(at_limit, np.sign(room_above - room_below), sides)
+    drift[cloud.upper - cloud.lower < 2 * radius] = 0.0
+    return Center(center - drift * radius, drift)
+
+
+def _shifted_inside(cloud: Cloud, center: Floats, risk: float) -> Floats:
     """Shift the cube off the empty space beyond a guaranteed limit, which loses no mass."""
-    for _ in range(12):
+    for _ in range(MOST_SHIFTS):
         radius = cloud.radius(Center(center), risk)
         ends = np.sort([cloud.lower + radius, cloud.upper - radius], axis=0)
-        shifted = np.where(cloud.upper - cloud.lower < 2 * radius, cloud.mean, center).clip(*ends)
-        if np.abs(shifted - center).max() < 1e-4 * radius:
+        fits_whole = cloud.upper - cloud.lower < 2 * radius
+        shifted = np.where(fits_whole, cloud.mean, center).clip(*ends)
+        if np.abs(shifted - center).max() < SETTLED * radius:
             break
         center = shifted
     return center

@@ -1,21 +1,34 @@
 """Draws of the target, in the units of the ball, and a first batch of them to choose a centre from."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from tightfit._kernels.balls import distances
-from tightfit._utils.arrays import Floats, Ints, safe_lengths
+from tightfit._utils.arrays import TINY, Floats, Ints, safe_lengths
 from tightfit.estimation.certify import mixing
 from tightfit.estimation.question import Question
 from tightfit.estimation.scaling import Scaling, rounding_of
 from tightfit.posteriors.base import Posterior
 from tightfit.sampling.draws import Draws, Sampler
 
-f32 = np.float32
-_BATCH = 2**21  # numbers in one batch of draws
-_MOST_KEPT = 2**25  # numbers in the first batch
+#: No batch is smaller: it gives each of 32 chains enough draws to show whether they agree.
+FEWEST_DRAWS = 4000
+#: The most numbers that are kept at once, which is 128 MB in single precision.
+MAX_KEPT_NUMBERS = 2**25
+#: Fresh draws pass through in batches of this many numbers.
+BATCH_NUMBERS = 2**21
+#: A draw takes the memory of at least this many numbers, with its chain, its distance and their copies.
+MIN_NUMBERS_PER_DRAW = 8
+#: Chains that disagree get a batch this many times as long, and are given up on past the longest.
+RETRY_GROWTH = 3
+LONGEST_RETRY = 4e6
+#: A quantile that rests on fewer draws than this is too rough to steer by.
+FEWEST_OUTSIDE = 10
+#: Smaller entries are set to zero, as their products would be subnormal in single precision, which is slow.
+SINGLE_NEGLIGIBLE = 1e-20
 
 
 def quantiles(values: Floats, outside: list[float]) -> list[float]:
@@ -29,20 +42,15 @@ def agreed_draws(sampler: Sampler, count: int) -> Draws:
     spent = 0
     while True:
         draws = sampler.draw(count)
-        total, size = draws.points.shape
+        size = draws.points.shape[1]
         if sampler.independent or not size:
             return draws
-        counts = np.bincount(draws.chain, minlength=sampler.chains)
-        effective = 0.0
-        if counts.all():
-            totals = np.add.reduceat(draws.points, np.cumsum(counts) - counts).T.astype(float)
-            squares = np.einsum("ij,ij->j", draws.points, draws.points).astype(float)
-            variance = squares / total - (totals.sum(axis=1) / total) ** 2
-            effective = total / mixing.design_effect(totals, counts, variance).max()
+        effective = mixing.effective_size(draws.points, np.bincount(draws.chain, minlength=sampler.chains))
         if effective >= mixing.ENOUGH_PER_CHAIN * sampler.chains:
             return draws
-        spent, count = spent + total, 3 * count
-        if count * size > _MOST_KEPT or count > 4e6:
+        spent += len(draws.points)
+        count *= RETRY_GROWTH
+        if count * size > MAX_KEPT_NUMBERS or count > LONGEST_RETRY:
             raise mixing.disagreement(spent, effective)
 
 
@@ -63,62 +71,80 @@ class Center:
 
 
 class Cloud(Scaling):
-    """A sampler, the matrix with z = matrix @ its points, and a first batch of z, one coordinate a row."""
+    """A sampler, and a first batch of its draws as values of the target.
+
+    Attributes:
+        points: the first batch in the sampler's own coordinates, one draw a row.
+        matrix: what turns those into z.
+        z, chain: the batch as z, one coordinate a row, and the chain that made each draw.
+        mean: of z.
+        lower, upper: the guaranteed limits, as z.
+    """
 
     def __init__(
-        self,
-        posterior: Posterior,
-        question: Question,
-        limits: tuple[Floats, Floats],
-        count: int,
-        rng: np.random.Generator,
+        self, posterior: Posterior, question: Question, limits: tuple[Floats, Floats], sampler: Sampler, count: int
     ) -> None:
-        target, sampler = question.target, posterior.sampler(rng)
-        self.posterior, self.sampler, self.widest = posterior, sampler, max(*target.shape, 8)
-        draws = agreed_draws(sampler, min(count, _MOST_KEPT // self.widest))
-        self.points = points = draws.points
-        matrix, middle = target @ sampler.basis, np.ones(len(points), f32) @ points / len(points)
-        covariance = points.T @ points / len(points) - np.outer(middle, middle)
-        sizes = np.abs(matrix).max(axis=1, initial=1e-300)
-        unit_rows = matrix / sizes[:, None]
-        spread = sizes * np.sqrt(np.einsum("ij,ij->i", unit_rows @ covariance, unit_rows).clip(0))
-        if (law := posterior.elliptical) is not None:
-            spread = safe_lengths(target @ law.root) * law.law.variance**0.5
+        target = question.target
+        self.sampler = sampler
+        self._numbers_per_draw = max(*target.shape, MIN_NUMBERS_PER_DRAW)
+        self._most_kept = MAX_KEPT_NUMBERS // self._numbers_per_draw
+        draws = agreed_draws(sampler, min(count, self._most_kept))
+        self.points = draws.points
+        self.chain = draws.chain
+
+        matrix = target @ sampler.basis
+        middle = np.ones(len(self.points), np.float32) @ self.points / len(self.points)
+        elliptical = posterior.elliptical
+        if elliptical is None:
+            spread = _spread(matrix, self.points, middle)
+        else:
+            spread = safe_lengths(target @ elliptical.root) * elliptical.law.variance**0.5
         rounding_bound = posterior.rounding_bound(target) + rounding_of(target, sampler.origin)
         super().__init__(question, target @ sampler.origin, spread, rounding_bound)
+
         self.matrix = matrix / self.step[:, None]
-        self._single = np.where(np.abs(self.matrix) > 1e-20, self.matrix, 0.0).astype(f32)
+        self._single = np.where(np.abs(self.matrix) > SINGLE_NEGLIGIBLE, self.matrix, 0.0).astype(np.float32)
         self.mean = self.matrix @ middle
-        self.lower, self.upper = (self.inward(limit) for limit in limits)
-        self.z, self.chain = self.project(self.points), draws.chain
+        self.lower = self.inward(limits[0])
+        self.upper = self.inward(limits[1])
+        self.z = self.project(self.points)
 
     def project(self, points: Floats) -> Floats:
         """z for the sampler's points: one coordinate a row."""
-        return self._single @ points.astype(f32, copy=False).T
+        return self._single @ points.astype(np.float32, copy=False).T
 
-    def lengths(self, center: Center, z: Floats | None = None) -> Floats:
-        """For each draw, the least radius that holds it."""
+    def distances(self, center: Center, z: Floats | None = None) -> Floats:
+        """For each draw, of the first batch by default, the least radius that holds it."""
         z = self.z if z is None else z
         if center.drift is None:
             return distances(z, center.point, self.norm)
-        offsets, drift = z - center.point[:, None].astype(f32), center.drift[:, None].astype(f32)
+        offsets = z - center.point[:, None].astype(np.float32)
+        drift = center.drift[:, None].astype(np.float32)
         return np.maximum(offsets / (1 + drift), offsets / (drift - 1)).max(axis=0)
 
     def radius(self, center: Center, risk: float) -> float:
         """About the radius that this centre needs, as far as the first batch can tell."""
-        return quantiles(self.lengths(center), [max(risk, 10 / len(self.chain))])[0]
+        return quantiles(self.distances(center), [max(risk, FEWEST_OUTSIDE / len(self.chain))])[0]
 
     def fresh(self, count: int) -> Iterator[tuple[Floats, Ints]]:
         """About `count` further draws, in batches of bounded size: z, and the chain of each."""
-        batches = -(-count * self.widest // _BATCH)
+        batches = math.ceil(count * self._numbers_per_draw / BATCH_NUMBERS)
         for _ in range(batches):
-            draws = self.sampler.draw(-(-count // batches))
+            draws = self.sampler.draw(math.ceil(count / batches))
             yield self.project(draws.points), draws.chain
 
     def enlarge(self, count: int) -> None:
         """Bring the first batch up to `count` draws, as far as memory allows."""
-        missing = min(count, _MOST_KEPT // self.widest) - len(self.chain)
+        missing = min(count, self._most_kept) - len(self.chain)
         if missing > 0:
             more = list(self.fresh(missing))
             self.z = np.concatenate([self.z, *(z for z, _ in more)], axis=1)
             self.chain = np.concatenate([self.chain, *(chain for _, chain in more)])
+
+
+def _spread(matrix: Floats, points: Floats, middle: Floats) -> Floats:
+    """The standard deviation of each row of matrix @ points, without squaring numbers that may be tiny or huge."""
+    covariance = points.T @ points / len(points) - np.outer(middle, middle)
+    sizes = np.abs(matrix).max(axis=1, initial=TINY)
+    unit_rows = matrix / sizes[:, None]
+    return sizes * np.sqrt(np.einsum("ij,ij->i", unit_rows @ covariance, unit_rows).clip(0))

@@ -9,6 +9,8 @@ from tightfit._utils.arrays import Floats, frozen
 from tightfit.reporting import digits
 
 Kind = Literal["exact", "independent draws", "Markov chains"]
+#: 1 − confidence is rounded to this many decimals, which undoes the error of the subtraction.
+DECIMALS = 15
 
 
 class Frozen:
@@ -18,7 +20,8 @@ class Frozen:
         self.__setstate__(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({k: frozen(v) if isinstance(v, np.ndarray) else v for k, v in state.items()})
+        for name, value in state.items():
+            vars(self)[name] = frozen(value) if isinstance(value, np.ndarray) else value
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Certificate:
         draws: how many draws set the radius.
         effective_draws: how many independent draws those were worth; 0 after splitting, which has no such number.
         note: why the radius is larger than it need be, if a safe fallback was taken; or a method's own bound.
+
+    >>> import tightfit as tf
+    >>> certificate = tf.estimate([1, 1], [0.2, 0.8], noise=tf.Uniform(bound=0.5), risk=0.1).certificate
+    >>> certificate.risk_bound <= 0.1, certificate.confidence
+    (True, 0.99)
     """
 
     kind: Kind
@@ -47,16 +55,19 @@ class Certificate:
         if self.kind == "exact":
             words = f"The probability outside the limits is at most {digits.at_least(self.risk_bound, 3)}."
         else:
-            source = "independent draws"
-            if self.kind == "Markov chains" and not self.effective_draws:
-                source = "draws from Markov chains, which followed each tail level by level,"
-            elif self.kind == "Markov chains":
-                source = f"draws from Markov chains, worth {self.effective_draws:,} independent ones,"
+            confidence = digits.percent(round(1 - self.confidence, DECIMALS))
             words = (
-                f"{self.draws:,} {source} put the probability outside the limits at no more than "
-                f"{self.risk_bound:.3g}, with {digits.percent(round(1 - self.confidence, 15))} confidence."
+                f"{self.draws:,} {self._source()} put the probability outside the limits at no more than "
+                f"{self.risk_bound:.3g}, with {confidence} confidence."
             )
         return f"{words} {self.note}".strip()
+
+    def _source(self) -> str:
+        if self.kind == "independent draws":
+            return "independent draws"
+        if not self.effective_draws:
+            return "draws from Markov chains, which followed each tail level by level,"
+        return f"draws from Markov chains, worth {self.effective_draws:,} independent ones,"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,8 +82,13 @@ class Estimate(Frozen):
         risk: 0 for the worst case.
         scale: what each coordinate is divided by.
         norm: 1, 2 or inf.
-        method: what proposed the centre.
+        method: the route that was taken.
         certificate: the evidence for the radius.
+
+    >>> import tightfit as tf
+    >>> box = tf.estimate([1, 1], [0.2, 0.8], noise=tf.Uniform(bound=0.5), risk=0.25)
+    >>> round(box.radius, 2), round(box.worst_case.radius, 2)
+    (0.15, 0.2)
     """
 
     center: Floats
@@ -107,8 +123,12 @@ class PointFit(Frozen):
 
     Attributes:
         params: the parameters.
-        residuals: y − X @ params; of a record that was thinned, for the rows that were kept.
+        residuals: y − X @ params; after row reduction, for the rows that were kept.
         standard_errors: for least squares, the usual ones, with the size of the errors taken from the residuals.
+
+    >>> import tightfit as tf
+    >>> tf.Problem([1, 1, 1], [0, 0, 3]).least_squares().residuals.round(6)
+    array([-1., -1.,  2.])
     """
 
     params: Floats

@@ -9,23 +9,34 @@ from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.question import Question
 from tightfit.solvers.enclosing import Flat, flat
 
+#: A coordinate that is fixed to within rounding gets a scale of so many rounding errors, at which it hardly counts.
+FIXED_SCALE = 1e3
+#: A rounding-error bound under this is too near underflow to divide by.
+NEGLIGIBLE = 1e-290
+
 
 def rounding_of(target: Floats, origin: Floats) -> Floats:
-    """A bound on the rounding error of target @ origin."""
+    """A bound on the rounding error of target @ origin (Higham, 2002, section 3.1)."""
     return EPS * (target.shape[1] + 2) * (np.abs(target) @ np.abs(origin))
 
 
 class Scaling:
-    """z = (target @ x − anchor) / step, where step is the scale times a unit that makes z about one.
+    """The coordinates z = (target @ x − anchor) / step, in which the posterior has a size of about one.
 
-    `rounding_bound` is how far rounding may have moved each coordinate, in the target's own units.
+    Attributes:
+        anchor: a value of the target near the middle of the posterior.
+        scale: the question's scale, or else each coordinate's own spread.
+        unit: a radius of 1 in z, as a radius in units of `scale`.
+        step: scale times unit.
+        rounding_bound: how far rounding may have moved each coordinate, in the target's own units.
     """
 
     def __init__(self, question: Question, anchor: Floats, spread: Floats, rounding_bound: Floats) -> None:
-        self.question, self.norm, self.anchor, self.rounding_bound = question, question.norm, anchor, rounding_bound
-        # A coordinate that is fixed to within rounding gets a scale at which it hardly counts.
-        own = np.where(spread > rounding_bound, spread, np.where(rounding_bound > 1e-290, 1e3 * rounding_bound, 1.0))
-        self.scale = own if question.scale is None else question.scale
+        self.question = question
+        self.norm = question.norm
+        self.anchor = anchor
+        self.rounding_bound = rounding_bound
+        self.scale = _own_scale(spread, rounding_bound) if question.scale is None else question.scale
         self.unit = float((spread / self.scale).max()) or 1.0
         self.step = self.scale * self.unit
 
@@ -46,11 +57,25 @@ class Scaling:
         return flat(self.inward(origin), M / self.step[:, None], near)
 
 
+def _own_scale(spread: Floats, rounding_bound: Floats) -> Floats:
+    fixed_scale = np.where(rounding_bound > NEGLIGIBLE, FIXED_SCALE * rounding_bound, 1.0)
+    return np.where(spread > rounding_bound, spread, fixed_scale)
+
+
 @dataclass(frozen=True)
 class Ball:
-    """A ball in some `Scaling`. `reached` marks the lower and upper faces that the set is known to touch."""
+    """A certified ball in some `Scaling`.
+
+    Attributes:
+        touched: the lower (row 0) and upper (row 1) faces of its box that the set is known to touch, if any are known.
+    """
 
     center: Floats
     radius: float
     certificate: Certificate
-    reached: Bools
+    touched: Bools | None = None
+
+    @property
+    def reached(self) -> Bools:
+        """`touched`, with False wherever nothing is known."""
+        return np.zeros((2, len(self.center)), bool) if self.touched is None else self.touched

@@ -5,10 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
+from tightfit.errors import InputError
 from tightfit.estimation.estimate import Frozen
+from tightfit.estimation.point_fits import minimax
+from tightfit.estimation.question import Question
+from tightfit.noise import Bounded, Noise
+from tightfit.observations.readings import Readings
+from tightfit.posteriors.dispatch import posterior_for
 from tightfit.reporting import digits
 from tightfit.reporting.plots.sweep import plot_sweep
+
+#: The bounds that are tried by default, as multiples of the smallest that fits. The limits grow fastest just above it.
+USUAL_MULTIPLES = (1.001, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3)
+#: Each bound costs a whole worst case, and this many are more than a plot can show.
+MAX_BOUNDS = 10_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,6 +34,11 @@ class BoundSweep(Frozen):
         smallest: the smallest bound that fits the readings.
         bounds: the bounds tried. Where the rows' error sizes differ, each is that of the widest row.
         lower, upper: a row for each bound and a column for each name.
+        names: one for each coordinate.
+
+    >>> import tightfit as tf
+    >>> round(tf.Problem([1, 1], [0.2, 0.8]).sweep_bound().smallest, 6)
+    0.3
     """
 
     smallest: float
@@ -36,7 +53,17 @@ class BoundSweep(Frozen):
         return self.upper - self.lower
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw each width against the bound on matplotlib axes, new ones by default, and return them."""
+        """Draw each width against the bound.
+
+        Args:
+            ax: matplotlib axes; new ones by default.
+
+        Returns:
+            The axes.
+
+        >>> import tightfit as tf
+        >>> ax = tf.Problem([1, 1], [0.2, 0.8]).sweep_bound().plot()
+        """
         return plot_sweep(self.smallest, self.bounds, self.widths, self.names, ax)
 
     def __repr__(self) -> str:
@@ -45,3 +72,28 @@ class BoundSweep(Frozen):
             rows.append([digits.at_least(value) for value in np.append(bound, widths)])
         heading = f"The smallest bound that fits is {digits.at_least(self.smallest)}. Guaranteed widths:"
         return "\n".join([heading, "", *digits.aligned(rows)])
+
+
+def sweep_bound(readings: Readings, noise: Noise, outliers: int, question: Question, bounds: Any) -> BoundSweep:
+    """The guaranteed limits of the question's target for each bound. See `Problem.sweep_bound`."""
+    likelihood = noise.likelihood(len(readings.y))
+    middle = likelihood.center
+    size = likelihood.size
+    shares = size / size.max() if size.any() else np.ones(len(size))
+    gaps = np.abs(minimax(readings, noise).residuals - middle)
+    smallest = float(np.divide(gaps, shares, out=np.zeros(len(gaps)), where=shares > 0).max())
+    bounds = smallest * np.array(USUAL_MULTIPLES) if bounds is None else _checked_bounds(bounds)
+
+    lower = np.empty((len(bounds), len(question.target)))
+    upper = np.empty_like(lower)
+    for row, bound in enumerate(bounds):
+        tried = Bounded(low=middle - bound * shares, high=middle + bound * shares)
+        lower[row], upper[row] = posterior_for(readings, tried, outliers).limits(question.target)
+    return BoundSweep(smallest, bounds, lower, upper, question.names)
+
+
+def _checked_bounds(bounds: Any) -> Floats:
+    given = checks.numeric(bounds, "bounds")
+    if not 1 <= given.size <= MAX_BOUNDS:
+        raise InputError(f"There are {given.size:,} bounds to try; a sweep takes from 1 to {MAX_BOUNDS:,}.")
+    return checks.vector(given, "bounds", given.size, "try")

@@ -12,14 +12,13 @@ from tightfit._utils.labels import printable
 from tightfit.errors import InconsistentDataError, InputError
 from tightfit.estimation.bands.limits import Bands
 from tightfit.estimation.bands.quantities import Linear
-from tightfit.estimation.inference import Inference
 from tightfit.identification.records import Record
 from tightfit.identification.structure import Structure
 from tightfit.noise import Bounded, Gaussian, Learned, Noise, checked_noise
 from tightfit.observations.patterns import residual_flags
 from tightfit.observations.priors import checked_bounds, checked_constraints
 from tightfit.posteriors.product import Product
-from tightfit.problem import Problem
+from tightfit.problem import Inference, Problem
 from tightfit.results.points import Points
 
 _EQUATION = "The noise is the error of each equation, and not that of the sensor."

@@ -14,11 +14,11 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.estimation.estimate import PointFit
-from tightfit.estimation.inference import Inference
 from tightfit.noise import Noise
 from tightfit.nonlinear.data import Columns
 from tightfit.observations.curve_models import Function, Model
 from tightfit.posteriors.curves.posterior import CurvePosterior
+from tightfit.problem import Inference
 from tightfit.results.points import Points
 from tightfit.results.table_fit import TableFit
 from tightfit.results.table_model import TableModel

@@ -12,8 +12,8 @@ from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.estimation.estimate import Estimate
-from tightfit.estimation.inference import Inference
 from tightfit.noise import Noise
+from tightfit.problem import Inference
 from tightfit.reporting.plots.style import Draw
 from tightfit.results import figures, summary
 from tightfit.results.check import Check

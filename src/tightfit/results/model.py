@@ -8,9 +8,9 @@ import pandas as pd
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
-from tightfit.estimation.inference import Inference
 from tightfit.noise import Noise
 from tightfit.observations.patterns import residual_flags
+from tightfit.problem import Inference
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
 

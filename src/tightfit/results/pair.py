@@ -7,8 +7,8 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError, TightfitError
-from tightfit.estimation.inference import Inference
 from tightfit.posteriors.base import Posterior
+from tightfit.problem import Inference
 from tightfit.reporting.plots.pair import USUAL_RISK, Pair
 from tightfit.results.solution import Solution
 

@@ -10,8 +10,8 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
 from tightfit._utils.fields import Fields
 from tightfit.estimation.estimate import Estimate
-from tightfit.estimation.inference import Inference
 from tightfit.estimation.question import Question
+from tightfit.problem import Inference
 from tightfit.tables.options import file_name
 
 

@@ -12,8 +12,8 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.estimation.bands.limits import Bands, with_errors, within
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.estimation.estimate import Estimate
-from tightfit.estimation.inference import Inference
 from tightfit.noise import Noise
+from tightfit.problem import Inference
 from tightfit.reporting.columns import COLUMNS
 from tightfit.results.settings import Settings
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tightfit.estimation.inference import Inference
+from tightfit.problem import Inference
 from tightfit.reporting import digits
 from tightfit.reporting.columns import json_number
 from tightfit.reporting.summary import Rows, Summary, limit_rows

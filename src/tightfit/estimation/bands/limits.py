@@ -11,8 +11,12 @@ from tightfit.errors import InputError
 from tightfit.estimation import pipeline
 from tightfit.estimation.bands.quantities import FAR, Limits, Quantities
 from tightfit.estimation.certify import mixing
+from tightfit.estimation.certify.evidence import Evidence
+from tightfit.estimation.certify.spherical import euclidean_radius
 from tightfit.estimation.cloud import agreed_draws
+from tightfit.estimation.job import Job, require_distribution
 from tightfit.estimation.question import Question
+from tightfit.estimation.scaling import rounding_of
 from tightfit.noise import Noise
 from tightfit.posteriors.base import Posterior
 from tightfit.sampling.draws import Draws, Sampler
@@ -60,28 +64,26 @@ class Bands:
     @cached_property
     def drawn(self) -> tuple[Sampler, Draws]:
         """A sampler, and enough of its draws for this risk."""
-        pipeline.require_distribution(self.posterior)
+        require_distribution(self.posterior)
         sampler = self.posterior.sampler(np.random.default_rng(self.seed))
         count = int(max(20_000, min(1000 / max(self.risk, SMALLEST_RISK), 4e5)))
         return sampler, agreed_draws(sampler, min(count, 2**25 // max(sampler.basis.shape[1], 1)))
 
-    def _trials(self, events: Bools) -> Floats:
-        """The independent draws that ours are worth, for each row of events."""
+    def _evidence(self, events: Bools) -> Evidence:
         sampler, draws = self.drawn
+        total = len(draws.chain)
         if sampler.independent:
-            return np.full(len(events), float(len(draws.chain)))
+            return Evidence(total, np.full(len(events), float(total)), self.confidence)
         counts = np.bincount(draws.chain, minlength=sampler.chains)
         totals = np.add.reduceat(events, np.cumsum(counts) - counts, axis=1, dtype=np.int32)
-        return (
-            len(draws.chain) / mixing.count_effect(totals, counts) / mixing.allowance(sampler.chains, self.confidence)
-        )
+        return Evidence.of_chains(totals, counts, self.confidence)
 
     def _spared(self, events: Bools) -> np.ndarray:
         """How many draws the limits may leave out, given rows of events about as rare as the risk."""
-        trials, total = self._trials(events), events.shape[1]
-        spared = np.floor((mixing.allowed_rate(self.risk, trials, self.confidence) - 1 / trials) * total).astype(int)
+        evidence = self._evidence(events)
+        spared = evidence.most_outside(self.risk, reserve=1 / evidence.trials)
         if spared.min() < 0:
-            raise mixing.disagreement(total, trials.min())
+            raise mixing.disagreement(evidence.draws, float(np.min(evidence.trials)))
         return spared
 
     def _parts(self, count: int) -> list[slice]:
@@ -91,9 +93,9 @@ class Bands:
         """Central limits for each quantity on its own; with `noise`, for a new reading of it."""
         target, law = quantities.target, self.posterior.elliptical
         if noise is None and target is not None and law is not None:
-            from tightfit.estimation.methods import closed_form
-
-            return closed_form.band(law, target, self.risk)
+            reach = safe_lengths(target @ law.root) * law.law.level(self.risk / 2) * (1 + 1e-9)
+            reach += rounding_of(target, law.center)
+            return target @ law.center - reach, target @ law.center + reach
         if self.risk < SMALLEST_RISK:
             return self._rare(quantities, noise)
         sampler, draws = self.drawn
@@ -132,7 +134,9 @@ class Bands:
         if quantities.target is not None and len(quantities.target):
             rng = np.random.default_rng(self.seed)
             questions = [Question(row[None], ("",), np.inf, None) for row in quantities.target]
-            each = [pipeline.probable(self.posterior, asked, self.risk, self.confidence, rng)[0] for asked in questions]
+            each = [
+                pipeline.probable(Job(self.posterior, asked, self.risk, self.confidence, rng))[0] for asked in questions
+            ]
             limits = np.concatenate([one.lower for one in each]), np.concatenate([one.upper for one in each])
         return _finite(limits if noise is None else with_errors(limits, noise))
 
@@ -166,10 +170,7 @@ class Bands:
         law, target = self.posterior.elliptical, quantities.target
         if law is None or target is None:
             return _finite(quantities.guaranteed())
-        from tightfit.estimation.methods import closed_form
-
-        ball = closed_form.ball(law.law, np.eye(law.root.shape[1]), 2, self.risk, 1.0, np.random.default_rng(0))
-        half = ball.radius * safe_lengths(target @ law.root)
+        half = euclidean_radius(law.law, np.ones(law.root.shape[1]), self.risk) * safe_lengths(target @ law.root)
         return down(target @ law.center - half), up(target @ law.center + half)
 
     def chance_within(self, quantities: Quantities, lower: Floats, upper: Floats) -> tuple[float, float]:
@@ -184,8 +185,8 @@ class Bands:
         for part in self._parts(len(lower)):
             values = evaluator.level[part, None] + evaluator.size[part, None] * evaluator.offsets(draws.points, part)
             outside |= ~((lower[part, None] <= values) & (values <= upper[part, None])).all(axis=0)
-        trials, rate = float(self._trials(outside[None])[0]), float(outside.mean())
-        most_out, most_in = (float(mixing.upper_rate(r * trials, trials, self.confidence)) for r in (rate, 1 - rate))
+        evidence, rate = self._evidence(outside[None]), float(outside.mean())
+        most_out, most_in = (float(evidence.upper_rate(r)[0]) for r in (rate, 1 - rate))
         return 1 - most_out, most_in
 
     def moments(self) -> tuple[Floats, Floats]:

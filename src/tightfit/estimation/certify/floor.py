@@ -5,6 +5,9 @@ import numpy as np
 from tightfit._kernels.balls import farthest, widest_miss
 from tightfit._utils.arrays import Floats
 
+#: Groups that are this many times the largest offset apart cannot overlap.
+GROUP_SPACING = 4.0
+
 
 def radius_floor(z: Floats, center: Floats, most_missed: float, radius: float) -> float:
     """The largest radius at which every cube misses more of the draws `z` than the optimal one could.
@@ -16,10 +19,12 @@ def radius_floor(z: Floats, center: Floats, most_missed: float, radius: float) -
     """
     if not z.size:
         return 0.0
-    values, axis = farthest(z, center)
-    sizes = np.bincount(axis, minlength=len(z))
+    offsets, axes = farthest(z, center)
+    sizes = np.bincount(axes, minlength=len(z))
     # One sort orders the groups and the values in each, if the groups are moved far enough apart.
-    grouped = np.sort(values + axis * (4.0 * float(np.abs(values).max())))
+    grouped = np.sort(offsets + axes * (GROUP_SPACING * float(np.abs(offsets).max())))
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    floor = widest_miss(grouped, starts, most_missed, 0.0, radius)
+
     together = np.sort(z[sizes.argmax()]).astype(float)
-    floor = widest_miss(grouped, np.concatenate([[0], np.cumsum(sizes)]), most_missed, 0.0, radius)
     return widest_miss(together, np.array([0, len(together)]), most_missed, floor, radius)

@@ -1,43 +1,58 @@
 """The radius for a given centre, certified on draws that had no part in choosing that centre."""
 
-import math
-
 import numpy as np
-from scipy import special
 
-from tightfit._utils.arrays import Bools, Floats
-from tightfit.estimation.certify import mixing
+from tightfit._utils.arrays import Bools, Ints
+from tightfit.estimation.certify import budget, mixing
+from tightfit.estimation.certify.evidence import Evidence
 from tightfit.estimation.certify.floor import radius_floor
 from tightfit.estimation.cloud import Center, Cloud, quantiles
-from tightfit.estimation.estimate import Certificate
+from tightfit.estimation.estimate import Certificate, Kind
 from tightfit.estimation.scaling import Ball
 
-#: The share of the radius that the allowance for chance should cost.
-MARGIN = 0.007
-_SINGLE_PRECISION = 2e-6
+#: A bound on the relative error of a distance that was worked out in single precision.
+SINGLE_PRECISION = 2e-6
+#: Of the fresh draws, this many times the risk are kept: the floor under the radius needs those near the ball too.
+KEPT_RISKS = 5
+#: The threshold for keeping them leaves at least this many of the first batch outside, so that it is not a fluke.
+FEWEST_BEYOND_THRESHOLD = 100
+#: How many times the planned number of draws may be spent on chains that mix slowly.
+PATIENCE = 200
+#: The design effect is only an estimate, so one round multiplies the draws by at most this.
+MAX_GROWTH = 8
+#: Drawing stops at these shares of the effective draws that were planned, or of the patience.
+NEARLY_ENOUGH = 0.6
+NEARLY_SPENT = 0.9
+#: Chains have failed if they are worth less than this share of the plan, and little by any standard.
+FAILED_SHARE = 0.2
 
-
-def neighbours(risk: float) -> list[float]:
-    """The risks at twice, once and half the odds."""
-    return [2 * risk / (1 + risk), risk, risk / (2 - risk)]
-
-
-def draws_wanted(lengths: Floats, risk: float, confidence: float) -> int:
-    """The independent draws that keep the margin, given how fast the radius grows as the risk falls."""
-    inner, radius, outer = quantiles(lengths, neighbours(max(risk, 40 / len(lengths))))
-    sensitivity = (outer - inner) / (radius * math.log(4)) if radius > 0 else 0.0
-    score = max(float(special.ndtri(confidence)), 2.0)
-    events = score**2 * min(max((sensitivity / MARGIN) ** 2, 30), 8000)
-    return int(max(min(events / (1 - risk), 2e6 * risk + events) / risk, 4000))
+#: `mass_outside` starts with the first of these counts of draws, and stops at the second.
+FIRST_MASS_DRAWS = 20_000
+MOST_MASS_DRAWS = 2_000_000
+#: So many draws outside give a mass to 1 %. A tenth more are aimed at, to finish in one round.
+MASS_EVENTS = 10_000
+AIMED_MASS_EVENTS = 11_000
+#: A round is planned as if at least so many events had been seen, and adds at least so many draws.
+FEWEST_PLANNING_EVENTS = 100
+FEWEST_ADDED_DRAWS = 1000
 
 
 class Tail:
-    """Fresh draws, of which only those farther than `threshold` from the centre are kept."""
+    """Fresh draws, of which only those farther than `threshold` from the centre are kept.
+
+    Attributes:
+        counts: how many draws each chain has made.
+        z, distances, chain: the draws that were kept.
+    """
 
     def __init__(self, cloud: Cloud, center: Center, threshold: float) -> None:
-        self.cloud, self.center, self.threshold = cloud, center, threshold
+        self.cloud = cloud
+        self.center = center
+        self.threshold = threshold
         self.counts = np.zeros(cloud.sampler.chains, int)
-        self.z, self.lengths, self.chain = cloud.z[:, :0], cloud.z[0, :0], cloud.chain[:0]
+        self.z = cloud.z[:, :0]
+        self.distances = cloud.z[0, :0]
+        self.chain = cloud.chain[:0]
 
     @property
     def count(self) -> int:
@@ -46,91 +61,106 @@ class Tail:
 
     def extend(self, count: int) -> None:
         """Make about `count` more draws."""
-        parts = [(self.z, self.lengths, self.chain)]
+        parts = [(self.z, self.distances, self.chain)]
         for z, chain in self.cloud.fresh(count):
-            lengths = self.cloud.lengths(self.center, z)
-            outer = np.flatnonzero(lengths > self.threshold)
-            parts.append((z.take(outer, axis=1), lengths[outer], chain[outer]))
+            distances = self.cloud.distances(self.center, z)
+            outer = np.flatnonzero(distances > self.threshold)
+            parts.append((z.take(outer, axis=1), distances[outer], chain[outer]))
             self.counts += np.diff(np.searchsorted(chain, np.arange(len(self.counts) + 1)))
-        self.z, self.lengths, self.chain = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
+        self.z, self.distances, self.chain = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
 
     def radius(self, outside: int) -> float:
         """The least radius, from the threshold up, that leaves at most `outside` draws out."""
-        rank = len(self.lengths) - 1 - outside
-        return float(np.partition(self.lengths, rank)[rank]) if rank >= 0 else self.threshold
+        rank = len(self.distances) - 1 - outside
+        return float(np.partition(self.distances, rank)[rank]) if rank >= 0 else self.threshold
 
-    def effect(self, radius: float) -> float:
-        """The design effect of lying beyond `radius`."""
+    def events(self, radius: float) -> Ints:
+        """How many of each chain's draws lie beyond `radius`."""
+        return np.bincount(self.chain[self.distances > radius], minlength=len(self.counts))
+
+    def design_effect(self, radius: float) -> float:
+        """That of lying beyond `radius`."""
         if self.cloud.sampler.independent:
             return 1.0
-        events = np.bincount(self.chain[self.lengths > radius], minlength=len(self.counts))
-        return float(mixing.count_effect(events, self.counts))
+        return float(mixing.count_effect(self.events(radius), self.counts))
+
+    def evidence(self, radius: float, confidence: float) -> Evidence:
+        """What the draws can prove about balls of about this radius."""
+        if self.cloud.sampler.independent:
+            return Evidence(self.count, self.count, confidence)
+        return Evidence.of_chains(self.events(radius), self.counts, confidence)
+
+    def touched(self, radius: float) -> Bools:
+        """The faces that some draw crosses alone. In a convex set, there is then a point on that face."""
+        center = self.center.at(radius)[:, None].astype(np.float32)
+        offsets = self.z.compress(self.distances > radius, axis=1) - center
+        crossed = np.stack([offsets < -radius, offsets > radius])
+        alone = crossed.sum(axis=(0, 1)) == 1
+        return np.asarray(crossed[:, :, alone].any(axis=2))
 
 
 def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Ball:
-    """Draw until the chains are worth the draws wanted, and take the order statistic that the binomial allows."""
-    sampler, first = cloud.sampler, cloud.lengths(center)
-    wanted = draws_wanted(first, risk, confidence)
-    threshold, pilot = quantiles(first, [min(1.0, max(5 * risk, 100 / len(first))), max(risk, 40 / len(first))])
-    tail = Tail(cloud, center, threshold if risk < 0.2 else 0.0)
-    effect = 1.0
-    if not sampler.independent:
-        events, counts = (
-            np.bincount(chain, minlength=sampler.chains) for chain in (cloud.chain[first > pilot], cloud.chain)
-        )
-        effect = float(mixing.count_effect(events, counts))
-        sampler.draw(2 * sampler.chains, thinned=True)  # a gap after the draws that chose the centre
-    ideal = wanted
-    while True:
-        # Where draws are dear, up to three times the margin is worth the time that it saves.
-        wanted = int(
-            max(ideal / min(max(effect * sampler.effort / 3, 2.2 if sampler.effort else 1), 9), min(ideal, 400 / risk))
-        )
-        tail.extend(
-            max(int(min(wanted * min(effect, mixing.PATIENCE) - tail.count, 8 * max(wanted, tail.count))), 0) + 1
-        )
-        effect = tail.effect(tail.radius(int(risk * tail.count)))
-        if tail.count / effect >= 0.6 * wanted or tail.count >= 0.9 * mixing.PATIENCE * wanted:
-            break
-    trials = tail.count / effect / (1.0 if sampler.independent else mixing.allowance(sampler.chains, confidence))
-    outside = math.floor(float(mixing.allowed_rate(risk, trials, confidence)) * tail.count)
-    if outside < 0 or trials * min(risk, 1 - risk) < min(
-        mixing.ENOUGH_PER_CHAIN * sampler.chains, 0.2 * wanted * risk * (1 - risk)
-    ):
-        raise mixing.disagreement(tail.count, trials)
+    """The ball about this centre whose radius is the order statistic that the evidence of fresh draws allows."""
+    tail, wanted = _enough_draws(cloud, center, risk, confidence)
+    pilot = tail.radius(int(risk * tail.count))
+    evidence = tail.evidence(pilot, confidence)
+    outside = int(evidence.most_outside(risk))
+    needed = min(mixing.ENOUGH_PER_CHAIN * cloud.sampler.chains, FAILED_SHARE * wanted * risk * (1 - risk))
+    if outside < 0 or evidence.trials * min(risk, 1 - risk) < needed:
+        raise mixing.disagreement(tail.count, float(evidence.trials))
 
     radius = tail.radius(outside)
     point = center.at(radius)
-    bound = min(risk, float(mixing.upper_rate(outside / tail.count * trials, trials, confidence)))
-    most_missed = (special.bdtrik(confidence, trials, risk) + 1) / trials * tail.count
+    kind: Kind = "independent draws" if cloud.sampler.independent else "Markov chains"
     certificate = Certificate(
-        "independent draws" if sampler.independent else "Markov chains",
-        bound,
-        confidence,
-        radius_floor(tail.z, point, most_missed, radius),
-        tail.count,
-        int(tail.count / effect),
+        kind,
+        risk_bound=min(risk, float(evidence.upper_rate(outside / tail.count))),
+        confidence=confidence,
+        radius_floor=radius_floor(tail.z, point, evidence.most_missed(risk), radius),
+        draws=tail.count,
+        effective_draws=int(tail.count / tail.design_effect(pilot)),
     )
-    rounding = _SINGLE_PRECISION * (radius + np.abs(point).max()) if radius else 0.0
-    return Ball(point, radius + rounding, certificate, _reached(tail, radius))
+    rounding = SINGLE_PRECISION * (radius + np.abs(point).max()) if radius else 0.0
+    return Ball(point, radius + rounding, certificate, tail.touched(radius))
 
 
-def _reached(tail: Tail, radius: float) -> Bools:
-    """The faces that some draw crosses alone. In a convex set, there is then a point on that face."""
-    offsets = tail.z.compress(tail.lengths > radius, axis=1) - tail.center.at(radius)[:, None].astype(np.float32)
-    crossed = np.stack([offsets < -radius, offsets > radius])
-    return np.asarray(crossed[:, :, crossed.sum(axis=(0, 1)) == 1].any(axis=2))
+def _enough_draws(cloud: Cloud, center: Center, risk: float, confidence: float) -> tuple[Tail, int]:
+    """Fresh draws that are worth about as many independent ones as the budget wants, and that number."""
+    sampler = cloud.sampler
+    first = cloud.distances(center)
+    ideal = budget.draws_wanted(first, risk, confidence)
+    kept_share = min(1.0, max(KEPT_RISKS * risk, FEWEST_BEYOND_THRESHOLD / len(first)))
+    threshold, pilot = quantiles(first, [kept_share, budget.pilot_risk(risk, len(first))])
+    tail = Tail(cloud, center, threshold if KEPT_RISKS * risk < 1 else 0.0)
+
+    effect = 1.0
+    if not sampler.independent:
+        events = np.bincount(cloud.chain[first > pilot], minlength=sampler.chains)
+        effect = float(mixing.count_effect(events, np.bincount(cloud.chain, minlength=sampler.chains)))
+        sampler.draw(2 * sampler.chains, thinned=True)  # a gap after the draws that chose the centre
+    while True:
+        wanted = budget.draws_afforded(ideal, sampler, effect, risk)
+        missing = wanted * min(effect, PATIENCE) - tail.count
+        allowed = MAX_GROWTH * max(wanted, tail.count)
+        tail.extend(max(int(min(missing, allowed)), 0) + 1)
+        effect = tail.design_effect(tail.radius(int(risk * tail.count)))
+        if tail.count / effect >= NEARLY_ENOUGH * wanted or tail.count >= NEARLY_SPENT * PATIENCE * wanted:
+            return tail, wanted
 
 
-def mass_outside(cloud: Cloud, center: Center, radius: float, most: int) -> tuple[float, float]:
-    """The share of draws outside a ball, to about 1 % if `most` draws allow, and the events that it rests on."""
-    tail, count = Tail(cloud, center, radius), 20_000
+def mass_outside(cloud: Cloud, center: Center, radius: float) -> tuple[float, float]:
+    """The share of draws outside a ball, to about 1 % if the budget allows, and the effective events behind it."""
+    tail = Tail(cloud, center, radius)
+    count = FIRST_MASS_DRAWS
     while True:
         tail.extend(count)
-        share, effect = len(tail.lengths) / tail.count, tail.effect(radius)
-        events = len(tail.lengths) / effect
-        if events >= 10_000 * (1 - share) or tail.count >= most:
-            if tail.count / effect < mixing.ENOUGH_PER_CHAIN * cloud.sampler.chains:
-                raise mixing.disagreement(tail.count, tail.count / effect)
-            return share, events
-        count = int(min(most - tail.count, tail.count * (11_000 / max(events, 100) - 1))) + 1000
+        share = len(tail.distances) / tail.count
+        effect = tail.design_effect(radius)
+        events = len(tail.distances) / effect
+        if events >= MASS_EVENTS * (1 - share) or tail.count >= MOST_MASS_DRAWS:
+            break
+        missing = tail.count * (AIMED_MASS_EVENTS / max(events, FEWEST_PLANNING_EVENTS) - 1)
+        count = int(min(MOST_MASS_DRAWS - tail.count, missing)) + FEWEST_ADDED_DRAWS
+    if tail.count / effect < mixing.ENOUGH_PER_CHAIN * cloud.sampler.chains:
+        raise mixing.disagreement(tail.count, tail.count / effect)
+    return share, events

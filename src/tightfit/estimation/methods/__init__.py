@@ -1,1 +1,1 @@
-"""The routes from a posterior to a ball."""
+"""The routes from a job to an estimate. Each is a `Method`, and `routes` says in which order they are tried."""

@@ -1,75 +1,110 @@
-"""What a method is: frozen settings that propose a centre, and say which questions they can take."""
+"""What a method is: frozen settings that say which jobs they can do, and do them."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import replace
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.estimation.center import best_center, first_count
-from tightfit.estimation.certify import holdout
+from tightfit.estimation.center import first_count
+from tightfit.estimation.certify import holdout, tails
 from tightfit.estimation.cloud import Center, Cloud
-from tightfit.estimation.methods import splitting
-from tightfit.estimation.question import Question
+from tightfit.estimation.estimate import Estimate
+from tightfit.estimation.finish import finished
+from tightfit.estimation.job import Job
 from tightfit.estimation.scaling import Ball
-from tightfit.posteriors.base import Posterior
+
+#: Plain draws stop here. A certificate for this risk takes some tens of millions of them.
+SMALLEST_PLAIN_RISK = 1e-5
+#: Where the tails are to be followed, the first batch is only as large as this risk needs.
+BULK_RISK = 0.01
+#: A set that is one point has no mass outside any ball, so it is certified at no smaller risk than this.
+POINT_RISK = 0.05
+
+
+class Solution(NamedTuple):
+    """An estimate, and parameters that agree with every reading."""
+
+    estimate: Estimate
+    params: Floats
 
 
 class Method(ABC):
-    """The radius is certified on fresh draws whatever the centre, so a poor centre costs only size."""
+    """One route from a job to an estimate."""
 
+    #: What `Estimate.method` shows.
     name: ClassVar[str]
-    #: Whether the answer is the same for every `rng`.
-    deterministic: ClassVar[bool] = False
 
-    def unmet(self, posterior: Posterior, question: Question, risk: float) -> str:
-        """What the method needs and this question lacks, if anything. Quick to find."""
+    def unmet(self, job: Job) -> str:
+        """What the method needs and this job lacks, if a user who names the method must be told. Quick to find."""
         return ""
 
-    def require(self, posterior: Posterior, question: Question, risk: float) -> None:
-        """Refuse a question that the method cannot take."""
-        if need := self.unmet(posterior, question, risk):
+    def require(self, job: Job) -> None:
+        """Refuse a job that the method cannot take."""
+        if need := self.unmet(job):
             raise InputError(f'The method "{self.name}" needs {need}. Use method="auto", which takes any question.')
+
+    @abstractmethod
+    def reaches(self, job: Job) -> bool:
+        """Whether the method can do this job. If not, the next route is tried."""
+
+    @abstractmethod
+    def solve(self, job: Job) -> Solution:
+        """Do the job."""
+
+
+class DrawingMethod(Method):
+    """A method that proposes a centre from a first batch of draws.
+
+    The radius is then certified on fresh draws, so a poor centre costs size and never coverage.
+    """
+
+    @abstractmethod
+    def propose(self, cloud: Cloud, job: Job) -> Center:
+        """A centre, in the cloud's coordinates."""
+
+    def reaches(self, job: Job) -> bool:
+        """Whether plain draws reach the risk, or the tails can be followed."""
+        return job.risk >= SMALLEST_PLAIN_RISK or follows_tails(job) or not job.sampler.basis.size
 
     def first_draws(self, risk: float) -> int:
         """The size of the batch that `propose` is given."""
-        return first_count(max(risk, 0.01) if risk < splitting.BELOW else risk)
+        return first_count(BULK_RISK if risk < tails.BELOW else risk)
 
-    @abstractmethod
-    def propose(self, cloud: Cloud, risk: float, confidence: float, rng: np.random.Generator) -> Center:
-        """A centre."""
+    def solve(self, job: Job) -> Solution:
+        """Draw a first batch, find a ball, and make an estimate of it."""
+        cloud = job.cloud(self.first_draws(job.risk))
+        params = job.posterior.representative(cloud.sampler, cloud.points)
+        ball = self.ball(cloud, job if cloud.matrix.size else replace(job, risk=max(job.risk, POINT_RISK)))
+        return Solution(finished(job, cloud, ball, cloud.outward(cloud.mean), self.name), params)
 
-    def ball(self, cloud: Cloud, risk: float, confidence: float, rng: np.random.Generator) -> Ball:
+    def ball(self, cloud: Cloud, job: Job) -> Ball:
         """The certified ball about the proposed centre."""
-        center = self.propose(cloud, risk, confidence, rng)
-        if not needs_splitting(cloud, risk):
-            return holdout.certify(cloud, center, risk, confidence)
-        start = center.at(cloud.radius(center, 0.01))
-        return splitting.certify(cloud, start, risk, confidence, movable=isinstance(self, Sampling))
+        center = self.propose(cloud, job)
+        if not follows_tails(job):
+            return holdout.certify(cloud, center, job.risk, job.confidence)
+        point = center.at(cloud.radius(center, BULK_RISK))
+        return tails.Tails(cloud, job.risk, point).certified(lambda radius: point, job.confidence)
 
 
-def unmet_polytope(posterior: Posterior, question: Question, most: int) -> str:
+def follows_tails(job: Job) -> bool:
+    """Whether the risk is small, and splitting can reach it."""
+    return job.risk < tails.BELOW and tails.can_follow(job.sampler, job.question)
+
+
+def unmet_polytope(job: Job, most: int) -> str:
     """`Method.unmet` for a method that cuts a polytope of up to `most` parameters with a cube."""
-    if not posterior.flat_sided or question.norm < np.inf:
+    if not job.posterior.flat_sided or job.question.norm < np.inf:
         return "the ∞-norm, and Uniform or Rounded errors with no outliers"
-    return f"at most {most} parameters" if question.target.shape[1] > most else ""
+    if job.question.target.shape[1] > most:
+        return f"at most {most} parameters"
+    return ""
 
 
-def needs_splitting(cloud: Cloud, risk: float) -> bool:
-    """Whether the risk is small and splitting can reach it."""
-    return risk < splitting.BELOW and cloud.norm == np.inf and cloud.sampler.confinable
-
-
-@dataclass(frozen=True)
-class Sampling(Method):
-    """The centre that needs the smallest radius on a first batch of draws. It takes any question."""
-
-    name = "sampling"
-
-    def propose(self, cloud: Cloud, risk: float, confidence: float, rng: np.random.Generator) -> Center:
-        if needs_splitting(cloud, risk) and cloud.question.subspace is None:
-            return Center(cloud.mean)
-        if risk < splitting.BELOW and not needs_splitting(cloud, risk):
-            cloud.enlarge(first_count(risk))
-        return best_center(cloud, risk)
+def require_count(value: int, name: str, least: int, most: int) -> None:
+    """Refuse a method's setting that is not a whole number within its limits."""
+    if checks.whole(value, name, least) > most:
+        raise InputError(f"{name} is {value:,}, past the limit of {most:,}.")
