@@ -25,7 +25,7 @@ def finished(job: Job, scaling: Scaling, ball: Ball, mean: Floats, method: str) 
     worst = worst_case(job.posterior, question, *job.limits, scaling.scale, mean)
     center = scaling.outward(ball.center)
     rounding = (scaling.rounding_bound + EPS * np.abs(center)) / scaling.scale
-    radius = ball.radius * scaling.unit + float(np.linalg.norm(rounding, question.norm))
+    radius = float(ball.radius * scaling.unit + np.linalg.norm(rounding, question.norm))
     risk_bound = min(ball.certificate.risk_bound, job.risk)
 
     reach = up(radius * scaling.scale)
