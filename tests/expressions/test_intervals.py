@@ -9,10 +9,33 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tightfit as tf
-from tightfit.expressions.expression import FUNCTIONS, Expression, read_nodes
+from tightfit.expressions.curve import Curve
+from tightfit.expressions.expression import Expression
 from tightfit.sets.paving import Paving
 from tightfit.solvers.outcomes import EmptySet
 
+FUNCTIONS = [
+    "abs",
+    "sqrt",
+    "exp",
+    "log",
+    "sin",
+    "cos",
+    "tan",
+    "arcsin",
+    "arccos",
+    "arctan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "arcsinh",
+    "arccosh",
+    "arctanh",
+    "log10",
+    "log2",
+    "erf",
+    "erfc",
+]
 EXACT = {name: getattr(mpmath, name.replace("arc", "a"), None) for name in FUNCTIONS}
 EXACT |= {"abs": abs, "log2": lambda x: mpmath.log(x, 2)}
 EXPRESSIONS = st.recursive(
@@ -28,7 +51,7 @@ EXPRESSIONS = st.recursive(
 
 def check(text, seed):
     """No point may be pruned by limits that hold its own value, however narrow they are."""
-    rng, expression = np.random.default_rng(seed), Expression.of(read_nodes(text), ("a", "b"))
+    rng, expression = np.random.default_rng(seed), Curve(Expression.parse(text), ("a", "b"))
     middle, half = rng.uniform(-2.5, 2.5, 2), 10 ** rng.uniform(-3, 0.5, 2)
     prior, t = np.array([middle - half, middle + half]), np.array([0.0, 1.0, -2.0, 0.7])[[seed % 4]]
     inputs, tested = t[:, None][:, : len(expression.inputs)], 0
@@ -65,7 +88,7 @@ def test_compound_expressions(text, seed):
 @given(st.text("ab t01.e+-*/^()[],`'\"_=<:@\\\n\0") | st.text())
 def test_the_parser_accepts_only_arithmetic(text):
     with suppress(tf.InputError):
-        expression = Expression.of(read_nodes(text), ("a", "b"))
+        expression = Curve(Expression.parse(text), ("a", "b"))
         assert expression.values(np.ones((2, 2)), np.ones((3, len(expression.inputs)))).shape == (2, 3)
 
 
@@ -74,4 +97,4 @@ def test_the_parser_accepts_only_arithmetic(text):
 )
 def test_anything_else_is_refused(text):
     with pytest.raises(tf.InputError):
-        read_nodes(text)
+        Expression.parse(text)

@@ -7,26 +7,31 @@ distance of a linear function of z. Programmes on those strips shrink the box, a
 import numpy as np
 
 from tightfit._kernels.boxed import boxed_multipliers
-from tightfit._kernels.intervals import NOWHERE, SMOOTH, backward, forward
+from tightfit._kernels.interval_rules import CONTINUOUS, UNDEFINED
+from tightfit._kernels.intervals import forward
 from tightfit._kernels.jit import exact, exact_helper
 from tightfit._utils.arrays import EPS, Floats, Ints
 
 
 @exact_helper
 def _linear(
-    tape: Ints, columns: Floats, box: Floats, frame: Floats, nodes: Floats, slopes: Floats, row: Floats
+    tape: Ints, outputs: Ints, columns: Floats, box: Floats, frame: Floats, nodes: Floats, slopes: Floats, row: Floats
 ) -> tuple[float, float, float, float]:
     """For one reading: the model's range (NaN if it is undefined), and a level and a distance for row @ z.
 
     frame[:2] is the centre as a box, and frame[2] the radius.
     """
-    state, last = forward(tape, columns, box, nodes), len(tape) - 1
+    last = outputs[0]
+    forward(tape, np.int64(0), last + 1, columns, box, nodes)
+    state = nodes[last, 2]
     low, high, level, distance, reach = nodes[last, 0], nodes[last, 1], 0.0, np.inf, 0.0
-    if state == NOWHERE:
+    if state == UNDEFINED:
         return np.nan, np.nan, level, distance
-    if state == SMOOTH:
-        backward(tape, nodes, slopes)
-        forward(tape, columns, frame, nodes)
+    if state == CONTINUOUS:
+        forward(tape, last + 1, len(tape), columns, box, nodes)
+        for j in range(len(row)):
+            slopes[0, j], slopes[1, j] = nodes[outputs[1 + j], 0], nodes[outputs[1 + j], 1]
+        forward(tape, np.int64(0), last + 1, columns, frame, nodes)
         level, distance = (nodes[last, 0] + nodes[last, 1]) / 2, (nodes[last, 1] - nodes[last, 0]) / 2
         for j in range(len(row)):
             row[j] = (slopes[0, j] + slopes[1, j]) / 2 * frame[2, j] if frame[2, j] else 0.0
@@ -43,6 +48,7 @@ def _linear(
 @exact_helper
 def _relaxed(
     tape: Ints,
+    outputs: Ints,
     columns: Floats,
     limits: Floats,
     box: Floats,
@@ -63,7 +69,7 @@ def _relaxed(
         frame[0, j] = frame[1, j] = min(max(box[0, j] / 2 + box[1, j] / 2, box[0, j]), box[1, j])
         frame[2, j], scores[j] = max(box[1, j] - frame[0, j], frame[0, j] - box[0, j]) * (1 + 2 * EPS), 0.0
     for i in range(len(columns)):
-        low, high, level, distance = _linear(tape, columns[i], box, frame, nodes, slopes, rows[count])
+        low, high, level, distance = _linear(tape, outputs, columns[i], box, frame, nodes, slopes, rows[count])
         if not (low <= limits[1, i] and high >= limits[0, i]):
             spare -= 1
             if spare < 0:
@@ -119,10 +125,11 @@ def _most(rows: Floats, sides: Floats, count: int, spare: int, goal: Floats, z: 
 
 
 @exact_helper
-def _fits(tape: Ints, columns: Floats, limits: Floats, point: Floats, nodes: Floats, spare: int) -> bool:
+def _fits(tape: Ints, last: int, columns: Floats, limits: Floats, point: Floats, nodes: Floats, spare: int) -> bool:
     for i in range(len(columns)):
-        defined = forward(tape, columns[i], point, nodes) == SMOOTH
-        spare -= not (defined and limits[0, i] <= nodes[len(tape) - 1, 1] and nodes[len(tape) - 1, 0] <= limits[1, i])
+        forward(tape, np.int64(0), last + 1, columns[i], point, nodes)
+        defined = nodes[last, 2] == CONTINUOUS
+        spare -= not (defined and limits[0, i] <= nodes[last, 1] and nodes[last, 0] <= limits[1, i])
         if spare < 0:
             return False
     return True
@@ -131,6 +138,7 @@ def _fits(tape: Ints, columns: Floats, limits: Floats, point: Floats, nodes: Flo
 @exact
 def contract(
     tape: Ints,
+    outputs: Ints,
     columns: Floats,
     limits: Floats,
     outliers: int,
@@ -154,7 +162,9 @@ def contract(
     rows, sides, inner, work = np.empty((m + 1, n)), np.empty((3, m)), np.empty((3, m)), np.empty((3, m))
     for k in range(len(boxes)):
         box = boxes[k]
-        count, spare, gaps[k] = _relaxed(tape, columns, limits, box, frame, nodes, rows, sides, scores[k], outliers)
+        count, spare, gaps[k] = _relaxed(
+            tape, outputs, columns, limits, box, frame, nodes, rows, sides, scores[k], outliers
+        )
         for i in range(count):
             inner[0, i], inner[1, i] = sides[0, i] + 2.001 * sides[2, i], sides[1, i] - 2.001 * sides[2, i]
         for face in range(2 * n):
@@ -179,7 +189,7 @@ def contract(
                 for c in range(n):
                     point[0, c] = point[1, c] = min(max(frame[0, c] + frame[2, c] * z[c], box[0, c]), box[1, c])
                 if not sign * point[0, j] <= sign * found[side, j, j] and _fits(
-                    tape, columns, limits, point, nodes, outliers
+                    tape, outputs[0], columns, limits, point, nodes, outliers
                 ):
                     for c in range(n):
                         found[side, j, c] = point[0, c]
@@ -191,11 +201,13 @@ def contract(
 @exact
 def ranges(
     tape: Ints,
+    outputs: Ints,
     columns: Floats,
     limits: Floats,
     outliers: int,
     boxes: Floats,
     other: Ints,
+    wanted: Ints,
     others: Floats,
     result: Floats,
 ) -> None:
@@ -204,9 +216,9 @@ def ranges(
     frame, nodes, slopes = np.empty((3, n)), np.empty((max(len(tape), len(other)), 4)), np.empty((2, n))
     rows, sides, work, row, z = np.empty((m + 1, n)), np.empty((3, m)), np.empty((3, m)), np.empty(n), np.empty(n)
     for box in boxes:
-        count, spare, _ = _relaxed(tape, columns, limits, box, frame, nodes, rows, sides, z, outliers)
+        count, spare, _ = _relaxed(tape, outputs, columns, limits, box, frame, nodes, rows, sides, z, outliers)
         for i in range(len(others) if spare >= 0 else 0):
-            low, high, level, distance = _linear(other, others[i], box, frame, nodes, slopes, row)
+            low, high, level, distance = _linear(other, wanted, others[i], box, frame, nodes, slopes, row)
             if high > result[1, i]:
                 most = _most(rows, sides, count, spare, row, z, work) if distance < np.inf else np.inf
                 result[1, i] = max(result[1, i], min(high, level + (most + distance)))

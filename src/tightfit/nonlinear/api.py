@@ -10,7 +10,8 @@ import pandas as pd
 from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
 from tightfit.errors import InputError
-from tightfit.expressions.expression import CONSTANTS, Expression, names_in, read_nodes
+from tightfit.expressions.curve import Curve
+from tightfit.expressions.expression import Expression
 from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
 from tightfit.nonlinear.data import Columns, is_array
 from tightfit.nonlinear.result import CurveFit, CurveModel, CurveProblem
@@ -86,20 +87,20 @@ def curve_fit(
     return CurveFit(CurveModel(problem, title, used, table, noise), settings)
 
 
-def _expression(text: str, data: Any, bounds: Any) -> tuple[Expression, tuple[str, ...]]:
-    nodes, known = read_nodes(text), column_names(data)
-    used = names_in(nodes)
+def _expression(text: str, data: Any, bounds: Any) -> tuple[Curve, tuple[str, ...]]:
+    expression, known = Expression.parse(text, "The model"), column_names(data)
+    used = expression.names
     if hasattr(bounds, "keys"):
         names = tuple(bounds)
     elif known is not None:
-        names = tuple(name for name in used if name not in known and name not in CONSTANTS)
+        names = tuple(name for name in used if name not in known)
     else:
         raise InputError('bounds must name every parameter with its limits, as in {"a": (0, 5)}.')
     if unused := [name for name in names if name not in used]:
         raise InputError(f"bounds names {checks.listed(unused)}, which the model does not use.")
     if both := [name for name in names if name in (known or ())]:
         raise InputError(f"{checks.listed(both)} is both a column and a parameter. Rename one.")
-    return Expression.of(nodes, names), names
+    return Curve(expression, names), names
 
 
 def _signature(model: Any, data: Any, bounds: Any, taken: list[str | None]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from tightfit._kernels.intervals import Tape
 from tightfit._utils.arrays import Floats
 from tightfit._utils.threads import slices
 from tightfit.errors import InputError
-from tightfit.expressions.expression import Expression
-from tightfit.sets.paving import Tape
+from tightfit.expressions.curve import Curve
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Function:
 class Model:
     """`inputs` has a row for each reading."""
 
-    form: Expression | Function
+    form: Curve | Function
     inputs: Floats
 
     @property
@@ -62,7 +62,7 @@ class Model:
     @property
     def tape(self) -> Tape | None:
         """For interval arithmetic, which a Python function does not allow."""
-        return self.form.tape(self.inputs) if isinstance(self.form, Expression) else None
+        return self.form.tape(self.inputs) if isinstance(self.form, Curve) else None
 
     def reduced(self, params: Floats, reduce: Callable[[Floats], Any]) -> Any:
         """reduce(values) for the rows of `params`, in blocks that stay in the cache."""

@@ -11,7 +11,7 @@ from formulaic.parser import DefaultFormulaParser
 
 from tightfit._utils import checks
 from tightfit.errors import InputError
-from tightfit.expressions.syntax import columns_in, parsed
+from tightfit.tables.selection import columns_in, parsed
 
 _ARITHMETIC = "In a formula, operators combine terms; arithmetic goes inside I(...)"
 

@@ -6,23 +6,16 @@ from typing import Self
 
 import numpy as np
 
+from tightfit._kernels.intervals import Tape
 from tightfit._kernels.pruning import contract, ranges
 from tightfit._utils import progress
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.threads import in_parallel, slices
 from tightfit.solvers.outcomes import EmptySet
 
 #: The search ends once each face is within this share of the width from a point that fits.
 TOLERANCE = 0.002
 _MOST_BOXES = 2**22  # numbers in the boxes that are kept
-
-
-@dataclass(frozen=True)
-class Tape:
-    """The operations of `kernels.intervals`, and an interval for each reading and column."""
-
-    code: Ints
-    columns: Floats
 
 
 @dataclass(frozen=True)
@@ -81,7 +74,7 @@ class Paving:
     def _cost(self) -> float:
         """The seconds for one box."""
         m, n = len(self.tape.columns), self.prior.shape[1]
-        return 2e-6 + m * (2.5e-8 * len(self.tape.code) + 5e-9 * n**3 * (1 + self.outliers))
+        return 2e-6 + m * (1.2e-8 * len(self.tape.code) + 5e-9 * n**3 * (1 + self.outliers))
 
     @cached_property
     def hull(self) -> Floats:
@@ -118,6 +111,7 @@ class Paving:
             found = self.found.copy()
             contract(
                 self.tape.code,
+                self.tape.outputs,
                 self.tape.columns,
                 self.limits,
                 self.outliers,
@@ -157,7 +151,7 @@ class Paving:
     def ranges(self, other: Tape) -> Floats:
         """Guaranteed lower and upper limits on each row of another tape."""
         boxes, count = self.refined.boxes, len(other.columns)
-        cost = self._cost + count * (2e-8 * len(other.code) + 1e-7)
+        cost = self._cost + count * (1e-8 * len(other.code) + 1e-7)
         result = np.array([np.full(count, np.inf), np.full(count, -np.inf)])
         boxes = boxes[np.random.default_rng(0).permutation(len(boxes))]  # so that the limits soon spare most programmes
 
@@ -165,11 +159,13 @@ class Paving:
             own = result.copy()
             ranges(
                 self.tape.code,
+                self.tape.outputs,
                 self.tape.columns,
                 self.limits,
                 self.outliers,
                 boxes[part],
                 other.code,
+                other.outputs,
                 other.columns,
                 own,
             )

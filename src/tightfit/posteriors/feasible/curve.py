@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils.arrays import EPS, TINY, Bools, Floats
-from tightfit.expressions.expression import Expression, read_nodes
+from tightfit.expressions.curve import Curve
+from tightfit.expressions.expression import Expression
 from tightfit.noise import Bounded
 from tightfit.observations.curve_models import Model
 from tightfit.observations.curve_setup import Setup
@@ -72,7 +73,7 @@ class CurveSet(ParameterSet):
         limits = np.where(plain, box[:, axis], [-box_support(-target, *box), box_support(target, *box)])
         if paving is not None and not plain.all():
             names = [f"x{j}" for j in range(target.shape[1])]
-            line = Expression.of(read_nodes("+".join(f"c{name}*{name}" for name in names)), names)
+            line = Curve(Expression.parse("+".join(f"c{name}*{name}" for name in names)), names)
             limits[:, ~plain] = paving.ranges(line.tape(target[~plain]))
         return limits
 

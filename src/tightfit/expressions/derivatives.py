@@ -1,0 +1,58 @@
+"""Derivatives of a graph, as further graphs. Values and intervals of derivatives therefore need no rules of their own.
+
+This is the reverse mode of Griewank and Walther, Evaluating Derivatives (2008), done once on the graph.
+"""
+
+from collections.abc import Collection, Sequence
+
+from tightfit.expressions.graph import Node, apply, in_order, number, rebuilt
+from tightfit.expressions.operations import OPERATIONS
+
+#: These can switch a part of an expression off, or have infinite derivatives at the edge of their domain.
+_NEED_GATES = ("gate", "min", "max", "sqrt", "hypot", "abs", "arcsin", "arccos", "arccosh")
+
+
+def depending_on(root: Node, names: Collection[str]) -> set[Node]:
+    """The nodes under a root whose values depend on any of the names."""
+    found: set[Node] = set()
+    for node in in_order([root]):
+        if (node.operation == "name" and node.leaf in names) or any(operand in found for operand in node.operands):
+            found.add(node)
+    return found
+
+
+def gradient(root: Node, names: Sequence[str]) -> list[Node]:
+    """The derivative by each name. At a kink it is that of one side, and a jump adds nothing."""
+    root = rebuilt(root, lambda node: node)
+    nodes = list(in_order([root]))
+    varying = depending_on(root, names)
+    product = "gate" if any(map(_needs_gate, nodes)) else "multiply"
+
+    # The adjoint of a node is the derivative of the root by that node.
+    adjoints = {root: number(1)}
+    for node in reversed(nodes):
+        if node not in adjoints or not node.operands:
+            continue
+        partials = OPERATIONS[node.operation].partials
+        if partials is None:
+            continue
+        for operand, partial in zip(node.operands, partials(*node.operands, node), strict=True):
+            if operand in varying:
+                share = _chained(adjoints[node], partial, product)
+                adjoints[operand] = adjoints[operand] + share if operand in adjoints else share
+
+    by_name = {node.leaf: adjoint for node, adjoint in adjoints.items() if node.operation == "name"}
+    return [by_name.get(name, number(0)) for name in names]
+
+
+def _needs_gate(node: Node) -> bool:
+    """Whether the chain rule may meet 0 times infinity, where a plain product, which is quicker, would give NaN."""
+    return node.operation in _NEED_GATES or (node.operation == "power" and node.operands[1].leaf not in (2, 3, 4))
+
+
+def _chained(adjoint: Node, partial: Node | int, product: str) -> Node:
+    if isinstance(partial, int):
+        return adjoint if partial == 1 else -adjoint
+    if adjoint.leaf == 1:
+        return partial
+    return apply(product, adjoint, partial)
