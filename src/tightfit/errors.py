@@ -19,12 +19,16 @@ class InconsistentDataError(TightfitError):
         rows: labels of readings that cannot all hold together (positions, for plain arrays).
         factor: how many times wider the error limits must be, about their midpoints, for a fit to
             exist. It is infinite if no widening helps, and NaN from a filter or a nonlinear model.
+        sensors: from a filter, the names of the sensors whose readings conflict.
     """
 
-    def __init__(self, message: str, rows: Sequence[Hashable] = (), factor: float = float("inf")) -> None:
+    def __init__(
+        self, message: str, rows: Sequence[Hashable] = (), factor: float = float("inf"), sensors: Sequence[str] = ()
+    ) -> None:
         super().__init__(message)
         self.rows = list(rows)
         self.factor = factor
+        self.sensors = list(sensors)
 
 
 class UnboundedError(TightfitError):

@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit.errors import InputError
 from tightfit.sets.region import Body, Region
-from tightfit.sets.vertices import Skeleton, TooManyVertices, skeleton
+from tightfit.sets.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices, skeleton
 from tightfit.solvers.frames import Frame
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
 from tightfit.solvers.recession import Reduction, reduce
@@ -131,6 +132,28 @@ class Polytope:
         if found is None:
             raise TooManyVertices
         return found
+
+    def vertices(self) -> Floats:
+        """The corners of a bounded set, one in each row."""
+        if not self.body.basis.size:
+            return self.body.origin[None]
+        return self.body.origin + self._skeleton_or_refusal().distinct() @ self.body.basis.T
+
+    def volume(self) -> float:
+        """The volume of a bounded set, which is 0 if it is flat."""
+        basis = self.body.basis
+        if basis.shape[1] < len(basis):
+            return 0.0
+        return float(self._skeleton_or_refusal().measures[0] * abs(np.linalg.det(basis)))
+
+    def _skeleton_or_refusal(self) -> Skeleton:
+        try:
+            return self.skeleton
+        except TooManyVertices:
+            raise InputError(
+                f"Vertices and volumes are limited to {MAX_DIMENSION} dimensions and {MAX_VERTICES:,} vertices. "
+                "Use support() or halfspaces(), or sample the set."
+            ) from None
 
     def _support_of_undetermined(self, goal: Floats) -> float:
         """A floor under the goal makes it bounded on both sides, if it was bounded above."""

@@ -8,14 +8,11 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.threads import one_blas_thread
-from tightfit.errors import InputError
 from tightfit.observations.conflict import conflict, least_factor
 from tightfit.posteriors.feasible.linear import LinearSet
 from tightfit.sets.facets import halfspaces, walls
 from tightfit.sets.polytope import Polytope
-from tightfit.sets.region import Body
 from tightfit.sets.screening import screened
-from tightfit.sets.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
 from tightfit.solvers.proof import box_support
 
@@ -61,10 +58,7 @@ class ConsistencySet(LinearSet):
             >>> tf.Problem([[1, 0], [0, 1]], [0, 0], noise=tf.Bounded(bound=1)).set.vertices().shape
             (4, 2)
         """
-        body = self._body()
-        if not body.basis.size:
-            return body.origin[None]
-        return body.origin + self._skeleton.distinct() @ body.basis.T
+        return self._bounded_polytope().vertices()
 
     @one_blas_thread
     def volume(self) -> float:
@@ -78,24 +72,11 @@ class ConsistencySet(LinearSet):
             >>> round(tf.Problem([[1, 0], [0, 1]], [0, 0], noise=tf.Bounded(bound=1)).set.volume(), 6)
             4.0
         """
-        basis = self._body().basis
-        if basis.shape[1] < len(basis):
-            return 0.0
-        return float(self._skeleton.measures[0] * abs(np.linalg.det(basis)))
+        return self._bounded_polytope().volume()
 
-    def _body(self) -> Body:
+    def _bounded_polytope(self) -> Polytope:
         self.limits(np.eye(self.size))  # refuses a set with no end
-        return self.polytope.body
-
-    @cached_property
-    def _skeleton(self) -> Skeleton:
-        try:
-            return self.polytope.skeleton
-        except TooManyVertices:
-            raise InputError(
-                f"Vertices and volumes are limited to {MAX_DIMENSION} dimensions and {MAX_VERTICES:,} vertices. "
-                "Use support() or halfspaces(), or sample the set."
-            ) from None
+        return self.polytope
 
     @cached_property
     def polytope(self) -> Polytope:
