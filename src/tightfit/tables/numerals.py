@@ -54,7 +54,7 @@ def marks_shown(cells: Iterable[str]) -> frozenset[str]:
 class Numerals:
     """Reads the numbers of one column, block after block, with one decimal mark.
 
-    If it is `tolerant`, a cell with the other mark is unreadable. Otherwise it is an error.
+    If it is `tolerant`, an odd cell whose mark is wrong or doubtful is unreadable. Otherwise it is an error.
     """
 
     def __init__(self, name: str, *, tolerant: bool) -> None:
@@ -82,7 +82,8 @@ class Numerals:
         fits = {mark: cells.str.fullmatch(pattern).to_numpy(bool) for mark, pattern in _PATTERNS.items()}
         self._mark = self._shown_mark(cells, fits) or self._likely_mark(cells[fits["."]], dialect)
         mark = self._mark or "."
-        plain = cells.where(fits[mark], "nan")
+        readable = fits[mark] if self._mark else fits["."] & ~cells.str.contains("[.,]").to_numpy(bool)
+        plain = cells.where(readable, "nan")
         self.has_groups |= bool(plain.str.contains(_OTHER_MARK[mark], regex=False).any())
         plain = plain.str.replace(f"[{_OTHER_MARK[mark]}{_SPACERS}]", "", regex=True)
         plain = plain.str.replace("[dD]", "e", regex=True)  # Fortran's exponent
@@ -111,6 +112,8 @@ class Numerals:
             return usual
         if dialect.marks == {written} or (not dialect.marks and written in (".", usual)):
             return written
+        if self._tolerant and 2 * len(doubtful) < len(numbers):
+            return ""
         raise InputError(
             f"{doubtful.iloc[0]!r}, in {phrase(doubtful.index, [0])} of {self._name!r}, may have a decimal mark or a "
             "thousands separator. Save the file with decimal points and without thousands separators."

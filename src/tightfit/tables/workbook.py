@@ -3,7 +3,6 @@
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import islice
 from typing import BinaryIO
 
@@ -27,9 +26,9 @@ def read_workbook(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block
         if len(sheets) > 1:
             notes.add(f"The sheet {sheet.name!r} was read.")
         first_lines = {row.line: " | ".join(row.cells) for row in head}
-        layout = replace(Layout.of(header, head, wanted, first_lines), marks=frozenset("."))
+        layout = Layout.of(header, head, wanted, first_lines)
         _check_unseen(sheet, layout, notes)
-        grid = Grid(layout, wanted, ",", notes)
+        grid = Grid(layout, wanted, "", notes)
         rows = sheet.rows(grid.width)  # a cell beside the table, such as a remark, is no part of it
         while some := list(islice(rows, BLOCK_ROWS)):
             grid.add_rows(some)
