@@ -21,7 +21,20 @@ class Lines:
             notes.add(f"The file is not Unicode, and was read as {self._encoding}. If that is wrong, give --encoding.")
         raw.seek(0)
         self._stream = io.TextIOWrapper(raw, self._encoding)
-        self._is_at_start = True
+
+    def head(self, count: int, size: int) -> str:
+        """The first `count` lines, or fewer if they have more than `size` characters."""
+        text = self.read()
+        if "\0" in text:  # further down, a zero byte spoils only its cell
+            raise InputError(
+                "The file holds zero bytes, so it is damaged, or it is not text, a workbook, Parquet or MATLAB. "
+                f"It may be UTF-16 with no byte-order mark. {_ADVICE}, such as utf-16-le."
+            )
+        for _ in range(count - 1):
+            if len(text) > size or not (line := self.read()):
+                break
+            text += line
+        return text
 
     def read(self, size: int = 0) -> str:
         """About `size` characters, and at least one line. At the end of the file it is empty."""
@@ -30,12 +43,6 @@ class Lines:
             rest = self._stream.readline(LONGEST_LINE)
         except UnicodeError as error:
             raise InputError(f"The file is not all in {self._encoding}{_near(error)}. {_ADVICE}.") from None
-        if self._is_at_start and "\0" in text.partition("\n")[0]:  # further down, a zero byte spoils only its cell
-            raise InputError(
-                "The file holds zero bytes, so it is damaged, or it is not text, a workbook, Parquet or MATLAB. "
-                f"It may be UTF-16 with no byte-order mark. {_ADVICE}, such as utf-16-le."
-            )
-        self._is_at_start = False
         if len(rest) == LONGEST_LINE:
             raise InputError(f"A line is longer than the limit of {LONGEST_LINE:,} characters. Is this a table?")
         return (text + rest).replace("\ufeff", "")

@@ -28,7 +28,7 @@ _SUMMARY_REACH = 1000  # characters at the end of a piece in which a summary may
 def read_text(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block]:
     """The blocks of a text file."""
     lines = Lines(raw, wanted.options.encoding, notes)
-    text = lines.read(PIECE)
+    text = lines.head(HEAD_ROWS, PIECE)
     separator, grid = _grid(text, wanted, notes)
     first_line = 1
     gathered = 0
@@ -49,10 +49,9 @@ def read_text(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block]:
             gathered = 0
 
 
-def _grid(text: str, wanted: Wanted, notes: Notes) -> tuple[str, Grid]:
+def _grid(top: str, wanted: Wanted, notes: Notes) -> tuple[str, Grid]:
     """The separator that gives the best header, and the grid under that header."""
-    first_lines = dict(enumerate(text.split("\n", HEAD_ROWS)[:HEAD_ROWS], 1))
-    top = "\n".join(first_lines.values())
+    first_lines = dict(enumerate(top.split("\n"), 1))
     candidates: list[tuple[str, list[Row], Header]] = []
     for separator in SEPARATORS:
         # The semicolon also stands for no separator at all, as a lone column may have decimal commas.
