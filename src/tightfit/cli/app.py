@@ -12,9 +12,13 @@ import typer
 
 import tightfit
 from tightfit.cli import commands
+from tightfit.cli.exits import ExitCode
 from tightfit.cli.groups import with_groups
 from tightfit.cli.output import for_terminal
 from tightfit.errors import InputError, TightfitError, UnboundedError
+
+#: New objects between two garbage collections. The imports make a million that last, and Python's 700 wastes time.
+_COLLECTION_THRESHOLD = 200_000
 
 app = typer.Typer(
     help="Guaranteed and probabilistically optimal estimates when errors are bounded.",
@@ -24,7 +28,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(with_groups(import_module(f"{commands.__name__}.{module.name}").command))
+    command = import_module(f"{commands.__name__}.{module.name}").command
+    app.command(module.name)(with_groups(command))
 
 
 @app.callback(invoke_without_command=True)
@@ -35,14 +40,15 @@ def _group(version: Annotated[bool, typer.Option("--version", help="Print the ve
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. Exit with 1 if the data contradict the model, and with 2 on bad input."""
+    """Run a command, by default that of this process, and exit with 0 or an `ExitCode`."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    if arguments is None:  # the imports make a million objects that last, and collecting them is wasted time
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may have letters that the terminal lacks
+    if arguments is None:
+        gc.set_threshold(_COLLECTION_THRESHOLD)
+        atexit.register(gc.freeze)  # so that Python does not collect them on its way out either
     try:
         app(arguments, prog_name="tightfit")
     except (TightfitError, OSError) as error:
         print(f"tightfit: {for_terminal(str(error))}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError | UnboundedError | OSError) else 1)
+        is_bad_input = isinstance(error, InputError | UnboundedError | OSError)
+        sys.exit(ExitCode.BAD_INPUT if is_bad_input else ExitCode.NO_RESULT)

@@ -1,22 +1,22 @@
 """The options that several commands share."""
 
-import re
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tightfit.errors import InputError
 
-if TYPE_CHECKING:
-    from tightfit.noise import Noise
+#: A lower and an upper limit. None stands for no limit on that side.
+Sides = tuple[float | None, float | None]
 
+_FILE = "Text, a workbook, Parquet or MATLAB, plain or in gzip; - for standard input."
 _NOISE = (
     "What is known about the errors: learned[:BOUND], rounded[:STEP], uniform:BOUND, bounded:BOUND or gaussian[:SD]. "
     'A size is a number or a column. A BOUND may also be LOW,HIGH or a datasheet\'s "0.05% of reading + 2 counts".'
 )
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="Text, xlsx or Parquet; - for standard input.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE)]
 Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ poly(x, 2, raw=True)".')]
 NoiseText = Annotated[str, typer.Option("--noise", metavar="KIND[:SIZE]", help=_NOISE)]
 Risk = Annotated[float, typer.Option("--risk", help="The probability that the joint limits miss.")]
@@ -52,52 +52,29 @@ class Reading:
 
         return with_options(file, **vars(self))
 
+    def other_source(self, file: str | None) -> Any:
+        """A further file, which has a layout of its own and shares only the encoding."""
+        return None if file is None else Reading(encoding=self.encoding).source(file)
 
-def _size(text: str) -> Any:
-    from tightfit.noise import Datasheet
 
+def parsed_sides(text: str, complaint: str) -> Sides:
+    """The limits in "LOW,HIGH". A side that is left out has no limit."""
     try:
-        return float(text)
+        low, high = (float(side) if side.strip() else None for side in text.split(","))
     except ValueError:
-        return Datasheet(text) if re.match(r"[±(\d.]|\+/?-", text) else text
+        raise InputError(complaint) from None
+    return low, high
 
 
-def parsed_noise(text: str) -> "Noise":
-    """The noise model that `--noise` names."""
-    from tightfit import noise
-
-    kind, _, size = (part.strip() for part in text.partition(":"))
-    models = {
-        "learned": (noise.Learned, "bound"),
-        "rounded": (noise.Rounded, "step"),
-        "uniform": (noise.Uniform, "bound"),
-        "bounded": (noise.Bounded, "bound"),
-        "gaussian": (noise.Gaussian, "sd"),
-    }
-    if kind.lower() not in models:
-        raise InputError(f"--noise must start with one of {', '.join(models)}, not {kind!r}.")
-    model, name = models[kind.lower()]
-    two_sided = model in (noise.Uniform, noise.Bounded)
-    if two_sided and not size:
-        raise InputError(f"--noise {kind} needs a bound, such as {kind}:0.5.")
-    if re.search(r"(?<![-\d.])\d+,\d", size):
-        raise InputError(f"In --noise {text}, the comma may be a decimal one. Use a point; for LOW,HIGH write 0.0,5.0.")
-    if two_sided and size.count(",") == 1:
-        low, high = (_size(side.strip()) for side in size.split(","))
-        return model(low=low, high=high)
-    return model(**({name: _size(size)} if size else {}))
-
-
-def parsed_bounds(texts: list[str] | None) -> dict[str, tuple[float | None, float | None]] | None:
-    """The prior limits that `--bounds` gives. A side that is left out has no limit."""
-    bounds = {}
+def parsed_bounds(texts: list[str] | None, option: str = "--bounds") -> dict[str, Sides] | None:
+    """The limits that a repeated option gives, each as "NAME=LOW,HIGH"."""
+    limits = {}
     for text in texts or []:
-        name, _, sides = text.rpartition("=")
-        try:
-            low, high = (float(side) if side.strip() else None for side in sides.split(","))
-        except ValueError:
-            raise InputError(f"--bounds must have the form NAME=LOW,HIGH, not {text!r}.") from None
-        if name.strip() in bounds:
-            raise InputError(f"--bounds names {name.strip()!r} twice.")
-        bounds[name.strip()] = (low, high)
-    return bounds or None
+        name, _, sides = (part.strip() for part in text.rpartition("="))
+        complaint = f"{option} must have the form NAME=LOW,HIGH, not {text!r}."
+        if not name:
+            raise InputError(complaint)
+        if name in limits:
+            raise InputError(f"{option} names {name!r} twice.")
+        limits[name] = parsed_sides(sides, complaint)
+    return limits or None

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tightfit.cli import options
+from tightfit.cli.noise_text import parsed_noise
 from tightfit.cli.output import Output
 
 
@@ -35,7 +36,7 @@ def command(
     from tightfit.tables.source import Request, joined, read
 
     output.protect(*files, predict)
-    model = options.parsed_noise(noise)
+    model = parsed_noise(noise)
     inputs, outputs = u or ["u"] * (nb > 0), y or ["y"]
     request = Request(
         numbers=[*inputs, *outputs, *model.columns], printed=outputs * model.needs_digits, blank_rows="refuse"

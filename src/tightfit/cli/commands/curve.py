@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tightfit.cli import options
+from tightfit.cli.noise_text import parsed_noise
 from tightfit.cli.output import Output, asked
 
 
@@ -37,7 +38,7 @@ def command(
         right.strip(),
         reading.source(file),
         left.strip().strip("`") or "y",
-        noise=options.parsed_noise(noise),
+        noise=parsed_noise(noise),
         bounds=options.parsed_bounds(bounds),
         risk=risk,
         where=where,

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tightfit.cli import options
+from tightfit.cli.noise_text import parsed_noise
 from tightfit.cli.output import Output
 from tightfit.errors import InconsistentDataError, InputError
 
@@ -20,7 +21,7 @@ def _noise(value: Any, name: str) -> Any:
 
     kinds = {"uniform": noise.Uniform, "bounded": noise.Bounded, "rounded": noise.Rounded}
     try:
-        return options.parsed_noise(value) if isinstance(value, str) else kinds[value.pop("kind")](**value)
+        return parsed_noise(value) if isinstance(value, str) else kinds[value.pop("kind")](**value)
     except (AttributeError, KeyError, TypeError):
         raise InputError(f'{name} must be like "uniform:0.5" or {{kind = "uniform", bound = [0.1, 0.2]}}.') from None
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tightfit.cli import options
+from tightfit.cli.noise_text import parsed_noise
 from tightfit.cli.output import Output, asked
 from tightfit.errors import InputError
 
@@ -34,7 +35,7 @@ def command(
     result = fit(
         formula,
         reading.source(file),
-        noise=options.parsed_noise(noise),
+        noise=parsed_noise(noise),
         risk=risk,
         where=where,
         by=by,
