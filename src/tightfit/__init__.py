@@ -45,8 +45,8 @@ if TYPE_CHECKING:
     from tightfit.problem import Problem as Problem
     from tightfit.problem import estimate as estimate
     from tightfit.regression.api import fit as fit
+    from tightfit.regression.fits import Fits as Fits
     from tightfit.regression.regressor import Regressor as Regressor
-    from tightfit.regression.units import Fits as Fits
     from tightfit.results.check import Check as Check
     from tightfit.results.conformity import Conformity as Conformity
     from tightfit.results.fit import Fit as Fit
@@ -84,7 +84,7 @@ _MODULES = {
     "nonlinear.api": ("curve_fit",),
     "posteriors.feasible.polytope": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),
-    "regression.units": ("Fits",),
+    "regression.fits": ("Fits",),
     "regression.api": ("fit",),
     "regression.regressor": ("Regressor",),
     "estimation.estimate": ("Certificate", "Estimate", "PointFit"),

@@ -2,6 +2,7 @@
 
 import os
 from importlib import import_module
+from operator import attrgetter
 from typing import Any
 
 from tightfit.errors import InputError
@@ -9,7 +10,12 @@ from tightfit.results.storage.file import read_saved
 
 #: For each kind of saved result, the module and the function that restore it from its `Fields`. A file only ever
 #: chooses among these, and only the module that it needs is imported.
-RESTORERS: dict[str, tuple[str, str]] = {}
+RESTORERS = {
+    "formula": ("regression.result", "FormulaFit.from_plain"),
+    "matrix": ("regression.matrix", "restored"),
+    "units": ("regression.fits", "Fits.from_plain"),
+    "curve": ("nonlinear.saving", "restored"),
+}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -25,9 +31,16 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Raises:
         InputError: the file is damaged, or was written in a newer format.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1.0, 3.1, 4.9, 7.0]}, noise=tf.Bounded(bound=0.2))
+        >>> fit.save("probe.json")
+        >>> tf.load("probe.json").table().equals(fit.table())
+        True
     """
     with read_saved(path) as (kind, content):
         if kind in RESTORERS:
             module, function = RESTORERS[kind]
-            return getattr(import_module(f"tightfit.{module}"), function)(content)
+            return attrgetter(function)(import_module(f"tightfit.{module}"))(content)
     raise InputError(f"{os.fspath(path)!r} holds a result of the kind {kind!r}, which this release does not know.")

@@ -77,14 +77,33 @@ def curve_fit(
         inputs = form.inputs
     else:
         names, inputs = _signature(model, data, bounds, [response, *noise.columns])
-    prior, used = _prior(bounds, names), Columns(inputs, response)
+    prior, used = checked_prior(bounds, names), Columns(inputs, response)
     table, y = _table(used, data, y, noise, where, isinstance(model, str))
-    used, frame = used.settled(table.frame), table.frame
-    resolved, rows = noise.resolved(y, frame, table.steps.get(response or "")), used.numbers(frame)
-    at = Model(form if isinstance(model, str) else Function.tried(model, rows, prior), rows)
-    problem = CurveProblem(CurvePosterior(Setup(at, y, resolved, prior, names, frame.index, outliers, budget)), names)
     title = model if isinstance(model, str) else f"{getattr(model, '__name__', 'f')}(x, {', '.join(names)})"
-    return CurveFit(CurveModel(problem, title, used, table, noise), settings)
+    stated = form if isinstance(model, str) else model
+    return CurveFit(curve_model(title, stated, names, prior, used, table, y, noise, outliers, budget), settings)
+
+
+def curve_model(
+    title: str,
+    form: Curve | Callable[..., Any],
+    names: tuple[str, ...],
+    prior: np.ndarray,
+    columns: Columns,
+    table: Table,
+    y: np.ndarray,
+    noise: Noise,
+    outliers: int,
+    budget: float,
+) -> CurveModel:
+    """A checked model, joined to its rows."""
+    frame = table.frame
+    columns = columns.settled(frame)
+    resolved = noise.resolved(y, frame, table.steps.get(columns.response or ""))
+    rows = columns.numbers(frame)
+    at = Model(form if isinstance(form, Curve) else Function.tried(form, rows, prior), rows)
+    problem = CurveProblem(CurvePosterior(Setup(at, y, resolved, prior, names, frame.index, outliers, budget)), names)
+    return CurveModel(problem, title, columns, table, noise)
 
 
 def _expression(text: str, data: Any, bounds: Any) -> tuple[Curve, tuple[str, ...]]:
@@ -126,7 +145,8 @@ def _signature(model: Any, data: Any, bounds: Any, taken: list[str | None]) -> t
     return tuple(names), tuple(name for name in column_names(data) or () if name not in taken)
 
 
-def _prior(bounds: Any, names: tuple[str, ...]) -> np.ndarray:
+def checked_prior(bounds: Any, names: tuple[str, ...]) -> np.ndarray:
+    """The lower and the upper bounds, in two rows."""
     if not 1 <= len(names) <= MOST_PARAMETERS:
         raise InputError(
             f"curve_fit takes from 1 to {MOST_PARAMETERS} parameters, named in bounds; there are {len(names)}."

@@ -14,12 +14,13 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.estimation.estimate import PointFit
-from tightfit.noise import Noise
+from tightfit.noise import Noise, noise_to_plain
 from tightfit.nonlinear.data import Columns
 from tightfit.observations.curve_models import Function, Model
 from tightfit.posteriors.curves.posterior import CurvePosterior
 from tightfit.problem import Inference
 from tightfit.results.points import Points
+from tightfit.results.storage.tables import table_to_plain
 from tightfit.results.table_fit import TableFit
 from tightfit.results.table_model import TableModel
 from tightfit.sampling.draws import Sampler
@@ -88,6 +89,7 @@ class _Values(Quantities):
 class CurveModel(TableModel):
     """A nonlinear model that has met its data."""
 
+    kind = "curve"
     problem: CurveProblem
 
     def __init__(self, problem: CurveProblem, title: str, columns: Columns, data: Table, stated: Noise) -> None:
@@ -101,6 +103,26 @@ class CurveModel(TableModel):
         self.response = columns.response or "y"
         self.noise = problem.noise
         self.y = problem.posterior.setup.y
+
+    def to_plain(self) -> dict[str, Any]:
+        setup = self.problem.posterior.setup
+        if setup.model.tape is None:
+            raise InputError(
+                "A Python function cannot be saved, because loading a file never runs code. "
+                'Write the model as an expression, such as "a * exp(-b * x)".'
+            )
+        return {
+            "expression": self.title,
+            "parameters": setup.names,
+            "response": self.columns.response,
+            "range": self.ranges,
+            "bounds": setup.prior.tolist(),
+            "outliers": setup.outliers,
+            "budget": setup.budget,
+            "noise": noise_to_plain(self.stated),
+            "data": table_to_plain(self.data),
+            "y": self.y,
+        }
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         posterior = self.problem.posterior

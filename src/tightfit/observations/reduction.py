@@ -80,7 +80,10 @@ class Part:
         dropped = self.summary()
         readings = replace(self.readings, dropped=dropped)
         kept = np.union1d(dropped.witnesses, self._cutting_rows(readings))
-        frame = None if self.frame is None else self.frame.iloc[kept]
+        frame = None
+        if self.frame is not None:
+            kept = np.union1d(kept, _spanning_rows(self.frame))
+            frame = self.frame.iloc[kept]
         return Part(readings.of_rows(kept), self.noise.of_rows(kept, m), self.salt, frame)
 
     def _cutting_rows(self, readings: Readings) -> Ints:
@@ -96,6 +99,17 @@ class Part:
         except EmptySet:
             require_repeatable(readings.X, readings.y, readings.y_rounding, likelihood, readings.labels)
             raise conflict(readings, record) from None
+
+
+def _spanning_rows(frame: Any) -> Ints:
+    """Rows that hold each column's least and greatest value, or each of its labels: the calibrated range."""
+    rows = []
+    for _, column in frame.items():
+        if column.dtype.kind in "iufmM":
+            rows += [column.argmin(), column.argmax()]
+        else:
+            rows += np.flatnonzero(~column.duplicated()).tolist()
+    return np.array(rows, int)
 
 
 def _facet_rows(record: Strips, prior: Strips) -> Ints:

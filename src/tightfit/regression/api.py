@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.problem import Problem
 from tightfit.regression.grammar import Grammar
+from tightfit.regression.options import Options
 from tightfit.regression.result import FormulaFit, FormulaModel
 from tightfit.regression.rows import request_for
 from tightfit.regression.streaming import loaded
@@ -50,14 +50,15 @@ def fit(
     The other options are those of `Problem` and its `estimate`.
     """
     data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
-    options = {"bounds": bounds, "constraints": constraints, "outliers": checks.whole(outliers, "outliers")}
-    settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | options)
+    options = Options.checked(bounds, constraints, outliers)
+    settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | vars(options))
     grammar = Grammar.of(formula)
     if by is not None:
-        from tightfit.regression.units import Batch
+        from tightfit.regression.batch import fitted_units
+        from tightfit.regression.units import Recipe
 
-        return Batch(grammar, noise, where, by, options, settings).fitted(data)
+        return fitted_units(Recipe(grammar, noise, by, options, settings), data, where)
     design, table, part = loaded(
         grammar, data, request_for(grammar, noise, where), noise, outliers, (bounds, constraints)
     )
-    return FormulaFit(FormulaModel(Problem.from_part(part, noise, outliers), design, table, noise), settings)
+    return FormulaFit(FormulaModel(Problem.from_part(part, noise, outliers), design, table, noise, options), settings)

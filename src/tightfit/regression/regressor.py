@@ -8,7 +8,6 @@ import pandas as pd
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
 from tightfit.noise import DEFAULT_NOISE, Noise
-from tightfit.problem import Problem
 from tightfit.regression.matrix import MatrixModel
 from tightfit.results.fit import Fit
 from tightfit.results.settings import Settings
@@ -48,8 +47,8 @@ class Regressor(RegressorMixin, BaseEstimator):
         X, y = validate_data(self, X, y, y_numeric=True, dtype=float, ensure_min_samples=2)
         names = list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])]))
         names = ["Intercept"] * bool(self.fit_intercept) + names
-        problem = Problem(self._rows(X), y, noise=self.noise or DEFAULT_NOISE, outliers=self.outliers, names=names)
-        self.result_ = Fit(MatrixModel(problem), Settings.checked(self.risk, self.confidence, self.random_state))
+        model = MatrixModel(self._rows(X), y, names, self.noise or DEFAULT_NOISE, self.outliers)
+        self.result_ = Fit(model, Settings.checked(self.risk, self.confidence, self.random_state))
         params = self.result_.params.to_numpy()
         self.coef_, self.intercept_ = params[-X.shape[1] :].copy(), float(params[0]) if self.fit_intercept else 0.0
         return self

@@ -1,19 +1,26 @@
 """A fitted formula."""
 
 from collections.abc import Collection
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
-from tightfit.noise import Gaussian, Noise
+from tightfit.noise import Gaussian, Noise, noise_from_plain
+from tightfit.observations.reduction import Part
 from tightfit.problem import Problem
 from tightfit.regression.design import Design
+from tightfit.regression.grammar import Grammar
+from tightfit.regression.options import Options
 from tightfit.regression.rows import Rows, request_for
+from tightfit.regression.stored_rows import part_from_plain, rows_to_plain
 from tightfit.results.points import Points
+from tightfit.results.storage.tables import table_from_plain
 from tightfit.results.table_fit import TableFit
 from tightfit.results.table_model import TableModel
 from tightfit.tables.source import Request, Table, read
@@ -22,9 +29,11 @@ from tightfit.tables.source import Request, Table, read
 class FormulaModel(TableModel):
     """A formula that has met its data."""
 
+    kind = "formula"
     problem: Problem
 
-    def __init__(self, problem: Problem, design: Design, data: Table, stated: Noise) -> None:
+    def __init__(self, problem: Problem, design: Design, data: Table, stated: Noise, options: Options) -> None:
+        self.options = options
         self.problem = problem
         self.design = design
         self.data = data
@@ -35,6 +44,27 @@ class FormulaModel(TableModel):
         self.origins = design.origins
         self.noise = problem.noise
         self.y = problem.readings.y
+
+    def to_plain(self) -> dict[str, Any]:
+        part = Part(self.problem.readings, self.noise, 0, self.data.frame)
+        return {
+            "formula": self.title,
+            "origins": self.origins,
+            "range": self.ranges,
+            **self.options.to_plain(),
+            **rows_to_plain(part, self.data, self.design, self.stated, self.options.outliers),
+        }
+
+    @classmethod
+    def from_plain(cls, fields: Fields) -> Self:
+        """The model that `to_plain` described."""
+        table = table_from_plain(fields.part("data"))
+        stated = noise_from_plain(fields["noise"])
+        options = Options.from_plain(fields)
+        design, _, _ = Design.of(Grammar.of(fields.text("formula")), table.frame)
+        design = replace(design, origins=dict(fields.part("origins")))
+        part = part_from_plain(fields, design, table, stated, options)
+        return cls(Problem.from_part(part, stated, options.outliers), design, table, stated, options)
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         X = self.problem.readings.X if frame is self.data.frame else self.design.rows(frame)
@@ -80,3 +110,8 @@ class FormulaFit(TableFit):
 
     model: FormulaModel
     problem: Problem
+
+    @classmethod
+    def from_plain(cls, content: Fields) -> Self:
+        """The fit that `save` wrote."""
+        return cls.restored(FormulaModel.from_plain(content.part("model")), content)

@@ -22,7 +22,8 @@ from tightfit.tables.source import Request, Table, blocks, joined
 WHOLE = 500_000
 
 
-def _part(rows: Rows, template: Readings, salt: int) -> Part:
+def part_of(rows: Rows, template: Readings, salt: int) -> Part:
+    """Rows as a problem needs them, with the prior limits of `template`. `salt` seeds their random sample."""
     checks.finite(rows.X, "X")
     return Part(
         replace(template, X=rows.X, y=checks.finite(rows.y, "y"), labels=rows.frame.index), rows.noise, salt, rows.frame
@@ -32,7 +33,7 @@ def _part(rows: Rows, template: Readings, salt: int) -> Part:
 def _partition(frame: Any, context: tuple[Design, Request, Noise, Readings], salt: int) -> Part | None:
     design, request, noise, template = context
     tables = list(blocks(frame, request, may_be_empty=True))
-    return _part(Rows.further(design, tables[0], noise), template, salt) if tables else None
+    return part_of(Rows.further(design, tables[0], noise), template, salt) if tables else None
 
 
 def _from_dask(data: Any, request: Request) -> Iterator[Table]:
@@ -62,11 +63,11 @@ def loaded(
         if is_dask(data):
             return design, *_on_dask(data, (design, request, noise, template))
         if (following := next(tables, None)) is None:
-            return design, table, _part(rows, template, 0)
+            return design, table, part_of(rows, template, 0)
         tables = chain([following], tables)
         if can_reduce(noise, outliers) and design.stateless and not noise.by_row:
-            further = (_part(Rows.further(design, more, noise), template, k) for k, more in enumerate(tables, 1))
-            part = streamed(chain([_part(rows, template, 0)], further))
+            further = (part_of(Rows.further(design, more, noise), template, k) for k, more in enumerate(tables, 1))
+            part = streamed(chain([part_of(rows, template, 0)], further))
             return design, replace(table, frame=part.frame), part
         for more in tables:
             head.append(more)
@@ -74,7 +75,7 @@ def loaded(
                 require_reducible(noise, outliers, f"the table is past the limit of {checks.MAX_NUMBERS:,} numbers")
                 raise InputError("A table this long needs a formula without groups or terms that learn from the data.")
         design, rows = Rows.first(grammar, table := joined(head), noise)
-        return design, table, _part(rows, template, 0)
+        return design, table, part_of(rows, template, 0)
 
 
 def _on_dask(data: Any, context: tuple[Design, Request, Noise, Readings]) -> tuple[Table, Part]:

@@ -26,6 +26,8 @@ class Status(StrEnum):
     OFF_THE_CURVE = "off the curve"
     #: The model has no value here: the logarithm of a negative input, say, or a group that was not fitted.
     UNDEFINED = "undefined"
+    #: The row names a unit of a production run that is unknown, or that could not be fitted.
+    NO_FIT = "no fit"
 
 
 def statuses(count: int, *reasons: tuple[Status, Bools]) -> pd.Categorical:

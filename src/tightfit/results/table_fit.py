@@ -18,6 +18,7 @@ from tightfit.results.solution import limits_table
 from tightfit.results.status import Status, lenient_readings, statuses, with_gaps
 from tightfit.results.table_model import TableModel
 from tightfit.tables.options import FileKeywords, with_options
+from tightfit.tables.source import Request, read
 from tightfit.tables.times import is_time
 
 
@@ -35,15 +36,17 @@ class TableFit(Fit):
         """The least and the greatest value that was fitted, for each input that holds numbers or times."""
         return dict(self.model.ranges)
 
-    def apply(self, new: Any, **file: Unpack[FileKeywords]) -> pd.DataFrame:
+    def apply(self, new: Any, *, inverse: str | None = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """As `predict`, for rows of which some may be bad. Those get NaN and a status, and lose no other's result.
 
         Args:
-            new: the inputs, in any form that `predict` takes.
+            new: a table with the inputs.
+            inverse: the name of a column of readings, to find their inputs instead. If the fit took the sizes of its
+                errors from columns, the table must have those too.
 
         Returns:
             The five usual columns and `status`, which is "ok", "outside range", "blank" if an input is missing or is
-            no number, or "undefined" if the model has no value there.
+            no number, or "undefined" if the model has no value there. With `inverse` it may be "off the curve".
 
         Example:
             >>> import tightfit as tf
@@ -51,9 +54,12 @@ class TableFit(Fit):
             >>> fit.apply({"x": [3, 9, None, -1]})["status"].tolist()
             ['ok', 'outside range', 'blank', 'undefined']
         """
+        new = with_options(new, **file)
+        if inverse is not None:
+            return self._apply_inverse(new, inverse)
         model = self.model
         params = self.solution.params
-        frame = model.read_leniently(with_options(new, **file))
+        frame = read(new, model.input_request()).frame
         blank = frame.isna().any(axis=1).to_numpy()
         answered = ~blank
         if answered.any():
@@ -65,6 +71,17 @@ class TableFit(Fit):
             outside[answered] = model.outside(frame[answered])
         reasons = (Status.BLANK, blank), (Status.UNDEFINED, ~answered), (Status.OUTSIDE_RANGE, outside)
         return with_gaps(table, answered, frame.index).assign(status=statuses(len(frame), *reasons))
+
+    def _apply_inverse(self, new: Any, column: str) -> pd.DataFrame:
+        sizes = self.model.further_noise().columns
+        frame = read(new, Request(numbers=[column, *sizes], blank_rows="gap", lenient=True)).frame
+        complete = frame.notna().all(axis=1).to_numpy()
+        readings = frame[column][complete]
+        noise = self.model.noise_at(readings.to_numpy(float), frame[complete]) if sizes and complete.any() else None
+        found = self.inverse(readings, noise=noise)
+        status = statuses(len(frame), (Status.BLANK, ~complete))
+        status[complete] = found["status"].array
+        return with_gaps(found, complete, frame.index).assign(status=status)
 
     @one_blas_thread
     def inverse(

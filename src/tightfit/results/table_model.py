@@ -15,7 +15,7 @@ from tightfit.noise import Datasheet, Noise
 from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.status import Status, statuses
-from tightfit.tables.source import Request, Table, read
+from tightfit.tables.source import Request, Table
 from tightfit.tables.times import is_time, seconds_since
 
 #: A band that holds at this many evenly spaced inputs holds, to the width of a drawn line, along the whole curve.
@@ -111,12 +111,12 @@ class TableModel(Model):
         assert points.frame is not None
         return table.assign(status=statuses(len(table), (Status.OUTSIDE_RANGE, self.outside(points.frame))))
 
-    def read_leniently(self, new: Any) -> pd.DataFrame:
-        """The inputs in new data, with NaN where a cell is blank or unreadable."""
+    def input_request(self) -> Request:
+        """How to read the inputs in new data, with NaN where a cell is blank or unreadable."""
         fitted = self.data.frame
         numbers = [name for name in self.ranges if not is_time(fitted[name])]
         labels = [name for name in self.inputs if name not in self.ranges]
-        return read(new, Request(self.inputs, numbers, labels, blank_rows="gap", lenient=True)).frame
+        return Request(self.inputs, numbers, labels, blank_rows="gap", lenient=True)
 
     @property
     def stated_noise(self) -> Noise:

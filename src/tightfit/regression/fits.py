@@ -1,0 +1,229 @@
+"""What `fit` returns for a production run."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any, Self, Unpack
+
+import numpy as np
+import pandas as pd
+
+from tightfit._utils.fields import Fields
+from tightfit._utils.labels import printable
+from tightfit._utils.processes import in_processes
+from tightfit.errors import InputError
+from tightfit.noise import noise_from_plain, noise_to_plain
+from tightfit.regression import run_questions
+from tightfit.regression.grammar import Grammar
+from tightfit.regression.options import Options
+from tightfit.regression.result import FormulaFit
+from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe, Unit, rows_of
+from tightfit.reporting import digits, export
+from tightfit.reporting.columns import COLUMNS
+from tightfit.results.settings import Settings
+from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
+from tightfit.results.storage.file import write_saved
+from tightfit.results.storage.tables import label_from_plain, table_from_plain, table_to_plain
+from tightfit.tables.options import FileKeywords, with_options
+from tightfit.tables.source import Table
+
+#: Digits of its limits' width that a value is printed to, which leave room for cancellation between the terms.
+VALUE_DIGITS = 10
+
+
+class MissingUnitError(InputError, KeyError):
+    """A unit that has no fit. It is a KeyError too, as a mapping must raise."""
+
+    __str__ = InputError.__str__  # a KeyError would put its message in quotes
+
+
+class Fits(Mapping[Hashable, FormulaFit]):
+    """What `fit` returns when it is given `by`: a mapping from each unit that was fitted to its own `Fit`.
+
+    Each unit's limits are joint for that unit alone. The units that could not be fitted are in `errors`.
+
+    Example:
+        >>> import tightfit as tf
+        >>> run = {"unit": ["A", "A", "B", "B"], "y": [0.02, 0.04, 0.31, 0.29]}
+        >>> fits = tf.fit("y ~ 1", run, by="unit", noise=tf.Uniform(bound=0.05))
+        >>> fits["B"].params.round(2).tolist()
+        [0.3]
+        >>> fits.conformity("Intercept", lower=-0.1, upper=0.1)["decision"].to_dict()
+        {'A': 'pass', 'B': 'fail'}
+    """
+
+    # Comparing two mappings would build every fit of both.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(self, recipe: Recipe, table: Table, outcomes: dict[Hashable, Outcome]) -> None:
+        self._recipe = recipe
+        self._table = table
+        self._outcomes = outcomes
+        self._rows = recipe.rows_by_unit(table.frame)
+        self._found = {unit: outcome for unit, outcome in outcomes.items() if not isinstance(outcome, str)}
+        if set(self._rows) != set(outcomes):
+            raise InputError("The units that have results are not those that have rows.")
+
+    def __getitem__(self, unit: Hashable) -> FormulaFit:
+        return self._unit(unit).fit(self._recipe)
+
+    def __contains__(self, unit: object) -> bool:
+        return unit in self._found
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._found)
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def _unit(self, label: Hashable) -> Unit:
+        if label not in self._outcomes:
+            raise MissingUnitError(f"There is no unit {label!r} in the column {self.by!r}.")
+        if label not in self._found:
+            raise MissingUnitError(f"The unit {label!r} has no fit. {self._outcomes[label]}")
+        rows = self._rows[label]
+        noise = self._recipe.noise.of_rows(rows, len(self._table.frame))
+        return Unit(label, rows_of(self._table, rows), noise, self._found[label])
+
+    def _ask(self, questions: Iterable[tuple[Hashable, Callable[[FormulaFit], Any]]]) -> dict[Hashable, Any]:
+        """Each unit's answer to its question, or the TightfitError that it raised. The cores share the work."""
+        jobs = [(self._unit(label), question) for label, question in questions]
+        answer = partial(run_questions.answer, self._recipe)
+        answers = in_processes(answer, jobs, "Asking units", seconds=UNIT_SECONDS * len(jobs))
+        return {unit.label: found for (unit, _), found in zip(jobs, answers, strict=True)}
+
+    @property
+    def by(self) -> str:
+        """The column that names the units."""
+        return self._recipe.by
+
+    @property
+    def errors(self) -> dict[Hashable, str]:
+        """The message for each unit that could not be fitted."""
+        return {unit: outcome for unit, outcome in self._outcomes.items() if isinstance(outcome, str)}
+
+    def table(self) -> pd.DataFrame:
+        """The five usual columns by unit and parameter, and `error`. A unit that failed has one row, of NaN."""
+        labels = []
+        values = []
+        errors = []
+        for unit, outcome in self._outcomes.items():
+            if isinstance(outcome, str):
+                labels.append((unit, ""))
+                values.append(np.full((1, len(COLUMNS)), np.nan))
+                errors.append(outcome)
+                continue
+            box, params = outcome
+            labels += [(unit, name) for name in box.names]
+            values.append(np.column_stack([params, box.lower, box.upper, box.worst_case.lower, box.worst_case.upper]))
+            errors += [""] * len(params)
+        index = pd.MultiIndex.from_tuples(labels, names=[self.by, "parameter" if self.by == "name" else "name"])
+        return pd.DataFrame(np.concatenate(values), index, list(COLUMNS)).assign(error=errors)
+
+    def conformity(self, quantity: Any, *, lower: Any = -np.inf, upper: Any = np.inf) -> pd.DataFrame:
+        """Decide for every unit whether it is within tolerance.
+
+        Args:
+            quantity, lower, upper: as for `Fit.conformity`.
+
+        Returns:
+            A row for each unit, with its `decision`, `verdict`, `probability` and `probability_at_most`. Then come the
+            `quantity` that is nearest to failing, with its five usual columns and its tolerance and acceptance limits.
+            A unit that cannot be judged is "inconclusive", with the reason in `error`.
+        """
+        question = partial(run_questions.conformity_row, quantity, lower, upper)
+        answers = self._ask((unit, question) for unit in self)
+        return run_questions.conformity_table(self._outcomes, answers, self.by)
+
+    def predict(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
+        """Every fitted unit's `predict`.
+
+        Args:
+            new: rows of inputs; by default each unit's own. If they have the column that names the units, each row
+                goes to its own unit, as in `apply`. If not, every unit answers every row.
+
+        Returns:
+            The five usual columns and `status`, by unit and row; or just by row, if the rows name their units.
+        """
+        new = with_options(new, **file)
+        if new is not None and run_questions.names_units(new, self.by):
+            return self.apply(new)
+        frame = None if new is None else run_questions.read_inputs(self._recipe, new)
+        question = partial(FormulaFit.predict, new=frame)
+        return run_questions.stacked(self._ask((unit, question) for unit in self), self.by)
+
+    def apply(self, new: Any, *, inverse: str | None = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
+        """Answer each row with the fit of the unit that it names. A bad row loses no other's result.
+
+        Args:
+            new: rows with the column that names the units.
+            inverse: as for `TableFit.apply`.
+
+        Returns:
+            The table of `TableFit.apply`. A row whose unit is unknown, or was not fitted, has the status "no fit".
+        """
+        frame = run_questions.read_leniently(self._recipe, with_options(new, **file), inverse)
+        rows = run_questions.rows_of_units(frame[self.by], self)
+        answers = self._ask(
+            (unit, partial(FormulaFit.apply, new=frame.iloc[own], inverse=inverse)) for unit, own in rows.items()
+        )
+        return run_questions.scattered(answers, rows, frame[self.by])
+
+    def summary(self) -> str:
+        """The table as text, with limits rounded outward, and then the failures."""
+        table = self.table()
+        fitted = table[table["error"] == ""].drop(columns="error")
+        risk = self._recipe.risk
+        level = f"lower and upper are joint {digits.percent(risk)} limits" if risk else "All limits are guaranteed"
+        lines = [f"{len(self):,} of {len(self._outcomes):,} units were fitted. {level}.", *self._table.notes]
+        lines += [f"{self.by} {unit}: {message}" for unit, message in self.errors.items()]
+        title = printable(self._recipe.grammar.text)
+        return "\n".join([title, "", export.as_text(fitted, VALUE_DIGITS), "", *map(printable, lines)])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The table in plain types, ready for strict JSON."""
+        return {
+            "risk": self._recipe.risk,
+            "parameters": export.as_records(self.table()),
+            "model": self._recipe.grammar.text,
+            "notes": self._table.notes,
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Keep the run in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was."""
+        recipe = self._recipe
+        units = [
+            {"unit": unit, "error": outcome}
+            if isinstance(outcome, str)
+            else {"unit": unit} | estimate_to_plain(*outcome)
+            for unit, outcome in self._outcomes.items()
+        ]
+        model = {
+            "formula": recipe.grammar.text,
+            "by": recipe.by,
+            **recipe.options.to_plain(),
+            "noise": noise_to_plain(recipe.noise),
+            "data": table_to_plain(self._table),
+        }
+        write_saved(path, "units", {"units": units, "options": recipe.settings.to_plain(), "model": model})
+
+    @classmethod
+    def from_plain(cls, content: Fields) -> Self:
+        """The run that `save` wrote."""
+        model = content.part("model")
+        recipe = Recipe(
+            Grammar.of(model.text("formula")),
+            noise_from_plain(model["noise"]),
+            model.text("by"),
+            Options.from_plain(model),
+            Settings.from_plain(content.part("options")),
+        )
+        outcomes: dict[Hashable, Outcome] = {
+            label_from_plain(unit["unit"]): unit.text("error") if "error" in unit else estimate_from_plain(unit)
+            for unit in content.parts("units")
+        }
+        return cls(recipe, table_from_plain(model.part("data")), outcomes)
+
+    def __repr__(self) -> str:
+        return self.summary()

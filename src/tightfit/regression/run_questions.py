@@ -1,0 +1,120 @@
+"""Putting one question to many units, and gathering their answers into one table."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tightfit._utils.arrays import Ints
+from tightfit.errors import InputError, TightfitError
+from tightfit.regression.result import FormulaFit
+from tightfit.regression.units import Outcome, Recipe, Unit
+from tightfit.reporting.columns import COLUMNS
+from tightfit.results.acceptance import ACCEPTANCE_COLUMNS
+from tightfit.results.status import Status, statuses
+from tightfit.tables.options import column_names
+from tightfit.tables.source import Request, read
+
+DECISION_COLUMNS = ("decision", "verdict", "probability", "probability_at_most", "quantity")
+
+
+def answer(recipe: Recipe, job: tuple[Unit, Callable[[FormulaFit], Any]]) -> Any:
+    """What a unit's fit answers, or the TightfitError that it raises."""
+    unit, question = job
+    try:
+        return question(unit.fit(recipe))
+    except TightfitError as error:
+        return error
+
+
+def _require_some(answers: Mapping[Hashable, Any]) -> None:
+    """An error that every unit raises is a fault of the question."""
+    if answers and all(isinstance(found, TightfitError) for found in answers.values()):
+        raise next(iter(answers.values()))
+
+
+def conformity_row(quantity: Any, lower: Any, upper: Any, fit: FormulaFit) -> dict[str, Any]:
+    """A unit's decision, with the limits of the quantity that is nearest to failing."""
+    found = fit.conformity(quantity, lower=lower, upper=upper)
+    limits = found.limits()
+    room = np.minimum(limits["value"] - limits["tolerance_lower"], limits["tolerance_upper"] - limits["value"])
+    nearest = int((room / (limits["upper"] - limits["lower"])).fillna(0).argmin())
+    decision = (found.decision, found.verdict, found.probability, found.probability_at_most, limits.index[nearest])
+    return dict(zip(DECISION_COLUMNS, decision, strict=True)) | limits.iloc[nearest].to_dict() | {"error": ""}
+
+
+def conformity_table(outcomes: Mapping[Hashable, Outcome], answers: Mapping[Hashable, Any], by: str) -> pd.DataFrame:
+    """A row for every unit, whether or not it has an answer."""
+    _require_some(answers)
+    unjudged = {"decision": "inconclusive", "verdict": "undecided", "quantity": ""}
+    found = [answers.get(unit, outcome) for unit, outcome in outcomes.items()]
+    rows = [row if isinstance(row, dict) else unjudged | {"error": str(row)} for row in found]
+    index = pd.Index(list(outcomes), name=by, tupleize_cols=False)
+    return pd.DataFrame(rows, index, [*DECISION_COLUMNS, *COLUMNS, *ACCEPTANCE_COLUMNS, "error"])
+
+
+def names_units(new: Any, by: str) -> bool:
+    """Whether new data have the column that names the units."""
+    known = column_names(new)
+    if known is not None:
+        return by in known
+    try:
+        read(new, Request(labels=[by], lenient=True))
+    except InputError:  # any other fault of the file shows again when its inputs are read
+        return False
+    return True
+
+
+def read_inputs(recipe: Recipe, new: Any) -> pd.DataFrame:
+    """The formula's inputs in new data."""
+    return read(new, Request(recipe.grammar.inputs, labels=recipe.grammar.groups)).frame
+
+
+def read_leniently(recipe: Recipe, new: Any, inverse: str | None) -> pd.DataFrame:
+    """The units and what `apply` needs of new data, with NaN where a cell is blank or unreadable."""
+    if inverse is None:
+        request = Request(
+            recipe.grammar.inputs, (), [*recipe.grammar.groups, recipe.by], blank_rows="gap", lenient=True
+        )
+    else:
+        request = Request((), [inverse, *recipe.noise.columns], [recipe.by], blank_rows="gap", lenient=True)
+    return read(new, request).frame
+
+
+def _spelling(label: Hashable) -> str:
+    """A label as a file would have it, so that the unit 17 of a frame is the "17" of a file."""
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+
+
+def rows_of_units(labels: pd.Series, fitted: Iterable[Hashable]) -> dict[Hashable, Ints]:
+    """The positions of the rows that name each of the fitted units."""
+    units = {_spelling(unit): unit for unit in fitted}
+    spellings = labels.reset_index(drop=True).astype("category").map(_spelling, na_action="ignore")
+    groups = spellings.groupby(spellings, observed=True).indices
+    return {units[spelling]: rows for spelling, rows in groups.items() if spelling in units}
+
+
+def stacked(answers: Mapping[Hashable, Any], by: str) -> pd.DataFrame:
+    """The units' tables, one under another."""
+    if not answers:
+        raise InputError("No unit was fitted. The reasons are in errors.")
+    for unit, found in answers.items():
+        if isinstance(found, TightfitError):
+            raise InputError(f"{by} {unit}: {found}")
+    return pd.concat(list(answers.values()), keys=pd.Index(list(answers), tupleize_cols=False), names=[by])
+
+
+def scattered(answers: Mapping[Hashable, Any], rows: Mapping[Hashable, Ints], labels: pd.Series) -> pd.DataFrame:
+    """The units' tables, with each row back in its place. `labels` are the units that the rows named."""
+    _require_some(answers)
+    count = len(labels)
+    values = np.full((count, len(COLUMNS)), np.nan)
+    status = statuses(count, (Status.BLANK, labels.isna().to_numpy()), (Status.NO_FIT, np.ones(count, bool)))
+    for unit, found in answers.items():
+        if isinstance(found, TightfitError):  # its curve turns, say
+            status[rows[unit]] = Status.UNDEFINED.value
+        else:
+            values[rows[unit]] = found[list(COLUMNS)].to_numpy()
+            status[rows[unit]] = found["status"].array
+    return pd.DataFrame(values, labels.index, list(COLUMNS)).assign(status=status)

@@ -1,0 +1,109 @@
+"""One result of each kind that can be saved, and the questions that it must answer alike after loading.
+
+`python tests/saved/keep.py` writes the files that are kept beside this one. To add a kind, add an entry to KINDS.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import tightfit as tf
+
+COLUMNS = ["value", "lower", "upper", "worst_lower", "worst_upper"]
+
+
+class Kind(NamedTuple):
+    """`make()` gives the result. `ask(result)` gives its answers by name, each a table with the five usual columns."""
+
+    make: Callable
+    ask: Callable
+
+
+def errors(count, seed=0):
+    return np.random.default_rng(seed).uniform(-1, 1, count)
+
+
+X = np.linspace(0, 10, 21)
+LINE = {"x": X, "y": 0.5 + 2 * X + 0.1 * errors(21)}
+AT = {"x": [1.3, 8.8]}
+
+
+def curve_questions(fit):
+    readings = fit.predict(AT)["value"].round(1)
+    return {
+        "table": fit.table(),
+        "predict": fit.predict(AT),
+        "band": fit.band(AT),
+        "new_reading": fit.new_reading(AT),
+        "inverse": fit.inverse(readings),
+    }
+
+
+def default():
+    return tf.fit("y ~ x", LINE)
+
+
+def rounded():
+    data = {"x": X, "y": (1 + 0.37 * X + 0.011 * X**2).round(2)}
+    return tf.fit("y ~ poly(x, 2, raw=True)", data, noise=tf.Rounded(step=0.01), bounds={"x": (0, None)})
+
+
+def density():
+    data = {"x": X, "y": LINE["y"] + 0.1 * errors(21, 1)}
+    return tf.fit("y ~ x", data, noise=tf.Density(stats.triang(0.5, -0.2, 0.4)))
+
+
+def groups_and_times():
+    when = pd.date_range("2026-03-01", periods=21, freq="h", tz="UTC")
+    data = LINE | {
+        "when": when[::-1][np.argsort(errors(21, 2))],
+        "site": ["north", "south", "é"] * 7,
+        "u": 0.1 + X / 50,
+    }
+    return tf.fit("y ~ center(x) + when + C(site)", data, noise=tf.Bounded(bound="u"))
+
+
+def groups_and_times_questions(fit):
+    new = {"x": [2.0, 3.0], "when": ["2026-03-01 05:30", "2026-03-01 07:00"], "site": ["é", "north"], "u": [0.1, 0.2]}
+    return {"table": fit.table(), "predict": fit.predict(new), "new_reading": fit.new_reading(new)}
+
+
+def curve():
+    data = {"x": X, "y": 3 * np.exp(-0.2 * X) + 0.05 * errors(21)}
+    return tf.curve_fit("a * exp(-b * x)", data, "y", noise=tf.Uniform(bound=0.05), bounds={"a": (0, 9), "b": (0, 2)})
+
+
+def matrix():
+    return tf.Regressor(noise=tf.Gaussian()).fit(X[:, None], LINE["y"]).result_
+
+
+def matrix_questions(fit):
+    return {"table": fit.table(), "predict": fit.predict([[1, 1.3], [1, 8.8]])}
+
+
+def units():
+    y = np.where(np.arange(21) == 5, np.nan, LINE["y"])
+    return tf.fit("y ~ x", {"x": X, "y": y, "unit": ["A1", "A2", "A3"] * 7}, by="unit", noise=tf.Uniform(bound=0.1))
+
+
+def units_questions(fits):
+    return {
+        "table": fits.table(),
+        "predict": fits.predict(AT),
+        "conformity": fits.conformity("x", lower=1.9, upper=2.1),
+        "inverse": fits["A2"].inverse([5.0]),
+    }
+
+
+KINDS = {
+    "formula-default": Kind(default, curve_questions),
+    "formula-rounded": Kind(rounded, curve_questions),
+    "formula-density": Kind(density, curve_questions),
+    "formula-groups-and-times": Kind(groups_and_times, groups_and_times_questions),
+    "curve": Kind(curve, curve_questions),
+    "matrix": Kind(matrix, matrix_questions),
+    "units": Kind(units, units_questions),
+}
