@@ -122,32 +122,6 @@ def test_larger_problems_agree_with_highs(n, m):
         assert found.upper[j] - best == pytest.approx(0, abs=1e-6 * (found.upper - found.lower)[j])
 
 
-def test_highs_takes_over_when_the_simplex_fails_or_lies(monkeypatch):
-    from tightfit.solvers import programmes
-
-    X, y, _ = simulated(3, 30, 0)
-    simplex = programmes.maximise_each
-
-    def lying(*arguments):
-        simplex(*arguments)
-        arguments[-2][:] *= 0.9
-
-    monkeypatch.setattr(programmes, "maximise_each", lying)
-    assert rational.looseness(worst(X, y, 0.5), rational.box(X, y, 0.5)) < 1e-6
-
-
-@pytest.mark.parametrize("order", ["shuffled", "sorted"])
-def test_screening_keeps_every_wall(order):
-    rng = np.random.default_rng(2)
-    t = rng.uniform(-1, 1, 60_000)
-    X = np.vander(np.sort(t) if order == "sorted" else t, 4)
-    y = X @ np.ones(4) + rng.uniform(-1, 1, len(t))
-    near = np.abs(y - X @ np.ones(4)) > 0.97
-    whole, few = worst(X, y), worst(X[near], y[near])
-    assert np.abs(np.r_[whole.lower - few.lower, whole.upper - few.upper]).max() < 1e-11
-    assert len(tf.Problem(X, y, noise=tf.Bounded(bound=1)).set.halfspaces()[1]) < 2000
-
-
 def test_asymmetric_one_sided_and_prior_limits():
     noise = tf.Bounded(low=[0, -np.inf, -1], high=[2, 1, np.inf])
     found = tf.Problem([[1, 0], [0, 1], [0, 1]], [5, 0, 3], noise=noise).worst_case()

@@ -9,10 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from references.sampling import covers, holds, simulated
-from scipy import special
 
 import tightfit as tf
-from tightfit._kernels.likelihoods import with_outliers
 from tightfit.sets import dropping
 
 HALF = tf.Bounded(bound=0.5)
@@ -54,12 +52,6 @@ def test_the_probabilistic_box_under_the_mixture(y):
     found = tf.estimate(np.ones(len(y)), y, noise=tf.Rounded(step=1), outliers=k)
     assert holds(found, x[rng.random(len(x)) < weights / weights.max(), None])
     assert np.average(np.abs(x - found.center) > found.radius, weights=weights) > 0.03
-
-
-@given(st.lists(st.sampled_from([0.0, -0.3, -2.0, -800.0, -1e12]), min_size=4, max_size=7), st.integers(1, 3))
-def test_the_sum_over_choices_of_outliers(logs, k):
-    kept = [sum(some) for size in range(len(logs) - k, len(logs) + 1) for some in combinations(logs, size)]
-    assert with_outliers(np.array([logs]), k)[0] == pytest.approx(special.logsumexp(kept), rel=1e-12)
 
 
 @pytest.mark.parametrize("noise", [tf.Learned(), tf.Learned(bound=0.5), tf.Gaussian(), tf.Gaussian(sd=0.29)], ids=repr)

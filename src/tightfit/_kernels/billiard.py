@@ -1,8 +1,15 @@
-"""The billiard walk, in single precision, on a body that has been made round."""
+"""The billiard walk (Gryazina and Polyak, 2014), in single precision, on a body that has been made round.
+
+A chain takes a Gaussian velocity, flies for a while with draws at equal times, and starts again. Each facet's slack
+and closing speed are kept up to date from one row of the Gram matrix, so a bounce costs O(facets) and not
+O(facets × n) (Chalkis, Fisikopoulos, Tsigaridas and Zafeiropoulos, 2021).
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tightfit._kernels.jit import fast, helper
+from tightfit._kernels.jit import in_place, in_place_helper
 from tightfit._kernels.lanes import (
     WIDTH,
     counting,
@@ -19,124 +26,205 @@ from tightfit._kernels.randomness import normal_pair, uniform
 from tightfit._utils.arrays import Floats, Ints
 
 f32 = np.float32
+
+#: The facets are padded to a multiple of this.
 FACET_BLOCK = 2 * WIDTH
-TOGETHER = 4  # chains that take turns, so that one computes while another waits for a division
+#: Chains that take turns, so that one computes while another waits for a division.
+TOGETHER = 4
+
+_LEAST_SLACK = 1e-9  # stands in for that of a facet which rounding has put behind the chain
+_LEAST_URGENCY = 1e-30  # gives a finite time to a flight that meets no facet
+_DURATION_SPREAD = 0.5  # flights differ in length, so that none falls in step with the body
+# A flight bounces a few times for each dimension. One that takes a thousand for each is caught in a corner.
+_MOST_BOUNCES_PER_DIMENSION = 1000
+_SPARE_DIMENSIONS = 10
+
+_CLOCK = np.dtype(
+    [
+        ("facet", np.int64),  # the next to be hit
+        ("made", np.int64),  # draws so far
+        ("left", np.int64),  # draws still to come in this flight
+        ("bounces", np.int64),  # in this flight
+        ("to_facet", f32),
+        ("to_draw", f32),
+        ("between_draws", f32),
+    ],
+    align=True,
+)
 
 
-@helper
-def _launch(columns: Floats, offsets: Floats, x: Floats, v: Floats, slack: Floats, speed: Floats, slot: int) -> None:
-    """Each wall's slack and closing speed, afresh."""
-    n, walls = columns.shape
-    for i in range(0, walls, FACET_BLOCK):
-        gap, gap2 = load(offsets, i), load(offsets, i + WIDTH)
-        rate = rate2 = spread(0.0)
-        for j in range(n):
-            a, a2 = load(columns, j * walls + i), load(columns, j * walls + i + WIDTH)
-            here, heading = spread(-x[slot, j]), spread(v[slot, j])
-            gap, gap2 = multiply_add(a, here, gap), multiply_add(a2, here, gap2)
-            rate, rate2 = multiply_add(a, heading, rate), multiply_add(a2, heading, rate2)
-        store(slack, slot * walls + i, gap)
-        store(slack, slot * walls + i + WIDTH, gap2)
-        store(speed, slot * walls + i, rate)
-        store(speed, slot * walls + i + WIDTH, rate2)
+class Table(NamedTuple):
+    """normals @ x <= offsets, with unit normals, padded with zeros to whole vectors and whole blocks of facets.
 
-
-@helper
-def _bounce(
-    gram: Floats, slack: Floats, speed: Floats, slot: int, wall: int, flight: float, kick: float
-) -> tuple[int, float]:
-    """Fly, reflect off `wall`, and return the next wall and the time to it.
-
-    One row of the Gram matrix updates every speed, so a bounce costs O(walls) and not O(walls × n).
+    `columns` is normals.T without the padded coordinates, and `gram` is normals @ normals.T.
     """
-    walls = gram.shape[1]
-    elapsed, push, least, one = spread(-flight), spread(-kick), spread(1e-9), spread(1.0)
-    index, soonest, which = counting(), spread(1e-30), spread(0.0)
-    for block in range(walls // WIDTH):
-        at = slot * walls + block * WIDTH
-        rate = load(speed, at)
-        gap = multiply_add(elapsed, rate, load(slack, at))
-        rate = multiply_add(push, load(gram, wall * walls + block * WIDTH), rate)
-        store(slack, at, gap)
-        store(speed, at, rate)
-        urgency = divide(rate, larger(gap, least))
-        which = where_less(soonest, urgency, index, which)
-        soonest = larger(urgency, soonest)
-        index = multiply_add(one, spread(WIDTH), index)
-    top = largest(soonest)
-    return int(largest(where_less(soonest, spread(top), spread(0.0), which))), f32(1) / top
+
+    normals: Floats
+    columns: Floats
+    gram: Floats
+    offsets: Floats
 
 
-@fast
+class Balls(NamedTuple):
+    """The chains that are in flight, one in each row."""
+
+    position: Floats
+    velocity: Floats
+    slack: Floats
+    speed: Floats
+    clocks: Any
+
+
+def balls_for(table: Table) -> Balls:
+    """Room for the kernel to work in."""
+    facets, width = table.normals.shape
+    return Balls(
+        *np.zeros((2, TOGETHER, width), f32), *np.zeros((2, TOGETHER, facets), f32), np.zeros(TOGETHER, _CLOCK)
+    )
+
+
+@in_place_helper
+def _launch(table: Table, balls: Balls, slot: int, points: Floats, states: Ints, chain: int) -> None:
+    """Start from the chain's point in a new direction, and find each facet's slack and closing speed."""
+    size, facets = table.columns.shape
+    width = points.shape[1]
+    for j in range(0, width, WIDTH):
+        store(balls.position, slot * width + j, load(points, chain * width + j))
+    for j in range(0, size, 2):
+        first, second = normal_pair(states, chain)
+        balls.velocity[slot, j] = first
+        balls.velocity[slot, j + 1] = second if j + 1 < size else 0.0
+
+    for facet in range(0, facets, WIDTH):
+        slack = load(table.offsets, facet)
+        speed = spread(0.0)
+        for j in range(size):
+            column = load(table.columns, j * facets + facet)
+            slack = multiply_add(column, spread(-balls.position[slot, j]), slack)
+            speed = multiply_add(column, spread(balls.velocity[slot, j]), speed)
+        store(balls.slack, slot * facets + facet, slack)
+        store(balls.speed, slot * facets + facet, speed)
+
+
+@in_place_helper
+def _record(balls: Balls, slot: int, time: float, out: Floats, row: int) -> None:
+    """Write where the ball will be after this time, if it hits nothing, to a row of `out`."""
+    width = balls.position.shape[1]
+    for j in range(0, width, WIDTH):
+        at = slot * width + j
+        store(out, row * width + j, multiply_add(spread(time), load(balls.velocity, at), load(balls.position, at)))
+
+
+@in_place_helper
+def _reflect(table: Table, balls: Balls, slot: int, facet: int, time: float, kick: float) -> None:
+    """Fly for this time, and take `kick` times the facet's normal off the velocity."""
+    width = balls.position.shape[1]
+    for j in range(0, width, WIDTH):
+        at = slot * width + j
+        velocity = load(balls.velocity, at)
+        store(balls.position, at, multiply_add(spread(time), velocity, load(balls.position, at)))
+        store(balls.velocity, at, multiply_add(spread(-kick), load(table.normals, facet * width + j), velocity))
+
+
+@in_place_helper
+def _next_facet(table: Table, balls: Balls, slot: int, facet: int, time: float, kick: float) -> tuple[int, float]:
+    """Bring the slacks and speeds up to date with `_reflect`. Returns the next facet, and the time to it."""
+    facets = len(table.offsets)
+    numbers = counting()
+    most_urgent = spread(0.0)
+    most_urgency = spread(_LEAST_URGENCY)
+    for block in range(facets // WIDTH):
+        at = slot * facets + block * WIDTH
+        speed = load(balls.speed, at)
+        slack = multiply_add(spread(-time), speed, load(balls.slack, at))
+        speed = multiply_add(spread(-kick), load(table.gram, facet * facets + block * WIDTH), speed)
+        store(balls.slack, at, slack)
+        store(balls.speed, at, speed)
+        urgency = divide(speed, larger(slack, spread(_LEAST_SLACK)))  # the reciprocal of the time to the facet
+        most_urgent = where_less(most_urgency, urgency, numbers, most_urgent)
+        most_urgency = larger(urgency, most_urgency)
+        numbers = multiply_add(spread(1.0), spread(WIDTH), numbers)
+    top = largest(most_urgency)
+    return int(largest(where_less(most_urgency, spread(top), spread(0.0), most_urgent))), f32(1) / top
+
+
+@in_place_helper
+def _draw_until_bounce(balls: Balls, slot: int, points: Floats, draws: Floats, chain: int) -> None:
+    """Make the draws that come before the next bounce. The last of a flight becomes the chain's point."""
+    clock = balls.clocks[slot]
+    steps = draws.shape[1]
+    while clock.left and not clock.to_draw > clock.to_facet:
+        _record(balls, slot, clock.to_draw, draws, chain * steps + clock.made)
+        clock.made += 1
+        clock.left = clock.left - 1 if clock.made < steps else 0
+        if not clock.left:
+            _record(balls, slot, clock.to_draw, points, chain)
+        clock.to_draw += clock.between_draws
+
+
+@in_place_helper
+def _call_off(balls: Balls, slot: int, points: Floats, chain: int) -> None:
+    """Hold the ball at the start of its flight, for the draws that are left."""
+    balls.clocks[slot].to_facet = np.inf
+    for j in range(points.shape[1]):
+        balls.position[slot, j] = points[chain, j]
+        balls.velocity[slot, j] = 0
+
+
+@in_place
 def billiard(
-    normals: Floats,
-    columns: Floats,
-    gram: Floats,
-    offsets: Floats,
+    table: Table,
     points: Floats,
     states: Ints,
     duration: float,
     per_flight: int,
     draws: Floats,
     hits: Ints,
+    balls: Balls,
 ) -> None:
-    """Move each of `points` through normals @ x <= offsets, and fill draws[chain, step].
+    """Move the chains, and fill draws[chain, step].
 
-    A chain takes a Gaussian velocity, flies for about `duration` with `per_flight` draws at equal
-    times, and starts again. `normals` has unit rows, padded with zeros to whole blocks both ways;
-    `columns` is its transpose without the padded coordinates. `hits` counts the bounces on each wall.
+    Args:
+        table: the body.
+        points: where each chain is, before and after. They are padded as the normals are.
+        states: each chain's random state.
+        duration: of a flight, on average.
+        per_flight: the draws in a flight.
+        draws: the result.
+        hits: counts the bounces on each facet.
+        balls: room to work in.
     """
-    n, walls = columns.shape
-    width, steps = normals.shape[1], draws.shape[1]
-    x, v = np.zeros((TOGETHER, width), f32), np.zeros((TOGETHER, width), f32)
-    slack, speed = np.zeros((TOGETHER, walls), f32), np.zeros((TOGETHER, walls), f32)
-    times = np.zeros((TOGETHER, 3), f32)  # to the next wall, to the next draw, between draws
-    tally = np.zeros((TOGETHER, 4), np.int64)  # next wall, draws made, draws left in the flight, bounces
+    most_bounces = _MOST_BOUNCES_PER_DIMENSION * (len(table.columns) + _SPARE_DIMENSIONS)
     for first in range(0, len(points), TOGETHER):
         slots = min(TOGETHER, len(points) - first)
         for slot in range(slots):
-            tally[slot, 1] = tally[slot, 2] = 0
-        flying = slots
+            balls.clocks[slot].made = 0
+            balls.clocks[slot].left = 0
+        flying = True
         while flying:
-            flying = 0
+            flying = False
             for slot in range(slots):
-                chain, wall, made, left = first + slot, tally[slot, 0], tally[slot, 1], tally[slot, 2]
-                if made == steps:
+                chain = first + slot
+                clock = balls.clocks[slot]
+                if clock.made == draws.shape[1]:
                     continue
-                flying += 1
-                flight, clock = times[slot, 0], times[slot, 1]
-                if tally[slot, 3] > 1000 * (n + 10):  # trapped in a corner: the flight is called off
-                    flight = f32(np.inf)
-                    for j in range(width):
-                        x[slot, j], v[slot, j] = points[chain, j], 0
-                while left and not clock > flight:
-                    left = left - 1 if made + 1 < steps else 0
-                    for j in range(0, width, WIDTH):
-                        at = slot * width + j
-                        place = multiply_add(spread(clock), load(v, at), load(x, at))
-                        store(draws, (chain * steps + made) * width + j, place)
-                        if not left:
-                            store(points, chain * width + j, place)
-                    made += 1
-                    clock += times[slot, 2]
-                if left:
-                    kick = f32(2) * speed[slot, wall]
-                    for j in range(0, width, WIDTH):
-                        at = slot * width + j
-                        heading = load(v, at)
-                        store(x, at, multiply_add(spread(flight), heading, load(x, at)))
-                        store(v, at, multiply_add(spread(-kick), load(normals, wall * width + j), heading))
-                    clock -= flight
-                    hits[wall] += 1
-                    tally[slot, 3] += 1
+                flying = True
+                if clock.bounces > most_bounces:
+                    _call_off(balls, slot, points, chain)
+                _draw_until_bounce(balls, slot, points, draws, chain)
+
+                if clock.left:
+                    time = clock.to_facet
+                    kick = f32(2) * balls.speed[slot, clock.facet]
+                    _reflect(table, balls, slot, clock.facet, time, kick)
+                    clock.to_draw -= time
+                    clock.bounces += 1
+                    hits[clock.facet] += 1
                 else:
-                    for j in range(0, width, WIDTH):
-                        store(x, slot * width + j, load(points, chain * width + j))
-                    for j in range(0, n, 2):
-                        a, b = normal_pair(states, chain)
-                        v[slot, j], v[slot, j + 1] = a, b if j + 1 < n else 0.0
-                    _launch(columns, offsets, x, v, slack, speed, slot)
-                    clock = times[slot, 2] = f32(duration * (0.75 + 0.5 * uniform(states, chain)) / per_flight)
-                    flight, kick, left, tally[slot, 3] = f32(0), f32(0), per_flight, 0
-                tally[slot, 0], times[slot, 0] = _bounce(gram, slack, speed, slot, wall, flight, kick)
-                tally[slot, 1], tally[slot, 2], times[slot, 1] = made, left, clock
+                    time = kick = f32(0)
+                    _launch(table, balls, slot, points, states, chain)
+                    share = 1 - _DURATION_SPREAD / 2 + _DURATION_SPREAD * uniform(states, chain)
+                    clock.to_draw = clock.between_draws = f32(duration * share / per_flight)
+                    clock.left = per_flight
+                    clock.bounces = 0
+                clock.facet, clock.to_facet = _next_facet(table, balls, slot, clock.facet, time, kick)

@@ -6,6 +6,7 @@ upgrade that mended one of those would never reach users. This cache is keyed on
 
 import functools
 import hashlib
+import pickle
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,12 +25,30 @@ def source_digest() -> str:
     return digest.hexdigest()
 
 
+class _CheckedFiles(caching.IndexDataCacheFile):
+    """Files that end in a checksum. Damage within the machine code leaves a valid pickle, and would be run."""
+
+    def _checksum(self, content: bytes) -> bytes:
+        return hashlib.sha256(str(self._source_stamp).encode() + content).digest()
+
+    def _dump(self, value: Any) -> bytes:
+        content = super()._dump(value)
+        return content + self._checksum(content)
+
+    def _load_data(self, name: str) -> Any:
+        stored = Path(self._data_path(name)).read_bytes()
+        content = stored[: -hashlib.sha256().digest_size]
+        if stored != content + self._checksum(content):
+            raise OSError(f"{name} is damaged")
+        return pickle.loads(content)
+
+
 class KernelCache(caching.FunctionCache):
     """numba's cache, renewed when any kernel changes and when it is damaged."""
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
-        self._cache_file = caching.IndexDataCacheFile(self._cache_path, self._impl.filename_base, source_digest())
+        self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, source_digest())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The compiled kernel, or None if it must be compiled."""

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from tightfit._kernels.jit import fast
+from tightfit._kernels.jit import fast, helper
 from tightfit._utils.arrays import Floats, Ints
 
 f32 = np.float32
 #: The powers that `power_mixture` sums. Each is a product or two away from those before it.
 POWERS = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 24.0, 32.0, 48.0, 64.0, 96.0, 128.0)
+_RESCALE = 1e200  # a sum that passes this is scaled down, well before it could overflow
 
 
 @fast
@@ -47,11 +48,11 @@ def power_mixture(residuals: Floats, chosen: Ints, terms: Floats) -> Floats:
 
 
 @fast
-def looked_up(values: Floats, start: float, density: float, table: Floats) -> Floats:
-    """A function that has the level table[c, 0] and the rise table[c, 1] on each cell c. NaN outside the table."""
+def looked_up(values: Floats, start: float, cells_per_unit: float, table: Floats) -> Floats:
+    """A piecewise linear function, with the level table[c, 0] and the rise table[c, 1] on cell c. NaN outside."""
     result = np.empty(len(values))
     for i in range(len(values)):
-        place = (values[i] - start) * density
+        place = (values[i] - start) * cells_per_unit
         if 0 <= place < len(table):
             cell = int(place)
             result[i] = table[cell, 0] + (place - cell) * table[cell, 1]
@@ -60,26 +61,83 @@ def looked_up(values: Floats, start: float, density: float, table: Floats) -> Fl
     return result
 
 
+@helper
+def _insert(largest: Floats, value: float) -> None:
+    """Keep `largest` as the largest values so far, in falling order."""
+    if value > largest[-1]:
+        for place in range(len(largest)):
+            if value > largest[place]:
+                largest[place], value = value, largest[place]
+
+
 @fast
 def by_count(values: Floats, levels: Floats, slope: float) -> Floats:
-    """levels[how many values of a row are outside ±1]. With too many, it falls by the surplus ones' least excess."""
+    """levels[how many values of a row are outside ±1]. With too many, it falls by the surplus ones' largest excess."""
     most = len(levels) - 1
-    result, largest = np.empty(len(values)), np.empty(most + 1)
+    result = np.empty(len(values))
+    largest = np.empty(most + 1)
     for k in range(len(values)):
-        row, outside = values[k], 0
+        row = values[k]
+        outside = 0
         for i in range(len(row)):
             outside += abs(row[i]) > 1
         result[k] = levels[min(outside, most)]
         if outside > most:
-            for j in range(most + 1):
-                largest[j] = 1.0
+            for place in range(most + 1):
+                largest[place] = 1.0
             for i in range(len(row)):
-                value = abs(row[i])
-                for j in range(most + 1 if value > largest[most] else 0):
-                    if value > largest[j]:
-                        largest[j], value = value, largest[j]
+                _insert(largest, abs(row[i]))
             result[k] -= slope * (largest[most] - 1)
     return result
+
+
+@helper
+def _lowest_that_stays(logs: Floats, work: Floats) -> float:
+    """The lowest log that is left when len(work) − 1 are left out."""
+    for place in range(len(work)):
+        work[place] = -np.inf
+    for value in logs:
+        _insert(work, -value)
+    return -work[-1]
+
+
+@helper
+def _sum_over_omissions(logs: Floats, pivot: float, sums: Floats) -> float:
+    """One row of `with_outliers`, by the recursion for elementary symmetric polynomials.
+
+    sums[j] is over the ways to leave out j factors, each in favour of exp(pivot). The larger of a factor and
+    exp(pivot) is taken out of both of its choices, so that no term is above 1.
+    """
+    most = len(sums) - 1
+    for j in range(most + 1):
+        sums[j] = 0.0
+    sums[0] = 1.0
+    above_pivot = 0.0
+    rescaled = 0.0
+    previous = np.nan
+    odds = 0.0
+    for value in logs:
+        if value != previous:  # under a flat density most factors are equal
+            previous = value
+            odds = math.exp(-abs(value - pivot))
+        stay = 1.0 if value >= pivot else odds
+        leave = odds if value >= pivot else 1.0
+        for j in range(most, 0, -1):
+            sums[j] = sums[j] * stay + sums[j - 1] * leave
+        sums[0] *= stay
+        above_pivot += value if value > pivot else 0.0
+        if sums[most] > _RESCALE:
+            for j in range(most + 1):
+                sums[j] *= 1 / _RESCALE
+            rescaled += math.log(_RESCALE)
+
+    pivots_taken_out = -most
+    for value in logs:
+        pivots_taken_out += not value > pivot
+    total = 0.0
+    for j in range(most + 1):
+        total += sums[j] * math.exp((most - j) * pivot)
+    return above_pivot + pivots_taken_out * pivot + rescaled + math.log(total)
 
 
 @fast
@@ -89,34 +147,8 @@ def with_outliers(logs: Floats, most: int) -> Floats:
     No log is above 0. Each factor is measured against the lowest that must stay, so that nothing
     overflows however low they are.
     """
-    result, sums, lowest = np.empty(len(logs)), np.empty(most + 1), np.empty(most + 1)
+    result = np.empty(len(logs))
+    work = np.empty(most + 1)
     for k in range(len(logs)):
-        row, kept, shift = logs[k], 0.0, 0.0
-        for j in range(most + 1):
-            sums[j], lowest[j] = 0.0, np.inf
-        sums[0] = 1.0
-        for value in row:
-            if value < lowest[most]:
-                for j in range(most + 1):
-                    if value < lowest[j]:
-                        lowest[j], value = value, lowest[j]
-        pivot, last, odds = lowest[most], np.nan, 0.0
-        for value in row:  # sums[j] is over the ways to leave out j factors, each in favour of exp(pivot)
-            if value != last:
-                last, odds = value, math.exp(-abs(value - pivot))
-            stay, leave = (1.0, odds) if value >= pivot else (odds, 1.0)
-            for j in range(most, 0, -1):
-                sums[j] = sums[j] * stay + sums[j - 1] * leave
-            sums[0] *= stay
-            kept += value if value > pivot else 0.0
-            if sums[most] > 1e200:
-                for j in range(most + 1):
-                    sums[j] *= 1e-200
-                shift += 200 * math.log(10)
-        times, total = -most, 0.0
-        for value in row:
-            times += not value > pivot
-        for j in range(most + 1):
-            total += sums[j] * math.exp((most - j) * pivot)
-        result[k] = kept + times * pivot + shift + math.log(total)
+        result[k] = _sum_over_omissions(logs[k], _lowest_that_stays(logs[k], work), work)
     return result

@@ -7,6 +7,15 @@ import numpy as np
 from tightfit._kernels.jit import helper
 from tightfit._utils.arrays import Ints
 
+# The constants of SplitMix64 (Steele, Lea and Flood, 2014).
+_INCREMENT = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
+_SHIFTS = (np.uint64(30), np.uint64(27), np.uint64(31))
+
+_HALF_WORD = np.uint64(32)
+_BEYOND_MANTISSA = np.uint64(12)  # leaves 52 bits, to which a half can be added exactly
+
 
 def seeds(rng: np.random.Generator, count: int) -> Ints:
     """A state for each of `count` chains."""
@@ -15,28 +24,28 @@ def seeds(rng: np.random.Generator, count: int) -> Ints:
 
 @helper
 def bits(states: Ints, chain: int) -> np.uint64:
-    """The chain's next 64 bits (SplitMix64: Steele, Lea and Flood, 2014)."""
-    z = states[chain] + np.uint64(0x9E3779B97F4A7C15)
+    """The chain's next 64 bits."""
+    z = states[chain] + _INCREMENT
     states[chain] = z
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+    z = (z ^ (z >> _SHIFTS[0])) * _FIRST_MULTIPLIER
+    z = (z ^ (z >> _SHIFTS[1])) * _SECOND_MULTIPLIER
+    return z ^ (z >> _SHIFTS[2])
 
 
 @helper
 def uniform(states: Ints, chain: int) -> float:
     """Uniform on (0, 1), never either end."""
-    return (float(np.int64(bits(states, chain) >> np.uint64(12))) + 0.5) * 2.0**-52
+    return (float(np.int64(bits(states, chain) >> _BEYOND_MANTISSA)) + 0.5) * 2.0**-52
 
 
 @helper
 def normal_pair(states: Ints, chain: int) -> tuple[float, float]:
-    """Two independent standard normals, by the polar method."""
+    """Two independent standard normals, by the polar method (Marsaglia and Bray, 1964)."""
     while True:
-        z = bits(states, chain)
-        a = (float(np.int32(z >> np.uint64(32))) + 0.5) * 2.0**-31
-        b = (float(np.int32(z)) + 0.5) * 2.0**-31
-        square = a * a + b * b
+        word = bits(states, chain)
+        first = (float(np.int32(word >> _HALF_WORD)) + 0.5) * 2.0**-31
+        second = (float(np.int32(word)) + 0.5) * 2.0**-31
+        square = first * first + second * second
         if square < 1:
             factor = math.sqrt(-2 * math.log(square) / square)
-            return a * factor, b * factor
+            return first * factor, second * factor

@@ -23,15 +23,21 @@ def residuals(rows: Floats, y: Floats, x: Floats) -> tuple[Floats, Floats]:
 
     The error is at most half an ulp of the result plus (n · eps)² of that size (Ogita, Rump and Oishi, 2005).
     """
-    result, size = np.empty(len(y)), np.empty(len(y))
+    result = np.empty(len(y))
+    term_sizes = np.empty(len(y))
     for i in range(len(y)):
-        total, lost, terms = y[i], 0.0, abs(y[i])
+        total = y[i]
+        lost = 0.0
+        size = abs(y[i])
         for j in range(len(x)):
             product = -rows[i, j] * x[j]
-            ahead = total + product
-            part = ahead - total
-            lost += (total - (ahead - part)) + (product - part) + fused(-rows[i, j], x[j], -product)
-            total = ahead
-            terms += abs(product)
-        result[i], size[i] = total + lost, terms
-    return result, size
+            lost_in_product = fused(-rows[i, j], x[j], -product)
+            rounded = total + product
+            part = rounded - total
+            lost_in_sum = (total - (rounded - part)) + (product - part)  # Knuth's two-sum
+            lost += lost_in_sum + lost_in_product
+            total = rounded
+            size += abs(product)
+        result[i] = total + lost
+        term_sizes[i] = size
+    return result, term_sizes

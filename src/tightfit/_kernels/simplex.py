@@ -1,4 +1,4 @@
-"""A dense dual simplex for low <= rows @ x <= high. It proposes; its callers check.
+"""A dense dual simplex for low <= rows @ x <= high (Lemke, 1954). It proposes; its callers check.
 
 Any n independent rows are a dual-feasible basis, each taken on the side that its multiplier's sign
 asks for, so there is no first phase. A side that is missing or far away stands at an artificial
@@ -6,235 +6,226 @@ distance, which grows until it no longer matters.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from tightfit._kernels.jit import fast, helper
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._kernels.bases import Basis, exchange, invert, refine
+from tightfit._kernels.dense import combine, dot
+from tightfit._kernels.jit import in_place, in_place_helper
+from tightfit._utils.arrays import Bools, Floats, Ints
 
-SOLVED, FAILED = 0, 1
-FEASIBLE = 1e-11  # a row may be broken by this much of the vertex's length
-_PIVOT = 1e-10
-_ZERO = 1e-14  # of a multiplier, for a goal of length one
+#: A row may be broken by this share of the vertex's length.
+FEASIBLE = 1e-11
+_LEAST_PIVOT = 1e-10  # a smaller one would leave the inverse under six digits
+_ZERO_DUAL = 1e-14  # rounding, for a goal of length one
+_SIGNIFICANT_DUAL = 1e-12
+_REFINEMENTS = 2
+_ALIKE = 0.5  # the cosine between two goals above which one's optimum is a good start for the other
 
+# A solution takes a few pivots for each unknown. Far more means that the simplex is cycling.
+_SPARE_PIVOTS = 200
+_PIVOTS_PER_UNKNOWN = 60
 
-@helper
-def _combine(matrix: Floats, weights: Floats, out: Floats) -> None:
-    """out = weights @ matrix."""
-    count, size = len(weights), len(out)
-    for i in range(size):
-        out[i] = 0.0
-    for j in range(0, count - 3, 4):
-        a, b, c, d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
-        p, q, r, s = matrix[j], matrix[j + 1], matrix[j + 2], matrix[j + 3]
-        for i in range(size):
-            out[i] += a * p[i] + b * q[i] + c * r[i] + d * s[i]
-    for j in range(count - count % 4, count):
-        a, p = weights[j], matrix[j]
-        for i in range(size):
-            out[i] += a * p[i]
+_REACH_GROWTH = 30
+_MOST_REACH_GROWTH = 1e40  # past this the set is taken to be unbounded
 
-
-@helper
-def _dot(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+# Partial pricing: a full pass lists the badly broken rows, which are tried first for as long as one still is.
+_FEWEST_UNKNOWNS_TO_LIST = 24  # with fewer, a full pass costs little more than a pivot
+_LISTED_SHARE = 0.3  # of the worst excess
+_STILL_BROKEN_SHARE = 0.75
 
 
-@helper
-def _exchange(inverse: Floats, rates: Floats, leave: int) -> None:
-    """Update the basis's inverse for a row that enters at `leave`; rates = row @ inverse."""
-    scale = 1 / rates[leave]
-    for i in range(len(rates)):
-        line = inverse[i]
-        factor = line[leave] * scale
-        for j in range(len(rates)):
-            line[j] -= factor * rates[j]
-        line[leave] = factor
+class Programme(NamedTuple):
+    """low <= rows @ x <= high, with rows of unit length of which the first n are the identity. `columns` is rows.T."""
+
+    rows: Floats
+    columns: Floats
+    low: Floats
+    high: Floats
 
 
-@fast
-def _invert(rows: Floats, basis: Ints, inverse: Floats, rates: Floats) -> None:
-    """Invert the basis from scratch, reordering it. A coordinate row replaces any dependent one."""
-    n = len(basis)
-    wanted = basis.copy()
-    for j in range(n):
-        for i in range(n):
-            inverse[j, i] = 1.0 if i == j else 0.0
-        basis[j] = -1
-    for row in wanted:
-        if row < n:
-            basis[row] = row
-    for row in wanted:
-        if row >= n:
-            _combine(inverse, rows[row], rates)
-            leave, size = -1, 1e-14
-            for j in range(n):
-                if basis[j] < 0 and abs(rates[j]) > size:
-                    leave, size = j, abs(rates[j])
-            if leave >= 0:
-                _exchange(inverse, rates, leave)
-                basis[leave] = row
-    for j in range(n):
-        if basis[j] < 0:
-            basis[j] = j
+@in_place_helper
+def _choose_sides(programme: Programme, basis: Basis, goal: Floats) -> None:
+    """Find the multipliers, and take each row on the side that they ask for, or else on the nearer."""
+    combine(basis.inverse, goal, basis.duals)
+    for j, row in enumerate(basis.members):
+        upper = programme.high[row] < -programme.low[row]
+        if abs(basis.duals[j]) > _ZERO_DUAL:
+            upper = basis.duals[j] > 0
+        basis.sides[j] = 1.0 if upper else -1.0
 
 
-@helper
-def _refine(
-    rows: Floats,
-    basis: Ints,
-    inverse: Floats,
-    goal: Floats,
-    level: Floats,
-    x: Floats,
-    dual: Floats,
-    work: Floats,
-) -> None:
-    """One step of iterative refinement of the vertex and of the multipliers."""
-    n = len(basis)
-    first, second = work[0], work[1]
-    for j in range(n):
-        first[j] = level[j] - _dot(rows[basis[j]], x)
-    for i in range(n):
-        x[i] += _dot(inverse[i], first)
-    for i in range(n):
-        first[i] = goal[i]
-    for j in range(n):
-        row, weight = rows[basis[j]], dual[j]
-        for i in range(n):
-            first[i] -= weight * row[i]
-    _combine(inverse, first, second)
-    for j in range(n):
-        dual[j] += second[j]
-
-
-@helper
-def _leaving(rates: Floats, dual: Floats, side: Floats, sign: float) -> int:
-    """Harris's ratio test: of the multipliers that reach zero about first, the one with the largest pivot."""
-    step = np.inf
-    for j in range(len(rates)):
-        rate = sign * side[j] * rates[j]
-        step = min(step, (max(side[j] * dual[j], 0.0) + _ZERO) / rate if rate > _PIVOT else np.inf)
-    leave, size = -1, _PIVOT
-    for j in range(len(rates)):
-        rate = sign * side[j] * rates[j]
-        if rate > size and side[j] * dual[j] <= step * rate:
-            leave, size = j, rate
-    return leave
-
-
-@fast
-def climb(
-    rows: Floats,
-    columns: Floats,
-    low: Floats,
-    high: Floats,
-    goal: Floats,
-    reach: float,
-    basis: Ints,
-    inverse: Floats,
-    x: Floats,
-    dual: Floats,
-) -> int:
-    """Maximise goal @ x from `basis` and its `inverse`, leaving the vertex in x and the multipliers in dual.
-
-    Rows and goal have unit length, and `columns` is rows.T. The first n rows are the identity, with
-    infinite limits if the problem has none. `reach` is about the distance of the farthest vertex.
-    """
-    m, n = rows.shape
-    work, value = np.empty((5, n)), np.empty(m)
-    rates, side, level = work[2], work[3], work[4]
-    _combine(inverse, goal, dual)
-    for j in range(n):
-        upper = dual[j] > 0 if abs(dual[j]) > _ZERO else high[basis[j]] < -low[basis[j]]
-        side[j] = 1.0 if upper else -1.0
-    shortlist, listed, bar = np.empty(m + 1, np.int64), 0, 0.0
-    farthest, stale, polished = reach * 1e40, True, False
-    for _ in range(200 + 60 * n):
-        if stale:
-            for j in range(n):
-                below, above = low[basis[j]], high[basis[j]]
-                level[j] = min(above, max(below, 0.0) + reach) if side[j] > 0 else max(below, min(above, 0.0) - reach)
-            for i in range(n):
-                x[i] = _dot(inverse[i], level)
-            stale = False
-        # The rows that the last full pass found badly broken are tried first, for as long as one still is.
-        enter, least = -1, FEASIBLE * math.sqrt(_dot(x, x))
-        worst = max(bar, least)
-        for i in shortlist[:listed]:
-            value[i] = _dot(rows[i], x)
-            excess = max(value[i] - high[i], low[i] - value[i])
-            if excess > worst:
-                enter, worst = i, excess
-        if enter < 0:
-            _combine(columns, x, value)
-            worst, listed = least, 0
-            for i in range(m):
-                excess = max(value[i] - high[i], low[i] - value[i])
-                if excess > worst:
-                    enter, worst = i, excess
-            bar = 0.75 * worst
-            for i in range(m if enter >= 0 and n >= 24 else 0):
-                shortlist[listed] = i
-                listed += max(value[i] - high[i], low[i] - value[i]) > 0.3 * worst
-        leave, sign = -1, 1.0
-        if enter >= 0:
-            sign = 1.0 if value[enter] > high[enter] else -1.0
-            _combine(inverse, rows[enter], rates)
-            leave = _leaving(rates, dual, side, sign)
-        if leave >= 0:
-            step = max(side[leave] * dual[leave], 0.0) / abs(rates[leave]) * sign
-            _exchange(inverse, rates, leave)
-            for j in range(n):
-                dual[j] -= step * rates[j]
-                x[j] -= sign * worst * inverse[j, leave]
-            dual[leave], side[leave], basis[leave] = step, sign, enter
-            level[leave] = high[enter] if sign > 0 else low[enter]
-            polished = False
-        elif not polished:
-            for _ in range(2):
-                _refine(rows, basis, inverse, goal, level, x, dual, work)
-            polished = True
+@in_place_helper
+def _place_vertex(programme: Programme, basis: Basis, reach: float) -> None:
+    """Put the vertex where the sides meet, with none of them farther than `reach` beyond its other side or zero."""
+    for j, row in enumerate(basis.members):
+        low = programme.low[row]
+        high = programme.high[row]
+        if basis.sides[j] > 0:
+            basis.levels[j] = min(high, max(low, 0.0) + reach)
         else:
-            for j in range(n):
-                artificial = level[j] != (high[basis[j]] if side[j] > 0 else low[basis[j]])
-                stale |= artificial and (enter >= 0 or abs(dual[j]) > 100 * _ZERO)
-            if not stale or reach > farthest:
-                return SOLVED if enter < 0 and not stale else FAILED
-            reach *= 30
-            polished = False
-    return FAILED
+            basis.levels[j] = max(low, min(high, 0.0) - reach)
+    for i in range(len(basis.vertex)):
+        basis.vertex[i] = dot(basis.inverse[i], basis.levels)
 
 
-@fast
+@in_place_helper
+def _rests_on_artificial_side(programme: Programme, basis: Basis, feasible: bool) -> bool:
+    """Whether an artificial side limits the goal, or may be what keeps the vertex from the set."""
+    for j, row in enumerate(basis.members):
+        real = programme.high[row] if basis.sides[j] > 0 else programme.low[row]
+        if basis.levels[j] != real and (not feasible or abs(basis.duals[j]) > _SIGNIFICANT_DUAL):
+            return True
+    return False
+
+
+@in_place_helper
+def _worst_listed(programme: Programme, vertex: Floats, listed: Ints, values: Floats, bar: float) -> tuple[int, float]:
+    """The listed row that is broken most, and by how much. −1 if none is broken by more than `bar`."""
+    worst_row = -1
+    worst = bar
+    for row in listed:
+        values[row] = dot(programme.rows[row], vertex)
+        excess = max(values[row] - programme.high[row], programme.low[row] - values[row])
+        if excess > worst:
+            worst_row = row
+            worst = excess
+    return worst_row, worst
+
+
+@in_place_helper
+def _worst_of_all(
+    programme: Programme, vertex: Floats, shortlist: Ints, values: Floats, bar: float
+) -> tuple[int, float, int]:
+    """The same among all the rows, and the length of a new shortlist."""
+    combine(programme.columns, vertex, values)
+    worst_row = -1
+    worst = bar
+    for row in range(len(values)):
+        excess = max(values[row] - programme.high[row], programme.low[row] - values[row])
+        if excess > worst:
+            worst_row = row
+            worst = excess
+    listed = 0
+    if worst_row >= 0 and len(vertex) >= _FEWEST_UNKNOWNS_TO_LIST:
+        for row in range(len(values)):
+            excess = max(values[row] - programme.high[row], programme.low[row] - values[row])
+            shortlist[listed] = row
+            listed += excess > _LISTED_SHARE * worst  # a branch here would often be mispredicted
+    return worst_row, worst, listed
+
+
+@in_place_helper
+def _leaving(basis: Basis, side: float) -> int:
+    """The ratio test of Harris (1973): of the multipliers that reach zero about first, the largest pivot's."""
+    step = np.inf
+    for j in range(len(basis.rates)):
+        rate = side * basis.sides[j] * basis.rates[j]
+        room = max(basis.sides[j] * basis.duals[j], 0.0) + _ZERO_DUAL
+        step = min(step, room / rate if rate > _LEAST_PIVOT else np.inf)
+    leaving = -1
+    largest = _LEAST_PIVOT
+    for j in range(len(basis.rates)):
+        rate = side * basis.sides[j] * basis.rates[j]
+        if rate > largest and basis.sides[j] * basis.duals[j] <= step * rate:
+            leaving = j
+            largest = rate
+    return leaving
+
+
+@in_place_helper
+def _pivot(programme: Programme, basis: Basis, row: int, value: float, excess: float) -> bool:
+    """Bring a broken row into the basis. False if no row can leave for it."""
+    side = 1.0 if value > programme.high[row] else -1.0
+    combine(basis.inverse, programme.rows[row], basis.rates)
+    place = _leaving(basis, side)
+    if place < 0:
+        return False
+    step = max(basis.sides[place] * basis.duals[place], 0.0) / abs(basis.rates[place]) * side
+    exchange(basis.inverse, basis.rates, place)
+    for j in range(len(basis.duals)):
+        basis.duals[j] -= step * basis.rates[j]
+        basis.vertex[j] -= side * excess * basis.inverse[j, place]
+    basis.members[place] = row
+    basis.sides[place] = side
+    basis.levels[place] = programme.high[row] if side > 0 else programme.low[row]
+    basis.duals[place] = step
+    return True
+
+
+@in_place_helper
+def _climb(programme: Programme, basis: Basis, goal: Floats, reach: float, values: Floats, shortlist: Ints) -> bool:
+    """Pivot from a basis whose inverse is known until no row is broken. False if that fails."""
+    farthest = reach * _MOST_REACH_GROWTH
+    _choose_sides(programme, basis, goal)
+    _place_vertex(programme, basis, reach)
+    listed = np.int64(0)
+    bar = 0.0
+    refined = False
+    for _ in range(_SPARE_PIVOTS + _PIVOTS_PER_UNKNOWN * len(goal)):
+        tolerance = FEASIBLE * math.sqrt(dot(basis.vertex, basis.vertex))
+        row, excess = _worst_listed(programme, basis.vertex, shortlist[:listed], values, max(bar, tolerance))
+        if row < 0:
+            row, excess, listed = _worst_of_all(programme, basis.vertex, shortlist, values, tolerance)
+            bar = _STILL_BROKEN_SHARE * excess
+
+        feasible = row < 0
+        if not feasible and _pivot(programme, basis, row, values[row], excess):
+            refined = False
+        elif not refined:
+            for _ in range(_REFINEMENTS):
+                refine(programme.rows, basis, goal)
+            refined = True
+        elif not _rests_on_artificial_side(programme, basis, feasible):
+            return feasible
+        elif reach > farthest:
+            return False
+        else:
+            reach *= _REACH_GROWTH
+            _place_vertex(programme, basis, reach)
+            refined = False
+    return False
+
+
+@in_place
 def maximise_each(
-    rows: Floats,
-    columns: Floats,
-    low: Floats,
-    high: Floats,
+    programme: Programme,
     goals: Floats,
     reach: float,
     bases: Ints,
     vertices: Floats,
     duals: Floats,
-    status: Ints,
+    solved: Bools,
+    basis: Basis,
+    values: Floats,
+    shortlist: Ints,
 ) -> None:
-    """`climb` for each goal, from its row of `bases`.
+    """Maximise goal @ x for each goal, and fill its row of `bases`, `vertices`, `duals` and `solved`.
 
-    Where that row starts with -1, the start is the last goal's basis if the two goals are alike, and
-    otherwise the coordinate rows.
+    Args:
+        programme: the set.
+        goals: of unit length.
+        reach: about the distance of the farthest vertex.
+        bases: the rows to start from. Where they are −1, the start is the last goal's optimum if the two goals
+            are alike, and otherwise the coordinate rows.
+        vertices: the optima.
+        duals: the multipliers of the rows in `bases`.
+        solved: whether there is an optimum.
+        basis: room to work in.
+        values: room for a number for each row.
+        shortlist: room for one more index than there are rows.
     """
-    n = rows.shape[1]
-    inverse, rates = np.empty((n, n)), np.empty(n)
+    size = goals.shape[1]
     for k in range(len(goals)):
-        basis = bases[k]
-        warm = basis[0] < 0 and k > 0 and status[k - 1] == SOLVED and _dot(goals[k], goals[k - 1]) > 0.5
-        if basis[0] < 0:
-            for j in range(n):
-                basis[j] = bases[k - 1, j] if warm else j
+        given = bases[k, 0] >= 0
+        warm = not given and k > 0 and solved[k - 1] and dot(goals[k], goals[k - 1]) > _ALIKE
         if not warm:
-            _invert(rows, basis, inverse, rates)
-        status[k] = climb(rows, columns, low, high, goals[k], reach, basis, inverse, vertices[k], duals[k])
+            for j in range(size):
+                bases[k, j] = bases[k, j] if given else j
+            invert(programme.rows, bases[k], basis)
+        solved[k] = _climb(programme, basis, goals[k], reach, values, shortlist)
+        for j in range(size):
+            bases[k, j] = basis.members[j]
+            vertices[k, j] = basis.vertex[j]
+            duals[k, j] = basis.duals[j]

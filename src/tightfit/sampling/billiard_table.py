@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from tightfit._kernels.billiard import FACET_BLOCK, TOGETHER, billiard
+from tightfit._kernels.billiard import FACET_BLOCK, TOGETHER, Table, balls_for, billiard
 from tightfit._kernels.lanes import WIDTH
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.threads import in_parallel, slices
@@ -66,12 +66,12 @@ class BilliardTable:
         count = int(near.sum())
         self._size = size = normals.shape[1]
         self._width = rounded_up(size, WIDTH)
-        self._normals = np.zeros((rounded_up(count, FACET_BLOCK), self._width), f32)
-        self._normals[:count, :size] = normals[near]
-        self._offsets = np.ones(len(self._normals), f32)
-        self._offsets[:count] = np.minimum(offsets[near], _FARTHEST)
-        self._columns = np.ascontiguousarray(self._normals[:, :size].T)
-        self._gram = self._normals @ self._normals.T
+        padded_normals = np.zeros((rounded_up(count, FACET_BLOCK), self._width), f32)
+        padded_normals[:count, :size] = normals[near]
+        padded_offsets = np.ones(len(padded_normals), f32)
+        padded_offsets[:count] = np.minimum(offsets[near], _FARTHEST)
+        columns = np.ascontiguousarray(padded_normals[:, :size].T)
+        self._near = Table(padded_normals, columns, padded_normals @ padded_normals.T, padded_offsets)
 
         far = np.flatnonzero(~near)
         self._far = far[np.argsort(offsets[far], kind="stable")]
@@ -81,9 +81,9 @@ class BilliardTable:
 
     def well_inside(self, points: Floats) -> Bools:
         """Which draws are farther from the near half-spaces than single precision could have moved them."""
-        offsets = self._offsets * f32(1 - _ROUNDING)
+        offsets = self._near.offsets * f32(1 - _ROUNDING)
         blocks = slices(len(points), _POINTS_IN_BLOCK)
-        return np.concatenate([(points[block] @ self._columns < offsets).all(axis=1) for block in blocks])
+        return np.concatenate([(points[block] @ self._near.columns < offsets).all(axis=1) for block in blocks])
 
     def fly(self, starts: Floats, states: Ints, steps: int, per_flight: int) -> Flights:
         """Run a chain from each start.
@@ -98,7 +98,7 @@ class BilliardTable:
         points = np.zeros((chains, self._width), f32)
         points[:, : self._size] = starts
         duration = max(_SHORTEST_FLIGHT, _SPACING * per_flight)
-        pairs = (self._size + _DIMENSION_OVERHEAD) * (len(self._offsets) + _FACET_OVERHEAD)
+        pairs = (self._size + _DIMENSION_OVERHEAD) * (len(self._near.offsets) + _FACET_OVERHEAD)
         seconds_per_flight = pairs * _SECONDS_PER_PAIR * duration
         seconds = seconds_per_flight * chains * steps / per_flight
         flights_in_call = max(1, int(_SECONDS_IN_CALL / (seconds_per_flight * TOGETHER)))
@@ -120,9 +120,10 @@ class BilliardTable:
         self, points: Floats, states: Ints, duration: float, per_flight: int, draws: Floats, inside: Bools, group: slice
     ) -> tuple[Ints, Ints]:
         """Fill `draws` and `inside` for some chains. Returns the far half-spaces broken, and the hits."""
-        hits = np.zeros(len(self._offsets), np.int64)
-        table = (self._normals, self._columns, self._gram, self._offsets)
-        billiard(*table, points[group], states[group], duration, per_flight, draws[group], hits)
+        hits = np.zeros(len(self._near.offsets), np.int64)
+        billiard(
+            self._near, points[group], states[group], duration, per_flight, draws[group], hits, balls_for(self._near)
+        )
         valid, broken = self._check(draws[group].reshape(-1, self._width))
         inside[group] = valid.reshape(-1, draws.shape[1])
         return broken, hits

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tightfit._kernels.simplex import FEASIBLE, SOLVED, maximise_each
+from tightfit._kernels.bases import empty_basis
+from tightfit._kernels.simplex import FEASIBLE, Programme, maximise_each
 from tightfit._utils.arrays import Bools, Floats, Ints, row_lengths
 from tightfit._utils.threads import in_parallel, slices
 from tightfit.solvers.optima import Optima
@@ -75,21 +76,22 @@ class WorkingSet:
         size = goals.shape[1]
         unlimited = np.full(size, np.inf)
         rows = np.concatenate([np.eye(size), self._rows[self._members]])
-        columns = np.ascontiguousarray(rows.T)
         low = np.concatenate([-unlimited, self._low[self._members]])
         high = np.concatenate([unlimited, self._high[self._members]])
+        programme = Programme(rows, np.ascontiguousarray(rows.T), low, high)
 
         def solve(part: slice) -> None:
             index = chosen[part]
             bases = found.bases[index]
             vertices = np.empty(bases.shape)
             duals = np.empty(bases.shape)
-            status = np.empty(len(index), np.int64)
-            maximise_each(rows, columns, low, high, goals[index], self.reach, bases, vertices, duals, status)
+            solved = np.empty(len(index), bool)
+            room = (empty_basis(size), np.empty(len(rows)), np.empty(len(rows) + 1, np.int64))
+            maximise_each(programme, goals[index], self.reach, bases, vertices, duals, solved, *room)
             found.vertices[index] = vertices
             found.bases[index] = bases
             found.duals[index] = duals
-            found.solved[index] = status == SOLVED
+            found.solved[index] = solved
 
         goals_in_call = max(1, min(_MOST_GOALS_IN_CALL, _MOST_UNKNOWNS_IN_CALL // size))
         seconds = len(chosen) * size * rows.size * _SECONDS_PER_OPERATION

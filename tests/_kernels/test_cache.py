@@ -1,0 +1,97 @@
+"""The cache of compiled kernels, in fresh processes on a copy of the package that has a few tiny kernels."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tightfit
+
+SOURCE = Path(tightfit.__file__).parent
+CALLEE = """
+from tightfit._kernels.jit import helper
+
+@helper
+def answer():
+    return {}
+"""
+CALLER = """
+from tightfit._kernels.callee import answer
+from tightfit._kernels.jit import fast
+
+@fast
+def first():
+    return answer()
+
+@fast
+def second():
+    return answer()
+
+@fast
+def third():
+    return answer()
+
+@fast
+def fourth():
+    return answer()
+
+@fast
+def fifth():
+    return answer()
+
+KERNELS = [first, second, third, fourth, fifth]
+"""
+#: Prints each kernel's answer, and whether it came from the cache.
+PROGRAM = """
+from tightfit._kernels.caller import KERNELS
+print([(kernel(), bool(kernel.stats.cache_hits)) for kernel in KERNELS])
+"""
+
+
+@pytest.fixture
+def kernels(tmp_path):
+    """The copy's folder of kernels."""
+    for name in ("_kernels/jit.py", "_kernels/cache.py", "_utils/arrays.py"):
+        copy = tmp_path / "tightfit" / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        (copy.parent / "__init__.py").touch()
+        shutil.copy(SOURCE / name, copy)
+    (tmp_path / "tightfit/__init__.py").touch()
+    folder = tmp_path / "tightfit/_kernels"
+    (folder / "callee.py").write_text(CALLEE.format(1))
+    (folder / "caller.py").write_text(CALLER)
+    return folder
+
+
+def run(kernels):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_CACHE")}
+    command = [sys.executable, "-B", "-c", PROGRAM]
+    done = subprocess.run(command, cwd=kernels.parents[1], env=environment, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def cached(kernels, name, suffix):
+    (file,) = (kernels / "__pycache__").glob(f"caller.{name}-*{suffix}")
+    return file
+
+
+def test_the_cache_is_renewed_after_damage_and_after_a_change_to_a_callee(kernels):
+    assert run(kernels) == str([(1, False)] * 5)
+
+    cached(kernels, "first", ".nbi").write_bytes(b"")
+    cached(kernels, "second", ".nbi").write_bytes(b"not a pickle")
+    cached(kernels, "third", ".nbc").write_bytes(b"")
+    cut_short = cached(kernels, "fourth", ".nbc")
+    cut_short.write_bytes(cut_short.read_bytes()[:500])
+    overwritten = cached(kernels, "fifth", ".nbc")  # in its machine code, so that it is still a valid pickle
+    content = overwritten.read_bytes()
+    overwritten.write_bytes(content[:200] + bytes(400) + content[600:])
+    assert run(kernels) == str([(1, False)] * 5)
+    assert run(kernels) == str([(1, True)] * 5)
+
+    (kernels / "callee.py").write_text(CALLEE.format(2))
+    assert run(kernels) == str([(2, False)] * 5)

@@ -1,0 +1,59 @@
+"""The billiard walk is uniform, against distributions that are known exactly."""
+
+import numpy as np
+import pytest
+from references.sampling import polytope_draws, simulated
+from scipy import stats
+
+from tightfit.sampling.walk import uniform_on
+from tightfit.sets.polytope import Polytope
+from tightfit.solvers.strips import Strips
+
+
+def walk_on(strips):
+    return uniform_on(Polytope(strips).body, np.random.default_rng(0))
+
+
+def simplex(size):
+    return Strips.between(np.r_[np.eye(size), np.ones((1, size))], np.zeros(size + 1), np.ones(size + 1))
+
+
+@pytest.mark.parametrize("size", [1, 3, 17, 40])
+def test_a_simplex_has_beta_marginals(size):
+    walk = walk_on(simplex(size))
+    x = walk.parameters(walk.draw(8000, thinned=True).points)
+    assert stats.kstest(x[:, -1], stats.beta(1, size).cdf).pvalue > 1e-3
+    assert stats.kstest(x.sum(axis=1), stats.beta(size, 1).cdf).pvalue > 1e-3
+    assert stats.kstest(x.sum(axis=1), stats.beta(1.1 * size, 1).cdf).pvalue < 1e-3
+
+
+def test_close_draws_have_the_right_tail():
+    walk = walk_on(simplex(5))
+    x = walk.parameters(walk.draw(400_000).points)
+    assert (x > 0.6).mean() == pytest.approx(0.4**5, rel=0.05)
+
+
+def test_draws_keep_to_the_half_spaces_that_are_not_bounced_on():
+    X, y, _ = simulated(3, 400, 0)
+    walk = walk_on(Strips(X, y, np.full(400, -0.5), np.full(400, 0.5)))
+    x = walk.parameters(walk.draw(6000, thinned=True).points)
+    assert np.abs(y - x @ X.T).max() < 0.5 + 1e-6
+    for ours, theirs in zip(x.T, polytope_draws(X, y, 0.5, 6000).T, strict=True):
+        assert stats.ks_2samp(ours, theirs).pvalue > 1e-3
+
+
+def test_a_disc_of_many_nearly_equal_facets_is_uniform():
+    angles = np.linspace(0, np.pi, 1500, endpoint=False)
+    walk = walk_on(Strips.between(np.c_[np.cos(angles), np.sin(angles)], -np.ones(1500), np.ones(1500)))
+    squares = (walk.parameters(walk.draw(20_000, thinned=True).points) ** 2).sum(axis=1)
+    assert squares.max() < 1 + 1e-5
+    assert stats.kstest(squares, "uniform").pvalue > 1e-3
+
+
+def test_chains_beyond_a_level_are_uniform_on_the_cap():
+    walk = walk_on(simplex(4))
+    normal, level = walk.basis[0], 0.5 - walk.origin[0]
+    points = walk.draw(5000).points
+    cap = walk.beyond(normal, level, points[points @ normal > level])
+    x = walk.parameters(cap.parameters(cap.draw(5000, thinned=True).points))
+    assert stats.kstest(x[:, 0], stats.beta(1, 4, 0.5, 0.5).cdf).pvalue > 1e-3
