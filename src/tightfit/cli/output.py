@@ -2,13 +2,21 @@
 
 import json
 import os
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from tightfit.cli.exits import ExitCode
+from tightfit.cli.options import parsed_bounds
+from tightfit.cli.tolerances import Judgement, judged
 from tightfit.errors import InputError
+
+#: Further tables by their names, which are their keys in JSON.
+Tables = dict[str, Any]
 
 
 def for_terminal(text: str) -> str:
@@ -18,47 +26,145 @@ def for_terminal(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
+def check_paths(inputs: Iterable[str | Path | None], outputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that would replace another file in use."""
+    inputs = [path for path in inputs if path is not None]
+    if inputs.count("-") > 1:
+        raise InputError("Standard input can stand for only one file.")
+    taken = [path for path in inputs if path != "-"]
+    for path in filter(None, outputs):
+        if any(_is_same_file(path, other) for other in taken):
+            raise InputError(f"Writing {str(path)!r} would overwrite another file of this command. Choose another.")
+        if not path.resolve().parent.is_dir():
+            raise InputError(f"Cannot write {str(path)!r}: its folder does not exist.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"Cannot write {str(path)!r}: it is not a regular file.")
+        taken.append(path)
+
+
+def _is_same_file(first: str | Path, second: str | Path) -> bool:
+    """Names that differ in letter case may be one file, so the file system is asked where it can be."""
+    if os.path.exists(first) and os.path.exists(second):
+        return os.path.samefile(first, second)
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
 @dataclass(frozen=True)
-class Output:
+class Destinations:
     """The options of every command that makes a result: where the result goes."""
 
     as_json: Annotated[bool, typer.Option("--json", help="Print strict JSON instead of a table.")] = False
-    report: Annotated[Path | None, typer.Option("--report", help="Also write a self-contained HTML page here.")] = None
     table: Annotated[Path | None, typer.Option("--output", help="Also write the last table here, as CSV.")] = None
+    save: Annotated[Path | None, typer.Option("--save", help="Also keep the result here, for later use.")] = None
+    report: Annotated[Path | None, typer.Option("--report", help="Also write a self-contained HTML page here.")] = None
 
     def protect(self, *inputs: str | Path | None) -> None:
-        """Refuse, before any work is done, to write over the files that the command reads."""
-        if inputs.count("-") > 1:
-            raise InputError("Standard input can stand for only one file.")
-        taken = [os.path.realpath(path) for path in inputs if path is not None]
-        for path in filter(None, (self.report, self.table)):
-            if os.path.realpath(path) in taken:
-                raise InputError(f"Writing {str(path)!r} would overwrite another file of this command. Choose another.")
-            if not path.resolve().parent.is_dir():
-                raise InputError(f"Cannot write {str(path)!r}: its folder does not exist.")
-            taken.append(os.path.realpath(path))
+        """Check the paths against the files that the command reads."""
+        check_paths(inputs, (self.table, self.save, self.report))
 
-    def show(self, result: Any, tables: dict[str, Any] | None = None) -> None:
-        """Print a result and further tables. The last table, or else the result's own, is the one that is saved."""
-        from tightfit.reporting import export
+    def show(self, result: Any, tables: Tables | None = None, *, saved: Any = None) -> None:
+        """Print a result and further tables, and write the files. `--save` keeps `saved`, or else the result."""
+        self._deliver(result, tables or {}, None, result if saved is None else saved, {})
 
+    def _deliver(
+        self, result: Any, tables: Tables, judgement: Judgement | None, saved: Any, report_options: dict[str, Any]
+    ) -> None:
+        text = _as_json(result, tables, judgement) if self.as_json else _as_text(result, tables, judgement)
+        try:
+            # The table is put in place last, so that a failure leaves the old one.
+            with ExitStack() as stack:
+                if self.table is not None:
+                    _write_table(_last_table(result, tables, judgement), self.table, stack)
+                if self.save is not None:
+                    saved.save(self.save)
+                if self.report is not None:
+                    result.report(self.report, **report_options)
+        finally:
+            print(text)  # a file that cannot be written does not lose the result
+
+
+@dataclass(frozen=True)
+class Output(Destinations):
+    """The options of every command that makes a fit: also its tolerances, and the fields of its report."""
+
+    instrument: Annotated[str | None, typer.Option("--instrument", help="For the report: what was calibrated.")] = None
+    reference: Annotated[str | None, typer.Option("--reference", help="For the report: the standard used.")] = None
+    date: Annotated[str | None, typer.Option("--date", help="For the report: the date of calibration.")] = None
+    operator: Annotated[str | None, typer.Option("--operator", help="For the report: who calibrated.")] = None
+    units: Annotated[
+        list[str] | None, typer.Option("--unit", metavar="NAME=UNIT", help="For the report: a unit. Repeatable.")
+    ] = None
+    tolerances: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--tolerance",
+            metavar="NAME=LOW,HIGH",
+            help="Decide whether a parameter is within these limits, and exit with 3 unless it passes. Repeatable.",
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        parsed_bounds(self.tolerances, "--tolerance")  # a slip of the pen is found before the fit, not after it
+        if self._fields() and self.report is None:
+            raise InputError("--instrument, --reference, --date, --operator and --unit are for a report. Add --report.")
+
+    def show(self, result: Any, tables: Tables | None = None, *, saved: Any = None) -> None:
+        """As for `Destinations`, with the decision. Exits unless every unit was fitted and passes."""
         tables = tables or {}
-        if self.as_json:
-            records = {name: export.as_records(table) for name, table in tables.items()}
-            text = json.dumps(result.to_dict() | records, indent=2, allow_nan=False)
-        else:
-            shown = (f"{name.capitalize()}:\n\n{export.as_text(table)}" for name, table in tables.items())
-            text = for_terminal("\n\n".join([result.summary(), *shown]))
-        with export.saved(list(tables.values())[-1] if tables else result.table(), self.table):
-            if self.report is not None:
-                result.report(self.report)
-        print(text)
+        judgement = judged(result, parsed_bounds(self.tolerances, "--tolerance"))
+        options = self._fields()
+        if tables:
+            options["tables"] = {name.capitalize(): table for name, table in tables.items()}
+        if judgement is not None:
+            options["conformity"] = judgement.conformity
+        self._deliver(result, tables, judgement, result if saved is None else saved, options)
+        if getattr(result, "errors", None):
+            raise typer.Exit(ExitCode.NO_RESULT)
+        if judgement is not None and not judgement.passes:
+            raise typer.Exit(ExitCode.NOT_PASSED)
+
+    def _fields(self) -> dict[str, Any]:
+        """Those of the report's fields that were given."""
+        fields: dict[str, Any] = {name: getattr(self, name) for name in ("instrument", "reference", "date", "operator")}
+        fields["units"] = dict(map(_name_and_unit, self.units or []))
+        return {name: value for name, value in fields.items() if value}
 
 
-def asked(fit: Any, predict: str | None, inverse: list[float] | None) -> dict[str, Any]:
-    """The tables that `--predict` and `--inverse` ask for."""
-    tables = {}
-    if predict is not None:
-        frame = fit.model.read_inputs(predict, None).frame
-        tables["predictions"] = fit.predict(frame).set_index([frame.index, *(frame[name] for name in frame)])
-    return tables | ({"inverse": fit.inverse(inverse)} if inverse else {})
+def _name_and_unit(text: str) -> tuple[str, str]:
+    name, _, unit = (part.strip() for part in text.rpartition("="))
+    if not name or not unit:
+        raise InputError(f"--unit must have the form NAME=UNIT, not {text!r}.")
+    return name, unit
+
+
+def _as_json(result: Any, tables: Tables, judgement: Judgement | None) -> str:
+    from tightfit.reporting import export
+
+    content = result.to_dict() | {name: export.as_records(table) for name, table in tables.items()}
+    if judgement is not None:
+        content["conformity"] = judgement.plain
+    return json.dumps(content, indent=2, allow_nan=False)
+
+
+def _as_text(result: Any, tables: Tables, judgement: Judgement | None) -> str:
+    from tightfit.reporting import export
+
+    parts = [result.summary()]
+    parts += [f"{name.capitalize()}:\n\n{export.as_text(table)}" for name, table in tables.items()]
+    if judgement is not None:
+        parts.append(judgement.text)
+    return for_terminal("\n\n".join(parts))
+
+
+def _last_table(result: Any, tables: Tables, judgement: Judgement | None) -> Any:
+    if judgement is not None:
+        return judgement.table
+    return list(tables.values())[-1] if tables else result.table()
+
+
+def _write_table(table: Any, path: Path, stack: ExitStack) -> None:
+    from tightfit._utils.files import replacing
+    from tightfit.reporting import export
+    from tightfit.tables.writing import write_csv
+
+    write_csv(export.flat(table), stack.enter_context(replacing(path)))

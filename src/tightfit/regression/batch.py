@@ -19,7 +19,7 @@ from tightfit.regression.design import Design
 from tightfit.regression.fits import Fits
 from tightfit.regression.options import Options
 from tightfit.regression.rows import Rows, request_for, resolved
-from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe, rows_of
+from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe
 from tightfit.results.settings import Settings
 from tightfit.tables.names import positions
 from tightfit.tables.source import Request, Table, blocks, joined, read
@@ -105,7 +105,7 @@ def _jobs(recipe: Recipe, table: Table, units: Iterable[Ints]) -> Iterator[Job |
                 steps = {name: values[rows] for name, values in table.steps.items()}
                 yield Job(X[rows], y[rows], resolved(noise, grammar, own, steps, y[rows]), design.names, labels)
             else:
-                alone, found = Rows.first(grammar, rows_of(table, rows), noise)
+                alone, found = Rows.first(grammar, table.of_rows(rows), noise)
                 yield Job(found.X, found.y, found.noise, alone.names, labels)
         except InputError as error:
             yield str(error)

@@ -12,20 +12,21 @@ from tightfit._utils.fields import Fields
 from tightfit._utils.labels import printable
 from tightfit._utils.processes import in_processes
 from tightfit.errors import InputError
-from tightfit.noise import noise_from_plain, noise_to_plain
+from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.regression import run_questions
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
 from tightfit.regression.result import FormulaFit
-from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe, Unit, rows_of
+from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe, Unit
 from tightfit.reporting import digits, export
 from tightfit.reporting.columns import COLUMNS
+from tightfit.results.applying import readings_request
 from tightfit.results.settings import Settings
 from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
 from tightfit.results.storage.file import write_saved
 from tightfit.results.storage.tables import label_from_plain, table_from_plain, table_to_plain
 from tightfit.tables.options import FileKeywords, with_options
-from tightfit.tables.source import Table
+from tightfit.tables.source import Request, Table, read
 
 #: Digits of its limits' width that a value is printed to, which leave room for cancellation between the terms.
 VALUE_DIGITS = 10
@@ -84,7 +85,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
             raise MissingUnitError(f"The unit {label!r} has no fit. {self._outcomes[label]}")
         rows = self._rows[label]
         noise = self._recipe.noise.of_rows(rows, len(self._table.frame))
-        return Unit(label, rows_of(self._table, rows), noise, self._found[label])
+        return Unit(label, self._table.of_rows(rows), noise, self._found[label])
 
     def _ask(self, questions: Iterable[tuple[Hashable, Callable[[FormulaFit], Any]]]) -> dict[Hashable, Any]:
         """Each unit's answer to its question, or the TightfitError that it raised. The cores share the work."""
@@ -97,6 +98,11 @@ class Fits(Mapping[Hashable, FormulaFit]):
     def by(self) -> str:
         """The column that names the units."""
         return self._recipe.by
+
+    @property
+    def risk(self) -> float:
+        """The probability that a unit's joint limits miss; 0 if they are guaranteed."""
+        return self._recipe.risk
 
     @property
     def errors(self) -> dict[Hashable, str]:
@@ -153,22 +159,37 @@ class Fits(Mapping[Hashable, FormulaFit]):
         question = partial(FormulaFit.predict, new=frame)
         return run_questions.stacked(self._ask((unit, question) for unit in self), self.by)
 
-    def apply(self, new: Any, *, inverse: str | None = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
+    def apply(
+        self,
+        new: Any,
+        *,
+        inverse: str | None = None,
+        exact: bool = False,
+        within: Any = None,
+        noise: Noise | None = None,
+        **file: Unpack[FileKeywords],
+    ) -> pd.DataFrame:
         """Answer each row with the fit of the unit that it names. A bad row loses no other's result.
 
         Args:
             new: rows with the column that names the units.
-            inverse: as for `TableFit.apply`.
+            inverse, exact, within, noise: as for `TableFit.apply`.
 
         Returns:
             The table of `TableFit.apply`. A row whose unit is unknown, or was not fitted, has the status "no fit".
         """
-        frame = run_questions.read_leniently(self._recipe, with_options(new, **file), inverse)
-        rows = run_questions.rows_of_units(frame[self.by], self)
-        answers = self._ask(
-            (unit, partial(FormulaFit.apply, new=frame.iloc[own], inverse=inverse)) for unit, own in rows.items()
-        )
-        return run_questions.scattered(answers, rows, frame[self.by])
+        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact))
+        rows = run_questions.rows_of_units(table.frame[self.by], self)
+        apply = partial(FormulaFit.apply, inverse=inverse, exact=exact, within=within, noise=noise)
+        answers = self._ask((unit, partial(apply, new=table.of_rows(own))) for unit, own in rows.items())
+        return run_questions.scattered(answers, rows, table, self.by)
+
+    def request_for_apply(self, inverse: str | None, noise: Noise | None, exact: bool) -> Request:
+        """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
+        if inverse is not None:
+            return readings_request(inverse, None if exact else noise or self._recipe.noise, [self.by])
+        grammar = self._recipe.grammar
+        return Request(grammar.inputs, (), [*grammar.groups, self.by], blank_rows="gap", every_row=True)
 
     def summary(self) -> str:
         """The table as text, with limits rounded outward, and then the failures."""

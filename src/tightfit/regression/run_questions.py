@@ -14,7 +14,7 @@ from tightfit.reporting.columns import COLUMNS
 from tightfit.results.acceptance import ACCEPTANCE_COLUMNS
 from tightfit.results.status import Status, statuses
 from tightfit.tables.options import column_names
-from tightfit.tables.source import Request, read
+from tightfit.tables.source import Request, Table, read
 
 DECISION_COLUMNS = ("decision", "verdict", "probability", "probability_at_most", "quantity")
 
@@ -71,17 +71,6 @@ def read_inputs(recipe: Recipe, new: Any) -> pd.DataFrame:
     return read(new, Request(recipe.grammar.inputs, labels=recipe.grammar.groups)).frame
 
 
-def read_leniently(recipe: Recipe, new: Any, inverse: str | None) -> pd.DataFrame:
-    """The units and what `apply` needs of new data, with NaN where a cell is blank or unreadable."""
-    if inverse is None:
-        request = Request(
-            recipe.grammar.inputs, (), [*recipe.grammar.groups, recipe.by], blank_rows="gap", lenient=True
-        )
-    else:
-        request = Request((), [inverse, *recipe.noise.columns], [recipe.by], blank_rows="gap", lenient=True)
-    return read(new, request).frame
-
-
 def _spelling(label: Hashable) -> str:
     """A label as a file would have it, so that the unit 17 of a frame is the "17" of a file."""
     return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
@@ -105,12 +94,17 @@ def stacked(answers: Mapping[Hashable, Any], by: str) -> pd.DataFrame:
     return pd.concat(list(answers.values()), keys=pd.Index(list(answers), tupleize_cols=False), names=[by])
 
 
-def scattered(answers: Mapping[Hashable, Any], rows: Mapping[Hashable, Ints], labels: pd.Series) -> pd.DataFrame:
-    """The units' tables, with each row back in its place. `labels` are the units that the rows named."""
+def scattered(answers: Mapping[Hashable, Any], rows: Mapping[Hashable, Ints], table: Table, by: str) -> pd.DataFrame:
+    """The units' answers, with each row of the table back in its place."""
+    assert table.unreadable is not None
+    labels = table.frame[by]
     _require_some(answers)
     count = len(labels)
     values = np.full((count, len(COLUMNS)), np.nan)
-    status = statuses(count, (Status.BLANK, labels.isna().to_numpy()), (Status.NO_FIT, np.ones(count, bool)))
+    nameless = labels.isna().to_numpy()
+    status = statuses(
+        count, (Status.UNREADABLE, nameless & table.unreadable), (Status.BLANK, nameless), (Status.NO_FIT, ~nameless)
+    )
     for unit, found in answers.items():
         if isinstance(found, TightfitError):  # its curve turns, say
             status[rows[unit]] = Status.UNDEFINED.value

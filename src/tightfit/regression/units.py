@@ -52,12 +52,6 @@ class Recipe:
         return {label.item() if isinstance(label, np.generic) else label: rows for label, rows in ordered}
 
 
-def rows_of(table: Table, rows: Ints) -> Table:
-    """Some rows of a table."""
-    steps = {name: values[rows] for name, values in table.steps.items()}
-    return replace(table, frame=table.frame.iloc[rows], steps=steps, notes=[])
-
-
 @dataclass(frozen=True)
 class Unit:
     """One unit that was fitted: its label, its rows, their noise, and its estimate and parameters."""

@@ -1,21 +1,17 @@
-"""Tables of limits as text, as JSON and as CSV."""
+"""Tables of limits as text and as JSON."""
 
-import csv
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.files import replacing
 from tightfit._utils.labels import printable
 from tightfit.reporting import digits
 from tightfit.reporting.columns import COLUMNS, json_number
 
 
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
+def flat(table: pd.DataFrame) -> pd.DataFrame:
     """The labels as columns, under names that no other column has."""
     names = [name if name is not None else "row" for name in table.index.names]
     return table.reset_index(names=[f"{name}_" if name in table.columns else name for name in names])
@@ -26,7 +22,7 @@ def as_rows(table: pd.DataFrame, shown: int = 3) -> Iterator[list[str]]:
 
     A value has `shown` digits of its limits' width.
     """
-    table = _flat(table)
+    table = flat(table)
     pairs = [pair for pair in (COLUMNS[1:3], COLUMNS[3:]) if np.isfinite(table[list(pair)].to_numpy(float)).any()]
     others = [name for name in table.columns if name not in COLUMNS]
     yield [printable(str(name)) for name in (*others, "value", *(name for pair in pairs for name in pair))]
@@ -47,22 +43,4 @@ def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
     def plain(cell: Any) -> Any:
         return json_number(cell) if isinstance(cell, float) else cell if isinstance(cell, int | str) else str(cell)
 
-    return [{str(name): plain(cell) for name, cell in row.items()} for row in _flat(table).to_dict("records")]
-
-
-@contextmanager
-def saved(table: pd.DataFrame, path: Any) -> Iterator[None]:
-    """Write CSV with every digit, if there is a path, and put it in place once the block has ended well.
-
-    An apostrophe goes before text that a spreadsheet would run as a formula.
-    """
-
-    def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in ("=", "+", "-", "@") else cell
-
-    with nullcontext() if path is None else replacing(path) as file:
-        if file is not None:
-            flat = _flat(table)
-            rows = chain([flat.columns], flat.itertuples(index=False))
-            csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(map(inert, row) for row in rows)
-        yield
+    return [{str(name): plain(cell) for name, cell in row.items()} for row in flat(table).to_dict("records")]

@@ -1,5 +1,6 @@
 """A fit to the columns of a table. It knows its calibrated range, and with one input it can be inverted."""
 
+from functools import partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,6 +13,7 @@ from tightfit.errors import InputError
 from tightfit.estimation.bands.limits import with_errors
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.noise import Noise
+from tightfit.results import applying
 from tightfit.results.fit import Fit
 from tightfit.results.inverse import Stretch, inverse
 from tightfit.results.solution import limits_table
@@ -36,52 +38,46 @@ class TableFit(Fit):
         """The least and the greatest value that was fitted, for each input that holds numbers or times."""
         return dict(self.model.ranges)
 
-    def apply(self, new: Any, *, inverse: str | None = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
+    def apply(
+        self,
+        new: Any,
+        *,
+        inverse: str | None = None,
+        exact: bool = False,
+        within: Any = None,
+        noise: Noise | None = None,
+        **file: Unpack[FileKeywords],
+    ) -> pd.DataFrame:
         """As `predict`, for rows of which some may be bad. Those get NaN and a status, and lose no other's result.
 
         Args:
             new: a table with the inputs.
             inverse: the name of a column of readings, to find their inputs instead. If the fit took the sizes of its
                 errors from columns, the table must have those too.
+            exact, within, noise: as for the method `inverse`. The noise may name columns of the table.
 
         Returns:
-            The five usual columns and `status`, which is "ok", "outside range", "blank" if an input is missing or is
-            no number, or "undefined" if the model has no value there. With `inverse` it may be "off the curve".
+            The five usual columns and `status`, which is "ok", "outside range", "blank", "unreadable", or "undefined"
+            if the model has no value there. With `inverse` it may be "off the curve".
 
         Example:
             >>> import tightfit as tf
             >>> fit = tf.fit("y ~ log(x)", {"x": [1, 2, 4], "y": [0, 0.7, 1.4]}, noise=tf.Bounded(bound=0.1))
-            >>> fit.apply({"x": [3, 9, None, -1]})["status"].tolist()
-            ['ok', 'outside range', 'blank', 'undefined']
+            >>> fit.apply({"x": [3, 9, None, "OVLD", -1]})["status"].tolist()
+            ['ok', 'outside range', 'blank', 'unreadable', 'undefined']
         """
-        new = with_options(new, **file)
+        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact))
         if inverse is not None:
-            return self._apply_inverse(new, inverse)
-        model = self.model
-        params = self.solution.params
-        frame = read(new, model.input_request()).frame
-        blank = frame.isna().any(axis=1).to_numpy()
-        answered = ~blank
-        if answered.any():
-            answered[~blank] = model.defined(frame[~blank], params)
-        table = None
-        outside = np.zeros(len(frame), bool)
-        if answered.any():
-            table = self.solution.each(model.at(frame[answered], params), None)
-            outside[answered] = model.outside(frame[answered])
-        reasons = (Status.BLANK, blank), (Status.UNDEFINED, ~answered), (Status.OUTSIDE_RANGE, outside)
-        return with_gaps(table, answered, frame.index).assign(status=statuses(len(frame), *reasons))
+            return applying.backward(self.model, table, inverse, noise, exact, partial(self.inverse, within=within))
+        if exact or within is not None or noise is not None:
+            raise InputError("exact, within and noise describe readings. Name their column with inverse=.")
+        return applying.forward(self.model, self.solution, table)
 
-    def _apply_inverse(self, new: Any, column: str) -> pd.DataFrame:
-        sizes = self.model.further_noise().columns
-        frame = read(new, Request(numbers=[column, *sizes], blank_rows="gap", lenient=True)).frame
-        complete = frame.notna().all(axis=1).to_numpy()
-        readings = frame[column][complete]
-        noise = self.model.noise_at(readings.to_numpy(float), frame[complete]) if sizes and complete.any() else None
-        found = self.inverse(readings, noise=noise)
-        status = statuses(len(frame), (Status.BLANK, ~complete))
-        status[complete] = found["status"].array
-        return with_gaps(found, complete, frame.index).assign(status=status)
+    def request_for_apply(self, inverse: str | None, noise: Noise | None, exact: bool) -> Request:
+        """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
+        if inverse is None:
+            return self.model.input_request()
+        return applying.readings_request(inverse, None if exact else noise or self.model.stated)
 
     @one_blas_thread
     def inverse(

@@ -116,7 +116,7 @@ class TableModel(Model):
         fitted = self.data.frame
         numbers = [name for name in self.ranges if not is_time(fitted[name])]
         labels = [name for name in self.inputs if name not in self.ranges]
-        return Request(self.inputs, numbers, labels, blank_rows="gap", lenient=True)
+        return Request(self.inputs, numbers, labels, blank_rows="gap", every_row=True)
 
     @property
     def stated_noise(self) -> Noise:

@@ -113,13 +113,15 @@ class Column:
             if (first := self._spellings.setdefault(key, label)) != label:
                 yield first, label
 
-    def steps(self, parsed: Parsed, shown: pd.Series | None) -> Floats:
+    def steps(self, parsed: Parsed, shown: pd.Series | None, *, may_be_unknown: bool) -> Floats:
         """The value of the last digit that the source shows in each row. `shown` is a spreadsheet's display."""
+        if parsed.digits is None and may_be_unknown:
+            return np.full(len(parsed.values), np.nan)
         if parsed.digits is None:
             raise InputError(f"{self.name!r} is stored as binary numbers, which have no printed digits. Give step=.")
         steps = printed_steps(parsed.digits if shown is None else shown.mask(shown == TEXT_CELL, parsed.digits))
         unknown = np.flatnonzero(np.isnan(steps) & ~parsed.blank & ~parsed.unreadable)
-        if len(unknown):
+        if len(unknown) and not may_be_unknown:
             raise InputError(
                 f"{self.name!r} holds {parsed.digits.iloc[unknown[0]]} in {phrase(parsed.digits.index, unknown[:1])}. "
                 "Those are the digits of its storage, and the file does not show how it was rounded. Give step=."

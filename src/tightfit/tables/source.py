@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, BlankRows, Block, Notes, Wanted
 from tightfit.tables.columns import Column, Kind, Parsed
@@ -58,7 +58,7 @@ class Table:
             that was given, times or labels. A file's rows are labelled by line.
         steps: for each `printed` name, the value of the last printed digit in each row.
         notes: what was skipped or assumed. All the blocks of a table share one list, which is filled at the end.
-        own: all the source's columns as it stores them, if every row was asked for.
+        own: all the source's columns as it stores them, if every row was asked for. Joined blocks have none.
         unreadable: likewise, the rows with a cell that is missing although it is not blank.
         progress: the share of the source that has been read.
     """
@@ -70,9 +70,21 @@ class Table:
     unreadable: Bools | None = None
     progress: float = 1.0
 
+    def of_rows(self, rows: Ints | slice) -> "Table":
+        """Some of the rows, by position. The notes are about the whole, and are left out."""
+        return Table(
+            self.frame.iloc[rows],
+            {name: steps[rows] for name, steps in self.steps.items()},
+            own=None if self.own is None else self.own.iloc[rows],
+            unreadable=None if self.unreadable is None else self.unreadable[rows],
+        )
+
 
 def blocks(data: Any, request: Request, *, may_be_empty: bool = False) -> Iterator[Table]:
-    """The table in blocks of bounded size, none of them empty."""
+    """The table in blocks of bounded size, none of them empty. A `Table` has been read already, and is passed on."""
+    if isinstance(data, Table):
+        yield data
+        return
     source = as_source(data)
     reader = _Reader(request, source.options)
     if is_path(data):
@@ -91,7 +103,9 @@ def joined(parts: list[Table]) -> Table:
     if len(parts) == 1:
         return parts[0]
     steps = {name: np.concatenate([part.steps[name] for part in parts]) for name in parts[0].steps}
-    return Table(pd.concat([part.frame for part in parts]), steps, parts[0].notes)
+    flags = [part.unreadable for part in parts if part.unreadable is not None]
+    frame = pd.concat([part.frame for part in parts])
+    return Table(frame, steps, parts[0].notes, unreadable=np.concatenate(flags) if flags else None)
 
 
 def read(data: Any, request: Request) -> Table:
@@ -143,11 +157,11 @@ class _Reader:
         for column in self._columns:
             if column.name in self._request.printed:
                 shown = None if block.shown is None else block.shown[column.name].loc[cells.index]
-                steps[column.name] = column.steps(parsed[column.name], shown)
+                steps[column.name] = column.steps(parsed[column.name], shown, may_be_unknown=self._request.every_row)
         if not self._request.every_row:
             return Table(frame, steps, self._sentences, progress=progress)
         assert block.own is not None
-        own = block.own if len(block.own) == len(cells) else block.own.loc[cells.index]
+        own = block.own if len(block.own) == len(cells) else block.own[block.own.index.isin(cells.index)]
         unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
         return Table(frame, steps, self._sentences, own, unreadable | cells.index.isin(block.faults), progress)
 

@@ -1,12 +1,17 @@
 """`tightfit curve`."""
 
+import re
 from typing import Annotated
 
 import typer
 
 from tightfit.cli import options
 from tightfit.cli.noise_text import parsed_noise
-from tightfit.cli.output import Output, asked
+from tightfit.cli.output import Output
+from tightfit.cli.questions import asked
+
+#: The reading's name in front of a model, as in "y ~ ..." or "y = ...". A comparison's = is no such sign.
+_LEFT_SIDE = re.compile(r"\s*(?:`(?P<quoted>[^`]*)`|(?P<bare>[^~=<>!`]*?))\s*(?:~|=(?!=))")
 
 
 def command(
@@ -33,11 +38,12 @@ def command(
     from tightfit.nonlinear.api import curve_fit
 
     output.protect(file, predict)
-    left, _, right = model.replace("=", "~").rpartition("~")
+    left = _LEFT_SIDE.match(model)
+    response = left and (left["quoted"] or left["bare"])
     result = curve_fit(
-        right.strip(),
+        (model[left.end() :] if left else model).strip(),
         reading.source(file),
-        left.strip().strip("`") or "y",
+        response or "y",
         noise=parsed_noise(noise),
         bounds=options.parsed_bounds(bounds),
         risk=risk,
@@ -46,4 +52,4 @@ def command(
         budget=budget,
         rng=seed,
     )
-    output.show(result, asked(result, predict, inverse))
+    output.show(result, asked(result, reading.other_source(predict), inverse))

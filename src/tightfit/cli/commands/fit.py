@@ -6,7 +6,8 @@ import typer
 
 from tightfit.cli import options
 from tightfit.cli.noise_text import parsed_noise
-from tightfit.cli.output import Output, asked
+from tightfit.cli.output import Output
+from tightfit.cli.questions import asked
 from tightfit.errors import InputError
 
 
@@ -29,8 +30,8 @@ def command(
     """Fit a formula to a table, with joint and guaranteed limits on each coefficient."""
     from tightfit.regression.api import fit
 
-    if by is not None and (output.report or predict or inverse):
-        raise InputError("--report, --predict and --inverse are for one unit. Choose it with --where instead of --by.")
+    if by is not None and inverse:
+        raise InputError("--inverse is for one unit. Choose it with --where, or --save the run and use tightfit apply.")
     output.protect(file, predict)
     result = fit(
         formula,
@@ -43,6 +44,4 @@ def command(
         outliers=outliers,
         rng=seed,
     )
-    output.show(result, asked(result, predict, inverse))
-    if by is not None and result.errors:
-        raise typer.Exit(1)
+    output.show(result, asked(result, reading.other_source(predict), inverse))

@@ -1,0 +1,98 @@
+"""A saved result run on a file of any length: a block is read, answered and written before the next."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tightfit._utils import progress
+from tightfit._utils.files import replacing
+from tightfit._utils.threads import slices
+from tightfit.errors import InputError
+from tightfit.results.status import Status
+from tightfit.tables.cells import Notes
+from tightfit.tables.source import Table, blocks
+from tightfit.tables.writing import write_csv
+
+#: Rows that are answered together: enough to spread the cost of a call, and few enough to bound its memory.
+ROWS_AT_ONCE = 2**18
+
+
+@dataclass
+class Tally:
+    """What became of the rows."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    answered: int = 0
+    places: Notes = field(default_factory=Notes)
+    file_notes: list[str] = field(default_factory=list)
+
+    def add(self, answers: pd.DataFrame) -> None:
+        """Count some rows, and remember the first of each kind that is not "ok"."""
+        self.answered += int(answers["value"].notna().sum())
+        for status, count in answers["status"].value_counts(sort=False).items():
+            self.counts[status] += count
+            if count and status != Status.OK:
+                self.places.add_rows(status.capitalize(), answers.index[answers["status"] == status])
+
+    def summary(self, output: Path) -> str:
+        """The counts, where the odd rows are, and how the file was read."""
+        counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items() if count)
+        heading = f"Wrote {self.counts.total():,} rows to {output}: {counts}."
+        return "\n".join([heading, *self.places.sentences(), *self.file_notes])
+
+
+def applied(result: Any, readings: Any, output: Path, question: dict[str, Any]) -> Tally:
+    """Write the file's own columns and the answers. `output` is replaced only once every row is written.
+
+    Args:
+        result: a `TableFit` or `Fits`.
+        readings: the file, with its options.
+        output: the CSV file to write.
+        question: the keywords of the result's `apply`.
+    """
+    if not hasattr(result, "apply"):
+        raise InputError(
+            f"apply runs a calibration from the commands fit and curve, row by row. This is a {type(result).__name__}: "
+            "open it in Python with tightfit.load."
+        )
+    request = result.request_for_apply(question["inverse"], question["noise"], question["exact"])
+    tally = Tally()
+    with replacing(output) as file, progress.task("Applying", 1.0) as advance:
+        for table, share in _in_parts(blocks(readings, request), tally):
+            assert table.own is not None
+            answers = result.apply(table, **question)
+            own = table.own.set_axis(_own_names(table.own.columns, answers.columns, tally.places), axis=1)
+            write_csv(pd.concat([own, answers], axis=1), file, header=not tally.counts)
+            tally.add(answers)
+            advance(share)
+    return tally
+
+
+def _in_parts(tables: Iterator[Table], tally: Tally) -> Iterator[tuple[Table, float]]:
+    """The rows in parts of even size, each with its share of the file."""
+    done = 0.0
+    for table in tables:
+        tally.file_notes = table.notes
+        count = len(table.frame)
+        parts = slices(count, math.ceil(count / math.ceil(count / ROWS_AT_ONCE)))
+        for part in parts:
+            yield table.of_rows(part), (table.progress - done) / len(parts)
+        done = table.progress
+
+
+def _own_names(own: pd.Index, ours: pd.Index, notes: Notes) -> list[str]:
+    """The file's names. Scripts rely on those of the results, so a column that has one of them gives way."""
+    names = []
+    for name in map(str, own):
+        free = name
+        while free in ours or (free != name and free in own):
+            free += "_"
+        if free != name:
+            notes.add(f"The file's own column {name!r} is written as {free!r}.")
+        names.append(free)
+    return names

@@ -1,0 +1,52 @@
+"""`tightfit apply`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tightfit.cli import options
+from tightfit.cli.exits import ExitCode
+from tightfit.cli.noise_text import parsed_noise
+from tightfit.cli.output import check_paths, for_terminal
+from tightfit.errors import InputError
+
+
+def command(
+    saved: Annotated[Path, typer.Argument(metavar="SAVED", help="A result that --save wrote.")],
+    readings: Annotated[str, typer.Argument(metavar="READINGS", help="A table of any length; - for standard input.")],
+    output: Annotated[Path, typer.Option("--output", help="Where to write the table with its results, as CSV.")],
+    inverse: Annotated[
+        str | None, typer.Option("--inverse", metavar="COLUMN", help="Find the input behind each reading in it.")
+    ] = None,
+    exact: Annotated[bool, typer.Option("--exact", help="With --inverse: the readings have no error.")] = False,
+    within: Annotated[
+        str | None, typer.Option("--within", metavar="LOW,HIGH", help="With --inverse: the inputs to look among.")
+    ] = None,
+    noise: Annotated[
+        str | None,
+        typer.Option("--noise", metavar="KIND[:SIZE]", help="With --inverse: the readings' errors, if not the fit's."),
+    ] = None,
+    *,
+    reading: options.Reading,
+) -> None:
+    """Run a saved calibration on every row of a table, forwards or inverse. A bad row gets a status."""
+    check_paths((saved, readings), (output,))
+    if inverse is None and (exact or within or noise):
+        raise InputError("--exact, --within and --noise describe readings. Name their column with --inverse.")
+    if exact and noise:
+        raise InputError("--exact says that the readings have no error, and --noise that they have. Choose one.")
+    question = {
+        "inverse": inverse,
+        "exact": exact,
+        "within": None if within is None else options.parsed_sides(within, "--within must have the form LOW,HIGH."),
+        "noise": None if noise is None else parsed_noise(noise),
+    }
+
+    from tightfit.cli.applying import applied
+    from tightfit.loading import load
+
+    tally = applied(load(saved), reading.source(readings), output, question)
+    print(for_terminal(tally.summary(output)))
+    if not tally.answered:
+        raise typer.Exit(ExitCode.NO_RESULT)

@@ -1,0 +1,22 @@
+"""The further tables that `--predict` and `--inverse` ask of a fit."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def asked(result: Any, predict: Any, inverse: list[float] | None) -> dict[str, Any]:
+    """The tables by their names. `predict` is a file."""
+    tables = {}
+    if predict is not None:
+        tables["predictions"] = (
+            result.predict(predict) if isinstance(result, Mapping) else _predictions(result, predict)
+        )
+    if inverse:
+        tables["inverse"] = result.inverse(inverse)
+    return tables
+
+
+def _predictions(fit: Any, file: Any) -> Any:
+    """Each row is labelled by its line and its inputs."""
+    frame = fit.model.read_inputs(file, None).frame
+    return fit.predict(frame).set_index([frame.index, *(frame[name] for name in frame)])
