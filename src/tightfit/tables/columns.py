@@ -120,13 +120,16 @@ class Column:
         if parsed.digits is None:
             raise InputError(f"{self.name!r} is stored as binary numbers, which have no printed digits. Give step=.")
         steps = printed_steps(parsed.digits if shown is None else shown.mask(shown == TEXT_CELL, parsed.digits))
-        unknown = np.flatnonzero(np.isnan(steps) & ~parsed.blank & ~parsed.unreadable)
-        if len(unknown) and not may_be_unknown:
+        if may_be_unknown:
+            return steps
+        missing = parsed.blank | parsed.unreadable
+        unknown = np.flatnonzero(np.isnan(steps) & ~missing)
+        if len(unknown):
             raise InputError(
                 f"{self.name!r} holds {parsed.digits.iloc[unknown[0]]} in {phrase(parsed.digits.index, unknown[:1])}. "
                 "Those are the digits of its storage, and the file does not show how it was rounded. Give step=."
             )
-        return steps
+        return np.where(missing, 1.0, steps)  # a missing reading is never used, so any step will do
 
     def refuse_unreadable(self, cells: pd.Series, parsed: Parsed) -> None:
         """Raise an error if some cell is not of the column's kind."""
