@@ -81,6 +81,8 @@ class Likelihood:
     is_tested = False
     #: Whether each error is a function of the true value, so that the same inputs must give the same reading.
     is_deterministic = False
+    #: Whether the rounding of the readings is one of the errors.
+    has_rounding = False
     #: The largest norm that the standardised errors can have, if they are confined to a ball.
     radius: float | None = None
     #: A bound on the relative rounding error of `standardised`, where a guarantee rests on it.
@@ -139,6 +141,11 @@ class Likelihood:
     def is_reducible(self) -> bool:
         """Whether a linear fit depends on only a few rows or on only their sums, so that a long record can stream."""
         return (self.is_flat or self.is_normal) and not self.couples_rows and not self.outliers
+
+    @property
+    def sd(self) -> Floats:
+        """The standard deviation of each row's error, if it is stated."""
+        raise InputError(f"{self.name} does not state a standard deviation.")
 
     def reach(self) -> tuple[Floats, Floats]:
         """The least and the greatest error of each row, allowing for the `radius` too."""

@@ -114,6 +114,10 @@ class DensityLikelihood(IndependentLikelihood):
     def is_multimodal(self) -> bool:  # type: ignore[override]
         return self._standard.is_multimodal
 
+    @property
+    def standard_sd(self) -> float:
+        return float(np.nan_to_num(self._standard.distribution.std(), nan=np.inf, posinf=np.inf)) / self._standard.width
+
     def log_pdf(self, standardised: Floats) -> Floats:
         return self._standard.log_pdf(standardised)
 

@@ -22,6 +22,7 @@ class GaussianLikelihood(IndependentLikelihood):
 
     is_normal = True
     is_log_concave = True
+    standard_sd = 1.0
 
     def log_pdf(self, standardised: Floats) -> Floats:
         return -0.5 * standardised * standardised

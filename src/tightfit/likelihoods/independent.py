@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from tightfit.likelihoods.goodness import FitResiduals, FitTest, normal_scores_t
 
 #: A row is remarkable if a good record would hold one so far out less often than this, on each side.
 REMARKABLE_CHANCE = 0.01
+#: So many draws give a standard deviation to about 0.3 %.
+SD_DRAWS = 100_000
 
 
 class IndependentLikelihood(Likelihood, ABC):
@@ -34,6 +37,21 @@ class IndependentLikelihood(Likelihood, ABC):
     @abstractmethod
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         """An array of standardised errors."""
+
+    @property
+    def standard_limits(self) -> tuple[float, float]:
+        """The least and the greatest standardised error."""
+        row = int(self.size.argmax())
+        return float(self.standardise(self.low)[row]), float(self.standardise(self.high)[row])
+
+    @property
+    def standard_sd(self) -> float:
+        """The standard deviation of a standardised error: by default, that of many draws."""
+        return float(self.draw((SD_DRAWS,), np.random.default_rng(0)).std())
+
+    @cached_property
+    def sd(self) -> Floats:  # type: ignore[override]
+        return self.size * self.standard_sd
 
     def with_outliers(self, outliers: int) -> Self:
         super().with_outliers(outliers)

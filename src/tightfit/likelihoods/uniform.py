@@ -19,6 +19,8 @@ class UniformLikelihood(IndependentLikelihood):
 
     is_flat = True
     is_log_concave = True
+    standard_sd = 3**-0.5
+    standard_limits = (-1.0, 1.0)
 
     def log_pdf(self, standardised: Floats) -> Floats:
         return -HARD_EDGE_SLOPE * (np.abs(standardised) - 1).clip(0)
@@ -54,6 +56,7 @@ class RoundedLikelihood(UniformLikelihood):
 
     is_tested = False
     is_deterministic = True
+    has_rounding = True
 
     def tests(self, residuals: FitResiduals) -> list[FitTest]:
         return []

@@ -1,17 +1,21 @@
-"""What every noise model can say about itself."""
+"""What every noise model can say about itself, and the sum of several."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
+from tightfit.likelihoods.addition import added
 from tightfit.likelihoods.base import Likelihood
 from tightfit.noise.datasheet import Datasheet
 from tightfit.noise.sizes import is_deferred, per_row
+
+#: The most parts of a sum. Each costs a convolution or a parameter, and no budget is longer.
+MAX_TERMS = 50
 
 
 class Noise(ABC):
@@ -23,6 +27,21 @@ class Noise(ABC):
     @abstractmethod
     def likelihood(self, count: int) -> Likelihood:
         """What the model says about the errors of `count` rows. Its sizes must be numbers."""
+
+    def __add__(self, other: "Noise") -> "Sum":
+        """The sum of two errors that are independent of each other."""
+        return Sum((*self.parts, *checked_noise(other, "What is added to a noise model").parts))
+
+    def __radd__(self, other: Any) -> "Noise":
+        """Lets the built-in `sum`, which starts from 0, add up a list of models."""
+        if isinstance(other, int) and other == 0:
+            return self
+        return checked_noise(other, "What is added to a noise model") + self
+
+    @property
+    def parts(self) -> tuple["Noise", ...]:
+        """The separate sources of error: the terms of a sum, or else the model itself."""
+        return (self,)
 
     def given(self) -> dict[str, Any]:
         """The arguments that the model was given, by name."""
@@ -64,13 +83,20 @@ class Noise(ABC):
         """Models of one class that agree in this differ only in where their errors lie and how large they are."""
         return bool(self.given())
 
+    @property
+    def stated_rows(self) -> int:
+        """How many rows the sizes were given for; 1 if they suit any number."""
+        return max((len(value) for value in self.given().values() if isinstance(value, np.ndarray)), default=1)
+
     def template(self) -> Likelihood:
         """A likelihood for asking about traits, such as `has_distribution`, before there are any data."""
-        count = max((len(value) for value in self.given().values() if isinstance(value, np.ndarray)), default=1)
+        count = self.stated_rows
         stand_ins = {name: np.ones(count) for name in self.columns}
         return self.resolved(np.ones(count), stand_ins, np.ones(count)).likelihood(count)
 
-    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
+    def resolved(
+        self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None
+    ) -> "Noise":
         """The same model with numbers for every size. `steps` are the readings' last printed digits."""
         sizes = {}
         for name, value in self.given().items():
@@ -93,17 +119,17 @@ class Noise(ABC):
                 sizes[name] = value[rows][:, rows] if value.ndim == 2 else per_row(value, name, count)[rows]
         return self._with(sizes)
 
-    def joined(self, parts: Sequence["Noise"], counts: Sequence[int]) -> Self:
+    def joined(self, runs: Sequence["Noise"], counts: Sequence[int]) -> Self:
         """One model for several runs of rows, the first of which is this one's."""
         first = self.given()
-        if any(type(part) is not type(self) or set(part.given()) != set(first) for part in parts):
+        if any(type(run) is not type(self) or set(run.given()) != set(first) for run in runs):
             raise InputError(f"The noise of the new rows must be stated in the same way as {self}.")
         sizes = {}
         for name in first:
-            values = [part.given()[name] for part in parts]
+            values = [run.given()[name] for run in runs]
             if any(np.ndim(value) for value in values) or any(value != values[0] for value in values):
-                runs = [per_row(value, name, count) for value, count in zip(values, counts, strict=True)]
-                sizes[name] = np.concatenate(runs)
+                pieces = [per_row(value, name, count) for value, count in zip(values, counts, strict=True)]
+                sizes[name] = np.concatenate(pieces)
         return self._with(sizes)
 
     def limits(self, count: int) -> tuple[Floats, Floats]:
@@ -131,6 +157,64 @@ class Noise(ABC):
             for name, value in self.given().items()
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sum(Noise):
+    """Errors that add up, and are independent of each other. The operator + makes it."""
+
+    terms: tuple[Noise, ...]
+
+    def __post_init__(self) -> None:
+        self._keep("terms", tuple(part for term in self.terms for part in checked_noise(term).parts))
+        if not 1 <= len(self.terms) <= MAX_TERMS:
+            raise InputError(f"A sum of errors takes from 1 to {MAX_TERMS} parts, not {len(self.terms)}.")
+
+    @property
+    def parts(self) -> tuple[Noise, ...]:
+        return self.terms
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.columns))
+
+    @property
+    def datasheets(self) -> list[Datasheet]:
+        return [sheet for part in self.parts for sheet in part.datasheets]
+
+    @property
+    def needs_digits(self) -> bool:
+        return any(part.needs_digits for part in self.parts)
+
+    @property
+    def describes_reading(self) -> bool:
+        return any(part.describes_reading for part in self.parts)
+
+    @property
+    def by_row(self) -> bool:
+        return any(part.by_row for part in self.parts)
+
+    @property
+    def stated_rows(self) -> int:
+        return max(part.stated_rows for part in self.parts)
+
+    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> "Sum":
+        return Sum(tuple(part.resolved(readings, table, steps) for part in self.parts))
+
+    def of_rows(self, rows: Ints | slice, count: int) -> "Sum":
+        return Sum(tuple(part.of_rows(rows, count) for part in self.parts))
+
+    def joined(self, runs: Sequence[Noise], counts: Sequence[int]) -> "Sum":
+        if any(len(run.parts) != len(self.parts) for run in runs):
+            raise InputError(f"The noise of the new rows must be stated in the same way as {self}.")
+        each = zip(*(run.parts for run in runs), strict=True)
+        return Sum(tuple(alike[0].joined(alike, counts) for alike in each))
+
+    def likelihood(self, count: int) -> Likelihood:
+        return added(repr(self), [part.likelihood(count) for part in self.parts])
+
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.parts))
 
 
 def checked_noise(noise: Any, name: str = "noise") -> Noise:

@@ -72,8 +72,9 @@ class Density(Noise):
     def law(self) -> Hashable:
         return self.distribution.dist.name, tuple(sorted(self._shapes.items()))
 
-    def template(self) -> Likelihood:
-        return self.likelihood(max(map(np.size, self._placement.values())))
+    @property
+    def stated_rows(self) -> int:
+        return max(map(np.size, self._placement.values()))
 
     def of_rows(self, rows: Ints | slice, count: int) -> Self:
         if not self.by_row:
@@ -81,8 +82,8 @@ class Density(Noise):
         placement = {name: per_row(value, name, count)[rows] for name, value in self._placement.items()}
         return replace(self, distribution=self.distribution.dist(**self._shapes, **placement))
 
-    def joined(self, parts: Sequence[Noise], counts: Sequence[int]) -> Self:
-        if self.by_row or any(part is not self for part in parts):
+    def joined(self, runs: Sequence[Noise], counts: Sequence[int]) -> Self:
+        if self.by_row or any(run is not self for run in runs):
             raise InputError("New rows can join a Density only if it has one loc and scale, which they then share.")
         return self
 

@@ -10,7 +10,7 @@ from tightfit.noise import Noise
 def residual_flags(readings: Floats, fitted: Floats, noise: Noise) -> list[str]:
     """A warning if the residuals are correlated, in the order of the rows or along the fit."""
     likelihood = noise.likelihood(len(readings))
-    if likelihood.is_deterministic or likelihood.couples_rows:  # these are correlated by nature
+    if likelihood.has_rounding or likelihood.couples_rows:  # these are correlated by nature
         return []
     size = np.where(likelihood.size > 0, likelihood.size, np.inf)
     residuals = (readings - fitted - likelihood.center) / size
