@@ -76,7 +76,7 @@ def test_every_question_flags_inputs_outside_the_range(fit):
 
 def test_apply_answers_what_it_can(fit):
     found = fit.apply(pd.DataFrame({"x": ["2", "", "ERR", "-1", "3"]}, index=list("abcde")))
-    assert found["status"].to_dict() == {"a": "ok", "b": "blank", "c": "blank", "d": "undefined", "e": "ok"}
+    assert found["status"].to_dict() == {"a": "ok", "b": "blank", "c": "unreadable", "d": "undefined", "e": "ok"}
     np.testing.assert_allclose(found.loc[["a", "e"], COLUMNS], fit.predict({"x": [2, 3]})[COLUMNS], rtol=1e-9)
     assert fit.apply({"x": [None, -1]})[COLUMNS].isna().all(axis=None)
 
