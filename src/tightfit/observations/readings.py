@@ -7,12 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InputError, UnboundedError
 from tightfit.likelihoods.base import Likelihood
+from tightfit.observations.magnitudes import lost_digits_advice, may_hide_a_term
 from tightfit.observations.priors import checked_bounds, checked_constraints, checked_names
 from tightfit.observations.rounding import last_place, parameter_sizes, regressor_rounding
+from tightfit.solvers.recession import reduce
 from tightfit.solvers.strips import DATA_ROUNDING, Strips
 
 #: How many rows of a reduced record are kept at random, for testing the distribution of the errors.
@@ -172,17 +174,29 @@ class Readings:
         """Some rows as a message names them."""
         return phrase(self.labels, rows)
 
-    def undetermined(self, directions: Floats) -> UnboundedError:
-        """The error for a set that has no end along `directions`."""
+    def require_distinct_terms(self) -> None:
+        """Raise UnboundedError if rounding has merged some terms. No target is safe then, not even a prediction."""
+        if not may_hide_a_term(self.X):
+            return
+        ones = np.ones(len(self.X))
+        directions = reduce(Strips.between(self.X, -ones, ones) + self.prior).directions
+        if len(directions) and may_hide_a_term(self.X[:, self._moving(directions)]):
+            raise self.undetermined(directions)
+
+    def _moving(self, directions: Floats) -> Bools:
+        """The parameters that change along some of the directions."""
         changes = np.abs(directions) * np.maximum(np.abs(self.X).max(axis=0), 1e-300)
         moving = (changes > MOVING_SHARE * changes.max(axis=1, keepdims=True)).any(axis=0)
-        moving |= directions.any(axis=0) & ~self.X.any(axis=0)
+        return moving | (directions.any(axis=0) & ~self.X.any(axis=0))
+
+    def undetermined(self, directions: Floats) -> UnboundedError:
+        """The error for a set that has no end along `directions`."""
+        moving = self._moving(directions)
         names = [name for name, moves in zip(self.names, moving, strict=True) if moves]
-        return UnboundedError(
-            f"The readings do not determine {checks.listed(names)}. Add readings that do, drop a term, "
-            "give bounds=, or ask for a target= that the readings determine.",
-            directions,
+        advice = lost_digits_advice(self.X[:, moving], names) or (
+            "Add readings that do, drop a term, give bounds=, or ask for a target= that the readings determine."
         )
+        return UnboundedError(f"The readings do not determine {checks.listed(names)}. {advice}", directions)
 
 
 def label_array(labels: Any) -> np.ndarray:

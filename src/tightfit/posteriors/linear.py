@@ -8,6 +8,7 @@ from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.likelihoods.base import ALL_ROWS, Linearisation, Rows
 from tightfit.noise import Noise
 from tightfit.observations.conflict import require_possible_prior
+from tightfit.observations.magnitudes import require_workable_sizes
 from tightfit.observations.readings import Readings
 from tightfit.observations.repeats import require_repeatable
 from tightfit.posteriors.feasible.polytope import ConsistencySet
@@ -29,6 +30,8 @@ class LinearPosterior(JoinedPosterior):
     def __init__(self, readings: Readings, noise: Noise, outliers: int = 0) -> None:
         super().__init__(noise, readings.labels, outliers)
         self.readings = readings
+        bounds = (readings.lower, readings.upper)
+        require_workable_sizes(readings.X, readings.y, self.likelihood, readings.names, bounds)
         require_repeatable(readings.X, readings.y, readings.y_rounding, self.likelihood, readings.labels)
         self.record = readings.record(self.likelihood, outliers)
         #: The parameters that agree with every row. Unless a subclass has a set of its own, users see this one.
@@ -48,6 +51,7 @@ class LinearPosterior(JoinedPosterior):
     def reduction(self) -> Reduction:
         """The directions that neither the readings nor the prior limits hold."""
         require_possible_prior(self.readings)
+        self.readings.require_distinct_terms()
         ones = np.ones(len(self.record))
         return reduce(Strips.between(self.readings.X, -ones, ones) + self.readings.prior)
 

@@ -13,6 +13,7 @@ from tightfit.solvers.strips import Offsets, Strips
 FLAT = 4
 
 _NEGLIGIBLE_SHARE = 1e-11  # of the largest multiplier: the simplex's own tolerance
+_NO_WIDTH = 1e-30  # of its reading: such a strip is an equality to within rounding, and its weight could overflow
 _MOST_REFINEMENTS = 4  # each gains about as many digits as the frame keeps
 _FIRST_CONFLICT_MARGIN = 1e3  # times the rounding; a smaller conflict must be seen again from nearer by
 
@@ -60,7 +61,7 @@ def natural_widths(strips: Strips) -> Floats:
     """Each strip's half-width; for a half-space or an equality, the width that the other rows suggest."""
     with np.errstate(all="ignore"):
         widths = strips.high / 2 - strips.low / 2
-        proper = (widths > 0) & (widths < np.inf)
+        proper = (widths > _NO_WIDTH * np.abs(strips.y)) & (widths < np.inf)
         if proper.all():
             return widths
         # How far each parameter can move alone, or else how far it must move to matter to the limits.

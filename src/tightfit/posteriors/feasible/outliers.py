@@ -70,6 +70,7 @@ class OutlierSet(LinearSet):
     @cached_property
     def _search(self) -> Dropping:
         require_possible_prior(self.readings)
+        self.readings.require_distinct_terms()
         return Dropping(self.record + self.readings.prior, len(self.record), self._outliers)
 
     def _without(self, rows: Collection[int]) -> Polytope:

@@ -81,6 +81,7 @@ class ConsistencySet(LinearSet):
     @cached_property
     def polytope(self) -> Polytope:
         """The set, from the rows that may be its facets."""
+        self.readings.require_distinct_terms()
         prior = self.readings.prior
         with self._explained():
             kept = screened(self.record, prior)
