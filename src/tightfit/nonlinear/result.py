@@ -152,10 +152,9 @@ class CurveModel(TableModel):
         assert points.frame is not None
         return _Values(posterior, replace(posterior.setup.model, inputs=self.columns.numbers(points.frame[:count])))
 
-    def along_curve(self, points: Points, params: Floats) -> Quantities:
-        if self.problem.posterior.setup.model.tape is None:  # a Python function may integrate along its rows
-            return points.quantities
-        return super().along_curve(points, params)
+    @property
+    def is_pointwise(self) -> bool:
+        return not isinstance(self.problem.posterior.setup.model.form, Function)
 
     def notes(self, params: Floats) -> list[str]:
         return [*self.columns.notes(), *super().notes(params)]

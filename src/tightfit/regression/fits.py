@@ -21,6 +21,7 @@ from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe, Unit
 from tightfit.reporting import digits, export
 from tightfit.reporting.columns import COLUMNS
 from tightfit.results.applying import readings_request
+from tightfit.results.report.cover import Cover, CoverKeywords
 from tightfit.results.settings import Settings
 from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
 from tightfit.results.storage.file import write_saved
@@ -210,6 +211,29 @@ class Fits(Mapping[Hashable, FormulaFit]):
             "model": self._recipe.grammar.text,
             "notes": self._table.notes,
         }
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        conformity: Any = None,
+        tables: Any = None,
+        **cover: Unpack[CoverKeywords],
+    ) -> None:
+        """Write one self-contained HTML page for the run. If that fails, an existing file is left as it was.
+
+        Args:
+            path: where to write.
+            conformity: the table of `conformity`, to list each unit's decision.
+            tables, title, instrument, reference, date, operator, fields, units: as for `Fit.report`.
+        """
+        from tightfit.regression.run_report import run_page
+        from tightfit.reporting.page import write_page
+
+        table = self.table()
+        names = dict.fromkeys([*self._table.frame.columns, *filter(None, table.index.get_level_values(1))])
+        checked = Cover.checked("Production report", names, **cover)
+        write_page(path, run_page(self._recipe, table, self._table.notes, checked, conformity, tables, self.to_dict()))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Keep the run in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was."""

@@ -40,7 +40,7 @@ def conformity_row(quantity: Any, lower: Any, upper: Any, fit: FormulaFit) -> di
     limits = found.limits()
     room = np.minimum(limits["value"] - limits["tolerance_lower"], limits["tolerance_upper"] - limits["value"])
     nearest = int((room / (limits["upper"] - limits["lower"])).fillna(0).argmin())
-    decision = (found.decision, found.verdict, found.probability, found.probability_at_most, limits.index[nearest])
+    decision = (found.decision, found.verdict, found.probability, found.probability_at_most, found.names[nearest])
     return dict(zip(DECISION_COLUMNS, decision, strict=True)) | limits.iloc[nearest].to_dict() | {"error": ""}
 
 

@@ -1,18 +1,29 @@
 """Printing numbers so that a limit is never made tighter."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
 from typing import Any
 
+#: Enough digits for any double, so that nothing is rounded unasked.
 _EXACT = Context(prec=800)
+#: The significant digits that tell all doubles apart, and the power of ten under which there are none.
+ALL_DIGITS = 17
+SMALLEST_PLACE = -330
+#: The digits of a value whose limits have no width to go by.
+PLAIN_DIGITS = 6
+#: More digits than any instrument shows, and fewer than those that binary arithmetic disturbs.
+WRITTEN_DIGITS = 12
+#: Numbers with their first digit in this range of powers of ten are printed without an exponent.
+POSITIONAL = range(-4, 12)
 
 
 def last_place(width: float, value: float, digits: int = 4) -> int:
     """The power of ten of the last digit to print, to show `digits` digits of `width` beside `value`."""
-    finest = Decimal(value).adjusted() - 16 if value and math.isfinite(value) else -330
+    first = Decimal(value).adjusted() if value and math.isfinite(value) else None
     if not 0 < width < math.inf:
-        return finest + 11 if finest > -330 else 0
+        return 0 if first is None else first - PLAIN_DIGITS + 1
+    finest = SMALLEST_PLACE if first is None else first - ALL_DIGITS + 1
     return max(Decimal(width).adjusted() - digits + 1, finest)
 
 
@@ -53,6 +64,26 @@ def percent(risk: float) -> str:
     return f"{level.normalize(_EXACT):f} %"
 
 
+def shortest(value: Any) -> str:
+    """A value as a user would have typed it: a double to at most WRITTEN_DIGITS digits, and anything else as text."""
+    return f"{value:.{WRITTEN_DIGITS}g}" if isinstance(value, float) else str(value)
+
+
+def as_written(values: Iterable[Any], finest: int | None = None) -> list[str]:
+    """Numbers down to one common place: the last that any of them needs, but not past 10**finest."""
+    # str() gives a float32 its own few digits, where a double would show the error of its conversion.
+    numbers = [float(str(value)) for value in values]
+    place = min(0, *(int(Decimal(shortest(number)).normalize().as_tuple().exponent) for number in numbers))
+    return [nearest(number, place if finest is None else max(place, finest)) for number in numbers]
+
+
+def span(lower: str, upper: str) -> str:
+    """Two printed limits in words, of which one may be infinite."""
+    if lower == "-inf":
+        return f"at most {upper}"
+    return f"at least {lower}" if upper == "inf" else f"{lower} to {upper}"
+
+
 def limit_rows(names: Sequence[str], values: Any, boxes: Mapping[str, Any]) -> list[list[str]]:
     """A header, and for each name its value, unless that is text already, and its limits in each titled box."""
     rows = [["", "value", *(f"{title} {side}" for title in boxes for side in ("lower", "upper"))]]
@@ -75,4 +106,4 @@ def _text(value: float, place: int, rounding: str) -> str:
     number = Decimal(repr(float(value))).quantize(Decimal(1).scaleb(place), rounding, _EXACT)
     if not number:
         return "0"
-    return f"{number:f}" if -4 <= number.adjusted() < 12 and place <= 0 else f"{number:e}"
+    return f"{number:f}" if number.adjusted() in POSITIONAL and place <= 0 else f"{number:e}"

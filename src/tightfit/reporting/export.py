@@ -1,6 +1,8 @@
 """Tables of limits as text and as JSON."""
 
+import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,19 +19,30 @@ def flat(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(names=[f"{name}_" if name in table.columns else name for name in names])
 
 
-def as_rows(table: pd.DataFrame, shown: int = 3) -> Iterator[list[str]]:
-    """A header and the rows, with the limits rounded outward. Limits that are all infinite are left out.
+def _text(cell: Any) -> str:
+    return "" if pd.isna(cell) is True else printable(str(cell))
 
-    A value has `shown` digits of its limits' width.
+
+def as_rows(table: pd.DataFrame, shown: int = 3) -> Iterator[list[str]]:
+    """A header and the rows, with the limits rounded outward. A value has `shown` digits of its limits' width.
+
+    Limits that are all infinite are left out, and so is a status that is "ok" throughout.
     """
+    levels = table.index.nlevels
     table = flat(table)
+    labels = list(table.columns[:levels])
     pairs = [pair for pair in (COLUMNS[1:3], COLUMNS[3:]) if np.isfinite(table[list(pair)].to_numpy(float)).any()]
-    others = [name for name in table.columns if name not in COLUMNS]
-    yield [printable(str(name)) for name in (*others, "value", *(name for pair in pairs for name in pair))]
+    others = [name for name in table.columns if name not in (*COLUMNS, *labels)]
+    if "status" in others and (table["status"] == "ok").all():
+        others.remove("status")
+    numbers = ["value", *chain(*pairs)]
+    yield [printable(str(name)) for name in (*labels, *numbers, *others)]
     for row in table.to_dict("records"):
-        value = digits.nearest(row["value"], digits.last_place(row["upper"] - row["lower"], row["value"], shown))
-        limits = [text for lower, upper in pairs for text in digits.outward(row[lower], row[upper], 3)]
-        yield [*(printable(str(row[name])) for name in others), value, *limits]
+        cells = [""] * len(numbers)
+        if not math.isnan(row["value"]):
+            value = digits.nearest(row["value"], digits.last_place(row["upper"] - row["lower"], row["value"], shown))
+            cells = [value, *chain(*(digits.outward(row[lower], row[upper], 3) for lower, upper in pairs))]
+        yield [*(_text(row[name]) for name in labels), *cells, *(_text(row[name]) for name in others)]
 
 
 def as_text(table: pd.DataFrame, shown: int = 3) -> str:

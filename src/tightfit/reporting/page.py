@@ -15,9 +15,14 @@ from tightfit.reporting.plots.style import Draw
 from tightfit.reporting.summary import Rows
 from tightfit.reporting.templates import rendered
 
-#: In inches: the width of the text on an A4 page, and a height at which three fit on it.
-FIGURE_SIZE = (6.8, 3.0)
+#: Figures in inches: as wide as the text of an A4 page, where three fit; and for a phone, where that would be tiny.
+FIGURE_SIZES = ((6.8, 2.8), (4.0, 3.0))
 FIGURE_DPI = 170
+#: The characters that fit across a phone's screen, and across an A4 page in the usual type.
+PHONE_CHARACTERS = 56
+PAGE_CHARACTERS = 100
+#: A table of up to this many rows is kept on one page, with its heading and its notes.
+SHORT_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,19 @@ class Section:
     def __bool__(self) -> bool:
         return bool(self.rows or self.sentences or self.facts or self.figures)
 
+    @property
+    def table_class(self) -> str:
+        """The classes by which the style sheet lays the table out."""
+        header, *body = self.rows
+        wrapped = [max(caption.split() or [""], key=len) for caption in header]
+        characters = sum(1 + max(map(len, column)) for column in zip(wrapped, *body, strict=True))
+        classes = ["narrow" if characters <= PHONE_CHARACTERS else "wide"]
+        if characters > PAGE_CHARACTERS:
+            classes.append("crowded")
+        if len(body) <= SHORT_ROWS:
+            classes.append("short")
+        return " ".join(classes)
+
 
 @dataclass(frozen=True)
 class Page:
@@ -62,17 +80,21 @@ class Page:
     fields: Mapping[str, str] = field(default_factory=dict)
 
 
-def _image(draw: Draw) -> str:
-    """A figure as the text of a data address. In an image, nothing can run or load."""
+def _images(draw: Draw) -> list[str]:
+    """A figure in each size, as the text of data addresses. In an image, nothing can run or load."""
     from matplotlib.figure import Figure
 
-    figure = Figure(FIGURE_SIZE, layout="constrained")
+    figure = Figure(layout="constrained")
     draw(figure.add_subplot())
-    image = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(image, format="png", dpi=FIGURE_DPI, metadata={"Software": None})
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+    addresses = []
+    for size in FIGURE_SIZES:
+        figure.set_size_inches(size)
+        image = io.BytesIO()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+            figure.savefig(image, format="png", dpi=FIGURE_DPI, metadata={"Software": None})
+        addresses.append("data:image/png;base64," + base64.b64encode(image.getvalue()).decode())
+    return addresses
 
 
 def write_page(path: Any, page: Page) -> None:
@@ -84,4 +106,4 @@ def write_page(path: Any, page: Page) -> None:
     sections = [*filter(None, page.sections), Section("Technical details", facts={**page.details, **made})]
     record = json.dumps(page.record, indent=1, ensure_ascii=False)
     with replacing(path) as file:
-        file.write(rendered("page.html", page=page, sections=sections, image=_image, record=record))
+        file.write(rendered("page.html", page=page, sections=sections, images=_images, record=record))

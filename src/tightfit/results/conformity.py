@@ -48,6 +48,7 @@ class Conformity:
         probability: the probability of conforming is at least this; NaN if the errors have no distribution.
         probability_at_most: and at most this.
         table: each quantity's value and limits.
+        names: what each quantity is, in words.
         risk: the fit's, which is the most that a decision may risk being wrong.
 
     Example:
@@ -64,6 +65,7 @@ class Conformity:
     probability: float
     probability_at_most: float
     table: pd.DataFrame
+    names: tuple[str, ...]
     risk: float
     _acceptance: Callable[[], pd.DataFrame] = field(repr=False)
 
@@ -89,7 +91,7 @@ class Conformity:
             probable = table["lower"].to_numpy(), table["upper"].to_numpy()
             least, most = chance_of_conforming(solution, points.quantities, probable, (lower, upper))
         acceptance = partial(acceptance_limits, solution, points.quantities, table, (lower, upper))
-        return cls(verdict, least, most, table, solution.risk, acceptance)
+        return cls(verdict, least, most, table, _names(points), solution.risk, acceptance)
 
     @property
     def decision(self) -> Decision:
@@ -122,7 +124,7 @@ class Conformity:
             "probability": json_number(self.probability),
             "probability_at_most": json_number(self.probability_at_most),
             "rule": self.rule,
-            "quantities": export.as_records(self.limits().rename_axis("quantity")),
+            "quantities": export.as_records(self.limits().set_axis(pd.Index(self.names, name="quantity"))),
         }
 
     def limits(self) -> pd.DataFrame:
@@ -141,6 +143,14 @@ class Conformity:
 
     def __repr__(self) -> str:
         return f"{self.decision.capitalize()}. {self.evidence()}"
+
+
+def _names(points: Points) -> tuple[str, ...]:
+    """Parameters go by their names, and the model's values by their inputs."""
+    if points.frame is None or not len(points.frame.columns):
+        return tuple(map(str, points.index))
+    rows = points.frame.to_dict("records")
+    return tuple(", ".join(f"{name} = {digits.shortest(value)}" for name, value in row.items()) for row in rows)
 
 
 def probability_range(least: float, most: float) -> str:

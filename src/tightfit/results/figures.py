@@ -14,16 +14,11 @@ from tightfit.reporting.plots.pair import plot_pair
 from tightfit.reporting.plots.style import Draw
 from tightfit.results.model import Model
 from tightfit.results.pair import pair_of
+from tightfit.results.points import Points
 from tightfit.results.solution import Solution
 from tightfit.results.table_model import evenly_spaced
 
-CAPTIONS = {
-    "fit": "The readings and the fit. The bands hold for the whole curve at once.",
-    "deviation": "The same bands, less the fit, so that their width shows.",
-    "residuals": "The residuals. The guaranteed limits rest on the deciding rows alone.",
-    "set": "The first two parameters, with every other free.",
-    "tradeoff": "The radius of the smallest box, in standard deviations, against the risk.",
-}
+KINDS = ("fit", "deviation", "residuals", "set", "tradeoff")
 #: A curve is drawn through this many points, and a model that is no curve at this many rows. More cannot be told apart.
 DRAWN_POINTS = 300
 TRADEOFF_RISKS = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003)
@@ -53,17 +48,32 @@ def draw(model: Model, solution: Solution, kind: str, ax: Any, parameters: Any =
             list(TRADEOFF_RISKS), scale=settings.scale, confidence=settings.confidence, rng=settings.seed
         )
         return tradeoff.plot(ax)
-    raise InputError(f"kind must be one of {checks.listed([*map(repr, CAPTIONS)])}, not {kind!r}.")
+    raise InputError(f"kind must be one of {checks.listed([*map(repr, KINDS)])}, not {kind!r}.")
 
 
 def for_report(model: Model, solution: Solution) -> dict[str, Draw]:
     """The figures that apply, by their captions."""
-    kinds = ["fit", "deviation", "residuals"]
+    captions = {
+        "fit": _fit_caption(model, solution),
+        "deviation": "The same limits less the fit, so that their width shows.",
+        "residuals": "The residuals.",
+    }
+    if len(model.problem.posterior.deciding()):
+        captions["residuals"] += " The parameters' guaranteed limits rest on the deciding rows alone."
     if len(model.problem.names) > 1:
-        kinds.append("set")
+        others = ", with every other free" if len(model.problem.names) > 2 else ""
+        captions["set"] = f"The limits of {checks.listed(model.problem.names[:2])}{others}."
     if _tradeoff_is_quick(solution):
-        kinds.append("tradeoff")
-    return {CAPTIONS[kind]: partial(draw, model, solution, kind) for kind in kinds}
+        captions["tradeoff"] = "How the size of the parameters' joint limits would change with the risk."
+    return {caption: partial(draw, model, solution, kind) for kind, caption in captions.items()}
+
+
+def _fit_caption(model: Model, solution: Solution) -> str:
+    if _trace(model, solution) is not None:
+        return "The readings and the fit, with limits that hold for the whole curve at once."
+    count = len(model.points(None, solution.params).index)
+    readings = "The readings" if count <= DRAWN_POINTS else f"The first {DRAWN_POINTS} readings"
+    return f"{readings} and the fit, with limits that hold for all these rows at once."
 
 
 def _tradeoff_is_quick(solution: Solution) -> bool:
@@ -87,36 +97,36 @@ def _abscissa(model: Model, index: pd.Index) -> Abscissa:
     return Abscissa(np.arange(len(index)), "row")
 
 
-def _traced(model: Model, solution: Solution) -> tuple[pd.Series, pd.DataFrame] | None:
-    """Inputs along a curve, and its band there; None if the model is no curve."""
+def _trace(model: Model, solution: Solution) -> Points | None:
+    """Points along a curve; None if the model is no curve."""
     axis = model.axis()
     if axis is None:
         return None
-    trace = evenly_spaced(axis, DRAWN_POINTS)
     try:
-        points = model.points(trace, solution.params)
+        return model.points(evenly_spaced(axis, DRAWN_POINTS), solution.params)
     except InputError:  # the model is not defined between the rows
         return None
-    return _drawable(trace[axis.name]), solution.together(points.quantities, points.index)
 
 
 def _bands(model: Model, solution: Solution, ax: Any, *, less_fit: bool) -> Any:
     points = model.points(None, solution.params, errors=True, readings=True)
     y, _ = points.observed()
     x, name = _abscissa(model, points.index)
-    traced = _traced(model, solution)
-    if traced is None:
+    trace = _trace(model, solution)
+    if trace is None:
         x = np.asarray(x)[:DRAWN_POINTS]
         y = y[:DRAWN_POINTS]
         along = x
         table = solution.together(model.first(points, DRAWN_POINTS), None)
     else:
-        along, table = traced
+        assert trace.frame is not None
+        along = _drawable(trace.frame[name])
+        table = solution.together(trace.quantities, None)
     response = model.response
     if less_fit:
         table = table.sub(table["value"], axis=0)
         response = f"{response} less the fit"
-    ax = plot_bands(along, table, solution.risk, (name, response), ax, line=traced is not None)
+    ax = plot_bands(along, table, solution.risk, (name, response), ax, line=trace is not None)
     return ax if less_fit else plot_readings(x, y, ax)
 
 

@@ -1,6 +1,7 @@
 """A fitted model: its parameters with both boxes, and the questions that its set can answer."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -21,6 +22,7 @@ from tightfit.results.conformity import Conformity
 from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.quantity import chosen_points
+from tightfit.results.report.cover import CoverKeywords
 from tightfit.results.settings import Settings
 from tightfit.results.solution import Solution
 from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
@@ -178,11 +180,47 @@ class Fit:
         """The report's figures by their captions. Each draws on the axes that it is given."""
         return figures.for_report(self.model, self.solution)
 
-    def report(self, path: Any) -> None:
-        """Write one self-contained HTML page. If that fails, an existing file is left as it was."""
-        from tightfit.results.report import write_report
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        conformity: Conformity | Sequence[Conformity] | None = None,
+        tables: Mapping[str, pd.DataFrame] | None = None,
+        reference_column: str | None = None,
+        **cover: Unpack[CoverKeywords],
+    ) -> None:
+        """Write one self-contained HTML page, which prints on A4. If that fails, an existing file is left as it was.
 
-        write_report(path, self.model, self.solution, self.notes(), self._data_digest(), self.figures())
+        Args:
+            path: where to write.
+            conformity: what `conformity` returned, or a list of such, to state the decision and its rule.
+            tables: further tables by their headings, such as those of `predict` and `inverse`.
+            reference_column: the column of reference values. By default it is the one input, unless the response has
+                a name such as "reference". It sets the sign of the corrections.
+            title, instrument, reference, date, operator: text for the head of the page.
+            fields: further text for it, such as `{"Customer": "..."}`.
+            units: by the names of columns and parameters, such as `{"t": "°C"}`.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [0.1, 1.1, 2.0]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.report("probe.html", instrument="Probe 17", units={"x": "V", "y": "V"})
+        """
+        from tightfit.reporting.page import write_page
+        from tightfit.results.report.fit_report import FitReport, cover_for
+
+        report = FitReport(
+            model=self.model,
+            solution=self.solution,
+            cover=cover_for(self.model, **cover),
+            notes=self.notes(),
+            digest=self._data_digest(),
+            figures=self.figures(),
+            conformity=conformity,
+            tables=tables,
+            reference_column=reference_column,
+        )
+        write_page(path, report.page())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Keep the fit in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was."""

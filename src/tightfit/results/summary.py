@@ -15,8 +15,6 @@ from tightfit.results.solution import Solution
 FEWEST_DIGITS = 4
 #: Where no set says how many digits are enough, this many leave room for the cancellation between a curve's terms.
 SAFE_DIGITS = 8
-#: With this many, a double is printed exactly.
-ALL_DIGITS = 17
 
 
 def _printed_params(problem: Inference, solution: Solution) -> list[str]:
@@ -31,7 +29,7 @@ def _printed_params(problem: Inference, solution: Solution) -> list[str]:
     confined = np.isfinite(solution.estimate.worst_case.radius) and problem.set.contains(params)
     if not confined:
         return printed(SAFE_DIGITS)
-    for shown in range(FEWEST_DIGITS, ALL_DIGITS + 1):
+    for shown in range(FEWEST_DIGITS, digits.ALL_DIGITS + 1):
         texts = printed(shown)
         if problem.set.contains([float(text) for text in texts]):
             return texts
@@ -49,8 +47,9 @@ def parameter_rows(problem: Inference, solution: Solution) -> Rows:
 def of(model: Model, solution: Solution, notes: list[str]) -> Summary:
     """The heading, the table and the notes."""
     sentences = list(notes)
-    if solution.risk:
-        sentences.append(str(solution.estimate.certificate))
+    # The rest of the certificate is about our own draws, and readers take its confidence for the coverage probability.
+    if solution.estimate.certificate.note:
+        sentences.append(solution.estimate.certificate.note)
     return Summary([model.title, str(model.problem)], parameter_rows(model.problem, solution), sentences)
 
 

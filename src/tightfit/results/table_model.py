@@ -85,6 +85,11 @@ class TableModel(Model):
         """The inputs that name groups, even if their labels are numbers."""
         return ()
 
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each row's value depends on that row alone. A Python function may integrate along its rows."""
+        return True
+
     @cached_property
     def ranges(self) -> dict[str, tuple[Any, Any]]:
         """The least and the greatest fitted value of each input that holds numbers or times."""
@@ -169,7 +174,7 @@ class TableModel(Model):
 
     def along_curve(self, points: Points, params: Floats) -> Quantities:
         axis = self.axis()
-        if axis is None or points.frame is None:
+        if axis is None or points.frame is None or not self.is_pointwise:
             return points.quantities
         asked = points.frame[axis.name]
         if not _can_share_a_column(asked, axis):

@@ -43,6 +43,7 @@ def plot_pair(pair: Pair, ax: Any) -> Any:
     if len(pair.ellipse):
         ax.plot(*pair.ellipse.T, "--", color=DATA, linewidth=1, label=f"least squares, {level}")
     ax.set(xlabel=plain(pair.names[0]), ylabel=plain(pair.names[1]))
+    ax.set_gid("parameters")  # a slope has the name of its input, and must not be given its unit
     ax.locator_params(nbins=5)
     ax.ticklabel_format(useOffset=False)
     legend(ax)

@@ -10,6 +10,7 @@ Draw = Callable[[Any], Any]
 
 PROBABLE = "#1f6fb2"
 GUARANTEED = "#d9822b"
+VALUE = "#0d3556"
 DATA = "#444444"
 PALE = {PROBABLE: "#9cc3e4", GUARANTEED: "#f5d3ae"}
 MARKED = "#c0262d"

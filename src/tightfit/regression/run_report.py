@@ -1,0 +1,72 @@
+"""The one report of a production run."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tightfit.errors import InputError
+from tightfit.regression.run_questions import DECISION_COLUMNS
+from tightfit.regression.units import Recipe
+from tightfit.reporting.page import Page, Section
+from tightfit.reporting.plots.bands import plot_units
+from tightfit.results.report import sections
+from tightfit.results.report.cover import Cover
+
+#: The first few parameters are drawn across the units. More would bury the tables.
+DRAWN_PARAMETERS = 4
+#: Digits of its limits' width that a value is printed to, which leave room for cancellation between the terms.
+VALUE_DIGITS = 8
+DECISIONS = ("fail", "inconclusive", "pass")
+
+
+def run_page(
+    recipe: Recipe, table: pd.DataFrame, notes: list[str], cover: Cover, conformity: Any, tables: Any, record: Any
+) -> Page:
+    """The decisions, every unit's parameters, and the units that failed. `table` is that of `Fits`."""
+    fitted = table[table["error"] == ""].drop(columns="error")
+    failures = [f"{recipe.by} {unit}: {error}" for (unit, _), error in table["error"].items() if error]
+    count = fitted.index.get_level_values(0).nunique()
+    guaranteed = np.isfinite(fitted[["worst_lower", "worst_upper"]]).any(axis=None)
+    body = [
+        _decisions(conformity, recipe),
+        sections.coverage_section(recipe.risk, guaranteed=guaranteed),
+        Section("Units that could not be fitted", sentences=failures),
+        Section("Figures", figures=_figures(fitted, recipe, cover)),
+        sections.table_section("Parameters, with joint limits for each unit", fitted, recipe.risk, VALUE_DIGITS),
+        *sections.further_sections(tables, recipe.risk),
+        Section("Assumptions", sentences=[*notes, f"Each unit was fitted by itself, with the noise {recipe.noise}."]),
+    ]
+    fields = cover.fields | {"Units fitted": f"{count:,} of {count + len(failures):,}"}
+    if cover.units:
+        fields["Units of measurement"] = ", ".join(map(cover.label, cover.units))
+    details = {"Model": recipe.grammar.text, "Noise": repr(recipe.noise), **sections.settings_facts(recipe.settings)}
+    return Page(cover.title, f"{recipe.grammar.text}, for each {recipe.by}", body, details, record, fields)
+
+
+def _decisions(table: Any, recipe: Recipe) -> Section:
+    """The units that did not pass come first, so that a table that is cut still has them."""
+    if table is None:
+        return Section("")
+    if not isinstance(table, pd.DataFrame) or not set(DECISION_COLUMNS) <= set(table.columns):
+        raise InputError("conformity must be the table that this run's conformity() returned.")
+    ordered = table.sort_values("decision", key=lambda column: column.map(DECISIONS.index), kind="stable")
+    shown = ordered[: sections.MAX_ROWS]
+    rows = [[recipe.by, "decision", "quantity", *sections.TOLERANCE_CAPTIONS]]
+    for unit, row in zip(shown.index, shown.to_dict("records"), strict=True):
+        cells = ["", "", ""] if row["error"] else sections.tolerance_cells(row)
+        rows.append([str(unit), row["decision"], row["quantity"], *cells])
+    counts = table["decision"].value_counts()
+    tally = ", ".join(f"{counts[decision]:,} {decision}" for decision in reversed(DECISIONS) if decision in counts)
+    sentences = [*sections.cut_sentences(len(table)), sections.rule_sentence(recipe.risk)]
+    return Section(f"Conformity: {tally}", rows, sentences)
+
+
+def _figures(fitted: pd.DataFrame, recipe: Recipe, cover: Cover) -> dict[str, Any]:
+    figures = {}
+    for name in fitted.index.get_level_values(1).unique()[:DRAWN_PARAMETERS]:
+        label = name if name in recipe.grammar.inputs else cover.label(name)
+        draw = partial(plot_units, fitted.xs(name, level=1), recipe.risk, (recipe.by, label))
+        figures[f"The parameter {name}, unit by unit."] = draw
+    return figures

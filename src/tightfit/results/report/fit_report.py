@@ -1,0 +1,127 @@
+"""The report of one fit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tightfit.errors import InputError
+from tightfit.reporting import digits
+from tightfit.reporting.page import Page, Section
+from tightfit.reporting.plots.style import Draw, plain
+from tightfit.results import summary
+from tightfit.results.conformity import Conformity
+from tightfit.results.model import Model
+from tightfit.results.report import evidence, sections
+from tightfit.results.report.calibration import calibration_section
+from tightfit.results.report.cover import Cover
+from tightfit.results.solution import Solution
+from tightfit.results.table_model import TableModel
+
+
+def cover_for(model: Model, **given: Any) -> Cover:
+    """The checked title, fields and units."""
+    names = [model.response, *model.problem.names]
+    if isinstance(model, TableModel):
+        return Cover.checked("Calibration report", list(dict.fromkeys([*model.inputs, *names])), **given)
+    return Cover.checked("Estimation report", names, **given)
+
+
+@dataclass(frozen=True)
+class FitReport:
+    """What a fit has to say, and what the user adds. `Fit.report` describes the last four."""
+
+    model: Model
+    solution: Solution
+    notes: list[str]
+    digest: str
+    figures: Mapping[str, Draw]
+    cover: Cover
+    conformity: Any
+    tables: Any
+    reference_column: str | None
+
+    def page(self) -> Page:
+        """The results first, then the evidence for them, and last what is needed to repeat them."""
+        model = self.model
+        solution = self.solution
+        worst = solution.estimate.worst_case
+        body = [
+            *self._decisions(),
+            sections.coverage_section(solution.risk, guaranteed=np.isfinite([worst.lower, worst.upper]).any()),
+            self._calibration(),
+            self._parameters(),
+            *sections.further_sections(self.tables, solution.risk),
+            evidence.correlation_section(solution, self._labels()),
+            evidence.tests_section(model, solution, self.notes, self.cover),
+            Section("Figures", figures={text: partial(self._drawn, draw) for text, draw in self.figures.items()}),
+        ]
+        details = {
+            "Model": model.title,
+            "Noise": repr(model.stated_noise),
+            **sections.settings_facts(solution.settings),
+            **evidence.sampling_facts(solution.estimate),
+            "SHA-256 of the numbers read": self.digest,
+        }
+        record = summary.as_dict(model, solution, self.notes)
+        return Page(self.cover.title, model.title, body, details, record, self.cover.fields | self._range())
+
+    def _range(self) -> dict[str, str]:
+        if not isinstance(self.model, TableModel):
+            return {}
+        return {
+            self.cover.label(f"Range of {name}", name): " to ".join(map(digits.shortest, ends))
+            for name, ends in self.model.ranges.items()
+        }
+
+    def _calibration(self) -> Section:
+        if not isinstance(self.model, TableModel) or not self.model.is_pointwise:
+            return Section("")
+        return calibration_section(self.model, self.solution, self.cover, self.reference_column)
+
+    def _labels(self) -> list[str]:
+        """The parameters with their units. A formula names a slope after its input, whose unit is not the slope's."""
+        inputs = self.model.inputs if isinstance(self.model, TableModel) else ()
+        return [name if name in inputs else self.cover.label(name) for name in self.model.problem.names]
+
+    def _parameters(self) -> Section:
+        header, *rows = summary.parameter_rows(self.model.problem, self.solution)
+        header = [caption.replace(f" {digits.percent(self.solution.risk)}", "") for caption in header]
+        rows = [[label, *row[1:]] for label, row in zip(self._labels(), rows, strict=True)]
+        return Section("Parameters", [header, *rows], ["To use the model, take the values with all their digits."])
+
+    def _decisions(self) -> list[Section]:
+        given = self.conformity
+        if given is None:
+            return []
+        found = list(given) if isinstance(given, list | tuple) else [given]
+        if not all(isinstance(one, Conformity) and one.risk == self.solution.risk for one in found):
+            raise InputError("conformity must be what this fit's conformity() returned, or a list of such.")
+        return [self._decision(one, with_rule=one is found[-1]) for one in found]
+
+    def _decision(self, found: Conformity, *, with_rule: bool) -> Section:
+        limits = found.limits()[: sections.MAX_ROWS]
+        rows = [["", *sections.TOLERANCE_CAPTIONS]]
+        for name, row in zip(found.names, limits.to_dict("records"), strict=False):
+            rows.append([name, *sections.tolerance_cells(row)])
+        sentences = [found.evidence(), *sections.cut_sentences(len(found.table))]
+        if len(limits) > 1:
+            sentences.append("The acceptance limits are for each row on its own. The decision is for all at once.")
+        if with_rule:
+            sentences.append(sections.rule_sentence(found.risk))
+        return Section(f"Conformity: {found.decision}", rows, sentences)
+
+    def _drawn(self, draw: Draw, ax: Any) -> None:
+        """A figure with units on the axes that show an input or the response."""
+        draw(ax)
+        if ax.get_gid() == "parameters":
+            return
+        response = self.model.response
+        names = {plain(name): name for name in self.cover.units}
+        names |= {plain(text): response for text in (f"{response} less the fit", f"residual of {response}")}
+        for axis in (ax.xaxis, ax.yaxis):
+            text = axis.get_label_text()
+            if text in names:
+                axis.set_label_text(text + plain(" ".join(["", *self.cover.label("", names[text]).split()])))
