@@ -1,11 +1,23 @@
 """What tightfit raises. Each error says what to do next and carries its evidence."""
 
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # `tightfit --help` imports this module, and must not wait for NumPy
+    from numpy.typing import ArrayLike
 
 
 class TightfitError(Exception):
-    """The base of every error that tightfit raises on purpose."""
+    """The base of every error that tightfit raises on purpose.
+
+    Example:
+        >>> import tightfit as tf
+        >>> try:
+        ...     tf.fit("y ~ 1", {"y": [0.0, 3.0]}, noise=tf.Bounded(bound=1))
+        ... except tf.TightfitError as error:
+        ...     print(type(error).__name__, error.rows, round(error.factor, 3))
+        InconsistentDataError [0, 1] 1.5
+    """
 
 
 class InputError(TightfitError, ValueError):
@@ -17,8 +29,9 @@ class InconsistentDataError(TightfitError):
 
     Attributes:
         rows: labels of readings that cannot all hold together (positions, for plain arrays).
-        factor: how many times wider the error limits must be, about their midpoints, for a fit to
-            exist. It is infinite if no widening helps, and NaN from a filter or a nonlinear model.
+        factor: how many times wider the error limits must be, about their midpoints, for a fit to exist. For a
+            nonlinear model it is a factor that is enough, and a smaller one may do. It is infinite if no widening is
+            known to help, and NaN from a filter.
         sensors: from a filter, the names of the sensors whose readings conflict.
     """
 
@@ -38,16 +51,16 @@ class UnboundedError(TightfitError):
         directions: one unit vector a row, along which the parameters can move without limit.
     """
 
-    def __init__(self, message: str, directions: Any = ()) -> None:
+    def __init__(self, message: str, directions: "ArrayLike" = ()) -> None:
         super().__init__(message)
         self.directions = directions
 
 
 class NoiseModelError(TightfitError):
-    """The residuals refute the stated law of the errors.
+    """The residuals refute the stated distribution of the errors.
 
     Attributes:
-        p_value: at most the chance of so poor a match if the law were right.
+        p_value: at most the chance of so poor a match if that distribution were right.
     """
 
     def __init__(self, message: str, p_value: float = 0.0) -> None:

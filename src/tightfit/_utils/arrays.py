@@ -10,8 +10,9 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
-EPS = 2.0**-52
+EPS = 2.0**-52  # the distance from 1 to the next double
 TINY = 2.0**-1000  # covers every underflow in a sum of products
+_SMALLEST_SCALE = 1e-300  # stands for the size of a row of zeros, so that nothing is divided by 0
 
 
 def frozen(values: Any) -> Floats:
@@ -38,7 +39,7 @@ def row_lengths(rows: Floats) -> Floats:
 
 def safe_lengths(rows: Floats) -> Floats:
     """The same, for rows whose squares may overflow or underflow."""
-    sizes = np.abs(rows).max(axis=1, initial=1e-300)
+    sizes = np.abs(rows).max(axis=1, initial=_SMALLEST_SCALE)
     return sizes * row_lengths(rows / sizes[:, None])
 
 

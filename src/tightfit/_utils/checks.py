@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Seed
+from tightfit._utils.arrays import Bools, Floats, Seed
 from tightfit.errors import InputError
 
-MAX_PARAMETERS = 500
-MAX_NUMBERS = 2**28  # in one array that a call returns
+MAX_PARAMETERS = 500  # time grows as up to the fourth power of their number
+MAX_NUMBERS = 2**28  # in one array that a call returns: 2 GB of doubles
 MAX_MAGNITUDE = 1e150  # products of two such numbers still fit in a float
 MOST_LISTED = 12  # items that a message names
 
@@ -22,8 +22,10 @@ def numeric(values: Any, name: str, *, copy: bool = True) -> Floats:
         raise InputError(f"{name} has masked entries. Drop those rows or fill them in.")
     try:
         array = np.asarray(values)
-        if array.dtype.kind not in "biufO" or values is None:
-            raise TypeError("None" if values is None else f"it holds {array.dtype.name}")
+        if values is None:
+            raise TypeError("None")
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype.name}")
         return np.array(array, dtype=float, order="C") if copy else np.asarray(array, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be real numbers in a regular array ({error}).") from None
@@ -33,17 +35,23 @@ def finite(array: Floats, name: str, *, allow_infinite: bool = False) -> Floats:
     """Refuse NaN, and unless allowed, infinities and numbers too large to multiply."""
     flat = array.ravel(order="K")
     with np.errstate(all="ignore"):
-        if flat @ flat <= MAX_MAGNITUDE**2:
+        if flat @ flat <= MAX_MAGNITUDE**2:  # one quick pass, which any NaN or large entry fails
             return array
     bad = np.isnan(array) if allow_infinite else ~(np.abs(array) <= MAX_MAGNITUDE)
-    if not bad.any():
-        return array
+    if bad.any():
+        raise InputError(_complaint(array, bad, name))
+    return array
+
+
+def _complaint(array: Floats, bad: Bools, name: str) -> str:
+    """What is wrong with the first of the bad entries."""
     place = np.unravel_index(bad.argmax(), bad.shape)
     where = f"{name}[{', '.join(map(str, place))}]" if place else name
     if np.isfinite(array[place]):
-        raise InputError(f"{where} is {array[place]:g}, past the limit of {MAX_MAGNITUDE:g}. Change its unit.")
+        return f"{where} is {array[place]:g}, past the limit of {MAX_MAGNITUDE:g}. Change its unit."
+    fault = "NaN" if np.isnan(array[place]) else "infinite"
     others = f" ({bad.sum()} entries are not finite)" if bad.sum() > 1 else ""
-    raise InputError(f"{where} is {'NaN' if np.isnan(array[place]) else 'infinite'}{others}. Give a number.")
+    return f"{where} is {fault}{others}. Give a number."
 
 
 def with_gaps(values: Any, name: str) -> Floats:
@@ -118,7 +126,7 @@ def generator(rng: Seed) -> np.random.Generator:
 
 def seed(rng: Seed) -> int:
     """A whole number that stands for `rng`, for an object that must give the same draws each time."""
-    drawn = int(generator(rng).integers(2**63))
+    drawn = int(generator(rng).integers(2**63))  # this also checks a seed that is kept as it is
     return int(rng) if isinstance(rng, numbers.Integral) else drawn
 
 

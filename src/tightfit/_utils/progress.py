@@ -4,31 +4,38 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-_DELAY = 1.0
+_DELAY_SECONDS = 1.0  # a bar for shorter work would only flicker
+_REFRESH_SECONDS = 0.1
 _display = threading.Lock()  # the outermost task holds it, and the tasks within show nothing
 
 
 class _Bar:
+    """The work only counts. A thread of the bar's own does the drawing."""
+
     def __init__(self, description: str, total: float | None) -> None:
-        self.description, self.total, self.done = description, total, 0.0
+        self.description = description
+        self.total = total
+        self.done = 0.0
         self.finished = threading.Event()
 
     def advance(self, amount: float = 1.0) -> None:
         self.done += amount
 
     def show(self) -> None:
-        if self.finished.wait(_DELAY):
+        if self.finished.wait(_DELAY_SECONDS):
             return
         from rich.console import Console
         from rich.markup import escape
         from rich.progress import Progress
 
-        options: dict[str, Any] = {"transient": True, "auto_refresh": False, "redirect_stdout": False}
-        with Progress(console=Console(stderr=True), redirect_stderr=False, **options) as bar:
+        console = Console(stderr=True)
+        bar = Progress(
+            console=console, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
+        )
+        with bar:
             row = bar.add_task(escape(self.description), total=self.total)
-            while not self.finished.wait(0.1):
+            while not self.finished.wait(_REFRESH_SECONDS):
                 bar.update(row, completed=self.done, refresh=True)
 
 
@@ -36,7 +43,8 @@ class _Bar:
 def task(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
     """Yields a function to call with each amount of `total` that is done. Without a total the bar pulses."""
     bar = _Bar(description, total)
-    if not (sys.stderr and sys.stderr.isatty() and _display.acquire(blocking=False)):
+    is_terminal = sys.stderr is not None and sys.stderr.isatty()
+    if not is_terminal or not _display.acquire(blocking=False):
         yield bar.advance
         return
     thread = threading.Thread(target=bar.show, daemon=True)

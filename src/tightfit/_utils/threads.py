@@ -23,10 +23,24 @@ class _Shared:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
+        #: By the number of threads, the caller's included.
         self.pools: dict[int, ThreadPoolExecutor] = {}
-        self.callers = 0
-        self.before: list[int] = []
+        #: How many calls are holding BLAS to one thread, and how many threads each library had before them.
+        self.blas_holders = 0
+        self.blas_threads_before: list[int] = []
         self.local = threading.local()
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether this thread must keep its work to itself."""
+        return getattr(self.local, "is_alone", False)
+
+    def pool(self, threads: int) -> ThreadPoolExecutor:
+        """The helpers that make up so many threads with the caller."""
+        with self.lock:
+            if threads not in self.pools:
+                self.pools[threads] = ThreadPoolExecutor(threads - 1, "tightfit")
+            return self.pools[threads]
 
 
 _shared = _Shared()
@@ -42,7 +56,9 @@ def thread_count() -> int:
             return int(value)
         if value and name == "TIGHTFIT_THREADS":
             raise InputError(f"TIGHTFIT_THREADS must be a positive whole number, not {value!r}.")
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def in_parallel(job: Callable[[T], R], items: Sequence[T], *, seconds: float) -> list[R]:
@@ -50,30 +66,28 @@ def in_parallel(job: Callable[[T], R], items: Sequence[T], *, seconds: float) ->
 
     Keep each job short: Ctrl-C waits for those that have started.
     """
-    if seconds < WORTH_SHARING or len(items) < 2 or getattr(_shared.local, "in_pool", False):
+    is_worth_sharing = seconds >= WORTH_SHARING and len(items) > 1 and not _shared.is_alone
+    threads = thread_count() if is_worth_sharing else 1
+    if threads == 1:
         return [job(item) for item in items]
-    count = thread_count()
-    if count == 1:
-        return [job(item) for item in items]
-    with _shared.lock:
-        if count not in _shared.pools:
-            _shared.pools[count] = ThreadPoolExecutor(count - 1, "tightfit")
-    pending, results = deque(range(len(items))), dict[int, R]()
+    pending = deque(range(len(items)))
+    results: dict[int, R] = {}
 
     def work() -> None:
         with alone():
             try:
-                while (k := take_next(pending)) is not None:
-                    results[k] = job(items[k])
+                while (position := take_next(pending)) is not None:
+                    results[position] = job(items[position])
             finally:
-                pending.clear()
+                pending.clear()  # after an error, the other threads start nothing more
 
-    helpers = [_shared.pools[count].submit(work) for _ in range(min(count, len(items)) - 1)]
+    pool = _shared.pool(threads)
+    helpers = [pool.submit(work) for _ in range(min(threads, len(items)) - 1)]
     work()  # this thread is awake already, and never waits for a helper that has not started
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return [results[k] for k in range(len(items))]
+    return [results[position] for position in range(len(items))]
 
 
 def take_next(pending: deque[T]) -> T | None:
@@ -87,11 +101,12 @@ def take_next(pending: deque[T]) -> T | None:
 @contextmanager
 def alone() -> Iterator[None]:
     """Keep the work within to this thread, as the other cores are taken."""
-    before, _shared.local.in_pool = getattr(_shared.local, "in_pool", False), True
+    before = _shared.is_alone
+    _shared.local.is_alone = True
     try:
         yield
     finally:
-        _shared.local.in_pool = before
+        _shared.local.is_alone = before
 
 
 def slices(count: int, size: int) -> list[slice]:
@@ -100,7 +115,7 @@ def slices(count: int, size: int) -> list[slice]:
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas_libraries() -> Any:
     import scipy.linalg  # noqa: F401  (SciPy brings a BLAS of its own, which must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
@@ -109,9 +124,10 @@ def _blas() -> Any:
 
 def _set_blas(counts: list[int]) -> None:
     """threadpoolctl lets only the thread that last set OpenBLAS set it again, unless that thread lets go."""
-    for library, count in zip(_blas(), counts, strict=False):
+    for library, count in zip(_blas_libraries(), counts, strict=False):
         library.set_num_threads(count)
-        getattr(library, "clear_controlling_thread", lambda: None)()
+        if hasattr(library, "clear_controlling_thread"):
+            library.clear_controlling_thread()
 
 
 def one_blas_thread(function: Callable[P, R]) -> Callable[P, R]:
@@ -123,16 +139,16 @@ def one_blas_thread(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         with _shared.lock:
-            if _shared.callers == 0:
-                _shared.before = [library.get_num_threads() for library in _blas()]
-                _set_blas([1] * len(_shared.before))
-            _shared.callers += 1
+            if _shared.blas_holders == 0:
+                _shared.blas_threads_before = [library.get_num_threads() for library in _blas_libraries()]
+                _set_blas([1] * len(_shared.blas_threads_before))
+            _shared.blas_holders += 1
         try:
             return function(*args, **kwargs)
         finally:
             with _shared.lock:
-                _shared.callers = max(_shared.callers - 1, 0)
-                if _shared.callers == 0:
-                    _set_blas(_shared.before)
+                _shared.blas_holders = max(_shared.blas_holders - 1, 0)
+                if _shared.blas_holders == 0:
+                    _set_blas(_shared.blas_threads_before)
 
     return wrapper

@@ -1,12 +1,15 @@
 """The decision that `--tolerance` asks for, of one fit or of every unit of a run."""
 
 import math
+import textwrap
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tightfit.cli.options import Sides
+
+_WIDTH = 100  # characters, as in a summary
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ def _of_fit(conformity: Any) -> Judgement:
     rows = [["quantity", "tolerance", "acceptance limits"]]
     for name, row in table.iterrows():
         rows.append([str(name), f"{row['tolerance_lower']:.15g} to {row['tolerance_upper']:.15g}", _accepted(row)])
-    text = "\n".join([f"Conformity: {conformity!r}", "", *digits.aligned(rows), "", conformity.rule])
+    text = "\n".join(
+        [f"Conformity: {conformity!r}", "", *digits.aligned(rows), "", textwrap.fill(conformity.rule, _WIDTH)]
+    )
     return Judgement(conformity, conformity.decision == "pass", table, conformity.to_dict(), text)
 
 
@@ -68,6 +73,6 @@ def _of_run(table: Any, fits: Any) -> Judgement:
     rows = [[fits.by, "decision", "nearest to its limit"]]
     rows += [[str(unit), row["decision"], str(row["quantity"])] for unit, row in table.iterrows()]
     rule = decision_rule(fits.risk)
-    text = "\n".join([f"Conformity: {tally}.", "", *digits.aligned(rows), "", rule])
+    text = "\n".join([f"Conformity: {tally}.", "", *digits.aligned(rows), "", textwrap.fill(rule, _WIDTH)])
     plain = {"rule": rule, "units": export.as_records(table)}
     return Judgement(table, counts["pass"] == len(table), table, plain, text)

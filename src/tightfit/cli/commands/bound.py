@@ -16,7 +16,7 @@ def command(
     from tightfit.noise import Gaussian
     from tightfit.regression.api import fit
 
-    problem = fit(
-        formula, reading.source(file), noise=Gaussian(), where=where, bounds=options.parsed_bounds(bounds)
-    ).problem
-    print(for_terminal(repr(problem.sweep_bound())))
+    # The sweep needs only the rows. Least squares is the one fit that no readings contradict.
+    result = fit(formula, reading.source(file), noise=Gaussian(), where=where, bounds=options.parsed_bounds(bounds))
+    lines = [repr(result.problem.sweep_bound()), *result.model.data.notes]
+    print(for_terminal("\n".join(lines)))

@@ -1,7 +1,7 @@
 """`tightfit demo`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +17,8 @@ TYPE_J = (
     -0.125383953360e-18,
     0.156317256970e-22,
 )
+LOWEST_DEGC = -210
+HIGHEST_DEGC = 760
 FORMULA = "emf_mV ~ poly(t_degC, 8, raw=True)"
 
 
@@ -29,21 +31,33 @@ def command(
     import tightfit as tf
     from tightfit.reporting import digits
 
-    t = np.arange(-210, 761)
-    emf = np.polynomial.polynomial.polyval(t, TYPE_J).round(3)
+    temperatures = np.arange(LOWEST_DEGC, HIGHEST_DEGC + 1)
+    emf = np.polynomial.polynomial.polyval(temperatures, TYPE_J).round(3)
     if save is not None:
         with save.open("x", encoding="utf-8") as file:
-            file.writelines(["t_degC,emf_mV\n", *(f"{a},{b:.3f}\n" for a, b in zip(t, emf, strict=True))])
-    table = {"t_degC": t, "emf_mV": emf}
-    rounded, gaussian = (tf.fit(FORMULA, table, noise=noise) for noise in (tf.Rounded(step=0.001), tf.Gaussian()))
-    boxes = (gaussian.estimate, rounded.estimate, rounded.estimate.worst_case)
+            file.write("t_degC,emf_mV\n")
+            file.writelines(f"{t},{reading:.3f}\n" for t, reading in zip(temperatures, emf, strict=True))
+    table = {"t_degC": temperatures, "emf_mV": emf}
+    rounded = tf.fit(FORMULA, table, noise=tf.Rounded(step=0.001)).estimate
+    least_squares = tf.fit(FORMULA, table, noise=tf.Gaussian()).estimate
+    print(f"NIST's polynomial for a type J thermocouple, rounded to 0.001 mV at {len(emf)} temperatures, and fitted:\n")
+    print("\n".join(digits.aligned(_comparison(least_squares, rounded))))
+    print(f'\nFor a file of your own: tightfit fit FILE "{FORMULA}" --noise rounded:0.001')
+
+
+def _comparison(least_squares: Any, rounded: Any) -> list[list[str]]:
+    """Three kinds of limits on each constant, then how many constants each holds, and its width beside the first."""
+    import numpy as np
+
+    from tightfit.reporting import digits
+
+    boxes = (least_squares, rounded, rounded.worst_case)
     rows = [["", "published", "least squares, joint 95 %", "tightfit, joint 95 %", "tightfit, guaranteed"]]
-    for j, name in enumerate(rounded.problem.names):
-        rows.append([name, f"{TYPE_J[j]:.7g}", *(digits.interval(box.lower[j], box.upper[j], 2) for box in boxes)])
+    for position, name in enumerate(rounded.names):
+        limits = [digits.interval(box.lower[position], box.upper[position], 2) for box in boxes]
+        rows.append([name, f"{TYPE_J[position]:.7g}", *limits])
+    inside = [np.count_nonzero((box.lower <= TYPE_J) & (box.upper >= TYPE_J)) for box in boxes]
     widths = [box.upper - box.lower for box in boxes]
-    inside = [int(((box.lower <= TYPE_J) & (box.upper >= TYPE_J)).sum()) for box in boxes]
     rows.append(["inside", "", *(f"{count} of {len(TYPE_J)}" for count in inside)])
     rows.append(["width", "", *(f"{np.median(width / widths[0]):.0%}" for width in widths)])
-    print(f"NIST's polynomial for a type J thermocouple, rounded to 0.001 mV at {len(t)} temperatures, and fitted:\n")
-    print("\n".join(digits.aligned(rows)))
-    print(f'\nFor a file of your own: tightfit fit FILE "{FORMULA}" --noise rounded:0.001')
+    return rows
