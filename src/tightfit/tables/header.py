@@ -57,7 +57,8 @@ def header_with(names: Collection[str], rows: list[Row]) -> Header:
                 continue
             under = [below.cells for below in rows[position + 1 : position + 1 + _ROWS_UNDER] if has_content(below)]
             merit = _merit(cells, found, under)
-            if merit > best.merit and not _is_reading(cells, found, under):
+            is_plausible = found or merit.rows_fitting or not under
+            if merit > best.merit and is_plausible and not _is_reading(cells, found, under):
                 best = Header(row.line, cells, merit)
         if best.is_perfect(names):
             break
