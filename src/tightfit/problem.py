@@ -113,7 +113,7 @@ class Inference:
         """For front ends: the estimate for a checked question, and parameters that agree with every reading."""
         risk = checks.probability(risk, "risk")
         confidence = checks.probability(confidence, "confidence")
-        job = Job(self.posterior, question, risk, confidence, checks.generator(rng))
+        job = Job(self.posterior.for_risk(risk), question, risk, confidence, checks.generator(rng))
         return pipeline.probable(job, method)
 
     def tradeoff(

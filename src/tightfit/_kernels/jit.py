@@ -66,7 +66,8 @@ class _Notice(event.Listener):
     said = False
 
     def on_start(self, happening: Any) -> None:
-        if not self.said and happening.data["dispatcher"].py_func.__module__.startswith("tightfit."):
+        module = happening.data["dispatcher"].py_func.__module__ or ""
+        if not self.said and module.startswith("tightfit."):
             self.said = True
             print("tightfit: compiling kernels on first use; later runs reuse them.", file=sys.stderr)
 

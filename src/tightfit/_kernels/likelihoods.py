@@ -5,46 +5,9 @@ import math
 import numpy as np
 
 from tightfit._kernels.jit import fast, helper
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats
 
-f32 = np.float32
-#: The powers that `power_mixture` sums. Each is a product or two away from those before it.
-POWERS = (1.0, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 24.0, 32.0, 48.0, 64.0, 96.0, 128.0)
 _RESCALE = 1e200  # a sum that passes this is scaled down, well before it could overflow
-
-
-@fast
-def power_mixture(residuals: Floats, chosen: Ints, terms: Floats) -> Floats:
-    """log Σ exp(c − e · log(a + b · Σ |r|ᵖ)) over the `chosen` powers p, where a row of `terms` is a, b, c, e."""
-    result, sums, logs = np.empty(len(residuals)), np.empty(15), np.empty(len(chosen))
-    tiny = f32(1e-18)  # keeps the squares from the slow, subnormal numbers
-    for k in range(len(residuals)):
-        row = residuals[k]
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = s8 = s9 = s10 = s11 = s12 = s13 = s14 = f32(0)
-        for i in range(len(row)):
-            r = f32(abs(row[i]))
-            r2 = r * r + tiny
-            r4 = r2 * r2 + tiny
-            r8 = r4 * r4 + tiny
-            r16 = r8 * r8 + tiny
-            r32 = r16 * r16 + tiny
-            r64 = r32 * r32 + tiny
-            s0, s1, s2, s3, s4 = s0 + r, s1 + r * np.sqrt(r), s2 + r2, s3 + r2 * r, s4 + r4
-            s5, s6, s7, s8, s9 = s5 + r4 * r2, s6 + r8, s7 + r8 * r4, s8 + r16, s9 + r16 * r8
-            s10, s11, s12, s13, s14 = s10 + r32, s11 + r32 * r16, s12 + r64, s13 + r64 * r32, s14 + r64 * r64
-        sums[0], sums[1], sums[2], sums[3], sums[4], sums[5], sums[6], sums[7] = s0, s1, s2, s3, s4, s5, s6, s7
-        sums[8], sums[9], sums[10], sums[11], sums[12], sums[13], sums[14] = s8, s9, s10, s11, s12, s13, s14
-        top, total = -np.inf, 0.0
-        for j in range(len(chosen)):
-            inner = terms[j, 0] + terms[j, 1] * sums[chosen[j]]
-            if not inner < 1e300:  # single precision overflowed, far from any fit
-                inner = 1e300
-            logs[j] = terms[j, 2] - terms[j, 3] * math.log(inner)
-            top = max(top, logs[j])
-        for j in range(len(chosen)):
-            total += math.exp(logs[j] - top)
-        result[k] = top + math.log(total)
-    return result
 
 
 @fast

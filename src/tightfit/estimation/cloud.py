@@ -95,7 +95,10 @@ class Cloud(Scaling):
         matrix = target @ sampler.basis
         middle = np.ones(len(self.points), np.float32) @ self.points / len(self.points)
         elliptical = posterior.elliptical
-        if elliptical is None:
+        if sampler.is_standardised:
+            middle = np.zeros_like(middle)
+            spread = safe_lengths(matrix)
+        elif elliptical is None:
             spread = _spread(matrix, self.points, middle)
         else:
             spread = safe_lengths(target @ elliptical.root) * elliptical.law.variance**0.5

@@ -190,6 +190,10 @@ class Likelihood:
         """Tests of whether the residuals of a fit can have come from this distribution."""
         return []
 
+    def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
+        """The factor on `new_errors` at rows where the model has these values, and these inputs if they are known."""
+        return np.ones(len(values))
+
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
         """The standardised error of a further reading, for each of `count` posterior draws."""
         raise InputError("This noise model does not say what the error of a further reading would be.")

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.noise.base import Noise
@@ -11,24 +14,46 @@ from tightfit.noise.sizes import positive_size, within_bound
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Learned(Noise):
-    """Independent errors about zero, whose size and shape come from the data. The default.
+    """Errors with zero mean, of which all the rest is learned from the data. The default.
+
+    The limits are an average over the errors' size and shape, a grid that the readings are rounded to, a drift, an
+    error for each repeated set-point, and sizes that grow with the reading.
 
     Args:
         bound: a limit on each error, which adds guaranteed limits. If it differs from row to row, the errors are
             taken to grow with it.
+        symmetric: the errors are known to be symmetric about zero. Their shape then narrows the limits of the level,
+            such as an intercept, and not only those of the slopes.
+        independent: there is known to be no drift, and no error that the repeats of a set-point share.
 
     Example:
         >>> import tightfit as tf
-        >>> tf.Learned(bound=0.5)
-        Learned(bound=0.5)
+        >>> tf.Learned(bound=0.5, independent=True)
+        Learned(bound=0.5, independent=True)
     """
 
     bound: Any = None
+    symmetric: bool = False
+    independent: bool = False
+    #: The last digit that a file prints of the readings. It is filled in when the model meets its data.
+    printed_step: float | None = None
 
     def __post_init__(self) -> None:
         if self.bound is not None:
             self._keep("bound", positive_size(self.bound, "bound"))
+        for name in ("symmetric", "independent"):
+            value = getattr(self, name)
+            if not isinstance(value, bool | np.bool_):
+                raise InputError(f"{name} must be True or False, not {value!r}.")
+            self._keep(name, bool(value))
 
     def likelihood(self, count: int) -> Likelihood:
         limits = None if self.bound is None else within_bound(self.bound, "bound", count)
-        return LearnedLikelihood(repr(self), count, limits=limits)
+        return LearnedLikelihood(
+            repr(self),
+            count,
+            limits,
+            symmetric=self.symmetric,
+            independent=self.independent,
+            printed_step=self.printed_step,
+        )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tightfit._utils.arrays import Floats
+from tightfit.likelihoods.learned.grid import grid_matters, grid_steps
 from tightfit.likelihoods.serial import MAX_ROWS, serial_correlation
 from tightfit.noise import Noise
 
@@ -12,6 +13,8 @@ def residual_flags(readings: Floats, fitted: Floats, noise: Noise) -> list[str]:
     likelihood = noise.likelihood(len(readings))
     if likelihood.has_rounding or likelihood.couples_rows:  # these are correlated by nature
         return []
+    if likelihood.learns_shape and _are_rounding_errors(readings, readings - fitted):
+        return []
     size = np.where(likelihood.size > 0, likelihood.size, np.inf)
     residuals = (readings - fitted - likelihood.center) / size
     orders = {"from one row to the next": residuals}
@@ -19,8 +22,16 @@ def residual_flags(readings: Floats, fitted: Floats, noise: Noise) -> list[str]:
         orders["along the fitted curve"] = residuals[np.argsort(fitted, kind="stable")]
     for words, ordered in orders.items():
         if correlation := serial_correlation(ordered):
+            found = f"The residuals are correlated {words} ({correlation:.2f})"
+            if likelihood.learns_shape:
+                return [f"{found}. Check whether the model misses something, such as a term."]
             return [
-                f"The residuals are correlated {words} ({correlation:.2f}): the model misses something, "
-                "such as a term or a drift, and the probable limits may be too tight."
+                f"{found}: the model misses something, such as a term or a drift, "
+                "and the probable limits may be too tight."
             ]
     return []
+
+
+def _are_rounding_errors(readings: Floats, residuals: Floats) -> bool:
+    steps = grid_steps(readings, residuals)
+    return steps is not None and grid_matters(residuals, steps, len(residuals))

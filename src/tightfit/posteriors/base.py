@@ -32,6 +32,10 @@ class Posterior(ABC):
     #: Whether hundreds of guaranteed limits can be afforded.
     cheap_limits = True
 
+    def for_risk(self, risk: float) -> "Posterior":
+        """The posterior to find limits from at this risk: itself, or a simpler one whose limits are no tighter."""
+        return self
+
     @property
     def elliptical(self) -> Elliptical | None:
         """The distribution, if it has a closed form. Raises NoiseModelError as `sampler` does."""
@@ -75,6 +79,10 @@ class Posterior(ABC):
         """For each posterior draw (a row of `params`), the standardised error of a further reading."""
         raise InputError("This noise model does not say what the error of a further reading would be.")
 
+    def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
+        """The factor on `new_errors` at rows where the model has these values, and these inputs if they are known."""
+        return np.ones(len(values))
+
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
         """The parameters at `points`, without the rare ones that single precision put outside the set."""
         return sampler.parameters(points)
@@ -96,7 +104,7 @@ class Posterior(ABC):
 
     def representative(self, sampler: Sampler, points: Floats) -> Floats:
         """Parameters that agree with every reading: the mean of the draws, or else the draw nearest to it."""
-        middle = points.mean(axis=0, dtype=float)
+        middle = np.zeros(points.shape[1]) if sampler.is_standardised else points.mean(axis=0, dtype=float)
         mean = self.within_set(sampler.parameters(middle))
         if self.convex or self.set.contains(mean):
             return mean

@@ -87,6 +87,9 @@ class JoinedPosterior(Posterior):
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         return self.learned.new_errors(len(params), rng, partial(self._over_draws, params))
 
+    def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
+        return self.learned.relative_sizes(values, inputs)
+
     def _over_draws(self, params: Floats, function: Callable[[Floats], Floats]) -> Floats:
         blocks = slices(len(params), max(1, RESIDUAL_BLOCK // self.likelihood.count))
         return np.concatenate([function(self.residuals(params[block], self.fitted_rows)) for block in blocks])

@@ -1,63 +1,82 @@
-"""Errors whose distribution is learned from the data."""
+"""The posterior of a linear model whose errors are learned from the data."""
 
+import copy
 from functools import cached_property
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
-from tightfit.likelihoods.learned.likelihood import ShapeLikelihood
-from tightfit.likelihoods.learned.shape import Shape
-from tightfit.posteriors.annealing import annealed, generous, in_frame
+from tightfit.likelihoods.learned.errors import LearnedErrors
+from tightfit.likelihoods.learned.likelihood import AveragedLikelihood
+from tightfit.posteriors.annealing import annealed, facets_in_frame, generous
 from tightfit.posteriors.base import nothing_to_draw
 from tightfit.posteriors.linear import LinearPosterior
-from tightfit.sampling.chains import Chains, walker_count
 from tightfit.sampling.draws import Sampler
-from tightfit.sampling.spherical import Elliptical, EllipticalDraws, Student
+from tightfit.sampling.spherical import Elliptical, Student
+from tightfit.sampling.student_mixture import MixtureDraws, within
+
+#: Under this risk, draws cost too much, and one Student distribution that holds the mixture stands in for it.
+ENVELOPE_RISK = 5e-4
+
+#: Draws are made by rejection if the prior limits keep this share of some trial ones. Otherwise chains are quicker.
+LEAST_KEPT = 0.02
+TRIAL_DRAWS = 4000
 
 
 class LearnedPosterior(LinearPosterior):
-    """For a likelihood that learns its shape.
+    """A mixture of Student distributions, within the prior limits.
 
     A bound does not enter the density: the learned shape already rests on the extreme residuals, and
     counting them twice would make the limits too tight. It only cuts the result down to the set.
     """
 
+    _envelope: Elliptical | None = None
+
     @cached_property
-    def shape(self) -> Shape:
+    def errors(self) -> LearnedErrors:
         """What the residuals teach."""
         if not self.squares.rank:
             raise nothing_to_draw()
-        return cast(ShapeLikelihood, self.learned).shape
+        return cast(AveragedLikelihood, self.learned).errors
 
-    @cached_property
-    def _approximation(self) -> tuple[Elliptical, Floats]:
-        """The Student law with the posterior's mean and spread, and the rows that take x to its spherical variable."""
-        shape, squares = self.shape, self.squares
-        root = np.linalg.cholesky(shape.covariance)
-        law = Elliptical(squares.center + squares.root @ shape.mean, squares.root @ root, Student(shape.freedom))
-        return law, np.linalg.solve(root, squares.compressed[0])
+    def _frame(self, center: Floats, root: Floats) -> tuple[Floats, Floats]:
+        """A centre and a root of the step from least squares, as those of the parameters."""
+        to_parameters = self.squares.root * self.errors.unit
+        return self.squares.center + to_parameters @ center, to_parameters @ root
+
+    def for_risk(self, risk: float) -> Self:
+        if risk >= ENVELOPE_RISK or len(self.readings.prior):
+            return self
+        mixture = self.errors.mixture
+        enveloped = copy.copy(self)
+        vars(enveloped)["_envelope"] = Elliptical(*self._frame(*mixture.envelope(risk)), Student(mixture.freedom))
+        return enveloped
 
     @property
     def elliptical(self) -> Elliptical | None:
-        return self._approximation[0] if self.shape.elliptical and not len(self.readings.prior) else None
+        return self._envelope
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
-        (law, rows), shape, prior = self._approximation, self.shape, self.readings.prior
-        if self.elliptical is not None:
-            return EllipticalDraws(law, rng)
-        X, y, likelihood = self.squares.X / shape.unit, self.squares.y / shape.unit, shape.likelihood
+        mixture = self.errors.mixture
+        standard = mixture.standard
+        frame = self._frame(*mixture.typical)
+        prior = self.readings.prior
         if not len(prior):
-            points = rng.standard_normal((walker_count(len(rows)), len(rows)))
-            density = in_frame(X, y, law.center, law.root, likelihood)
-            return Chains(law.center, law.root, density, None, points, rng).settle()
-        if shape.elliptical:
-            X, y, power = rows, rows @ law.center, (shape.freedom + len(rows)) / 2
+            return MixtureDraws(standard, frame, rng)
 
-            def likelihood(residuals: Floats) -> Floats:
-                return -power * np.log1p(np.einsum("ij,ij->i", residuals, residuals) / shape.freedom)
+        # Rejection serves if the readings determine every parameter, and no prior limit is an equality.
+        if self.squares.rank == self.readings.size and (prior.low < prior.high).all():
+            facets = facets_in_frame(prior, *frame)
+            share = float(within(facets, standard.draws(TRIAL_DRAWS, rng)).mean())
+            if share >= LEAST_KEPT:
+                return MixtureDraws(standard, frame, rng, facets, share)
 
-        return annealed(X, y, likelihood, prior, generous(rows, rows @ law.center, 1.0, prior), rng)
+        # These rows take the parameters to the standard coordinates, less their value at the origin.
+        rows = np.linalg.solve(mixture.typical[1], self.squares.compressed[0]) / self.errors.unit
+        at_origin = rows @ frame[0]
+        start = generous(rows, at_origin, 1.0, prior)
+        return annealed(rows, at_origin, lambda residuals: standard.log_density(-residuals), prior, start, rng)
 
     def within_set(self, params: Floats) -> Floats:
         return params if self.polytope is None else self.polytope.retracted(params)

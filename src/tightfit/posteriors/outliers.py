@@ -1,7 +1,9 @@
 """Up to k rows may be wrong by any amount."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -157,6 +159,14 @@ class TrimmedPosterior(OutlierPosterior):
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         return self._rest.new_errors(params, rng)
+
+    def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
+        return self._rest.relative_sizes(values, inputs)
+
+    def for_risk(self, risk: float) -> Self:
+        same = copy.copy(self)
+        vars(same)["_rest"] = self._rest.for_risk(risk)
+        return same
 
     def assumptions(self) -> list[str]:
         return self._rest.assumptions()

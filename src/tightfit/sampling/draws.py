@@ -48,6 +48,8 @@ class Sampler(ABC):
     chains: int = CHAINS
     #: Whether every draw is independent of every other, and not only those of different chains.
     independent: bool = False
+    #: Whether `origin` and `basis` are the centre and the spread to quote. Heavy tails make those of draws erratic.
+    is_standardised: bool = False
     #: Whether `beyond` works.
     confinable: bool = False
     #: How many times a density is evaluated for one draw.

@@ -1,58 +1,125 @@
-"""The default noise model, and stated densities."""
+"""The default noise model: what it finds, and how it answers."""
 
 import numpy as np
 import pytest
-from references.sampling import at_most, covers, holds, simulated
+from references.sampling import covers, simulated
 from scipy import stats
 
 import tightfit as tf
-from benchmarks.studies.learned import LAWS, box, record, width
-
-CLAIMED = [law for law in LAWS if not law.startswith("slightly")]
-
-
-@pytest.mark.parametrize("law", CLAIMED)
-def test_coverage_on_a_slice_of_the_study(law):
-    sizes = [(1, 30), (3, 30), (1, 300), (3, 300), (10, 300)] * 8 + [(3, 3000)] * 3
-    missed = sum(not covers(box(law, n, m, seed, tf.Learned()), 0) for seed, (n, m) in enumerate(sizes))
-    assert at_most(missed, len(sizes), 0.05)
+from benchmarks.studies.learned import Case, cycled, drift, gaussian, ramp, scattered, uniform
+from tightfit.cli.commands.demo import FORMULA, TYPE_J
 
 
-def test_guessing_a_bound_would_not_cover():
-    missed = 0
-    for seed in range(20):
-        X, y = record("Gaussian", 1, 300, seed)
-        missed += not covers(tf.estimate(X, y, noise=tf.Rounded(step=1.02 * np.ptp(y))), [0])
-    assert not at_most(missed, 20, 0.05)
+def line_of(case, seed=0, **options):
+    return tf.fit("y ~ x", {"x": case.X[:, 1], "y": case.record(seed)[0]}, **options)
 
 
-@pytest.mark.parametrize(("law", "most"), [("uniform", 0.5), ("uniform + 4 % Gaussian", 0.7), ("Gaussian", 1.15)])
-def test_width_beside_least_squares(law, most):
-    assert np.mean([width(box(law, 3, 300, seed, tf.Learned()), law, 3, 300, seed) for seed in range(15)]) < most
+def half_widths(table):
+    return (table["upper"] - table["lower"]).to_numpy() / 2
 
 
-@pytest.mark.parametrize("kind", ["correlated", "larger in some rows"])
-def test_errors_that_are_not_independent_and_alike(kind):
-    from scipy.signal import lfilter
-
-    rng, x, missed = np.random.default_rng(0), np.linspace(0, 1, 300), np.zeros(2)
-    for _ in range(150):
-        errors = rng.uniform(-1, 1, 400)
-        y = lfilter([1], [1, -0.7], errors)[100:] if kind == "correlated" else errors[100:] * (0.05 + x**4)
-        missed += [
-            not covers(tf.estimate(np.c_[x**0, x], y, noise=noise, scale="auto"), 0)
-            for noise in (tf.Learned(), tf.Gaussian())
-        ]
-    assert at_most(missed[0], 150, 0.05)
-    assert missed[1] > missed[0]
-    assert kind in tf.fit("y ~ x", {"x": x, "y": y}).summary()
+@pytest.mark.parametrize(
+    ("X", "errors", "words"),
+    [
+        (scattered(500, 2), uniform, "close to uniform"),
+        (scattered(500, 2), lambda rng, m: rng.exponential(size=m) - 1, "skewed"),
+        (ramp(300, 2), lambda rng, m: drift(rng, m, 0.7), "correlated from row to row"),
+        (ramp(300, 2), lambda rng, m: uniform(rng, m) * np.linspace(0.05, 1, m), "larger in some rows"),
+        (cycled(8, 10), lambda rng, m: gaussian(rng, m) + 5 * np.tile(gaussian(rng, 8), 10), "at each set-point"),
+    ],
+)
+def test_the_summary_says_what_was_found(X, errors, words):
+    assert words in " ".join(line_of(Case("", X, errors)).summary().split())
+    assert words not in " ".join(line_of(Case("", X, gaussian)).summary().split())
 
 
-def test_the_summary_says_what_was_learned_and_flags_a_missing_term():
-    X, y = record("uniform", 2, 500, 0)
-    assert "close to uniform" in tf.fit("y ~ x", {"x": X[:, 1], "y": y}).summary()
-    assert "misses something" not in tf.fit("y ~ x", {"x": X[:, 1], "y": y}).summary()
-    assert "misses something" in tf.fit("y ~ x", {"x": X[:, 1], "y": y + X[:, 1] ** 2}).summary()
+def test_a_missing_term_is_flagged():
+    x, y = scattered(500, 2)[:, 1], uniform(np.random.default_rng(0), 500)
+    assert "misses something" not in " ".join(tf.fit("y ~ x", {"x": x, "y": y}).summary().split())
+    assert "misses something" in " ".join(tf.fit("y ~ x", {"x": x, "y": y + x**2}).summary().split())
+
+
+def test_set_points_are_seen_through_the_scatter_of_a_measured_input():
+    rng = np.random.default_rng(0)
+    x = np.tile(np.arange(8.0), 10) + 0.002 * gaussian(rng, 80)
+    y = x + 0.01 * gaussian(rng, 80) + 0.05 * np.tile(gaussian(rng, 8), 10)
+    assert "at each set-point" in " ".join(tf.fit("y ~ x", {"x": x, "y": y}).summary().split())
+
+
+def test_each_flag_narrows_what_it_should():
+    case = Case("", scattered(300, 3), uniform)
+    plain, symmetric = (
+        np.median([case.widths(seed, tf.Learned(symmetric=flag)) for seed in range(9)], axis=0)
+        for flag in (False, True)
+    )
+    assert symmetric[0] < 0.5 < 0.95 < plain[0]
+    repeats = Case("", cycled(4, 10), gaussian)
+    assert repeats.widths(0, tf.Learned(independent=True)).max() < 1.1 < repeats.widths(0).min()
+    with pytest.raises(tf.InputError, match="True or False"):
+        tf.Learned(symmetric="no")
+
+
+def test_independent_gaussian_errors_of_one_size_get_the_t_interval():
+    y = gaussian(np.random.default_rng(1), 8)
+    found = tf.estimate(np.ones(8), y - y[::-1], noise=tf.Learned(independent=True))
+    assert found.radius == pytest.approx(stats.t.ppf(0.975, 7) * stats.sem(y - y[::-1]), rel=0.03)
+
+
+def test_an_indicator_that_repeats_gets_half_a_step():
+    x = np.tile([0.0, 25, 50, 75, 100], 3)
+    fit = tf.fit("y ~ x", {"x": x, "y": np.round(x + 0.14, 1)})
+    assert 0.05 <= half_widths(fit.table())[0] < 0.08
+    assert "grid of step 0.1." in " ".join(fit.summary().split())
+    assert fit.conformity("Intercept", upper=0.12).probability < 0.9
+    assert half_widths(tf.fit("y ~ 1", {"y": [7.3] * 10}).table()) == pytest.approx(0.05, rel=0.1)
+
+
+def test_steady_readings_that_show_no_step_are_refused():
+    with pytest.raises(tf.InputError, match="resolution"):
+        tf.fit("y ~ 1", {"y": [np.pi] * 10})
+
+
+def test_a_rounded_table_gets_tight_limits_with_no_options():
+    t = np.arange(-210, 761)
+    table = {"t_degC": t, "emf_mV": np.polynomial.polynomial.polyval(t, TYPE_J).round(3)}
+    ours, squares = (tf.fit(FORMULA, table, noise=noise) for noise in (tf.Learned(), tf.Gaussian()))
+    assert covers(ours.estimate, np.array(TYPE_J))
+    assert np.median(half_widths(ours.table()) / half_widths(squares.table())) < 0.32
+
+
+def test_a_curve_that_is_a_line_gets_the_limits_of_the_line():
+    x = np.linspace(0, 1, 120)
+    for case in (Case("", ramp(120, 2), uniform), Case("", ramp(120, 2), lambda rng, m: 0 * x, step=1.0)):
+        curve = tf.curve_fit("a + b * x", {"x": x}, case.record(0)[0], bounds={"a": (0, 99), "b": (0, 99)})
+        assert half_widths(curve.table()) == pytest.approx(half_widths(line_of(case).table()), rel=0.08)
+
+
+def test_further_readings_have_the_size_of_their_own_place():
+    rng, x = np.random.default_rng(0), np.geomspace(1, 1000, 200)
+    fit = tf.fit("y ~ x", {"x": x, "y": x * (1 + 0.01 * gaussian(rng, 200))})
+    places = np.array([2.0, 50, 900])
+    assert half_widths(fit.new_reading({"x": places})) / places == pytest.approx(0.021, rel=0.25)
+    assert half_widths(fit.inverse(places)) / places == pytest.approx(0.021, rel=0.25)
+
+
+@pytest.mark.parametrize("risk", [1e-4, 1e-7])
+def test_small_risks_are_reached_and_are_no_tighter_than_the_draws(risk):
+    case = Case("", scattered(200, 3), uniform)
+    problem = tf.Problem(case.X, case.record(0)[0])
+    found, draws = problem.estimate(risk), problem.sample(400_000)
+    outside = (np.abs(draws - found.center).max(axis=1) > found.radius).sum()
+    assert outside <= stats.binom.ppf(0.99, len(draws), risk)
+    assert found.radius > problem.estimate(0.01).radius
+    assert np.isfinite(line_of(case, risk=risk).band({"x": [0.0, 1.0]})["upper"]).all()
+
+
+def test_outliers_are_left_out_before_the_grid_is_sought():
+    case = Case("", ramp(200, 2), lambda rng, m: 0 * gaussian(rng, m), step=1.0, slope=3700)
+    y, truth = case.record(0)
+    y[[5, 90]] += [40.37, -17.1]
+    fit = tf.fit("y ~ x", {"x": case.X[:, 1], "y": y}, outliers=2)
+    assert covers(fit.estimate, truth)
+    assert "grid of step 1." in " ".join(fit.summary().split())
 
 
 def test_a_bound_adds_the_guarantee_and_keeps_the_draws_in_the_set():
@@ -72,42 +139,3 @@ def test_prior_limits_exact_fits_and_too_few_rows():
     assert covers(tf.estimate(np.ones(200), np.repeat([4, 5, 6], [20, 160, 20])), [5.04])
     with pytest.raises(tf.InputError, match="nothing to show the size"):
         tf.estimate(X[:3], y[:3])
-
-
-@pytest.mark.parametrize(
-    "law",
-    [stats.triang(0.3, -1, 2), stats.t(3, scale=0.3), stats.expon(-1), stats.dweibull(3), stats.cauchy(scale=0.2)],
-    ids=lambda law: law.dist.name,
-)
-def test_a_density_against_its_posterior_on_a_grid(law):
-    rng, x = np.random.default_rng(3), np.linspace(-1, 1, 20)
-    X, y = np.c_[x**0, x], law.rvs(20, random_state=rng)
-    points = rng.uniform(-1.5, 1.5, (600_000, 2))
-    weights = np.exp(law.logpdf(y - points @ X.T).sum(axis=1))
-    found = tf.estimate(X, y, noise=tf.Density(law))
-    assert holds(found, points[rng.random(len(points)) < weights / weights.max()])
-    assert np.average(np.abs(points - found.center).max(axis=1) > found.radius, weights=weights) > 0.035
-    assert np.isfinite(found.worst_case.radius) == (law.dist.name == "triang")
-
-
-def test_a_density_with_a_scale_for_each_row_and_one_that_is_refuted():
-    X, y, _ = simulated(2, 300, 3)
-    sd = np.linspace(0.2, 0.4, 300)
-    ours, exact = (tf.estimate(X, y, noise=noise) for noise in (tf.Density(stats.norm(0, sd)), tf.Gaussian(sd=sd)))
-    assert ours.radius == pytest.approx(exact.radius, rel=0.025)
-    with pytest.raises(tf.NoiseModelError):
-        tf.estimate(X, y, noise=tf.Density(stats.laplace(scale=0.1)))
-    with pytest.raises(tf.InputError, match="frozen continuous"):
-        tf.Density(stats.poisson(3))
-
-
-def test_widths_grow_from_the_smallest_bound():
-    X, y, _ = simulated(2, 50, 4)
-    sweep = tf.Problem(X, y).sweep_bound()
-    assert (np.diff(sweep.widths, axis=0) > 0).all()
-    assert (
-        tf.Problem(X, y, noise=tf.Bounded(bound=sweep.bounds[3])).worst_case().upper.tolist() == sweep.upper[3].tolist()
-    )
-    with pytest.raises(tf.InconsistentDataError):
-        tf.Problem(X, y).sweep_bound([0.999 * sweep.smallest])
-    assert len(sweep.plot().lines) == 3

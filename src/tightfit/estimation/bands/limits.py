@@ -45,6 +45,8 @@ class Bands:
 
     def __init__(self, posterior: Posterior, risk: float, confidence: float, seed: int) -> None:
         self.posterior, self.risk, self.confidence, self.seed = posterior, risk, confidence, seed
+        if risk:
+            self.posterior = posterior.for_risk(risk)
 
     def sharing(self, count: int) -> "Bands":
         """For one of `count` bands that must all hold."""
@@ -102,6 +104,8 @@ class Bands:
         evaluator, total = quantities.evaluator(sampler), len(draws.chain)
         count, size = len(evaluator.level), evaluator.size
         middle, spread = np.zeros((2, count)) if noise is None else noise.placement(count)
+        if noise is not None:
+            spread = spread * self.posterior.relative_sizes(evaluator.level, target)
         unit, errors = size + spread, None if noise is None else self._errors
         lower, upper, k = np.empty(count), np.empty(count), int(self.risk / 2 * total)
 
@@ -153,6 +157,9 @@ class Bands:
         def reach(part: slice) -> Floats:
             values = evaluator.offsets(draws.points, part)
             middle[part], spread[part] = values[:, early].mean(axis=1), values[:, early].std(axis=1) + 1e-30
+            if sampler.is_standardised:  # heavy tails would make the mean and the standard deviation erratic
+                low, middle[part], high = np.quantile(values[:, early], [0.05, 0.5, 0.95], axis=1)
+                spread[part] = high - low + 1e-30
             return (np.abs(values - middle[part, None]) / spread[part, None]).max(axis=0)
 
         reaches = np.zeros(len(early))
@@ -194,6 +201,8 @@ class Bands:
         if (law := self.posterior.elliptical) is not None:
             return law.center, law.root * law.law.variance**0.5
         sampler, draws = self.drawn
+        if sampler.is_standardised:
+            return sampler.origin, sampler.basis
         points = draws.points.astype(float)
         mean = points.mean(axis=0)
         values, axes = np.linalg.eigh((points - mean).T @ (points - mean) / (len(points) - 1))

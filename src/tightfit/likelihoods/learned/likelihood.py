@@ -4,44 +4,76 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.base import Likelihood, Linearisation, OverDraws
-from tightfit.likelihoods.learned.shape import Shape
+from tightfit.likelihoods.learned.errors import Stated, learn
 from tightfit.solvers.squares import require_spare_rows
 
-#: Residuals are cut to this many times the largest of the fit, so that their powers stay in range.
-FARTHEST = 1e9
+#: Residuals are cut to this many times their size at the fit, so that their squares stay in range.
+FARTHEST = 1e60
 
 
 class LearnedLikelihood(Likelihood):
-    """Errors about zero, whose size and shape come from the residuals of a fit."""
+    """Errors about zero, of which the residuals of a fit teach the rest."""
 
     is_stated = False
     learns_shape = True
 
-    def learned(self, fit: Linearisation) -> "ShapeLikelihood":
+    def __init__(
+        self,
+        name: str,
+        count: int,
+        limits: tuple[Floats, Floats] | None,
+        *,
+        symmetric: bool,
+        independent: bool,
+        printed_step: float | None,
+    ) -> None:
+        super().__init__(name, count, limits=limits)
+        self.stated = Stated(symmetric, independent, self.size, printed_step)
+
+    def learned(self, fit: Linearisation) -> "AveragedLikelihood":
         require_spare_rows(fit.count, fit.squares.rank)
-        return ShapeLikelihood(self, Shape.learned(fit.basis, fit.residuals, fit.fitted, fit.floor))
+        return AveragedLikelihood(self, fit)
 
 
-class ShapeLikelihood(Likelihood):
-    """The same, once they have been learned."""
+class AveragedLikelihood(Likelihood):
+    """The same, once they have been learned: the average over all that the errors may be."""
 
     is_stated = False
     learns_shape = True
 
-    def __init__(self, stated: LearnedLikelihood, shape: Shape) -> None:
-        super().__init__(stated.name, stated.count, limits=(stated.low, stated.high))
-        self.shape = shape
+    def __init__(self, unlearned: LearnedLikelihood, fit: Linearisation) -> None:
+        super().__init__(unlearned.name, unlearned.count, limits=(unlearned.low, unlearned.high))
+        self._basis = fit.basis
+        self._residuals = fit.residuals
+        self.errors = learn(fit, self._basis, unlearned.stated)
 
     def log_density(self, standardised: Floats) -> Floats:
-        return self.shape.likelihood((standardised / self.shape.unit).clip(-FARTHEST, FARTHEST))
+        """The mixture's density of the step along the model's tangent plane, less a price for leaving that plane.
+
+        For white Gaussian errors this is the exact likelihood of any model, with their size integrated out.
+        """
+        unit = self.errors.unit
+        mixture = self.errors.mixture
+        rows, size = self._basis.shape
+        residuals = (standardised / unit).clip(-FARTHEST, FARTHEST)
+        steps = -residuals @ self._basis
+
+        # The unit is never less than a grid's step, so a fit that is exact on its grid still has room.
+        at_fit = float(self._residuals @ self._residuals) / unit**2
+        off_plane = np.einsum("ij,ij->i", residuals, residuals) - np.einsum("ij,ij->i", steps, steps)
+        spread = float(np.mean(mixture.typical[1] ** 2)) * size
+        reference = max(at_fit, rows * spread)
+        growths = np.maximum(1 + (off_plane - at_fit) / reference, 1 / rows)
+        return mixture.log_density(steps / np.sqrt(growths)[:, None]) - rows / 2 * np.log(growths)
+
+    def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
+        growth = self.errors.growth
+        return super().relative_sizes(values, inputs) if growth is None else growth.sizes(values, inputs)
 
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
-        return self.shape.new_errors(count, rng)
+        return self.errors.unit * self.errors.further.draws(count, rng)
 
     def notes(self) -> list[str]:
         if not self.is_bounded:
-            return [self.shape.words]
-        return [
-            f"{self.shape.words} That size is in units of the bound.",
-            "The guaranteed limits rest on the stated bound alone.",
-        ]
+            return self.errors.notes
+        return [*self.errors.notes, "The guaranteed limits rest on the stated bound alone."]

@@ -1,6 +1,7 @@
-"""Fits that minimise the sum of |residual|ᵖ, with the evidence for each power and the error of its fit.
+"""Fits under one shape of the errors: a two-piece exponential-power distribution (Zhu and Zinde-Walsh, 2009).
 
-The power p is the shape of the errors: 1 is Laplace, 2 Gaussian, and a large one nearly uniform.
+Its log density is −|error / side|ᵖ, with one `side` for positive errors and another for negative ones. The power p is 1
+for Laplace errors, 2 for Gaussian ones, and large for nearly uniform ones. Unequal sides give one sharp edge.
 """
 
 import math
@@ -8,86 +9,108 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tightfit._kernels.likelihoods import POWERS
 from tightfit._utils.arrays import Floats
 
-_SQUARES = POWERS.index(2.0)
+_MOST_STEPS = 60
+_MOST_SHORTENINGS = 30
+
+#: Newton's method stops within about the root of this many standard errors of the optimum.
+_TOLERANCE = 1e-2
+
+#: Keeps the Hessian invertible where fewer rows have curvature than there are parameters, as a share of its mean.
+_RIDGE = 1e-9
 
 
 @dataclass(frozen=True)
-class PowerFit:
-    """The best u for residuals r − Q @ u, where Q has orthonormal columns.
-
-    Attributes:
-        total: the sum of |residual|ᵖ there.
-        profile: the log likelihood there, with the size of the errors integrated out.
-        believed: the variance of each coordinate of u if the errors have this shape.
-        actual: its variance whatever symmetric law they have (the sandwich), plus the error of that estimate.
-        skew: a standard normal score for this fit and least squares estimating the same thing.
-    """
+class Shape:
+    """The `power`, and the ratio of the positive side to the negative one."""
 
     power: float
-    u: Floats
-    total: float
-    profile: float
-    believed: float
-    actual: float
-    skew: float
+    ratio: float
 
     @property
-    def evidence(self) -> float:
-        """The log likelihood of this shape, with u integrated out too."""
-        return self.profile + len(self.u) / 2 * math.log(self.believed)
+    def sharpness(self) -> float:
+        """About how many rows there are for each one that the fit rests on."""
+        return max(self.power / 2, 2 / self.power) * (1 + max(self.ratio, 1 / self.ratio)) / 2
 
 
-def _loss(r: Floats, power: float, blunt: float) -> tuple[float, Floats, Floats]:
-    """The sum of the losses, and each one's slope and curvature over the power. `blunt` rounds the corner at 0."""
-    squares = r * r + blunt
-    inner = squares ** (power / 2 - 1)
-    return float(inner @ squares), r * inner, inner * (power - 1 + (2 - power) * blunt / squares)
+@dataclass(frozen=True)
+class ShapeFit:
+    """The maximum-likelihood fit under a shape.
+
+    Attributes:
+        step: the coefficients of the basis.
+        influences: what each row adds to the fit, on the scale on which least squares gives the residual itself.
+        model_variance: the variance of each coefficient if the errors have this shape.
+        sandwich_variance: its variance whatever their distribution (Huber, 1967), plus the error of that estimate.
+        log_evidence: the log likelihood with the size integrated out, and by Laplace's method the coefficients too.
+    """
+
+    shape: Shape
+    step: Floats
+    influences: Floats
+    model_variance: float
+    sandwich_variance: float
+    log_evidence: float
 
 
-def power_fit(Q: Floats, r: Floats, power: float, start: Floats) -> PowerFit:
-    """Newton's method from `start`."""
-    (m, n), u = Q.shape, start
-    blunt = (float(np.median(np.abs(r - Q @ u))) * m**-0.2) ** 2 + 1e-24 if power < 2 else 1e-60
-    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        loss, slope, curvature = _loss(r - Q @ u, power, blunt)
-        for _ in range(60):
-            hessian, pull = (Q.T * curvature) @ Q, slope @ Q
-            step = np.linalg.solve(hessian + 1e-9 * np.trace(hessian) / n * np.eye(n), pull)
-            if pull @ step < 1e-3 * loss / m:
+def _loss(errors: Floats, shape: Shape, blunting: float) -> tuple[float, Floats, Floats]:
+    """The sum of the losses, and each one's slope and curvature over the power. `blunting` rounds the corner at 0."""
+    power = shape.power
+    # The sides add up to 2, so that the density's constant does not depend on their ratio.
+    negative_side = 2 / (1 + shape.ratio)
+    stiffness = np.where(errors > 0, (shape.ratio * negative_side) ** -2, negative_side**-2)
+    squares = errors * errors * stiffness + blunting
+    weights = squares ** (power / 2 - 1)
+    total = float(weights @ squares)
+    weights *= stiffness
+    return total, errors * weights, weights * (power - 1 + (2 - power) * blunting / squares)
+
+
+def _blunting(errors: Floats, shape: Shape, grid_step: float) -> float:
+    """A power under 2 has endless curvature at 0. It is rounded over a density estimate's bandwidth, or a grid step."""
+    if shape.power >= 2:
+        return 1e-60
+    bandwidth = float(np.median(np.abs(errors))) * len(errors) ** -0.2
+    return max(bandwidth, grid_step, 1e-12) ** 2
+
+
+@np.errstate(over="ignore", under="ignore", invalid="ignore")
+def shape_fit(basis: Floats, residuals: Floats, shape: Shape, start: Floats, grid_step: float) -> ShapeFit:
+    """Newton's method from `start`, for an orthonormal basis and residuals of at most about 1."""
+    rows, size = basis.shape
+    step = start
+    errors = residuals - basis @ step
+    blunting = _blunting(errors, shape, grid_step)
+    total, slopes, curvatures = _loss(errors, shape, blunting)
+
+    for _ in range(_MOST_STEPS):
+        hessian = (basis.T * curvatures) @ basis
+        hessian.flat[:: size + 1] += _RIDGE * curvatures.sum() / rows
+        gradient = slopes @ basis
+        move = np.linalg.solve(hessian, gradient)
+        if gradient @ move < _TOLERANCE * total / rows:
+            break
+        for _ in range(_MOST_SHORTENINGS):
+            trial = _loss(residuals - basis @ (step + move), shape, blunting)
+            if trial[0] < total:
                 break
-            for _ in range(30):
-                trial = _loss(r - Q @ (u + step), power, blunt)
-                if trial[0] < loss:
-                    u, (loss, slope, curvature) = u + step, trial
-                    break
-                step /= 3
-            else:
-                break
-        total = float((np.abs(r - Q @ u) ** power).sum())
-    bend = float(curvature.mean())
-    influence, squares = slope / bend - r, slope * slope
-    profile = m * math.log(power / 2 / math.gamma(1 / power)) + math.lgamma(m / power) - math.log(power)
-    return PowerFit(
-        power,
-        u,
-        total,
-        profile - m / power * math.log(total),
-        total / m / bend,
-        float(squares.mean() + squares.std() / m**0.5) / bend**2,
-        float((slope.mean() / bend - (r - Q @ u).mean()) * m**0.5 / (influence.std() + 1e-9 * r.std())),
-    )
+            move /= 3
+        else:
+            break
+        step = step + move
+        total, slopes, curvatures = trial
 
+    if shape.power < 2:
+        total = _loss(residuals - basis @ step, shape, 1e-60)[0]
+    curvature = float(curvatures.sum()) / rows
+    influences = slopes / curvature
+    squares = influences * influences
+    mean_square = float(squares.sum()) / rows
+    error_of_mean_square = math.sqrt(max(float(squares @ squares) / rows - mean_square**2, 0.0) / rows)
 
-def survey(Q: Floats, r: Floats, highest: float) -> list[PowerFit]:
-    """Fits outward from least squares, in both directions, for as long as the evidence keeps up."""
-    fits = [power_fit(Q, r, 2.0, np.zeros(Q.shape[1]))]
-    for powers in (POWERS[_SQUARES - 1 :: -1], [power for power in POWERS[_SQUARES + 1 :] if power <= highest]):
-        last = fits[0]
-        for power in powers:
-            fits.append(last := power_fit(Q, r, power, last.u))
-            if last.evidence < max(fit.evidence for fit in fits) - 12:
-                break
-    return sorted(fits, key=lambda fit: fit.power)
+    power = shape.power
+    model_variance = total / rows / curvature
+    log_constant = rows * math.log(power / 2 / math.gamma(1 / power)) + math.lgamma(rows / power) - math.log(power)
+    log_evidence = log_constant - rows / power * math.log(total) + size / 2 * math.log(model_variance)
+    return ShapeFit(shape, step, influences, model_variance, mean_square + error_of_mean_square, log_evidence)

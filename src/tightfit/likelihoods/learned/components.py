@@ -1,0 +1,106 @@
+"""The terms of a model average: for each hypothesis about the errors, its weight and its posterior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Self
+
+import numpy as np
+
+from tightfit._utils.arrays import Bools, Floats, Ints
+
+#: A hypothesis that has less than this share of the leading one's weight is left out.
+NEGLIGIBLE = 1e-7
+
+#: Components are merged if their variances are within this factor. A merged one is then nearly of its members' form.
+MERGED_WITHIN = 1.6
+
+
+class Cause(IntEnum):
+    """What a hypothesis says of the errors."""
+
+    WHITE = 0
+    DRIFT = 1
+    SET_POINTS = 2
+    SIZES = 3
+
+
+@dataclass(frozen=True)
+class Components:
+    """Posteriors of the step u, along a first axis.
+
+    Attributes:
+        log_weights: the log of each one's prior probability times its evidence.
+        means, covariances: the centre and the scale matrix of each.
+        causes: the `Cause` of each.
+    """
+
+    log_weights: Floats
+    means: Floats
+    covariances: Floats
+    causes: Ints
+
+    @classmethod
+    def joined(cls, parts: Sequence["Components"]) -> Self:
+        """All the components of the parts."""
+        return cls(
+            np.concatenate([part.log_weights for part in parts]),
+            np.concatenate([part.means for part in parts]),
+            np.concatenate([part.covariances for part in parts]),
+            np.concatenate([part.causes for part in parts]),
+        )
+
+    def __getitem__(self, chosen: Bools | Ints) -> "Components":
+        return Components(self.log_weights[chosen], self.means[chosen], self.covariances[chosen], self.causes[chosen])
+
+    @property
+    def log_total(self) -> float:
+        """The log of the sum of the weights."""
+        return float(np.logaddexp.reduce(self.log_weights))
+
+    @property
+    def probabilities(self) -> Floats:
+        """The weights, scaled to add up to one."""
+        return np.exp(self.log_weights - self.log_total)
+
+    def probability_of(self, cause: Cause) -> float:
+        """The share of the weight that has this cause."""
+        return float(self.probabilities[self.causes == cause].sum())
+
+    def with_total(self, log_total: float) -> Self:
+        """The same components, with weights that add up to this."""
+        return replace(self, log_weights=self.log_weights - self.log_total + log_total)
+
+    def widened(self, covariance: Floats) -> Self:
+        """With this covariance added to each."""
+        return replace(self, covariances=self.covariances + covariance)
+
+    def mapped(self, shift: Floats, root: Floats) -> Self:
+        """The components of shift + root @ u."""
+        return replace(self, means=shift + self.means @ root.T, covariances=root @ self.covariances @ root.T)
+
+    def merged(self) -> "Components":
+        """Fewer components: those of about the same size become one, with their mean and covariance."""
+        kept = self[self.log_weights > self.log_weights.max() + np.log(NEGLIGIBLE)]
+        probabilities = kept.probabilities
+        deviations = kept.means - probabilities @ kept.means
+        second_moments = kept.covariances + deviations[:, :, None] * deviations[:, None, :]
+
+        # Size is judged in the coordinate where a component most exceeds the narrowest ones.
+        variances = np.einsum("kii->ki", second_moments)
+        sizes = (variances * (probabilities @ (1 / variances))).max(axis=1)
+        classes = np.unique(np.round(np.log(sizes) / np.log(MERGED_WITHIN)), return_inverse=True)[1]
+
+        shares = np.equal.outer(np.arange(classes.max() + 1), classes) * probabilities
+        totals = shares.sum(axis=1)
+        shares /= totals[:, None]
+        means = shares @ kept.means
+        apart = kept.means - means[classes]
+        covariances = np.tensordot(shares, kept.covariances + apart[:, :, None] * apart[:, None, :], axes=1)
+        return Components(np.log(totals), means, covariances, kept.causes[shares.argmax(axis=1)])
+
+
+def positive_part(matrices: Floats) -> Floats:
+    """Symmetric matrices with their negative eigenvalues set to zero."""
+    values, axes = np.linalg.eigh(matrices)
+    return (axes * values.clip(0)[..., None, :]) @ np.swapaxes(axes, -1, -2)

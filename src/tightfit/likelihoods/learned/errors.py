@@ -1,0 +1,118 @@
+"""The one model behind the default noise, and the posterior that it gives.
+
+    reading = rounded(model + drift + set-point's error + size · error)
+
+Each part may be absent, and each has an unknown strength. The posterior is the average over all of that. Where the
+rounding matters, the errors before it are taken to be Gaussian (`rounded`). Where it does not, it is one more part of
+an error whose shape is learned (`continuous`).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.likelihoods.base import Linearisation
+from tightfit.likelihoods.learned import words
+from tightfit.likelihoods.learned.components import Components
+from tightfit.likelihoods.learned.continuous import Assumptions, averaged
+from tightfit.likelihoods.learned.further import FurtherErrors, LikeResiduals, NoiseAndRounding
+from tightfit.likelihoods.learned.grid import grid_matters, grid_steps
+from tightfit.likelihoods.learned.local_fit import LocalFit
+from tightfit.likelihoods.learned.magnitudes import Growth, magnitudes_of
+from tightfit.likelihoods.learned.rounded import rounded_average
+from tightfit.likelihoods.learned.set_points import set_points
+from tightfit.sampling.student_mixture import StudentMixture
+
+#: Residuals within this many times what the computer resolves are no errors of measurement.
+EXACT_FIT = 30
+
+#: On a grid the size of the noise is averaged over already, so each component is as good as Gaussian.
+GRID_FREEDOM = 200.0
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user has said of the errors.
+
+    Attributes:
+        symmetric, independent: as for `Learned`.
+        sizes: what each row's residual was divided by, to standardise it.
+        printed_step: the last digit of the readings as they were printed, if they came from text.
+    """
+
+    symmetric: bool
+    independent: bool
+    sizes: Floats
+    printed_step: float | None
+
+
+@dataclass(frozen=True)
+class LearnedErrors:
+    """What the residuals teach.
+
+    Attributes:
+        unit: the size of a standardised error. The step u and the `further` errors are in this unit.
+        mixture: the posterior of the step u from the least-squares fit, in the coordinates of its basis.
+        further: the errors of further readings.
+        notes: what was found, in sentences.
+        growth: how the errors grow, if they probably do.
+    """
+
+    unit: float
+    mixture: StudentMixture
+    further: FurtherErrors
+    notes: list[str]
+    growth: Growth | None = None
+
+
+def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
+    """From a least-squares fit, and the orthonormal `basis` of its model."""
+    rows, size = basis.shape
+    length = max(float(np.linalg.norm(fit.residuals)), fit.floor)
+    groups = set_points(basis)
+    errors = fit.residuals * stated.sizes
+    steps = grid_steps(fit.readings, errors, stated.printed_step)
+
+    if steps is not None and grid_matters(errors, steps, rows - size):
+        unit = float(np.sqrt(np.mean((steps / stated.sizes) ** 2)))
+        found = rounded_average(
+            basis * (stated.sizes * unit)[:, None], errors, steps, groups, independent=stated.independent
+        )
+        scale = unit * float(stated.sizes.min())
+        further = NoiseAndRounding(found.sizes / scale, found.probabilities, float(steps.max()) / scale)
+        notes = words.of_grid(steps, found, stated.independent)
+        return LearnedErrors(unit, _mixture(found.components, GRID_FREEDOM), further, notes)
+
+    unit = length / np.sqrt(rows)
+    local = LocalFit(basis, fit.residuals / unit)
+    if length < EXACT_FIT * fit.floor:
+        _require_scatter_or_step(fit, size)
+        mixture = StudentMixture(
+            np.ones(1), np.zeros((1, size)), np.sqrt(rows / local.freedom) * np.eye(size)[None], local.freedom
+        )
+        return LearnedErrors(unit, mixture, NoiseAndRounding(np.ones(1), np.ones(1), 0.0), [words.EXACT])
+
+    magnitudes = magnitudes_of(fit.fitted, fit.inputs, errors)
+    grid_step = 0.0 if steps is None else float((steps / stated.sizes).max()) / unit
+    assumed = Assumptions(stated.symmetric, stated.independent, groups, grid_step)
+    average = averaged(local, [magnitude.of(fit.fitted, fit.inputs) for magnitude in magnitudes], assumed)
+    growth = None if average.sizes is None else Growth(magnitudes[average.sizes.index], average.sizes.growth)
+    notes = words.of_average(average, unit * np.sqrt(local.variance), assumed, size)
+    further = LikeResiduals.of(average.fit, 1.0 if growth is None else 1 + growth.rate)
+    return LearnedErrors(unit, _mixture(average.components, local.freedom), further, notes, growth)
+
+
+def _mixture(components: Components, freedom: float) -> StudentMixture:
+    merged = components.merged()
+    return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), freedom)
+
+
+def _require_scatter_or_step(fit: Linearisation, size: int) -> None:
+    """Many different values that fit exactly were computed. A few that repeat came from too coarse an instrument."""
+    if len(np.unique(fit.readings)) <= size:
+        raise InputError(
+            "The readings repeat exactly and show no step, so nothing shows the size of their errors. "
+            "State the instrument's resolution, as in Rounded(step=...) + Gaussian()."
+        )

@@ -1,0 +1,140 @@
+"""Seeing the grid that readings lie on: their printed digits, or a converter's steps in any unit."""
+
+import numpy as np
+
+from tightfit._utils.arrays import EPS, Bools, Floats
+
+#: The grid matters while the residuals' standard deviation is under this many steps. The noise is then under half a
+#: step. Above that, it spreads the rounding errors evenly, with a mean under 0.002 step (Widrow and Kollár, 2008).
+GRID_MATTERS = 0.6
+
+#: A step under this share of the residuals' standard deviation has no bearing on the limits.
+FINEST_STEP = 0.02
+
+#: A step is told from the last place of the numbers themselves only if it is this many times as large.
+_DISTINCT = 16
+
+#: A converter's step is at most this many times the range of the residuals. A larger one would have left larger errors.
+_MOST_STEP_OVER_RANGE = 5
+
+#: Readings are taken to lie on a converter's grid if they would do so by chance less often than this.
+_COINCIDENCE = 1e-3
+
+#: The digits are first tried on this many readings, which settles most records.
+_GLANCE = 64
+
+_SINGLE = np.finfo(np.float32)
+
+
+def grid_matters(residuals: Floats, steps: Floats, freedom: int) -> bool:
+    """Whether the noise is too small to spread the rounding errors evenly."""
+    return float(residuals @ residuals) / freedom < GRID_MATTERS**2 * float(np.mean(steps**2))
+
+
+def grid_steps(readings: Floats, residuals: Floats, printed_step: float | None = None) -> Floats | None:
+    """The step of the grid at each reading, or None if there is none that could matter.
+
+    `printed_step` is their last printed digit, if they came from text.
+    """
+    largest = float(np.abs(readings).max())
+    finest = FINEST_STEP * float(residuals.std())
+    last_place = 4 * EPS * largest
+    digit = _last_digit(readings, last_place)
+    # Decimals that passed through single precision keep only its digits.
+    if (digit is None or digit < _SINGLE.eps * largest) and _is_single(readings):
+        last_place = float(_SINGLE.eps) * largest
+        digit = _last_digit(readings, last_place)
+
+    # A converter's steps may have been rounded again, to the digits that were printed.
+    for tolerance in [last_place] if digit is None else [digit / 2, last_place]:
+        converter = _converter_step(readings, residuals, tolerance, max(finest, 1.5 * (digit or 0.0)))
+        if converter is not None:
+            return np.full(len(readings), converter)
+    if digit is None:
+        return None
+    if printed_step is not None and printed_step < digit / 2 and not residuals.std() > printed_step:
+        return np.full(len(readings), printed_step)  # the readings are steady, and their trailing zeros were shown
+    steps = np.maximum(_round_multiple(readings, digit, last_place), _significant_steps(readings, digit))
+    return steps if steps.max() > finest else None
+
+
+def _is_single(readings: Floats) -> bool:
+    return bool(np.abs(readings).max() < _SINGLE.max and (readings.astype(np.float32) == readings).all())
+
+
+def _divides(step: float, readings: Floats, tolerance: float) -> Bools:
+    return np.abs(readings - step * np.round(readings / step)) <= tolerance
+
+
+def _last_digit(readings: Floats, last_place: float) -> float | None:
+    """The largest power of ten, up to 1, that every reading is a multiple of."""
+    if not readings.any():
+        return 1.0
+    glance = readings[:_GLANCE]
+    power = min(int(np.log10(np.abs(readings).max() + last_place) // 1), 0)
+    while (digit := 10.0**power) >= _DISTINCT * last_place:
+        if _divides(digit, glance, last_place).all() and _divides(digit, readings, last_place).all():
+            return digit
+        power -= 1
+    return None
+
+
+def _round_multiple(readings: Floats, digit: float, last_place: float) -> float:
+    """An instrument that shows only 21.5 may count in halves, and one that shows 21.25 in quarters."""
+    step = digit
+    while 5 * step < 1 and _divides(5 * step, readings, last_place).all():
+        step *= 5
+    return step
+
+
+def _significant_steps(readings: Floats, digit: float) -> Floats:
+    """The steps if every reading has the same number of significant digits: the most that any of them shows."""
+    counts = np.abs(np.round(readings / digit))
+    places = np.floor(np.log10(np.maximum(counts, 1)))
+    zeros = np.zeros(len(counts))
+    for power in 10.0 ** np.arange(1, places.max() + 1):
+        ends_in_zeros = (counts % power == 0) & (counts > 0)
+        if not ends_in_zeros.any():
+            break
+        zeros += ends_in_zeros
+    spare = (places - (places - zeros).max()).clip(0)
+    # Round values such as 10, 20 and 100 end in zeros too. Many readings that do so cannot be a coincidence.
+    distinct = np.unique(counts, return_index=True)[1]
+    if 10.0 ** -spare[distinct].sum() > _COINCIDENCE or (places - zeros).max() < 2:
+        return np.full(len(counts), digit)
+    return digit * 10.0**spare
+
+
+def _converter_step(readings: Floats, residuals: Floats, tolerance: float, finest: float) -> float | None:
+    """The greatest common divisor of the readings' differences, by Euclid's algorithm with errors.
+
+    Each reading may be off its grid by `tolerance`.
+    """
+    gaps = np.diff(np.sort(readings))
+    gaps = gaps[gaps > tolerance]
+    if not len(gaps):
+        return None
+    step = smallest = float(gaps.min())
+    error = 2 * tolerance
+    while True:
+        if step < max(finest, 2 * error):
+            return None
+        counts = np.round(gaps / step)
+        remainders = np.abs(gaps - counts * step)
+        allowed = counts * error + 2 * tolerance
+        misfits = np.flatnonzero(remainders > allowed)
+        if not len(misfits):
+            break
+        shortest = misfits[gaps[misfits].argmin()]
+        step = float(remainders[shortest])
+        error = float(allowed[shortest])
+
+    scatter = float(np.ptp(residuals))
+    # The gap that gave the step confirms nothing.
+    log_chances = np.sort(np.log(np.minimum(2 * allowed / step, 1.0)))
+    is_confirmed = log_chances[1:].sum() < np.log(_COINCIDENCE)
+    is_flickering = step == smallest and 2 * (len(gaps) + 1) <= len(readings) and step < 1.5 * scatter
+    if not (is_confirmed or is_flickering) or step > _MOST_STEP_OVER_RANGE * scatter:
+        return None
+    counted = allowed < step / 2
+    return float(gaps[counted].sum() / counts[counted].sum()) if counted.any() else step

@@ -1,0 +1,63 @@
+"""Integrating over a few parameters of the errors, on cells that are split wherever the weight gathers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit.likelihoods.learned.components import Components
+
+#: A cell with more than this share of the weight is too coarse: the posterior may lie anywhere within it.
+CROWDED = 0.25
+
+#: Four halvings resolve a variance to about 10 %, and so a limit to about 5 %.
+MOST_HALVINGS = 4
+
+#: One component for each row of parameters, with the log of prior density times evidence as its weight.
+Integrand = Callable[[Floats], Components]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The range of a parameter's logarithm, and about the factor that one cell spans."""
+
+    least: float
+    most: float
+    factor: float
+
+    def cells(self) -> tuple[Floats, float]:
+        """The logarithms at the middles of the cells, and the width of a cell."""
+        span = np.log(self.most / self.least)
+        count = max(1, round(span / np.log(self.factor)))
+        width = float(span / count)
+        return np.log(self.least) + width * (np.arange(count) + 0.5), width
+
+
+def integrated(integrand: Integrand, axes: Sequence[Axis], log_others: float = -np.inf) -> tuple[Floats, Components]:
+    """The parameters at the middles of the cells, and their components, by the adaptive midpoint rule.
+
+    The prior density is that of the parameters' logarithms. `log_others` is the weight of any rival hypotheses.
+    """
+    middles, widths = zip(*(axis.cells() for axis in axes), strict=True)
+    points = np.array(list(product(*middles)))
+    cell = np.array(widths)
+    corners = np.array(list(product((-0.5, 0.5), repeat=len(axes))))
+
+    settled_points = []
+    settled = []
+    for halvings in range(MOST_HALVINGS + 1):
+        found = integrand(np.exp(points))
+        found = found.with_total(found.log_total + np.log(cell).sum())
+        log_total = np.logaddexp.reduce([log_others, found.log_total, *(part.log_total for part in settled)])
+        shares = np.exp(found.log_weights - log_total)
+        if shares.max() < CROWDED or halvings == MOST_HALVINGS:
+            break
+        # The peak may lie in a neighbour of the crowded cell, so those are split too.
+        split = (np.abs(points - points[shares.argmax()]) < 1.5 * cell).all(axis=1)
+        settled_points.append(points[~split])
+        settled.append(found[~split])
+        cell = cell / 2
+        points = (points[split, None] + corners * cell).reshape(-1, len(axes))
+    return np.exp(np.concatenate([*settled_points, points])), Components.joined([*settled, found])

@@ -1,0 +1,166 @@
+"""What the shape of the errors adds to least squares.
+
+Errors with sharp edges or heavy tails locate the slopes better than Gaussian ones. They do not locate the level better:
+for an unknown distribution with zero mean, nothing beats the mean of the residuals. So each shape is fitted with a free
+offset, and the mean then ties that offset down.
+
+The result is a set of working readings, as in Fisher scoring. Least squares on them gives the shape's fit, with a
+variance that holds whether or not the errors really have that shape.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit.likelihoods.learned.local_fit import LocalFit
+from tightfit.likelihoods.learned.powers import Shape, ShapeFit, shape_fit
+from tightfit.likelihoods.learned.strata import WorkingReadings
+
+GAUSSIAN = Shape(2.0, 1.0)
+POWERS = (1.0, 1.4, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0)
+RATIOS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0, 9.0, 27.0)
+
+#: The prior odds of any one other shape against the Gaussian. Together they are about as probable as it is.
+SHAPE_ODDS = 0.1
+
+#: A shape is tried only if its fit rests on at least this many rows for each parameter.
+ROWS_FOR_EACH_PARAMETER = 3
+
+#: Fewer rows than this show no shape.
+FEWEST_ROWS = 20
+
+#: A longer record has its shape chosen on a random sample of this many rows, or of 200 for each parameter.
+SURVEYED_ROWS = 20_000
+_SURVEYED_FOR_EACH_PARAMETER = 200
+
+#: The constant is taken to lie in the model's span if less than this share of its length lies outside.
+_IN_SPAN = 1e-6
+
+
+@dataclass(frozen=True)
+class ShapeGain:
+    """The average over the shapes that do better than least squares.
+
+    Attributes:
+        readings: the working readings.
+        errors: their residuals.
+        variance: that of those residuals.
+        log_odds: the posterior odds of these shapes against the Gaussian.
+        shape: the average shape.
+    """
+
+    readings: WorkingReadings
+    errors: Floats
+    variance: float
+    log_odds: float
+    shape: Shape
+
+
+def shape_gain(fit: LocalFit, *, symmetric: bool, grid_step: float) -> ShapeGain | None:
+    """None if no shape improves on least squares. `grid_step` is that of the readings, or 0."""
+    if fit.rows < FEWEST_ROWS:
+        return None
+    basis = fit.basis if symmetric else _with_constant(fit.basis)
+    unit = float(np.abs(fit.residuals).max())
+    # An edge that is sharper than the grid would be one of the grid, and not of the errors.
+    sharpest = np.sqrt(fit.variance) / grid_step if grid_step else np.inf
+    gaussian, *others = _Survey(basis, fit.residuals / unit, grid_step / unit, sharpest, symmetric).fits()
+
+    useful = [other for other in others if _cautious_variance(other) * unit**2 < fit.variance]
+    if not useful:
+        return None
+    log_odds = np.array([np.log(SHAPE_ODDS) + other.log_evidence - gaussian.log_evidence for other in useful])
+    log_total = float(np.logaddexp.reduce(log_odds))
+    weights = np.exp(log_odds - log_total)
+
+    steps = np.array([other.step for other in useful])
+    step = weights @ steps
+    differences = steps - step
+    if not symmetric:  # the shapes' offsets differ, but none of them is used
+        level = basis.sum(axis=0) / np.sqrt(fit.rows)
+        differences -= np.outer(differences @ level, level)
+    spread = weights @ (differences**2).mean(axis=1)
+    variance = float(weights @ [_cautious_variance(other) for other in useful] + spread) * unit**2
+
+    errors = weights @ np.array([other.influences for other in useful])
+    errors -= basis @ (errors @ basis)
+    if not errors.any():
+        return None
+    errors *= np.sqrt(variance * fit.freedom / (errors @ errors))
+    values = unit * basis @ step + errors
+
+    offset_variance = 0.0
+    if not symmetric:
+        values += fit.residuals.mean() - values.mean()
+        offset_variance = max(fit.variance / variance - 1, 0.0) / fit.rows
+
+    power, ratio = np.exp(weights @ np.log([(other.shape.power, other.shape.ratio) for other in useful]))
+    readings = WorkingReadings(fit.basis, values, offset_variance)
+    return ShapeGain(readings, errors, variance, log_total, Shape(power, ratio))
+
+
+def _with_constant(basis: Floats) -> Floats:
+    """An orthonormal basis that also spans a constant offset."""
+    outside = np.full(len(basis), len(basis) ** -0.5)
+    for _ in range(2):  # the second pass restores what cancellation lost in the first
+        outside = outside - basis @ (outside @ basis)
+    length = np.linalg.norm(outside)
+    return basis if length < _IN_SPAN else np.column_stack([basis, outside / length])
+
+
+def _cautious_variance(fit: ShapeFit) -> float:
+    """The larger variance, widened as a t-interval is for the few rows that the fit rests on."""
+    resting_rows = len(fit.influences) / fit.shape.sharpness
+    return max(fit.model_variance, fit.sandwich_variance) * (1 + (len(fit.step) + 3) / resting_rows)
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """The search for the shapes that are worth fitting."""
+
+    basis: Floats
+    residuals: Floats
+    grid_step: float
+    sharpest: float
+    symmetric: bool
+
+    def fits(self) -> list[ShapeFit]:
+        """The Gaussian fit, and then the others."""
+        rows, size = self.basis.shape
+        sampled = max(SURVEYED_ROWS, _SURVEYED_FOR_EACH_PARAMETER * size)
+        if rows < 2 * sampled:
+            return self.climbed()
+        some = np.random.default_rng(0).choice(rows, sampled, replace=False)
+        sample = replace(self, basis=self.basis[some] * np.sqrt(rows / sampled), residuals=self.residuals[some])
+        best = max(sample.climbed(), key=lambda fit: fit.log_evidence).shape
+        return [self._fit(shape, self.residuals @ self.basis) for shape in dict.fromkeys([GAUSSIAN, best])]
+
+    def climbed(self) -> list[ShapeFit]:
+        """From the Gaussian, go to a neighbouring shape with more evidence for as long as there is one."""
+        best = self._fit(GAUSSIAN, self.residuals @ self.basis)
+        tried = {GAUSSIAN: best}
+        while True:
+            start = best
+            for shape in self._neighbours(start.shape):
+                if shape not in tried:
+                    tried[shape] = self._fit(shape, start.step)
+                    best = max(best, tried[shape], key=lambda fit: fit.log_evidence)
+            if best is start:
+                return list(tried.values())
+
+    def _fit(self, shape: Shape, start: Floats) -> ShapeFit:
+        return shape_fit(self.basis, self.residuals, shape, start, self.grid_step)
+
+    def _neighbours(self, shape: Shape) -> list[Shape]:
+        shapes = [Shape(power, shape.ratio) for power in _beside(POWERS, shape.power)]
+        if not self.symmetric:
+            shapes += [Shape(shape.power, ratio) for ratio in _beside(RATIOS, shape.ratio)]
+        rows, size = self.basis.shape
+        sharpest = min(self.sharpest, rows / size / ROWS_FOR_EACH_PARAMETER)
+        return [shape for shape in shapes if shape.sharpness <= sharpest]
+
+
+def _beside(values: tuple[float, ...], value: float) -> list[float]:
+    place = values.index(value)
+    return [values[other] for other in (place - 1, place + 1) if 0 <= other < len(values)]

@@ -1,0 +1,104 @@
+"""Generalised least squares for many covariances of the errors at once.
+
+Each covariance that we average over is diagonal in some orthonormal basis of the rows: cosines for a drift, the means
+of the set-points for their errors, and the rows themselves for unequal sizes. Rows of that basis with the same variance
+form an error stratum (Nelder, 1965), which enters only through its cross products. So a further covariance costs
+nothing for each row.
+
+The weight of a covariance is its restricted likelihood (Patterson and Thompson, 1971), which is its evidence under flat
+priors on the parameters and on the logarithm of the errors' size (Harville, 1974).
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats, Ints
+from tightfit.likelihoods.learned.components import Cause, Components
+
+#: Every stratum gets this share of the mean square of the readings. Exact repeats then still have a variance.
+VARIANCE_FLOOR = 1e-8
+
+#: Added to the diagonal of the cross products, as a share, so that their rounding cannot make them indefinite.
+_JITTER = 1e-13
+
+#: The precision of an offset that is known to be zero.
+_NO_OFFSET = 1e30
+
+
+@dataclass(frozen=True)
+class WorkingReadings:
+    """Readings that are treated as Gaussian: `values = basis @ u + offset + errors`.
+
+    `offset_variance` is the variance of the one offset that all rows share, over that of an error.
+    """
+
+    basis: Floats
+    values: Floats
+    offset_variance: float = 0.0
+
+    def columns(self) -> Floats:
+        """The offset's column, the basis and the values, side by side."""
+        return np.column_stack([np.ones(len(self.values)), self.basis, self.values])
+
+
+@dataclass(frozen=True)
+class Strata:
+    """For each stratum, the cross products of `WorkingReadings.columns`, and the number of rows in it."""
+
+    products: Floats
+    counts: Floats
+    offset_variance: float
+
+    @classmethod
+    def of_runs(cls, rows: Floats, edges: Ints, offset_variance: float) -> Self:
+        """Strata that are runs of consecutive rows, from one of the edges to the next."""
+        products = np.array([rows[start:stop].T @ rows[start:stop] for start, stop in pairwise(edges.tolist())])
+        return cls(products, np.diff(edges).astype(float), offset_variance)
+
+    def fitted(self, variances: Floats, log_priors: Floats, cause: Cause, *, ordinary: bool = False) -> Components:
+        """One component for each row of `variances`, which gives each stratum's variance up to a common factor.
+
+        An `ordinary` component keeps the fit of ordinary least squares, with the covariance that it then has.
+        """
+        width = self.products.shape[1]
+        freedom = self.counts.sum() - (width - 2)
+        precisions = 1 / variances
+        floor = VARIANCE_FLOOR * self.products[:, -1, -1].sum() / self.counts.sum()
+
+        products = (precisions @ self.products.reshape(len(self.counts), -1)).reshape(-1, width, width)
+        products[:, -1, -1] += floor * (precisions @ self.counts)
+        products[:, 0, 0] += 1 / self.offset_variance if self.offset_variance else _NO_OFFSET
+        np.einsum("kii->ki", products)[:] *= 1 + _JITTER
+
+        # The last pivot is the norm of the residuals, and the others give the determinant.
+        factors = np.linalg.cholesky(products)
+        log_pivots = np.log(np.einsum("kii->ki", factors))
+        log_determinant = np.log(variances) @ self.counts / 2 + log_pivots[:, :-1].sum(axis=1)
+        log_evidence = -log_determinant - freedom * log_pivots[:, -1]
+
+        if ordinary:
+            means, covariances = self._ordinary(variances)
+        else:
+            inverses = np.linalg.inv(factors[:, 1:-1, 1:-1])
+            means = (factors[:, -1:, 1:-1] @ inverses)[:, 0]
+            covariances = np.swapaxes(inverses, 1, 2) @ inverses
+        covariances *= factors[:, -1:, -1:] ** 2 / freedom
+        return Components(log_priors + log_evidence, means, covariances, np.full(len(means), cause))
+
+    def _ordinary(self, variances: Floats) -> tuple[Floats, Floats]:
+        """The basis is orthonormal, so its cross products with the values are the fit."""
+        whole = self.products.sum(axis=0)
+        level = whole[0, 1:-1]
+        covariances = np.tensordot(variances, self.products[:, 1:-1, 1:-1], axes=1)
+        covariances += self.offset_variance * np.outer(level, level)
+        return np.tile(whole[-1, 1:-1], (len(variances), 1)), covariances
+
+
+def white(readings: WorkingReadings) -> Components:
+    """The one component for independent errors of one size, whose prior weight is the unit of all the others."""
+    rows = readings.columns()
+    whole = Strata.of_runs(rows, np.array([0, len(rows)]), readings.offset_variance)
+    return whole.fitted(np.ones((1, 1)), np.zeros(1), Cause.WHITE)

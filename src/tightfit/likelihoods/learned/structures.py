@@ -1,0 +1,142 @@
+"""How errors may differ from white noise: a drift, an error for each set-point, or sizes that grow with the reading.
+
+A test for these fails in the middle ground, where an effect already spoils the limits and does not yet show. So each is
+averaged over instead, with its strength, according to its prior probability and its evidence.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import fft
+
+from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit.likelihoods.learned.components import Cause, Components
+from tightfit.likelihoods.learned.quadrature import Axis, integrated
+from tightfit.likelihoods.learned.set_points import group_means
+from tightfit.likelihoods.learned.strata import Strata, WorkingReadings
+
+# The prior odds of each structure against white noise, for each factor of e in its parameters. They buy coverage in the
+# middle ground with width on white noise. `benchmarks.studies.learned` measures both.
+DRIFT_ODDS = 0.008
+SET_POINT_ODDS = 0.7
+SIZE_ODDS = 0.04
+
+#: The strength of a structure is the variance that it adds to an average of the errors, over what white noise gives.
+#: Under 0.3 it hardly moves a limit, and past 1e11 the white noise is lost under `VARIANCE_FLOOR`.
+STRENGTHS = Axis(0.3, 1e11, 5.0)
+
+#: Up to this strength, the prior of the set-points' errors is flat in their size, and above it flat in its logarithm.
+#: Few set-points show that size poorly, and a prior that favoured small errors would give limits that are too tight.
+SET_POINT_KNEE = 10.0
+
+#: The spectrum of a drift falls as these powers of the squared frequency: like a random walk's, or like a warm-up's.
+SMOOTHNESSES = (1, 2)
+
+#: The ratio of the largest error's size to the smallest's, less one.
+GROWTHS = Axis(0.3, 1e5, 2.5)
+
+#: Frequencies, or magnitudes, that are within this factor of each other share a stratum.
+STRATUM_FACTOR = 1.2
+
+#: Errors count as nearly independent while neighbours, or repeats, are correlated by less than this.
+WEAK_CORRELATION = 0.15
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The components for independent and for dependent errors. `weak` marks those that are nearly independent."""
+
+    components: Components
+    weak: Bools
+
+
+def dependence(readings: WorkingReadings, white: Components, groups: Ints | None) -> Dependence:
+    """The average over `white` noise, drifts, and errors of the set-points in `groups`."""
+    parts = [Dependence(white, np.ones(1, bool)), *_drifts(readings, white.log_total)]
+    # With no more set-points than parameters, the model takes their errors for its own terms.
+    if groups is not None and groups.max() + 1 > readings.basis.shape[1]:
+        parts.append(_set_point_errors(readings, groups, white.log_total))
+    components = Components.joined([part.components for part in parts])
+    return Dependence(components, np.concatenate([part.weak for part in parts]))
+
+
+def _drifts(readings: WorkingReadings, log_white: float) -> list[Dependence]:
+    """White noise plus a Matérn process along the rows, with reflecting ends so that cosines diagonalise it.
+
+    With smoothness 1 it is a first-order autoregression (Ahmed, Natarajan and Rao, 1974).
+    """
+    count = len(readings.values)
+    steps = np.arange(np.log(count) / np.log(STRATUM_FACTOR))
+    edges = np.unique(np.r_[0, STRATUM_FACTOR**steps, count].astype(int))
+    cosines = fft.dct(readings.columns(), axis=0, norm="ortho")
+    strata = Strata.of_runs(cosines, edges, readings.offset_variance)
+    frequencies = np.pi * (edges[:-1] + edges[1:] - 1) / 2 / count
+    memories = Axis(0.5, count / 2, 3.0)
+
+    def of_smoothness(smoothness: int) -> Dependence:
+        def spectra(points: Floats) -> Floats:
+            strength, memory = points.T[:, :, None]
+            return 1 + strength / (1 + (2 * memory * np.sin(frequencies / 2)) ** 2) ** smoothness
+
+        def integrand(points: Floats) -> Components:
+            powers = spectra(points)
+            # Once a drift hides the white noise at every frequency, a stronger one is no further hypothesis.
+            log_priors = np.log(DRIFT_ODDS / powers[:, -1])
+            # Under a smooth drift, a generalised fit would take the slope from the ends, where the model has none.
+            return strata.fitted(powers, log_priors, Cause.DRIFT, ordinary=smoothness > 1)
+
+        points, components = integrated(integrand, [STRENGTHS, memories], log_white)
+        powers = spectra(points) * strata.counts
+        correlations = powers @ np.cos(frequencies) / powers.sum(axis=1)
+        return Dependence(components, correlations < WEAK_CORRELATION)
+
+    return [of_smoothness(smoothness) for smoothness in SMOOTHNESSES]
+
+
+def _set_point_errors(readings: WorkingReadings, groups: Ints, log_white: float) -> Dependence:
+    """One-way random effects. There is a stratum for the means of each size of group, and one for the deviations."""
+    rows = readings.columns()
+    repeats = np.bincount(groups)
+    means = group_means(rows, groups)
+    deviations = rows - means[groups]
+
+    order = np.argsort(repeats)
+    sizes, starts = np.unique(repeats[order], return_index=True)
+    scaled_means = (means * np.sqrt(repeats)[:, None])[order]
+    between = Strata.of_runs(scaled_means, np.r_[starts, len(repeats)], readings.offset_variance)
+    strata = Strata(
+        np.concatenate([between.products, [deviations.T @ deviations]]),
+        np.r_[between.counts, len(rows) - len(repeats)],
+        readings.offset_variance,
+    )
+    typical = repeats.mean()
+
+    def integrand(strengths: Floats) -> Components:
+        variances = 1 + strengths * np.r_[sizes, 0] / typical
+        odds = SET_POINT_ODDS / np.sqrt(1 + SET_POINT_KNEE / strengths[:, 0])
+        return strata.fitted(variances, np.log(odds), Cause.SET_POINTS)
+
+    strengths, components = integrated(integrand, [STRENGTHS], log_white)
+    correlations = strengths[:, 0] / (strengths[:, 0] + typical)
+    return Dependence(components, correlations < WEAK_CORRELATION)
+
+
+def growing_sizes(
+    readings: WorkingReadings, magnitudes: Floats, most: float, log_share: float, log_white: float
+) -> tuple[Components, float]:
+    """Errors of size 1 + growth · magnitude, for magnitudes from 0 to 1, and the most probable growth.
+
+    `log_share` is the share of the prior odds that these magnitudes get.
+    """
+    levels = np.floor(np.log(magnitudes + 1 / GROWTHS.most) / np.log(STRATUM_FACTOR))
+    order = np.argsort(levels, kind="stable")
+    edges = np.r_[0, np.flatnonzero(np.diff(levels[order])) + 1, len(order)]
+    strata = Strata.of_runs(readings.columns()[order], edges, readings.offset_variance)
+    typical = np.add.reduceat(magnitudes[order], edges[:-1]) / strata.counts
+
+    def integrand(growths: Floats) -> Components:
+        log_priors = np.full(len(growths), np.log(SIZE_ODDS) + log_share)
+        return strata.fitted((1 + growths * typical) ** 2, log_priors, Cause.SIZES)
+
+    growths, components = integrated(integrand, [replace(GROWTHS, most=min(most, GROWTHS.most))], log_white)
+    return components, float(np.exp(components.probabilities @ np.log(growths[:, 0])))
