@@ -48,13 +48,15 @@ class Assumptions:
 class Sizes:
     """The components for errors that grow, and their `log_odds` against errors of one size.
 
-    The most probable sizes are 1 + `growth` times the magnitudes with this `index`.
+    The most probable sizes are 1 + `growth` times the magnitudes with this `index`. `first_share` is the share of
+    the odds that the first of the magnitudes has, which is the one that a shape's fit may take for a slope.
     """
 
     components: Components
     index: int
     growth: float
     log_odds: float
+    first_share: float
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def averaged(fit: LocalFit, magnitudes: list[Floats], assumed: Assumptions) -> A
     plain = white(readings)
     growth = _growth(fit, readings, magnitudes, plain.log_total, assumed.grid_step)
     if growth is None or growth.log_odds < 0:
-        growth_odds = 0.0 if growth is None else np.exp(growth.log_odds)
+        growth_odds = 0.0 if growth is None else growth.first_share * np.exp(growth.log_odds)
         components, shape = _with_shapes(fit, _structures(readings, plain, assumed), assumed, magnitudes, growth_odds)
         others = [] if growth is None else [growth.components]
         return Average(Components.joined([components, *others]), shape, None, fit)
@@ -116,6 +118,7 @@ def _growth(
     index = int(np.argmax([components.log_total for components, _ in families]))
     growth = families[index][1]
     components = Components.joined([components for components, _ in families])
+    first_share = float(np.exp(families[0][0].log_total - components.log_total))
 
     # Heavy tails look like unequal sizes, so the evidence is discounted by the kurtosis (Koenker, 1981).
     log_odds = components.log_total - log_white
@@ -123,7 +126,7 @@ def _growth(
         squares = fit.weighted(1 + growth * magnitudes[index]).fit.residuals ** 2
         discount = max(squares.var() / squares.mean() ** 2 / 2, 1.0)
         components = components.with_total(log_white + log_odds / discount)
-    return Sizes(components, index, growth, components.log_total - log_white)
+    return Sizes(components, index, growth, components.log_total - log_white, first_share)
 
 
 def _with_shapes(
