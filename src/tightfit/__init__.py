@@ -26,10 +26,13 @@ if TYPE_CHECKING:
     from tightfit.filtering.track import Track as Track
     from tightfit.identification.api import arx as arx
     from tightfit.identification.api import fir as fir
+    from tightfit.identification.api import oe as oe
     from tightfit.identification.api import state_space as state_space
     from tightfit.identification.envelope import BodeEnvelope as BodeEnvelope
     from tightfit.identification.envelope import Envelope as Envelope
+    from tightfit.identification.ranking import orders as orders
     from tightfit.identification.result import SystemFit as SystemFit
+    from tightfit.identification.validation import SystemCheck as SystemCheck
     from tightfit.loading import load as load
     from tightfit.noise import Bounded as Bounded
     from tightfit.noise import Datasheet as Datasheet
@@ -73,7 +76,9 @@ _MODULES = {
     "identification.envelope": ("BodeEnvelope", "Envelope"),
     "identification.result": ("SystemFit",),
     "results.table_fit": ("TableFit",),
-    "identification.api": ("arx", "fir", "state_space"),
+    "identification.api": ("arx", "fir", "oe", "state_space"),
+    "identification.ranking": ("orders",),
+    "identification.validation": ("SystemCheck",),
     "estimation.methods.relaxation": ("InscribedEllipsoid",),
     "estimation.methods.scenario": ("Scenario",),
     "estimation.methods.spsa": ("SPSA",),

@@ -15,6 +15,7 @@ RESTORERS = {
     "matrix": ("regression.matrix", "restored"),
     "units": ("regression.fits", "Fits.from_plain"),
     "curve": ("nonlinear.saving", "restored"),
+    "system": ("identification.result", "SystemFit.from_plain"),
 }
 
 

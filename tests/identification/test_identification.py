@@ -133,11 +133,11 @@ def test_a_sensor_bound_is_not_an_equation_bound():
     data = {"u": u, "y": signal.lfilter([0, 0, 1, 0.4], [1, -1.2, 0.5], u) + rng.uniform(-0.02, 0.02, 300)}
     with pytest.raises(tf.InconsistentDataError, match="sensor_bound"):
         arx(data, noise=tf.Bounded(bound=0.02))
-    found = arx(data, noise=tf.Learned(), sensor_bound=0.02, bounds={"a1": (-2, 2), "a2": (-1, 1)}).estimate
+    found = arx(data, noise=tf.Learned(), sensor_bound=0.02).estimate
     assert covers(found, TRUTH)
-    assert (found.upper - found.lower).max() < 0.06
-    with pytest.raises(tf.InputError, match="a1 and a2"):
-        arx(data, sensor_bound=0.02)
+    assert (found.upper - found.lower).max() < 0.006
+    with pytest.raises(tf.InputError, match="noise must have limits"):
+        arx(data, noise=tf.Gaussian(), sensor_bound=0.02)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,8 @@
-"""`tf.arx`, `tf.fir` and `tf.state_space`."""
+"""`tf.oe`, `tf.arx`, `tf.fir` and `tf.state_space`.
+
+Each checks its arguments into a `Statement`. `routes.model_for` then picks the way to fit it, by where the noise
+enters, and `SystemFit` answers the questions.
+"""
 
 from typing import Any
 
@@ -7,12 +11,67 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
 from tightfit.errors import InputError
-from tightfit.identification.equations import Equations, Options
+from tightfit.identification.model import Statement
+from tightfit.identification.options import Options
 from tightfit.identification.records import Record
 from tightfit.identification.result import SystemFit
+from tightfit.identification.routes import model_for
 from tightfit.identification.structure import Structure
 from tightfit.noise import DEFAULT_NOISE
 from tightfit.results.settings import Settings
+
+
+def oe(
+    *,
+    u: Any,
+    y: Any,
+    na: int,
+    nb: Any,
+    nk: Any = 1,
+    offset: bool = False,
+    noise: Any = DEFAULT_NOISE,
+    sensor_bound: Any = None,
+    dt: float = 1.0,
+    risk: float = 0.05,
+    bounds: Any = None,
+    constraints: Any = None,
+    outliers: int = 0,
+    scale: Any = "auto",
+    method: Any = "auto",
+    confidence: float = 0.99,
+    rng: Seed = 0,
+) -> SystemFit:
+    """Fit the output-error model y = B/A u + e, whose noise e is the sensor's. The initial state is unknown.
+
+    Noise with limits gives guaranteed limits on the parameters, with no need for `bounds`.
+
+    Args:
+        noise: what is known of e; one model, or a list with one for each output.
+        sensor_bound: a further bound on e, which has no distribution. It leaves guaranteed limits only.
+        outliers: how many readings of each output may be wrong by any amount.
+
+    The other arguments, and the names of the parameters, are those of `arx`.
+
+    Returns:
+        The fitted system.
+
+    Example:
+        >>> import numpy as np
+        >>> import tightfit as tf
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 300)
+        >>> y = lfilter([0, 1], [1, -0.8], u).round(1)
+        >>> fit = tf.oe(u=u, y=y, na=1, nb=1, noise=tf.Rounded(step=0.1))
+        >>> fit.table()[["worst_lower", "worst_upper"]].round(2).values.tolist()
+        [[-0.8, -0.8], [1.0, 1.0]]
+    """
+    if u is None:
+        raise InputError("oe needs an input u. For a series with none, use arx.")
+    record = Record.checked(u, y)
+    structure = _polynomial(record, na, nb, nk, offset)
+    given = _given(noise, sensor_bound, bounds, constraints, outliers)
+    settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
+    return _fitted(f"OE(na={na}, nb={nb}, nk={nk})", structure, record, given | {"at_sensor": True}, dt, settings)
 
 
 def arx(
@@ -35,7 +94,11 @@ def arx(
     confidence: float = 0.99,
     rng: Seed = 0,
 ) -> SystemFit:
-    """Fit y[k] + a₁ y[k−1] + … = b₁ u[k−nk] + … + q[k]. The noise q is the equation's error, not the sensor's.
+    """Fit y[k] + a₁ y[k−1] + … = b₁ u[k−nk] + … + q[k].
+
+    With the default noise the limits hold whether it enters in the equation, at the sensor or both, and the summary
+    says which was found. A stated noise is the equation's error q, except that `Rounded` and a `Datasheet` describe
+    the sensor, as in `oe`.
 
     Args:
         u, y: time runs down the rows, with a column for each signal and NaN for a gap. A list of arrays is
@@ -43,18 +106,27 @@ def arx(
         na, nb, nk: how many a's and b's there are, and the delay. The last two may differ from input to input.
         offset: add a constant to each equation.
         noise: one model, or a list with one for each output.
-        sensor_bound: a bound on the error of each measured output. It needs `bounds` on the a's, and gives
-            guaranteed limits only. A `noise` with limits is then added to it.
+        sensor_bound: a bound on the error of each measured output, on top of any `noise` with limits. It gives
+            guaranteed limits only.
         dt: the time between steps.
         outliers: how many equations of each output may be wrong. One wrong reading spoils na + 1 of them.
 
-    The other options are those of `Problem` and its `estimate`.
+    The other arguments are those of `Problem` and its `estimate`.
+
+    Returns:
+        The fitted system.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.01))
+        >>> fit.params.round(2).to_dict()
+        {'a1': -0.5, 'b1': 1.0}
     """
     record = Record.checked(u, y)
     structure = _polynomial(record, na, nb, nk, offset)
-    options = Options(noise, sensor_bound, bounds, constraints, outliers)
-    settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
-    return _fitted(f"ARX(na={na}, nb={nb}, nk={nk})", structure, record, options, dt, settings)
+    given = _given(noise, sensor_bound, bounds, constraints, outliers)
+    settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
+    return _fitted(f"ARX(na={na}, nb={nb}, nk={nk})", structure, record, given, dt, settings)
 
 
 def fir(
@@ -75,16 +147,29 @@ def fir(
     confidence: float = 0.99,
     rng: Seed = 0,
 ) -> SystemFit:
-    """Fit y[k] = h₀ u[k] + h₁ u[k−1] + … + q[k], with `taps` terms from the lag `nk` on. Here q is the sensor's error.
+    """Fit y[k] = h₀ u[k] + h₁ u[k−1] + … + q[k]. With no past outputs in the model, q is also the sensor's error.
 
-    The options are those of `arx`.
+    Args:
+        taps: how many terms there are; one number, or one for each input.
+        nk: the lag of the first.
+
+    The other arguments are those of `arx`.
+
+    Returns:
+        The fitted system.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.fir(u=[1, 0, 2, 1], y=[2, 1, 4, 4], taps=2, noise=tf.Bounded(bound=0.01))
+        >>> fit.params.round(1).to_dict()
+        {'h0': 2.0, 'h1': 1.0}
     """
     record = Record.checked(u, y)
     counts = _for_each_input(taps, "taps", record)
     structure = Structure.impulse_response(record, counts, _for_each_input(nk, "nk", record), bool(offset))
-    options = Options(noise, None, bounds, constraints, outliers)
-    settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
-    return _fitted(f"FIR(taps={taps}, nk={nk})", structure, record, options, dt, settings)
+    given = _given(noise, None, bounds, constraints, outliers)
+    settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
+    return _fitted(f"FIR(taps={taps}, nk={nk})", structure, record, given, dt, settings)
 
 
 def state_space(
@@ -106,13 +191,37 @@ def state_space(
 ) -> SystemFit:
     """Fit x[k+1] = A x[k] + B u[k] + q[k] to measured states. The parameters are [A B], row by row.
 
-    The options are those of `arx`. `u` may be one step shorter than the states.
+    Args:
+        states: time runs down the rows, with a column for each state.
+        u: likewise. It may be one step shorter than the states.
+
+    The other arguments are those of `arx`, and the noise is treated as it is there.
+
+    Returns:
+        The fitted system.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.state_space(states=[8, 4, 3, 1.5], u=[0, 1, 0], noise=tf.Bounded(bound=0.01))
+        >>> fit.params.round(2).to_dict()
+        {'A[0,0]': 0.5, 'B[0,0]': 1.0}
     """
     record = Record.checked(u, states, "states")
     structure = Structure.state_space(record, bool(offset))
-    options = Options(noise, sensor_bound, bounds, constraints, outliers)
-    settings = Settings.checked(risk, confidence, rng, scale, method, options._asdict() | {"dt": dt})
-    return _fitted("x[k+1] = A x[k] + B u[k]", structure, record, options, dt, settings)
+    given = _given(noise, sensor_bound, bounds, constraints, outliers)
+    settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
+    return _fitted("x[k+1] = A x[k] + B u[k]", structure, record, given, dt, settings)
+
+
+def _given(noise: Any, sensor_bound: Any, bounds: Any, constraints: Any, outliers: Any) -> dict[str, Any]:
+    """The arguments of `Options.checked`, which a report also lists."""
+    return {
+        "noise": noise,
+        "sensor_bound": sensor_bound,
+        "bounds": bounds,
+        "constraints": constraints,
+        "outliers": outliers,
+    }
 
 
 def _polynomial(record: Record, na: Any, nb: Any, nk: Any, offset: Any) -> Structure:
@@ -131,10 +240,9 @@ def _for_each_input(value: Any, name: str, record: Record) -> list[int]:
 
 
 def _fitted(
-    title: str, structure: Structure, record: Record, options: Options, dt: float, settings: Settings
+    title: str, structure: Structure, record: Record, given: dict[str, Any], dt: Any, settings: Settings
 ) -> SystemFit:
-    if not checks.vector(dt, "dt", 1, "record")[0] > 0:
-        raise InputError(f"dt must be above 0, not {dt!r}.")
     if structure.offset:
         title += " with an offset"
-    return SystemFit(Equations(structure, record, options), title, float(dt), settings)
+    statement = Statement.checked(title, structure, record, Options.checked(structure, **given), dt)
+    return SystemFit(model_for(statement), settings)

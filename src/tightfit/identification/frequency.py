@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.arrays import EPS, Bools, Floats
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.identification.responses import HUGE, deviations, largest_parameters
 from tightfit.identification.structure import Structure
@@ -48,6 +48,17 @@ class _Transfer(Quantities):
         A = np.eye(P.shape[-1]) * (1 + NEXT_TO_ZERO * 1j) - P
         return Q / A if P.shape[-1] == 1 else np.linalg.solve(A, Q)
 
+    @cached_property
+    def is_at_pole(self) -> Bools:
+        """By angle, whether the nominal A is singular there, as far as rounding can tell."""
+        A = np.eye(len(self.structure.outputs)) - self._polynomials_at(self.nominal, self.angles)[0]
+        term_sizes = np.eye(A.shape[1]) + np.abs(self.structure.recursion(self.nominal)).sum(axis=0)
+        with np.errstate(all="ignore"):
+            inverse = np.abs(np.linalg.inv(A + NEXT_TO_ZERO**0.25 * 1j * np.eye(A.shape[1])))
+        # Bauer's condition number, which does not depend on the outputs' units.
+        condition = np.abs(np.linalg.eigvals(inverse @ term_sizes)).max(axis=1)
+        return condition * EPS * (self.structure.order + 1) >= 1
+
     def _enclosure(self) -> tuple[Limits, Limits]:
         """Limits on G's parts along the nominal G and across it, by angle, output and input."""
         G = self._gain(self.nominal, self.angles)
@@ -64,6 +75,7 @@ class _Transfer(Quantities):
         along, across = self._rectangle(inverse @ (unit_Q + unit_P @ G) * turn, size_first_order)
         mismatch = _modulus(*self._rectangle(inverse @ unit_P, size_mismatch))
         remainder = _remainder(mismatch, _modulus(along, across), G)
+        remainder[self.is_at_pole] = np.inf
         along = np.abs(G) + along[0] - remainder, np.abs(G) + along[1] + remainder
         across = across[0] - remainder, across[1] + remainder
         return along, across

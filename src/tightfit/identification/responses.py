@@ -4,7 +4,7 @@ With A = I − P, and A₀ and y₀ for one nominal model, y − y₀ = (I + Δ)
 Δ = A₀⁻¹ (A − A₀) are both linear in the parameters. Linear programmes bound those, and the rest is of second order.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -14,6 +14,7 @@ from tightfit._utils.arrays import EPS, Floats
 from tightfit._utils.checks import MAX_MAGNITUDE
 from tightfit._utils.threads import slices
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
+from tightfit.identification.recursion import convolved, for_each_output
 from tightfit.identification.structure import Structure
 from tightfit.posteriors.base import Posterior
 from tightfit.sampling.draws import Sampler
@@ -31,6 +32,12 @@ ENTRIES_AT_ONCE = 2**20
 def largest_parameters(posterior: Posterior, count: int) -> Floats:
     """A guaranteed bound on the size of each of the `count` parameters, kept finite."""
     return np.abs(posterior.limits(np.eye(count))).max(axis=0).clip(max=MAX_MAGNITUDE)
+
+
+def weighted_radii(radii: Floats, weights: Floats) -> Floats:
+    """radii @ weights, where a weight of zero gives zero even for an infinite radius."""
+    is_endless = (np.isinf(radii) @ (weights > 0)) | ((radii > 0) @ (weights >= MAX_MAGNITUDE))
+    return np.where(is_endless, np.inf, np.where(np.isfinite(radii), radii, 0.0) @ weights)
 
 
 def deviations(posterior: Posterior, rows: Floats, nominal: Floats, relative_error: float) -> Limits:
@@ -54,9 +61,15 @@ class Simulation(Quantities):
     nominal: Floats
     history: Floats
     offset_weight: float
+    #: By row and column of the history, how far the past outputs and the inputs may be from their true values.
+    history_radii: Floats | None = None
+    #: By simulated step and output, a bound on the equations' own errors.
+    disturbance: Floats | float = 0.0
+    #: For a number of draws, the errors of the past outputs by step, output and draw.
+    past_errors: Callable[[int], Floats] | None = None
 
-    def _values(self, params: Floats) -> Iterator[Floats]:
-        for step in self.structure.simulated(params, self.history, self.offset_weight):
+    def _values(self, params: Floats, past_errors: Floats | float = 0.0) -> Iterator[Floats]:
+        for step in self.structure.simulated(params, self.history, self.offset_weight, past_errors):
             yield from step
 
     def at(self, params: Floats) -> Floats:
@@ -69,7 +82,8 @@ class Simulation(Quantities):
         def offsets(points: Floats, part: slice) -> Floats:
             nonlocal stream
             if part.start == 0:
-                stream = self._values(sampler.parameters(points))
+                past_errors = self.past_errors(len(points)) if self.past_errors else 0.0
+                stream = self._values(sampler.parameters(points), past_errors)
             values = np.array(list(islice(stream, part.stop - part.start)))
             return tamed(values) - level[part, None]
 
@@ -82,6 +96,10 @@ class Simulation(Quantities):
             return np.full(nominal_outputs.size, -np.inf), np.full(nominal_outputs.size, np.inf)
         relative_error = self._recursion_error(len(nominal_outputs))
         lower, upper = self._first_order(nominal_outputs, relative_error)
+        if self.history_radii is not None:
+            carried = self._carried_errors(self.history_radii) * (SUM_ALLOWANCE + relative_error)
+            lower = lower - carried
+            upper = upper + carried
         remainder = self._remainder(np.maximum(-lower, upper), relative_error)
         lower = (nominal_outputs + lower - remainder).ravel()
         upper = (nominal_outputs + upper + remainder).ravel()
@@ -102,12 +120,12 @@ class Simulation(Quantities):
         gain = np.abs(self._through_nominal(impulse)).sum(axis=(0, 2)).max()
         return 16 * EPS * self.structure.size * gain * (1 + np.abs(self.nominal).sum())
 
-    def _regressors(self, nominal_outputs: Floats) -> Floats:
-        """Those of the nominal simulation, a row for each step."""
+    def _regressors(self, history: Floats, outputs: Floats | float, constant: float) -> Floats:
+        """A row for each simulated step, if the outputs at those steps are these."""
         structure = self.structure
-        signals = self.history.copy()
-        signals[structure.order :, : len(structure.outputs)] = nominal_outputs
-        X = np.full((len(nominal_outputs), structure.size), self.offset_weight)
+        signals = history.copy()
+        signals[structure.order :, : len(structure.outputs)] = outputs
+        X = np.full((len(history) - structure.order, structure.size), constant)
         for j, term in enumerate(structure.terms):
             X[:, j] = signals[structure.order - term.lag : len(signals) - term.lag, term.column]
         X[:, structure.feedback] *= structure.sign
@@ -115,13 +133,38 @@ class Simulation(Quantities):
 
     def _first_order(self, nominal_outputs: Floats, relative_error: float) -> Limits:
         """Limits on e, by step and output."""
-        steps, outputs = nominal_outputs.shape
-        X = self._regressors(nominal_outputs)
-        forcing = np.einsum("ab,kj->kabj", np.eye(outputs), X).reshape(steps, outputs, -1)
+        outputs = nominal_outputs.shape[1]
+        X = self._regressors(self.history, nominal_outputs, self.offset_weight)
+        forcing = for_each_output(X, outputs)
         lower, upper = deviations(self.posterior, self._through_nominal(forcing), self.nominal, relative_error)
         term_sizes = np.abs(X) @ np.abs(self.nominal).reshape(outputs, -1).max(axis=0)
         rounding = relative_error * np.maximum.accumulate(np.abs(nominal_outputs).max(axis=1) + term_sizes)
         return lower - rounding[:, None], upper + rounding[:, None]
+
+    def _carried_errors(self, radii: Floats) -> Floats:
+        """A bound on what the errors of the history and the disturbance add to e, by step and output.
+
+        The past outputs' errors cancel in part on their way through the nominal model, which is followed exactly.
+        """
+        structure = self.structure
+        outputs = len(structure.outputs)
+        steps = len(radii) - structure.order
+        params = structure.by_output(self.nominal)
+        lower, upper = (structure.by_output(side) for side in self.posterior.limits(np.eye(len(self.nominal))))
+        weights = np.maximum(np.abs(lower), np.abs(upper))
+        weights[structure.feedback] = np.maximum(upper - params, params - lower)[structure.feedback]
+        forcing = weighted_radii(np.abs(self._regressors(radii, 0.0, 0.0)), weights) + self.disturbance
+        if not np.isfinite(forcing).all():
+            return np.full((steps, outputs), np.inf)
+
+        impulse = np.eye(steps, 1)[:, :, None] * np.eye(outputs)
+        carried = convolved(np.abs(self._through_nominal(impulse)), forcing)
+        for step in range(structure.order - structure.memory, structure.order):
+            for output in range(outputs):
+                error = np.zeros(radii.shape)
+                error[step, output] = radii[step, output]
+                carried += np.abs(self._through_nominal(self._regressors(error, 0.0, 0.0) @ params))
+        return carried + EPS * structure.size * carried.max(axis=0)
 
     def _remainder(self, first_order: Floats, relative_error: float) -> Floats:
         """A bound on |Δ (y − y₀)|, step after step, from bounds on |e| and on the impulse response of Δ."""

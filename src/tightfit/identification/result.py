@@ -1,193 +1,251 @@
 """An identified model, and what a control engineer asks of it. Every answer comes from the set, never from the box."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
+from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
-from tightfit.errors import InputError
-from tightfit.estimation.bands.quantities import Quantities
+from tightfit.identification import answers
 from tightfit.identification.envelope import BodeEnvelope, Envelope
-from tightfit.identification.equations import Equations
-from tightfit.identification.frequency import Bode, DCGain
-from tightfit.identification.responses import Poles, Simulation
+from tightfit.identification.free_run import free_run
+from tightfit.identification.model import Statement, SystemModel
+from tightfit.identification.responses import Poles
+from tightfit.identification.routes import model_for
+from tightfit.identification.validation import SystemCheck
 from tightfit.noise import Noise
+from tightfit.reporting.plots.bands import plot_residuals
+from tightfit.reporting.plots.style import Draw
 from tightfit.results.fit import Fit
-from tightfit.results.model import Model
-from tightfit.results.points import Points
-from tightfit.results.settings import Settings
-from tightfit.results.solution import Solution
+from tightfit.tables.options import FileKeywords
 
-MOST_VALUES = 20_000
-
-
-class SystemModel(Model):
-    """The one-step predictions of a record's equations."""
-
-    def __init__(self, equations: Equations, title: str) -> None:
-        self.equations = equations
-        self.title = title
-        self.response = checks.listed(equations.structure.outputs)
-        self.problem = equations.problem
-        self.noise = equations.problem.noise
-
-    def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
-        return self.equations.points(new, errors=errors, readings=readings)
-
-    def reading_limits(self, solution: Solution, points: Points, noise: Noise | None) -> pd.DataFrame:
-        if len(self.equations.structure.outputs) == 1:
-            return super().reading_limits(solution, points, noise)
-        if noise is not None:
-            raise InputError("With several outputs, further readings take the noise that was fitted.")
-        tables = [
-            solution.table(quantities, None, partial(bands.each, noise=own), own)
-            for quantities, bands, own in self.equations.by_output(points, solution.bands)
-        ]
-        return pd.concat(tables).set_axis(points.index)
-
-    def notes(self, params: Floats) -> list[str]:
-        return self.equations.notes(params)
+#: A pole this close to the unit circle cannot be told from one on it.
+LARGEST_STABLE_POLE = 1 - 1e-12
 
 
 class SystemFit(Fit):
-    """What `arx`, `fir` and `state_space` return.
+    """What `oe`, `arx`, `fir` and `state_space` return.
 
-    `new` is a dict with "u", and "y" or "states". `predict` is the one-step prediction, from measured outputs.
+    `new` is a dict with "u", and "y" or "states". `predict` is the one-step prediction from measured outputs, and
+    allows for their errors. `simulate` feeds back the model's own.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+        >>> fit.predict({"u": [1, 0], "y": [2, 0]})["value"].round(2).tolist()
+        [2.0]
     """
 
-    def __init__(self, equations: Equations, model: str, dt: float, settings: Settings) -> None:
-        self._equations, self._structure, self._dt = equations, equations.structure, dt
-        super().__init__(SystemModel(equations, model), settings)
+    model: SystemModel
 
-    def _index(self, name: str | None, along: Any, *, inputs: bool = True) -> pd.Index:
-        """Labels by `along`, output and input, without any level of just one."""
-        structure = self._structure
-        levels = {"output": structure.outputs, "input": structure.inputs if inputs else ()}
-        levels = {name: along} | {k: v for k, v in levels.items() if len(v) > 1} if name else levels
-        return (
-            pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
-            if len(levels) > 1
-            else pd.Index(along, name=name)
-        )
+    @classmethod
+    def from_plain(cls, content: Fields) -> Self:
+        """The fit that `save` wrote, for `tightfit.load`."""
+        return cls.restored(model_for(Statement.from_plain(content.part("model"))), content)
 
-    def _require_inputs(self, count: int = 1) -> None:
-        if not self._structure.inputs:
-            raise InputError("The model has no input, so it has no response to one.")
-        _require_few(count * len(self._structure.inputs) * len(self._structure.outputs))
+    @property
+    @one_blas_thread
+    def residuals(self) -> pd.Series:
+        """Each reading less the model: the simulation if the stated noise is the sensor's, and else the prediction."""
+        simulated = self.model.simulation_residuals(self.solution.params)
+        return super().residuals if simulated is None else simulated.residuals.rename("residual")
 
     def dc_gain(self) -> pd.DataFrame:
-        """The steady gain from each input to each output, with limits for each on its own.
+        """The steady gain from each input to each output. It says nothing of stability.
 
-        With one output the guaranteed limits are the exact range. They say nothing of stability.
+        Returns:
+            The five usual columns, with limits for each gain on its own. With one output the guaranteed limits are
+            the exact range over the set. An integrator's gain is infinite.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> fit.dc_gain()["value"].round(2).tolist()
+            [2.0]
         """
-        self._require_inputs()
-        gain = DCGain(self.problem.posterior, self._structure, self.solution.params)
-        return self.solution.table(gain, self._index(None, None), self.solution.bands.each)
-
-    def _simulation(self, history: Floats, level: float) -> Quantities:
-        return Simulation(self.problem.posterior, self._structure, self.solution.params, history, level)
+        return answers.dc_gain(self.model, self.solution)
 
     def step(self, steps: int = 50) -> Envelope:
-        """The response from rest to a unit step on each input, without the offset."""
-        self._require_inputs(steps := checks.whole(steps, "steps", 1))
-        p, r, order, tables = len(self._structure.outputs), len(self._structure.inputs), self._structure.order, []
-        bands = self.solution.bands.sharing(r)
-        for j in range(r):
-            history = np.zeros((order + steps, p + r))
-            history[order:, p + j] = 1.0
-            tables.append(self.solution.table(self._simulation(history, 0.0), None, bands.together))
-        table = pd.concat(tables).sort_index(kind="stable").set_axis(self._index("time", self._dt * np.arange(steps)))
-        return Envelope(table, self.solution.risk, "step response")
+        """The response from rest to a unit step on each input, without the offset.
+
+        Args:
+            steps: how many steps to follow it for.
+
+        Returns:
+            Its envelope, by time.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> fit.step(3).table["value"].round(2).tolist()
+            [0.0, 1.0, 1.5]
+        """
+        return answers.step(self.model, self.solution, checks.whole(steps, "steps", 1))
 
     def simulate(self, u: Any, *, initial: Any = None) -> Envelope:
-        """The response to `u` with the model's own outputs fed back, and no noise.
+        """The response to an input with the model's own outputs fed back, and no noise.
 
-        `initial` gives the first outputs, as many as the longest lag, and the simulation goes on from them. By
-        default everything before the first step is zero.
+        Args:
+            u: time runs down the rows, with a column for each input.
+            initial: the first outputs, as many as the longest lag, from which the simulation goes on. They are taken
+                to be measured, so any errors of the sensor are allowed for. By default everything before the first
+                step is zero.
+
+        Returns:
+            Its envelope, by time.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> fit.simulate([0, 0, 0], initial=[4]).table["value"].round(2).tolist()
+            [2.0, 1.0]
         """
-        history, known = self._equations.history(u, initial)
-        times = self._dt * np.arange(known, known + len(history) - self._structure.order)
-        _require_few(len(times) * len(self._structure.outputs))
-        table = self.solution.table(
-            self._simulation(history, 1.0), self._index("time", times, inputs=False), self.solution.bands.together
-        )
-        return Envelope(table, self.solution.risk, "simulated output")
+        return answers.simulate(self.model, self.solution, u, initial)
 
     def bode(self, frequencies: Any = None) -> BodeEnvelope:
-        """Magnitude and phase, at rising frequencies in radians for each unit of time; by default three decades."""
-        top = np.pi / self._dt
-        given = np.geomspace(top / 1000, top * 0.999, 100) if frequencies is None else frequencies
-        omega = checks.vector(given, "frequencies", np.size(given), "frequency")
-        if not len(omega) or omega[0] < 0 or omega[-1] > top * (1 + 1e-12) or (np.diff(omega) <= 0).any():
-            raise InputError(f"frequencies must rise, from 0 or more up to π / dt = {top:g}.")
-        self._require_inputs(len(omega))
-        response, index = (
-            Bode(self.problem.posterior, self._structure, self.solution.params, omega * self._dt),
-            self._index("frequency", omega),
-        )
-        table = self.solution.table(response, None, self.solution.bands.together)
-        phases, risk = np.arange(len(table)) // (len(index) // len(omega)) % 2 == 1, self.solution.risk
-        return BodeEnvelope(
-            Envelope(table[~phases].set_axis(index), risk, "magnitude (dB)"),
-            Envelope(table[phases].set_axis(index), risk, "phase (degrees)"),
-        )
+        """The magnitude and the phase. The limits hold at these frequencies, and not between them.
+
+        Args:
+            frequencies: rising, in radians for each unit of time; by default the three decades up to Nyquist's.
+
+        Returns:
+            The two envelopes, by frequency.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> fit.bode([0]).magnitude.table["value"].round(1).tolist()
+            [6.0]
+        """
+        return answers.bode(self.model, self.solution, frequencies)
+
+    @one_blas_thread
+    def check(self, new: Any, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> SystemCheck:
+        """Compare a second record with the one-step predictions, and with a free run from its input alone.
+
+        Args:
+            new: a dict with "u", and "y" or "states".
+            noise: the sizes of its errors, if the fit's were given step by step.
+
+        Returns:
+            The free run's fit in per cent, the rows outside its envelope, and a plot.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> check = fit.check({"u": [1, 1, 0, 0], "y": [0, 1, 1.5, 0.75]})
+            >>> check.passed, round(check.fit_percent), check.outside
+            (True, 100, [])
+        """
+        one_step = super().check(new, noise=noise, **file)
+        record = self.model.record_of(new, needs_outputs=True)
+        return SystemCheck.with_free_run(one_step, free_run(self.model, self.solution, record, noise, one_step))
 
     @one_blas_thread
     def probability_stable(self) -> float:
-        """A lower limit, at the fit's confidence, on the probability that every pole is inside the unit circle."""
-        if not len(self._structure.feedback):
+        """How probable it is that every pole is inside the unit circle.
+
+        Returns:
+            A lower limit on that probability, at the fit's confidence.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Uniform(bound=0.01))
+            >>> fit.probability_stable() > 0.999
+            True
+        """
+        if not self.model.structure.has_feedback:
             return 1.0
-        poles = Poles(self.problem.posterior, self._structure)
-        return self.solution.bands.chance_within(poles, np.zeros(1), np.full(1, 1 - 1e-12))[0]
+        poles = Poles(self.problem.posterior, self.model.structure)
+        return self.solution.bands.chance_within(poles, np.zeros(1), np.full(1, LARGEST_STABLE_POLE))[0]
 
     def halfspaces(self) -> tuple[Floats, Floats]:
-        """G and h of the set of parameters, G @ x <= h, with none that the others imply."""
+        """The set of parameters, with no half-space that the others imply. With noise at the sensor it is an outer one.
+
+        Returns:
+            G and h of G @ x <= h.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.01))
+            >>> G, h = fit.halfspaces()
+            >>> bool((G @ [-0.5, 1] <= h).all())
+            True
+        """
         return self.problem.set.halfspaces(irredundant=True)
 
     def matrices(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """A, B, C and D of the model at `params`, without the offset."""
-        return self._structure.matrices(self.solution.params)
+        """The model at `params` in state space, without the offset.
+
+        Returns:
+            A, B, C and D.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> [matrix.round(2).item() for matrix in fit.matrices()]
+            [0.5, 1.0, 1.0, 0.0]
+        """
+        return self.model.structure.matrices(self.solution.params)
 
     def scenarios(self, count: int, *, rng: Seed = 0) -> tuple[Floats, Floats, Floats, Floats]:
-        """A, B, C and D of `count` models drawn from the set, along a first axis."""
-        return self._structure.matrices(self.problem.sample(count, rng=rng))
+        """Models drawn from the posterior, in state space.
+
+        Args:
+            count: how many.
+            rng: a seed or a NumPy Generator.
+
+        Returns:
+            A, B, C and D, with the models along a first axis.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Uniform(bound=0.01))
+            >>> fit.scenarios(20)[0].shape
+            (20, 1, 1)
+        """
+        return self.model.structure.matrices(self.problem.sample(count, rng=rng))
 
     def to_control(self, samples: int | None = None, *, rng: Seed = 0) -> Any:
-        """The model at `params` for python-control, without the offset; or a list of models drawn from the set.
+        """The model for python-control, without the offset.
 
-        A model of one output is a transfer function, and any other a state-space system.
+        Args:
+            samples: how many models to draw from the posterior, in place of the one at `params`.
+            rng: a seed or a NumPy Generator.
+
+        Returns:
+            A transfer function for one output, and otherwise a state-space system; with `samples`, a list of them.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> fit.to_control().poles().real.round(2).tolist()
+            [0.5]
         """
-        self._require_inputs()
-        control, structure = checks.optional("control", "control"), self._structure
+        if samples is None:
+            return answers.to_control(self.model, self.solution.params)
+        return [answers.to_control(self.model, params) for params in self.problem.sample(samples, rng=rng)]
 
-        def exported(params: Floats) -> Any:
-            if len(structure.outputs) > 1 or structure.sign > 0:
-                return control.ss(*structure.matrices(params), self._dt)
-            P, Q = structure.polynomials(params)
-            return control.tf(
-                [list(Q[:, 0].T)], [[np.eye(1, len(P))[0] - P[:, 0, 0]] * len(structure.inputs)], self._dt
-            )
+    def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None) -> Any:
+        """As `Fit.plot`. "fit" shows the one-step predictions, and "residuals" shows `residuals`."""
+        simulated = self.model.simulation_residuals(self.solution.params) if kind == "residuals" else None
+        if simulated is None:
+            return super().plot(kind, ax=ax, parameters=parameters)
+        residuals = simulated.residuals.to_numpy()
+        labels = ("reading", f"residual of {self.model.response}")
+        return plot_residuals(np.arange(len(residuals)), residuals, simulated.limits, {}, labels, ax)
 
-        return (
-            exported(self.solution.params)
-            if samples is None
-            else [*map(exported, self.problem.sample(samples, rng=rng))]
-        )
-
-    def figures(self) -> dict[str, Callable[[Any], Any]]:
-        pictures = super().figures()
-        if self._structure.inputs:
+    def figures(self) -> dict[str, Draw]:
+        """Those of any fit, and the step and frequency responses from the first input to the first output."""
+        figures = super().figures()
+        if self.model.simulation_residuals(self.solution.params) is not None:
+            figures["The residuals."] = lambda ax: self.plot("residuals", ax=ax)
+        if self.model.structure.inputs:
             bode = self.bode()
-            pictures["The step response, from the first input to the first output."] = self.step().plot
-            pictures |= {"Its magnitude by frequency.": bode.magnitude.plot, "Its phase.": bode.phase.plot}
-        return pictures
-
-
-def _require_few(count: int) -> None:
-    if count > MOST_VALUES:
-        raise InputError(f"A response is limited to {MOST_VALUES:,} values, and this has {count:,}. Ask for fewer.")
+            figures["The step response, from the first input to the first output."] = self.step().plot
+            figures["Its magnitude by frequency."] = bode.magnitude.plot
+            figures["Its phase."] = bode.phase.plot
+        return figures

@@ -6,14 +6,15 @@ and each output has one parameter for each term. In the usual notation A = I −
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.identification.records import Record
 
@@ -72,6 +73,21 @@ class Structure:
         terms += [Term(states + j, 1, "B") for j in range(len(record.inputs))]
         return cls(record.outputs, record.inputs, tuple(terms), offset, is_state_space=True)
 
+    def to_plain(self) -> dict[str, Any]:
+        """For a saved file, beside the record."""
+        return {"terms": [term._asdict() for term in self.terms], "offset": self.offset, "states": self.is_state_space}
+
+    @classmethod
+    def from_plain(cls, fields: Fields, record: Record) -> Self:
+        """The structure that `to_plain` described."""
+        terms = tuple(Term(one.whole("column"), one.whole("lag"), one.text("stem")) for one in fields.parts("terms"))
+        for column, lag, _ in terms:
+            if column >= record.signals.shape[1] or lag >= len(record.y) or (lag == 0 and column < len(record.outputs)):
+                raise fields.wrong("terms", "past values of the record's signals")
+        structure = cls(record.outputs, record.inputs, terms, fields.flag("offset"), fields.flag("states"))
+        checks.parameter_count(len(structure.names))
+        return structure
+
     @property
     def size(self) -> int:
         """The number of parameters of one output."""
@@ -125,12 +141,35 @@ class Structure:
         """The positions of one output's parameters."""
         return slice(output * self.size, (output + 1) * self.size)
 
-    def regressors(self, record: Record) -> Floats:
-        """A row for each step, with NaN wherever a term reaches into a gap or before its experiment."""
+    @cached_property
+    def feedback_parameters(self) -> Ints:
+        """The positions of the parameters of past outputs, among those of all the outputs."""
+        return (np.arange(len(self.outputs))[:, None] * self.size + self.feedback).ravel()
+
+    def by_output(self, params: Floats) -> Floats:
+        """A column of parameters for each output, so that regressors @ this are the one-step predictions."""
+        return params.reshape(len(self.outputs), self.size).T
+
+    def recursion(self, params: Floats) -> Floats:
+        """P alone, up to its own longest lag."""
+        return self.polynomials(params)[0][..., : self.memory + 1, :, :]
+
+    def require_signals_of(self, record: Record) -> None:
+        """Refuse a record with other numbers of inputs and outputs."""
         if len(record.outputs) != len(self.outputs) or len(record.inputs) != len(self.inputs):
             raise InputError(
                 f"The model has {len(self.inputs)} inputs and {len(self.outputs)} outputs; the data differ."
             )
+
+    def regressor_radii(self, record: Record, output_radii: Floats) -> Floats:
+        """How far each true regressor may be from the record's, if the true outputs are within these radii."""
+        radii = np.c_[output_radii, record.rounding[:, len(self.outputs) :]]
+        radii = np.abs(self.regressors(replace(record, signals=radii)))
+        radii[:, len(self.terms) :] = 0.0
+        return radii
+
+    def regressors(self, record: Record) -> Floats:
+        """A row for each step, with NaN wherever a term reaches into a gap or before its experiment."""
         X = np.ones((len(record.ages), self.size))
         for j, term in enumerate(self.terms):
             X[:, j] = np.where(record.ages >= term.lag, np.roll(record.signals[:, term.column], term.lag), np.nan)
@@ -160,11 +199,14 @@ class Structure:
         C = np.broadcast_to(first_states, (*leading, outputs, states)).copy()
         return A, B, C, D
 
-    def simulated(self, params: Floats, history: Floats, offset_weight: float) -> Iterator[Floats]:
+    def simulated(
+        self, params: Floats, history: Floats, offset_weight: float, past_errors: Floats | float = 0.0
+    ) -> Iterator[Floats]:
         """The outputs (down) for each row of `params` (across), step after step, with no noise.
 
         `history` is a record whose first `order` rows are the past; of the others only the inputs are read.
-        `offset_weight` is 1 to include the offset, and 0 to leave it out.
+        `offset_weight` is 1 to include the offset, and 0 to leave it out. `past_errors`, by step, output and row of
+        `params`, are taken off the past outputs.
         """
         outputs = len(self.outputs)
         by_term = np.ascontiguousarray(params.reshape(len(params), outputs, self.size).transpose(2, 1, 0))
@@ -175,7 +217,7 @@ class Structure:
         lags = np.array([term.lag for term in input_terms], int)
         constant = [offset_weight] if self.offset else []
 
-        past = [row[:outputs, None] for row in history[: self.order]]
+        past = list(history[: self.order, :outputs, None] - past_errors)
         for k in range(self.order, len(history)):
             with np.errstate(over="ignore", invalid="ignore"):
                 y = (np.r_[history[k - lags, columns], constant] @ weights).reshape(outputs, -1)

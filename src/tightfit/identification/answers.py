@@ -1,0 +1,173 @@
+"""How a `SystemFit` makes its gains, envelopes and exported models."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.identification.envelope import BodeEnvelope, Envelope
+from tightfit.identification.errors import Sizes
+from tightfit.identification.frequency import Bode, DCGain
+from tightfit.identification.model import SystemModel
+from tightfit.identification.records import Record
+from tightfit.identification.responses import Simulation
+from tightfit.identification.structure import Structure
+from tightfit.results.solution import Solution, limits_table
+
+#: The guarantee of a response takes time in proportion to the square of its length.
+MOST_VALUES = 20_000
+#: The default frequencies, as shares of Nyquist's, where a sampled plant often has a zero.
+DEFAULT_FREQUENCIES = (0.001, 0.999, 100)
+#: A frequency may pass Nyquist's by this share, for the rounding of the user's own arithmetic.
+NYQUIST_TOLERANCE = 1e-12
+
+
+def _require_inputs(structure: Structure) -> None:
+    if not structure.inputs:
+        raise InputError("The model has no input, so it has no response to one.")
+
+
+def _require_few(count: int) -> None:
+    if count > MOST_VALUES:
+        raise InputError(f"A response is limited to {MOST_VALUES:,} values, and this has {count:,}. Ask for fewer.")
+
+
+def _labels(name: str, along: Any, **channels: tuple[str, ...]) -> pd.Index:
+    """By `along` and then by each kind of channel, without any level that has only one name."""
+    levels = {name: along} | {level: names for level, names in channels.items() if len(names) > 1}
+    if len(levels) == 1:
+        return pd.Index(along, name=name)
+    return pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
+
+
+def dc_gain(model: SystemModel, solution: Solution) -> pd.DataFrame:
+    """The table of `SystemFit.dc_gain`."""
+    structure = model.structure
+    _require_inputs(structure)
+    index = pd.MultiIndex.from_product([structure.outputs, structure.inputs], names=["output", "input"])
+    gain = DCGain(model.problem.posterior, structure, solution.params)
+    if gain.is_at_pole[0]:
+        return limits_table(np.copysign(np.inf, gain.at(solution.params)), *[gain.guaranteed()] * 2, index)
+    return solution.each(gain, index)
+
+
+def step(model: SystemModel, solution: Solution, steps: int) -> Envelope:
+    """The envelope of `SystemFit.step`."""
+    structure = model.structure
+    outputs = len(structure.outputs)
+    inputs = len(structure.inputs)
+    _require_inputs(structure)
+    _require_few(steps * outputs * inputs)
+    bands = solution.bands.sharing(inputs)
+    tables = []
+    for column in range(outputs, outputs + inputs):
+        history = np.zeros((structure.order + steps, outputs + inputs))
+        history[structure.order :, column] = 1.0
+        response = Simulation(model.problem.posterior, structure, solution.params, history, 0.0)
+        tables.append(solution.table(response, None, bands.together))
+    index = _labels("time", model.statement.dt * np.arange(steps), output=structure.outputs, input=structure.inputs)
+    return Envelope(pd.concat(tables).sort_index(kind="stable").set_axis(index), solution.risk, "step response")
+
+
+def simulate(model: SystemModel, solution: Solution, u: Any, initial: Any) -> Envelope:
+    """The envelope of `SystemFit.simulate`."""
+    structure = model.structure
+    given_steps = 0 if initial is None else structure.order
+    record = _history(structure, u, initial)
+    times = model.statement.dt * (given_steps + np.arange(len(record.y) - structure.order))
+    _require_few(len(times) * len(structure.outputs))
+    sensor = Sizes.within(record, 0.0) if initial is None else model.errors(record, solution.params).sensor
+    response = simulation_from(model, solution.params, record, sensor)
+    table = solution.together(response, _labels("time", times, output=structure.outputs))
+    return Envelope(table, solution.risk, "simulated output")
+
+
+def simulation_from(model: SystemModel, params: Floats, record: Record, sensor: Sizes) -> Simulation:
+    """The simulation that goes on from a record's first outputs, whose errors are the `sensor`'s."""
+    structure = model.structure
+    history = np.nan_to_num(record.with_outputs(record.y - sensor.center).signals)
+    radii = np.c_[sensor.radius, record.rounding[:, len(structure.outputs) :]]
+    return Simulation(
+        model.problem.posterior,
+        structure,
+        params,
+        history,
+        1.0,
+        history_radii=radii if radii.any() else None,
+        past_errors=partial(_past_errors, model, sensor.size[: structure.order]) if sensor.size.any() else None,
+    )
+
+
+def _past_errors(model: SystemModel, sizes: Floats, count: int) -> Floats:
+    steps = np.arange(len(sizes))
+    draws = [model.draws.sensor(output, steps, count) for output in range(sizes.shape[1])]
+    return sizes[:, :, None] * np.stack(draws, axis=1)
+
+
+def _history(structure: Structure, u: Any, initial: Any) -> Record:
+    """A record whose first `order` rows are the past: the `initial` outputs, or else rest."""
+    order = structure.order
+    outputs = len(structure.outputs)
+    inputs = checks.finite(checks.numeric(u, "u"), "u")
+    shape = (*inputs.shape, 1) if inputs.ndim == 1 else inputs.shape
+    if len(shape) != 2 or shape[1] != len(structure.inputs) or shape[0] <= (0 if initial is None else order):
+        raise InputError(f"u has shape {shape}, but needs steps to simulate and {len(structure.inputs)} columns.")
+    record = Record.of_inputs(u if hasattr(u, "shape") else inputs, structure.outputs)
+    signals = np.nan_to_num(record.signals)
+    rounding = record.rounding.copy()
+    if initial is None:
+        signals = np.pad(signals, ((order, 0), (0, 0)))
+        rounding = np.pad(rounding, ((order, 0), (0, 0)))
+    elif order:
+        first = checks.vector(np.ravel(initial), "initial", order * outputs, "output at each of the first steps")
+        signals[:order, :outputs] = first.reshape(order, outputs)
+        rounding[:order, :outputs] = Record.checked(None, np.reshape(initial, (order, outputs))).rounding
+    steps = np.arange(len(signals))
+    return replace(record, signals=signals, rounding=rounding, ages=steps, index=pd.Index(steps))
+
+
+def bode(model: SystemModel, solution: Solution, frequencies: Any) -> BodeEnvelope:
+    """The envelopes of `SystemFit.bode`."""
+    structure = model.structure
+    omega = _checked_frequencies(frequencies, np.pi / model.statement.dt)
+    channels = len(structure.outputs) * len(structure.inputs)
+    _require_inputs(structure)
+    _require_few(len(omega) * channels)
+    response = Bode(model.problem.posterior, structure, solution.params, omega * model.statement.dt)
+    table = solution.together(response, None)
+    at_pole = np.repeat(response.is_at_pole, 2 * channels)
+    table.loc[at_pole, ["lower", "upper"]] = [-np.inf, np.inf]
+    is_phase = np.arange(len(table)) // channels % 2 == 1
+    table.loc[at_pole & ~is_phase, "value"] = np.inf
+    index = _labels("frequency", omega, output=structure.outputs, input=structure.inputs)
+    return BodeEnvelope(
+        Envelope(table[~is_phase].set_axis(index), solution.risk, "magnitude (dB)"),
+        Envelope(table[is_phase].set_axis(index), solution.risk, "phase (degrees)"),
+    )
+
+
+def _checked_frequencies(frequencies: Any, nyquist: float) -> Floats:
+    if frequencies is None:
+        lowest, highest, count = DEFAULT_FREQUENCIES
+        return np.geomspace(nyquist * lowest, nyquist * highest, count)
+    omega = checks.vector(frequencies, "frequencies", np.size(frequencies), "frequency")
+    if not len(omega) or omega[0] < 0 or omega[-1] > nyquist * (1 + NYQUIST_TOLERANCE) or (np.diff(omega) <= 0).any():
+        raise InputError(f"frequencies must rise, from 0 or more up to π / dt = {nyquist:g}.")
+    return omega
+
+
+def to_control(model: SystemModel, params: Floats) -> Any:
+    """One model for python-control."""
+    structure = model.structure
+    _require_inputs(structure)
+    control = checks.optional("control", "control")
+    if len(structure.outputs) > 1 or structure.is_state_space:
+        return control.ss(*structure.matrices(params), model.statement.dt)
+    P, Q = structure.polynomials(params)
+    denominator = np.r_[1.0, -P[1:, 0, 0]]
+    return control.tf([list(Q[:, 0].T)], [[denominator] * len(structure.inputs)], model.statement.dt)

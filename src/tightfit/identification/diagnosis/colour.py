@@ -1,0 +1,66 @@
+"""The ways in which the errors of A y = B u can be correlated. Each is a moving average of order `na`.
+
+`weights` gives that average by lag, output and independent source, for A by lag and a size for each output. The
+arguments may be complex, so nothing here takes a modulus.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+
+
+def _mixing(correlations: np.ndarray, outputs: int) -> np.ndarray:
+    """A unit triangular matrix, through which one disturbance can enter several equations."""
+    mixing = np.eye(outputs, dtype=correlations.dtype)
+    mixing[np.tril_indices(outputs, -1)] = correlations
+    return mixing
+
+
+@dataclass(frozen=True)
+class TwoSources:
+    """w + A e, for a white disturbance w and a white sensor error e.
+
+    Its shape is the logarithm of the ratio of e to w for each output, and then the disturbances' correlations.
+    """
+
+    outputs: int
+
+    def white(self) -> Floats:
+        """A shape with next to no sensor error."""
+        return np.r_[
+            np.full(self.outputs, np.log(np.finfo(float).eps)), np.zeros(self.outputs * (self.outputs - 1) // 2)
+        ]
+
+    def deviations(self, shape: np.ndarray, sizes: Floats) -> tuple[np.ndarray, np.ndarray]:
+        """The matrix that makes w from independent standard sources, and the standard deviation of each e."""
+        ratios = np.exp(shape[: self.outputs])
+        disturbances = sizes / np.sqrt(1 + ratios**2)
+        return disturbances[:, None] * _mixing(shape[self.outputs :], self.outputs), disturbances * ratios
+
+    def weights(self, A: np.ndarray, shape: np.ndarray, sizes: Floats) -> np.ndarray:
+        disturbance, sensor = self.deviations(shape, sizes)
+        weights = np.concatenate([np.zeros(A.shape), A * sensor], axis=2)
+        weights[0, :, : self.outputs] = disturbance
+        return weights
+
+
+@dataclass(frozen=True)
+class AnyAverage:
+    """C ε for any C of order `memory`, which is the ARMAX model. Its shape is C, and then the correlations of ε."""
+
+    outputs: int
+    memory: int
+
+    def white(self) -> Floats:
+        """The shape of white errors."""
+        return np.zeros(self.memory * self.outputs**2 + self.outputs * (self.outputs - 1) // 2)
+
+    def weights(self, A: np.ndarray, shape: np.ndarray, sizes: Floats) -> np.ndarray:
+        lagged, correlations = np.split(shape, [self.memory * self.outputs**2])
+        first = _mixing(correlations, self.outputs)
+        return sizes[:, None] * np.concatenate([first[None], lagged.reshape(self.memory, self.outputs, -1)])
+
+
+Colour = TwoSources | AnyAverage

@@ -1,0 +1,158 @@
+"""The default `arx` and `state_space`, whose limits hold wherever the noise enters."""
+
+import numpy as np
+from scipy import special
+from scipy.linalg import solve_triangular
+
+from tightfit._utils.arrays import Floats
+from tightfit._utils.labels import printable
+from tightfit.errors import InputError
+from tightfit.identification.descent import inverse_triangle
+from tightfit.identification.diagnosis.averaging import Spread, at_least_one
+from tightfit.identification.diagnosis.colour import TwoSources
+from tightfit.identification.diagnosis.prediction_error import Equations
+from tightfit.identification.diagnosis.screening import is_worth_a_search
+from tightfit.identification.diagnosis.verdict import Verdict, verdict
+from tightfit.identification.equation_error import EquationError, Regression, least_squares, regressions
+from tightfit.identification.errors import Errors, Sizes
+from tightfit.identification.model import Statement, SystemModel
+from tightfit.identification.options import Options
+from tightfit.identification.records import Record
+from tightfit.identification.recursion import output_deviations
+from tightfit.identification.sensor import search
+from tightfit.identification.sensor.posterior import SystemProblem
+from tightfit.identification.structure import Structure
+from tightfit.noise import Gaussian, Noise
+from tightfit.problem import Problem
+
+#: A widening of under this factor is not worth a problem that differs from the record's own.
+WORTH_WIDENING = 1.01
+#: One kind of noise is named alone if the other adds less than this share to the variance of the outputs.
+MINOR_SHARE = 0.02
+
+WHITE_NOTE = "The noise was found to enter in the equation. The limits allow for as much at the sensor as could hide."
+
+
+def diagnosed(statement: Statement) -> SystemModel:
+    """The model for the kind of noise that the record shows."""
+    plain = EquationError(statement)
+    equations = _equations(plain)
+    if equations is None:
+        return plain
+    start = least_squares(equations.X, equations.y, statement.options)
+    if not is_worth_a_search(equations, start):
+        return EquationError(statement, finding=WHITE_NOTE)
+    found = verdict(
+        equations, start, output_error_start(statement.structure, statement.record, statement.options, start)
+    )
+    if not found.is_white:
+        return ColouredErrors(statement, found)
+    widened = [_widened(rows, output, found, start) for output, rows in enumerate(regressions(statement))]
+    return EquationError(statement, widened, WHITE_NOTE)
+
+
+def _equations(plain: EquationError) -> Equations | None:
+    """Those of the steps at which every output has one that is no outlier. None if they can show nothing."""
+    structure = plain.structure
+    record = plain.record
+    X = structure.regressors(record)
+    complete = ~np.isnan(X).any(axis=1) & ~np.isnan(record.y).any(axis=1)
+    for part, rows in zip(plain.parts, regressions(plain.statement), strict=True):
+        complete[rows.steps[part.posterior.suspects()]] = False
+    options = plain.statement.options
+    if complete.sum() < 2 * (structure.size + structure.memory * len(record.outputs)) or not options.free.any():
+        return None
+    equations = Equations.of(structure, record, complete, options.free)
+    residuals = equations.y - equations.X @ structure.by_output(least_squares(equations.X, equations.y, options))
+    return None if (np.sqrt(np.square(residuals).mean(axis=0)) <= equations.floor).all() else equations
+
+
+def output_error_start(structure: Structure, record: Record, options: Options, fallback: Floats) -> Floats:
+    """The parameters if all the noise were the sensor's; the `fallback` if there is nothing to simulate."""
+    if not structure.inputs:
+        return fallback
+    try:
+        model, unknowns = search.least_squares(structure, record, options, Sizes.within(record, 0.0))
+    except InputError:  # the stretches between the gaps are too short for their initial states
+        return fallback
+    return model.params(unknowns)
+
+
+def _widened(rows: Regression, output: int, found: Verdict, start: Floats) -> Regression:
+    """Rows with the same fit and residuals, whose parameters spread as widely as the verdict's."""
+    equations = found.best.equations
+    block = equations.structure.block(output)
+    free = equations.free[block]
+    if not free.any():
+        return rows
+    first = int(equations.free[: block.start].sum())
+    own = Spread(start[block][free], found.spread.root[first : first + free.sum()])
+    residuals = equations.y[:, output] - equations.X @ start[block]
+    deviation = max(float(np.sqrt(np.mean(residuals**2))), equations.floor[output])
+    frame = inverse_triangle(equations.X[:, free]) * deviation
+    relative = solve_triangular(frame, own.root)
+    widening = at_least_one(relative @ relative.T)
+    if np.linalg.norm(widening, 2) < WORTH_WIDENING:
+        return rows
+    X = rows.X.copy()
+    X[:, free] = rows.X[:, free] @ frame @ solve_triangular(frame, np.linalg.inv(widening), trans="T").T
+    return Regression(X, rows.y + (X - rows.X) @ start[block], rows.steps)
+
+
+class ColouredErrors(SystemModel):
+    """The errors of the equations are correlated, as those of a sensor make them."""
+
+    def __init__(self, statement: Statement, found: Verdict) -> None:
+        super().__init__(statement)
+        self._best = found.best.resized()
+        posterior = self._problem(found).posterior
+        self.problem = SystemProblem(posterior, self.structure.names, self.noise, found.best.innovations.size)
+
+    def _problem(self, found: Verdict) -> Problem:
+        """A linear problem whose least-squares limits are the verdict's, within the user's prior limits."""
+        options = self.statement.options
+        size = len(found.spread.mean)
+        spare = found.freedom
+        whitening = solve_triangular(found.spread.square_root(), np.eye(size), lower=True)
+        X = np.zeros((size + spare, len(options.free)))
+        X[:size, options.free] = whitening
+        # Each spare row is a residual of size one, which leaves the scale as it is and sets Student's freedom.
+        y = np.r_[whitening @ found.spread.mean, special.ndtri((np.arange(spare) + 0.5) / spare)]
+        y[size:] /= np.sqrt(np.mean(y[size:] ** 2))
+        constraints = (options.constraints.rows, -options.constraints.low)
+        bounds = (options.lower, options.upper)
+        return Problem(X, y, noise=Gaussian(), bounds=bounds, constraints=constraints, names=self.structure.names)
+
+    def _deviations(self) -> tuple[Floats, Floats]:
+        """The disturbance as a moving average, and the standard deviation of each sensor."""
+        best = self._best
+        if isinstance(best.colour, TwoSources):
+            disturbance, sensor = best.colour.deviations(best.shape, best.sizes)
+            return disturbance[None], sensor
+        return best.colour.weights(np.empty(0), best.shape, best.sizes), np.zeros(len(best.sizes))
+
+    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+        colour, sensor = self._deviations()
+        return Errors(Sizes.unbounded(record, sensor), Sizes.unbounded(record, np.zeros(len(sensor))), colour)
+
+    def notes(self, params: Floats) -> list[str]:
+        limits = "The limits allow for that, and for errors of uneven size. The errors are taken to have zero mean."
+        return [*self._findings(params), limits, *self.gap_notes()]
+
+    def _findings(self, params: Floats) -> list[str]:
+        colour, sensor = self._deviations()
+        if not isinstance(self._best.colour, TwoSources):
+            return [
+                "The errors of the equations were found to be correlated, and not as a sensor alone would make them. "
+                f"They are taken to be a moving average of order {self.structure.memory} (ARMAX)."
+            ]
+        disturbance = np.linalg.norm(colour[0], axis=1)
+        carried = output_deviations(self.structure.recursion(params), colour, len(self.record.y))
+        findings = []
+        for name, own, other, effect in zip(self.structure.outputs, sensor, disturbance, carried, strict=True):
+            words = f"both at the sensor (standard deviation about {own:.3g}) and in the equation (about {other:.3g})."
+            if effect**2 < MINOR_SHARE * own**2:
+                words = f"at the sensor (standard deviation about {own:.3g}). If it is all there, oe may be narrower."
+            subject = f"The noise of {printable(name)}" if len(sensor) > 1 else "The noise"
+            findings.append(f"{subject} was found to enter {words}")
+        return findings

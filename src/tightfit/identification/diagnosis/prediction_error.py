@@ -1,0 +1,174 @@
+"""The exact normal likelihood of a record whose equation errors are a moving average, and its maximum.
+
+Each innovation is independent of all that came before it, the inputs included, so the fit is as good in a closed
+loop as in an open one (Ljung, System Identification, 1999).
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tightfit._kernels import innovations
+from tightfit._utils.arrays import EPS, TINY, Bools, Floats, Ints
+from tightfit.identification.descent import Descent
+from tightfit.identification.diagnosis.colour import Colour
+from tightfit.identification.records import Record
+from tightfit.identification.segments import Segments
+from tightfit.identification.structure import Structure
+
+#: Errors under this many times the rounding of the outputs say nothing of where they came from.
+RESOLVED = 1e3
+#: The imaginary step, whose square is far under any rounding error.
+COMPLEX_STEP = 1e-30
+#: A shape moves by at most this in one step, since the likelihood flattens out towards either pure kind of noise.
+LONGEST_SHAPE_STEP = 1.5
+#: The search ends when a step adds less than this to the log likelihood: a twentieth of a standard error.
+SMALLEST_GAIN = 1e-3
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The complete equations y = X @ parameters + errors, with a column of y for each output.
+
+    Attributes:
+        ages: how many complete equations come directly before each.
+        free: the parameters that are not fixed by their prior limits.
+        floor: by output, the smallest error that the data's own rounding leaves meaningful.
+    """
+
+    structure: Structure
+    X: Floats
+    y: Floats
+    ages: Ints
+    free: Bools
+    floor: Floats
+
+    @classmethod
+    def of(cls, structure: Structure, record: Record, used: Bools, free: Bools) -> Self:
+        """The equations of the steps that are `used`, which must all be complete."""
+        steps = np.flatnonzero(used)
+        y = record.y[steps]
+        floor = RESOLVED * EPS * np.sqrt(np.square(y).mean(axis=0)) + TINY**0.25
+        return cls(structure, structure.regressors(record)[steps], y, Segments.of(used, 0).ages, free, floor)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """Parameters, and the colour, shape and size of the errors."""
+
+    equations: Equations
+    colour: Colour
+    params: Floats
+    shape: Floats
+    sizes: Floats
+
+    def _gains(self, params: np.ndarray, shape: np.ndarray) -> np.ndarray:
+        structure = self.equations.structure
+        outputs = len(structure.outputs)
+        A = -structure.recursion(params.real) - 1j * structure.recursion(params.imag)
+        A[0] = np.eye(outputs)
+        weights = self.colour.weights(A, shape.astype(complex), self.sizes).astype(complex)
+        # Before the first step nothing has been seen, so each past source still has its whole variance.
+        padded = np.concatenate([weights[1:], np.zeros(weights[1:].shape)])
+        past = np.hstack([np.vstack(padded[lag : lag + structure.memory]) for lag in range(structure.memory)])
+        innovations.triangularise(past)
+        found = np.zeros((self.equations.ages.max() + 1, len(weights) * outputs, outputs), complex)
+        steps = innovations.gains(np.vstack(weights), past[:, : len(past)].copy(), found)
+        return found[:steps]
+
+    def _scaled_innovations(self, errors: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Standardised innovations times their geometric mean deviation, and that mean.
+
+        The sum of their squares then stands for the likelihood, determinant and all (Ansley, 1979).
+        """
+        ages = self.equations.ages
+        deviations = gains[:, : errors.shape[1]].diagonal(axis1=1, axis2=2)
+        series = errors.astype(complex, order="C")
+        innovations.standardise(series, ages, gains, np.ascontiguousarray(1 / deviations))
+        mean = np.exp(np.bincount(ages.clip(max=len(gains) - 1)) @ np.log(deviations) / len(ages))
+        return series * mean, mean
+
+    @cached_property
+    def _errors(self) -> Floats:
+        return self.equations.y - self.equations.X @ self.equations.structure.by_output(self.params)
+
+    @cached_property
+    def _own_gains(self) -> np.ndarray:
+        return self._gains(self.params, self.shape)
+
+    @cached_property
+    def _scaled(self) -> tuple[Floats, Floats]:
+        series, mean = self._scaled_innovations(self._errors, self._own_gains)
+        return series.real, mean.real
+
+    @cached_property
+    def _spread(self) -> Floats:
+        return np.sqrt(np.square(self._scaled[0]).mean(axis=0) + self.equations.floor**2)
+
+    @property
+    def innovations(self) -> Floats:
+        """By equation and output, with a mean square of one."""
+        return self._scaled[0] / self._spread
+
+    @property
+    def cost(self) -> float:
+        """The negative log likelihood, up to a constant."""
+        cost = len(self._errors) * float(np.log(self._spread).sum())
+        return cost if np.isfinite(cost) else np.inf
+
+    def resized(self) -> "Candidate":
+        """With the sizes that the innovations show."""
+        return replace(self, sizes=self.sizes * self._spread / self._scaled[1])
+
+    def jacobian(self, free_shape: Bools) -> Floats:
+        """The fall of the innovations with each free parameter, and then with each free part of the shape."""
+        equations = self.equations
+        structure = equations.structure
+        size = len(self.params)
+        columns = []
+        for j in np.flatnonzero(np.r_[equations.free, free_shape]):
+            moved = np.r_[self.params, self.shape].astype(complex)
+            moved[j] += COMPLEX_STEP * 1j
+            errors = self._errors.astype(complex)
+            if j < size:
+                errors[:, j // structure.size] -= COMPLEX_STEP * 1j * equations.X[:, j % structure.size]
+            changes_colour = j >= size or j in structure.feedback_parameters
+            gains = self._gains(moved[:size], moved[size:]) if changes_colour else self._own_gains
+            columns.append((self._scaled_innovations(errors, gains)[0].imag / self._spread).ravel())
+        return np.array(columns).T / -COMPLEX_STEP
+
+    def _moved_to(self, values: Floats, free_shape: Bools) -> "Candidate":
+        both = np.r_[self.params, self.shape]
+        both[np.r_[self.equations.free, free_shape]] = values
+        return replace(self, params=both[: len(self.params)], shape=both[len(self.params) :])
+
+    def _stepped(self, free_shape: Bools, shape_limits: tuple[Floats, Floats]) -> "Candidate":
+        X = self.jacobian(free_shape)
+        if not np.isfinite(X).all():
+            return self
+        endless = np.full(self.equations.free.sum(), np.inf)
+        lower = np.r_[-endless, np.maximum(self.shape - LONGEST_SHAPE_STEP, shape_limits[0])[free_shape]]
+        upper = np.r_[endless, np.minimum(self.shape + LONGEST_SHAPE_STEP, shape_limits[1])[free_shape]]
+        start = np.r_[self.params[self.equations.free], self.shape[free_shape]]
+        descent = Descent(start, X, self.innovations.ravel(), lower, upper)
+        return self._moved_to(descent.better(lambda x: self._moved_to(x, free_shape).cost, self.cost)[0], free_shape)
+
+    def refined(
+        self,
+        free_shape: Bools,
+        steps: int,
+        shape_limits: tuple[Floats, Floats] = (np.array(-np.inf), np.array(np.inf)),
+        smallest_gain: float = SMALLEST_GAIN,
+    ) -> "Candidate":
+        """After at most so many steps towards the nearest maximum of the likelihood."""
+        present = self
+        for _ in range(steps):
+            if present.cost == np.inf:
+                break
+            before = present.resized() if len(self.sizes) > 1 else present
+            present = before._stepped(free_shape, shape_limits)
+            if before.cost - present.cost < smallest_gain:
+                break
+        return present

@@ -1,0 +1,160 @@
+"""Whether a record's noise enters in the equation, at the sensor or both, and what follows for the parameters."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+from scipy.linalg import solve_triangular
+
+from tightfit._utils.arrays import Floats
+from tightfit.identification.descent import inverse_triangle
+from tightfit.identification.diagnosis.averaging import Spread, at_least_one, averaged
+from tightfit.identification.diagnosis.colour import AnyAverage, TwoSources
+from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
+from tightfit.identification.recursion import impulse_response, with_poles_within
+
+#: White equation errors are given up when chance would explain the evidence against them less often than this.
+FALSE_ALARM = 0.003
+#: A noise this much smaller than the other, where it is at its strongest, has no effect on the parameters.
+NEGLIGIBLE_SHARE = 0.1
+#: The first search climbs the log ratio in steps of this size, until the likelihood has fallen by so many nats.
+COARSE_SPACING = 1.0
+HOPELESS = 12.0
+COARSE_STEPS = 5
+COARSE_GAIN = 0.2
+FINAL_STEPS = 40
+#: The general moving average is fitted only if a test of the innovations gives a p-value under this.
+WORTH_TRYING = 0.2
+#: The spread rests on the noise's spectrum near the plant's poles, which is known far less well than its variance.
+#: With this many degrees of freedom for each root of a step, `benchmarks.studies.identification` covers at 200 steps.
+FREEDOM_PER_ROOT = 1.5
+FREEDOM_RANGE = (4, 1000)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What the residuals show.
+
+    Attributes:
+        best: the most likely parameters and noise.
+        is_white: whether white equation errors explain the record as well.
+        spread: the parameters, averaged over the kinds of noise. If `is_white`, it is about those of least squares.
+    """
+
+    best: Candidate
+    is_white: bool
+    spread: Spread
+
+    @property
+    def freedom(self) -> int:
+        """The degrees of freedom that the spread's own size rests on."""
+        return int(np.clip(FREEDOM_PER_ROOT * len(self.best.innovations) ** 0.5, *FREEDOM_RANGE))
+
+
+def _white(equations: Equations, least_squares: Floats) -> Candidate:
+    """The fit with white errors in the equations, which may be correlated from one output to another."""
+    colour = TwoSources(len(equations.structure.outputs))
+    sizes = np.std(equations.y - equations.X @ equations.structure.by_output(least_squares), axis=0) + equations.floor
+    correlations = np.arange(len(colour.white())) >= colour.outputs
+    return Candidate(equations, colour, least_squares, colour.white(), sizes).refined(correlations, COARSE_STEPS)
+
+
+@np.errstate(all="ignore")
+def likeliest(equations: Equations, least_squares: Floats, output_error: Floats) -> Candidate:
+    """The best fit with noise in the equation and at the sensor, from the parameters that suit each alone."""
+    return _most_likely(_white(equations, least_squares), output_error, _ratio_limits(equations, output_error))
+
+
+@np.errstate(all="ignore")
+def verdict(equations: Equations, least_squares: Floats, output_error: Floats) -> Verdict:
+    """From the parameters that suit each pure kind of noise."""
+    outputs = len(equations.structure.outputs)
+    white = _white(equations, least_squares)
+    is_ratio = np.arange(len(white.shape)) < outputs
+    limits = _ratio_limits(equations, output_error)
+    best = _most_likely(white, output_error, limits)
+    # A ratio cannot be negative, so half of the white records give no evidence at all.
+    is_white = not _is_evidence(white.cost - best.cost, outputs, 2 * FALSE_ALARM)
+
+    kept = white if is_white else best
+    if _are_correlated(kept.innovations, equations.structure.memory):
+        general = _any_average(white, best)
+        if _is_evidence(best.cost - general.cost, max(len(general.shape) - len(best.shape), 1), FALSE_ALARM):
+            unknown = np.ones(len(general.shape), bool)
+            return Verdict(general, False, _robust(Spread.of(general, unknown), general, general.jacobian(unknown)))
+    if is_white:
+        return Verdict(white, True, averaged(best, limits, least_squares[equations.free]))
+    return Verdict(best, False, _robust(averaged(best, limits), best, best.jacobian(~is_ratio)))
+
+
+def _is_evidence(gain: float, freedom: int, level: float) -> bool:
+    """A likelihood-ratio test."""
+    return bool(special.chdtrc(freedom, 2 * max(gain, 0.0)) < level)
+
+
+def _ratio_limits(equations: Equations, params: Floats) -> tuple[float, float]:
+    """The log ratios of sensor error to disturbance beyond which one of the two has no effect."""
+    P = with_poles_within(equations.structure.recursion(params), 1.0)
+    steps = int(equations.ages.max()) + 1
+    # The diagonals do not depend on the outputs' units.
+    resonance = np.abs(impulse_response(P, steps)).sum(axis=0).diagonal().max()
+    roughness = 1 + np.abs(P).sum(axis=0).diagonal().max()
+    # A sensor's error biases the fit by its variance, and the standard errors fall with the root of the length.
+    smallest = (NEGLIGIBLE_SHARE / len(equations.y) ** 0.5) ** 0.5 / roughness
+    return float(np.log(smallest)), float(np.log(resonance / NEGLIGIBLE_SHARE))
+
+
+def _most_likely(white: Candidate, output_error: Floats, limits: tuple[float, float]) -> Candidate:
+    """Climb from equation error towards sensor error, start from the other end too, and refine the best of each."""
+    is_ratio = np.arange(len(white.shape)) < len(white.sizes)
+    ratios = np.r_[np.arange(*limits, COARSE_SPACING), limits[1]]
+    climbed = []
+    node = white
+    for ratio in ratios:
+        node = replace(node, shape=np.where(is_ratio, ratio, node.shape))
+        node = node.refined(~is_ratio, COARSE_STEPS, smallest_gain=COARSE_GAIN)
+        climbed.append(node)
+        if node.cost > min(one.cost for one in climbed) + HOPELESS:
+            break
+    starts = [min(climbed, key=lambda one: one.cost)]
+
+    ends = [replace(white, params=output_error, shape=np.where(is_ratio, ratio, 0.0)) for ratio in ratios]
+    other = min(ends, key=lambda one: one.cost).refined(~is_ratio, COARSE_STEPS, smallest_gain=COARSE_GAIN)
+    if other.cost < starts[0].cost + HOPELESS:
+        starts.append(other)
+    shape_limits = np.where(is_ratio, limits[0], -np.inf), np.where(is_ratio, limits[1], np.inf)
+    refined = [start.refined(np.ones(len(is_ratio), bool), FINAL_STEPS, shape_limits) for start in starts]
+    return min(refined, key=lambda one: one.cost)
+
+
+def _are_correlated(innovations: Floats, lags: int) -> bool:
+    """A portmanteau test (Box and Pierce, 1970). It only saves time, so its level is generous."""
+    steps, outputs = innovations.shape
+    squares = sum(np.square(innovations[lag:].T @ innovations[:-lag]).sum() for lag in range(1, lags + 2))
+    return bool(special.chdtrc(lags * outputs**2, squares / steps) < WORTH_TRYING)
+
+
+def _any_average(white: Candidate, best: Candidate) -> Candidate:
+    """The ARMAX fit, from the parameters of either candidate."""
+    colour = AnyAverage(len(white.sizes), white.equations.structure.memory)
+    unknown = np.ones(len(colour.white()), bool)
+    starts = [replace(white, colour=colour, params=one.params, shape=colour.white()) for one in (white, best)]
+    return min((start.refined(unknown, FINAL_STEPS) for start in starts), key=lambda one: one.cost)
+
+
+def _robust(spread: Spread, fit: Candidate, jacobian: Floats) -> Spread:
+    """Widened wherever the innovations' uneven sizes or remaining correlation ask for it (Newey and West, 1987)."""
+    steps, outputs = fit.innovations.shape
+    root = inverse_triangle(jacobian)
+    own = Spread(spread.mean, root[: len(spread.mean)])
+    frame = own.square_root()
+    influences = jacobian @ root @ solve_triangular(frame, own.root, lower=True).T
+    scores = (influences * fit.innovations.reshape(-1, 1)).reshape(steps, outputs, -1).sum(axis=1)
+    # The mean square of moving sums is the estimate with Bartlett's weights.
+    window = max(round(steps ** (1 / 3)), 1)
+    totals = np.cumsum(np.pad(scores, ((window, window), (0, 0))), axis=0)
+    sums = totals[window:] - totals[:-window]
+    # Fitting takes as many degrees of freedom out of the innovations as there are unknowns.
+    shrinkage = max(1 - jacobian.shape[1] / len(jacobian), 1 / len(jacobian))
+    widening = at_least_one(sums.T @ sums / window) / shrinkage**0.5
+    return Spread(spread.mean, frame @ widening @ solve_triangular(frame, spread.root, lower=True))

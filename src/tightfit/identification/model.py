@@ -1,0 +1,225 @@
+"""A system that has met its record: what is the same wherever the noise enters."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.fields import Fields
+from tightfit.errors import InputError
+from tightfit.estimation.bands.quantities import Linear, Quantities
+from tightfit.identification.errors import ErrorDraws, Errors, Sizes
+from tightfit.identification.options import Options
+from tightfit.identification.predictions import Addend, Predictions
+from tightfit.identification.records import Record
+from tightfit.identification.responses import largest_parameters, weighted_radii
+from tightfit.identification.structure import Structure
+from tightfit.noise import Bounded, Noise
+from tightfit.results.model import Model
+from tightfit.results.points import Points
+from tightfit.results.solution import Solution
+
+
+@dataclass(frozen=True)
+class Statement:
+    """All that the user gave about one system. `dt` is the time between steps."""
+
+    title: str
+    structure: Structure
+    record: Record
+    options: Options
+    dt: float
+
+    @classmethod
+    def checked(cls, title: str, structure: Structure, record: Record, options: Options, dt: Any) -> Self:
+        """Check the one part that has not been."""
+        if not checks.vector(dt, "dt", 1, "record")[0] > 0:
+            raise InputError(f"dt must be above 0, not {dt!r}.")
+        return cls(title, structure, record, options, float(np.ravel(dt)[0]))
+
+    def to_plain(self) -> dict[str, Any]:
+        """For a saved file."""
+        return {
+            "title": self.title,
+            "dt": self.dt,
+            "record": self.record.to_plain(),
+            "structure": self.structure.to_plain(),
+            "options": self.options.to_plain(),
+        }
+
+    @classmethod
+    def from_plain(cls, fields: Fields) -> Self:
+        """The statement that `to_plain` described."""
+        record = Record.from_plain(fields.part("record"))
+        structure = Structure.from_plain(fields.part("structure"), record)
+        options = Options.from_plain(fields.part("options"), structure)
+        return cls.checked(fields.text("title"), structure, record, options, fields.number("dt"))
+
+
+class Residuals(NamedTuple):
+    """Those of a simulation, and the limits on the errors that they stand for."""
+
+    residuals: pd.Series
+    limits: tuple[Floats, Floats]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepPoints(Points):
+    """One-step predictions, output after output. Each is for the row `steps` and the column `outputs` of `record`."""
+
+    record: Record
+    steps: Ints
+    outputs: Ints
+
+
+class SystemModel(Model):
+    """The base of the ways in which a system is fitted. Each sets `problem`, and says what its errors are."""
+
+    kind = "system"
+
+    def __init__(self, statement: Statement) -> None:
+        self.statement = statement
+        self.structure = statement.structure
+        self.record = statement.record
+        self.title = statement.title
+        self.response = checks.listed(self.structure.outputs)
+        noises = statement.options.noises
+        self.noise = noises[0] if len(noises) == 1 else noises
+        self.draws = ErrorDraws(self.sensor_errors)
+
+    @abstractmethod
+    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+        """The errors along the fitted record or a further one. `noise` replaces the stated one."""
+
+    def stated_sizes(self, record: Record, noise: Noise | None) -> Sizes:
+        """What the user's noise says of a record. Sizes that were given step by step carry over as their largest."""
+        noises = self.statement.options.noises
+        if noise is None and record is not self.record and any(one.by_row for one in noises):
+            return Sizes.stated(noises, self.record).widest(len(record.y))
+        return Sizes.stated([noise] if noise else noises, record)
+
+    def sensor_errors(self, count: int, rng: np.random.Generator) -> Floats:
+        """`count` independent draws (across) of the sensor's standardised error, for each output."""
+        return rng.standard_normal((len(self.structure.outputs), count))
+
+    def simulation_residuals(self, params: Floats) -> Residuals | None:
+        """The residuals of the fitted record, if the user's noise is that of a simulation."""
+        return None
+
+    def record_of(self, new: Any, *, needs_outputs: bool) -> Record:
+        """The record that the user gave as `new`; the fitted one for None."""
+        if new is None:
+            return self.record
+        keys = [key for key in ("y", "states") if isinstance(new, dict) and key in new]
+        if not isinstance(new, dict) or set(new) - {"u", *keys} or not (keys or new.get("u") is not None):
+            raise InputError('New data must be a dict with "u", and "y" or "states".')
+        if keys:
+            record = Record.checked(new.get("u"), new[keys[0]], keys[0])
+        elif needs_outputs or self.structure.has_feedback:
+            raise InputError("This needs the measured outputs too. To feed back the model's own, use simulate().")
+        else:
+            record = Record.of_inputs(new["u"], self.structure.outputs)
+        self.structure.require_signals_of(record)
+        return record
+
+    def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> StepPoints:
+        """The one-step predictions."""
+        record = self.record_of(new, needs_outputs=readings)
+        X = self.structure.regressors(record)
+        usable = np.repeat(~np.isnan(X).any(axis=1)[None], len(record.outputs), axis=0)
+        if readings or new is None:
+            usable &= ~np.isnan(record.y.T)
+        outputs, steps = np.nonzero(usable)
+        predictions = self._predictions(record, steps, outputs, params, self.errors(record, params))
+        return StepPoints(
+            predictions if predictions.radius.any() else predictions.linear,
+            record.labels(steps, outputs),
+            self.points_noise(record, steps, outputs, params, predictions) if errors and len(steps) else None,
+            record.y[steps, outputs],
+            pd.DataFrame(X[steps]).assign(output=outputs),
+            record=record,
+            steps=steps,
+            outputs=outputs,
+        )
+
+    def points_noise(
+        self, record: Record, steps: Ints, outputs: Ints, params: Floats, predictions: Predictions
+    ) -> Noise:
+        """The limits on a reading less its prediction."""
+        errors = self.errors(record, params)
+        sensor = errors.sensor
+        low = sensor.low[steps, outputs] - predictions.radius
+        return Bounded(low=low, high=sensor.high[steps, outputs] + predictions.radius)
+
+    def _predictions(self, record: Record, steps: Ints, outputs: Ints, params: Floats, errors: Errors) -> Predictions:
+        """The true outputs, from measured past outputs whose own errors are allowed for."""
+        structure = self.structure
+        posterior = self.problem.posterior
+        X = structure.regressors(record.with_outputs(record.y - errors.sensor.center))
+        target = np.zeros((len(steps), len(record.outputs), structure.size))
+        target[np.arange(len(steps)), outputs] = X[steps]
+        linear = Linear(posterior, target.reshape(len(steps), len(params)))
+
+        radius = np.zeros(record.y.shape)
+        radii = structure.regressor_radii(record, errors.sensor.radius)
+        if np.nan_to_num(radii).any():
+            radius = weighted_radii(radii, structure.by_output(largest_parameters(posterior, len(params))))
+        addends = []
+        for j in structure.feedback:
+            column, lag, _ = structure.terms[j]
+            sizes = errors.sensor.size[steps - lag, column]
+            weights = -structure.sign * structure.by_output(params)[j, outputs] * sizes
+            addends.append(Addend(partial(self.draws.sensor, column), steps - lag, weights))
+        predictions = Predictions(linear, np.zeros(len(steps)), radius[steps, outputs], tuple(addends))
+        return self.with_disturbance(predictions, steps, outputs, errors)
+
+    def with_disturbance(self, predictions: Predictions, steps: Ints, outputs: Ints, errors: Errors) -> Predictions:
+        """A disturbance moves the true output, so its prediction must allow for that."""
+        disturbance = errors.disturbance
+        deviations = np.sqrt(np.square(errors.colour).sum(axis=(0, 2)))
+        addend = self.normal_addend(steps, outputs, deviations[outputs])
+        return predictions.plus(disturbance.center[steps, outputs], disturbance.radius[steps, outputs], [addend])
+
+    def normal_addend(self, steps: Ints, outputs: Ints, deviations: Floats) -> Addend:
+        """A normal error for each row."""
+        return Addend(self.draws.normal, steps * len(self.structure.outputs) + outputs, deviations)
+
+    def as_read(self, predictions: Predictions, steps: Ints, outputs: Ints, errors: Errors) -> Predictions:
+        """With the error of the sensor that reads them."""
+        sensor = errors.sensor
+        addends = [
+            Addend(partial(self.draws.sensor, output), steps, sensor.size[steps, outputs] * (outputs == output))
+            for output in range(len(self.structure.outputs))
+        ]
+        return predictions.plus(sensor.center[steps, outputs], sensor.radius[steps, outputs], addends)
+
+    def first(self, points: Points, count: int) -> Quantities:
+        if isinstance(points.quantities, Predictions):
+            return points.quantities.part(slice(count))
+        return super().first(points, count)
+
+    def checked_noise(self, noise: Noise) -> Noise:
+        if len(self.structure.outputs) > 1:
+            raise InputError("With several outputs, further readings take the noise that was fitted.")
+        return super().checked_noise(noise)
+
+    def reading_limits(self, solution: Solution, points: Points, noise: Noise | None) -> pd.DataFrame:
+        assert isinstance(points, StepPoints)
+        errors = self.errors(points.record, solution.params, noise and self.checked_noise(noise))
+        predictions = self._predictions(points.record, points.steps, points.outputs, solution.params, errors)
+        return solution.each(self.as_read(predictions, points.steps, points.outputs, errors), points.index)
+
+    def gap_notes(self) -> list[str]:
+        """How many equations the gaps cost."""
+        complete = ~np.isnan(self.structure.regressors(self.record)).any(axis=1)
+        fewest = int((complete[:, None] & ~np.isnan(self.record.y)).sum(axis=0).min())
+        lost = int((self.record.ages >= self.structure.order).sum()) - fewest
+        return [f"{lost:,} steps have no equation, because they reach into a gap."] if lost else []
+
+    def to_plain(self) -> dict[str, Any]:
+        return self.statement.to_plain()

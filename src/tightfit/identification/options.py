@@ -1,0 +1,116 @@
+"""What the user has said about the errors and the parameters of a system."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.fields import Fields
+from tightfit.errors import InputError
+from tightfit.identification.structure import Structure
+from tightfit.noise import Noise, checked_noise, noise_from_plain, noise_to_plain
+from tightfit.observations.conflict import require_possible_prior
+from tightfit.observations.priors import checked_bounds, checked_constraints
+from tightfit.observations.readings import Readings
+from tightfit.solvers.strips import Strips
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `arx` that describe the model, once they have been checked.
+
+    Attributes:
+        noises: one for each output, as stated.
+        sensor_bound: one for each output, if any was given.
+        at_sensor: whether the user has said that the noise is the sensor's, by calling `oe`.
+        lower, upper, constraints: the prior limits on the parameters.
+    """
+
+    noises: tuple[Noise, ...]
+    sensor_bound: Floats | None
+    at_sensor: bool
+    lower: Floats
+    upper: Floats
+    constraints: Strips
+    outliers: int
+
+    @classmethod
+    def checked(
+        cls,
+        structure: Structure,
+        *,
+        noise: Any,
+        bounds: Any,
+        constraints: Any,
+        outliers: Any,
+        sensor_bound: Any = None,
+        at_sensor: bool = False,
+    ) -> Self:
+        """Check what the user gave."""
+        outputs = len(structure.outputs)
+        if len(set(structure.outputs)) < outputs:
+            raise InputError("Two outputs have the same name.")
+        noises = noise if isinstance(noise, list | tuple) else [noise] * outputs
+        if len(noises) != outputs:
+            raise InputError(f"noise must be one model, or a list with one for each of the {outputs} outputs.")
+        if sensor_bound is not None:
+            sensor_bound = checks.vector(sensor_bound, "sensor_bound", outputs, "output", allow_one=True)
+            if sensor_bound.min() < 0:
+                raise InputError(f"sensor_bound must be at least 0, not {sensor_bound.min():g}.")
+        options = cls(
+            tuple(map(checked_noise, noises)),
+            sensor_bound,
+            at_sensor,
+            *checked_bounds(bounds, structure.names),
+            checked_constraints(constraints, len(structure.names)),
+            checks.whole(outliers, "outliers"),
+        )
+        require_possible_prior(options.prior_readings(structure))
+        return options
+
+    @property
+    def free(self) -> Bools:
+        """The parameters that their bounds do not fix."""
+        return self.lower < self.upper
+
+    @property
+    def states_noise(self) -> bool:
+        """Whether the user has said more of the noise than the default does."""
+        return not all(noise.template().learns_shape and not noise.template().is_bounded for noise in self.noises)
+
+    def prior_readings(self, structure: Structure) -> Readings:
+        """The prior limits and the names, with no rows yet."""
+        size = len(structure.names)
+        return Readings(np.empty((0, size)), np.empty(0), self.lower, self.upper, self.constraints, structure.names, ())
+
+    def with_zeros(self, fixed: Bools) -> Self:
+        """The same with some parameters fixed at zero."""
+        return replace(self, lower=np.where(fixed, 0.0, self.lower), upper=np.where(fixed, 0.0, self.upper))
+
+    def to_plain(self) -> dict[str, Any]:
+        """For a saved file."""
+        return {
+            "noise": [noise_to_plain(noise) for noise in self.noises],
+            "sensor_bound": self.sensor_bound,
+            "at_sensor": self.at_sensor,
+            "lower": self.lower,
+            "upper": self.upper,
+            "G": self.constraints.rows,
+            "h": -self.constraints.low,
+            "outliers": self.outliers,
+        }
+
+    @classmethod
+    def from_plain(cls, fields: Fields, structure: Structure) -> Self:
+        """The options that `to_plain` described."""
+        return cls.checked(
+            structure,
+            noise=[noise_from_plain(noise) for noise in fields.items_of("noise")],
+            bounds=(fields["lower"], fields["upper"]),
+            constraints=(fields["G"], fields["h"]) if len(fields.array("h", None)) else None,
+            outliers=fields["outliers"],
+            sensor_bound=fields["sensor_bound"],
+            at_sensor=fields.flag("at_sensor"),
+        )

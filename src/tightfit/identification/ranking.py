@@ -1,0 +1,187 @@
+"""`tf.orders`: which orders and delay a record supports."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Bools
+from tightfit._utils.threads import one_blas_thread
+from tightfit.errors import InputError
+from tightfit.identification.diagnosis.model import output_error_start
+from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
+from tightfit.identification.diagnosis.verdict import likeliest
+from tightfit.identification.equation_error import least_squares
+from tightfit.identification.options import Options
+from tightfit.identification.records import Record
+from tightfit.identification.structure import Structure
+from tightfit.noise import DEFAULT_NOISE
+
+DEFAULT_ORDER = 5
+DEFAULT_DELAY = 10
+#: The defaults shrink until the largest model has this many equations for each parameter. It must have at least two.
+STEPS_PER_PARAMETER = 6
+#: Of a longer record only this many steps are used, which is plenty to choose by.
+MOST_STEPS = 20_000
+MOST_CANDIDATES = 20_000
+#: Candidates are fitted in full, best first, until this many lead the table, or so many have been.
+LEADERS = 3
+MOST_FULL_FITS = 10
+#: The score of a model whose fit overflowed.
+WORST_SCORE = 10**9
+#: A delay of zero is left out if the input follows past outputs at this level, since feedback would pass for it.
+FEEDBACK_LEVEL = 1e-3
+
+
+class Orders(NamedTuple):
+    """Those of `arx` and `oe`."""
+
+    na: int
+    nb: int
+    nk: int
+
+
+@one_blas_thread
+def orders(
+    *, u: Any = None, y: Any, max_order: int | None = None, max_delay: int | None = None, offset: bool = False
+) -> pd.DataFrame:
+    """Rank the orders and delays for `arx` and `oe`, wherever the noise enters.
+
+    Args:
+        u, y: the record, as for `arx`. Several inputs share one `nb` and one `nk`.
+        max_order: the largest `na` and `nb`; by default 5, or less for a short record.
+        max_delay: the largest `nk`; by default 10, or less for a short record.
+        offset: give every model an offset.
+
+    Returns:
+        A table with `na`, `nb`, `nk` and `score`, the best row first. The score is the Bayesian information criterion
+        less the best one's, and a difference over 6 is strong evidence.
+
+    Example:
+        >>> import numpy as np
+        >>> import tightfit as tf
+        >>> from scipy.signal import lfilter
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 300)
+        >>> y = lfilter([0, 0, 1], [1, -0.8], u).round(1)
+        >>> tf.orders(u=u, y=y, max_order=2, max_delay=3).loc[0, ["na", "nb", "nk"]].tolist()
+        [1, 1, 2]
+    """
+    record = Record.checked(u, y).part(slice(MOST_STEPS))
+    order, delay = _limits(record, max_order, max_delay, bool(offset))
+    widest = _structure(record, Orders(order, order + delay, 0), bool(offset))
+    complete = ~np.isnan(widest.regressors(record)).any(axis=1) & ~np.isnan(record.y).any(axis=1)
+    if complete.sum() < 2 * widest.size:
+        raise InputError(
+            f"Orders up to {order} and delays up to {delay} need {2 * widest.size} complete equations, and there are "
+            f"{complete.sum()}. Lower max_order or max_delay."
+        )
+    comparison = _Comparison(record, complete, bool(offset))
+    delays = range(min(int(_has_feedback(record, widest, complete)), delay), delay + 1) if record.inputs else range(1)
+    scores: dict[Orders, float] = {}
+    for na in range(1, order + 1):
+        scores |= comparison.rough_scores(na, range(1, order + 1) if record.inputs else range(1), delays)
+
+    fitted: set[Orders] = set()
+    while len(fitted) < MOST_FULL_FITS:
+        waiting = [one for one in sorted(scores, key=scores.__getitem__)[:LEADERS] if one not in fitted]
+        if not waiting:
+            break
+        scores[waiting[0]] = comparison.score(comparison.fit(waiting[0]))
+        fitted.add(waiting[0])
+    ranked = sorted(scores, key=scores.__getitem__)
+    # With whole scores too, a row that is taken from the table keeps its orders as whole numbers.
+    excess = np.array([scores[one] - scores[ranked[0]] for one in ranked])
+    return pd.DataFrame(ranked).assign(
+        score=np.nan_to_num(excess, nan=np.inf).clip(max=WORST_SCORE).round().astype(int)
+    )
+
+
+def _limits(record: Record, max_order: Any, max_delay: Any, offset: bool) -> tuple[int, int]:
+    """The largest order and delay to try."""
+    order = DEFAULT_ORDER if max_order is None else checks.whole(max_order, "max_order", 1)
+    delay = DEFAULT_DELAY if max_delay is None else checks.whole(max_delay, "max_delay")
+    if not record.inputs:
+        delay = 0
+    if order**2 * (delay + 1) > MOST_CANDIDATES:
+        raise InputError(f"At most {MOST_CANDIDATES:,} models are compared. Lower max_order or max_delay.")
+
+    def is_too_large() -> bool:
+        size = order * len(record.outputs) + (order + delay) * len(record.inputs) + offset
+        return STEPS_PER_PARAMETER * size > (record.ages >= order + delay).sum()
+
+    while is_too_large():
+        if max_delay is None and delay > (order if max_order is None else 1):
+            delay -= 1
+        elif max_order is None and order > 1:
+            order -= 1
+        else:
+            break
+    return order, delay
+
+
+def _structure(record: Record, chosen: Orders, offset: bool) -> Structure:
+    inputs = len(record.inputs)
+    return Structure.polynomial(record, chosen.na, [chosen.nb] * inputs, [chosen.nk] * inputs, offset)
+
+
+def _has_feedback(record: Record, widest: Structure, complete: Bools) -> bool:
+    """Whether past outputs help to predict an input beyond what past inputs do (Granger, 1969)."""
+    X = np.c_[widest.regressors(record)[complete, : len(widest.terms)], np.ones(complete.sum())]
+    is_past = np.array([term.lag > 0 for term in widest.terms] + [True])
+    is_input = ~np.isin(np.arange(len(is_past)), widest.feedback)
+    for present in record.u[complete].T:
+        without, with_outputs = (_misfit(X[:, columns], present) for columns in (is_past & is_input, is_past))
+        floor = np.finfo(float).eps * float(present @ present) + np.finfo(float).tiny
+        statistic = (len(X) - is_past.sum()) * np.log((without + floor) / (with_outputs + floor))
+        if special.chdtrc(len(widest.feedback), max(statistic, 0.0)) < FEEDBACK_LEVEL:
+            return True
+    return False
+
+
+def _misfit(X: np.ndarray, y: np.ndarray) -> float:
+    """The least sum of squares."""
+    X = X / (np.linalg.norm(X, axis=0) + np.finfo(float).tiny)
+    return float(np.square(y - X @ np.linalg.lstsq(X, y)[0]).sum())
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    """Fits to the same equations of a record, with noise in the equation and at the sensor in any shares."""
+
+    record: Record
+    complete: Bools
+    offset: bool
+
+    def fit(self, chosen: Orders) -> Candidate:
+        structure = _structure(self.record, chosen, self.offset)
+        options = Options.checked(structure, noise=DEFAULT_NOISE, bounds=None, constraints=None, outliers=0)
+        equations = Equations.of(structure, self.record, self.complete, options.free)
+        start = least_squares(equations.X, equations.y, options)
+        return likeliest(equations, start, output_error_start(structure, self.record, options, start))
+
+    def score(self, fit: Candidate) -> float:
+        """Schwarz's criterion (1978)."""
+        return 2 * fit.cost + self._penalty(len(fit.params))
+
+    def _penalty(self, parameters: int) -> float:
+        return parameters * float(np.log(self.complete.sum()))
+
+    def rough_scores(self, na: int, counts: range, delays: range) -> dict[Orders, float]:
+        """One fit with every lag of the inputs, and from its linearisation, what leaving some out would cost."""
+        full = self.fit(Orders(na, counts[-1] + delays[-1] - delays[0], delays[0]))
+        structure = full.equations.structure
+        X = np.nan_to_num(full.jacobian(np.zeros(len(full.shape), bool)))
+        residuals = full.innovations.ravel()
+        triangle = np.linalg.qr(np.c_[X, residuals + X @ full.params], mode="r")
+        scores = {}
+        for nb, nk in product(counts, delays):
+            kept = [term.column < len(structure.outputs) or nk <= term.lag < nk + nb for term in structure.terms]
+            columns = np.tile([*kept, True][: structure.size], len(structure.outputs))
+            added = _misfit(triangle[:, :-1][:, columns], triangle[:, -1]) - float(residuals @ residuals)
+            growth = len(residuals) * np.log1p(max(added, 0.0) / len(residuals))
+            scores[Orders(na, nb, nk)] = 2 * full.cost + float(growth) + self._penalty(int(columns.sum()))
+        return scores

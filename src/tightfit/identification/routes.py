@@ -1,0 +1,46 @@
+"""The one place where the way to fit a system is chosen, by where its noise enters."""
+
+from dataclasses import replace
+
+from tightfit._utils.threads import one_blas_thread
+from tightfit.errors import InputError
+from tightfit.identification.diagnosis.model import diagnosed
+from tightfit.identification.equation_error import EquationError
+from tightfit.identification.errors import Sizes
+from tightfit.identification.model import Statement, SystemModel
+from tightfit.identification.sensor.disturbed import DisturbedSensor
+from tightfit.identification.sensor.model import SensorError
+from tightfit.noise import Bounded
+
+
+@one_blas_thread
+def model_for(statement: Statement) -> SystemModel:
+    """The statement, fitted."""
+    options = statement.options
+    if not statement.structure.has_feedback:
+        return EquationError(statement if options.sensor_bound is None else _with_one_bound(statement))
+    describes_sensor = [noise.describes_reading for noise in options.noises]
+    if options.at_sensor or all(describes_sensor):
+        return SensorError(statement)
+    if any(describes_sensor):
+        raise InputError(
+            "Rounded and a Datasheet describe a sensor, but the other outputs' noise would be that of their equations. "
+            "If all the noise is at the sensors, use oe."
+        )
+    if options.sensor_bound is not None:
+        return DisturbedSensor(statement) if options.states_noise else SensorError(statement)
+    return EquationError(statement) if options.states_noise else diagnosed(statement)
+
+
+def _with_one_bound(statement: Statement) -> Statement:
+    """With no past outputs in the equations, the sensor's bound simply adds to their limits."""
+    options = statement.options
+    record = statement.record
+    assert options.sensor_bound is not None
+    stated = Sizes.stated(options.noises, record) if options.states_noise else Sizes.within(record, 0.0)
+    total = stated.bounded().widened(options.sensor_bound)
+    noises = []
+    for low, high in zip(total.low.T, total.high.T, strict=True):
+        is_constant = (low == low[0]).all() and (high == high[0]).all()
+        noises.append(Bounded(low=low[0], high=high[0]) if is_constant else Bounded(low=low, high=high))
+    return replace(statement, options=replace(options, noises=tuple(noises), sensor_bound=None))

@@ -1,0 +1,100 @@
+"""The guarantee for a statement, and the conflict if no plant agrees with it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.labels import labelled, phrase
+from tightfit.errors import InconsistentDataError
+from tightfit.identification.errors import Sizes
+from tightfit.identification.guarantee.evidence import Evidence, Intervals
+from tightfit.identification.guarantee.outliers import enclosure_with_outliers
+from tightfit.identification.guarantee.search import Enclosure, enclosure
+from tightfit.identification.model import Statement
+from tightfit.reporting import digits
+from tightfit.solvers.outcomes import EmptySet
+
+#: The factor that a conflict names is found to within this ratio, and searched for up to this size.
+FACTOR_PRECISION = 1.01
+LARGEST_FACTOR = 1e12
+
+
+def enclosed(statement: Statement, sensor: Sizes, disturbance: Sizes, nominal: Floats, suspects: Ints) -> Enclosure:
+    """The plants that agree with these limits. Raises EmptySet if there are none."""
+    record = statement.record
+    sensor = sensor.widened(record.y_rounding)
+    evidence = Evidence(
+        statement.structure,
+        record,
+        Intervals.between(record.y - sensor.high, record.y - sensor.low),
+        Intervals.between(disturbance.low, disturbance.high),
+        statement.options.prior_readings(statement.structure).prior,
+    )
+    outliers = statement.options.outliers * len(record.outputs)
+    return enclosure_with_outliers(evidence, nominal, outliers, suspects) if outliers else enclosure(evidence, nominal)
+
+
+def least_factor(attempt: Callable[[float], object]) -> float:
+    """The least factor, by bisection, at which `attempt` does not raise EmptySet. At 1 it does."""
+
+    def fails(factor: float) -> bool:
+        try:
+            attempt(factor)
+        except EmptySet:
+            return True
+        return False
+
+    too_small = 1.0
+    enough = 2.0
+    while fails(enough):
+        if enough > LARGEST_FACTOR:
+            return np.inf
+        too_small = enough
+        enough *= enough
+    while enough > too_small * FACTOR_PRECISION:
+        middle = (too_small * enough) ** 0.5
+        if fails(middle):
+            too_small = middle
+        else:
+            enough = middle
+    return enough * FACTOR_PRECISION
+
+
+def conflict(
+    statement: Statement, sensor: Sizes, factor: float, steps: Ints, *, is_proved: bool = True
+) -> InconsistentDataError:
+    """The error for a sensor whose limits must be `factor` times as wide, because of the readings at these steps."""
+    index = statement.record.index
+    opening = "No plant of these orders fits" if is_proved else "No plant of these orders was found that fits"
+    readings = f": {phrase(index, steps)} conflict" if len(steps) else ""
+    advice = (
+        f"Its limits must be {digits.at_least(factor)} times as wide" if np.isfinite(factor) else "No wider ones help"
+    )
+    bound = sensor.high.flat[0]
+    if np.isfinite(factor) and (sensor.high == bound).all() and (sensor.low == -bound).all():
+        advice += f": the smallest bound that fits is {digits.at_least(factor * bound)}"
+    return InconsistentDataError(
+        f"{opening} every reading within the sensor's limits{readings}. {advice}. Check the orders and the delay "
+        "(orders() ranks them), and whether the model needs an offset. If a disturbance acts on the plant too, "
+        "use arx with sensor_bound= and the disturbance as noise=, or with its default noise.",
+        labelled(index, steps),
+        factor,
+    )
+
+
+def guarantee_notes(found: Enclosure, *, is_disturbed: bool) -> list[str]:
+    """What the guaranteed limits rest on, and how tight they are."""
+    if not found.parts:
+        return [
+            "No guaranteed limits could be proved from this record. A stronger input, a finer sensor, lower orders or "
+            "bounds= on the a's would help."
+        ]
+    notes = ["The guaranteed limits assume nothing of the plant's stability."]
+    if found.assumes_stability:
+        notes = ["The guaranteed limits assume that the plant has no pole outside the unit circle."]
+    if not found.is_tight and not is_disturbed:
+        notes.append(
+            "They hold, but may be much wider than need be. A pole may nearly cancel a zero: try lower orders."
+        )
+    return notes

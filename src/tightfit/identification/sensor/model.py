@@ -1,0 +1,189 @@
+"""A plant whose measured outputs have errors: `oe`, and `arx` with a `sensor_bound`."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.labels import printable
+from tightfit.errors import ConvergenceError, InputError
+from tightfit.identification.equation_error import plain_least_squares
+from tightfit.identification.errors import Errors, Sizes
+from tightfit.identification.guarantee.search import Enclosure
+from tightfit.identification.model import Residuals, Statement, SystemModel
+from tightfit.identification.records import Record
+from tightfit.identification.recursion import spectral_radius
+from tightfit.identification.sensor import limits, search
+from tightfit.identification.sensor.distribution import Distribution
+from tightfit.identification.sensor.linearised import Linearised, require_determined
+from tightfit.identification.sensor.minimax import Minimax, minimax
+from tightfit.identification.sensor.posterior import SensorPosterior, SystemProblem
+from tightfit.noise import Noise
+from tightfit.solvers.outcomes import EmptySet
+from tightfit.solvers.strips import Strips
+
+#: A plant is taken to fit if it needs limits at most this much wider, which is the search's own precision.
+FITS = 1 + 1e-7
+#: Where a conflict cannot be proved, it is still reported if the best plant found needs limits this much wider.
+CLEARLY_MISFITS = 1.25
+#: A simulation that magnifies its own rounding errors this much along the record says nothing.
+MOST_GROWTH = 1e12
+#: If the search misses the set, it starts again from the centres of at most this many cells.
+RESTARTS = 3
+
+SENSOR_NOTE = "The noise is the sensor's, and the initial state is unknown."
+UNCOUPLED_NOTE = (
+    "The outputs share poles, so the past of one can stand in for that of another. Each is taken to depend on its own "
+    "past alone, which fits as well: the terms that join them are fixed at zero."
+)
+UNSETTLED = (
+    "The record leaves the parameters a long, curved ridge, as it does when a pole nearly cancels a zero, and the "
+    "Markov chains did not settle on it."
+)
+UNSTABLE = "The plant appears to be unstable, so it cannot be simulated along the record."
+
+
+class SensorError(SystemModel):
+    """y = B/A u + e, for any noise on e, and with `sensor_bound` added to it."""
+
+    def __init__(self, statement: Statement) -> None:
+        super().__init__(statement)
+        self._notes = [SENSOR_NOTE]
+        self._sensor = self._sensor_sizes(self.record, None)
+        self._has_distribution = statement.options.sensor_bound is None and all(
+            noise.template().has_distribution for noise in statement.options.noises
+        )
+        self._unknowns = self._fit()
+        require_determined(self._model, self._options)
+        found = self._guarantee() if np.isfinite(self._sensor.radius).any() else None
+        self._distribution = self._sampled(found) if self._has_distribution else None
+        prior = self._options.prior_readings(self.structure)
+        outer = found.strips() if found and found.parts else None
+        posterior = SensorPosterior(prior, outer, self._distribution, self._model.params(self._unknowns))
+        self.problem = SystemProblem(posterior, self.structure.names, self.noise, int(self._model.observed.sum()))
+
+    def _sensor_sizes(self, record: Record, noise: Noise | None) -> Sizes:
+        options = self.statement.options
+        if options.sensor_bound is None:
+            return self.stated_sizes(record, noise)
+        if not options.states_noise:
+            return Sizes.within(record, options.sensor_bound)
+        return self.stated_sizes(record, noise).bounded().widened(options.sensor_bound)
+
+    def _fit(self) -> Floats:
+        """Least squares. Outputs that share their poles are fitted without the terms that join them."""
+        self._options = self.statement.options
+        self._model, unknowns = search.least_squares(self.structure, self.record, self._options, self._sensor)
+        if not search.has_undetermined_coupling(self._model, unknowns, self._options):
+            return unknowns
+        options = self._options.with_zeros(search.coupling_terms(self.structure) & self._options.free)
+        model, uncoupled = search.least_squares(self.structure, self.record, options, self._sensor)
+        if not search.fits_as_well(self._model, unknowns, uncoupled):
+            return unknowns
+        self._options = options
+        self._model = model
+        self._notes.append(UNCOUPLED_NOTE)
+        return uncoupled
+
+    def _is_unstable(self) -> bool:
+        """Whether least squares on the equations finds a plant that no simulation can follow."""
+        params = plain_least_squares(self.statement)
+        radius = 0.0 if params is None else spectral_radius(self.structure.recursion(params))
+        return radius > MOST_GROWTH ** (1 / (self._model.segments.ages.max() + 1))
+
+    def _minimax(self, start: Floats, prior: Strips | None = None) -> Minimax:
+        model = self._model
+        reach = np.where(np.isfinite(model.at_readings(model.sizes)), model.rounding(start), np.inf)
+        low = model.at_readings(self._sensor.low) - reach
+        high = model.at_readings(self._sensor.high) + reach
+        return minimax(model, start, low, high, prior or self._options.prior_readings(self.structure).prior)
+
+    def _guarantee(self) -> Enclosure:
+        """Enclose the possible plants, and move the unknowns to one of them."""
+        model = self._model
+        statement = replace(self.statement, options=self._options)
+        best = self._minimax(self._unknowns)
+        nominal = model.params(best.unknowns)
+        follows = best.factor <= FITS or not self._is_unstable()
+        if not follows:
+            nominal = plain_least_squares(statement)
+        weightless = np.flatnonzero(np.isinf(model.at_readings(model.sizes)))
+        suspects = model.places[0][weightless[np.argsort(-np.abs(model.residuals(best.unknowns)[weightless]))]]
+        undisturbed = Sizes.within(self.record, 0.0)
+
+        def attempt(factor: float) -> Enclosure:
+            return limits.enclosed(statement, self._sensor.scaled(factor), undisturbed, nominal, suspects)
+
+        try:
+            found = attempt(1.0)
+        except EmptySet:
+            factor = best.factor * FITS if follows else limits.least_factor(attempt)
+            raise limits.conflict(statement, self._sensor, factor, self._steps(best.deciding)) from None
+        self._notes += limits.guarantee_notes(found, is_disturbed=False)
+        if not follows:
+            self._unknowns = model.with_first_readings(found.parts[0].cell.zonotope.center if found.parts else nominal)
+            self._give_up_distribution(UNSTABLE)
+            return found
+
+        for part in found.parts[:RESTARTS]:
+            if best.factor > FITS:
+                again = self._minimax(model.refined(model.with_first_readings(part.cell.zonotope.center)))
+                best = min(best, again, key=lambda one: one.factor)
+        if best.factor > (FITS if found.is_tight and self._has_distribution else CLEARLY_MISFITS):
+            steps = self._steps(best.deciding)
+            raise limits.conflict(statement, self._sensor, best.factor * FITS, steps, is_proved=False)
+        if best.factor > FITS:
+            self._give_up_distribution("No plant that fits every reading was found, though one may exist.")
+        self._unknowns = best.unknowns
+        return found
+
+    def _steps(self, readings: Ints) -> Ints:
+        return np.unique(self._model.places[0][readings])
+
+    def _give_up_distribution(self, reason: str) -> None:
+        self._notes.append(f"{reason} So no probability is stated." if self._has_distribution else reason)
+        self._has_distribution = False
+
+    def _sampled(self, found: Enclosure | None) -> Distribution | None:
+        if found is None and self._is_unstable():
+            raise InputError(f"{UNSTABLE} Use arx, whose default noise allows for a sensor's errors.")
+        allowance = self._model.rounding(self._unknowns) + (FITS - 1) * self._model.at_readings(self._sensor.size)
+        try:
+            return Distribution(partial(Linearised, self._model, self._options, allowance), self._unknowns)
+        except ConvergenceError:
+            if found is None or not found.parts:
+                raise ConvergenceError(f"{UNSETTLED} Try lower orders: orders() ranks them.") from None
+            self._give_up_distribution(UNSETTLED)
+            return None
+
+    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+        sensor = self._sensor_sizes(record, noise).widened(record.y_rounding)
+        return Errors(sensor, Sizes.within(record, 0.0), np.zeros((1, len(record.outputs), 1)))
+
+    def sensor_errors(self, count: int, rng: np.random.Generator) -> Floats:
+        assert self._distribution is not None
+        return self._distribution.new_errors(count, rng)
+
+    def simulation_residuals(self, params: Floats) -> Residuals:
+        """Those of the simulation from the initial state that suits these parameters best."""
+        model = replace(self._model, lower=params, upper=params)
+        unknowns = model.refined(np.r_[params, self._unknowns[len(params) :]])
+        if np.isfinite(self._sensor.radius).any():
+            unknowns = self._minimax(unknowns, Strips.between(np.eye(len(params)), params, params)).unknowns
+        steps, outputs = model.places
+        order = np.argsort(outputs, kind="stable")
+        residuals = pd.Series(model.residuals(unknowns)[order], self.record.labels(steps[order], outputs[order]))
+        return Residuals(
+            residuals, (model.at_readings(self._sensor.low)[order], model.at_readings(self._sensor.high)[order])
+        )
+
+    def notes(self, params: Floats) -> list[str]:
+        notes = list(self._notes)
+        unused = int((~np.isnan(self.record.y)).sum() - self._model.observed.sum())
+        if unused > self._model.segments.count * len(self.record.outputs) * self.structure.order:
+            notes.append(f"{unused:,} readings are not used: the input has gaps, and only the longest stretches count.")
+        if self._distribution is not None:
+            notes += self._distribution.notes([printable(name) for name in self.record.outputs])
+        return notes

@@ -1,0 +1,122 @@
+"""What the readings say about the parameters when the errors are at the sensor."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit.identification.sensor.distribution import Distribution
+from tightfit.noise import Noise
+from tightfit.observations.readings import Readings
+from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.feasible.polytope import ConsistencySet
+from tightfit.problem import Inference
+from tightfit.sampling.draws import Draws, Sampler
+from tightfit.sampling.spherical import Elliptical
+from tightfit.sets.polytope import Polytope
+from tightfit.solvers.strips import Strips
+
+
+class _Parameters(Sampler):
+    """Draws of the unknowns, less `origin`, as draws of the first few of them."""
+
+    def __init__(self, whole: Sampler, origin: Floats) -> None:
+        self._whole = whole
+        self.origin = origin + whole.origin[: len(origin)]
+        self.basis = whole.basis[: len(origin)]
+        self.chains = whole.chains
+        self.independent = whole.independent
+        self.confinable = whole.confinable
+        self.effort = whole.effort
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        return self._whole.draw(count, thinned=thinned)
+
+    def beyond(self, normal: Floats, level: float, starts: Floats) -> Sampler:
+        return self._whole.beyond(normal, level, starts)
+
+
+class SensorPosterior(Posterior):
+    """An outer polytope for the guarantee, and a distribution in which the initial states are integrated out.
+
+    Args:
+        prior: the prior limits and the names.
+        outer: strips that hold every possible plant; None if nothing but the prior limits is known to.
+        distribution: None if the errors have none.
+        best: parameters that agree with every reading, if any are known.
+    """
+
+    def __init__(
+        self, prior: Readings, outer: Strips | None, distribution: Distribution | None, best: Floats | None
+    ) -> None:
+        self._is_bounded = outer is not None
+        strips = Strips.none(prior.size) if outer is None else outer
+        self._set = ConsistencySet(replace(prior, X=strips.rows, y=strips.y, labels=range(len(strips))), strips)
+        self._prior = prior
+        self._best = best
+        self.set = self._set
+        self.distribution = distribution
+        self.has_distribution = distribution is not None
+        self.convex = distribution is not None and distribution.is_convex
+
+    @property
+    def polytope(self) -> Polytope | None:
+        return self._set.polytope if self._is_bounded else None
+
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        return self._set.limits(target) if self._is_bounded else self._set.open_limits(target)
+
+    def inner_limits(self, target: Floats) -> tuple[Floats, Floats]:
+        """The polytope is an outer one, so the set is known to reach no farther than a point."""
+        return np.zeros(len(target)), np.zeros(len(target))
+
+    def inner_point(self) -> Floats:
+        if self._best is not None:
+            return self.within_set(self._best)
+        return self._set.polytope.body.origin.clip(self._prior.lower, self._prior.upper)
+
+    def within_set(self, params: Floats) -> Floats:
+        if self.polytope is not None:
+            inside = self._set.holds(np.atleast_2d(params)).reshape(*params.shape[:-1], 1)
+            params = np.where(inside, params, self.polytope.retracted(params))
+        return params.clip(self._prior.lower, self._prior.upper)
+
+    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
+        return self.within_set(sampler.parameters(points))
+
+    def representative(self, sampler: Sampler, points: Floats) -> Floats:
+        """The mean of a curved posterior may lie beside its ridge, so then the best fit stands for it."""
+        assert self.distribution is not None
+        if self.distribution.is_straight:
+            return self.within_set(sampler.parameters(points.mean(axis=0, dtype=float)))
+        return self.inner_point()
+
+    @property
+    def elliptical(self) -> Elliptical | None:
+        whole = self.distribution and self.distribution.elliptical
+        if not whole or self.distribution is None:
+            return None
+        size = self._prior.size
+        return replace(whole, center=(self.distribution.origin + whole.center)[:size], root=whole.root[:size])
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        assert self.distribution is not None
+        return _Parameters(self.distribution.sampler(rng), self.distribution.origin[: self._prior.size])
+
+
+class SystemProblem(Inference):
+    """The problem of a system whose parameters are not those of one linear regression.
+
+    Attributes:
+        noise: as it was stated; a tuple for several outputs.
+    """
+
+    def __init__(
+        self, posterior: Posterior, names: tuple[str, ...], noise: Noise | tuple[Noise, ...], count: int
+    ) -> None:
+        super().__init__(posterior, names)
+        self.noise = noise
+        self._count = count
+
+    def __repr__(self) -> str:
+        return f"Problem({self._count} readings, {len(self.names)} parameters, {self.noise})"

@@ -1,0 +1,116 @@
+"""The best output-error model for a record, by least squares and then by its largest error."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tightfit._utils.arrays import Bools, Floats
+from tightfit.errors import InputError
+from tightfit.identification.descent import inverse_triangle
+from tightfit.identification.errors import Sizes
+from tightfit.identification.options import Options
+from tightfit.identification.records import Record
+from tightfit.identification.sensor.output_error import OutputError
+from tightfit.identification.structure import Structure
+
+#: An error of no stated size is weighted as if it were this share of the largest.
+SMALLEST_SIZE = 1e-8
+#: Passes that each put the last fit's values in place of the worst readings, and fit again.
+TRIMMING_PASSES = 3
+#: A term that joins two outputs, in units of their spreads, counts as undetermined past this standard error. Outputs
+#: that share their poles leave one of about 1, however long the record.
+UNDETERMINED_COUPLING = 0.2
+#: Fixing terms at zero may add this many mean squares for each to the sum of squares, which chance seldom exceeds.
+HARMLESS_COST = 5.0
+
+
+def least_squares(structure: Structure, record: Record, options: Options, sensor: Sizes) -> tuple[OutputError, Floats]:
+    """The model and its unknowns. In the model, the readings that may be outliers have no weight."""
+    sizes = np.maximum(sensor.size, SMALLEST_SIZE * sensor.size.max(axis=0))
+    sizes = np.where(sizes > 0, sizes, 1.0)
+    centred = OutputError(structure, record.with_outputs(record.y - sensor.center), sizes, options.lower, options.upper)
+    _require_readings(centred, options)
+    if len(structure.outputs) > 1:
+        # Until there are residuals, each output counts in proportion to its own spread.
+        centred = replace(centred, sizes=sizes / sizes.mean(axis=0) * _spreads(record))
+    unknowns = centred.least_squares()
+    if options.outliers:
+        centred, unknowns = _trimmed(centred, unknowns, options.outliers)
+    if len(structure.outputs) > 1:
+        centred = _in_units_of_residuals(centred, unknowns)
+        unknowns = centred.refined(unknowns)
+    return replace(centred, record=record), unknowns
+
+
+def _require_readings(model: OutputError, options: Options) -> None:
+    structure = model.structure
+    outputs = len(structure.outputs)
+    needed = -(-int(options.free.sum()) // outputs) + structure.memory * max(model.segments.count, 1) + options.outliers
+    fewest = int(model.observed.sum(axis=0).min())
+    if fewest < needed:
+        raise InputError(
+            f"The parameters and the initial state need {needed} readings of each output at steps whose inputs are "
+            f"all known, and there are {fewest}."
+        )
+
+
+def _spreads(record: Record) -> Floats:
+    spreads = np.nanstd(record.y, axis=0)
+    return np.where(spreads > 0, spreads, 1.0)
+
+
+def _in_units_of_residuals(model: OutputError, unknowns: Floats) -> OutputError:
+    squares = np.square(model.residuals(unknowns) / model.at_readings(model.sizes))
+    outputs = model.places[1]
+    typical = np.sqrt(np.bincount(outputs, squares) / np.bincount(outputs))
+    return replace(model, sizes=model.sizes * np.clip(np.nan_to_num(typical), SMALLEST_SIZE, 1 / SMALLEST_SIZE))
+
+
+def _trimmed(model: OutputError, unknowns: Floats, outliers: int) -> tuple[OutputError, Floats]:
+    """Without the weight of each output's worst readings, whose values would also spoil the starts."""
+    steps, outputs = model.places
+    trimmed = model
+    for _ in range(TRIMMING_PASSES):
+        residuals = model.residuals(unknowns)
+        order = np.argsort(-np.abs(residuals / model.at_readings(model.sizes)))
+        worst = np.concatenate([order[outputs[order] == output][:outliers] for output in np.unique(outputs)])
+        y = model.record.y.copy()
+        y[steps[worst], outputs[worst]] -= np.nan_to_num(residuals[worst])
+        sizes = model.sizes.copy()
+        sizes[steps[worst], outputs[worst]] = np.inf
+        trimmed = replace(model, record=model.record.with_outputs(y), sizes=sizes)
+        unknowns = trimmed.least_squares()
+    return trimmed, unknowns
+
+
+def coupling_terms(structure: Structure) -> Bools:
+    """The parameters that join one output to the past of another."""
+    is_coupling = np.zeros((len(structure.outputs), structure.size), bool)
+    for j in structure.feedback:
+        is_coupling[:, j] = np.arange(len(structure.outputs)) != structure.terms[j].column
+    return is_coupling.ravel()
+
+
+def has_undetermined_coupling(model: OutputError, unknowns: Floats, options: Options) -> bool:
+    """Whether one output's past can stand in for another's, as it can when they share their poles."""
+    structure = model.structure
+    coupling = coupling_terms(structure) & options.free
+    if not coupling.any() or (options.lower[coupling] > 0).any() or (options.upper[coupling] < 0).any():
+        return False
+    free = np.r_[options.free, np.ones(len(unknowns) - len(coupling), bool)]
+    X = model.jacobian(unknowns)[:, free] / model.at_readings(model.sizes)[:, None]
+    if not np.isfinite(X).all():
+        return True
+    errors = np.zeros(len(unknowns))
+    errors[free] = np.linalg.norm(inverse_triangle(X), axis=1)
+    outputs, terms = np.divmod(np.flatnonzero(coupling), structure.size)
+    spreads = _spreads(model.record)
+    sources = spreads[[structure.terms[j].column for j in terms]]
+    return bool((errors[np.flatnonzero(coupling)] * sources / spreads[outputs]).max() > UNDETERMINED_COUPLING)
+
+
+def fits_as_well(model: OutputError, unknowns: Floats, uncoupled: Floats) -> bool:
+    """Whether unknowns with no coupling terms explain the record as well as the model's own."""
+    mean_square = max(model.cost(unknowns) / model.observed.sum(), 1.0)
+    allowed = HARMLESS_COST * (coupling_terms(model.structure).sum() + 1) * mean_square
+    return model.cost(uncoupled) <= model.cost(unknowns) + allowed
