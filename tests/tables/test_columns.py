@@ -79,11 +79,24 @@ def test_printed_digits():
         "%d-%b-%Y %H:%M:%S",
         "%d %B %Y %H:%M",
         "%a, %b %d, %Y %I:%M%p",
+        "%a %b %d %H:%M:%S %Y",
+        "%Y%m%dT%H%M%SZ",
+        "%Y-%m-%d %H:%M:%S:000",
     ],
 )
 def test_the_usual_dates(form):
     times = pd.to_datetime(["2025-05-03 00:10", "2025-05-30 12:40", "2025-06-04 17:05"], utc=True)
     assert column(times.strftime(form)).tolist() == times.tolist()
+
+
+def test_midnight_may_end_the_day():
+    assert column(["2025-01-31 23:00:00", "2025-01-31 24:00:00"]).diff().iloc[1] == pd.Timedelta(hours=1)
+
+
+def test_numbers_with_units_are_not_groups_in_silence():
+    assert read({"t": ["1.5 V", "3 V"]}, Request(["t"])).notes == [
+        "'t' holds text such as '1.5 V', so it names groups."
+    ]
 
 
 def test_zones_and_nanoseconds():
@@ -112,6 +125,7 @@ def test_durations(cells, seconds):
         (["2025-01-01", "2025-02-30"], "holds '2025-02-30'"),
         (["13/01/2025", "01/14/2025"], "like the others|day or the month"),
         (["25/06/13", "25/06/14"], "day or the year first"),
+        (["2025-01-01 10:00:00 CET", "2025-01-01 11:00:00 CET"], "not a date or time"),
         (["10:30", "10:45"], "hours and minutes"),
         (["23:59:58", "00:00:01"], "midnight"),
         (["0:00:01", "0:61:00"], "holds '0:61:00'"),

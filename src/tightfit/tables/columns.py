@@ -64,6 +64,8 @@ class Column:
         text = cells.astype("string[pyarrow]").fillna("").str.strip()
         if self._kind == "any":
             self._kind = _kind_of(text)
+            if self._kind == "label" and _starts_like_number(text.iloc[0]):
+                self._notes.add(f"{self.name!r} holds text such as {text.iloc[0][:40]!r}, so it names groups.")
         digits = None
         if self._kind == "label":
             values = self._labels(text)
@@ -135,7 +137,11 @@ class Column:
         """Raise an error if some cell is not of the column's kind."""
         bad = np.flatnonzero(parsed.unreadable)
         if len(bad):
-            kind = "a date or time like the others" if self._kind == "time" else "a finite number"
+            kind = (
+                "a date or time like the others, such as 2026-12-31 13:00:00,"
+                if self._kind == "time"
+                else "a finite number"
+            )
             groups = "" if self._kind == "time" else " If the column names groups, use C(...)."
             raise InputError(
                 f"{self.name!r} is not {kind} in {phrase(cells.index, bad)}: it holds "
@@ -159,9 +165,12 @@ def _kind_of(text: pd.Series) -> Kind:
     if 2 * sum(map(looks_like_time, sample)) >= len(sample):
         return "time"
     # "12.5 mV" is a number that cannot be read, and not the name of a group.
-    starts_with_digits = all(cell.lstrip("+-−$€£")[:1].isdigit() for cell in sample)
-    has_units = starts_with_digits and len(sample) > _FEW_GROUPS
+    has_units = len(sample) > _FEW_GROUPS and all(map(_starts_like_number, sample))
     return "number" if has_units or any(map(is_number, sample)) else "label"
+
+
+def _starts_like_number(cell: str) -> bool:
+    return cell.lstrip("+-−$€£")[:1].isdigit()
 
 
 def _in_numpy_type(cells: pd.Series) -> pd.Series:

@@ -18,7 +18,13 @@ DATE = (
     rf"(?i)(?:{_WEEKDAY})?(?P<first>\d{{4}}|\d\d?|{_MONTH})(?P<mark>[-/. ]) ?(?P<middle>\d\d?|{_MONTH})[-/., ] ?"
     rf"(?P<last>\d{{4}}|\d\d?)(?:(?:t|_|,? +){CLOCK} ?(?P<zone>{_ZONE})?)?"
 )
-_ISO = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?"
+_ISO = r"\d{4}-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?"
+#: Spellings that `DATE` reads once they are rewritten, such as "Mon Mar 25 13:00:00 2024" and "20240325T130000".
+_REARRANGED = {
+    r"^(\w{3} \w{3}) +(\d\d?) (\d\d:\d\d:\d\d) (\d{4})$": r"\1 \2 \4 \3",
+    r"^(\d{4})(\d\d)(\d\d)[T_ ](\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3T\4:\5:\6",
+    r"(\d:\d\d:\d\d):(\d{3})$": r"\1.\2",  # milliseconds after a colon
+}
 #: The parts that hold the year, the month and the day, in each order.
 _ORDERS = {
     "year first": ("first", "middle", "last"),
@@ -55,12 +61,16 @@ class Dates:
         """Timestamps in UTC, with NaT where a cell is none."""
         if cells.str.fullmatch(_ISO).all():
             return _from_iso(cells)
-        parts = extracted(cells, DATE)
-        clock = _iso_clock(parts)
+        usual = cells
+        for pattern, replacement in _REARRANGED.items():
+            usual = usual.str.replace(pattern, replacement, regex=True)
+        parts = extracted(usual, DATE)
+        ends_day = ((parts["hour"] == "24") & (parts["half"] == "")).to_numpy(bool)  # ISO 8601 allows 24:00
+        clock = _iso_clock(parts.assign(hour=parts["hour"].mask(ends_day, "0")))
         orders = [self._order] if self._order else _possible_orders(parts)
         readings = {order: _from_iso(_iso_date(parts, order) + clock) for order in orders}
         self._order = self._chosen(readings, cells)
-        return readings[self._order]
+        return readings[self._order] + ends_day.astype("timedelta64[D]")
 
     def _chosen(self, readings: dict[str, pd.Series], cells: pd.Series) -> str:
         """The order that reads the most cells. If another reads as many and differently, the dates are ambiguous."""

@@ -9,6 +9,8 @@ from tightfit.tables.cells import Notes
 SAMPLE_BYTES = 2**20
 LONGEST_LINE = 2**20  # characters; far past any table, and it bounds the memory for a file that has no lines
 _NOT_ASCII = bytes(range(128, 256))
+_BYTE_ORDER_MARK = "\ufeff"
+_DOS_END_OF_FILE = "\x1a"
 _ADVICE = "Name its encoding with --encoding (encoding= in Python)"
 
 
@@ -45,7 +47,7 @@ class Lines:
             raise InputError(f"The file is not all in {self._encoding}{_near(error)}. {_ADVICE}.") from None
         if len(rest) == LONGEST_LINE:
             raise InputError(f"A line is longer than the limit of {LONGEST_LINE:,} characters. Is this a table?")
-        return (text + rest).replace("\ufeff", "")
+        return (text + rest).replace(_BYTE_ORDER_MARK, "").removesuffix(_DOS_END_OF_FILE)
 
 
 def _near(error: UnicodeError) -> str:

@@ -40,9 +40,9 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def are_numbers(cells: pd.Series) -> Bools:
+def are_numbers(cells: pa.Array) -> Bools:
     """`is_number` for a column of text."""
-    return cells.str.fullmatch(f"(?:{_NUMBER.pattern})").to_numpy(bool)
+    return np.asarray(compute.match_substring_regex(cells, f"^(?:{_NUMBER.pattern})$"))
 
 
 def marks_shown(cells: Iterable[str]) -> frozenset[str]:

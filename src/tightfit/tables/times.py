@@ -15,13 +15,18 @@ from tightfit.tables.dates import CLOCK, DATE, Dates, extracted, hours_of_day
 _DURATION = rf"(?i)(?:(?P<days>-?\d{{1,5}}) days?,? \+?)?(?P<sign>-?){CLOCK}"
 _DURATION_PATTERN = re.compile(_DURATION, re.ASCII)
 _DATE_PATTERN = re.compile(DATE, re.ASCII)
+#: A year and a clock with little else. Such cells are never to be fitted as the names of groups.
+_TIMESTAMP = re.compile(
+    r"(?=.*\d{4})(?:\w{3} \w{3} +)?\d\S{0,9}(?: \w{3,9}\.? \d{4})?[T_ ]\d\d?:\d\d:\d\d[\w.: +-]{0,12}"
+    r"|(?:19|20)\d{6}[T_ ]\d{6}(?:\.\d+)?Z?"
+)
 _LONGEST_SECONDS = 2**63 // 10**9 - 1  # what 64 bits of nanoseconds hold: 292 years
 _MIDNIGHT_DROP = pd.Timedelta(hours=12)  # a clock that goes back by more has passed midnight
 
 
 def looks_like_time(cell: str) -> bool:
-    """Whether a cell is a date, a time of day or a duration."""
-    return bool(_DATE_PATTERN.fullmatch(cell) or _DURATION_PATTERN.fullmatch(cell))
+    """Whether a cell is a date, a time of day or a duration, even if its spelling cannot be read."""
+    return any(pattern.fullmatch(cell) for pattern in (_DATE_PATTERN, _DURATION_PATTERN, _TIMESTAMP))
 
 
 class Times:

@@ -11,7 +11,7 @@ from tightfit.tables.numerals import are_numbers
 
 _TEXT = pa.large_string()
 #: A spreadsheet takes a cell that starts so for a formula (OWASP, "CSV Injection").
-_FORMULA = r"^\s*[-=+@]"
+_FORMULA_STARTS = ("=", "+", "-", "@")
 #: Semicolons and tabs are quoted too, since some spreadsheets split at those.
 _NEEDS_QUOTES = '[",;\t\r\n]'
 
@@ -41,18 +41,18 @@ def _fields(column: pd.Series) -> pa.Array:
         return _fields(pd.Series(column.cat.categories)).take(pa.array(codes, mask=codes < 0)).fill_null("")
     if column.dtype == object:
         column = column.map(str, na_action="ignore")
-    cells = _inert(column.astype("string[pyarrow]").fillna(""))
-    text = pa.chunked_array(pa.array(cells)).cast(_TEXT).combine_chunks()
-    return _quoted(text)
+    text = pa.chunked_array(pa.array(column.astype("string[pyarrow]"))).cast(_TEXT).combine_chunks()
+    return _quoted(_inert(text.fill_null("")))
 
 
-def _inert(cells: pd.Series) -> pd.Series:
+def _inert(text: pa.Array) -> pa.Array:
     """An apostrophe goes before text that would be taken for a formula. A number with a sign stays a number."""
-    suspect = cells.str.contains(_FORMULA).to_numpy(bool, copy=True)
+    first = compute.utf8_slice_codeunits(compute.utf8_ltrim_whitespace(text), 0, 1)
+    suspect = np.array(compute.is_in(first, pa.array(_FORMULA_STARTS, _TEXT)))
+    suspect[suspect] = ~are_numbers(text.filter(suspect))
     if not suspect.any():
-        return cells
-    suspect[suspect] = ~are_numbers(cells[suspect])
-    return cells.mask(suspect, "'" + cells)
+        return text
+    return compute.if_else(suspect, compute.binary_join_element_wise(_text("'"), text, _text("")), text)
 
 
 def _quoted(text: pa.Array) -> pa.Array:
