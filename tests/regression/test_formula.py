@@ -46,7 +46,6 @@ def test_units_do_not_change_the_answer():
         ("y ~ x + x^2", "not powers"),
         ("y ~ x + x**2", "not powers"),
         ("y ~ x*x", "would mean just x"),
-        ("y ~ I(x^2)", "exclusive or"),
         ("y ~ poly(x, 2)", "raw=True"),
         ("y ~ x - z", "not there"),
         ("y ~ x / z", "not supported"),

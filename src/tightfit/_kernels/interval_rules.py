@@ -134,9 +134,12 @@ def _power(a: float, b: float, c: float, d: float) -> Range:
 @exact_helper
 def _angle(a: float, b: float, c: float, d: float) -> Range:
     """arctan2([a, b], [c, d]). Away from the origin and the jump from π to −π, the extremes are at corners."""
-    if a <= 0 <= b and c <= 0:
+    has_origin = a <= 0 <= b and c <= 0 <= d
+    if has_origin or (a < 0 <= b and c < 0):
         low, high = outward(-np.pi, np.pi, ONE_ROUNDING)
         return low, high, BROKEN
+    a += 0.0  # −0 would count as below the axis
+    b += 0.0
     low, high = _hull(math.atan2(a, c), math.atan2(a, d), math.atan2(b, c), math.atan2(b, d), LIBRARY_ROUNDING)
     return low, high, CONTINUOUS
 

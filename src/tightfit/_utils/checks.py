@@ -137,6 +137,12 @@ def parameter_count(count: int) -> int:
     return count
 
 
+def array_size(rows: int, columns: int, name: str) -> None:
+    """Refuse to build an array that is too large."""
+    if rows * columns > MAX_NUMBERS:
+        raise InputError(f"{name} would have {rows:,} × {columns:,} numbers, past the limit of {MAX_NUMBERS:,}.")
+
+
 def optional(module: str, extra: str) -> Any:
     """A module that only an extra installs."""
     try:

@@ -32,6 +32,11 @@ def _gate(x: Floats, y: Floats) -> Floats:
     return product
 
 
+def _angle(y: Floats, x: Floats) -> Floats:
+    """In (−π, π]. Adding 0 turns −0 into 0, for which NumPy would give −π."""
+    return np.arctan2(y + 0.0, x)
+
+
 def _comparison(compare: np.ufunc) -> Operation:
     """1 where it holds and 0 where it does not. It is undefined where an operand is."""
     return Operation(lambda x, y: np.where(np.isnan(x) | np.isnan(y), np.nan, compare(x, y)), None)
@@ -74,7 +79,7 @@ OPERATIONS = {
     "min": Operation(np.minimum, lambda x, y, f: _chosen(apply("less", x, y))),
     "max": Operation(np.maximum, lambda x, y, f: _chosen(apply("less", y, x))),
     "hypot": Operation(np.hypot, lambda x, y, f: [_cosine(x, f), _cosine(y, f)]),
-    "arctan2": Operation(np.arctan2, lambda y, x, f: [x / (x**2 + y**2), -y / (x**2 + y**2)]),
+    "arctan2": Operation(_angle, lambda y, x, f: [x / (x**2 + y**2), -y / (x**2 + y**2)]),
     "less": _comparison(np.less),
     "less_equal": _comparison(np.less_equal),
     "equal": _comparison(np.equal),

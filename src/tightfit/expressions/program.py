@@ -80,6 +80,8 @@ class Program:
         names: the arguments, in order. They must include every name that the expressions use.
         by: the names to take derivatives by; all of them by default.
 
+    >>> from tightfit.expressions.expression import Expression
+    >>> from tightfit.expressions.program import Program
     >>> program = Program([Expression.parse("a * t**2"), Expression.parse("max(a, t)")], ["a", "t"], by=["a"])
     >>> program.values([2.0, [1.0, 3.0]]).tolist()
     [[2.0, 2.0], [18.0, 3.0]]

@@ -4,7 +4,6 @@ import ast
 import math
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
 from itertools import pairwise
 
 from tightfit._utils import checks
@@ -41,6 +40,14 @@ _OF_WHOLE_COLUMNS = (
 
 def _negation(condition: Node) -> Node:
     return apply("equal", condition, 0)
+
+
+def _joined(operation: str, nodes: list[Node]) -> Node:
+    """The least or the greatest of many. A balanced tree stays shallow enough to be pickled."""
+    if len(nodes) == 1:
+        return nodes[0]
+    half = len(nodes) // 2
+    return apply(operation, _joined(operation, nodes[:half]), _joined(operation, nodes[half:]))
 
 
 def is_condition(tree: ast.expr) -> bool:
@@ -83,15 +90,15 @@ class Reader:
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _LOGIC:
                 return apply(_LOGIC[type(op)], self._condition(left), self._condition(right))
             case ast.BoolOp(op=op, values=operands):
-                return reduce(partial(apply, _LOGIC[type(op)]), map(self._condition, operands))
+                return _joined(_LOGIC[type(op)], [self._condition(operand) for operand in operands])
             case ast.Compare(left=first, ops=ops, comparators=others):
                 links = [
                     self._comparison(op, *sides) for op, sides in zip(ops, pairwise([first, *others]), strict=True)
                 ]
-                return reduce(partial(apply, "min"), links)
+                return _joined("min", links)
             case ast.IfExp(test=test, body=chosen, orelse=otherwise):
                 return where(self._condition(test), self.read(chosen), self.read(otherwise))
-            case ast.Call(keywords=[]):
+            case ast.Call():
                 return self.call(tree)
         raise self.refusal(tree)
 
@@ -99,7 +106,7 @@ class Reader:
         """The graph of a function's call. Formulas have further functions, which they add here."""
         name = SPELLINGS.get(called(tree), called(tree))
         function = FUNCTIONS.get(name)
-        if function is None or (len(tree.args) == 1 and name in ("min", "max")):
+        if function is None or tree.keywords or (len(tree.args) == 1 and name in ("min", "max")):
             raise self.refusal(tree)
         if not function.least <= len(tree.args) <= function.most:
             wanted = function.least if function.least == function.most else f"{function.least} to {function.most}"
@@ -122,7 +129,7 @@ class Reader:
         if isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Tuple | ast.Set) and right.elts:
             value = self._compared(left)
             matches = [apply("equal", value, self._compared(item)) for item in right.elts]
-            found = reduce(partial(apply, "max"), matches)
+            found = _joined("max", matches)
             return found if isinstance(op, ast.In) else _negation(found)
         raise self.refusal(ast.Compare(left, [op], [right]), "Write == or !=, or a list, as in unit in ['A', 'B'].")
 

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tightfit._utils.arrays import Seed
+from tightfit.errors import UnboundedError
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.problem import Problem
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
 from tightfit.regression.result import FormulaFit, FormulaModel
 from tightfit.regression.rows import request_for
-from tightfit.regression.streaming import loaded
+from tightfit.regression.streaming import Loader
 from tightfit.results.settings import Settings
 from tightfit.tables.options import with_options
 
@@ -38,7 +39,7 @@ def fit(
     """Fit a formula such as "y ~ x", and return a `TableFit`.
 
     Args:
-        formula: in formulaic's grammar. It is run as Python, so it must be your own.
+        formula: terms joined by +, with arithmetic inside I(...), such as "y ~ t + I(t**2) + C(channel)".
         data: a pandas, Polars or Dask frame, a dict, or the path of a text, xlsx or Parquet file.
         where: a condition that chooses rows, such as "t <= 760".
         by: a column that names units. Each is fitted by itself, in parallel, and `Fits` come back.
@@ -58,7 +59,9 @@ def fit(
         from tightfit.regression.units import Recipe
 
         return fitted_units(Recipe(grammar, noise, by, options, settings), data, where)
-    design, table, part = loaded(
-        grammar, data, request_for(grammar, noise, where), noise, outliers, (bounds, constraints)
-    )
-    return FormulaFit(FormulaModel(Problem.from_part(part, noise, outliers), design, table, noise, options), settings)
+    design, table, part = Loader(grammar, request_for(grammar, noise, where), noise, options).load(data)
+    try:
+        problem = Problem.from_part(part, noise, outliers)
+        return FormulaFit(FormulaModel(problem, design, table, noise, options), settings)
+    except UnboundedError as error:
+        raise design.explained(error, table.frame) from None

@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Ints
 from tightfit._utils.checks import is_dask
 from tightfit._utils.labels import phrase
 from tightfit._utils.processes import in_processes
@@ -17,22 +17,13 @@ from tightfit.noise import Noise
 from tightfit.problem import Problem
 from tightfit.regression.design import Design
 from tightfit.regression.fits import Fits
+from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
 from tightfit.regression.rows import Rows, request_for, resolved
 from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe
 from tightfit.results.settings import Settings
 from tightfit.tables.names import positions
 from tightfit.tables.source import Request, Table, blocks, joined, read
-
-
-class Job(NamedTuple):
-    """One unit's numbers, in the form that is quickest to send to another process."""
-
-    X: Floats
-    y: Floats
-    noise: Noise
-    names: tuple[str, ...]
-    labels: pd.Index
 
 
 def fitted_units(recipe: Recipe, data: Any, where: str | None) -> Fits:
@@ -73,42 +64,53 @@ def _partition(recipe: Recipe, request: Request, frame: pd.DataFrame) -> tuple[T
     return table, dict(zip(units, outcomes, strict=True))
 
 
-def _solved(options: Options, settings: Settings, job: Job | str) -> Outcome:
-    if isinstance(job, str):
-        return job
+def _solved(options: Options, settings: Settings, rows: Rows | str) -> Outcome:
+    if isinstance(rows, str):
+        return rows
     try:
-        problem = Problem(job.X, job.y, noise=job.noise, names=job.names, labels=job.labels, **vars(options))
+        problem = Problem.from_part(rows.part(options), rows.noise, options.outliers)
         return settings.applied_to(problem)
     except TightfitError as error:
         return str(error)
 
 
-def _jobs(recipe: Recipe, table: Table, units: Iterable[Ints]) -> Iterator[Job | str]:
-    """Each unit's job, or what is wrong with its rows.
+def _jobs(recipe: Recipe, table: Table, units: Iterable[Ints]) -> Iterator[Rows | str]:
+    """Each unit's rows, or what is wrong with them.
 
     Where a row's terms do not depend on the other rows, the formula is evaluated once for all the units.
     """
     grammar = recipe.grammar
     frame = table.frame
     blank = frame.isna().to_numpy()
-    design, X, y = Design.of(grammar, frame.ffill().bfill(), strict=False)
-    shared = design.stateless and not design.origins
-    usable = np.isfinite(X).all(axis=1) & np.isfinite(y)
+    shared = _shared_rows(grammar, frame, recipe.noise)
+    usable = np.zeros(len(frame), bool) if shared is None else shared.X.usable.all(axis=1) & shared.y.usable
     columns = {name: frame[name].to_numpy() for name in frame}
     for rows in units:
         labels = frame.index[rows]
         try:
             _require_complete(blank[rows], frame.columns, labels)
             noise = recipe.noise.of_rows(rows, len(frame))
-            if shared and usable[rows].all():
+            if shared is not None and usable[rows].all():
                 own = {name: values[rows] for name, values in columns.items()}
                 steps = {name: values[rows] for name, values in table.steps.items()}
-                yield Job(X[rows], y[rows], resolved(noise, grammar, own, steps, y[rows]), design.names, labels)
+                y = shared.y[rows]
+                yield Rows(shared.X[rows], y, resolved(noise, grammar, own, steps, y.values), shared.names, labels)
             else:
-                alone, found = Rows.first(grammar, table.of_rows(rows), noise)
-                yield Job(found.X, found.y, found.noise, alone.names, labels)
+                alone = table.of_rows(rows)
+                yield Rows.of(Design.of(grammar, alone.frame), alone, noise)
         except InputError as error:
             yield str(error)
+
+
+def _shared_rows(grammar: Grammar, frame: pd.DataFrame, noise: Noise) -> Rows | None:
+    """X and y for all the units, usable or not. None if each unit needs a design of its own."""
+    if any(factor.expansion == "C" for factor in grammar.factors):  # together, the units may have too many groups
+        return None
+    design = Design.of(grammar, frame)
+    if not design.stateless or design.origins:
+        return None
+    X = design.regressors(frame, strict=False)
+    return Rows(X, design.readings(frame, strict=False), noise, design.names, frame.index)
 
 
 def _require_complete(blank: np.ndarray, names: pd.Index, labels: pd.Index) -> None:

@@ -1,143 +1,257 @@
 """From a formula and a table to X and y."""
 
-import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from formulaic.errors import DataMismatchWarning, FormulaicError
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.fields import Fields
 from tightfit._utils.labels import phrase
-from tightfit.errors import InputError
+from tightfit.errors import InputError, UnboundedError
+from tightfit.expressions.approximate import Approximate, operate
+from tightfit.expressions.evaluation import Scope
+from tightfit.expressions.exact import Time
+from tightfit.regression.bases import Basis, Powers, Single
+from tightfit.regression.coding import Block, blocks_of
+from tightfit.regression.factors import Factor
 from tightfit.regression.grammar import Grammar
-from tightfit.tables.times import is_time, origin_notes, origins_of, seconds_since
+from tightfit.regression.groups import Groups
+from tightfit.regression.splines import Smooth
+from tightfit.solvers.strips import DATA_ROUNDING
+from tightfit.tables.times import is_time, origin_notes, origins_of
 
-_FUNCTIONS = {name: getattr(np, name) for name in ("sqrt", "sin", "cos", "tan", "tanh", "abs", "pi")}
-
-
-@contextmanager
-def _evaluating(grammar: Grammar) -> Iterator[None]:
-    try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="error", category=DataMismatchWarning):
-            yield
-    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise InputError(f"The formula {grammar.text!r} cannot be evaluated: {error}") from None
-
-
-def _numbers(matrix: Any, index: pd.Index) -> Floats:
-    values = np.ascontiguousarray(matrix, float)
-    if not np.isfinite(values).all():
-        column = int((~np.isfinite(values)).any(axis=0).argmax())
-        rows = phrase(index, np.flatnonzero(~np.isfinite(values[:, column])))
-        raise InputError(f"{matrix.model_spec.column_names[column]} is not a finite number in {rows}.")
-    return values
-
-
-def _short(name: str) -> str:
-    """t^2 for formulaic's poly(t, 8, raw=True)[1]."""
-
-    def power(match: re.Match[str]) -> str:
-        base = match[1] if re.fullmatch(r"[\w.]+|`[^`]*`|\w+\([^()]*\)", match[1]) else f"({match[1]})"
-        return base.strip("`") + (f"^{int(match[2]) + 1}" if int(match[2]) else "")
-
-    return re.sub(r"poly\(([^:]+?), (?:degree=)?\d+, raw=True\)\[(\d+)\]", power, name)
+#: An input whose range is under this share of its size makes its first few powers nearly dependent.
+DISTANT_ORIGIN = 0.02
 
 
 @dataclass(frozen=True)
+class Side:
+    """X or y, and how far each entry may be from the number that it stands for.
+
+    `rounding` is None if no entry is further than every guarantee allows for.
+    """
+
+    values: Floats
+    rounding: Floats | None
+
+    def __getitem__(self, index: Any) -> "Side":
+        return Side(self.values[index], None if self.rounding is None else self.rounding[index])
+
+    @property
+    def usable(self) -> Bools:
+        """The entries that are finite, small enough to multiply, and have some digits left."""
+        usable = np.abs(self.values) <= checks.MAX_MAGNITUDE
+        return usable if self.rounding is None else usable & (self.rounding <= checks.MAX_MAGNITUDE)
+
+
 class Design:
     """A formula that has met its data.
 
     Attributes:
         grammar: the formula.
-        response: the name of its left side.
-        names: one for each column of X.
         origins: for each column of times, the time that counts as 0 seconds.
+        constants: what center and scale have learned.
+        bases: the columns that each factor gives.
+        response: the name of the left side.
+        names: one for each column of X.
     """
 
-    grammar: Grammar
-    response: str
-    names: tuple[str, ...]
-    origins: dict[str, Any]
-    _left: Any
-    _right: Any
+    def __init__(
+        self, grammar: Grammar, origins: dict[str, Time], constants: dict[str, float], bases: dict[Factor, Basis]
+    ) -> None:
+        self.grammar = grammar
+        self.origins = origins
+        self.constants = constants
+        self.bases = bases
+        self.response = grammar.left.label
+        self._blocks = _counted_blocks(grammar, bases)
+        short = self._names("short_labels")
+        self.names = short if len(set(short)) == len(short) else self._names("labels")
 
     @classmethod
-    def of(cls, grammar: Grammar, frame: pd.DataFrame, *, strict: bool = True) -> tuple[Self, Floats, Floats]:
-        """The design, X and y. Unless it is `strict`, those may hold NaN and infinities."""
-        origins = origins_of(frame, [name for name in grammar.inputs if name not in grammar.groups])
-        for name in grammar.inputs:
-            grouping = (name not in origins and frame[name].dtype.kind not in "iuf") or name in grammar.groups
-            if grouping and frame[name].nunique() > checks.MAX_PARAMETERS:
-                raise InputError(f"{name!r} names {frame[name].nunique():,} groups, past the limit of parameters.")
-        with _evaluating(grammar):
-            data, options = _in_seconds(frame, origins, grammar.groups), {"na_action": "ignore", "output": "numpy"}
-            y, X = (
-                side.get_model_matrix(data, context=_FUNCTIONS, **options) for side in (grammar.left, grammar.right)
-            )
-        if y.shape[1] != 1:
-            raise InputError(f"The left side of {grammar.text!r} must give one number for each row.")
-        full = tuple(X.model_spec.column_names)
-        names = tuple(map(_short, full))
-        names = names if len(set(names)) == len(names) else full
-        found = cls(grammar, y.model_spec.column_names[0], names, origins, y.model_spec, X.model_spec)
-        X, y = (_numbers(side, frame.index) if strict else np.asarray(side, float) for side in (X, y))
-        if grammar.calls_out and len(frame) > 1 and np.isfinite(X).all() and np.isfinite(y).all():
-            half = slice(len(frame) // 2, len(frame) // 2 + min(len(frame) // 2, 50))
-            again = np.c_[found.rows(frame.iloc[half]), found.readings(frame.iloc[half])]
-            if not np.allclose(again, np.c_[X[half], y[half]], 1e-9, 1e-12 * np.abs(again).max(axis=0)):
-                raise InputError(
-                    f"In {grammar.text!r} a row's terms depend on the other rows, so predictions would be wrong. "
-                    "Use center(x) or scale(x), or make that a column of the data."
-                )
-        return found, X, y[:, 0]
+    def of(cls, grammar: Grammar, frame: pd.DataFrame, *, is_sample: bool = False) -> Self:
+        """The design that these rows settle. If they are only a sample, every declared category is a level."""
+        origins = _origins(grammar, frame)
+        constants: dict[str, float] = {}
+        scope = Scope(frame, origins, constants)
+        for factor in (grammar.left, *grammar.factors):
+            for statistic in factor.statistics:
+                constants[statistic.name] = statistic.learned(scope)
+        bases = {factor: _basis(factor, scope, is_sample) for factor in grammar.factors}
+        return cls(grammar, origins, constants, bases)
+
+    def to_plain(self) -> dict[str, Any]:
+        """The formula and all that it learned from the data, in the plain values of a saved result."""
+        return {
+            "formula": self.grammar.text,
+            "origins": dict(self.origins),
+            "constants": dict(self.constants),
+            "factors": [{"label": factor.label, **basis.state()} for factor, basis in self.bases.items()],
+        }
+
+    @classmethod
+    def from_plain(cls, fields: Fields) -> Self:
+        """The inverse of `to_plain`."""
+        grammar = Grammar.of(fields.text("formula"))
+        origins = dict(fields.part("origins"))
+        if not all(isinstance(origin, Time) for origin in origins.values()):
+            raise fields.wrong("origins", "times")
+        statistics = [statistic for factor in (grammar.left, *grammar.factors) for statistic in factor.statistics]
+        constants = {statistic.name: fields.part("constants").number(statistic.name) for statistic in statistics}
+        if not all(map(math.isfinite, constants.values())):
+            raise fields.wrong("constants", "finite numbers")
+        states = fields.parts("factors")
+        if len(states) != len(grammar.factors):
+            raise fields.wrong("factors", "those of the formula")
+        bases = {factor: _restored(factor, state) for factor, state in zip(grammar.factors, states, strict=True)}
+        return cls(grammar, origins, constants, bases)
 
     @property
     def learns(self) -> bool:
         """Whether some term, such as center(x), was shaped by the data."""
-        return any(state for side in (self._left, self._right) for state in side.transform_state.values())
+        return bool(self.constants) or any(isinstance(basis, Smooth) for basis in self.bases.values())
 
     @property
     def stateless(self) -> bool:
-        """Whether any other rows would have given the same design."""
-        return not self.learns and all(kind.value == "numerical" for kind, _ in self._right.encoder_state.values())
-
-    def rows(self, frame: pd.DataFrame) -> Floats:
-        """The rows of X for a frame."""
-        return self._evaluated(self._right, frame)
-
-    def finite(self, frame: pd.DataFrame) -> Bools:
-        """The rows of a frame at which every term is a finite number."""
-        with _evaluating(self.grammar):
-            matrix = self._right.get_model_matrix(
-                _in_seconds(frame, self.origins, self.grammar.groups), context=_FUNCTIONS
-            )
-        return (np.abs(np.asarray(matrix, float)) <= checks.MAX_MAGNITUDE).all(axis=1)
-
-    def readings(self, frame: pd.DataFrame) -> Floats:
-        """y for a frame."""
-        return self._evaluated(self._left, frame)[:, 0]
-
-    def _evaluated(self, side: Any, frame: pd.DataFrame) -> Floats:
-        with _evaluating(self.grammar):
-            matrix = side.get_model_matrix(_in_seconds(frame, self.origins, self.grammar.groups), context=_FUNCTIONS)
-        return _numbers(matrix, frame.index)
+        """Whether any other rows would have given the same design, but for the origins of times."""
+        return not self.constants and not any(basis.state() for basis in self.bases.values())
 
     def notes(self) -> list[str]:
         """How times became numbers."""
         return origin_notes(self.origins)
 
+    def explained(self, error: UnboundedError, frame: pd.DataFrame) -> UnboundedError:
+        """The error, with advice if an input is so far from 0 that rounding hides how it varies."""
+        for name in self.grammar.inputs:
+            if name in self.grammar.groups or frame[name].dtype.kind not in "iuf":
+                continue
+            least, greatest = frame[name].agg(["min", "max"]).tolist()
+            if 0 < greatest - least < DISTANT_ORIGIN * abs(least):
+                shifted = f"{name if name.isidentifier() else f'`{name}`'} {'-' if least > 0 else '+'} {abs(least)!r}"
+                advice = (
+                    f"{name!r} varies little for its size, which makes its terms alike to within rounding. "
+                    f"Subtract an origin: write I({shifted}) or poly({shifted}, 2, raw=True)."
+                )
+                return UnboundedError(f"{advice} Or else: {error}", error.directions)
+        return error
 
-def _in_seconds(frame: pd.DataFrame, origins: dict[str, Any], groups: Any) -> pd.DataFrame:
-    times = {name: seconds_since(frame[name], at) for name, at in origins.items() if is_time(frame[name])}
-    numbers = {
-        name: frame[name].astype(float) for name in frame if frame[name].dtype.kind in "iuf" and name not in groups
-    }
-    return frame.assign(**times, **numbers).reset_index(drop=True)
+    def regressors(self, frame: pd.DataFrame, *, strict: bool = True) -> Side:
+        """X for a frame. Unless this is `strict`, it may have entries that are not usable."""
+        checks.array_size(len(frame), len(self.names), "X")
+        scope = Scope(frame, self.origins, self.constants)
+        values = np.empty((len(frame), len(self.names)))
+        rounding = None
+        start = 0
+        with np.errstate(all="ignore"):
+            for block in self._blocks:
+                factors = [self.bases[factor].columns(scope, reduced) for factor, reduced in block]
+                columns = reduce(_every_product, factors) if factors else Approximate(np.ones((1, 1)))
+                place = np.s_[:, start : start + columns.values.shape[1]]
+                start += columns.values.shape[1]
+                values[place] = columns.values
+                error = columns.error_beyond(DATA_ROUNDING)
+                if error is not None:
+                    rounding = np.zeros(values.shape) if rounding is None else rounding
+                    rounding[place] = error
+        for basis in self.bases.values():
+            if isinstance(basis, Groups) and len(basis.levels) == 1:  # it may have no column to show an unknown group
+                values[basis.positions(scope) < 0] = np.nan
+        X = Side(values, rounding)
+        if strict and not X.usable.all():
+            column = int(X.usable.all(axis=0).argmin())
+            reasons = [basis.why_undefined(scope) for basis in self.bases.values()]
+            raise _unusable(self.names[column], X[:, column], frame.index, next(filter(None, reasons), ""))
+        return X
+
+    def readings(self, frame: pd.DataFrame, *, strict: bool = True) -> Side:
+        """y for a frame."""
+        with np.errstate(all="ignore"):
+            left = Scope(frame, self.origins, self.constants).doubles(self.grammar.left.expression)
+            y = Side(np.array(left.values), left.error_beyond(DATA_ROUNDING))
+        if strict and not y.usable.all():
+            raise _unusable(self.response, y, frame.index, "")
+        return y
+
+    def _names(self, kind: str) -> tuple[str, ...]:
+        """Within a block, the columns of the first factor change fastest."""
+        names = []
+        for block in self._blocks:
+            labels = [getattr(self.bases[factor], kind)(reduced) for factor, reduced in reversed(block)]
+            names += [":".join(reversed(chosen)) or "Intercept" for chosen in product(*labels)]
+        return tuple(names)
+
+
+def _origins(grammar: Grammar, frame: pd.DataFrame) -> dict[str, Time]:
+    """Each column of timestamps counts from its first row, unless the formula sets them against each other."""
+    factors = [factor for factor in (grammar.left, *grammar.factors) if not (factor.expansion == "C" and factor.column)]
+    origins = origins_of(frame, dict.fromkeys(name for factor in factors for name in factor.columns))
+    stamped = [name for name, origin in origins.items() if isinstance(origin, pd.Timestamp)]
+    are_compared = any(len(set(factor.columns) & set(stamped)) > 1 for factor in factors)
+    if are_compared or set(grammar.outputs) & set(stamped):
+        first = next((name for name in grammar.inputs if name in stamped), stamped[0])
+        origins |= dict.fromkeys(stamped, origins[first])
+    return origins
+
+
+def _basis(factor: Factor, scope: Scope, is_sample: bool) -> Basis:
+    if factor.expansion == "C" or (
+        not factor.expansion and factor.column and _holds_labels(scope.frame[factor.column])
+    ):
+        return Groups.of(factor, scope, all_categories=is_sample)
+    return _fixed_basis(factor) or Smooth.of(factor, scope)
+
+
+def _restored(factor: Factor, state: Fields) -> Basis:
+    if factor.expansion == "C" or (not factor.expansion and "levels" in state):
+        return Groups(factor, state.items_of("levels"))
+    return _fixed_basis(factor) or Smooth.from_state(factor, state)
+
+
+def _fixed_basis(factor: Factor) -> Basis | None:
+    """That of a factor which learns nothing from the data."""
+    if not factor.expansion:
+        return Single(factor)
+    return Powers(factor) if factor.options.get("raw") is True else None
+
+
+def _holds_labels(column: pd.Series) -> bool:
+    return column.dtype.kind not in "biuf" and not is_time(column)
+
+
+def _counted_blocks(grammar: Grammar, bases: dict[Factor, Basis]) -> list[Block]:
+    """The blocks of X, once it is known that they are within the limit of parameters."""
+    spanning = {factor for factor, basis in bases.items() if basis.spans_intercept}
+    for term in grammar.terms:
+        # X spans every product of a term's columns. A factor of one group still doubles the parts to look at.
+        widths = [max(len(bases[factor].labels(False)), 2 if factor in spanning else 1) for factor in term]
+        checks.parameter_count(math.prod(widths))
+    blocks = blocks_of(grammar.terms, spanning)
+    widths = [math.prod(len(bases[factor].labels(reduced)) for factor, reduced in block) for block in blocks]
+    checks.parameter_count(sum(widths))
+    return blocks
+
+
+def _every_product(first: Approximate, second: Approximate) -> Approximate:
+    """Each column of one times each column of the other."""
+    count = first.values.shape[1]
+    pairs = np.arange(count * second.values.shape[1])
+    return operate("multiply", first.indexed(np.s_[:, pairs % count]), second.indexed(np.s_[:, pairs // count]))
+
+
+def _unusable(name: str, column: Side, index: pd.Index, reason: str) -> InputError:
+    undefined = np.flatnonzero(~np.isfinite(column.values))
+    if len(undefined):
+        return InputError(f"{name} is not a finite number in {phrase(index, undefined)}. {reason}".strip())
+    large = np.flatnonzero(np.abs(column.values) > checks.MAX_MAGNITUDE)
+    if len(large):
+        return InputError(f"{name} is past the limit of {checks.MAX_MAGNITUDE:g} in {phrase(index, large)}.")
+    return InputError(
+        f"{name} could have any value in {phrase(index, np.flatnonzero(~column.usable))}: it is within the rounding "
+        "of the data from a point where it is infinite."
+    )

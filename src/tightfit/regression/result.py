@@ -1,7 +1,7 @@
 """A fitted formula."""
 
 from collections.abc import Collection
-from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +14,9 @@ from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.noise import Gaussian, Noise, noise_from_plain
 from tightfit.observations.reduction import Part
 from tightfit.problem import Problem
-from tightfit.regression.design import Design
-from tightfit.regression.grammar import Grammar
+from tightfit.regression.design import Design, Side
 from tightfit.regression.options import Options
+from tightfit.regression.predictions import RoundedLinear
 from tightfit.regression.rows import Rows, request_for
 from tightfit.regression.stored_rows import part_from_plain, rows_to_plain
 from tightfit.results.points import Points
@@ -48,11 +48,10 @@ class FormulaModel(TableModel):
     def to_plain(self) -> dict[str, Any]:
         part = Part(self.problem.readings, self.noise, 0, self.data.frame)
         return {
-            "formula": self.title,
-            "origins": self.origins,
+            "design": self.design.to_plain(),
             "range": self.ranges,
             **self.options.to_plain(),
-            **rows_to_plain(part, self.data, self.design, self.stated, self.options.outliers),
+            **rows_to_plain(part, self.data, self.stated, self.options.outliers),
         }
 
     @classmethod
@@ -61,14 +60,21 @@ class FormulaModel(TableModel):
         table = table_from_plain(fields.part("data"))
         stated = noise_from_plain(fields["noise"])
         options = Options.from_plain(fields)
-        design, _, _ = Design.of(Grammar.of(fields.text("formula")), table.frame)
-        design = replace(design, origins=dict(fields.part("origins")))
+        design = Design.from_plain(fields.part("design"))
         part = part_from_plain(fields, design, table, stated, options)
         return cls(Problem.from_part(part, stated, options.outliers), design, table, stated, options)
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
-        X = self.problem.readings.X if frame is self.data.frame else self.design.rows(frame)
-        return Linear(self.problem.posterior, X)
+        readings = self.problem.readings
+        X = Side(readings.X, readings.X_rounding) if frame is self.data.frame else self.design.regressors(frame)
+        if X.rounding is None:
+            return Linear(self.problem.posterior, X.values)
+        return RoundedLinear(self.problem.posterior, X.values, X.rounding, self._parameter_sizes)
+
+    @cached_property
+    def _parameter_sizes(self) -> Floats:
+        """A guaranteed limit on the magnitude of each parameter."""
+        return np.abs(self.problem.posterior.limits(np.eye(len(self.design.names)))).max(axis=0)
 
     def read_inputs(self, new: Any, noise: Noise | None) -> Table:
         grammar = self.design.grammar
@@ -78,8 +84,8 @@ class FormulaModel(TableModel):
         # Gaussian() asks nothing of the table, so it stands in where no noise is wanted.
         stated = noise or Gaussian()
         table = read(new, request_for(self.design.grammar, stated))
-        rows = Rows.further(self.design, table, stated)
-        return table, rows.y, rows.noise
+        rows = Rows.of(self.design, table, stated)
+        return table, rows.y.values, rows.noise
 
     def noise_at(self, values: Floats, frame: pd.DataFrame | None, quantities: Quantities | None = None) -> Noise:
         if self.stated.is_relative and self.response != self.design.grammar.reading:
@@ -94,12 +100,7 @@ class FormulaModel(TableModel):
         return self.design.grammar.groups
 
     def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
-        defined = np.ones(len(frame), bool)
-        for name in set(self.inputs) - set(self.ranges):
-            defined &= frame[name].isin(self.data.frame[name].unique()).to_numpy()
-        if defined.any():
-            defined[defined] = self.design.finite(frame[defined])
-        return defined
+        return self.design.regressors(frame, strict=False).usable.all(axis=1)
 
     def notes(self, params: Floats) -> list[str]:
         return [*self.design.notes(), *super().notes(params)]

@@ -1,7 +1,7 @@
 """A table's rows as a problem needs them: X, y, and numbers for the noise."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,54 +10,64 @@ import pandas as pd
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise
-from tightfit.regression.design import Design
+from tightfit.observations.readings import Readings
+from tightfit.observations.reduction import Part
+from tightfit.regression.design import Design, Side
 from tightfit.regression.grammar import Grammar
+from tightfit.regression.options import Options
 from tightfit.tables.source import Request, Table
 
 
 def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels: Collection[str] = ()) -> Request:
-    """What a formula and a noise model need of a table."""
-    of_reading = checked_noise(noise).describes_reading
-    if of_reading and grammar.reading is None:
-        raise InputError(
-            f"{noise} describes a reading, but the left side of {grammar.text!r} transforms it, and its error too. "
-            "Give the transformed error's limits with Bounded or Uniform, or fit the reading itself with curve_fit."
-        )
-    reading = [] if grammar.reading is None else [grammar.reading]
+    """What a formula and a noise model need of a table. Further `labels` are read as such, unless it uses them."""
+    reading = []
+    if checked_noise(noise).describes_reading:
+        if grammar.reading is None:
+            raise InputError(
+                f"{noise} describes a reading, but the left side of {grammar.text!r} transforms it, and its error too. "
+                "Give the transformed error's limits with Bounded or Uniform, or fit the reading itself with curve_fit."
+            )
+        if noise.is_relative or noise.needs_digits:
+            reading = [grammar.reading]
+    used = [*grammar.outputs, *grammar.inputs]
     return Request(
-        [*grammar.outputs, *grammar.inputs],
-        [*reading, *noise.columns],
-        [*grammar.groups, *labels],
-        reading if noise.needs_digits else [],
-        where,
+        columns=used,
+        numbers=[*reading, *noise.columns],
+        labels=[*grammar.groups, *(name for name in labels if name not in used)],
+        printed=reading if noise.needs_digits else [],
+        where=where,
     )
 
 
 @dataclass(frozen=True)
 class Rows:
-    """X and y, the noise with numbers for its sizes, and the frame that they came from."""
+    """X and y, the noise with numbers for its sizes, the parameters' names and the rows' labels."""
 
-    X: Floats
-    y: Floats
+    X: Side
+    y: Side
     noise: Noise
-    frame: pd.DataFrame
+    names: tuple[str, ...]
+    labels: pd.Index
 
     @classmethod
-    def first(cls, grammar: Grammar, table: Table, noise: Noise) -> tuple[Design, Self]:
-        """The design that this table settles, and its rows."""
-        design, X, y = Design.of(grammar, table.frame)
-        return design, cls(X, y, resolved(noise, grammar, table.frame, table.steps, y), table.frame)
-
-    @classmethod
-    def further(cls, design: Design, table: Table, noise: Noise) -> Self:
-        """More rows for a design."""
+    def of(cls, design: Design, table: Table, noise: Noise) -> Self:
+        """Those of a table."""
         y = design.readings(table.frame)
-        return cls(
-            design.rows(table.frame), y, resolved(noise, design.grammar, table.frame, table.steps, y), table.frame
-        )
+        X = design.regressors(table.frame)
+        noise = resolved(noise, design.grammar, table.frame, table.steps, y.values)
+        return cls(X, y, noise, design.names, table.frame.index)
+
+    def part(self, options: Options, frame: pd.DataFrame | None = None, salt: int = 0) -> Part:
+        """With the prior limits, and the frame that they came from. `salt` seeds their random sample."""
+        X = self.X.values
+        y = self.y.values
+        # The rows are checked already, so one of them is enough to check the limits against.
+        first = Readings.checked(X[:1], y[:1], options.bounds, options.constraints, self.names, None)
+        readings = replace(first, X=X, y=y, labels=self.labels, X_rounding=self.X.rounding, y_rounding=self.y.rounding)
+        return Part(readings, self.noise, salt, frame)
 
 
 def resolved(noise: Noise, grammar: Grammar, columns: Any, steps: dict[str, Floats], y: Floats) -> Noise:
     """The noise with numbers for its sizes. A datasheet describes the reading, which may not be all of y."""
-    readings = y if grammar.reading is None else np.asarray(columns[grammar.reading], float)
+    readings = np.asarray(columns[grammar.reading], float) if noise.is_relative else y
     return noise.resolved(readings, columns, steps.get(grammar.reading or ""))

@@ -8,19 +8,19 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.fields import Fields
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
-from tightfit.observations.readings import Dropped, Readings
+from tightfit.observations.readings import Dropped
 from tightfit.observations.reduction import Part, can_reduce
 from tightfit.regression.design import Design
 from tightfit.regression.options import Options
 from tightfit.regression.rows import Rows
-from tightfit.regression.streaming import WHOLE, part_of
+from tightfit.regression.streaming import WHOLE
 from tightfit.results.storage.tables import table_to_plain
 from tightfit.tables.source import Table
 
 
-def rows_to_plain(part: Part, table: Table, design: Design, stated: Noise, outliers: int) -> dict[str, Any]:
+def rows_to_plain(part: Part, table: Table, stated: Noise, outliers: int) -> dict[str, Any]:
     """The stated noise, the table, and for a reduced record, what is remembered of the rows that were dropped."""
-    if len(part.readings.y) > WHOLE and can_reduce(part.noise, outliers) and design.stateless:
+    if len(part.readings.y) > WHOLE and can_reduce(part.noise, outliers):
         part = part.reduced()
     dropped = part.readings.dropped
     if dropped is None:
@@ -42,12 +42,11 @@ def rows_to_plain(part: Part, table: Table, design: Design, stated: Noise, outli
 def part_from_plain(fields: Fields, design: Design, table: Table, stated: Noise, options: Options) -> Part:
     """The rows as a problem needs them. They take the same way as when they were first fitted."""
     reduced = None if fields["reduced"] is None else fields.part("reduced")
-    rows = Rows.further(design, table, stated if reduced is None else noise_from_plain(reduced["noise"]))
-    template = Readings.checked(rows.X[:1], rows.y[:1], options.bounds, options.constraints, design.names, None)
-    part = part_of(rows, template, 0)
+    rows = Rows.of(design, table, stated if reduced is None else noise_from_plain(reduced["noise"]))
+    part = rows.part(options, table.frame)
     if reduced is None:
         return part
-    count, size = rows.X.shape
+    count, size = rows.X.values.shape
     if reduced.whole("count") < count:
         raise reduced.wrong("count", "at least the number of rows that were kept")
     triangle = checks.finite(reduced.array("triangle", size + 1, size + 1), "triangle")

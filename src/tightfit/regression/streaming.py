@@ -1,91 +1,116 @@
 """A table as the rows of a problem: all of them, or of a very long one, those that matter."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from tightfit._utils import checks, progress
 from tightfit._utils.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.noise import Noise
 from tightfit.observations.chunks import reduced_on_dask
-from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import Part, can_reduce, require_reducible, streamed
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
+from tightfit.regression.options import Options
 from tightfit.regression.rows import Rows
 from tightfit.tables.options import is_path
 from tightfit.tables.source import Request, Table, blocks, joined
 
-#: A file of more rows is thinned as it is read, if the noise and the formula allow.
+#: A file of more rows is reduced as it is read, if the noise and the formula allow.
 WHOLE = 500_000
+#: The rows of a Dask frame that settle the design.
+DASK_SAMPLE = 10_000
 
 
-def part_of(rows: Rows, template: Readings, salt: int) -> Part:
-    """Rows as a problem needs them, with the prior limits of `template`. `salt` seeds their random sample."""
-    checks.finite(rows.X, "X")
-    return Part(
-        replace(template, X=rows.X, y=checks.finite(rows.y, "y"), labels=rows.frame.index), rows.noise, salt, rows.frame
-    )
+class Loaded(NamedTuple):
+    """The design, the rows that are kept as a table, and the same rows as a problem needs them."""
+
+    design: Design
+    table: Table
+    part: Part
 
 
-def _partition(frame: Any, context: tuple[Design, Request, Noise, Readings], salt: int) -> Part | None:
-    design, request, noise, template = context
-    tables = list(blocks(frame, request, may_be_empty=True))
-    return part_of(Rows.further(design, tables[0], noise), template, salt) if tables else None
+@dataclass(frozen=True)
+class Loader:
+    """Reads the rows of one fit."""
 
+    grammar: Grammar
+    request: Request
+    noise: Noise
+    options: Options
 
-def _from_dask(data: Any, request: Request) -> Iterator[Table]:
-    for k in range(data.npartitions):
-        some = data.partitions[k].map_partitions(lambda frame: frame if request.where else frame[:10_000]).compute()
-        yield from blocks(some, request, may_be_empty=True)
-    raise InputError("The table has no rows" + (f" that meet the condition {request.where}." if request.where else "."))
+    def load(self, data: Any) -> Loaded:
+        """From a frame, a file or a Dask frame."""
+        with progress.task("Reading rows"):
+            if is_dask(data):
+                return self._on_dask(data)
+            tables = blocks(data, self.request)
+            head = []
+            for table in tables:
+                if is_path(data) and _row_count(head) > WHOLE:
+                    return self._long_file(joined(head), chain([table], tables))
+                head.append(table)
+            return self._whole(joined(head))
 
+    def _part(self, design: Design, table: Table, salt: int = 0) -> Part:
+        return Rows.of(design, table, self.noise).part(self.options, table.frame, salt)
 
-def loaded(
-    grammar: Grammar, data: Any, request: Request, noise: Noise, outliers: int, prior: tuple[Any, Any]
-) -> tuple[Design, Table, Part]:
-    """The design, the rows that are kept as a table, and the same as a problem needs them."""
-    if is_dask(data):
-        require_reducible(noise, outliers, "these rows are on Dask's workers")
-    tables, head = _from_dask(data, request) if is_dask(data) else blocks(data, request), list[Table]()
-    with progress.task("Reading rows"):
-        for table in tables:
-            head.append(table)
-            if is_dask(data) or (is_path(data) and sum(len(part.frame) for part in head) > WHOLE):
-                break
-        else:
-            tables = iter(())
-        table = joined(head)
-        design, rows = Rows.first(grammar, table, noise)
-        template = Readings.checked(rows.X[:1], rows.y[:1], *prior, design.names, None)
-        if is_dask(data):
-            return design, *_on_dask(data, (design, request, noise, template))
-        if (following := next(tables, None)) is None:
-            return design, table, part_of(rows, template, 0)
-        tables = chain([following], tables)
-        if can_reduce(noise, outliers) and design.stateless and not noise.by_row:
-            further = (part_of(Rows.further(design, more, noise), template, k) for k, more in enumerate(tables, 1))
-            part = streamed(chain([part_of(rows, template, 0)], further))
-            return design, replace(table, frame=part.frame), part
-        for more in tables:
-            head.append(more)
-            if sum(len(part.frame) for part in head) * (len(design.names) + 1) > checks.MAX_NUMBERS:
-                require_reducible(noise, outliers, f"the table is past the limit of {checks.MAX_NUMBERS:,} numbers")
+    def _whole(self, table: Table) -> Loaded:
+        design = Design.of(self.grammar, table.frame)
+        return Loaded(design, table, self._part(design, table))
+
+    def _long_file(self, first: Table, rest: Iterator[Table]) -> Loaded:
+        outliers = self.options.outliers
+        design = Design.of(self.grammar, first.frame)
+        if can_reduce(self.noise, outliers) and design.stateless and not self.noise.by_row:
+            part = streamed(self._part(design, table, k) for k, table in enumerate(chain([first], rest)))
+            return Loaded(design, replace(first, frame=part.frame), part)
+
+        tables = [first]
+        for table in rest:
+            tables.append(table)
+            if _row_count(tables) * (len(design.names) + 1) > checks.MAX_NUMBERS:
+                require_reducible(
+                    self.noise, outliers, f"the table is past the limit of {checks.MAX_NUMBERS:,} numbers"
+                )
                 raise InputError("A table this long needs a formula without groups or terms that learn from the data.")
-        design, rows = Rows.first(grammar, table := joined(head), noise)
-        return design, table, part_of(rows, template, 0)
+        return self._whole(joined(tables))
 
+    def _on_dask(self, data: Any) -> Loaded:
+        from dask import delayed
 
-def _on_dask(data: Any, context: tuple[Design, Request, Noise, Readings]) -> tuple[Table, Part]:
-    from dask import delayed
+        require_reducible(self.noise, self.options.outliers, "these rows are on Dask's workers")
+        sample = self._dask_sample(data)
+        design = Design.of(self.grammar, sample.frame, is_sample=True)
+        if design.learns or self.noise.by_row:
+            raise InputError(
+                "On Dask, give error sizes as columns, and use no term that learns from the data, like center()."
+            )
+        self._part(design, sample)  # so that a mistake in the options shows before any work is sent out
+        shared = delayed(design, traverse=False)
+        part = reduced_on_dask(self._partition, [(frame, shared, k) for k, frame in enumerate(data.to_delayed())])
+        assert part is not None, "the sample had rows"
+        return Loaded(design, Table(part.frame), part)
 
-    if context[0].learns or context[2].by_row:
+    def _dask_sample(self, data: Any) -> Table:
+        """The first rows that meet the condition."""
+        where = self.request.where
+        for k in range(data.npartitions):
+            some = data.partitions[k].map_partitions(lambda frame: frame if where else frame[:DASK_SAMPLE]).compute()
+            for table in blocks(some, self.request, may_be_empty=True):
+                return table
         raise InputError(
-            "On Dask, give error sizes as columns, and use no term that learns from the data, like center()."
+            f"The table has no rows that meet the condition {where}." if where else "The table has no rows."
         )
-    shared = delayed(context, traverse=False)
-    part = reduced_on_dask(_partition, [(frame, shared, k) for k, frame in enumerate(data.to_delayed())])
-    assert part is not None
-    return Table(part.frame), part
+
+    def _partition(self, frame: pd.DataFrame, design: Design, salt: int) -> Part | None:
+        tables = list(blocks(frame, self.request, may_be_empty=True))
+        return self._part(design, joined(tables), salt) if tables else None
+
+
+def _row_count(tables: list[Table]) -> int:
+    return sum(len(table.frame) for table in tables)

@@ -11,13 +11,12 @@ from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Estimate
 from tightfit.noise import Noise
-from tightfit.observations.readings import Readings
 from tightfit.problem import Problem
+from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
 from tightfit.regression.result import FormulaFit, FormulaModel
 from tightfit.regression.rows import Rows
-from tightfit.regression.streaming import part_of
 from tightfit.results.settings import Settings
 from tightfit.tables.source import Table
 
@@ -64,11 +63,11 @@ class Unit:
     def fit(self, recipe: Recipe) -> FormulaFit:
         """The unit's own fit. It is not solved again."""
         options = recipe.options
-        design, rows = Rows.first(recipe.grammar, self.table, self.noise)
+        design = Design.of(recipe.grammar, self.table.frame)
         if design.names != self.found[0].names:
             raise InputError(f"The parameters that were saved for {self.label!r} are not those of its model.")
-        template = Readings.checked(rows.X[:1], rows.y[:1], options.bounds, options.constraints, design.names, None)
-        problem = Problem.from_part(part_of(rows, template, 0), self.noise, options.outliers)
+        part = Rows.of(design, self.table, self.noise).part(options, self.table.frame)
+        problem = Problem.from_part(part, self.noise, options.outliers)
         given = recipe.settings.given | {"Unit": f"{recipe.by} {self.label}"}
         model = FormulaModel(problem, design, self.table, self.noise, options)
         return FormulaFit(model, replace(recipe.settings, given=given), self.found)

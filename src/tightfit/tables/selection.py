@@ -1,116 +1,63 @@
 """Choosing rows by a condition such as "t <= 760 and unit == 'A'"."""
 
-import ast
-import operator
-import re
-from functools import reduce
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import Bools
 from tightfit.errors import InputError
+from tightfit.expressions.comparisons import Value, compared
+from tightfit.expressions.evaluation import Scope
+from tightfit.expressions.exact import Exact, Time
+from tightfit.expressions.expression import Expression
+from tightfit.expressions.reader import Reader, is_condition
+from tightfit.expressions.syntax import parsed, shortened
 
-
-def parsed(expression: str, what: str) -> tuple[ast.expr, dict[str, str]]:
-    """Python's tree for an expression, and the column that each stand-in for a `quoted name` means."""
-    quoted: dict[str, str] = {}
-
-    def stand_in(match: re.Match[str]) -> str:
-        quoted[name := f"_quoted{len(quoted)}_"] = match[1]
-        return name
-
-    try:
-        return ast.parse(re.sub(r"`([^`]*)`", stand_in, expression).strip(), mode="eval").body, quoted
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        raise InputError(f"{what} {expression[:200]!r} cannot be read: {getattr(error, 'msg', error)}.") from None
-
-
-def columns_in(tree: ast.AST, quoted: dict[str, str]) -> list[str]:
-    """The names that an expression uses as values, and not as functions or modules."""
-    nodes = list(ast.walk(tree))
-    others = [node.func for node in nodes if isinstance(node, ast.Call)]
-    others += [n.value for n in nodes if isinstance(n, ast.Attribute) and getattr(n.value, "id", "") in ("np", "contr")]
-    names = [quoted.get(node.id, node.id) for node in nodes if isinstance(node, ast.Name) and node not in others]
-    calls = [node for node in nodes if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "Q"]
-    names += [str(text.value) for call in calls for text in call.args if isinstance(text, ast.Constant)]
-    return list(dict.fromkeys(names))
-
-
-_OPERATORS: dict[type, Any] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.In: lambda column, values: column.isin(values),
-    ast.NotIn: lambda column, values: ~column.isin(values),
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Mod: operator.mod,
-    ast.And: operator.and_,
-    ast.Or: operator.or_,
-    ast.USub: operator.neg,
-    ast.Not: np.logical_not,
-}
+#: The name that stands for a row's label, which in a file is the number of its line.
+ROW_LABEL = "line"
 
 
 class Selection:
-    """A parsed condition. `line` stands for a row's label, and `x == x` is false where x is blank."""
+    """A condition that has been read. A comparison with a blank cell fails, so `x == x` passes over the blanks of x.
+
+    Attributes:
+        text: as the user wrote it.
+        columns: the names that it uses.
+        worded: those that must be read as text, so that '007' stays apart from '7'.
+    """
 
     def __init__(self, text: str) -> None:
         if not isinstance(text, str):
             raise InputError(f'where must be a condition such as "t <= 760", not {type(text).__name__}.')
+        tree = parsed(text, "The condition")
+        self._expression = Expression(text, Reader("The condition").read(tree))
+        if not is_condition(tree) or not self._expression.names:
+            raise InputError(
+                f'{shortened(text)} is not true or false for each row. Write a condition such as "t <= 760".'
+            )
         self.text = text
-        self._tree, self._quoted = parsed(text, "The condition")
-        self.columns = [name for name in columns_in(self._tree, self._quoted) if name not in ("line", "abs")]
-        # A column that is compared with quoted text is read as text, so that '007' stays apart from '7'.
-        self.worded = {
-            self._quoted.get(node.left.id, node.left.id)
-            for node in ast.walk(self._tree)
-            if isinstance(node, ast.Compare)
-            and isinstance(node.left, ast.Name)
-            and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn)
-            and any(isinstance(getattr(part, "value", 0), str) for part in ast.walk(node.comparators[0]))
-        }
+        self.columns = [name for name in self._expression.names if name != ROW_LABEL]
+        self.worded = self._expression.worded
 
     def chosen(self, frame: pd.DataFrame) -> Bools:
         """Which rows meet the condition."""
+        if ROW_LABEL in self._expression.names:
+            frame = frame.assign(**{ROW_LABEL: frame.index.to_flat_index()})
         try:
-            result = np.asarray(self._value(self._tree, frame))
-        except (TypeError, KeyError, AttributeError, ZeroDivisionError, ValueError) as error:
-            raise InputError(
-                f"The condition {self.text!r} cannot be applied ({error}). Use comparisons, in, and, or and not."
-            ) from None
-        if result.dtype != bool or result.shape != (len(frame),):
-            raise InputError(f'{self.text!r} is not true or false for each row. Write a condition such as "t <= 760".')
-        return result
+            return np.asarray(_ConditionScope(frame, {}).doubles(self._expression).values == 1)
+        except InputError as error:
+            raise InputError(f"The condition {self._expression} cannot be applied. {error}") from None
 
-    def _value(self, node: ast.expr, frame: pd.DataFrame) -> Any:
-        def value(part: ast.expr) -> Any:
-            return self._value(part, frame)
 
-        match node:
-            case ast.Constant():
-                return node.value
-            case ast.Name():
-                return frame.index.to_series() if node.id == "line" else frame[self._quoted.get(node.id, node.id)]
-            case ast.List() | ast.Tuple():
-                return [value(item) for item in node.elts]
-            case ast.Call(func=ast.Name(id="abs"), args=[inner]):
-                return abs(value(inner))
-            case ast.UnaryOp() if type(node.op) in _OPERATORS:
-                return _OPERATORS[type(node.op)](value(node.operand))
-            case ast.BinOp() if type(node.op) in _OPERATORS:
-                return _OPERATORS[type(node.op)](value(node.left), value(node.right))
-            case ast.BoolOp():
-                return reduce(_OPERATORS[type(node.op)], map(value, node.values))
-            case ast.Compare():
-                sides = [value(side) for side in (node.left, *node.comparators)]
-                steps = zip(node.ops, sides, sides[1:], strict=False)
-                return reduce(operator.and_, (_OPERATORS[type(op)](a, b) for op, a, b in steps))
-        raise TypeError(f"{ast.unparse(node)} is not allowed")
+class _ConditionScope(Scope):
+    """Rows are chosen before any is the first, so timestamps have no origin that a number could count from."""
+
+    def origin(self, name: str, column: pd.Series) -> Time:
+        if column.dtype.kind == "m":
+            return pd.Timedelta(0)
+        return pd.Timestamp(0, unit="s", tz=getattr(column.dtype, "tz", None))
+
+    def comparison(self, operation: str, first: Value, second: Value) -> Exact:
+        sides = [side for side in (first, second) if not isinstance(side, str)]
+        if len({isinstance(side, Exact) and side.is_instant for side in sides}) > 1:
+            raise InputError("Compare a timestamp with another, or with a date in quotes such as '2026-03-01 12:00'.")
+        return Exact(compared(operation, first, second)[0].astype(np.int64))
