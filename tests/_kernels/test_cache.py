@@ -66,9 +66,22 @@ def kernels(tmp_path):
     return folder
 
 
-def run(kernels):
+#: Permissions do not stop the superuser, so the refusal to write into the package is imitated.
+READ_ONLY = """
+import os, tempfile
+def temporary_file(dir, make=tempfile.TemporaryFile):
+    if dir.endswith("__pycache__"):
+        raise PermissionError
+    return make(dir=dir)
+tempfile.TemporaryFile = temporary_file
+os.access = lambda path, mode, ask=os.access: not str(path).endswith("__pycache__") and ask(path, mode)
+"""
+
+
+def run(kernels, prelude="", **variables):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_CACHE")}
-    command = [sys.executable, "-B", "-c", PROGRAM]
+    environment |= variables
+    command = [sys.executable, "-B", "-c", prelude + PROGRAM]
     done = subprocess.run(command, cwd=kernels.parents[1], env=environment, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
@@ -95,3 +108,11 @@ def test_the_cache_is_renewed_after_damage_and_after_a_change_to_a_callee(kernel
 
     (kernels / "callee.py").write_text(CALLEE.format(2))
     assert run(kernels) == str([(2, False)] * 5)
+
+
+def test_a_read_only_installation_uses_what_was_compiled_into_it(kernels, tmp_path):
+    run(kernels)
+    (tmp_path / "no home").touch()
+    for home in ("home", "no home"):
+        variables = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / home))
+        assert run(kernels, READ_ONLY, **variables) == str([(1, True)] * 5)

@@ -2,16 +2,20 @@
 
 numba keys a compiled function on its own file alone, although the callees from other files are compiled into it. An
 upgrade that mended one of those would never reach users. This cache is keyed on the sources of all the kernels.
+
+numba also ignores a folder that it cannot write to. This cache reads what `tightfit compile` left in the installation.
 """
 
 import functools
 import hashlib
+import os
 import pickle
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 from tightfit._utils import arrays
 
@@ -43,17 +47,47 @@ class _CheckedFiles(caching.IndexDataCacheFile):
         return pickle.loads(content)
 
 
+class _Installation(caching.InTreeCacheLocator):
+    """The package's own folder, whether or not it can be written to."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Locators(caching.CompileResultCacheImpl):
+    """numba's choice of a folder, and where none can be written to, the installation."""
+
+    _locator_classes = (
+        caching.UserProvidedCacheLocator,
+        caching.InTreeCacheLocator,
+        caching.UserWideCacheLocator,
+        _Installation,
+    )
+
+
 class KernelCache(caching.FunctionCache):
     """numba's cache, renewed when any kernel changes and when it is damaged."""
+
+    _impl_class = _Locators
 
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         self._cache_file = _CheckedFiles(self._cache_path, self._impl.filename_base, source_digest())
+        installation = _Installation(function, function.__code__.co_filename).get_cache_path()
+        self._installed = None
+        if not os.access(installation, os.W_OK):
+            self._installed = _CheckedFiles(installation, self._impl.filename_base, source_digest())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The compiled kernel, or None if it must be compiled."""
+        # numba would first load all that it needs for compiling, which takes 0.1 s. To run code, its runtime is enough.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(signature, context)
+            key = self._index_key(signature, context.codegen())
+            stored = self._cache_file.load(key)
+            if stored is None and self._installed is not None:
+                stored = self._installed.load(key)
+            return None if stored is None else self._impl.rebuild(context, stored)
         except Exception:  # a damaged pickle can raise anything
             with suppress(OSError):
                 self.flush()
@@ -66,6 +100,6 @@ class KernelCache(caching.FunctionCache):
 
 
 def attach_cache(kernel: Any) -> None:
-    """Give a kernel its cache, unless there is nowhere to write one."""
+    """Give a kernel its cache, unless its source is not in a file."""
     with suppress(RuntimeError):
         kernel._cache = KernelCache(kernel.py_func)

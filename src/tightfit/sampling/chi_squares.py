@@ -1,7 +1,8 @@
 """The tail of a weighted sum of chi-squares, which is the mass outside an ellipsoid."""
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from tightfit._utils.arrays import Floats
 
@@ -44,7 +45,7 @@ def chi_squares_tail(weights: Floats, counts: Floats, level: float) -> float:
 
     if log_slope(_NEAR_POLE) <= 0:
         return 0.0
-    saddle = optimize.brentq(
+    saddle = scipy.optimize.brentq(
         log_slope, _NEAR_ZERO, _NEAR_POLE, xtol=_NEAR_ZERO, rtol=_SADDLE_TOLERANCE, maxiter=_MOST_ITERATIONS
     )
     curvature = float((2 * counts * (weights / (1 - 2 * saddle * weights)) ** 2).sum() + saddle**-2)
