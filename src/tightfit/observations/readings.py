@@ -11,6 +11,7 @@ from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InputError, UnboundedError
 from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.learned.totals import Totals
 from tightfit.observations.magnitudes import lost_digits_advice, may_hide_a_term
 from tightfit.observations.priors import checked_bounds, checked_constraints, checked_names
 from tightfit.observations.rounding import last_place, parameter_sizes, regressor_rounding
@@ -31,11 +32,13 @@ class Dropped:
         count: how many rows the record had.
         keys: a random number for each kept row. No dropped row had one of the smallest.
         triangle: R of the QR factors of all the standardised rows [X y].
+        totals: what errors that are learned from the data need besides.
     """
 
     count: int
     keys: Floats
     triangle: Floats
+    totals: Totals | None = None
 
     @property
     def witnesses(self) -> Ints:

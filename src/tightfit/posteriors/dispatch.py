@@ -7,6 +7,7 @@ from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.density import DensityPosterior
 from tightfit.posteriors.elliptical import BallPosterior, NormalPosterior
 from tightfit.posteriors.learned import LearnedPosterior
+from tightfit.posteriors.learned_long import LongLearnedPosterior
 from tightfit.posteriors.linear import LinearPosterior
 from tightfit.posteriors.outliers import MixturePosterior, OutlierPosterior, TrimmedPosterior
 from tightfit.posteriors.uniform import UniformPosterior
@@ -16,6 +17,8 @@ def posterior_for(readings: Readings, noise: Noise, outliers: int = 0) -> Poster
     """What the readings say about the parameters, under this noise with up to `outliers` wrong rows."""
     noise = checked_noise(noise).resolved(readings.y)
     likelihood = noise.likelihood(len(readings.y))
+    if likelihood.learns_shape and readings.dropped is not None:
+        return LongLearnedPosterior(readings, noise)
     if not outliers:
         return _kind_for(likelihood)(readings, noise)
     if not likelihood.has_distribution:

@@ -1,20 +1,21 @@
 """The posterior of a linear model whose errors are learned from the data."""
 
 import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
-from tightfit.likelihoods.learned.errors import LearnedErrors
 from tightfit.likelihoods.learned.likelihood import AveragedLikelihood
 from tightfit.posteriors.annealing import annealed, facets_in_frame, generous
 from tightfit.posteriors.base import nothing_to_draw
 from tightfit.posteriors.linear import LinearPosterior
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.spherical import Elliptical, Student
-from tightfit.sampling.student_mixture import MixtureDraws, within
+from tightfit.sampling.student_mixture import MixtureDraws, StudentMixture, within
+from tightfit.solvers.squares import Squares
 
 #: Under this risk, draws cost too much, and one Student distribution that holds the mixture stands in for it.
 ENVELOPE_RISK = 5e-4
@@ -22,6 +23,24 @@ ENVELOPE_RISK = 5e-4
 #: Draws are made by rejection if the prior limits keep this share of some trial ones. Otherwise chains are quicker.
 LEAST_KEPT = 0.02
 TRIAL_DRAWS = 4000
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The parameters are those of least `squares`, plus a step in its frame that is `unit` times the `mixture`."""
+
+    squares: Squares
+    unit: float
+    mixture: StudentMixture
+
+    def frame(self, center: Floats, root: Floats) -> tuple[Floats, Floats]:
+        """A centre and a root of the mixture, as those of the parameters."""
+        to_parameters = self.squares.root * self.unit
+        return self.squares.center + to_parameters @ center, to_parameters @ root
+
+    def standardising_rows(self) -> Floats:
+        """The rows that take a change of the parameters to the mixture's standard coordinates."""
+        return np.linalg.solve(self.mixture.typical[1], self.squares.compressed[0]) / self.unit
 
 
 class LearnedPosterior(LinearPosterior):
@@ -33,24 +52,25 @@ class LearnedPosterior(LinearPosterior):
 
     _envelope: Elliptical | None = None
 
-    @cached_property
-    def errors(self) -> LearnedErrors:
-        """What the residuals teach."""
+    @property
+    def averaged(self) -> AveragedLikelihood:
+        """The likelihood, once it has learned from the residuals."""
         if not self.squares.rank:
             raise nothing_to_draw()
-        return cast(AveragedLikelihood, self.learned).errors
+        return cast(AveragedLikelihood, self.learned)
 
-    def _frame(self, center: Floats, root: Floats) -> tuple[Floats, Floats]:
-        """A centre and a root of the step from least squares, as those of the parameters."""
-        to_parameters = self.squares.root * self.errors.unit
-        return self.squares.center + to_parameters @ center, to_parameters @ root
+    @cached_property
+    def steps(self) -> Steps:
+        """The posterior that there would be without prior limits."""
+        errors = self.averaged.errors
+        return Steps(self.squares, errors.unit, errors.mixture)
 
     def for_risk(self, risk: float) -> Self:
         if risk >= ENVELOPE_RISK or len(self.readings.prior):
             return self
-        mixture = self.errors.mixture
+        mixture = self.steps.mixture
         enveloped = copy.copy(self)
-        vars(enveloped)["_envelope"] = Elliptical(*self._frame(*mixture.envelope(risk)), Student(mixture.freedom))
+        vars(enveloped)["_envelope"] = Elliptical(*self.steps.frame(*mixture.envelope(risk)), Student(mixture.freedom))
         return enveloped
 
     @property
@@ -58,9 +78,8 @@ class LearnedPosterior(LinearPosterior):
         return self._envelope
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
-        mixture = self.errors.mixture
-        standard = mixture.standard
-        frame = self._frame(*mixture.typical)
+        standard = self.steps.mixture.standard
+        frame = self.steps.frame(*self.steps.mixture.typical)
         prior = self.readings.prior
         if not len(prior):
             return MixtureDraws(standard, frame, rng)
@@ -72,8 +91,7 @@ class LearnedPosterior(LinearPosterior):
             if share >= LEAST_KEPT:
                 return MixtureDraws(standard, frame, rng, facets, share)
 
-        # These rows take the parameters to the standard coordinates, less their value at the origin.
-        rows = np.linalg.solve(mixture.typical[1], self.squares.compressed[0]) / self.errors.unit
+        rows = self.steps.standardising_rows()
         at_origin = rows @ frame[0]
         start = generous(rows, at_origin, 1.0, prior)
         return annealed(rows, at_origin, lambda residuals: standard.log_density(-residuals), prior, start, rng)

@@ -57,6 +57,7 @@ class LearnedErrors:
         mixture: the posterior of the step u from the least-squares fit, in the coordinates of its basis.
         further: the errors of further readings.
         notes: what was found, in sentences.
+        has_scatter: whether the residuals show more than the rounding of the readings or of the computer.
         growth: how the errors grow, if they probably do.
     """
 
@@ -64,49 +65,59 @@ class LearnedErrors:
     mixture: StudentMixture
     further: FurtherErrors
     notes: list[str]
+    has_scatter: bool = False
     growth: Growth | None = None
 
 
 def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
     """From a least-squares fit, and the orthonormal `basis` of its model."""
     rows, size = basis.shape
-    length = max(float(np.linalg.norm(fit.residuals)), fit.floor)
-    groups = set_points(basis)
     errors = fit.residuals * stated.sizes
     steps = grid_steps(fit.readings, errors, stated.printed_step)
-
     if steps is not None and grid_matters(errors, steps, rows - size):
-        unit = float(np.sqrt(np.mean((steps / stated.sizes) ** 2)))
-        found = rounded_average(
-            basis * (stated.sizes * unit)[:, None], errors, steps, groups, independent=stated.independent
-        )
-        scale = unit * float(stated.sizes.min())
-        further = NoiseAndRounding(found.sizes / scale, found.probabilities, float(steps.max()) / scale)
-        notes = words.of_grid(steps, found, stated.independent)
-        return LearnedErrors(unit, _mixture(found.components, GRID_FREEDOM), further, notes)
-
-    unit = length / np.sqrt(rows)
-    local = LocalFit(basis, fit.residuals / unit)
-    if length < EXACT_FIT * fit.floor:
-        _require_scatter_or_step(fit, size)
-        mixture = StudentMixture(
-            np.ones(1), np.zeros((1, size)), np.sqrt(rows / local.freedom) * np.eye(size)[None], local.freedom
-        )
-        return LearnedErrors(unit, mixture, NoiseAndRounding(np.ones(1), np.ones(1), 0.0), [words.EXACT])
-
-    magnitudes = magnitudes_of(fit.fitted, fit.inputs, errors)
-    grid_step = 0.0 if steps is None else float((steps / stated.sizes).max()) / unit
-    assumed = Assumptions(stated.symmetric, stated.independent, groups, grid_step)
-    average = averaged(local, [magnitude.of(fit.fitted, fit.inputs) for magnitude in magnitudes], assumed)
-    growth = None if average.sizes is None else Growth(magnitudes[average.sizes.index], average.sizes.growth)
-    notes = words.of_average(average, unit * np.sqrt(local.variance), assumed, size)
-    further = LikeResiduals.of(average.fit, 1.0 if growth is None else 1 + growth.rate)
-    return LearnedErrors(unit, _mixture(average.components, local.freedom), further, notes, growth)
+        return _on_grid(basis, errors, steps, stated)
+    if np.linalg.norm(fit.residuals) < EXACT_FIT * fit.floor:
+        return _exact(fit, rows, size)
+    return _with_scatter(fit, basis, steps, stated)
 
 
-def _mixture(components: Components, freedom: float) -> StudentMixture:
+def as_mixture(components: Components, freedom: float) -> StudentMixture:
+    """The posterior that the components make up."""
     merged = components.merged()
     return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), freedom)
+
+
+def _on_grid(basis: Floats, errors: Floats, steps: Floats, stated: Stated) -> LearnedErrors:
+    """A grid is in the readings' own unit, so the rows are not weighted here."""
+    unit = float(np.sqrt(np.mean((steps / stated.sizes) ** 2)))
+    scales = unit * stated.sizes
+    found = rounded_average(basis * scales[:, None], errors, steps, set_points(basis), independent=stated.independent)
+    further = NoiseAndRounding(found.sizes / scales.min(), found.probabilities, float((steps / scales).max()))
+    notes = words.of_grid(steps, found, stated.independent)
+    return LearnedErrors(unit, as_mixture(found.components, GRID_FREEDOM), further, notes)
+
+
+def _exact(fit: Linearisation, rows: int, size: int) -> LearnedErrors:
+    """The limits are those of least squares, for errors as large as the computer's rounding."""
+    _require_scatter_or_step(fit, size)
+    unit = max(float(np.linalg.norm(fit.residuals)), fit.floor) / np.sqrt(rows - size)
+    one = np.ones(1)
+    mixture = StudentMixture(one, np.zeros((1, size)), np.eye(size)[None], rows - size)
+    return LearnedErrors(unit, mixture, NoiseAndRounding(one, one, 0.0), [words.EXACT])
+
+
+def _with_scatter(fit: Linearisation, basis: Floats, steps: Floats | None, stated: Stated) -> LearnedErrors:
+    unit = float(np.linalg.norm(fit.residuals)) / np.sqrt(len(basis))
+    local = LocalFit(basis, fit.residuals / unit)
+    magnitudes = magnitudes_of(fit.fitted, fit.inputs, fit.residuals * stated.sizes)
+    grid_step = 0.0 if steps is None else float((steps / stated.sizes).max()) / unit
+    assumed = Assumptions(stated.symmetric, stated.independent, set_points(basis), grid_step)
+    average = averaged(local, [magnitude.of(fit.fitted, fit.inputs) for magnitude in magnitudes], assumed)
+
+    growth = None if average.sizes is None else Growth(magnitudes[average.sizes.index], average.sizes.growth)
+    further = LikeResiduals.of(average.fit, 1.0 if growth is None else 1 + growth.rate)
+    notes = words.of_average(average, unit * np.sqrt(local.variance), assumed)
+    return LearnedErrors(unit, as_mixture(average.components, local.freedom), further, notes, True, growth)
 
 
 def _require_scatter_or_step(fit: Linearisation, size: int) -> None:

@@ -45,6 +45,7 @@ class AveragedLikelihood(Likelihood):
         super().__init__(unlearned.name, unlearned.count, limits=(unlearned.low, unlearned.high))
         self._basis = fit.basis
         self._residuals = fit.residuals
+        self.stated = unlearned.stated
         self.errors = learn(fit, self._basis, unlearned.stated)
 
     def log_density(self, standardised: Floats) -> Floats:

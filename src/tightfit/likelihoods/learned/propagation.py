@@ -94,7 +94,7 @@ def propagated(rows: Floats, intervals: SoftIntervals, log_priors: Floats) -> Mo
 
     leading = found.log_evidences > found.log_evidences.max() + np.log(_WORTH_CORRECTING)
     rng = np.random.default_rng(0)
-    for k in np.flatnonzero(leading & (roughness > _SMOOTH)):
+    for k in np.flatnonzero(leading & (roughness > _SMOOTH)).tolist():
         _correct(found, k, rows, intervals[k], log_priors[k], rng)
     return found
 

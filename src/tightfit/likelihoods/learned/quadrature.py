@@ -46,7 +46,7 @@ def integrated(integrand: Integrand, axes: Sequence[Axis], log_others: float = -
     corners = np.array(list(product((-0.5, 0.5), repeat=len(axes))))
 
     settled_points = []
-    settled = []
+    settled: list[Components] = []
     for halvings in range(MOST_HALVINGS + 1):
         found = integrand(np.exp(points))
         found = found.with_total(found.log_total + np.log(cell).sum())

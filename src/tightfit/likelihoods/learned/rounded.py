@@ -121,7 +121,7 @@ def _average(record: _Record, unit: float, independent: bool) -> RoundedAverage:
     probabilities = components.probabilities
     components = replace(components, covariances=TAIL_ALLOWANCE * components.covariances)
     if not independent:
-        components = _with_drift(record, components, probabilities @ sizes[:, 0])
+        components = _with_drift(record, components, float(probabilities @ sizes[:, 0]))
     return RoundedAverage(components, unit * np.hypot(*sizes.T), probabilities)
 
 

@@ -35,8 +35,12 @@ def set_points(basis: Floats) -> Ints | None:
     return groups
 
 
+def group_sums(rows: Floats, groups: Ints) -> Floats:
+    """The sum of each group's rows."""
+    counts = np.bincount(groups)
+    return np.add.reduceat(rows[np.argsort(groups, kind="stable")], np.cumsum(counts) - counts)
+
+
 def group_means(rows: Floats, groups: Ints) -> Floats:
     """The mean of each group's rows."""
-    counts = np.bincount(groups)
-    starts = np.cumsum(counts) - counts
-    return np.add.reduceat(rows[np.argsort(groups, kind="stable")], starts) / counts[:, None]
+    return group_sums(rows, groups) / np.bincount(groups)[:, None]

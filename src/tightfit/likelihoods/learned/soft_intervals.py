@@ -68,7 +68,7 @@ class SoftIntervals:
         return cls(*np.broadcast_arrays(readings, steps / 2, noises[:, None] ** 2, 0.0))
 
     @classmethod
-    def of_set_points(cls, readings: Floats, steps: Floats, repeats: Floats, groups: Ints, noises: Floats) -> Self:
+    def of_set_points(cls, readings: Floats, steps: Floats, repeats: Ints, groups: Ints, noises: Floats) -> Self:
         """One for each noise (down) and each set-point (across), for distinct readings in the order of their groups.
 
         The product of a set-point's likelihoods is given the soft interval with its area, mean, variance and kurtosis.

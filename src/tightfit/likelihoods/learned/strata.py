@@ -45,6 +45,32 @@ class WorkingReadings:
 
 
 @dataclass(frozen=True)
+class Sums:
+    """Groups of the rows of `WorkingReadings.columns`: each group's sum, and the cross products of all the rows."""
+
+    sums: Floats
+    products: Floats
+    offset_variance: float
+
+    @property
+    def counts(self) -> Floats:
+        """The number of rows in each group, which is the sum of the offset's column."""
+        return np.round(self.sums[:, 0])
+
+    @property
+    def between(self) -> Floats:
+        """A row for each group: its sum, scaled so that white errors give it the variance of one."""
+        return self.sums / np.sqrt(self.counts)[:, None]
+
+    def strata(self, between: Floats, edges: Ints) -> "Strata":
+        """Runs of the `between` rows in any orthonormal basis, and last, what varies within the groups."""
+        runs = Strata.of_runs(between, edges, self.offset_variance)
+        within = round(self.products[0, 0]) - len(between)
+        rest = self.products - runs.products.sum(axis=0) if within else np.zeros_like(self.products)
+        return Strata(np.concatenate([runs.products, [rest]]), np.r_[runs.counts, within], self.offset_variance)
+
+
+@dataclass(frozen=True)
 class Strata:
     """For each stratum, the cross products of `WorkingReadings.columns`, and the number of rows in it."""
 

@@ -12,8 +12,8 @@ from scipy import fft
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.likelihoods.learned.components import Cause, Components
 from tightfit.likelihoods.learned.quadrature import Axis, integrated
-from tightfit.likelihoods.learned.set_points import group_means
-from tightfit.likelihoods.learned.strata import Strata, WorkingReadings
+from tightfit.likelihoods.learned.set_points import group_sums
+from tightfit.likelihoods.learned.strata import Strata, Sums, WorkingReadings
 
 # The prior odds of each structure against white noise, for each factor of e in its parameters. They buy coverage in the
 # middle ground with width on white noise. `benchmarks.studies.learned` measures both.
@@ -35,6 +35,9 @@ SMOOTHNESSES = (1, 2)
 #: The ratio of the largest error's size to the smallest's, less one.
 GROWTHS = Axis(0.3, 1e5, 2.5)
 
+#: Estimated weights cost about as much precision as losing this many rows would, by `benchmarks.studies.learned`.
+ROWS_SPENT_ON_SIZES = 6
+
 #: Frequencies, or magnitudes, that are within this factor of each other share a stratum.
 STRATUM_FACTOR = 1.2
 
@@ -52,26 +55,36 @@ class Dependence:
 
 def dependence(readings: WorkingReadings, white: Components, groups: Ints | None) -> Dependence:
     """The average over `white` noise, drifts, and errors of the set-points in `groups`."""
-    parts = [Dependence(white, np.ones(1, bool)), *_drifts(readings, white.log_total)]
+    rows = readings.columns()
+    runs = Sums(rows, rows.T @ rows, readings.offset_variance)
+    set_points = None if groups is None else replace(runs, sums=group_sums(rows, groups))
+    return dependence_of_sums(runs, set_points, white)
+
+
+def dependence_of_sums(runs: Sums, set_points: Sums | None, white: Components) -> Dependence:
+    """The same, from the sums over runs of about equally many rows, and over the set-points."""
+    parts = [Dependence(white, np.ones(1, bool)), *_drifts(runs, white.log_total)]
     # With no more set-points than parameters, the model takes their errors for its own terms.
-    if groups is not None and groups.max() + 1 > readings.basis.shape[1]:
-        parts.append(_set_point_errors(readings, groups, white.log_total))
+    if set_points is not None and len(set_points.sums) > white.means.shape[1]:
+        parts.append(_set_point_errors(set_points, white.log_total))
     components = Components.joined([part.components for part in parts])
     return Dependence(components, np.concatenate([part.weak for part in parts]))
 
 
-def _drifts(readings: WorkingReadings, log_white: float) -> list[Dependence]:
+def _drifts(runs: Sums, log_white: float) -> list[Dependence]:
     """White noise plus a Matérn process along the rows, with reflecting ends so that cosines diagonalise it.
 
     With smoothness 1 it is a first-order autoregression (Ahmed, Natarajan and Rao, 1974).
     """
-    count = len(readings.values)
+    count = len(runs.sums)
     steps = np.arange(np.log(count) / np.log(STRATUM_FACTOR))
     edges = np.unique(np.r_[0, STRATUM_FACTOR**steps, count].astype(int))
-    cosines = fft.dct(readings.columns(), axis=0, norm="ortho")
-    strata = Strata.of_runs(cosines, edges, readings.offset_variance)
-    frequencies = np.pi * (edges[:-1] + edges[1:] - 1) / 2 / count
-    memories = Axis(0.5, count / 2, 3.0)
+    strata = runs.strata(fft.dct(runs.between, axis=0, norm="ortho"), edges)
+
+    # What varies within the runs has all the higher frequencies.
+    rows = strata.counts.sum()
+    frequencies = np.pi * np.r_[edges[:-1] + edges[1:] - 1, count + rows] / 2 / rows
+    memories = Axis(0.5, rows / 2, 3.0)
 
     def of_smoothness(smoothness: int) -> Dependence:
         def spectra(points: Floats) -> Floats:
@@ -93,22 +106,12 @@ def _drifts(readings: WorkingReadings, log_white: float) -> list[Dependence]:
     return [of_smoothness(smoothness) for smoothness in SMOOTHNESSES]
 
 
-def _set_point_errors(readings: WorkingReadings, groups: Ints, log_white: float) -> Dependence:
+def _set_point_errors(set_points: Sums, log_white: float) -> Dependence:
     """One-way random effects. There is a stratum for the means of each size of group, and one for the deviations."""
-    rows = readings.columns()
-    repeats = np.bincount(groups)
-    means = group_means(rows, groups)
-    deviations = rows - means[groups]
-
+    repeats = set_points.counts
     order = np.argsort(repeats)
     sizes, starts = np.unique(repeats[order], return_index=True)
-    scaled_means = (means * np.sqrt(repeats)[:, None])[order]
-    between = Strata.of_runs(scaled_means, np.r_[starts, len(repeats)], readings.offset_variance)
-    strata = Strata(
-        np.concatenate([between.products, [deviations.T @ deviations]]),
-        np.r_[between.counts, len(rows) - len(repeats)],
-        readings.offset_variance,
-    )
+    strata = set_points.strata(set_points.between[order], np.r_[starts, len(repeats)])
     typical = repeats.mean()
 
     def integrand(strengths: Floats) -> Components:
@@ -139,4 +142,6 @@ def growing_sizes(
         return strata.fitted((1 + growths * typical) ** 2, log_priors, Cause.SIZES)
 
     growths, components = integrated(integrand, [replace(GROWTHS, most=min(most, GROWTHS.most))], log_white)
+    # A size that is fitted to a few rows is too often too small (Kackar and Harville, 1984).
+    components = replace(components, covariances=components.covariances * (1 + ROWS_SPENT_ON_SIZES / len(order)))
     return components, float(np.exp(components.probabilities @ np.log(growths[:, 0])))

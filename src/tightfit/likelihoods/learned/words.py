@@ -35,9 +35,12 @@ _CAUSES = {
 #: A structure is named as found if it has this probability. Its prior alone can give it about a half.
 _FOUND = 0.9
 
+#: With no more set-points than this beyond the number of parameters, allowing for their errors costs much width.
+_FEW_SPARE_SET_POINTS = 2
 
-def of_average(average: Average, sd: float, assumed: Assumptions, size: int) -> list[str]:
-    """For readings whose grid does not matter, with residuals of this standard deviation and `size` parameters."""
+
+def of_average(average: Average, sd: float, assumed: Assumptions) -> list[str]:
+    """For readings whose grid does not matter, with residuals of this standard deviation."""
     fit = average.fit
     looks = next(words for limit, words in _SHAPES.items() if average.shape.power < limit)
     if abs(fit.skewness) > max(_SKEWED, _CLEARLY * math.sqrt(6 / fit.rows)):
@@ -46,11 +49,15 @@ def of_average(average: Average, sd: float, assumed: Assumptions, size: int) -> 
     notes = [
         f"Learned from the data: the errors are {looks}, with a standard deviation of about {sd:.4g}. "
         f"They are taken to {centred}.",
-        *_structures(average.components, assumed.independent),
+        *found_structures(average.components, assumed.independent),
     ]
     if average.sizes is not None and average.sizes.log_odds > math.log(_FOUND / (1 - _FOUND)):
         notes.append("The errors are larger in some rows, as the reading or an input grows, and are weighted so.")
-    if not assumed.independent and assumed.groups is not None and 0 < assumed.groups.max() + 1 - size <= 2:
+    if (
+        not assumed.independent
+        and assumed.groups is not None
+        and 0 < assumed.groups.max() + 1 - fit.size <= _FEW_SPARE_SET_POINTS
+    ):
         notes.append(
             f"With only {assumed.groups.max() + 1} set-points, an error of each one's own is hard to rule out, which "
             "widens the limits. Add set-points, or if there is no such error, state Learned(independent=True)."
@@ -66,11 +73,12 @@ def of_grid(steps: Floats, found: RoundedAverage, independent: bool) -> list[str
     return [
         f"Learned from the data: the readings lie on a grid of {grid}. They are taken to be rounded to it after "
         f"Gaussian noise, whose standard deviation is probably under {most:.2g}.",
-        *_structures(found.components, independent),
+        *found_structures(found.components, independent),
     ]
 
 
-def _structures(components: Components, independent: bool) -> list[str]:
+def found_structures(components: Components, independent: bool) -> list[str]:
+    """The dependence that the residuals show, or that the user has ruled out."""
     found = [words for cause, words in _CAUSES.items() if components.probability_of(cause) > _FOUND]
     notes = [f"The residuals show {words}, and the limits allow for that." for words in found]
     if independent:
