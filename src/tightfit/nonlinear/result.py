@@ -14,6 +14,7 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.estimation.estimate import PointFit
+from tightfit.expressions.curve import Curve
 from tightfit.noise import Noise, noise_to_plain
 from tightfit.nonlinear.data import Columns
 from tightfit.observations.curve_models import Function, Model
@@ -123,6 +124,11 @@ class CurveModel(TableModel):
             "data": table_to_plain(self.data),
             "y": self.y,
         }
+
+    @property
+    def expression(self) -> Curve | None:
+        form = self.problem.posterior.setup.model.form
+        return form if isinstance(form, Curve) else None
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         posterior = self.problem.posterior

@@ -33,7 +33,7 @@ def forward(model: TableModel, solution: Solution, table: Table) -> pd.DataFrame
     found = None
     outside = np.zeros(len(frame), bool)
     if answered.any():
-        found = solution.each(model.at(frame[answered], solution.params), None)
+        found = solution.each(model.quantities(frame[answered], solution.params), None)
         outside[answered] = model.outside(frame[answered])
     reasons = (*_missing(table, complete), (Status.UNDEFINED, ~answered), (Status.OUTSIDE_RANGE, outside))
     return with_gaps(found, answered, frame.index).assign(status=statuses(len(frame), *reasons))

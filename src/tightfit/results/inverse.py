@@ -1,22 +1,37 @@
-"""Inverting a curve and its bands. The limits of a reading are the ends of the inputs whose band holds it."""
+"""Inverting a curve and its bands. The limits of a reading are the ends of the inputs whose band holds it.
 
-from collections.abc import Callable, Sequence
+Each limit is an input at which the band was worked out and found to have left the reading behind. The true curve only
+rises or only falls, so the true input is not beyond it.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import TINY, Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Limits
 
-#: A band at some inputs, for the readings at the given positions.
+#: A band at some inputs, less the readings at the given positions.
 Band = Callable[[Floats, Ints], Limits]
 #: The curve is looked at in this many places, to find its turns and to bracket each reading.
 GRID_POINTS = 1025
 #: A reading at an end of the range has limits beyond it, so the search goes this share of the range further.
 MARGIN = 0.1
 MARGIN_POINTS = 64
+#: Where the model ends within the margin, that many points close in on its end so many times: to 2⁻⁶⁰ of the margin.
+EDGE_ROUNDS = 10
+#: The search for a value stops at a step of this share of a cell. The error after it is about the square of that.
+LAST_STEP = 1e-6
+#: A value near zero is found to that share of its own size, down to this share of a cell.
+SMALLEST_VALUE = 1e-9
+#: The search for a limit goes at most this many times as far in one step.
+GROWTH = 4
+#: After this many secant steps, every other step is a bisection, so that a jump cannot stall the search.
+SECANT_STEPS = 4
+MOST_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -35,8 +50,8 @@ class Stretch:
     sign: float
 
     @classmethod
-    def of(cls, curve: Callable[[Floats], Floats], ends: Floats, name: str) -> Self:
-        """Between two ends, and a margin beyond each as far as the curve allows. `name` is that of the input."""
+    def of(cls, curve: Callable[[Floats], Floats], defined: Callable[[Floats], Bools], ends: Floats, name: str) -> Self:
+        """Between two ends, and a margin beyond each as far as the curve is `defined`. `name` is that of the input."""
         grid = np.linspace(min(ends), max(ends), GRID_POINTS)
         values = curve(grid)
         sign = np.sign(values[-1] - values[0])
@@ -44,18 +59,18 @@ class Stretch:
         if len(turns):
             turn = grid[turns[0] or turns[-1]]
             raise InputError(f"The curve turns or is flat near {name} = {turn:.6g}. Choose a stretch with within=.")
-        return cls(curve, grid, values, sign)._extended(0)._extended(-1)
+        stretch = cls(curve, grid, values, sign)
+        margin = MARGIN * (grid[-1] - grid[0])
+        stretch = stretch.extended(0, _defined_towards(defined, grid[0], grid[0] - margin))
+        return stretch.extended(-1, _defined_towards(defined, grid[-1], grid[-1] + margin))
 
-    def _extended(self, end: int) -> Self:
-        """With a margin beyond the first (0) or the last (−1) point."""
-        outward = self.grid[end] - self.grid[-1 - end]
-        beyond = self.grid[end] + outward * np.linspace(0, MARGIN, MARGIN_POINTS + 1)[1:]
-        try:
-            further = self.curve(beyond)
-        except InputError:  # the model is not defined there
+    def extended(self, end: int, beyond: Floats) -> Self:
+        """With inputs that lead away from the first (0) or the last (−1) point, as far as the curve keeps its way."""
+        if not len(beyond):
             return self
+        further = self.curve(beyond)
         steps = np.diff(further, prepend=self.values[end])
-        steady = np.logical_and.accumulate(self.sign * np.sign(outward) * steps > 0)
+        steady = np.logical_and.accumulate(self.sign * np.sign(beyond - self.grid[end]) * steps > 0)
         grid = np.concatenate([self.grid, beyond[steady]])
         values = np.concatenate([self.values, further[steady]])
         order = np.argsort(grid)
@@ -65,56 +80,152 @@ class Stretch:
         """Which readings are values of this stretch. NaN is none."""
         return (self.values.min() <= readings) & (readings <= self.values.max())
 
+    def inputs_for(self, y: Floats) -> tuple[Floats, Floats]:
+        """The input for each reading that the stretch reaches, and about how steep the curve is there."""
+        rising = self.sign * self.values
+        goal = self.sign * y
+        cell = (np.searchsorted(rising, goal) - 1).clip(0, len(rising) - 2)
+        left = self.grid[cell]
+        length = np.diff(self.grid)[cell]
+        slope = np.diff(rising)[cell] / length
 
-def inverse(y: Floats, stretch: Stretch, bands: Sequence[Band]) -> tuple[Floats, list[Limits]]:
-    """The input for each reading that the stretch reaches, and its limits from each band.
+        inputs = np.empty(len(y))
+        slopes = np.empty(len(y))
+        search = _Search.of(rising[cell] - goal, slope, far=length)
+        trial = (-search.gap / slope).clip(0, length)
+        for step in range(MOST_STEPS):
+            rows = search.rows
+            x = np.minimum(left[rows] + trial, self.grid[-1])
+            search = search.after(trial, self.sign * self.curve(x) - goal[rows])
+            following = np.where(search.gap == 0, trial, search.next_trial(0.0, step))
+            size = np.abs(x).clip(SMALLEST_VALUE * length[rows], length[rows])
+            inputs[rows] = x + (following - trial)
+            slopes[rows] = search.slope
+            going = np.abs(following - trial) > LAST_STEP * size
+            if not going.any():
+                break
+            search = search.of_rows(going)
+            trial = following[going]
+        return inputs, np.where(slopes > 0, slopes, slope)
 
-    A limit that is not found on the stretch is infinite.
+    def limits(self, inputs: Floats, slopes: Floats, band: Band, tolerance: float) -> Limits:
+        """The inputs on either side at which a band leaves each reading behind; infinite if not on this stretch.
+
+        Args:
+            inputs, slopes: as `inputs_for` gives them.
+            band: the band, less the readings.
+            tolerance: a limit may be farther out than need be by this share of its distance from the input.
+        """
+        lower, upper = band(inputs, np.arange(len(inputs)))
+
+        def above(x: Floats, rows: Ints) -> Floats:
+            return band(x, rows)[0]
+
+        def below(x: Floats, rows: Ints) -> Floats:
+            return -band(x, rows)[1]
+
+        # Going up a rising curve, the band ends up above the reading.
+        first, last = (below, -upper), (above, lower)
+        if self.sign < 0:
+            first, last = last, first
+        return (
+            _limit(*first, inputs, slopes, self.grid[0], -1.0, tolerance),
+            _limit(*last, inputs, slopes, self.grid[-1], 1.0, tolerance),
+        )
+
+
+def _defined_towards(defined: Callable[[Floats], Bools], start: float, stop: float) -> Floats:
+    """Evenly spaced inputs after `start`, up to `stop` or else up to the last at which the model is defined."""
+    inputs = np.linspace(start, stop, MARGIN_POINTS + 1)
+    count = np.logical_and.accumulate(defined(inputs[1:])).sum()
+    if count == MARGIN_POINTS:
+        return inputs[1:]
+    inside, outside = inputs[count : count + 2]
+    for _ in range(EDGE_ROUNDS):
+        closer = np.linspace(inside, outside, MARGIN_POINTS + 1)
+        passed = np.logical_and.accumulate(defined(closer[1:-1])).sum()
+        inside, outside = closer[passed : passed + 2]
+    return np.append(inputs[1 : count + 1], inside)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """For each of some rows, a secant search for the distance at which a rising gap passes zero.
+
+    Attributes:
+        distance, gap, slope: the last trial, and the slope of the secant to it.
+        near, far: the gap is known not to be positive at the first, and to be positive at the second.
     """
-    grid = stretch.grid
-    values = stretch.values
-    sign = stretch.sign
-    cell = np.searchsorted(sign * values, sign * y).clip(1, len(grid) - 1)
-    value = _root(lambda x, rows: sign * (stretch.curve(x) - y[rows]), grid[cell - 1], grid[cell], 1e-15)[0]
-    slope = sign * (values[cell] - values[cell - 1]) / (grid[cell] - grid[cell - 1])
-    limits = [
-        (_end(band, y, value, slope, sign, grid[0], -1.0), _end(band, y, value, slope, sign, grid[-1], 1.0))
-        for band in bands
-    ]
-    return value, limits
+
+    rows: Ints
+    distance: Floats
+    gap: Floats
+    slope: Floats
+    near: Floats
+    far: Floats
+
+    @classmethod
+    def of(cls, gap: Floats, slope: Floats, far: Floats) -> Self:
+        """From a distance of zero."""
+        zeros = np.zeros(len(gap))
+        return cls(np.arange(len(gap)), zeros, gap, slope, zeros, far)
+
+    def of_rows(self, kept: Bools) -> Self:
+        if kept.all():
+            return self
+        places = np.flatnonzero(kept)
+        return type(self)(*(values[places] for values in vars(self).values()))
+
+    def after(self, distance: Floats, gap: Floats) -> Self:
+        """Once these distances have been tried."""
+        with np.errstate(all="ignore"):
+            slope = (gap - self.gap) / (distance - self.distance)
+        passed = gap > 0
+        near = np.where(passed, self.near, distance)
+        far = np.where(passed, distance, self.far)
+        return type(self)(self.rows, distance, gap, np.where(np.isfinite(slope), slope, self.slope), near, far)
+
+    def next_trial(self, overshoot: float, step: int) -> Floats:
+        """The secant's root, and a share beyond it. If that leaves the bracket, its middle or a step outward."""
+        bracketed = np.isfinite(self.far)
+        outer = np.where(bracketed, self.far, GROWTH * self.near)
+        safe = np.where(bracketed, (self.near + self.far) / 2, outer)
+        if step >= SECANT_STEPS and step % 2:
+            return safe
+        with np.errstate(all="ignore"):
+            secant = (self.distance - self.gap / (self.slope + TINY)) * (1 + overshoot)
+        return np.where((self.near <= secant) & (secant <= outer), secant, safe)
 
 
-def _root(function: Callable[[Floats, Ints], Floats], inner: Floats, outer: Floats, share: float) -> Limits:
-    """Brackets of `share` of the first ones' length, with the end on the side of `outer` last."""
-    from scipy.optimize.elementwise import find_root
+def _limit(
+    gap_at: Callable[[Floats, Ints], Floats],
+    gap: Floats,
+    inputs: Floats,
+    slopes: Floats,
+    stop: float,
+    way: float,
+    tolerance: float,
+) -> Floats:
+    """Going from each input towards `stop`, up (`way` 1) or down (−1), a place where the gap has become positive."""
+    limits = np.where(gap > 0, inputs, way * np.inf)
+    room = np.abs(stop - inputs)
+    resolution = 2 * np.spacing(np.abs(inputs))
+    search = _Search.of(gap, slopes, far=np.full(len(gap), np.inf)).of_rows((gap <= 0) & np.isfinite(gap))
+    trial = np.maximum(-search.gap / search.slope * (1 + tolerance / 2), resolution[search.rows])
+    for step in range(MOST_STEPS):
+        rows = search.rows
+        if not len(rows):
+            break
+        at_stop = trial >= room[rows]
+        trial = np.minimum(trial, room[rows])
+        x = np.where(at_stop, stop, inputs[rows] + way * trial)
+        search = search.after(trial, gap_at(x, rows))
+        passed = search.gap > 0
+        limits[rows[passed]] = x[passed]
 
-    def scaled(t: Floats, rows: Floats) -> Floats:
-        at = rows.astype(int).ravel()
-        return function(inner[at] + t.ravel() * (outer - inner)[at], at).reshape(t.shape)
-
-    count, tolerances = len(inner), {"xatol": share, "xrtol": 0.0, "fatol": 0.0}
-    found = find_root(scaled, (np.zeros(count), np.ones(count)), args=(np.arange(count) * 1.0,), tolerances=tolerances)
-    near, far = (np.where(found.f_x == 0, found.x, end) for end in found.bracket)
-    return inner + near * (outer - inner), inner + np.where(found.success, far, 1.0) * (outer - inner)
-
-
-def _end(band: Band, y: Floats, value: Floats, slope: Floats, sign: float, stop: float, way: float) -> Floats:
-    """Going from `value` towards `stop`, up (`way` 1) or down (−1), where the band leaves each reading behind."""
-
-    def gap(x: Floats, rows: Ints) -> Floats:
-        lower, upper = band(x, rows)
-        return lower - y[rows] if way * sign > 0 else y[rows] - upper
-
-    rows, ends = np.arange(len(y)), np.full(len(y), way * np.inf)
-    lower, upper = band(value, rows)
-    step = np.maximum(upper - lower, 4 * np.spacing(np.abs(y))) / slope
-    rows = rows[np.isfinite(step)]
-    while len(rows):
-        outer = value[rows] + way * np.minimum(step[rows], np.abs(stop - value[rows]))
-        left = gap(outer, rows) > 0
-        ends[rows[left]], step = outer[left], 4 * step + 4 * np.spacing(np.abs(value))
-        rows = rows[~left & (step[rows] < 4 * np.abs(stop - value[rows]))]
-    rows = np.flatnonzero(np.isfinite(ends))
-    if len(rows):
-        ends[rows] = _root(lambda x, some: gap(x, rows[some]), value[rows], ends[rows], 1e-4)[1]
-    return np.nextafter(ends, way * np.inf)
+        allowed = np.maximum(tolerance * trial, resolution[rows])
+        just_passed = passed & (search.gap <= allowed * search.slope)
+        going = ~(just_passed | (search.far - search.near <= allowed) | (at_stop & ~passed))
+        search = search.of_rows(going)
+        trial = search.next_trial(tolerance / 2, step)
+    return np.nextafter(limits, way * np.inf)

@@ -10,18 +10,25 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
+from tightfit.estimation.bands.curves import MANY_ROWS
 from tightfit.estimation.bands.limits import with_errors
-from tightfit.estimation.bands.quantities import Limits, Quantities
+from tightfit.estimation.bands.quantities import Limits
 from tightfit.noise import Noise
 from tightfit.results import applying
 from tightfit.results.fit import Fit
-from tightfit.results.inverse import Stretch, inverse
+from tightfit.results.inverse import Stretch
 from tightfit.results.solution import limits_table
 from tightfit.results.status import Status, lenient_readings, statuses, with_gaps
+from tightfit.results.table_curve import TableCurve
 from tightfit.results.table_model import TableModel
 from tightfit.tables.options import FileKeywords, with_options
 from tightfit.tables.source import Request, read
 from tightfit.tables.times import is_time
+
+#: The limits of an inverse reading may be farther out than the band demands by this share of their distance from its
+#: value: if the band is exact, and if it comes from a grid.
+EXACT_TOLERANCE = 1e-4
+GRID_TOLERANCE = 2e-3
 
 
 class TableFit(Fit):
@@ -105,17 +112,18 @@ class TableFit(Fit):
             ['ok', 'outside range', 'blank', 'unreadable', 'off the curve']
         """
         axis = self.model.axis()
-        if axis is None or is_time(axis):
+        curve = self.model.curve(self.solution.params)
+        if axis is None or curve is None or is_time(axis):
             raise InputError("An inverse reading needs a model of one numeric input.")
         name = str(axis.name)
         ends = checks.vector(self.model.ranges[name] if within is None else within, "within", 2, "end")
-        stretch = Stretch.of(lambda x: self._curve(x).at(self.solution.params), ends, name)
+        stretch = Stretch.of(lambda x: curve.at(x).at(curve.params), curve.defined, ends, name)
         y, unreadable, rounding = lenient_readings(readings)
         answered = stretch.reaches(y)
         found = None
         if answered.any():
             errors = None if exact else self._noise_of(y, answered, noise)
-            found = self._inverted(stretch, y[answered], rounding[answered], errors)
+            found = self._inverted(curve, stretch, y[answered], rounding[answered], errors)
         table = with_gaps(found, answered, pd.Index(y, name=self.model.response))
         reasons = (
             (Status.UNREADABLE, unreadable),
@@ -125,9 +133,6 @@ class TableFit(Fit):
         )
         return table.assign(status=statuses(len(y), *reasons))
 
-    def _curve(self, x: Floats) -> Quantities:
-        return self.model.at(pd.DataFrame({self.model.inputs[0]: x}), self.solution.params)
-
     def _noise_of(self, readings: Floats, answered: Bools, given: Noise | None) -> Noise:
         """The noise of the readings that are answered."""
         if given is not None:
@@ -136,22 +141,30 @@ class TableFit(Fit):
             raise InputError("The errors' sizes came from a column, so those of these readings need noise=.")
         return self.model.noise_at(readings[answered], None)
 
-    def _inverted(self, stretch: Stretch, y: Floats, rounding: Floats, errors: Noise | None) -> pd.DataFrame:
+    def _inverted(
+        self, curve: TableCurve, stretch: Stretch, y: Floats, rounding: Floats, errors: Noise | None
+    ) -> pd.DataFrame:
         """The five columns for readings that the stretch reaches."""
+        many = len(y) >= MANY_ROWS
+        model_at = curve.at_many if many else curve.at
+        tolerance = GRID_TOLERANCE if many else EXACT_TOLERANCE
 
         def errors_of(rows: Ints) -> Noise | None:
             return None if errors is None else errors.of_rows(rows, len(y))
 
+        def less_readings(limits: Limits, rows: Ints) -> Limits:
+            return limits[0] - rounding[rows] - y[rows], limits[1] + rounding[rows] - y[rows]
+
         def guaranteed(x: Floats, rows: Ints) -> Limits:
-            limits = self._curve(x).guaranteed()
+            limits = model_at(x).guaranteed()
             noise = errors_of(rows)
-            lower, upper = limits if noise is None else with_errors(limits, noise)
-            return lower - rounding[rows], upper + rounding[rows]
+            return less_readings(limits if noise is None else with_errors(limits, noise), rows)
 
         def probable(x: Floats, rows: Ints) -> Limits:
-            lower, upper = self.solution.bands.each(self._curve(x), errors_of(rows))
-            return lower - rounding[rows], upper + rounding[rows]
+            return less_readings(self.solution.bands.each(model_at(x), errors_of(rows)), rows)
 
-        value, (likely, sure) = inverse(y, stretch, [probable if self.solution.risk else guaranteed, guaranteed])
+        value, slope = stretch.inputs_for(y)
+        sure = stretch.limits(value, slope, guaranteed, tolerance)
+        likely = stretch.limits(value, slope, probable, tolerance) if self.solution.risk else sure
         limits = np.maximum(likely[0], sure[0]), np.minimum(likely[1], sure[1])
         return limits_table(value, limits, sure, None)

@@ -10,11 +10,14 @@ import pandas as pd
 
 from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import InputError
+from tightfit.estimation.bands.curves import MANY_ROWS
 from tightfit.estimation.bands.quantities import Quantities
+from tightfit.expressions.curve import Curve
 from tightfit.noise import Datasheet, Noise
 from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.status import Status, statuses
+from tightfit.results.table_curve import TableCurve
 from tightfit.tables.source import Request, Table
 from tightfit.tables.times import is_time, seconds_since
 
@@ -63,6 +66,7 @@ class TableModel(Model):
     data: Table
     y: Floats
     stated: Noise
+    _curve: TableCurve | None = None
 
     @abstractmethod
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
@@ -89,6 +93,30 @@ class TableModel(Model):
     def is_pointwise(self) -> bool:
         """Whether each row's value depends on that row alone. A Python function may integrate along its rows."""
         return True
+
+    def expression(self) -> Curve | None:
+        """The model, if it is nonlinear and was given as an expression."""
+        return None
+
+    def curve(self, params: Floats) -> TableCurve | None:
+        """The fitted curve, if the model has one input. It is kept, and with it the grids of its limits."""
+        if self._curve is None or self._curve.params is not params:
+            axis = self.axis()
+            if axis is None:
+                return None
+            origin = self.origins.get(self.inputs[0])
+            self._curve = TableCurve(
+                self.problem.posterior, params, self.expression, axis, origin, self.at, self.defined
+            )
+        return self._curve
+
+    def quantities(self, frame: pd.DataFrame, params: Floats) -> Quantities:
+        """As `at`. Very many points of a curve take their limits from its grids."""
+        quantities = self.at(frame, params)
+        if len(frame) < MANY_ROWS or len(self.inputs) != 1 or not _is_continuous(frame[self.inputs[0]]):
+            return quantities
+        curve = self.curve(params)
+        return quantities if curve is None else curve.points(frame, quantities)
 
     @cached_property
     def ranges(self) -> dict[str, tuple[Any, Any]]:
@@ -130,13 +158,13 @@ class TableModel(Model):
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
         if new is None:
             frame = self.data.frame
-            return Points(self.at(frame, params), frame.index, self.noise, self.y, frame)
+            return Points(self.quantities(frame, params), frame.index, self.noise, self.y, frame)
         stated = self.further_noise() if errors else None
         if readings:
             table, y, noise = self.read_with_readings(new, stated)
-            return Points(self.at(table.frame, params), table.frame.index, noise, y, table.frame)
+            return Points(self.quantities(table.frame, params), table.frame.index, noise, y, table.frame)
         frame = self.read_inputs(new, stated).frame
-        quantities = self.at(frame, params)
+        quantities = self.quantities(frame, params)
         noise = self.noise_at(quantities.at(params), frame, quantities) if errors else None
         return Points(quantities, frame.index, noise, None, frame)
 

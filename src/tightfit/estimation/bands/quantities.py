@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils import checks
+from tightfit._utils.arrays import TINY, Floats
+from tightfit.errors import InputError
+from tightfit.estimation.certify.holdout import SINGLE_PRECISION
 from tightfit.estimation.scaling import rounding_of
 from tightfit.posteriors.base import Posterior
 from tightfit.sampling.draws import Sampler
@@ -70,7 +73,14 @@ class Linear(Quantities):
     target: Floats
 
     def __init__(self, posterior: Posterior, target: Floats) -> None:
-        self.posterior, self.target = posterior, target
+        largest = max(target.max(initial=0.0), -target.min(initial=0.0))
+        if largest > checks.MAX_MAGNITUDE:
+            raise InputError(
+                f"A term of the model is {largest:g} there, past the limit of {checks.MAX_MAGNITUDE:g}. "
+                "Check the input and its unit."
+            )
+        self.posterior = posterior
+        self.target = target
 
     def at(self, params: Floats) -> Floats:
         return params @ self.target.T
@@ -80,9 +90,8 @@ class Linear(Quantities):
 
     def evaluator(self, sampler: Sampler) -> Evaluator:
         matrix = self.target @ sampler.basis
-        size = np.abs(matrix).max(axis=1, initial=1e-150)
+        size = np.abs(matrix).max(axis=1, initial=TINY)
         single = (matrix / size[:, None]).astype(np.float32)
-        rounding_bound = (
-            self.posterior.rounding_bound(self.target) + rounding_of(self.target, sampler.origin) + 2e-6 * size
-        )
+        rounding_bound = self.posterior.rounding_bound(self.target) + rounding_of(self.target, sampler.origin)
+        rounding_bound += SINGLE_PRECISION * size
         return Evaluator(self.at(sampler.origin), size, rounding_bound, lambda points, part: single[part] @ points.T)

@@ -1,0 +1,153 @@
+"""Probable limits for many quantities, from one batch of draws."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tightfit._utils import progress
+from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.threads import in_parallel, slices
+from tightfit.estimation.bands.new_errors import NewErrors
+from tightfit.estimation.bands.quantities import Evaluator, Limits
+from tightfit.estimation.certify import mixing
+from tightfit.estimation.certify.evidence import Evidence
+from tightfit.estimation.cloud import MAX_KEPT_NUMBERS, agreed_draws
+from tightfit.sampling.draws import Draws, Sampler
+
+#: The batch has about this many draws outside the limits, which widens them by 2 % or so.
+TAIL_DRAWS = 1000
+FEWEST_DRAWS = 20_000
+MOST_DRAWS = 400_000
+#: The values that are worked on at once: few enough to stay in the processor's cache.
+BLOCK_NUMBERS = 2**19
+#: About what it takes to evaluate and sort one value.
+SECONDS_PER_VALUE = 5e-9
+#: So many blocks are handed to the threads together.
+BLOCKS_PER_ROUND = 16
+#: The first so many draws of each chain shape a simultaneous band, and the others size it.
+SHAPING_DRAWS = 64
+#: With heavy tails it is shaped by these quantiles, since the mean and the standard deviation would be erratic.
+SHAPING_QUANTILES = (0.05, 0.5, 0.95)
+#: The evidence is that of all the draws. This share of it is granted to those that size the band.
+SIZING_SHARE = 0.99
+#: Stands for the spread of a quantity that does not vary.
+NO_SPREAD = 1e-30
+
+
+class Drawn(NamedTuple):
+    """A sampler, and a batch of its draws."""
+
+    sampler: Sampler
+    draws: Draws
+
+    @classmethod
+    def for_risk(cls, sampler: Sampler, risk: float) -> Self:
+        """With enough draws for a risk, as far as memory allows."""
+        count = int(max(FEWEST_DRAWS, min(TAIL_DRAWS / risk, MOST_DRAWS)))
+        most = MAX_KEPT_NUMBERS // max(sampler.basis.shape[1], 1)
+        return cls(sampler, agreed_draws(sampler, min(count, most)))
+
+    def each(self, evaluator: Evaluator, errors: NewErrors | None, risk: float, confidence: float) -> Limits:
+        """Central limits for each quantity on its own; with `errors`, for a new reading of it."""
+        count = len(evaluator.level)
+        level = evaluator.level
+        unit = evaluator.size
+        if errors is not None:
+            level = level + errors.center
+            unit = unit + errors.scales.sum(axis=1)
+        lower = np.empty(count)
+        upper = np.empty(count)
+
+        def work(part: slice) -> None:
+            values = evaluator.offsets(self.draws.points, part)
+            if errors is not None:
+                values = (values * evaluator.size[part, None] + errors.scales[part] @ errors.draws) / unit[part, None]
+            lower[part], upper[part] = self._central(values, risk, confidence)
+            advance(len(values))
+
+        seconds = 0 if evaluator.in_order else count * len(self.draws.chain) * SECONDS_PER_VALUE
+        with progress.task("Finding limits", count) as advance:
+            in_parallel(work, self._blocks(count), seconds=seconds)
+        return level + lower * unit - evaluator.rounding_bound, level + upper * unit + evaluator.rounding_bound
+
+    def _central(self, values: Floats, risk: float, confidence: float) -> Limits:
+        """For each row of values, two order statistics. The mass outside them is distributed as that of one tail."""
+        ordered = np.sort(values, axis=1)
+        pilot = int(risk / 2 * values.shape[1])
+        outside = (values < ordered[:, pilot, None]) | (values > ordered[:, -1 - pilot, None])
+        ranks = self._most_outside(outside, risk, confidence) // 2
+        rows = np.arange(len(values))
+        return ordered[rows, ranks], ordered[rows, -1 - ranks]
+
+    def together(self, evaluator: Evaluator, risk: float, confidence: float) -> Limits:
+        """Limits that hold all the quantities at once: one multiple of each one's spread."""
+        chain = self.draws.chain
+        shaping = np.arange(len(chain)) - np.searchsorted(chain, chain) < SHAPING_DRAWS
+        middle = np.empty(len(evaluator.level))
+        spread = np.empty(len(evaluator.level))
+
+        def farthest(part: slice) -> Floats:
+            values = evaluator.offsets(self.draws.points, part)
+            middle[part], spread[part] = self._middle_and_spread(values[:, shaping])
+            return (np.abs(values - middle[part, None]) / spread[part, None]).max(axis=0)
+
+        distances = np.zeros(len(chain))
+        blocks = self._blocks(len(middle))
+        for some in slices(len(blocks), BLOCKS_PER_ROUND):
+            found = in_parallel(farthest, blocks[some], seconds=0 if evaluator.in_order else np.inf)
+            distances = np.max([distances, *found], axis=0)
+
+        sizing = np.sort(distances[~shaping])
+        allowed = self._most_outside(distances[None] > np.quantile(sizing, 1 - risk), risk, confidence)[0]
+        multiple = sizing[-1 - int(allowed * SIZING_SHARE * len(sizing) / len(chain))]
+        level = evaluator.level + middle * evaluator.size
+        half = multiple * spread * evaluator.size
+        return level - half - evaluator.rounding_bound, level + half + evaluator.rounding_bound
+
+    def _middle_and_spread(self, values: Floats) -> tuple[Floats, Floats]:
+        if self.sampler.is_standardised:
+            low, middle, high = np.quantile(values, SHAPING_QUANTILES, axis=1)
+            return middle, high - low + NO_SPREAD
+        return values.mean(axis=1), values.std(axis=1) + NO_SPREAD
+
+    def chance_within(self, evaluator: Evaluator, tolerance: Limits, confidence: float) -> tuple[float, float]:
+        """Lower and upper limits on the probability that all the quantities lie within their tolerances."""
+        lower, upper = tolerance
+        outside = np.zeros(len(self.draws.chain), bool)
+        for part in self._blocks(len(lower)):
+            offsets = evaluator.offsets(self.draws.points, part)
+            values = evaluator.level[part, None] + evaluator.size[part, None] * offsets
+            outside |= ~((lower[part, None] <= values) & (values <= upper[part, None])).all(axis=0)
+        evidence = self._evidence(outside[None], confidence)
+        share = float(outside.mean())
+        return 1 - evidence.upper_rate(share).item(), evidence.upper_rate(1 - share).item()
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The mean of the parameters, and a matrix whose product with its transpose is their covariance."""
+        if self.sampler.is_standardised:
+            return self.sampler.origin, self.sampler.basis
+        points = self.draws.points.astype(float)
+        mean = points.mean(axis=0)
+        variances, axes = np.linalg.eigh((points - mean).T @ (points - mean) / (len(points) - 1))
+        return self.sampler.parameters(mean), self.sampler.basis @ (axes * np.sqrt(variances.clip(0)))
+
+    def _blocks(self, count: int) -> list[slice]:
+        return slices(count, max(1, BLOCK_NUMBERS // len(self.draws.chain)))
+
+    def _evidence(self, events: Bools, confidence: float) -> Evidence:
+        """What the draws can prove about each row of events. For independent draws, one answer serves all."""
+        total = len(self.draws.chain)
+        if self.sampler.independent:
+            return Evidence(total, total, confidence)
+        counts = np.bincount(self.draws.chain, minlength=self.sampler.chains)
+        by_chain = np.add.reduceat(events, np.cumsum(counts) - counts, axis=1, dtype=np.int32)
+        return Evidence.of_chains(by_chain, counts, confidence)
+
+    def _most_outside(self, events: Bools, risk: float, confidence: float) -> Ints:
+        """How many draws each limit may leave out, given rows of events that are about as rare as the risk."""
+        evidence = self._evidence(events, confidence)
+        # A second limit is a second order statistic, which costs one independent draw.
+        allowed = evidence.most_outside(risk, reserve=1 / evidence.trials)
+        if allowed.min() < 0:
+            raise mixing.disagreement(evidence.draws, float(np.min(evidence.trials)))
+        return np.broadcast_to(allowed, len(events))

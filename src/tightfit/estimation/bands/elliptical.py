@@ -1,0 +1,40 @@
+"""Probable limits for linear quantities, when the parameters have an elliptical distribution. All are exact."""
+
+import numpy as np
+
+from tightfit._utils.arrays import EPS, Floats, down, safe_lengths, up
+from tightfit.estimation.bands.quantities import Limits
+from tightfit.estimation.certify.spherical import euclidean_radius
+from tightfit.estimation.scaling import rounding_of
+from tightfit.sampling.spherical import Elliptical
+
+#: A bound on the relative error of SciPy's tails and quantiles.
+SPECIAL_ROUNDING = 1e-9
+
+
+def each(distribution: Elliptical, target: Floats, risk: float) -> Limits:
+    """Central limits for each row of the target on its own."""
+    half = safe_lengths(target @ distribution.root) * distribution.law.level(risk / 2) * (1 + SPECIAL_ROUNDING)
+    half += rounding_of(target, distribution.center)
+    level = target @ distribution.center
+    return level - half, level + half
+
+
+def together(distribution: Elliptical, target: Floats, risk: float) -> Limits:
+    """Limits that hold for every linear quantity at once, from a ball of parameters (Scheffé, 1953)."""
+    radius = euclidean_radius(distribution.law, np.ones(distribution.root.shape[1]), risk)
+    half = radius * safe_lengths(target @ distribution.root)
+    level = target @ distribution.center
+    return down(level - half), up(level + half)
+
+
+def chance_within(distribution: Elliptical, target: Floats, tolerance: Limits) -> tuple[float, float]:
+    """Lower and upper limits on the probability that a target of one row lies within its tolerance."""
+    level = target @ distribution.center
+    spread = safe_lengths(target @ distribution.root)
+    below = distribution.law.tail((level - tolerance[0]) / spread)
+    above = distribution.law.tail((tolerance[1] - level) / spread)
+    outside = (below + above).item()
+    least = 1 - outside * (1 + SPECIAL_ROUNDING) - EPS / 2
+    most = 1 - outside * (1 - SPECIAL_ROUNDING)
+    return max(least, 0.0), min(most, 1.0)

@@ -1,0 +1,206 @@
+"""Limits along a curve of one input, worked out at nodes and bounded in between.
+
+Let g(t, x) be the curve at parameters x, less the fitted curve. Between two nodes, g is the chord through its values at
+the nodes, plus a *remainder*. Whatever limits hold at both nodes, their chord holds the chord of g. So the chord of the
+limits, widened by a bound on the remainder, holds g. That is so for any cell; small cells only make it tight.
+
+Cells are halved, where rows are asked for, until the chord is right at the midpoint. Whether a cell is halved depends
+on that cell alone, so the answer for a row does not depend on the other rows, or on earlier questions.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from tightfit._utils import progress
+from tightfit._utils.arrays import EPS, Bools, Floats, Ints
+from tightfit._utils.threads import slices
+
+#: The calibrated range starts as this many cells. Beyond it they double in length, up to 2⁴⁰ times.
+FIRST_CELLS = 16
+OUTER_CELLS = 40
+#: Enough halvings for inputs that span twelve decades.
+MOST_HALVINGS = 40
+#: A cell is given up on when neither half has had finite limits, so many halvings in a row.
+MOST_FAILURES = 4
+#: A curve that needs more nodes than this wiggles too fast for a grid to help.
+MOST_NODES = 2**16
+#: Rows are interpolated in blocks that stay in the processor's cache.
+BLOCK = 2**14
+
+
+class Samples(NamedTuple):
+    """What is cheap to know about the curve at some inputs, which run along the last axis.
+
+    Attributes:
+        value: the fitted curve.
+        features: functions of the input. The sum of their distances from their own chords bounds the remainder.
+        rounding: a bound on the error of `value`, and on what the errors of the features may hide.
+    """
+
+    value: Floats
+    features: Floats
+    rounding: Floats
+
+
+class Envelope(ABC):
+    """One kind of limits along one curve: what a grid needs to know."""
+
+    #: The share of the limits' width by which a chord may be off, and which the remainder may take.
+    tolerance: float
+
+    @abstractmethod
+    def at_nodes(self, inputs: Floats) -> tuple[Bools, Floats, Samples]:
+        """Where the curve is defined; and at those inputs, the lower and upper limits in two rows, and samples."""
+
+    def cell_remainder(self, left: Floats, right: Floats) -> Floats:
+        """For some cells, a bound on as much of the remainder as the features do not show."""
+        return np.zeros(len(left))
+
+
+class State(IntEnum):
+    """What has been found of a cell."""
+
+    OPEN = 0
+    TIGHT = 1
+    GIVEN_UP = 2
+
+
+@dataclass(frozen=True)
+class _Nodes:
+    """Rising inputs, along the last axis. Each has what is known there, and of the cell from it to the next.
+
+    Attributes:
+        offsets: the lower and the upper limit less the fitted curve, rounded outward; NaN if they are not known.
+        features: as in `Samples`.
+        remainder: as `Envelope.cell_remainder` has it.
+        halvings, failures: how often the cell's ancestors were halved, and how many of the last of those failed.
+    """
+
+    inputs: Floats
+    evaluated: Bools
+    offsets: Floats
+    features: Floats
+    state: Ints
+    remainder: Floats
+    halvings: Ints
+    failures: Ints
+
+    @classmethod
+    def unknown(cls, inputs: Floats, features: int) -> Self:
+        count = len(inputs)
+        return cls(
+            inputs,
+            evaluated=np.zeros(count, bool),
+            offsets=np.full((2, count), np.nan),
+            features=np.full((features, count), np.nan),
+            state=np.full(count, State.OPEN),
+            remainder=np.zeros(count),
+            halvings=np.zeros(count, int),
+            failures=np.zeros(count, int),
+        )
+
+    def with_midpoints(self, cells: Ints) -> Self:
+        """A copy in which these cells are halved."""
+        middles = self.unknown(self.inputs[cells] / 2 + self.inputs[cells + 1] / 2, len(self.features))
+        names = [field.name for field in fields(self)]
+        return type(self)(*(np.insert(getattr(self, name), cells + 1, getattr(middles, name), -1) for name in names))
+
+    def open_around(self, asked: Floats) -> Ints:
+        """The cells that are open and have some of these rising inputs strictly inside."""
+        before_right = np.searchsorted(asked, self.inputs[1:], "left")
+        up_to_left = np.searchsorted(asked, self.inputs[:-1], "right")
+        return np.flatnonzero((before_right > up_to_left) & (self.state[:-1] == State.OPEN))
+
+
+class Grid:
+    """The nodes of one envelope. They are kept, so that later rows cost only their interpolation.
+
+    Args:
+        envelope: the limits to interpolate.
+        ends: the least and the greatest input that was fitted.
+    """
+
+    def __init__(self, envelope: Envelope, ends: tuple[float, float]) -> None:
+        self.envelope = envelope
+        least, greatest = ends
+        beyond = (greatest - least) / FIRST_CELLS * 2.0 ** np.arange(OUTER_CELLS)
+        inside = np.linspace(least, greatest, FIRST_CELLS + 1)
+        self._first_inputs = np.unique(np.concatenate([least - beyond, inside, greatest + beyond]))
+        self._nodes: _Nodes | None = None
+
+    def limits(self, inputs: Floats, samples: Samples) -> Floats:
+        """The lower and upper limits, in two rows. They are NaN where the grid cannot give tight ones."""
+        nodes = self._nodes or _Nodes.unknown(self._first_inputs, len(samples.features))
+        asked = np.sort(inputs)
+        with progress.task("Laying a grid along the curve"):
+            while 0 < len(cells := nodes.open_around(asked)) <= MOST_NODES - len(nodes.inputs):
+                nodes = self._halved(nodes, cells)
+        # Nodes are replaced and never changed, so threads that share a grid can at worst repeat each other's work.
+        self._nodes = nodes
+
+        limits = np.empty((2, len(inputs)))
+        with np.errstate(invalid="ignore", over="ignore"):
+            for part in slices(len(inputs), BLOCK):
+                block = Samples(*(known[..., part] for known in samples))
+                limits[:, part] = self._interpolated(nodes, inputs[part], block)
+        return limits
+
+    def _halved(self, old: _Nodes, cells: Ints) -> _Nodes:
+        nodes = old.with_midpoints(cells)
+        left = cells + np.arange(len(cells))
+        middle = left + 1
+        self._evaluate(nodes, np.unique([left, middle, middle + 1]))
+
+        halves = np.stack([left, middle])
+        remainders = self.envelope.cell_remainder(nodes.inputs[halves.ravel()], nodes.inputs[halves.ravel() + 1])
+        nodes.remainder[halves] = remainders.reshape(halves.shape)
+        with np.errstate(invalid="ignore", over="ignore"):
+            widths = nodes.offsets[1] - nodes.offsets[0]
+            allowed = self.envelope.tolerance * np.min([widths[left], widths[middle], widths[middle + 1]], axis=0)
+            chord_is_right = _bend(nodes.offsets, middle).max(axis=0) <= allowed
+            tight = chord_is_right & (_bend(nodes.features, middle).sum(axis=0) + nodes.remainder[halves] <= allowed)
+            finite = np.isfinite(widths[halves] + widths[halves + 1] + nodes.remainder[halves])
+
+        nodes.halvings[halves] = old.halvings[cells] + 1
+        nodes.failures[halves] = np.where(finite.any(axis=0), 0, old.failures[cells] + 1)
+        hopeless = (nodes.halvings[halves] >= MOST_HALVINGS) | (nodes.failures[halves] >= MOST_FAILURES)
+        nodes.state[halves] = np.select([tight & finite, hopeless], [State.TIGHT, State.GIVEN_UP], State.OPEN)
+        return nodes
+
+    def _evaluate(self, nodes: _Nodes, places: Ints) -> None:
+        places = places[~nodes.evaluated[places]]
+        nodes.evaluated[places] = True
+        defined, limits, samples = self.envelope.at_nodes(nodes.inputs[places])
+        offsets = limits - samples.value
+        # This covers the subtraction here, and the few operations of an interpolation.
+        rounding = samples.rounding + 8 * EPS * np.abs(offsets).max(axis=0)
+        with np.errstate(invalid="ignore"):
+            nodes.offsets[:, places[defined]] = offsets[0] - rounding, offsets[1] + rounding
+        nodes.features[:, places[defined]] = samples.features
+
+    def _interpolated(self, nodes: _Nodes, inputs: Floats, samples: Samples) -> Floats:
+        cell = (np.searchsorted(nodes.inputs, inputs) - 1).clip(0, len(nodes.inputs) - 2)
+        left = nodes.inputs.take(cell)
+        share = (inputs - left) / np.diff(nodes.inputs).take(cell)
+
+        def chord(values: Floats) -> Floats:
+            return values.take(cell) + share * np.diff(values).take(cell)
+
+        remainder = nodes.remainder.take(cell)
+        for at_nodes, at_rows in zip(nodes.features, samples.features, strict=True):
+            remainder += np.abs(at_rows - chord(at_nodes))
+        lower, upper = map(chord, nodes.offsets)
+        usable = (nodes.state == State.TIGHT).take(cell) & (share > 0) & (share < 1)
+        usable &= remainder <= self.envelope.tolerance * (upper - lower)
+
+        margin = np.where(usable, remainder + samples.rounding + 2 * EPS * np.abs(samples.value), np.nan)
+        return np.stack([samples.value + (lower - margin), samples.value + (upper + margin)])
+
+
+def _bend(values: Floats, middle: Ints) -> Floats:
+    """How far the values at some nodes are from the mean of their neighbours'."""
+    return np.abs(values[:, middle] - values[:, middle - 1] / 2 - values[:, middle + 1] / 2)
