@@ -66,7 +66,7 @@ class TableCurve(FittedCurve):
         return pd.DataFrame({self.name: inputs}, copy=False)
 
     @cached_property
-    def is_pointwise(self) -> bool:
+    def acts_row_by_row(self) -> bool:
         """Whether a row's value depends on its own input alone. A Python function may integrate along its rows."""
         inputs = self.frame_inputs
         whole = self.at(inputs)
@@ -81,10 +81,10 @@ class TableCurve(FittedCurve):
 
     def points(self, frame: pd.DataFrame, quantities: Quantities) -> Quantities:
         """The model's quantities at the rows of a frame, as points of this curve if a grid can serve them."""
-        if not self.is_pointwise:
+        if not self.acts_row_by_row:
             return quantities
         column = frame[self.name]
-        keys = np.asarray(column.values)
+        keys = column.array.asi8 if is_time(column) else column.to_numpy()
         return OnCurve(
             self, quantities, self.numbers(column), keys, lambda rows: self._at(frame.iloc[rows], self.params)
         )

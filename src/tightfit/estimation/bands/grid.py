@@ -28,6 +28,8 @@ MOST_HALVINGS = 40
 MOST_FAILURES = 4
 #: A curve that needs more nodes than this wiggles too fast for a grid to help.
 MOST_NODES = 2**16
+#: Where the limits have no width but rounding, a chord is right if it is within this many rounding-error bounds.
+ROUNDING_SCATTER = 4
 #: Rows are interpolated in blocks that stay in the processor's cache.
 BLOCK = 2**14
 
@@ -75,7 +77,7 @@ class _Nodes:
 
     Attributes:
         offsets: the lower and the upper limit less the fitted curve, rounded outward; NaN if they are not known.
-        features: as in `Samples`.
+        features, rounding: as in `Samples`.
         remainder: as `Envelope.cell_remainder` has it.
         halvings, failures: how often the cell's ancestors were halved, and how many of the last of those failed.
     """
@@ -84,6 +86,7 @@ class _Nodes:
     evaluated: Bools
     offsets: Floats
     features: Floats
+    rounding: Floats
     state: Ints
     remainder: Floats
     halvings: Ints
@@ -97,6 +100,7 @@ class _Nodes:
             evaluated=np.zeros(count, bool),
             offsets=np.full((2, count), np.nan),
             features=np.full((features, count), np.nan),
+            rounding=np.zeros(count),
             state=np.full(count, State.OPEN),
             remainder=np.zeros(count),
             halvings=np.zeros(count, int),
@@ -161,6 +165,7 @@ class Grid:
         with np.errstate(invalid="ignore", over="ignore"):
             widths = nodes.offsets[1] - nodes.offsets[0]
             allowed = self.envelope.tolerance * np.min([widths[left], widths[middle], widths[middle + 1]], axis=0)
+            allowed += ROUNDING_SCATTER * nodes.rounding[[left, middle, middle + 1]].max(axis=0)
             chord_is_right = _bend(nodes.offsets, middle).max(axis=0) <= allowed
             tight = chord_is_right & (_bend(nodes.features, middle).sum(axis=0) + nodes.remainder[halves] <= allowed)
             finite = np.isfinite(widths[halves] + widths[halves + 1] + nodes.remainder[halves])
@@ -181,6 +186,7 @@ class Grid:
         with np.errstate(invalid="ignore"):
             nodes.offsets[:, places[defined]] = offsets[0] - rounding, offsets[1] + rounding
         nodes.features[:, places[defined]] = samples.features
+        nodes.rounding[places[defined]] = samples.rounding
 
     def _interpolated(self, nodes: _Nodes, inputs: Floats, samples: Samples) -> Floats:
         cell = (np.searchsorted(nodes.inputs, inputs) - 1).clip(0, len(nodes.inputs) - 2)
@@ -195,7 +201,7 @@ class Grid:
             remainder += np.abs(at_rows - chord(at_nodes))
         lower, upper = map(chord, nodes.offsets)
         usable = (nodes.state == State.TIGHT).take(cell) & (share > 0) & (share < 1)
-        usable &= remainder <= self.envelope.tolerance * (upper - lower)
+        usable &= remainder <= self.envelope.tolerance * (upper - lower) + ROUNDING_SCATTER * samples.rounding
 
         margin = np.where(usable, remainder + samples.rounding + 2 * EPS * np.abs(samples.value), np.nan)
         return np.stack([samples.value + (lower - margin), samples.value + (upper + margin)])
