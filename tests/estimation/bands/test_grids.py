@@ -168,7 +168,7 @@ def test_times_and_whole_numbers_as_the_input():
         fit = tf.fit("y ~ t + I(t**2)", {"t": column(T), "y": T + ERRORS}, noise=UNIFORM)
         asked = column(inputs()[len(AWKWARD) :])
         ours, exact = fit.predict({"t": asked})[:100], fit.predict({"t": asked[:100]})
-        assert -1e-6 < excess(ours, exact, "worst_").min()
+        assert excess(ours, exact, "worst_").min() > -1e-6
         assert 0 < excess(ours, exact).max() < 0.007
 
 
