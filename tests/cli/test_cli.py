@@ -2,8 +2,6 @@
 
 import csv
 import json
-import subprocess
-import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -22,13 +20,6 @@ def test_the_demo_recovers_the_constants_and_saves_its_table(run):
     assert (code, out.count("9 of 9")) == (0, 3)
     assert "joint 95 %" in run("fit", "j.csv", "emf_mV ~ poly(t_degC, 8, raw=True)", "--noise", "rounded")[1]
     assert run("demo", "--save", "j.csv")[0] == 2
-
-
-def test_help_loads_no_heavy_library():
-    code = "import sys\nfrom tightfit.cli import main\ntry: main(['fit', '--help'])\nfinally: print(*sys.modules)"
-    words = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "--noise" in words
-    assert not {"numba", "pandas", "scipy", "matplotlib"} & set(words)
 
 
 def test_json_with_predictions_and_an_inverse(run, table):

@@ -99,6 +99,12 @@ class KernelCache(caching.FunctionCache):
             super().save_overload(signature, compiled)
 
 
+def writable_folder() -> str | None:
+    """Where newly compiled kernels are kept, or None if they cannot be."""
+    locator = _Locators(attach_cache).locator  # numba chooses by the folder of a function's source
+    return None if isinstance(locator, _Installation) else locator.get_cache_path()
+
+
 def attach_cache(kernel: Any) -> None:
     """Give a kernel its cache, unless its source is not in a file."""
     with suppress(RuntimeError):

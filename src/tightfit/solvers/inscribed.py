@@ -5,7 +5,7 @@ and exponential cones do the work of the semidefinite ones.
 """
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from tightfit._utils.arrays import Floats, row_lengths
 from tightfit.solvers.conic import Cone, minimise
@@ -32,7 +32,7 @@ class _Unknowns:
         """normal @ u + ‖normal @ L‖ <= offset + shift @ t."""
         values = np.r_[-normal, shift, normal[self.down]]
         rows = np.r_[np.zeros(self.first_of_root, int), 1 + self.across]
-        matrix = sparse.coo_matrix((values, (rows, np.arange(len(values)))), (self.dimension + 1, self.count))
+        matrix = scipy.sparse.coo_matrix((values, (rows, np.arange(len(values)))), (self.dimension + 1, self.count))
         return "norm", matrix, np.append(offset, np.zeros(self.dimension))
 
     def logarithms(self) -> list[Cone]:
@@ -40,7 +40,7 @@ class _Unknowns:
         cones: list[Cone] = []
         for axis, place in enumerate(np.flatnonzero(self.down == self.across)):
             columns = [self.first_of_logs + axis, self.first_of_root + place]
-            matrix = sparse.coo_matrix(([1.0, 1.0], ([0, 2], columns)), (3, self.count))
+            matrix = scipy.sparse.coo_matrix(([1.0, 1.0], ([0, 2], columns)), (3, self.count))
             cones.append(("exponential", matrix, np.array([0.0, 1.0, 0.0])))
         return cones
 
