@@ -14,6 +14,7 @@ RESTORERS = {
     "formula": ("regression.result", "FormulaFit.from_plain"),
     "matrix": ("regression.matrix", "restored"),
     "units": ("regression.fits", "Fits.from_plain"),
+    "filter": ("filtering.api", "Filter.from_plain"),
     "curve": ("nonlinear.saving", "restored"),
     "system": ("identification.result", "SystemFit.from_plain"),
 }

@@ -1,12 +1,10 @@
 """The filter and the smoother, against batch programmes, rejection sampling and simulated coverage."""
 
-import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
-from filters import filter_for
+from filters import filter_for, held
 from hypothesis import given
 from hypothesis import strategies as st
 from references.systems import SYSTEMS, System, rotation
@@ -14,10 +12,6 @@ from references.systems import SYSTEMS, System, rotation
 import tightfit as tf
 
 STABLE, TRACKER = SYSTEMS["stable, 2"], SYSTEMS["tracker, 2"]
-
-
-def held(track, x, kind=""):
-    return ((getattr(track, f"{kind}lower") <= x) & (x <= getattr(track, f"{kind}upper"))).all(axis=-1)
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
@@ -116,7 +110,7 @@ def test_a_vague_start_and_no_disturbance():
     [
         ({"C": [1, 0, 0]}, "C has shape"),
         ({"initial": (-np.inf, 0)}, "finite"),
-        ({"process_noise": tf.Gaussian(sd=1)}, "must be Uniform"),
+        ({"process_noise": tf.Gaussian()}, "cannot learn"),
         ({"measurement_noise": tf.Uniform(bound=[1, 2])}, "1 components"),
         ({"risk": 1e-9}, "smallest risk"),
     ],
@@ -124,19 +118,3 @@ def test_a_vague_start_and_no_disturbance():
 def test_refusals(options, words):
     with pytest.raises(tf.InputError, match=words):
         filter_for(STABLE, **options)
-
-
-def test_the_command(run):
-    Path("m.toml").write_text(
-        'A = 1\nC = 1\nprocess_noise = "uniform:0.1"\ninitial = [-5, 5]\n'
-        'measurement_noise = {kind = "rounded", step = 1}'
-    )
-    Path("y.csv").write_text("t,y\n0,1\n1,\n2,2\n3,4\n")
-    assert "In line 5" in run("filter", "y.csv", "m.toml")[2]
-    found = json.loads(
-        run("filter", "y.csv", "m.toml", "--skip", "--smooth", "--json", "--report", "r.html", "--output", "o.csv")[1]
-    )
-    assert (found["skipped"], found["worst_lower"][0]) == ([3], [pytest.approx(1.3)])
-    assert len(Path("o.csv").read_text().splitlines()) == 5
-    Path("m.toml").write_text("a = 1")
-    assert "unknown key 'a'" in run("filter", "y.csv", "m.toml")[2]

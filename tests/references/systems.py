@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, optimize, signal, sparse, special
 
 
 @dataclass
@@ -30,29 +30,77 @@ class System:
             x[k + 1] = self.A @ x[k] + gain @ x[k] + pushes[k]
         return x[:-1], x[:-1] @ gain.T, x[:-1] @ self.C.T + self.v * noise(steps, len(self.C))
 
-    def batch_box(self, u, y, step):
-        """By HiGHS, with every state and disturbance of the record as a variable."""
+    def driven_by(self, w, v, start=(0.0, 1.0)):
+        """States, inputs of zero, and readings, for given disturbances and errors in units of their bounds."""
+        x = [np.array(start, float)]
+        for push in self.w * w[:-1]:
+            x.append(self.A @ x[-1] + self.G @ push)
+        return np.array(x), np.zeros((len(x), len(self.A))), np.array(x) @ self.C.T + self.v * v
+
+    def batch_box(self, u, y, step, target=None):
+        """By HiGHS, with every state and disturbance of the record as a variable. NaN if there is none."""
         (n, g), count = self.G.shape, len(y)
         moves = sparse.kron(sparse.eye(count - 1, count, k=1), np.eye(n)) - sparse.kron(
             sparse.eye(count - 1, count), self.A
         )
         moves = sparse.hstack([moves, -sparse.kron(sparse.eye(count - 1), self.G)])
         seen = sparse.hstack([sparse.kron(sparse.eye(count), self.C), sparse.csr_matrix((y.size, (count - 1) * g))])
-        rows = [(moves, u[: count - 1].ravel(), u[: count - 1].ravel()), (seen, y.ravel() - self.v, y.ravel() + self.v)]
+        read = ~np.isnan(y.ravel())
+        rows = [
+            (moves, u[: count - 1].ravel(), u[: count - 1].ravel()),
+            (seen.tocsr()[read], y.ravel()[read] - self.v, y.ravel()[read] + self.v),
+        ]
         ends = np.r_[np.full(n, 3.0), np.full((count - 1) * n, np.inf), np.full((count - 1) * g, self.w)]
         goals = np.eye(n, len(ends), step * n)
-        return np.array(
-            [
-                [s * optimize.milp(s * goal, constraints=rows, bounds=(-ends, ends)).fun for goal in goals]
-                for s in (1, -1)
-            ]
-        )
+        goals = goals if target is None else target @ goals
+        least = [
+            [optimize.milp(sign * goal, constraints=rows, bounds=(-ends, ends)).fun for goal in goals]
+            for sign in (1, -1)
+        ]
+        return np.array(least, float) * [[1], [-1]]
 
 
 def rotation(angle):
     return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
+def chain_of_tanks(count):
+    """Slow tanks that each drain into the next, of which two in three have a gauge."""
+    A = np.diag(np.where(np.arange(count) % 6 == 1, 0.8, 0.995)) + 0.005 * np.eye(count, k=-1)
+    return System(A, np.eye(count), np.eye(count)[np.arange(count) % 3 > 0], 0.002, 0.25)
+
+
+def correlated_uniform(rng, shape, correlation):
+    """Uniform on ±1, and correlated from row to row."""
+    normal = signal.lfilter([(1 - correlation**2) ** 0.5], [1, -correlation], rng.standard_normal(shape), axis=0)
+    return 2 * special.ndtr(normal) - 1
+
+
+def kalman(A, C, Q, R, y):
+    """The filtered means and covariances from a vague start, and the smoothed ones."""
+    mean = np.zeros(len(A))
+    covariance = 3 * np.eye(len(A))
+    filtered = []
+    for reading in y:
+        read = ~np.isnan(reading)
+        rows = C[read]
+        gain = covariance @ rows.T @ np.linalg.inv(rows @ covariance @ rows.T + R[read][:, read])
+        filtered.append((mean + gain @ (reading[read] - rows @ mean), covariance - gain @ rows @ covariance))
+        mean = A @ filtered[-1][0]
+        covariance = A @ filtered[-1][1] @ A.T + Q
+    smoothed = [filtered[-1]]
+    for mean, covariance in filtered[-2::-1]:
+        predicted = A @ covariance @ A.T + Q
+        gain = covariance @ A.T @ np.linalg.inv(predicted)
+        later_mean, later_covariance = smoothed[-1]
+        smoothed.append(
+            (mean + gain @ (later_mean - A @ mean), covariance + gain @ (later_covariance - predicted) @ gain.T)
+        )
+    return tuple(zip(*filtered, strict=True)), tuple(zip(*smoothed[::-1], strict=True))
+
+
+#: The tracker of the manual.
+MANUAL = System([[1, 1], [0, 1]], [[1], [1]], [[1, 0]], 0.05, 0.5)
 STEP, PUSH = [[1, 0.1], [0, 1]], [[0.005], [0.1]]
 SYSTEMS = {
     "stable, 2": System([[0, -0.5], [1, 1]], [[-0.12], [0.02]], [[-2, 1]], 1, 0.2),

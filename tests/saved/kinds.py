@@ -3,6 +3,7 @@
 `python tests/saved/keep.py` writes the files that are kept beside this one. To add a kind, add an entry to KINDS.
 """
 
+import copy
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -98,6 +99,51 @@ def units_questions(fits):
     }
 
 
+def tracker():
+    """In mid-run, with a move that waits for its reading, an outlier that is still counted, and a suspect sensor."""
+    made = tf.Filter(
+        A=[[1, 1], [0, 1]],
+        B=[0, 1],
+        C=[[1, 0], [1, 0]],
+        process_noise=tf.Uniform(bound=[0.02, 0.01]),
+        measurement_noise=[tf.Uniform(bound=0.1), tf.Rounded(step=0.5)],
+        initial=(-3, 3),
+        outliers=(1, 5),
+        names=["position", "speed"],
+    )
+    y = np.c_[X + 0.1 * errors(21), X]
+    y[18, 0] += 5
+    made.run(y, np.zeros(21))
+    return made
+
+
+def tracker_questions(made):
+    return {
+        "limits": made.limits().table(),
+        "target": made.limits(target=[1, -2]).table(),
+        "forecast": made.forecast(2, u=[0.1, 0]).table(),
+        "run": copy.copy(made).run([[10.5, 10.5], [11.05, 11]], [0, 0]).table(),
+    }
+
+
+def robot():
+    made = tf.Filter(
+        transition=["east + speed * cos(heading)", "heading"],
+        measurement=["hypot(east - 9, 1)"],
+        names=["east", "heading"],
+        inputs=["speed"],
+        process_noise=tf.Bounded(bound=0.01),
+        measurement_noise=tf.Bounded(bound=0.05),
+        initial=([-1, -3], [1, 3]),
+    )
+    made.run(np.hypot(0.2 * np.arange(4) - 9, 1), np.full(4, 0.25))
+    return made
+
+
+def robot_questions(made):
+    return {"limits": made.limits().table(), "run": copy.copy(made).run([8.26, 8.06], [0.25, 0.25]).table()}
+
+
 KINDS = {
     "formula-default": Kind(default, curve_questions),
     "formula-rounded": Kind(rounded, curve_questions),
@@ -105,5 +151,7 @@ KINDS = {
     "formula-groups-and-times": Kind(groups_and_times, groups_and_times_questions),
     "curve": Kind(curve, curve_questions),
     "matrix": Kind(matrix, matrix_questions),
+    "filter": Kind(tracker, tracker_questions),
+    "filter-nonlinear": Kind(robot, robot_questions),
     "units": Kind(units, units_questions),
 }

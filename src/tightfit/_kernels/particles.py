@@ -1,57 +1,26 @@
-"""Particles of a linear system with uniform disturbances, one a column."""
+"""Loops over a filter's particles, which lie one in each column."""
 
 import numpy as np
 
-from tightfit._kernels.jit import fast
-from tightfit._kernels.randomness import bits
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._kernels.jit import fast, helper
+from tightfit._utils.arrays import Bools, Floats
 
-_BLOCK = 256
+#: A spread below this share of the mean is rounding error, and says nothing of how the particles are related.
+_ROUNDING = 1e-14
+#: Added to the variance of the squares, which is nearly 0 if the particles sit at two points.
+_LEAST_VARIANCE = 0.1
 
 
-@fast
-def survivors(
-    parents: Floats, A: Floats, G: Floats, b: Floats, C: Floats, limits: Floats, tries: int, states: Ints, out: Floats
-) -> int:
-    """Of `tries` children, spread evenly over the parents, write those within the limits to `out`, and count them.
-
-    Children keep their parents' order, so that relatives stay neighbours.
-    """
-    (n, g), count, stride = G.shape, 0, parents.shape[1] / tries
-    before, after, w = np.empty((n + g, _BLOCK)), np.empty((n, _BLOCK)), np.empty(_BLOCK)
-    alive, phase = np.empty(_BLOCK, np.bool_), float(bits(states, 0) >> np.uint64(40)) * 2.0**-24
-    for start in range(0, tries, _BLOCK):
-        for k in range(_BLOCK):
-            parent, alive[k] = min(int((start + k + phase) * stride), parents.shape[1] - 1), start + k < tries
-            for j in range(n):
-                before[j, k] = parents[j, parent]
-        for j in range(n, n + g):
-            for k in range(0, _BLOCK, 2):
-                word = bits(states, 0)
-                before[j, k] = (float(np.int32(word >> np.uint64(32))) + 0.5) * 2.0**-31
-                before[j, k + 1] = (float(np.int32(word)) + 0.5) * 2.0**-31
-        for i in range(n):
-            for k in range(_BLOCK):
-                after[i, k] = b[i]
-            for j in range(n + g):
-                weight = A[i, j] if j < n else G[i, j - n]
-                for k in range(_BLOCK if weight else 0):
-                    after[i, k] += weight * before[j, k]
-        for i in range(len(C)):
-            for k in range(_BLOCK):
-                w[k] = 0.0
-            for j in range(n):
-                for k in range(_BLOCK):
-                    w[k] += C[i, j] * after[j, k]
-            for k in range(_BLOCK):
-                alive[k] &= (limits[0, i] <= w[k]) & (w[k] <= limits[1, i])
-        for k in range(_BLOCK):
-            if count == out.shape[1]:
-                return count
-            for j in range(n):
-                out[j, count] = after[j, k]
-            count += alive[k]
-    return count
+@helper
+def _mean_and_spread(values: Floats) -> tuple[float, float]:
+    total = 0.0
+    for k in range(len(values)):
+        total += values[k] - values[0]
+    mean = values[0] + total / len(values)
+    squares = 0.0
+    for k in range(len(values)):
+        squares += (values[k] - mean) ** 2
+    return mean, np.sqrt(squares / len(values))
 
 
 @fast
@@ -61,24 +30,46 @@ def standardised(points: Floats, groups: int) -> tuple[Floats, Floats, Floats, f
     That is measured, for each coordinate and its square, by how much consecutive groups of them disagree.
     """
     n, count = points.shape
-    z, mean, spread, effect = np.empty((n, count), np.float32), np.empty(n), np.empty(n), 1.0
+    z = np.empty((n, count), np.float32)
+    mean = np.empty(n)
+    spread = np.empty(n)
+    design_effect = 1.0
     for j in range(n):
-        row, total, squares = points[j], 0.0, 0.0
-        for k in range(count):
-            total += row[k] - row[0]
-        mean[j] = row[0] + total / count
-        for k in range(count):
-            squares += (row[k] - mean[j]) ** 2
-        spread[j] = np.sqrt(squares / count)
-        scale, first, second, fourth = 1 / (spread[j] + 1e-14 * abs(mean[j]) + 1e-300), 0.0, 0.0, 0.0
+        mean[j], spread[j] = _mean_and_spread(points[j])
+        noise = _ROUNDING * abs(mean[j]) + 1e-300
+        scale = 1 / (spread[j] + noise)
+        between_values = 0.0
+        between_squares = 0.0
+        within_squares = 0.0
         for group in range(groups):
-            start, stop, total, squares = group * count // groups, (group + 1) * count // groups, 0.0, 0.0
-            part, values = z[j, start:stop], row[start:stop]
-            for k in range(len(part)):
+            start = group * count // groups
+            stop = (group + 1) * count // groups
+            values = points[j, start:stop]
+            out = z[j, start:stop]
+            total = 0.0
+            squares = 0.0
+            for k in range(len(values)):
                 value = (values[k] - mean[j]) * scale
-                part[k], total, squares = value, total + value, squares + value * value - 1
-                fourth += (value * value - 1) ** 2
-            first, second = first + total * total, second + squares * squares
-        if spread[j] * scale > 0.99:
-            effect = max(effect, first / count, second / (fourth + 0.1 * count))
-    return z, mean, spread, effect
+                out[k] = value
+                total += value
+                squares += value * value - 1
+                within_squares += (value * value - 1) ** 2
+            between_values += total * total
+            between_squares += squares * squares
+        if spread[j] > 100 * noise:
+            of_squares = between_squares / (within_squares + _LEAST_VARIANCE * count)
+            design_effect = max(design_effect, between_values / count, of_squares)
+    return z, mean, spread, design_effect
+
+
+@fast
+def count_outside(values: Floats, limits: Floats, counted: Bools) -> Floats:
+    """For each column, how many of the counted rows are outside their limits. NaN is outside."""
+    outside = np.zeros(values.shape[1])
+    for i in range(len(values)):
+        low = limits[0, i]
+        high = limits[1, i]
+        row = values[i]
+        for k in range(len(row) if counted[i] else 0):
+            outside[k] += 0.0 if (low <= row[k]) & (row[k] <= high) else 1.0
+    return outside

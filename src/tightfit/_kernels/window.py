@@ -1,99 +1,230 @@
-"""Limits on the state from a window of stages.
+"""A window of a filter's stages: its linear programme, and the proof of a limit from any multipliers."""
 
-Stage k has x[k] = A[k] x[k−1] + b[k] + G[k] w with |w| <= 1, then low[k] <= C[k] x[k] <= high[k]. Its rows of
-`vectors` are b, the size of the terms that made b, and a box that is known to hold x[k]. Those of `limits` are
-low and high. The first stage's box stands for all that came before.
-"""
+from typing import NamedTuple
 
 import numpy as np
 
-from tightfit._kernels.jit import exact, fast
-from tightfit._utils.arrays import EPS, TINY, Floats
+from tightfit._kernels.jit import exact, exact_helper, fast, helper
+from tightfit._utils.arrays import EPS, TINY, Bools, Floats, Ints
+
+#: A limit that no z can reach is brought in to this many times the row's reach, so that it cannot spoil the scaling.
+_FARTHEST_LIMIT = 1.5
+#: A row is scaled by the width of its strip, but by no less than this share of its reach.
+_THINNEST_STRIP = 1e-9
+#: Roundings in one stage of a proof, beyond one for each state, row and disturbance.
+_FURTHER_ROUNDINGS = 10
+
+
+class Stages(NamedTuple):
+    """Consecutive stages, one on the first axis of each array. The first one's box stands for all that came before.
+
+    Stage k has x[k] = A x[k−1] + offset + G w ± slack for some |w| <= 1, and then limits[0] <= C x[k] <= limits[1].
+
+    Attributes:
+        slack: a bound on the rounding errors in A, G and the offset. Proofs allow for it, and programmes ignore it.
+        box: lower and upper limits that are known to hold x[k].
+        doubtful: the rows that come from readings which may be outliers.
+    """
+
+    A: Floats
+    G: Floats
+    offset: Floats
+    slack: Floats
+    box: Floats
+    C: Floats
+    limits: Floats
+    doubtful: Bools
+
+
+class Lifted(NamedTuple):
+    """A window in terms of z in ±1: the first state within its box, and then every disturbance.
+
+    Attributes:
+        rows, low, high: the limits, as low <= rows @ z <= high.
+        units: what each row was divided by.
+        sources: each row's place in the stages: its stage times the rows of a stage, plus its row.
+        centers, maps: the states of some of the stages, as centers[k] + maps[k] @ z.
+    """
+
+    rows: Floats
+    low: Floats
+    high: Floats
+    units: Floats
+    sources: Ints
+    centers: Floats
+    maps: Floats
+
+
+@helper
+def _may_bind(row: Floats, low: float, high: float, box: Floats) -> bool:
+    """Whether the limits on a row reach into a box."""
+    least = 0.0
+    most = 0.0
+    for j in range(len(row)):
+        least += min(row[j] * box[0, j], row[j] * box[1, j])
+        most += max(row[j] * box[0, j], row[j] * box[1, j])
+    return low >= least or high <= most
+
+
+@helper
+def _combine(weights: Floats, center: Floats, state_map: Floats, used: int, out: Floats) -> float:
+    """Write weights @ state_map into `out`, of which `used` columns can be nonzero. Returns weights @ center."""
+    level = 0.0
+    for c in range(used):
+        out[c] = 0.0
+    for j in range(len(weights)):
+        weight = weights[j]
+        if weight != 0:
+            level += weight * center[j]
+            for c in range(used):
+                out[c] += weight * state_map[j, c]
+    return level
+
+
+@helper
+def _scale_row(row: Floats, low: float, high: float) -> tuple[float, float, float]:
+    """Divide a row by its unit. Returns its limits in that unit, and the unit."""
+    reach = 0.0
+    for c in range(len(row)):
+        reach += abs(row[c])
+    unit = min(reach, high - low) + _THINNEST_STRIP * reach if reach > TINY else 1.0
+    for c in range(len(row)):
+        row[c] *= 1 / unit
+    near_low = max(low, min(high, 0.0) - _FARTHEST_LIMIT * reach)
+    near_high = min(high, max(low, 0.0) + _FARTHEST_LIMIT * reach)
+    return near_low / unit, near_high / unit, unit
 
 
 @fast
-def lifted(A: Floats, G: Floats, C: Floats, vectors: Floats, limits: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """x[k] = centers[k] + maps[k] @ z for z in ±1, and the stages' limits as sides[0] <= rows @ z <= sides[1].
+def lifted(stages: Stages, start: int, stop: int) -> Lifted:
+    """The window's programme, with the states of the stages from `start` to `stop`.
 
-    Each row is divided by sides[2]. A limit that no z can reach is brought in to where some nearly can.
+    Rows that cannot bind are left out, and so are disturbances that move nothing.
     """
-    (count, n, g), q = G.shape, C.shape[1]
-    maps, centers = np.zeros((count, n, n + (count - 1) * g)), np.zeros((count, n))
-    rows, sides = np.zeros((count * q, maps.shape[2])), np.empty((3, count * q))
-    for i in range(n):
-        centers[0, i], maps[0, i, i] = (
-            vectors[0, 2, i] / 2 + vectors[0, 3, i] / 2,
-            vectors[0, 3, i] / 2 - vectors[0, 2, i] / 2,
-        )
+    A, G, offset, _, box, C, limits, _ = stages
+    count, n, g = G.shape
+    q = C.shape[1]
+    moves = np.zeros((count, g), np.bool_)
+    sources = np.empty(count * q, np.int64)
+    m = 0
+    d = n
     for k in range(count):
-        used = n + k * g
-        for i in range(n if k else 0):
-            centers[k, i] = vectors[k, 0, i]
-            for j in range(n):
-                centers[k, i] += A[k, i, j] * centers[k - 1, j]
-                for c in range(used - g if A[k, i, j] else 0):
-                    maps[k, i, c] += A[k, i, j] * maps[k - 1, j, c]
-            for j in range(g):
-                maps[k, i, used - g + j] = G[k, i, j]
+        for j in range(g if k else 0):
+            for i in range(n):
+                moves[k, j] |= G[k, i, j] != 0
+            d += moves[k, j]
         for i in range(q):
-            row, level, reach = rows[k * q + i], 0.0, 0.0
-            for j in range(n):
-                level += C[k, i, j] * centers[k, j]
-                for c in range(used if C[k, i, j] else 0):
-                    row[c] += C[k, i, j] * maps[k, j, c]
+            sources[m] = k * q + i
+            m += _may_bind(C[k, i], limits[k, 0, i], limits[k, 1, i], box[k])
+
+    rows = np.zeros((m, d))
+    low, high, units = np.empty(m), np.empty(m), np.empty(m)
+    centers, maps = np.empty((stop - start, n)), np.zeros((stop - start, n, d))
+    center, earlier_center = np.empty(n), np.empty(n)
+    state_map, earlier_map = np.zeros((n, d)), np.zeros((n, d))
+    for i in range(n):
+        center[i] = box[0, 0, i] / 2 + box[0, 1, i] / 2
+        state_map[i, i] = box[0, 1, i] / 2 - box[0, 0, i] / 2
+    used = n
+    row = 0
+    for k in range(count):
+        if k:
+            center, earlier_center = earlier_center, center
+            state_map, earlier_map = earlier_map, state_map
+            for i in range(n):
+                center[i] = offset[k, i] + _combine(A[k, i], earlier_center, earlier_map, used, state_map[i])
+        for j in range(g):
+            if moves[k, j]:
+                for i in range(n):
+                    state_map[i, used] = G[k, i, j]
+                used += 1
+        while row < m and sources[row] // q == k:
+            i = sources[row] % q
+            level = _combine(C[k, i], center, state_map, used, rows[row])
+            low[row], high[row], units[row] = _scale_row(rows[row], limits[k, 0, i] - level, limits[k, 1, i] - level)
+            row += 1
+        for i in range(n if start <= k < stop else 0):
+            centers[k - start, i] = center[i]
             for c in range(used):
-                reach += abs(row[c])
-            low, high = limits[k, 0, i] - level, limits[k, 1, i] - level
-            unit = min(reach, high - low) + 1e-9 * reach + 1e-300
-            for c in range(used):
-                row[c] /= unit
-            low, high = max(low, min(high, 0.0) - 1.5 * reach), min(high, max(low, 0.0) + 1.5 * reach)
-            sides[0, k * q + i], sides[1, k * q + i], sides[2, k * q + i] = low / unit, high / unit, unit
-    return maps, centers, rows, sides
+                maps[k - start, i, c] = state_map[i, c]
+    return Lifted(rows, low, high, units, sources[:m], centers, maps)
 
 
 @exact
-def proved(
-    A: Floats, G: Floats, C: Floats, vectors: Floats, limits: Floats, stage: int, goals: Floats, duals: Floats
-) -> Floats:
-    """For each goal: an upper limit on goal @ x[stage] from any multipliers, and the first box's part in its width.
+def term_sizes(stages: Stages) -> Floats:
+    """For each stage and state: the largest size of the state, and the sum of the sizes of the terms that make it."""
+    A, G, offset, _, box, _, _, _ = stages
+    count, n, g = G.shape
+    sizes = np.empty((2, count, n))
+    for k in range(count):
+        for i in range(n):
+            sizes[0, k, i] = max(-box[k, 0, i], box[k, 1, i])
+            terms = abs(offset[k, i])
+            for j in range(n if k else 0):
+                terms += abs(A[k, i, j]) * sizes[0, k - 1, j]
+            for j in range(g):
+                terms += abs(G[k, i, j])
+            sizes[1, k, i] = terms
+    return sizes
 
-    The goal is carried back through the stages. What rounding changes in it at each is bounded by that stage's box.
+
+@exact_helper
+def proved(
+    stages: Stages, sizes: Floats, programme: Lifted, duals: Floats, stage: int, goal: Floats
+) -> tuple[float, float]:
+    """An upper limit on goal @ x[stage] from any multipliers, and how much of it rests on the first box's width.
+
+    This is weak duality with a bound on its rounding errors (Neumaier and Shcherbina, 2004). The goal is carried back
+    through the stages, and what rounding changes in it at each is bounded by that stage's box. `sizes` are from
+    `term_sizes`.
     """
-    (count, n, g), q = G.shape, C.shape[1]
-    result, weights, earlier = np.empty((2, len(goals))), np.empty(n), np.empty(n)
-    for which in range(len(goals)):
-        bound = size = share = 0.0
+    A, G, offset, slack, box, C, limits, _ = stages
+    count, n, g = G.shape
+    q = C.shape[1]
+    weights, earlier, pushes = np.zeros(n), np.empty(n), np.empty(g)
+    bound = 0.0
+    size = 0.0  # of every term and partial sum, which is what rounding errors are in proportion to
+    reliance = 0.0
+    row = len(duals) - 1
+    for k in range(count - 1, -1, -1):
+        for j in range(n):
+            if k == stage:
+                weights[j] += goal[j]
+            size += abs(weights[j]) * sizes[0, k, j]
+        while row >= 0 and programme.sources[row] >= k * q:
+            i = programme.sources[row] - k * q
+            dual = duals[row] / programme.units[row]
+            term = dual * limits[k, 1 if dual > 0 else 0, i]
+            row -= 1
+            if dual != 0 and abs(term) < np.inf:
+                bound += term
+                size += abs(term)
+                for j in range(n):
+                    weights[j] -= dual * C[k, i, j]
+                    size += abs(dual * C[k, i, j]) * sizes[0, k, j]
+        if k == 0:
+            break
         for j in range(n):
             earlier[j] = 0.0
-        for k in range(count - 1, -1, -1):
-            for j in range(n):
-                weights[j] = earlier[j] + (goals[which, j] if k == stage else 0.0)
-                size += abs(weights[j]) * max(-vectors[k, 2, j], vectors[k, 3, j])
-                earlier[j] = 0.0
-            for i in range(q):
-                dual = duals[which, k * q + i]
-                term = dual * limits[k, 1 if dual > 0 else 0, i]
-                if dual and abs(term) < np.inf:
-                    bound, size = bound + term, size + abs(term)
-                    for j in range(n):
-                        weights[j] -= dual * C[k, i, j]
-                        size += abs(dual * C[k, i, j]) * max(-vectors[k, 2, j], vectors[k, 3, j])
-            for i in range(n):
-                if k:
-                    bound += weights[i] * vectors[k, 0, i]
-                    size += abs(weights[i]) * vectors[k, 1, i]
-                    for j in range(n):
-                        earlier[j] += weights[i] * A[k, i, j]
-                        size += abs(weights[i] * A[k, i, j]) * max(-vectors[k - 1, 2, j], vectors[k - 1, 3, j])
-                else:
-                    bound += max(weights[i] * vectors[0, 2, i], weights[i] * vectors[0, 3, i])
-                    share += abs(weights[i]) * (vectors[0, 3, i] - vectors[0, 2, i]) / 2
-            for j in range(g if k else 0):
-                push = 0.0
-                for i in range(n):
-                    push += weights[i] * G[k, i, j]
-                bound += abs(push)
-            size += abs(bound)
-        result[0, which], result[1, which] = bound + (n + q + g + 10) * EPS * size + TINY, share
-    return result
+        for j in range(g):
+            pushes[j] = 0.0
+        for i in range(n):
+            weight = weights[i]
+            if weight != 0:
+                bound += weight * offset[k, i] + abs(weight) * slack[k, i]
+                size += abs(weight) * (sizes[1, k, i] + slack[k, i])
+                for j in range(n):
+                    earlier[j] += weight * A[k, i, j]
+                for j in range(g):
+                    pushes[j] += weight * G[k, i, j]
+        for j in range(g):
+            bound += abs(pushes[j])
+        size += abs(bound)
+        weights, earlier = earlier, weights
+    for j in range(n):
+        bound += max(weights[j] * box[0, 0, j], weights[j] * box[0, 1, j])
+        size += abs(weights[j]) * sizes[0, 0, j]
+        reliance += abs(weights[j]) * (box[0, 1, j] - box[0, 0, j]) / 2
+    size += abs(bound)
+    limit = bound + (n + q + g + _FURTHER_ROUNDINGS) * EPS * size + TINY
+    return (limit if limit == limit else np.inf), reliance

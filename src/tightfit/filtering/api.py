@@ -1,200 +1,472 @@
 """`tf.Filter`."""
 
-import hashlib
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from tightfit._utils import checks, progress
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
+from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
-from tightfit.errors import InconsistentDataError, InputError
+from tightfit.errors import InputError
 from tightfit.filtering.belief import Belief
-from tightfit.filtering.model import Model, Move
+from tightfit.filtering.continuous import checked_intervals, system_arguments
+from tightfit.filtering.cursor import Cursor
+from tightfit.filtering.dynamics import Drive
+from tightfit.filtering.faults import SensorHistory
+from tightfit.filtering.findings import Findings
+from tightfit.filtering.model import Model
+from tightfit.filtering.noises import Noises
 from tightfit.filtering.particles import SMALLEST_RISK
-from tightfit.filtering.smoother import smoothed
+from tightfit.filtering.record import Record, checked_inputs, checked_series, require_timed
+from tightfit.filtering.report import Provenance
+from tightfit.filtering.saving import cursor_from_plain, cursor_to_plain, model_from_plain, model_to_plain
+from tightfit.filtering.smoother import Smoother
+from tightfit.filtering.state_set import StateSet
 from tightfit.filtering.track import Track
-from tightfit.filtering.window import Window
-from tightfit.noise import Noise
 from tightfit.solvers.outcomes import EmptySet
 
-_LONGEST = 400
+LONGEST_WINDOW = 400
+LONGEST_FORECAST = 10_000
+#: Each quantity costs two programmes and a copy of the particles.
+MOST_TARGETS = 500
 
 
 class Filter:
-    """Limits on the state of x⁺ = A x + B u + G w, y = C x + v, at a constant cost for each step.
+    """Guaranteed and probable limits on the state of a dynamic system, with a fixed budget of work for each step.
+
+    The model is x⁺ = A x + B u + G w and y = C x + D u + v, or x⁺ = transition + G w and y = measurement + v.
 
     Args:
-        A, C, B, G: matrices, or one for each step along a first axis. G is the identity by default.
-        process_noise, measurement_noise: `Uniform`, `Rounded` or `Bounded` for w and v, with one size or one for
-            each component. `Bounded` has no law, so it gives the guaranteed limits alone.
+        A, B, C, D, G: matrices, or one for each step along a first axis. G is the identity by default.
+        A_bound, B_bound: how far each entry of A or B may be from the truth. Only guaranteed limits are then given.
+        transition, measurement: in place of A, B, C and D, an expression for each state and for each sensor, in terms
+            of `names` and `inputs`.
+        process_noise, measurement_noise: a noise model for w or v, with one size or one for each component; or a list
+            with a model for each component, whose sizes may be one for each step. A model without a distribution
+            leaves only the guaranteed limits, and one without limits only the probable ones.
         initial: `(lower, upper)`, a box that holds the first state.
+        outliers: `(k, steps)`, if up to k readings in any run of so many steps may be wrong by any amount.
         risk: for the probable box at each step, from 0.0001 up. None asks for the guaranteed box alone.
         bounds, constraints: limits that the state always keeps, as for `Problem`.
         window: how many steps each guaranteed box is worked out from. By default it adapts to the system.
-        names: one for each state.
+        names, inputs, outputs: the names of the states, the inputs and the sensors.
+        continuous, dt, disturbance: for a continuous-time model; see `from_control`.
         rng: a seed or a NumPy Generator.
+
+    Example:
+        >>> import tightfit as tf
+        >>> tracker = tf.Filter(
+        ...     A=[[1, 1], [0, 1]],
+        ...     C=[1, 0],
+        ...     process_noise=tf.Uniform(bound=0.01),
+        ...     measurement_noise=tf.Uniform(bound=0.1),
+        ...     initial=(-10, 10),
+        ...     names=["position", "speed"],
+        ... )
+        >>> track = tracker.run([0.0, 1.0, 2.0])
+        >>> track.worst_lower[-1].round(2).tolist(), track.worst_upper[-1].round(2).tolist()
+        ([1.9, 0.87], [2.1, 1.13])
     """
 
     @one_blas_thread
     def __init__(
         self,
         *,
-        A: Any,
-        C: Any,
+        A: Any = None,
         B: Any = None,
+        C: Any = None,
+        D: Any = None,
         G: Any = None,
-        process_noise: Noise,
-        measurement_noise: Noise,
+        A_bound: Any = None,
+        B_bound: Any = None,
+        transition: Sequence[str] | None = None,
+        measurement: Sequence[str] | None = None,
+        process_noise: Noises,
+        measurement_noise: Noises,
         initial: Any,
+        outliers: tuple[int, int] | None = None,
         risk: float | None = 0.05,
         bounds: Any = None,
         constraints: Any = None,
         window: int | None = None,
-        names: Any = None,
+        names: Sequence[str] | None = None,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] | None = None,
+        continuous: bool = False,
+        dt: Any = None,
+        disturbance: Any = None,
         rng: Seed = 0,
     ) -> None:
-        noises = (process_noise, measurement_noise)
-        self._model = Model({"A": A, "B": B, "C": C, "G": G}, noises, initial, bounds, constraints, names)
+        stated = {"A": A, "B": B, "C": C, "D": D, "G": G, "A_bound": A_bound, "B_bound": B_bound}
+        stated |= {"transition": transition, "measurement": measurement}
+        stated |= {"continuous": continuous, "dt": dt, "disturbance": disturbance}
+        stated |= {"process_noise": process_noise, "measurement_noise": measurement_noise, "outliers": outliers}
+        stated |= {"initial": initial, "bounds": bounds, "constraints": constraints}
+        stated |= {"names": names, "inputs": inputs, "outputs": outputs}
+        self._model = model = Model(stated)
         if risk is not None and checks.probability(risk, "risk") < SMALLEST_RISK:
             raise InputError(f"A filter's smallest risk is {SMALLEST_RISK:g}. For less, use the guaranteed box.")
-        if window is not None and checks.whole(window, "window", 2) > _LONGEST:
-            raise InputError(f"window is limited to {_LONGEST} steps.")
-        risk = float(risk) if risk is not None and self._model.has_distribution else 0.0
+        if risk is None and not model.has_guarantee:
+            raise InputError("This noise has no limits, so there is no guaranteed box. Give a risk.")
+        self._window = None if window is None else checks.whole(window, "window", 2)
+        if (self._window or 0) > LONGEST_WINDOW:
+            raise InputError(f"window is limited to {LONGEST_WINDOW} steps.")
+        risk = float(risk) if risk is not None and model.has_distribution else 0.0
         try:
-            belief = Belief.initial(self._model, risk, checks.seed(rng), window)
+            belief = Belief.initial(model, risk, checks.seed(rng), self._window)
         except EmptySet:
             raise InputError("No state within initial meets the constraints.") from None
-        # A move waits for its reading, so that the two are one stage.
-        self._state: tuple[Belief, Move | None, int] = (belief, None, 0)
+        self._cursor = Cursor(belief, SensorHistory.empty(len(model.outputs)))
 
-    @one_blas_thread
-    def update(self, y: Any, *, C: Any = None) -> Track:
-        """Take a reading of the present state, in which NaN is missing, and return that state's limits.
+    @classmethod
+    def from_control(cls, system: Any, dt: Any = None, **options: Any) -> Self:
+        """A filter for a linear system of python-control or SciPy, in discrete or in continuous time.
 
-        A reading that contradicts the model raises InconsistentDataError, and the filter stays as it was.
+        A continuous system is sampled with its inputs held over each step. `process_noise` is added to the state at
+        each step, as for any filter. To state a disturbance that acts all along, as in dx/dt = A x + B u + E w, give
+        the matrix E as `disturbance=`.
+
+        Args:
+            system: a state-space model. A transfer function is converted, and its states are then the converter's.
+            dt: for a continuous system, the time from a step to the next: one number, or one for each step. It may
+                instead be given to `predict`, or as `times=` to `run` and `smooth`.
+            options: the other arguments of `Filter`.
+
+        Returns:
+            The filter.
+
+        Example:
+            >>> import tightfit as tf
+            >>> from scipy.signal import StateSpace
+            >>> noise = tf.Bounded(bound=0.1)
+            >>> lag = tf.Filter.from_control(
+            ...     StateSpace(-1, 1, 1, 0), disturbance=1, process_noise=noise, measurement_noise=noise, initial=(0, 1)
+            ... )
+            >>> lag.run([0.5, 0.3], u=[0, 0], times=[0, 0.7]).upper.round(2).tolist()
+            [[0.6], [0.36]]
         """
-        belief, move, step = self._state
-        belief = self._updated(belief, move, step, _series(y, "y", self._model.outputs, single=True)[0], C)
-        self._state = (belief, None, step)
-        return self._track(belief.limits())
+        if clash := [name for name in ("A", "B", "C", "D", "continuous") if name in options]:
+            raise InputError(f"{checks.listed(clash)} cannot be given here: that comes from the system.")
+        return cls(**system_arguments(system, dt) | options)
 
     @one_blas_thread
-    def predict(self, u: Any = None, *, A: Any = None, B: Any = None, G: Any = None) -> Track:
-        """Move on one step, with the input `u` and any matrices for this step, and return the new state's limits."""
-        belief, move, step = self._state
-        belief = belief if move is None else self._updated(belief, move, step, None)
-        move = self._model.move(step, self._inputs(u, 1, single=True)[0], A, B, G)
-        ahead = self._updated(belief, move, step + 1, None)
-        self._state = (belief, move, step + 1)
-        return self._track(ahead.limits())
+    def update(
+        self, y: Any, u: Any = None, *, C: Any = None, D: Any = None, noise: Noises | None = None, skip: bool = False
+    ) -> Track:
+        """Take a reading of the present state.
 
-    @one_blas_thread
-    def run(self, y: Any, u: Any = None, *, skip: bool = False) -> Track:
-        """For each row: update with y[k], note the limits, and predict with u[k].
+        Args:
+            y: what each sensor shows. NaN or None is a missing reading.
+            u: the inputs, if the measurement depends on them.
+            C, D, noise: the matrices and the sensors' noise, for this reading alone.
+            skip: leave out a sensor that contradicts the model.
 
-        With `skip`, a reading that contradicts the model counts as missing. Without it the call fails, and
-        the filter stays as it was before the call.
+        Returns:
+            The limits of the present state.
+
+        Raises:
+            InconsistentDataError: the reading contradicts the model. The filter then stays as it was.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.update(2.0).upper.round(6).tolist()
+            [2.5]
         """
-        readings, skipped = _series(y, "y", self._model.outputs), list[int]()
-        inputs, limits = self._inputs(u, len(readings)), np.empty((5, len(readings), len(self._model.names)))
-        for k, state in enumerate(self._states(readings, inputs, skipped if skip else None)):
-            limits[:, k] = state[0].limits()
-        self._state = state
-        return self._track(limits, skipped, self._about("filtered", readings, inputs))
+        model = self._model
+        y = checked_series(y, "y", model.outputs, single=True)[0]
+        matrices = self._for_one_step({"C": C, "D": D})
+        if u is None and not ((model.dynamics.measures_inputs or "D" in matrices) and np.isfinite(y).any()):
+            u = np.zeros(len(model.inputs))
+        else:
+            u = checked_inputs(model, u, 1, single=True)[0]
+        errors = None if noise is None else model.measurement_noise.replaced(noise)
+        cursor = self._cursor if self._cursor.drive is None else self._cursor.stamped(None, None)
+        cursor = cursor.read(model.reading(cursor.step, y, u, matrices, errors), skip)
+        findings = Findings(model.outputs)
+        findings.add_reading(cursor)
+        track = self._track(cursor.belief.limits(), findings)
+        self._cursor = cursor
+        return track
 
     @one_blas_thread
-    def smooth(self, y: Any, u: Any = None, *, skip: bool = False) -> Track:
-        """As `run`, but each step's limits use the later readings too. The filter itself does not move."""
-        readings, skipped, stages, lengths = _series(y, "y", self._model.outputs), list[int](), [], []
-        inputs, past = self._inputs(u, len(readings)), self._state[0]
-        for belief, _, _ in self._states(readings, inputs, skipped if skip else None, probable=False):
-            stages.append(Window.joined([belief.window[-1:]]))
-            lengths.append(len(belief.window))
-        limits = smoothed(
-            Window.joined([past.window, *stages]), int(np.quantile(lengths, 0.75)) + 8, past.risk, past.seed
+    def predict(
+        self,
+        u: Any = None,
+        *,
+        A: Any = None,
+        B: Any = None,
+        G: Any = None,
+        noise: Noises | None = None,
+        dt: float | None = None,
+    ) -> Track:
+        """Move on one step.
+
+        Args:
+            u: the inputs, if the model has any.
+            A, B, G, noise: the matrices and the process noise, for this step alone.
+            dt: the length of this step, for a continuous-time model.
+
+        Returns:
+            The limits of the new state.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, B=1, C=1, process_noise=noise, measurement_noise=noise, initial=(0, 1))
+            >>> tracker.predict(3.0).upper.round(6).tolist()
+            [4.5]
+        """
+        drive = Drive(
+            u=checked_inputs(self._model, u, 1, single=True)[0],
+            matrices=self._for_one_step({"A": A, "B": B, "G": G}),
+            interval=self._intervals(dt, 1)[0],
+            noise=None if noise is None else self._model.process_noise.replaced(noise),
         )
-        return self._track(limits[:, len(past.window) :], skipped, self._about("smoothed", readings, inputs))
+        cursor = self._cursor.moved(drive)
+        track = self._present(cursor, None)
+        self._cursor = cursor
+        return track
 
-    def _states(
-        self, readings: Floats, inputs: Floats, skipped: list[int] | None, *, probable: bool = True
-    ) -> Iterator[tuple[Belief, Move, int]]:
-        belief, move, first = self._state
-        belief = belief if probable else replace(belief, particles=None)
-        with progress.task("Filtering", len(readings)) as advance:
-            for k, (y, u) in enumerate(zip(readings, inputs, strict=True)):
-                try:
-                    belief = self._updated(belief, move, first + k, y)
-                except InconsistentDataError:
-                    if skipped is None:
-                        raise
-                    belief = self._updated(belief, move, first + k, None)
-                    skipped.append(first + k)
-                move = self._model.move(first + k, u)
-                advance()
-                yield belief, move, first + k + 1
+    @one_blas_thread
+    def run(self, y: Any, u: Any = None, *, times: Any = None, target: Any = None, skip: bool = False) -> Track:
+        """For each row of a record: update with y[k], note the limits, and predict with u[k].
 
-    def _updated(self, belief: Belief, move: Move | None, step: int, y: Floats | None, C: Any = None) -> Belief:
-        model, move = self._model, move or self._model.still()
-        try:
-            return belief.after(move, *model.rows(step, y, C))
-        except EmptySet:
-            if y is None or np.isnan(y).all():
-                message = f"At step {step} the model has carried the state outside its limits. Check the inputs."
-            else:
-                shown = ", ".join(f"{value:g}" for value in y)
-                message = (
-                    f"The reading ({shown}) at step {step} contradicts the model and the readings before it. The "
-                    "filter is as it was: skip the reading, or if many fail, widen the limits on the noise."
-                )
-            raise InconsistentDataError(message, [step], np.nan) from None
+        Args:
+            y, u: the readings and the inputs, with time down the rows. NaN is a missing reading.
+            times: a time stamp for each row, for a continuous-time model.
+            target: as for `limits`, to follow combinations of the state in its place.
+            skip: leave out the sensors that contradict the model, and keep the others.
 
-    def _inputs(self, u: Any, count: int, *, single: bool = False) -> Floats:
-        if (u is None) != (not self._model.inputs):
-            raise InputError("The model has B, so it needs u." if u is None else "u was given, but the model has no B.")
-        inputs = (
-            np.zeros((count, 0))
-            if u is None
-            else checks.finite(_series(u, "u", self._model.inputs, single=single), "u")
-        )
-        if len(inputs) != count:
-            raise InputError(f"u has {len(inputs)} steps, but y has {count}.")
-        return inputs
+        Returns:
+            The limits at each step. The filter is then one step past the last of them.
 
-    def _about(self, kind: str, readings: Floats, inputs: Floats) -> dict[str, str]:
-        """What a report needs to say how the track was made."""
-        model, belief = self._model, self._state[0]
-        about = {
-            name: str(m.tolist()) if m.ndim == 2 else "one for each step"
-            for name, m in model.matrices.items()
-            if m.size
-        }
-        return dict(sorted(about.items())) | {
-            "Process and measurement noise": f"{model.noises[0]}, {model.noises[1]}",
-            "Initial box": str(model.initial.tolist()),
-            "Limits on the state": f"{model.walls.tolist()} @ x within {model.wall_limits.tolist()}"
-            if model.walls.size
-            else "none",
-            "Track, risk, window, seed": f"{kind}, {belief.risk:g}, {belief.fixed or 'adaptive'}, {belief.seed}",
-            "SHA-256 of the numbers read": hashlib.sha256(np.c_[readings, inputs].astype("<f8").tobytes()).hexdigest(),
-        }
+        Raises:
+            InconsistentDataError: a reading contradicts the model. The filter then stays as it was before the call.
 
-    def _track(self, limits: Floats, skipped: Any = (), about: dict[str, str] | None = None) -> Track:
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Uniform(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.run([2.0, 50.0, 2.5], skip=True).suspects
+            (Suspect(step=1, sensor='y0'),)
+        """
+        record = Record.checked(self._model, y, u, times)
+        findings = Findings(self._model.outputs)
+        target = self._target(target)
+        limits = np.empty((5, len(record), len(self._model.names if target is None else target)))
+        for k, cursor in enumerate(record.followed(self._cursor, skip)):
+            findings.add_reading(cursor)
+            limits[:, k] = cursor.belief.limits(target)
+        self._cursor = cursor.moved(Drive(record.inputs[-1]))
+        return self._track(limits, findings, target, made=("filtered", record))
+
+    @one_blas_thread
+    def smooth(self, y: Any, u: Any = None, *, times: Any = None, target: Any = None, skip: bool = False) -> Track:
+        """As `run`, but each step's limits use the later readings too. The filter itself does not move.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.smooth([2.0, 3.25]).lower.round(6).tolist()
+            [[2.25], [2.75]]
+        """
+        record = Record.checked(self._model, y, u, times)
+        findings = Findings(self._model.outputs)
+        target = self._target(target)
+        smoother = Smoother(self._cursor.belief, len(record))
+        for cursor in record.followed(self._cursor, skip):
+            findings.add_reading(cursor)
+            smoother.add(cursor)
+        return self._track(smoother.limits(target), findings, target, made=("smoothed", record))
+
+    @one_blas_thread
+    def limits(self, target: Any = None) -> Track:
+        """The limits of the present state, or of combinations of it.
+
+        Args:
+            target: a matrix H with a row for each quantity in H @ x. Its limits come from the set itself, and are
+                often much tighter than the box would give.
+
+        Returns:
+            The limits. The probable ones hold for all the quantities at once.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(
+            ...     A=[[1, 0], [0, 1]], C=[1, 1], process_noise=noise, measurement_noise=noise, initial=(-5, 5)
+            ... )
+            >>> _ = tracker.update(2.0)
+            >>> tracker.limits(target=[1, 1]).upper.round(6).tolist()
+            [2.5]
+        """
+        return self._present(self._cursor, self._target(target))
+
+    @one_blas_thread
+    def forecast(self, steps: int, u: Any = None, *, target: Any = None, dt: Any = None) -> Track:
+        """The limits of the next states if no more is read: the tube of a predictive controller.
+
+        The filter itself does not move.
+
+        Args:
+            steps: how many. The first is one step past the present state.
+            u: the inputs, with a row for each step.
+            target: as for `limits`.
+            dt: the length of the steps, or of each, for a continuous-time model.
+
+        Returns:
+            The limits at each of those steps.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, B=1, C=1, process_noise=noise, measurement_noise=noise, initial=(0, 1))
+            >>> tracker.forecast(2, u=[1, 1]).upper.round(6).tolist()
+            [[2.5], [4.0]]
+        """
+        if checks.whole(steps, "steps", 1) > LONGEST_FORECAST:
+            raise InputError(f"A forecast is limited to {LONGEST_FORECAST:,} steps.")
+        target = self._target(target)
+        cursor = self._cursor
+        findings = Findings(self._model.outputs)
+        limits = []
+        for inputs, interval in zip(checked_inputs(self._model, u, steps), self._intervals(dt, steps), strict=True):
+            cursor = cursor.moved(Drive(inputs, interval=interval))
+            findings.add(cursor.step, cursor.present)
+            limits.append(cursor.present.limits(target))
+        return self._track(np.stack(limits, axis=1), findings, target)
+
+    @property
+    def step(self) -> int:
+        """The step that the filter is at, counted from 0."""
+        return self._cursor.step
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the states."""
+        return self._model.names
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        """The names of the inputs."""
+        return self._model.inputs
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the sensors."""
+        return self._model.outputs
+
+    @property
+    @one_blas_thread
+    def set(self) -> StateSet:
+        """A set that is guaranteed to hold the present state, with `support`, `contains` and `halfspaces`."""
+        belief = self._cursor.present
+        if belief.enclosure is None:
+            raise InputError("This noise has no limits, so there is no guaranteed set. Use limits() or sample().")
+        return StateSet(belief, belief.enclosure)
+
+    @one_blas_thread
+    def sample(self, count: int, rng: Seed = 0) -> Floats:
+        """Draws of the present state.
+
+        If the noise has no distribution, they are made as if it were uniform between its limits.
+
+        Args:
+            count: how many.
+            rng: a seed or a NumPy Generator.
+
+        Returns:
+            One draw in each row.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Uniform(bound=0.5)
+            >>> tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(0, 1)).sample(5).shape
+            (5, 1)
+        """
+        if checks.whole(count, "count", 1) * len(self._model.names) > checks.MAX_NUMBERS:
+            raise InputError(f"A sample is limited to {checks.MAX_NUMBERS:,} numbers.")
+        return self._cursor.present.sample(count, checks.generator(rng)).T
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model and all that the filter knows. `tf.load` gives a filter that goes on with the same answers.
+
+        Args:
+            path: where to write. If that fails, an existing file is left as it was.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> _ = tracker.run([2.0, 3.25])
+            >>> tracker.save("tracker.json")
+            >>> tf.load("tracker.json")
+            Filter(1 states, at step 2)
+        """
+        from tightfit.results.storage.file import write_saved
+
+        belief = self._cursor.belief
+        options = {"risk": belief.risk or None, "window": self._window, "seed": belief.seed}
+        content = {"model": model_to_plain(self._model), "options": options, "state": cursor_to_plain(self._cursor)}
+        write_saved(path, "filter", content)
+
+    @classmethod
+    def from_plain(cls, content: Fields) -> Self:
+        """The filter that `save` wrote. Use `tf.load`, which reads and checks the file."""
+        options = content.part("options")
+        stated = model_from_plain(content.part("model"))
+        tracker = cls(**stated, risk=options["risk"], window=options["window"], rng=options.whole("seed"))
+        tracker._cursor = cursor_from_plain(content.part("state"), tracker._cursor)
+        return tracker
+
+    def _for_one_step(self, matrices: Mapping[str, Any]) -> dict[str, Floats]:
+        own = self._model.dynamics.matrices
+        return {name: own.checked_for_step(name, value) for name, value in matrices.items() if value is not None}
+
+    def _intervals(self, dt: Any, steps: int) -> list[float | None]:
+        if dt is None:
+            return [None] * steps
+        require_timed(self._model, "dt")
+        return checks.vector(checked_intervals(dt, "dt"), "dt", steps, "step", allow_one=True).tolist()
+
+    def _target(self, target: Any) -> Floats | None:
+        if target is None:
+            return None
+        target = checks.matrix(target, "target", len(self._model.names))
+        if not 1 <= len(target) <= MOST_TARGETS:
+            raise InputError(f"target takes from 1 to {MOST_TARGETS} rows. For more, use set.support().")
+        return target
+
+    def _present(self, cursor: Cursor, target: Floats | None) -> Track:
+        findings = Findings(self._model.outputs)
+        findings.add(cursor.step, cursor.present)
+        return self._track(cursor.present.limits(target), findings, target)
+
+    def _track(
+        self, limits: Floats, findings: Findings, target: Floats | None = None, made: tuple[str, Record] | None = None
+    ) -> Track:
+        belief = self._cursor.belief
         value, lower, upper, least, most = limits
-        return Track(value, lower, upper, least, most, self._model.names, self._state[0].risk, tuple(skipped), about)
+        return Track(
+            value,
+            lower,
+            upper,
+            least,
+            most,
+            names=self._model.names if target is None else tuple(f"target{j}" for j in range(len(target))),
+            risk=belief.risk,
+            skipped=tuple(findings.skipped),
+            suspects=findings.suspects,
+            refuted=tuple(findings.refuted),
+            provenance=made
+            and Provenance(self._model, belief.risk, self._window, belief.seed, made[0], made[1].digest),
+        )
 
     def __repr__(self) -> str:
-        return f"Filter({len(self._model.names)} states, at step {self._state[2]})"
-
-
-def _series(values: Any, name: str, width: int, *, single: bool = False) -> Floats:
-    """Steps × width, in which NaN may stand."""
-    array = checks.with_gaps(values, name)
-    if (single and array.size == width) or (width == 1 and array.ndim == 1 and not single):
-        array = array.reshape(-1, width)
-    if array.ndim != 2 or array.shape[1] != width or not len(array) or (single and len(array) > 1):
-        each = "" if single else " at each step, with time down the rows"
-        raise InputError(f"{name} has shape {array.shape}, but needs {width} value{'s' * (width > 1)}{each}.")
-    return array
+        return f"Filter({len(self._model.names)} states, at step {self._cursor.step})"

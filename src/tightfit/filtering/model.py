@@ -1,128 +1,160 @@
-"""The checked model of a filter: x⁺ = A x + B u + G w, y = C x + v."""
+"""All that the user states about a system, checked: its dynamics, its noise, and the limits on its state."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import EPS, TINY, Floats
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.noise import Bounded, Noise, Rounded, Uniform, checked_noise
-from tightfit.noise.sizes import is_deferred
+from tightfit.filtering.continuous import ContinuousDynamics
+from tightfit.filtering.dynamics import Drive, Dynamics, limited
+from tightfit.filtering.linear import LinearDynamics
+from tightfit.filtering.maps import LinearMap, overlap
+from tightfit.filtering.noises import StatedNoise
+from tightfit.filtering.nonlinear import NonlinearDynamics, texts
+from tightfit.filtering.steps import Move, Reading
 from tightfit.observations.priors import checked_bounds, checked_constraints, checked_names
 
-MOST_STATES = 30
+#: Each further outlier costs at least one more programme for every limit.
+MOST_OUTLIERS = 30
+_LINEAR = ("A", "B", "C", "D", "A_bound", "B_bound")
+_TIMED = ("dt", "disturbance")
 
 
 @dataclass(frozen=True)
-class Move:
-    """x⁺ = A x + b + G w with |w| <= 1. `size` bounds the terms that made b and G w."""
+class Outliers:
+    """At most `count` readings, of all the sensors together, are wrong in any run of `steps` steps."""
 
-    A: Floats
-    G: Floats
-    b: Floats
-    size: Floats
-
-
-def _matrix(value: Any, name: str, rows: int | None, columns: int | None) -> Floats:
-    """One matrix, or one for each step. A plain vector is a row if the rows are free, and otherwise a column."""
-    array = checks.finite(checks.numeric(value, name), name)
-    if array.ndim < 2:
-        array = array.reshape((1, -1) if rows is None else (-1, 1))
-    wanted = (rows or array.shape[-2], array.shape[-1] if columns is None else columns)
-    if array.ndim > 3 or array.shape[-2:] != wanted or not array.size:
-        raise InputError(
-            f"{name} has shape {array.shape}, but must be {wanted[0]} × {wanted[1]}, or that for each step."
-        )
-    return array
-
-
-def _limits(noise: Noise, name: str, count: int) -> tuple[Floats, Floats]:
-    if not isinstance(checked_noise(noise, name), Bounded | Uniform | Rounded):
-        raise InputError(f"{name} must be Uniform, Rounded or Bounded, not {noise}.")
-    try:
-        if noise.needs_digits or any(map(is_deferred, vars(noise).values())):
-            raise InputError("give numbers, and no column, datasheet or printed digits.")
-        return noise.limits(count)
-    except InputError as error:
-        raise InputError(f"{name} needs one size, or one for each of its {count} components: {error}") from None
+    count: int
+    steps: int
 
 
 class Model:
-    """The matrices, which may have a first axis of steps, and all the limits."""
+    """A model, from the arguments of `Filter` by name. One that is left out or None takes its default.
 
-    def __init__(
-        self,
-        matrices: dict[str, Any],
-        noises: tuple[Noise, Noise],
-        initial: Any,
-        bounds: Any,
-        constraints: Any,
-        names: Any,
-    ) -> None:
-        n = np.atleast_2d(checks.numeric(matrices["A"], "A")).shape[-1]
-        if n > MOST_STATES:
-            raise InputError(f"A filter takes up to {MOST_STATES} states, outputs and disturbances.")
-        given = matrices | {"G": np.eye(n) if matrices["G"] is None else matrices["G"]}
-        shapes = {"A": (n, n), "B": (n, None), "C": (None, n), "G": (n, None)}
-        self.matrices: dict[str, Floats] = {"B": np.zeros((n, 0))}
-        self.matrices |= {k: _matrix(v, k, *shapes[k]) for k, v in given.items() if v is not None or k in "AC"}
-        self.inputs, self.outputs, self.disturbances = (
-            self.matrices[k].shape[a] for k, a in zip("BCG", (-1, -2, -1), strict=True)
-        )
-        if max(n, self.outputs, self.disturbances) > MOST_STATES:
-            raise InputError(f"A filter takes up to {MOST_STATES} states, outputs and disturbances.")
-        self.names, self.has_distribution = (
-            checked_names(names, n),
-            not any(isinstance(noise, Bounded) for noise in noises),
-        )
-        self.noises = noises
-        low, high = _limits(noises[0], "process_noise", self.disturbances)
-        self.errors = np.array(_limits(noises[1], "measurement_noise", self.outputs))[::-1]
-        lower, upper = checked_bounds(bounds, self.names)
-        self.initial = np.array(checked_bounds(initial, self.names))
-        if not np.isfinite(self.initial).all() or not np.isfinite([low, high]).all():
-            raise InputError("initial and process_noise need finite limits. Wide ones do no harm.")
-        if (self.initial[0] > upper).any() or (self.initial[1] < lower).any():
+    Attributes:
+        names, outputs, inputs: those of the states, the sensors and the inputs.
+        initial, bounds: boxes that hold the first state, and every state.
+        constraints, ceilings: every state has constraints @ x <= ceilings.
+    """
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        given = {name: value for name, value in given.items() if value is not None}
+        self.dynamics = dynamics = _dynamics(given)
+        n = dynamics.states
+        self.names = _names(given.get("names"), "names", "x", n)
+        self.outputs = _names(given.get("outputs"), "outputs", "y", dynamics.outputs)
+        self.inputs = _names(given.get("inputs"), "inputs", "u", dynamics.inputs)
+        self.process_noise = StatedNoise(given.get("process_noise"), "process_noise", dynamics.disturbances, n)
+        self.measurement_noise = StatedNoise(given.get("measurement_noise"), "measurement_noise", dynamics.outputs, n)
+        self.outliers = _outliers(given.get("outliers"), dynamics.outputs)
+
+        self.bounds = np.array(checked_bounds(given.get("bounds"), self.names))
+        self.initial = overlap(np.array(checked_bounds(given.get("initial"), self.names)), self.bounds)
+        if not np.isfinite(self.initial).all():
+            raise InputError("initial needs finite limits. Wide ones do no harm.")
+        if (self.initial[0] > self.initial[1]).any():
             raise InputError("initial lies outside the bounds on the state.")
-        self.middle, self.half = low / 2 + high / 2, high / 2 - low / 2
-        limited, further = np.isfinite(lower) | np.isfinite(upper), checked_constraints(constraints, n)
-        self.bounds, self.walls = np.array([lower, upper]), np.vstack([np.eye(n)[limited], further.rows])
-        self.wall_limits = np.array([np.r_[lower[limited], -further.high], np.r_[upper[limited], -further.low]])
+        strips = checked_constraints(given.get("constraints"), n)
+        self.constraints = strips.rows
+        self.ceilings = -strips.low
+        self.is_limited = bool(len(strips) or np.isfinite(self.bounds).any())
+        # An angle that has limits is a position along an arc, for which a whole turn does matter.
+        free = ~np.isfinite(self.bounds).any(axis=0) & ~self.constraints.any(axis=0)
+        self.angles = dynamics.angles[free[dynamics.angles]]
 
-    def matrix(self, name: str, step: int, given: Any = None) -> Floats:
-        """The matrix of a step: the one that the call gave, or the model's own."""
-        own = self.matrices[name]
-        if given is not None:
-            rows, columns = own.shape[-2:]
-            return _matrix(np.atleast_2d(given) if rows == 1 else given, name, rows, columns).reshape(rows, columns)
-        if own.ndim == 3 and step >= len(own):
-            raise InputError(f"{name} was given for {len(own)} steps, and this is one more.")
-        return own[step] if own.ndim == 3 else own
+        process = self.process_noise.typical
+        sensors = self.measurement_noise.typical
+        self.has_distribution = process.has_distribution and sensors.has_distribution and not dynamics.is_uncertain
+        #: Whether the first state and the disturbances are uniform on the set that the readings leave.
+        self.is_flat = process.is_flat and sensors.is_flat and not self.outliers.count
+        sensors_limit = np.isfinite(sensors.limits).any() or not sensors.has_distribution
+        self.has_guarantee = bool(process.bounded.all() and sensors_limit)
+        if not self.has_guarantee and not self.has_distribution:
+            raise InputError(
+                "This model gives no limits at all. Guaranteed ones need finite limits on process_noise and limits "
+                "on some sensor; probable ones need a distribution for every error, and no A_bound or B_bound."
+            )
 
-    def move(self, step: int, u: Floats, A: Any = None, B: Any = None, G: Any = None) -> Move:
+        zeros = np.zeros(n)
+        #: The move between two readings of the same state.
+        self.still = Move(LinearMap(np.eye(n), zeros, zeros), np.zeros((n, dynamics.disturbances)), None)
+        silence = np.zeros(dynamics.outputs)
+        #: The reading at a step that has none.
+        self.no_reading = Reading(LinearMap(np.zeros((len(silence), n)), silence, silence), silence + np.nan, sensors)
+
+    def move(self, step: int, drive: Drive) -> Move:
         """From this step to the next."""
-        A, B, G = self.matrix("A", step, A), self.matrix("B", step, B), self.matrix("G", step, G)
-        size = np.abs(B) @ np.abs(u) * (1 + self.inputs / 4) + np.abs(G) @ (np.abs(self.middle) + self.half)
-        return Move(A, G * self.half, B @ u + G @ self.middle, size)
+        noise = self.process_noise.at(step) if drive.noise is None else drive.noise.at(0)
+        return self.dynamics.move(step, drive, noise)
 
-    def still(self) -> Move:
-        """No move, for a further reading of the same state."""
-        n = len(self.names)
-        return Move(np.eye(n), np.zeros((n, self.disturbances)), np.zeros(n), np.zeros(n))
+    def reading(
+        self, step: int, y: Floats, u: Floats, matrices: Mapping[str, Floats], noise: StatedNoise | None = None
+    ) -> Reading:
+        """What the sensors showed at a step. The matrices and the noise are any that are for this step alone."""
+        if np.isnan(y).all():
+            return self.no_reading
+        errors = self.measurement_noise.at(step, y) if noise is None else noise.at(0, y)
+        return Reading(self.dynamics.measurement(step, u, matrices), y, errors, self.dynamics.periods)
 
-    def rows(self, step: int, y: Floats | None, C: Any = None) -> tuple[Floats, Floats]:
-        """Rows, and the lower and upper limits on rows @ x, from a reading and from the limits on the state."""
-        if y is None:
-            C, y = np.zeros((self.outputs, len(self.names))), np.full(self.outputs, np.nan)
-        else:
-            C = self.matrix("C", step, C)
-        limits = y - self.errors + _OUTWARD * (4 * EPS * (np.abs(y) + np.abs(self.errors)) + TINY)
-        limits = np.where(np.isnan(y), _OUTWARD * np.inf, limits)
-        if not len(self.walls):
-            return C, limits
-        return np.concatenate([C, self.walls]), np.concatenate([limits, self.wall_limits], axis=1)
+    def arguments(self) -> dict[str, Any]:
+        """Arguments that state this model."""
+        return self.dynamics.arguments() | {
+            "names": list(self.names),
+            "outputs": list(self.outputs),
+            "inputs": list(self.inputs),
+            "process_noise": self.process_noise.given,
+            "measurement_noise": self.measurement_noise.given,
+            "initial": self.initial,
+            "bounds": self.bounds if np.isfinite(self.bounds).any() else None,
+            "constraints": (self.constraints, self.ceilings) if len(self.ceilings) else None,
+            "outliers": (self.outliers.count, self.outliers.steps) if self.outliers.count else None,
+        }
 
 
-_OUTWARD = np.array([[-1.0], [1.0]])
+def _dynamics(given: Mapping[str, Any]) -> Dynamics:
+    matrices = {name: given[name] for name in _LINEAR if name in given}
+    timing = {name: given[name] for name in _TIMED if name in given}
+    if timing and not given.get("continuous"):
+        raise InputError(f"Only a continuous-time linear model takes {checks.listed(list(timing))}.")
+    if "transition" in given or "measurement" in given:
+        if matrices or given.get("continuous") or "transition" not in given or "measurement" not in given:
+            raise InputError("A nonlinear model takes both transition and measurement, and no matrix but G.")
+        transition = texts(given["transition"], "transition")
+        states = _names(given.get("names"), "names", "x", limited(len(transition), "states"))
+        inputs = texts(given.get("inputs", []), "inputs")
+        return NonlinearDynamics(transition, given["measurement"], states, inputs, given.get("G"))
+    if "A" not in given or "C" not in given:
+        raise InputError("A model needs the matrices A and C, or the expressions transition and measurement.")
+    if not given.get("continuous"):
+        return LinearDynamics(**matrices, G=given.get("G"))
+    if "A_bound" in given or "B_bound" in given:
+        raise InputError("A_bound and B_bound are for a discrete-time model. Sample the system first.")
+    return ContinuousDynamics(**matrices, **timing, G=given.get("G"))
+
+
+def _names(names: Sequence[str] | None, argument: str, letter: str, count: int) -> tuple[str, ...]:
+    """A different name for each state, sensor or input."""
+    if names is None:
+        return tuple(f"{letter}{j}" for j in range(count))
+    if isinstance(names, str):
+        names = [names]
+    if not hasattr(names, "__len__") or len(names) != count:
+        raise InputError(f"{argument} must be a list of {count} names, as the model has that many.")
+    return checked_names(names, count)
+
+
+def _outliers(given: Any, sensors: int) -> Outliers:
+    if given is None:
+        return Outliers(0, 1)
+    count, steps = checks.pair(given, "outliers", "(k, steps), for at most k wrong readings in any run of steps")
+    count = checks.whole(count, "The number of outliers")
+    steps = checks.whole(steps, "The run of steps in outliers", 1)
+    if count >= steps * sensors:
+        raise InputError(f"outliers={given!r} lets every reading be wrong, so nothing could be learned from them.")
+    if count > MOST_OUTLIERS:
+        raise InputError(f"A filter allows for up to {MOST_OUTLIERS} outliers in a run. State them for a shorter run.")
+    return Outliers(count, steps)

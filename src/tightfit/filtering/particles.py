@@ -1,68 +1,92 @@
-"""The probable part of a filter: draws of the state, and the smallest box that holds enough of them."""
+"""The probable half of a filter: draws of the state, and the smallest box that holds enough of them.
+
+This is a bootstrap filter (Gordon, Salmond and Smith, 1993) with a fixed budget of draws. Relatives are kept as
+neighbours, so that the disagreement between groups of particles shows how many independent draws they are worth.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
+from scipy import special
 
 from tightfit._kernels.balls import distances
-from tightfit._kernels.particles import standardised, survivors
+from tightfit._kernels.particles import standardised
 from tightfit._utils.arrays import Floats
-from tightfit.estimation.bands.limits import within
 from tightfit.estimation.center import smoothed_optimum
-from tightfit.filtering.window import Window
+from tightfit.estimation.certify.evidence import Evidence
+from tightfit.filtering.maps import OUTWARD, half_widths, middle
 
 SMALLEST_RISK = 1e-4
-_PILOT, _MOST_TRIES = 256, 60
+#: There are this many particles, or enough for this many to lie outside the box.
+_FEWEST_PARTICLES = 4000
+_PARTICLES_OUTSIDE = 200
+#: The groups whose disagreement is measured.
+_GROUPS = 32
+#: That the box has at most the risk outside. Each step has its own draws, so the rate over a track is well within it.
+_CONFIDENCE = 0.97
+#: The search for the centre stops when a step would take less than this share off the radius.
+_CENTER_GAIN = 3e-3
+#: Draws that are too few to prove any radius get this many times that of a normal distribution.
+_UNPROVED_MARGIN = 1.5
+#: The standard units are in single precision, and the mean in double.
+_UNIT_ROUNDING = 1e-5
+_MEAN_ROUNDING = 1e-12
 
 
 def particle_count(risk: float) -> int:
-    """Enough for a few hundred to lie outside the box."""
-    return int(max(4000, 200 / risk))
+    """How many particles a filter aims to have."""
+    return int(max(_FEWEST_PARTICLES, _PARTICLES_OUTSIDE / risk))
 
 
 @dataclass(frozen=True)
 class Particles:
-    """Draws of the state, one a column, and the same in standard units. They are worth `worth` independent ones."""
+    """Equally likely draws of the state, one in each column. Relatives must be neighbours."""
 
     points: Floats
-    z: Floats
-    mean: Floats
-    spread: Floats
-    worth: float
 
     @classmethod
-    def of(cls, points: Floats) -> "Particles":
-        """Relatives must be neighbours."""
-        z, mean, spread, effect = standardised(points := np.ascontiguousarray(points), 32)
-        return cls(points, z, mean, spread, points.shape[1] / effect)
+    def uniform_in(cls, box: Floats, count: int, rng: np.random.Generator) -> Self:
+        """Independent draws from a box."""
+        return cls(middle(box)[:, None] + half_widths(box)[:, None] * rng.uniform(-1, 1, (box.shape[1], count)))
 
-    @classmethod
-    def drawn(cls, window: Window, count: int, seed: list[int]) -> "Particles":
-        """Afresh from the window, which can explain any possible reading, however surprising."""
-        return cls.of(window.draws(slice(-1, None), count, np.random.default_rng(seed))[0])
+    @property
+    def count(self) -> int:
+        """How many there are."""
+        return self.points.shape[1]
 
-    def moved(self, window: Window, count: int, seed: list[int]) -> "Particles":
-        """Through the window's last stage. If too few survive, or too few families, they are drawn afresh."""
-        stage = (window.A[-1], window.G[-1], window.vectors[-1, 0], window.C[-1], window.limits[-1])
-        states, out = np.random.SeedSequence(seed).generate_state(1, np.uint64), np.empty((len(self.z), 2 * count))
-        tries = _PILOT
-        while (found := survivors(self.points, *stage, tries, states, out)) < 30 and tries < 2 * count:
-            tries *= 4
-        if found * _MOST_TRIES > tries:
-            found = survivors(self.points, *stage, count * tries // found, states, out)
-            if found > count // 4 and (children := Particles.of(out[:, :found])).worth > count / 16:
-                return children
-        return self.drawn(window, count, seed)
+    @cached_property
+    def _standardised(self) -> tuple[Floats, Floats, Floats, float]:
+        return standardised(np.ascontiguousarray(self.points), _GROUPS)
 
-    def limits(self, risk: float, guaranteed: Floats) -> Floats:
-        """The value and the four limits. The box is a cube in standard units, cut to the guaranteed one."""
-        center = smoothed_optimum(self.z, np.inf, np.zeros(len(self.z)), risk, 1.0, gain=3e-3)
+    @property
+    def mean(self) -> Floats:
+        """The mean of each coordinate."""
+        return self._standardised[1]
+
+    @property
+    def spread(self) -> Floats:
+        """The standard deviation of each coordinate."""
+        return self._standardised[2]
+
+    @property
+    def effective_size(self) -> float:
+        """How many independent draws they are worth."""
+        return self.count / self._standardised[3]
+
+    def box(self, risk: float, guaranteed: Floats) -> Floats:
+        """A cube in standard units that holds 1 − risk. If they are too few for that, the guarantee stands."""
+        z, mean, spread, _ = self._standardised
+        n = len(z)
+        center = smoothed_optimum(z, np.inf, np.zeros(n), risk, 1.0, gain=_CENTER_GAIN)
+        evidence = Evidence(self.count, self.effective_size, _CONFIDENCE)
         # The same draws chose the centre, which costs about one of them for each coordinate.
-        rate = risk - 2 * (risk * (1 - risk) / self.worth) ** 0.5 - len(center) / self.z.shape[1]
-        lengths = distances(self.z, center, np.inf)
-        rank = len(lengths) - 1 - int(max(rate, 0.0) * len(lengths))
-        middle, half = self.mean + center * self.spread, float(np.partition(lengths, rank)[rank]) * self.spread
-        half = half * (1 + 1e-5) + 1e-12 * np.abs(middle)
-        return np.array(
-            [self.mean.clip(*guaranteed), *within((middle - half, middle + half), tuple(guaranteed)), *guaranteed]
-        )
+        radius = evidence.radius(distances(z, center, np.inf), risk, reserve=n / self.count)
+        if radius == np.inf:
+            if np.isfinite(guaranteed).all():
+                return guaranteed
+            center = np.zeros(n)
+            radius = -_UNPROVED_MARGIN * special.ndtri(risk / (2 * n))
+        position = mean + center * spread
+        return position + OUTWARD * (radius * spread * (1 + _UNIT_ROUNDING) + _MEAN_ROUNDING * np.abs(position))

@@ -1,32 +1,96 @@
 """What goes on the page for a filter's track."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from tightfit.filtering.model import Model
 from tightfit.reporting import digits
 from tightfit.reporting.page import Page, Section, write_page
 from tightfit.reporting.plots.style import Draw
-from tightfit.reporting.summary import Rows
+from tightfit.reporting.summary import Summary
+
+#: A longer array than any that a model has but for its steps.
+_MOST_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a track was made. Its `kind` is "filtered" or "smoothed", and the `digest` is that of its record."""
+
+    model: Model
+    risk: float
+    window: int | None
+    seed: int
+    kind: str
+    digest: str
+
+    @property
+    def details(self) -> dict[str, str]:
+        """The facts that are needed to repeat it."""
+        stated = self.model.arguments()
+        details = {name: _shown(value) for name, value in stated.items() if value is not None and "noise" not in name}
+        details["Process and measurement noise"] = f"{self.model.process_noise}; {self.model.measurement_noise}"
+        details["Track, risk, window, seed"] = f"{self.kind}, {self.risk:g}, {self.window or 'adaptive'}, {self.seed}"
+        details["SHA-256 of the numbers read"] = self.digest
+        return {name: text for name, text in details.items() if text}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_shown, value))
+    if isinstance(value, np.ndarray):
+        return "one for each step" if value.ndim > 2 or len(np.atleast_1d(value)) > _MOST_SHOWN else str(value.tolist())
+    return "; ".join(value) if isinstance(value, list) else str(value)
+
+
+def _assumptions(model: Model, risk: float) -> list[str]:
+    sentences = ["Every reading that was used agrees with the model and with the readings before it."]
+    if model.outliers.count:
+        sentences = [
+            f"In any run of {model.outliers.steps} steps, up to {model.outliers.count} of the readings may be wrong "
+            "by any amount. The others agree with the model."
+        ]
+    if not model.has_guarantee:
+        sentences = ["The noise has no limits, so there are no guaranteed ones."]
+    if risk:
+        sentences.append(
+            "The first state is taken to be uniform on its box, and the disturbances and the errors to be independent "
+            "from step to step, with their stated distributions. The readings were tested against that at every step."
+        )
+    return sentences
 
 
 def write_report(
-    path: Any, heading: str, rows: Rows, risk: float, figures: dict[str, Draw], about: dict[str, str], record: Any
+    path: Any,
+    summary: Summary,
+    risk: float,
+    guaranteed: bool,
+    figures: Mapping[str, Draw],
+    made: Provenance | None,
+    last: Any,
 ) -> None:
-    """The last state, every state's track, and the model."""
-    meaning = [
-        "The guaranteed limits hold at every step if the model is right and the initial state, the disturbances "
-        "and the errors are within their limits. They allow for the computer's rounding."
-    ]
-    assumed = ["Every reading that was used agrees with the model and with the readings before it."]
+    """The last state, every state's track, and the model. `last` is that state with every digit."""
+    meaning = []
+    if guaranteed:
+        meaning.append(
+            "The guaranteed limits hold at every step if the model is right and the initial state, the disturbances "
+            "and the errors are within their limits. They allow for the computer's rounding."
+        )
     if risk:
         meaning.append(
             f"At each step all the states lie within their joint limits with a probability of about "
             f"{digits.percent(risk)} or more. That comes from random draws, with an allowance for chance."
         )
-        assumed.append("The initial state, the disturbances and the errors are taken to be independent and uniform.")
+    assumed = [] if made is None else _assumptions(made.model, risk)
     sections = [
-        Section("Result", rows),
+        Section("Result", summary.rows),
         Section("What the limits mean", sentences=meaning),
-        Section("Assumptions and checks", sentences=assumed),
+        Section("Assumptions and checks", sentences=[*assumed, *summary.sentences]),
         Section("Figures", figures=figures),
     ]
-    write_page(path, Page("Filtered state", heading, sections, about, record["parameters"]))
+    write_page(
+        path, Page("Filtered state", " ".join(summary.heading), sections, {} if made is None else made.details, last)
+    )

@@ -1,93 +1,197 @@
-"""The last few stages of a filter. Any start for them keeps the guarantee; a longer window only makes it tighter."""
+"""The last few stages of a filter, and the linear programmes that give proved limits from them.
 
-from dataclasses import dataclass
-from typing import Self
+Any start for a window keeps the guarantee, and so do any multipliers. A longer window, or a programme that is solved
+to the end, only makes the limits tighter. So the work of each programme can be capped.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from tightfit._kernels.boxed import boxed_multipliers
-from tightfit._kernels.window import lifted, proved
-from tightfit._utils.arrays import EPS, TINY, Floats
+from tightfit._kernels.window import Stages, lifted, term_sizes
+from tightfit._kernels.window_limits import DOUBTFUL, DROPPED, TRUSTED, upper_limits
+from tightfit._utils.arrays import EPS, TINY, Floats, Ints
 from tightfit._utils.threads import slices
-from tightfit.errors import InputError
-from tightfit.filtering.model import Move
+from tightfit.filtering.maps import half_widths, magnitudes, middle, overlap
 from tightfit.sampling.walk import uniform_on
 from tightfit.sets.region import Region
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
+#: A programme may use this many multiplications, and more for each pair of states. At 2 states a step's programmes
+#: then take no longer than the rest of it, and at 30 they take about a tenth of a second.
+_BUDGET = 300_000
+_BUDGET_PER_PAIR = 8_000
+#: With outliers, the programmes of all the limits of a box, and of any one limit.
+#: With 64, five outliers still get two groups.
+_PROGRAMMES_PER_BOX = 256
+_PROGRAMMES_PER_LIMIT = 64
+#: Rows that only touch are widened by this share of their reach before they are sampled.
+_SAMPLING_ROOM = 1e-10
+_DRAWS_AT_ONCE = 2**15
 
-@dataclass(frozen=True)
-class Window:
-    """The arrays of `kernels.window`, with one stage on the first axis of each."""
 
-    A: Floats
-    G: Floats
-    C: Floats
-    vectors: Floats
-    limits: Floats
+def joined(windows: Sequence[Stages]) -> Stages:
+    """One after the other, in new arrays."""
+    return Stages._make(map(np.concatenate, zip(*windows, strict=True)))
 
-    @classmethod
-    def of(cls, move: Move, box: Floats, rows: Floats, limits: Floats) -> Self:
-        """One stage, which follows a state that lies in `box`."""
-        sizes = np.abs(move.A)
-        center, half = move.A @ (box[0] / 2 + box[1] / 2) + move.b, sizes @ (box[1] / 2 - box[0] / 2)
-        half += np.abs(move.G).sum(axis=1) + 64 * EPS * (sizes @ np.maximum(-box[0], box[1]) + move.size) + TINY
-        if not half.max() < 1e150:
-            raise InputError("The limits on the state have grown past 1e150: an unstable mode is not being measured.")
-        vectors = np.array([move.b, move.size, center - half, center + half])
-        return cls(*(np.ascontiguousarray(part[None]) for part in (move.A, move.G, rows, vectors, limits)))
 
-    @classmethod
-    def joined(cls, windows: list["Window"]) -> Self:
-        """One after the other."""
-        return cls(*map(np.concatenate, zip(*(vars(window).values() for window in windows), strict=True)))
+def part(stages: Stages, start: int, stop: int | None = None) -> Stages:
+    """Some consecutive stages."""
+    return Stages._make(array[start:stop] for array in stages)
 
-    def __len__(self) -> int:
-        return len(self.A)
 
-    def __getitem__(self, stages: slice) -> "Window":
-        return Window(self.A[stages], self.G[stages], self.C[stages], self.vectors[stages], self.limits[stages])
+def blank(count: int, like: Stages) -> Stages:
+    """So many stages of zeros, with the shapes of `like`."""
+    return Stages._make(np.zeros((count, *array.shape[1:]), array.dtype) for array in like)
+
+
+def anywhere_in(box: Floats, like: Stages) -> Stages:
+    """A stage that owes nothing to those before it: its state is anywhere in a box. It has the shapes of `like`."""
+    stage = blank(1, like)
+    n, columns = stage.G.shape[1:]
+    stage.offset[0] = middle(box)
+    stage.slack[0] = 4 * EPS * magnitudes(box)
+    if columns >= n:
+        stage.G[0, :, columns - n :] = np.diag(half_widths(box))
+    else:
+        stage.slack[0] += half_widths(box)
+    stage.box[0] = box
+    stage.limits[0, 0] = -np.inf
+    stage.limits[0, 1] = np.inf
+    return stage
+
+
+def image(box: Floats, target: Floats) -> Floats:
+    """Limits on target @ x for the points of a box."""
+    sizes = np.abs(target)
+    center = target @ middle(box)
+    half = sizes @ half_widths(box) + (box.shape[1] + 4) * EPS * (sizes @ magnitudes(box)) + TINY
+    return np.array([center - half, center + half])
+
+
+@lru_cache
+def _axes(n: int) -> Floats:
+    return np.concatenate([-np.eye(n), np.eye(n)])
+
+
+class Solved(NamedTuple):
+    """Proved limits, and what they say about the window's length.
+
+    Attributes:
+        box: the lower and the upper limits.
+        reliance: the largest share of any width that rests on the window's first box.
+        effort: the share of their budget that the programmes used, on average.
+    """
+
+    box: Floats
+    reliance: float
+    effort: float
+
+
+class Programme:
+    """A window, ready for questions about the states of its stages from `start` to `stop`.
+
+    Args:
+        wrong: how many of its doubtful rows may be wrong.
+        patience: how many times the usual budget each programme gets.
+
+    A *row* is a position among the programme's own rows, which leave out those that cannot bind.
+    """
+
+    def __init__(self, stages: Stages, start: int, stop: int, wrong: int = 0, patience: float = 1.0) -> None:
+        self.stages = stages
+        self.wrong = wrong
+        self._start = start
+        self._lifted = lifted(stages, start, stop)
+        self._sizes = term_sizes(stages)
+        self._status = np.where(stages.doubtful.ravel()[self._lifted.sources], DOUBTFUL, TRUSTED)
+        self._duals = np.zeros(len(self._status))
+        n = stages.A.shape[1]
+        self._budget = float(patience * (_BUDGET + _BUDGET_PER_PAIR * n * n))
+        self._programmes = min(_PROGRAMMES_PER_LIMIT, _PROGRAMMES_PER_BOX // (2 * n))
+
+    def _upper_limits(self, stage: int, goals: Floats, status: Ints, wrong: int) -> Floats:
+        lifted_goals = goals @ self._lifted.maps[stage - self._start]
+        window = (self.stages, self._sizes, self._lifted, status)
+        return upper_limits(*window, stage, goals, lifted_goals, wrong, self._programmes, self._budget, self._duals)
+
+    def limits(self, stage: int, target: Floats | None = None) -> Solved:
+        """Limits on a stage's state, or on target @ state. Raises EmptySet if it proves that the stages conflict."""
+        known = self.stages.box[stage]
+        if target is None:
+            goals = _axes(known.shape[1])
+        else:
+            goals = np.concatenate([-target, target])
+            known = image(known, target)
+        limits, reliance, work = self._upper_limits(stage, goals, self._status, self.wrong).reshape(3, 2, -1)
+        limits[0] *= -1
+        box = overlap(limits, known)
+        widths = box[1] - box[0]
+        if widths.min() < 0:
+            raise EmptySet
+        with np.errstate(over="ignore"):
+            share = ((reliance[0] + reliance[1]) / (widths + TINY)).max()
+        return Solved(box, float(share), float(work.sum()) / work.size / self._budget)
+
+    def _is_empty(self, status: Ints, wrong: int) -> bool:
+        # Any goal would do. One in which every state counts keeps the pivots from being degenerate.
+        stage = self._start + len(self._lifted.maps) - 1
+        goal = 1 / (half_widths(self.stages.box[stage]) + _SAMPLING_ROOM * self._sizes[0, stage] + TINY**0.25)
+        return bool(self._upper_limits(stage, goal[None], status, wrong)[0, 0] == -np.inf)
+
+    def conflict(self, without: Sequence[int] = ()) -> Ints | None:
+        """Rows that are proved not to hold together, even if those `without` are left out. None if none are found."""
+        status = self._status.copy()
+        status[list(without)] = DROPPED
+        return np.flatnonzero(self._duals) if self._is_empty(status, 0) else None
+
+    def is_wrong(self, row: int) -> bool:
+        """Whether a doubtful row is proved to be one of the wrong ones."""
+        status = self._status.copy()
+        status[row] = TRUSTED
+        return self._is_empty(status, self.wrong)
+
+    def is_empty(self) -> bool:
+        """Whether the stages are proved to conflict, whichever rows are the wrong ones."""
+        return self._is_empty(self._status, self.wrong)
+
+    def drop(self, row: int) -> None:
+        """Leave out a row that is wrong, here and in the stages. One fewer of the others may then be."""
+        stage, own_row = self.place(row)
+        self.stages.limits[stage, :, own_row] = -np.inf, np.inf
+        self.stages.doubtful[stage, own_row] = False
+        self._status[row] = DROPPED
+        self.wrong -= 1
+
+    def place(self, row: int) -> tuple[int, int]:
+        """The stage of a row, and its position among that stage's rows."""
+        return divmod(int(self._lifted.sources[row]), self.stages.C.shape[1])
 
     @property
-    def last_box(self) -> Floats:
-        """The lower and upper limits of the last state."""
-        return self.vectors[-1, 2:]
+    def variables(self) -> int:
+        """The dimension of the programme."""
+        return self._lifted.rows.shape[1]
 
-    def box(self, stage: int) -> tuple[Floats, float]:
-        """Proved limits on a stage's state, and the most of any width that rests on the window's first box.
-
-        Raises EmptySet if it proves that the stages conflict.
-        """
-        arrays, n = (self.A, self.G, self.C, self.vectors, self.limits), self.A.shape[1]
-        maps, _, rows, sides = lifted(*arrays)
-        goals, duals = np.concatenate([-maps[stage], maps[stage]]), np.empty((2 * n, len(rows)))
-        sizes, vertex = np.abs(goals).max(axis=1, keepdims=True) + 1e-300, np.empty(rows.shape[1])
-        for goal, dual in zip(goals / sizes, duals, strict=True):
-            if not boxed_multipliers(rows, sides[0], sides[1], goal, dual, vertex):
-                if proved(*arrays, stage, np.zeros((1, n)), dual[None] / sides[2])[0, 0] < 0:
-                    raise EmptySet
-                # The rows only touch, and rounding hid where. Slightly wider ones have good multipliers.
-                room = 1e-9 * (1 + np.abs(rows).sum(axis=1))
-                dual *= boxed_multipliers(rows, sides[0] - room, sides[1] + room, goal, dual, vertex)
-        limits, shares = proved(*arrays, stage, np.eye(2 * n, n, -n) - np.eye(2 * n, n), duals * sizes / sides[2])
-        box = np.array([np.fmax(-limits[:n], self.vectors[stage, 2]), np.fmin(limits[n:], self.vectors[stage, 3])])
-        if (box[0] > box[1]).any():
-            raise EmptySet
-        return box, float(((shares[:n] + shares[n:]) / (box[1] - box[0] + 1e-300)).max())
-
-    def draws(self, stages: slice, count: int, rng: np.random.Generator) -> Floats:
-        """Draws of some stages' states (stage, state, draw), with the first state uniform on its box."""
-        maps, centers, rows, sides = lifted(*vars(self).values())
-        moving = maps.any(axis=(0, 1))
-        maps, rows, ones = maps[stages][:, :, moving], rows[:, moving], np.ones(moving.sum())
+    def draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draws (stage, state, draw) for a first state and disturbances that are uniform, given all the rows."""
+        rows, low, high, _, _, centers, maps = self._lifted
+        moving = maps.any(axis=(0, 1)) | rows.any(axis=0)
+        if not moving.any():
+            return np.repeat(centers[:, :, None], count, axis=2)
+        maps = maps[:, :, moving]
+        rows = rows[:, moving]
         reach = np.abs(rows).sum(axis=1)
-        sides[:2] += np.outer([-1e-10, 1e-10], reach)  # rows that only touch must not conflict by rounding
-        cuts = ((sides[0] > -reach) | (sides[1] < reach)) & (reach > 0)
-        if not len(ones):
-            return np.repeat(centers[stages, :, None], count, axis=2)
-        region = Region(Strips.between(np.eye(len(ones)), -ones, ones) + Strips.between(rows[cuts], *sides[:2, cuts]))
+        low = low - _SAMPLING_ROOM * reach
+        high = high + _SAMPLING_ROOM * reach
+        cuts = ((low > -reach) | (high < reach)) & (reach > 0) & (self._status != DROPPED)
+        ones = np.ones(rows.shape[1])
+        cube = Strips.between(np.eye(len(ones)), -ones, ones)
+        region = Region(cube + Strips.between(rows[cuts], low[cuts], high[cuts]))
         sampler = uniform_on(region.body if region.flat else region.plain_body, rng)
-        matrix = maps @ sampler.basis
-        parts = [matrix @ sampler.draw(part.stop - part.start, thinned=True).points.T for part in slices(count, 2**15)]
-        return (centers[stages] + maps @ sampler.origin)[:, :, None] + np.concatenate(parts, axis=2)
+        to_states = maps @ sampler.basis
+        batches = [sampler.draw(batch.stop - batch.start, thinned=True) for batch in slices(count, _DRAWS_AT_ONCE)]
+        offsets = np.concatenate([to_states @ batch.points.T for batch in batches], axis=2)
+        return (centers + maps @ sampler.origin)[:, :, None] + offsets

@@ -1,0 +1,165 @@
+"""dx/dt = A x + B u + E w, sampled at steps that need not be even. The inputs are held from each step to the next."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import EPS, TINY, Floats
+from tightfit.errors import InputError
+from tightfit.filtering.dynamics import Drive
+from tightfit.filtering.linear import LinearDynamics, times_inputs
+from tightfit.filtering.maps import LinearMap, magnitudes
+from tightfit.filtering.noises import StepNoise
+from tightfit.filtering.steps import Move
+
+#: The series is summed for a matrix of norm at most 1/2. All that follows this many terms is then below 1e-22.
+_TERMS = 18
+_TAIL = 1e-22
+#: A disturbance that varies within a step is followed through 2⁴ parts of it.
+_HALVINGS = 4
+
+
+@dataclass(frozen=True)
+class _Ball:
+    """A matrix that is within `radius` of `center`, entry by entry (Rump, "Fast and parallel interval arithmetic")."""
+
+    center: Floats
+    radius: Floats
+
+    def __matmul__(self, other: "_Ball") -> "_Ball":
+        rounding = (len(other.center) + 4) * EPS
+        sizes = np.abs(self.center)
+        other_sizes = np.abs(other.center)
+        radius = sizes @ (other.radius + rounding * other_sizes) + self.radius @ (other_sizes + other.radius)
+        return _Ball(self.center @ other.center, radius * (1 + rounding) + TINY)
+
+
+def _exponential(matrix: Floats) -> _Ball:
+    """exp(matrix), by scaling and squaring. The matrix may itself be off by the rounding of a product or two."""
+    norm = np.abs(matrix).sum(axis=1).max()
+    squarings = max(0, math.ceil(math.log2(norm + TINY)) + 1)
+    small = matrix * 2.0**-squarings
+    identity = np.eye(len(matrix))
+    series = _Ball(identity, np.zeros_like(matrix))
+    for term in range(_TERMS, 0, -1):  # Horner's rule
+        product = _Ball(small / term, 4 * EPS * np.abs(small) / term) @ series
+        center = identity + product.center
+        series = _Ball(center, product.radius * (1 + 2 * EPS) + EPS * np.abs(center))
+    series = _Ball(series.center, series.radius + _TAIL)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(squarings):
+            series = series @ series
+    return series
+
+
+def _variation(A: Floats, E: Floats, held: Floats, interval: float) -> Floats:
+    """A bound on ∫ |exp(A s) E − held / interval| ds over the step, entry by entry.
+
+    A disturbance that varies acts as its mean would if it were held, give or take this times its half-width.
+    """
+    parts = 2**_HALVINGS
+    part = interval / parts
+    advance = _exponential(A * part)
+    # Within one part, exp(A s) is no farther from the identity than exp(|A| s) is.
+    growth = _exponential(np.abs(A) * part)
+    drift = growth.center + growth.radius - np.eye(len(A))
+    response = _Ball(E, np.zeros_like(E))
+    total = np.zeros_like(E)
+    for _ in range(parts):
+        sizes = np.abs(response.center) + response.radius
+        total += part * (np.abs(response.center - held / interval) + response.radius + drift @ sizes + 4 * EPS * sizes)
+        response = advance @ response
+    return total * (1 + (parts + len(A) + 4) * EPS)
+
+
+class ContinuousDynamics(LinearDynamics):
+    """A continuous-time model. If there is a `disturbance` matrix E, w acts through it, and otherwise through G."""
+
+    is_timed = True
+
+    def __init__(
+        self, A: Any, C: Any, B: Any = None, D: Any = None, G: Any = None, disturbance: Any = None, dt: Any = None
+    ) -> None:
+        if G is not None and disturbance is not None:
+            raise InputError("Give G, for disturbances at each step, or disturbance, for ones that act all along.")
+        super().__init__(A, C, B, D, G if disturbance is None else disturbance)
+        if any(matrix.ndim > 2 for matrix in self.matrices.given.values()):
+            raise InputError("A continuous-time model has the same matrices at every step.")
+        self.acts_all_along = self.has_remainders = disturbance is not None
+        self._intervals = None if dt is None else checked_intervals(dt, "dt")
+        self._last: tuple[float, _Ball, Floats | None] | None = None
+
+    def _interval(self, step: int, drive: Drive) -> float:
+        if drive.interval is not None:
+            return drive.interval
+        if self._intervals is None or (self._intervals.ndim and step >= len(self._intervals)):
+            raise InputError(f"The time from step {step} to the next is not known. Give dt=, or times= for a record.")
+        return float(self._intervals[step] if self._intervals.ndim else self._intervals)
+
+    def _sampled(self, interval: float) -> tuple[_Ball, Floats | None]:
+        """The rows [A, B, G] of the sampled model (Van Loan, 1978), and the variation of each disturbance."""
+        if self._last is not None and self._last[0] == interval:
+            return self._last[1:]
+        given = self.matrices.given
+        n = self.states
+        top = np.hstack([given["A"], given.get("B", np.zeros((n, self.inputs))), given["G"]])
+        whole = _exponential(np.vstack([top * interval, np.zeros((top.shape[1] - n, top.shape[1]))]))
+        sampled = _Ball(whole.center[:n], whole.radius[:n])
+        variation = None
+        if self.acts_all_along:
+            variation = _variation(given["A"], given["G"], sampled.center[:, n + self.inputs :], interval or TINY)
+        if not (np.abs(sampled.center) + sampled.radius).max() < checks.MAX_MAGNITUDE:
+            raise InputError(f"The model grows past {checks.MAX_MAGNITUDE:g} in a step of {interval:g}.")
+        self._last = interval, sampled, variation
+        return sampled, variation
+
+    def move(self, step: int, drive: Drive, noise: StepNoise) -> Move:
+        if drive.matrices:
+            raise InputError("A continuous-time model has the same matrices at every step. Give dt= in their place.")
+        sampled, variation = self._sampled(self._interval(step, drive))
+        ends = [self.states, self.states + self.inputs]
+        A, B, held = np.split(sampled.center, ends, axis=1)
+        A_slack, B_slack, held_slack = np.split(sampled.radius, ends, axis=1)
+        offset, slack = times_inputs(B, drive.u)
+        slack = slack + 2 * B_slack @ np.abs(drive.u)
+        if variation is None:
+            return Move(LinearMap(A, offset, slack, 2 * A_slack), self.matrices.given["G"], noise)
+        if not noise.bounded.all():
+            return Move(LinearMap(A, offset, slack), held, noise)
+        slack = slack + 2 * held_slack @ magnitudes(noise.limits)
+        return Move(LinearMap(A, offset, slack, 2 * A_slack), held, noise, variation @ noise.half)
+
+    def arguments(self) -> dict[str, Any]:
+        arguments = super().arguments()
+        if self.acts_all_along:
+            arguments["disturbance"] = arguments.pop("G")
+        return arguments | {"continuous": True, "dt": self._intervals}
+
+
+def checked_intervals(values: Any, name: str) -> Floats:
+    """The time from a step to the next: one number, or one for each step."""
+    intervals = checks.finite(checks.numeric(values, name), name)
+    if intervals.ndim > 1 or not intervals.size or (intervals < 0).any():
+        raise InputError(f"{name} must be the time from each step to the next, and time cannot run backwards.")
+    return intervals
+
+
+def system_arguments(system: Any, dt: Any) -> dict[str, Any]:
+    """The arguments of a model that state a linear system of python-control or SciPy."""
+    if not hasattr(system, "A"):
+        if not hasattr(system, "to_ss"):
+            raise InputError(f"system must be a linear system of python-control or SciPy, not {system!r:.80}.")
+        system = system.to_ss()
+    arguments = {"A": system.A, "C": system.C}
+    if np.size(system.B):
+        arguments |= {"B": system.B, "D": system.D}
+    for name, labels in {"names": "state_labels", "outputs": "output_labels", "inputs": "input_labels"}.items():
+        arguments[name] = getattr(system, labels, None)
+    if not system.dt:
+        return arguments | {"continuous": True, "dt": dt}
+    if dt is not None and system.dt is not True and not np.allclose(checked_intervals(dt, "dt"), system.dt, atol=0):
+        raise InputError(f"The system is in discrete time, with steps of {system.dt:g}, so dt cannot be another.")
+    return arguments

@@ -1,0 +1,195 @@
+"""The disturbances, or the sensors' errors: as the user states them, and as they are at one step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit.errors import InputError
+from tightfit.filtering.maps import half_widths, middle
+from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.independent import IndependentLikelihood
+from tightfit.noise import Noise, checked_noise
+
+#: One model for all the components, or one for each.
+Noises = Noise | Sequence[Noise]
+
+
+@dataclass(frozen=True)
+class StepNoise:
+    """The errors of `count` components at one step. Each of the `parts` is a likelihood and the components that it has.
+
+    Arrays of errors have the components down and the draws across.
+    """
+
+    parts: tuple[tuple[Likelihood, Ints], ...]
+    count: int
+
+    @cached_property
+    def limits(self) -> Floats:
+        """The least and the greatest error of each component."""
+        limits = np.empty((2, self.count))
+        for likelihood, components in self.parts:
+            limits[:, components] = likelihood.low, likelihood.high
+        return limits
+
+    @cached_property
+    def middle(self) -> Floats:
+        """The middle of each component's limits."""
+        return middle(self.limits)
+
+    @cached_property
+    def half(self) -> Floats:
+        """Half the distance between each component's limits."""
+        return half_widths(self.limits)
+
+    @cached_property
+    def bounded(self) -> Bools:
+        """Whether each component has limits on both sides."""
+        return np.isfinite(self.limits[0]) & np.isfinite(self.limits[1])
+
+    @cached_property
+    def has_distribution(self) -> bool:
+        """Whether every component has one."""
+        return all(likelihood.has_distribution for likelihood, _ in self.parts)
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether no value within the limits is likelier than another."""
+        return all(likelihood.is_flat for likelihood, _ in self.parts)
+
+    @cached_property
+    def distributions(self) -> list[tuple[IndependentLikelihood, Ints]]:
+        """The parts, if `has_distribution`. Standardised, their components are independent."""
+        return cast(list[tuple[IndependentLikelihood, Ints]], list(self.parts))
+
+    def draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """`count` draws of all the components."""
+        draws = np.empty((self.count, count))
+        for likelihood, components in self.distributions:
+            if likelihood.couples_rows:
+                draws[components] = likelihood.sample(count, rng).T
+                continue
+            # This is `sample` with its axes exchanged, which is several times as fast for a few components.
+            own = likelihood.draw((len(components), count), rng)
+            own *= likelihood.size[:, None]
+            own += likelihood.center[:, None]
+            if len(self.parts) == 1:
+                return own
+            draws[components] = own
+        return draws
+
+
+class StatedNoise:
+    """A checked `process_noise` or `measurement_noise`.
+
+    A model's sizes are one for each component. In a list, or if there is only one component, they are one for each
+    step.
+    """
+
+    def __init__(self, given: Any, name: str, count: int, states: int) -> None:
+        self.name = name
+        self.count = count
+        if isinstance(given, list | tuple):
+            if len(given) != count:
+                raise InputError(f"{name} has {len(given)} models, but needs one for each of its {count} components.")
+            self.given: Noises = tuple(checked_noise(model, f"Each of {name}") for model in given)
+            self._models = [(model, np.array([j])) for j, model in enumerate(self.given)]
+            self._steps = [_sizes_given(model) if model.by_row else 0 for model in self.given]
+        else:
+            self.given = checked_noise(given, name)
+            self._models = [(self.given, np.arange(count))]
+            self._steps = [self._steps_of_one_model(self.given, states)]
+        for model, _ in self._models:
+            self._check(model)
+        self._varies = any(self._steps) or any(model.is_relative for model, _ in self._models)
+        #: The noise at the first step, which has the same traits as at any other.
+        self.typical = self._made(0, np.ones(count))
+        self._varies |= name == "measurement_noise" and any(part.couples_rows for part, _ in self.typical.parts)
+
+    def _steps_of_one_model(self, model: Noise, states: int) -> int:
+        """How many steps the sizes are for; 0 if they serve for all."""
+        sizes = _sizes_given(model)
+        if not model.by_row or sizes == self.count:
+            return 0
+        if self.count == 1 and sizes != states:  # as many sizes as states are more likely a slip than a record
+            return sizes
+        raise InputError(
+            f"{self.name} needs one size, or one for each of its {self.count} components, and has {sizes}. "
+            "For sizes that change by step, give a list with one model for each component."
+        )
+
+    def _check(self, model: Noise) -> None:
+        if model.columns or model.needs_digits:
+            raise InputError(f"{self.name} needs numbers, and {model} takes its sizes from a column or printed digits.")
+        if model.is_relative and self.name != "measurement_noise":
+            raise InputError(f"A datasheet describes a reading, so it cannot be the {self.name}.")
+        likelihood = model.template()
+        if not likelihood.is_stated:
+            raise InputError(
+                f"A filter cannot learn its {self.name}, which {model} leaves open. State it in full, as in "
+                "Uniform(bound=0.5) or Gaussian(sd=0.2)."
+            )
+        if likelihood.radius is not None or (likelihood.couples_rows and not likelihood.is_normal):
+            raise InputError(
+                f"{self.name} must be drawn afresh for each step and component, and {model} is not. For an offset "
+                "or a gain that the readings share, add a state that stays constant."
+            )
+
+    def at(self, step: int, readings: Floats | None = None) -> StepNoise:
+        """The noise at a step. For sensors, `readings` are what they show, with NaN for a missing one."""
+        return self._made(step, readings) if self._varies else self.typical
+
+    def _made(self, step: int, readings: Floats | None) -> StepNoise:
+        parts = []
+        for (model, components), steps in zip(self._models, self._steps, strict=True):
+            if 0 < steps <= step:
+                raise InputError(f"{self.name} was given for {steps} steps, and this is one more.")
+            if steps:
+                model = model.of_rows(slice(step, step + 1), steps)
+            present = np.ones(len(components), bool)
+            if readings is not None:
+                present = ~np.isnan(readings[components])
+                model = model.resolved(np.where(present, readings[components], 1.0))
+            parts += _likelihoods(model, components, present)
+        return StepNoise(tuple(parts), self.count)
+
+    def replaced(self, given: Any) -> "StatedNoise":
+        """Other noise for the same components, for a single step."""
+        other = StatedNoise(given, self.name, self.count, 0)
+        if other.is_by_step:
+            raise InputError(f"The noise of one step needs one size, or one for each of its {self.count} components.")
+        if not other.typical.has_distribution and self.typical.has_distribution:
+            raise InputError(f"The noise of this step has no distribution, but the filter's {self.name} has one.")
+        if (self.typical.bounded & ~other.typical.bounded).any():
+            raise InputError(f"The noise of this step has no limits, but the filter's {self.name} has them.")
+        return other
+
+    @property
+    def is_by_step(self) -> bool:
+        """Whether some size is given for each step."""
+        return any(self._steps)
+
+    def __str__(self) -> str:
+        return ", ".join(str(model) for model, _ in self._models)
+
+
+def _sizes_given(model: Noise) -> int:
+    """The length of a model's arrays."""
+    return model.template().count
+
+
+def _likelihoods(model: Noise, components: Ints, present: Bools) -> list[tuple[Likelihood, Ints]]:
+    """A model's likelihood, in parts that each have one standardised distribution and can be used on their own."""
+    count = len(components)
+    whole = model.likelihood(count)
+    if whole.couples_rows and not present.all():
+        groups = [np.flatnonzero(present), np.flatnonzero(~present)]
+    elif whole.is_flat or whole.is_normal or count == 1:
+        return [(whole, components)]
+    else:
+        groups = list(np.arange(count)[:, None])
+    return [(model.of_rows(rows, count).likelihood(len(rows)), components[rows]) for rows in groups if len(rows)]

@@ -1,0 +1,119 @@
+"""A record of readings and inputs: checking it, and taking a filter through it."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tightfit._utils import checks, progress
+from tightfit._utils.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.filtering.continuous import checked_intervals
+from tightfit.filtering.cursor import Cursor
+from tightfit.filtering.dynamics import Drive
+from tightfit.filtering.model import Model
+
+
+def checked_series(values: Any, name: str, labels: tuple[str, ...], *, single: bool = False) -> Floats:
+    """Steps × labels, in which NaN or None may stand. A table that has all the labels is read by them."""
+    width = len(labels)
+    if single and values is None:
+        return np.full((1, width), np.nan)
+    if hasattr(values, "keys") and all(label in values for label in labels):
+        values = np.transpose([values[label] for label in labels])
+    array = checks.with_gaps(values, name)
+    if (single and array.size == width) or (width == 1 and array.ndim == 1 and not single):
+        array = array.reshape(-1, width)
+    if array.ndim != 2 or array.shape[1] != width or not len(array) or (single and len(array) > 1):
+        values_needed = "1 value" if width == 1 else f"{width} values"
+        each = "" if single else " at each step, with time down the rows"
+        raise InputError(f"{name} has shape {array.shape}, but needs {values_needed}{each}.")
+    return array
+
+
+def checked_inputs(model: Model, u: Any, count: int, *, single: bool = False) -> Floats:
+    """The inputs of `count` steps."""
+    if u is None and model.inputs:
+        raise InputError(f"The model has inputs ({checks.listed(model.inputs)}), so it needs u.")
+    if u is None:
+        return np.zeros((count, 0))
+    if not model.inputs:
+        raise InputError("u was given, but the model has no B, D or inputs.")
+    inputs = checks.finite(checked_series(u, "u", model.inputs, single=single), "u")
+    if len(inputs) != count:
+        raise InputError(f"u has {len(inputs)} steps, but needs {count}.")
+    return inputs
+
+
+def require_timed(model: Model, name: str) -> None:
+    """Refuse a time for a model that has no use for one."""
+    if not model.dynamics.is_timed:
+        raise InputError(
+            f"{name} is for a continuous-time model, from Filter.from_control. In a nonlinear model, make the "
+            "length of the step one of the inputs."
+        )
+
+
+def _checked_times(times: Any, count: int) -> np.ndarray:
+    if getattr(getattr(times, "dtype", None), "tz", None) is not None:
+        times = times.to_numpy("datetime64[ns]")
+    stamps = np.asarray(times)
+    if stamps.dtype.kind not in "mMi":
+        stamps = checks.finite(checks.numeric(times, "times"), "times")
+    if stamps.shape != (count,):
+        raise InputError(f"times has shape {stamps.shape}, but needs one time stamp for each of the {count} steps.")
+    return stamps
+
+
+def _intervals(earlier: Any, later: Any) -> Floats:
+    """The time between stamps, in seconds if they are dates or durations."""
+    try:
+        gaps = later - earlier
+    except TypeError:
+        raise InputError("times must be of the same kind, numbers or dates, as in the call before.") from None
+    return checked_intervals(gaps / np.timedelta64(1, "s") if gaps.dtype.kind == "m" else gaps, "The step in times")
+
+
+@dataclass(frozen=True)
+class Record:
+    """Readings and inputs, with time down the rows, and perhaps a time stamp for each."""
+
+    readings: Floats
+    inputs: Floats
+    times: np.ndarray | None
+
+    @classmethod
+    def checked(cls, model: Model, y: Any, u: Any, times: Any) -> Self:
+        """From what the user gave."""
+        readings = checked_series(y, "y", model.outputs)
+        if times is not None:
+            require_timed(model, "times")
+            times = _checked_times(times, len(readings))
+        return cls(readings, checked_inputs(model, u, len(readings)), times)
+
+    def __len__(self) -> int:
+        return len(self.readings)
+
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of its numbers."""
+        stamps = np.empty((len(self), 0)) if self.times is None else self.times.astype(float)
+        return hashlib.sha256(np.c_[self.readings, self.inputs, stamps].astype("<f8").tobytes()).hexdigest()
+
+    def followed(self, cursor: Cursor, skip: bool) -> Iterator[Cursor]:
+        """The cursor after each reading. The move with the last inputs is left to the caller."""
+        model = cursor.belief.model
+        with progress.task("Filtering", len(self)) as advance:
+            for k, (y, u) in enumerate(zip(self.readings, self.inputs, strict=True)):
+                if k:
+                    cursor = cursor.moved(Drive(self.inputs[k - 1]))
+                if self.times is not None:
+                    interval = None if cursor.time is None else _intervals(cursor.time, self.times[k])
+                    cursor = cursor.stamped(self.times[k], interval)
+                elif cursor.time is not None:
+                    cursor = cursor.stamped(None, None)
+                cursor = cursor.read(model.reading(cursor.step, y, u, {}), skip)
+                advance()
+                yield cursor

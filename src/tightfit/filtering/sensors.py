@@ -1,0 +1,91 @@
+"""What the distributions of the sensors' errors say about draws of the state."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tightfit._kernels.particles import count_outside
+from tightfit._utils.arrays import EPS, TINY, Floats
+from tightfit.filtering.maps import OUTWARD
+from tightfit.filtering.model import Model
+from tightfit.filtering.steps import Reading
+from tightfit.likelihoods.independent import IndependentLikelihood
+
+#: An outlier is taken to lie anywhere in a range this many times as wide as that of a good reading.
+_OUTLIER_RANGE = 5
+#: However many outliers are allowed, a reading is taken to be more likely right than wrong.
+_LIKELIEST_OUTLIER = 0.4
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """One sensor that gave a reading.
+
+    Attributes:
+        row: its position.
+        likelihood, own_row: the distribution of its error, and its position in that.
+        limits: the least and the greatest standardised error.
+        floor: the density of an outlier, beside that of a good reading at its peak.
+    """
+
+    row: int
+    likelihood: IndependentLikelihood
+    own_row: int
+    limits: Floats
+    floor: float
+
+    def density(self, errors: Floats) -> Floats:
+        """The density of some standardised errors, beside that at its peak."""
+        inside = (errors >= self.limits[0]) & (errors <= self.limits[1])
+        if self.likelihood.is_flat:
+            return inside + self.floor
+        with np.errstate(all="ignore"):
+            return np.where(inside, np.exp(self.likelihood.log_pdf(errors[:, None])[:, 0]), 0.0) + self.floor
+
+
+class Sensors:
+    """A reading, with its errors in standard units. In those, the sensors are independent."""
+
+    def __init__(self, reading: Reading, model: Model) -> None:
+        self.reading = reading
+        outliers = model.outliers
+        chance = min(outliers.count / (outliers.steps * len(reading.y)), _LIKELIEST_OUTLIER)
+        self.floor = chance / (1 - chance) / _OUTLIER_RANGE
+        self.present = reading.present
+        self.parts = [part for part in reading.noise.distributions if self.present[part[1]].any()]
+        # A reading on the very edge of its limits must not be lost to rounding.
+        rounding = 4 * EPS * (np.abs(np.where(self.present, reading.y, 0.0)) + np.abs(reading.noise.limits)) + TINY
+        self.limits = reading.noise.limits + OUTWARD * rounding
+        for likelihood, rows in self.parts:
+            if not likelihood.couples_rows:
+                self.limits[:, rows] = likelihood.standardise(self.limits[:, rows])
+
+    def __iter__(self) -> Iterator[Sensor]:
+        for likelihood, rows in self.parts:
+            for own_row, row in enumerate(rows):
+                if self.present[row]:
+                    yield Sensor(int(row), likelihood, own_row, self.limits[:, row], self.floor)
+
+    def errors(self, points: Floats) -> Floats:
+        """The standardised error of each sensor (down), were the state each point (across)."""
+        errors = self.reading.residuals(points)
+        for likelihood, rows in self.parts:
+            if len(rows) == len(errors):
+                return np.ascontiguousarray(likelihood.standardise(errors.T).T)
+            errors[rows] = likelihood.standardise(errors[rows].T).T
+        return errors
+
+    def weighed(self, points: Floats) -> tuple[Floats, Floats]:
+        """The errors at each point, and weights in proportion to the likelihood there."""
+        errors = self.errors(points)
+        if self.reading.noise.is_flat:
+            misses = count_outside(errors, self.limits, self.present)
+            if not self.floor:
+                return errors, (misses == 0).astype(float)
+            return errors, np.exp((misses - misses.min()) * np.log(self.floor / (1 + self.floor)))
+        weights = np.ones(points.shape[1])
+        for sensor in self:
+            weights *= sensor.density(errors[sensor.row])
+            weights /= max(weights.max(), TINY)
+        return errors, weights
