@@ -51,4 +51,6 @@ def storage_error(values: Any) -> Floats:
     array = np.asarray(values)
     if array.dtype.kind != "f":
         return np.zeros(array.shape)
-    return np.spacing(np.abs(array)).astype(float) / 2
+    # The spacing above the largest finite number is infinite, so that of the one before it stands in.
+    sizes = np.minimum(np.abs(array), np.nextafter(np.finfo(array.dtype).max, 0, dtype=array.dtype))
+    return np.spacing(sizes).astype(float) / 2

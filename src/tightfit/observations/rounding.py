@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, storage_error
 from tightfit.solvers.recession import null_space
 
 #: Covers the rounding of the bound's own arithmetic many times over, and costs nothing that shows.
@@ -29,9 +29,7 @@ def last_place(values: Any) -> Floats | None:
     array = np.asarray(values)
     if array.dtype.kind != "f" or array.dtype.itemsize >= 8:
         return None
-    # The spacing above the largest finite number is infinite, so that of the one before it stands in.
-    sizes = np.minimum(np.abs(array), np.nextafter(np.finfo(array.dtype).max, 0, dtype=array.dtype))
-    return np.spacing(sizes).astype(float) / 2
+    return storage_error(array)
 
 
 def _has_narrow_columns(frame: Any) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import Bools, Floats, storage_error
 from tightfit.errors import InputError
 from tightfit.reporting.columns import COLUMNS
 from tightfit.tables.source import Request, read
@@ -69,7 +69,7 @@ def lenient_readings(readings: Any) -> LenientReadings:
     values = checks.numeric(cells, "readings")
     rounding = np.zeros(len(values))
     if cells.dtype.kind == "f" and cells.dtype.itemsize < values.dtype.itemsize:
-        rounding = np.spacing(np.abs(np.nan_to_num(cells, posinf=0, neginf=0))).astype(float) / 2
+        rounding = storage_error(np.nan_to_num(cells, posinf=0, neginf=0))
     return LenientReadings(values, np.zeros(len(values), bool), rounding)
 
 
