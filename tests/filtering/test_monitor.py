@@ -58,6 +58,15 @@ def test_true_distributions_lose_little_width(monkeypatch):
     assert np.mean((tested.upper - tested.lower) / (untested.upper - untested.lower)) < 1.02
 
 
+@pytest.mark.parametrize("noise", [tf.Rounded(step=0.5), tf.Rounded(step=0.5) + tf.Gaussian(sd=0.02)])
+def test_rounded_readings_of_a_slow_state_refute_nothing(noise):
+    rng = np.random.default_rng(5)
+    x = 0.1 + np.cumsum(rng.uniform(-0.03, 0.03, 250))
+    y = np.round(2 * (x + (len(noise.parts) - 1) * rng.normal(0, 0.02, 250))) / 2
+    track = tf.Filter(A=1, C=1, process_noise=tf.Uniform(bound=0.03), measurement_noise=noise, initial=(-1, 1)).run(y)
+    assert not track.refuted
+
+
 def test_the_box_narrows_again_when_the_load_has_gone():
     w, v = np.random.default_rng(3).uniform(-1, 1, (2, STEPS, 1))
     w[:100] = 0.5 + w[:100] / 2

@@ -141,12 +141,11 @@ def _ranks(sensors: Sensors, errors: Floats, rng: np.random.Generator) -> Floats
     """The chance, by the particles, of a lower reading than each sensor's. NaN if it has no reading or no noise."""
     ranks = np.full(len(errors), np.nan)
     for likelihood, rows in sensors.parts:
-        own = errors[rows].T
-        if likelihood.is_deterministic:  # the readings are whole steps, so the rank within a step is drawn
-            found = (own > 1).sum(axis=0) + rng.random(len(rows)) * (np.abs(own) <= 1).sum(axis=0)
-        else:
-            found = likelihood.cdf(own).sum(axis=0)
-        ranks[rows] = np.where(sensors.present[rows] & (likelihood.size > 0), found / len(own), np.nan)
+        below, above = likelihood.rank_limits(errors[rows].T)
+        found = below.sum(axis=0)
+        if likelihood.has_rounding:  # the readings are whole steps, so the rank within a step is drawn
+            found += rng.random(len(rows)) * (above.sum(axis=0) - found)
+        ranks[rows] = np.where(sensors.present[rows] & (likelihood.size > 0), found / len(below), np.nan)
     return ranks
 
 

@@ -38,6 +38,11 @@ class IndependentLikelihood(Likelihood, ABC):
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
         """An array of standardised errors."""
 
+    def rank_limits(self, standardised: Floats, rows: Rows = ALL_ROWS) -> tuple[Floats, Floats]:
+        """The chance of a lower reading than each, and of one that is no higher. Only rounding makes the two differ."""
+        ranks = self.cdf(standardised, rows)
+        return ranks, ranks
+
     @property
     def standard_limits(self) -> tuple[float, float]:
         """The least and the greatest standardised error."""

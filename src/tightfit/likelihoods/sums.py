@@ -94,12 +94,17 @@ class SumLikelihood(IndependentLikelihood):
         A reading confines those to one step, within which a rank is drawn at random: the randomised quantile
         residuals of Dunn and Smyth (1996), J. Comput. Graph. Statist. 5, 236–244.
         """
+        below, above = self.rank_limits(residuals.drawn, residuals.rows)
+        return below + np.random.default_rng(0).random(below.shape) * (above - below)
+
+    def rank_limits(self, standardised: Floats, rows: Rows = ALL_ROWS) -> tuple[Floats, Floats]:
+        if not self.has_rounding:
+            return super().rank_limits(standardised, rows)
         rounding, rest = self._rounding_and_rest
-        rows = residuals.rows
-        errors = self.center[rows] + self.size[rows] * residuals.drawn
+        errors = self.center[rows] + self.size[rows] * standardised
         below = rest.cdf(rest.standardise(errors - rounding.high[rows], rows), rows)
         above = rest.cdf(rest.standardise(errors - rounding.low[rows], rows), rows)
-        return below + np.random.default_rng(0).random(errors.shape) * (above - below)
+        return below, above
 
     def notes(self) -> list[str]:
         return [f"Each error is taken to be the sum of independent parts, {self.name}{self._exceptions()}."]

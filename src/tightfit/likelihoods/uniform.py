@@ -58,6 +58,9 @@ class RoundedLikelihood(UniformLikelihood):
     is_deterministic = True
     has_rounding = True
 
+    def rank_limits(self, standardised: Floats, rows: Rows = ALL_ROWS) -> tuple[Floats, Floats]:
+        return (standardised > 1).astype(float), (standardised >= -1).astype(float)
+
     def tests(self, residuals: FitResiduals) -> list[FitTest]:
         return []
 
