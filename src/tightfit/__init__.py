@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from tightfit.noise import Gaussian as Gaussian
     from tightfit.noise import Learned as Learned
     from tightfit.noise import Rounded as Rounded
+    from tightfit.noise import Shared as Shared
     from tightfit.noise import Uniform as Uniform
     from tightfit.noise import UniformBall as UniformBall
     from tightfit.nonlinear.api import curve_fit as curve_fit
@@ -84,7 +85,7 @@ _MODULES = {
     "estimation.methods.spsa": ("SPSA",),
     "estimation.tradeoff": ("Tradeoff",),
     "estimation.methods.volume": ("Volume",),
-    "noise": ("Bounded", "Datasheet", "Density", "Gaussian", "Learned", "Rounded", "Uniform", "UniformBall"),
+    "noise": ("Bounded", "Datasheet", "Density", "Gaussian", "Learned", "Rounded", "Shared", "Uniform", "UniformBall"),
     "nonlinear.result": ("CurveFit",),
     "nonlinear.api": ("curve_fit",),
     "posteriors.feasible.polytope": ("ConsistencySet",),

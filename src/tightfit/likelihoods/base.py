@@ -1,8 +1,9 @@
 """The one interface through which linear, nonlinear, dynamic and filtering code use any noise model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -75,12 +76,14 @@ class Likelihood:
     is_log_concave = False
     #: Whether the density has several modes, which samplers must then look for.
     is_multimodal = False
-    #: Whether the shape of the distribution is learned. Then the limits are not part of the density.
+    #: Whether the density is an average over what is not known, of which the limits are no part.
     learns_shape = False
     #: Whether `tests` has anything to say.
     is_tested = False
     #: Whether each error is a function of the true value, so that the same inputs must give the same reading.
     is_deterministic = False
+    #: Whether this is one error that is drawn once for several rows.
+    is_shared = False
     #: Whether the rounding of the readings is one of the errors.
     has_rounding = False
     #: The largest norm that the standardised errors can have, if they are confined to a ball.
@@ -104,6 +107,17 @@ class Likelihood:
         self.low, self.high = limits or (np.broadcast_to(-np.inf, count), np.broadcast_to(np.inf, count))
         self._center = center
         self._size = size
+        self._sources: tuple[Likelihood, ...] = ()
+
+    @property
+    def sources(self) -> tuple["Likelihood", ...]:
+        """The errors that add up to this one, in the order of the noise model's `parts`; or else only itself."""
+        return self._sources or (self,)
+
+    def made_of(self, sources: Sequence["Likelihood"]) -> Self:
+        """Record that this likelihood is the sum of these."""
+        self._sources = tuple(sources)
+        return self
 
     @cached_property
     def center(self) -> Floats:
@@ -197,6 +211,10 @@ class Likelihood:
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
         """The standardised error of a further reading, for each of `count` posterior draws."""
         raise InputError("This noise model does not say what the error of a further reading would be.")
+
+    def new_shared_errors(self, name: str, count: int, rng: np.random.Generator) -> Floats:
+        """Further standardised draws of the shared error of this name, whose size was learned."""
+        raise InputError(f"The fit has not learned the size of {name}. State it, as in Shared(Gaussian(sd=...)).")
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """`count` draws (down) of the errors of all the rows (across), in the user's units."""

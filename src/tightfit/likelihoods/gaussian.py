@@ -74,7 +74,8 @@ class UnsizedGaussianLikelihood(Likelihood):
             raise NoiseModelError(
                 f"The model fits the readings exactly, so they show nothing of the size of the errors, and {self.name} "
                 "would give limits of no width. Use Learned(), which allows for an instrument's steps, or state the "
-                "size, as in Rounded(step=...) or Gaussian(sd=...)."
+                "size, as in Rounded(step=...) or Gaussian(sd=...). If an input is far from zero for its range, "
+                "subtract an origin from it."
             )
         return _IntegratedGaussian(self.name, fit)
 

@@ -8,6 +8,7 @@ from tightfit.noise.density import Density
 from tightfit.noise.gaussian import Gaussian
 from tightfit.noise.learned import Learned
 from tightfit.noise.plain import noise_from_plain, noise_to_plain
+from tightfit.noise.shared import Shared
 
 DEFAULT_NOISE = Learned()
 
@@ -20,6 +21,7 @@ __all__ = [
     "Learned",
     "Noise",
     "Rounded",
+    "Shared",
     "Uniform",
     "UniformBall",
     "checked_noise",

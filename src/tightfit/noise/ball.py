@@ -42,6 +42,10 @@ class UniformBall(Noise):
         elif self.weight is not None:
             self._keep("weight", positive_size(self.weight, "weight"))
 
+    @property
+    def describes_whole_record(self) -> bool:
+        return True
+
     def likelihood(self, count: int) -> Likelihood:
         if np.ndim(self.weight) == 2:
             size = per_row(self.weight.diagonal(), "weight", count) ** -0.5

@@ -43,6 +43,11 @@ class Noise(ABC):
         """The separate sources of error: the terms of a sum, or else the model itself."""
         return (self,)
 
+    @property
+    def source_name(self) -> str:
+        """What a summary or a budget calls this error."""
+        return repr(self)
+
     def given(self) -> dict[str, Any]:
         """The arguments that the model was given, by name."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
@@ -52,6 +57,20 @@ class Noise(ABC):
     def columns(self) -> list[str]:
         """The columns of a table that the sizes are to come from."""
         return [value for value in self.given().values() if isinstance(value, str)]
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns of a table that are to name groups of rows."""
+        return []
+
+    def labels_beside(self, others: Sequence[str]) -> list[str]:
+        """Those to read as labels. A column that is also among the `others`, or holds sizes, keeps its numbers."""
+        return [name for name in self.label_columns if name not in others and name not in self.columns]
+
+    @property
+    def describes_whole_record(self) -> bool:
+        """Whether the model is for one fixed set of rows, to which no others can be joined."""
+        return False
 
     @property
     def datasheets(self) -> list[Datasheet]:
@@ -91,7 +110,7 @@ class Noise(ABC):
     def template(self) -> Likelihood:
         """A likelihood for asking about traits, such as `has_distribution`, before there are any data."""
         count = self.stated_rows
-        stand_ins = {name: np.ones(count) for name in self.columns}
+        stand_ins = {name: np.ones(count) for name in (*self.columns, *self.label_columns)}
         return self.resolved(np.ones(count), stand_ins, np.ones(count)).likelihood(count)
 
     def resolved(
@@ -177,6 +196,14 @@ class Sum(Noise):
     @property
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for part in self.parts for name in part.columns))
+
+    @property
+    def label_columns(self) -> list[str]:
+        return list(dict.fromkeys(name for part in self.parts for name in part.label_columns))
+
+    @property
+    def describes_whole_record(self) -> bool:
+        return any(part.describes_whole_record for part in self.parts)
 
     @property
     def datasheets(self) -> list[Datasheet]:

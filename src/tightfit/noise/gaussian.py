@@ -51,6 +51,10 @@ class Gaussian(Noise):
     def law(self) -> Hashable:
         return self.sd is not None or self.cov is not None
 
+    @property
+    def describes_whole_record(self) -> bool:
+        return self.cov is not None
+
     def likelihood(self, count: int) -> Likelihood:
         center = per_row(0.0 if self.mean is None else self.mean, "mean", count)
         if self.cov is not None:

@@ -1,14 +1,17 @@
 """The default: errors whose size and shape are learned from the data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.noise.base import Noise
+from tightfit.noise.shared import datasheet_terms
 from tightfit.noise.sizes import positive_size, within_bound
 
 
@@ -21,7 +24,7 @@ class Learned(Noise):
 
     Args:
         bound: a limit on each error, which adds guaranteed limits. If it differs from row to row, the errors are
-            taken to grow with it.
+            taken to grow with it. Of a `Datasheet`, the gain and the offset are also taken to be shared by the rows.
         symmetric: the errors are known to be symmetric about zero. Their shape then narrows the limits of the level,
             such as an intercept, and not only those of the slopes.
         independent: there is known to be no drift, and no error that the repeats of a set-point share.
@@ -46,6 +49,11 @@ class Learned(Noise):
             if not isinstance(value, bool | np.bool_):
                 raise InputError(f"{name} must be True or False, not {value!r}.")
             self._keep(name, bool(value))
+
+    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Noise:
+        """A datasheet's limits are mostly systematic, and no scatter shows those, so they become shared errors."""
+        systematic = [term for sheet in self.datasheets for term in datasheet_terms(sheet, readings, steps)]
+        return sum(systematic, super().resolved(readings, table, steps))
 
     def likelihood(self, count: int) -> Likelihood:
         limits = None if self.bound is None else within_bound(self.bound, "bound", count)

@@ -76,7 +76,7 @@ def curve_fit(
         form, names = _expression(model, data, bounds)
         inputs = form.inputs
     else:
-        names, inputs = _signature(model, data, bounds, [response, *noise.columns])
+        names, inputs = _signature(model, data, bounds, [response, *noise.columns, *noise.label_columns])
     prior, used = checked_prior(bounds, names), Columns(inputs, response)
     table, y = _table(used, data, y, noise, where, isinstance(model, str))
     title = model if isinstance(model, str) else f"{getattr(model, '__name__', 'f')}(x, {', '.join(names)})"

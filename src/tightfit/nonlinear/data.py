@@ -41,7 +41,8 @@ class Columns:
             )
         numbers = [*([response] if response else []), *(noise.columns if noise else [])]
         printed = [response] if response and noise and noise.needs_digits else []
-        return read(data, Request(self.inputs, numbers, printed=printed, where=where))
+        labels = noise.labels_beside([*self.inputs, *numbers]) if noise else []
+        return read(data, Request(self.inputs, numbers, labels, printed=printed, where=where))
 
     def settled(self, frame: pd.DataFrame) -> Self:
         """With the origins of these data."""

@@ -10,10 +10,15 @@ from tightfit.sets.dropping import fewest
 from tightfit.sets.polytope import Polytope
 from tightfit.solvers.fits import minimax_fit
 from tightfit.solvers.outcomes import EmptySet
-from tightfit.solvers.strips import Strips
+from tightfit.solvers.strips import DATA_ROUNDING, Strips
 
 #: Past this many rows, the search for the fewest to drop would delay the message.
 MAX_SEARCHED_ROWS = 20_000
+#: The least factor of a long record starts from this many rows and adds as many at a time, up to a limit that only
+#: rounding errors could reach. It stops once no row needs a factor that is larger by `SOLVED_WITHIN`.
+WORKING_ROWS = 5000
+MAX_WORKING_ROWS = 100_000
+SOLVED_WITHIN = 1e-9
 
 
 def require_possible_prior(readings: Readings) -> None:
@@ -40,13 +45,35 @@ def least_factor(record: Strips, prior: Strips) -> tuple[float, Ints]:
 
     Also the rows of record + prior that decide it. The factor is infinite if scaling cannot help.
     """
+    if len(record) <= WORKING_ROWS:
+        return _least_factor(record, prior)[:2]
+    # Few rows decide, so a long record is solved on some, to which those that the solution breaks most are added.
+    working = np.arange(0, len(record), len(record) // WORKING_ROWS + 1)
+    widths = half_widths(record)
+    while True:
+        factor, support, point = _least_factor(record[working], prior)
+        support = np.r_[working, len(record) + np.arange(len(prior))][support]
+        if point is None:
+            return factor, support
+        residuals = record.y - record.rows @ point
+        excess = np.maximum(record.low - residuals, residuals - record.high) - (factor - 1 + SOLVED_WITHIN) * widths
+        excess[working] = 0.0
+        broken = np.flatnonzero(excess > 2 * DATA_ROUNDING * np.abs(record.y))
+        if not len(broken) or len(working) > MAX_WORKING_ROWS:
+            return factor, support
+        worst = broken[np.argsort(-excess[broken])[:WORKING_ROWS]]
+        working = np.union1d(working, worst)
+
+
+def _least_factor(record: Strips, prior: Strips) -> tuple[float, Ints, Floats | None]:
+    """The same from all these rows at once, and if the factor is finite, parameters that fit with it."""
     strips = record + prior
     fixed = np.zeros(len(prior))
     fit = minimax_fit(strips, np.r_[half_widths(record), fixed])
     if fit is not None and np.isfinite(fit.growth):
-        return 1 + fit.growth, fit.support
+        return 1 + fit.growth, fit.support, fit.point
     fit = minimax_fit(strips, np.r_[np.ones(len(record)), fixed])
-    return np.inf, np.empty(0, int) if fit is None else fit.support
+    return np.inf, np.empty(0, int) if fit is None else fit.support, None
 
 
 def conflict(readings: Readings, record: Strips) -> InconsistentDataError:

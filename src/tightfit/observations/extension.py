@@ -28,13 +28,13 @@ def extended(old: Part, stated: Noise, outliers: int, X: Any, y: Any, noise: Noi
 
 
 def _noise_of_new_rows(own: Noise, stated: Noise, given: Noise | None) -> Noise:
-    if own.template().couples_rows:
+    if own.describes_whole_record:
         raise InputError(f"{own} describes one whole record, so it cannot be extended.")
     if given is not None:
         return given
     if not own.by_row:
         return own
-    if stated.by_row or stated.columns or stated.needs_digits:
+    if stated.by_row or stated.columns or stated.label_columns or stated.needs_digits:
         raise InputError("The errors' sizes differ from row to row, so those of the new rows need noise=.")
     return stated
 

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.learned.errors import as_mixture
+from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.likelihoods.learned.long_record import long_average
 from tightfit.likelihoods.learned.words import found_structures
 from tightfit.posteriors.learned import LearnedPosterior, Steps
@@ -35,7 +37,7 @@ class LongLearnedPosterior(LearnedPosterior):
         assert dropped is not None
         assert dropped.totals is not None
         squares = self.squares
-        independent = self.averaged.stated.independent
+        independent = cast(LearnedLikelihood, self.likelihood).stated.independent
         unit = squares.length / dropped.count**0.5
         components = long_average(dropped.totals, squares.center, squares.root, unit, independent=independent)
         learned = (

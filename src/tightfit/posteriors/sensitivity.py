@@ -27,15 +27,16 @@ def bound_notes(region: ParameterSet) -> list[str]:
 
 def _room(region: ParameterSet) -> str:
     factor, qualifier = region.least_error_factor()
+    errors = region.errors_named
     room = 1 - max(factor, 0.0)
     if room < NO_ROOM:
         if qualifier == "at least":
-            return "No parameters were found that would fit narrower limits on the errors."
-        return "With any narrower limits on the errors the rows would conflict."
+            return f"No parameters were found that would fit narrower limits on {errors}."
+        return f"With any narrower limits on {errors} the rows would conflict."
     if factor < NO_ROOM:
-        return "The rows would not conflict however narrow the limits on the errors were, so they do not check them."
+        return f"The rows would not conflict however narrow the limits on {errors} were, so they do not check them."
     amount = " ".join(filter(None, [qualifier, f"{float(f'{100 * room:.2g}'):g} %"]))
-    return f"The limits on the errors could be {amount} narrower before the rows conflict."
+    return f"The limits on {errors} could be {amount} narrower before the rows conflict."
 
 
 def _growth(region: ParameterSet, wider: ParameterSet) -> str:

@@ -33,7 +33,7 @@ def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels
     return Request(
         columns=used,
         numbers=[*reading, *noise.columns],
-        labels=[*grammar.groups, *(name for name in labels if name not in used)],
+        labels=[*grammar.groups, *(name for name in labels if name not in used), *noise.labels_beside(used)],
         printed=reading if noise.needs_digits else [],
         where=where,
     )

@@ -75,7 +75,7 @@ def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
     errors = fit.residuals * stated.sizes
     steps = grid_steps(fit.readings, errors, stated.printed_step)
     if steps is not None and grid_matters(errors, steps, rows - size):
-        return _on_grid(basis, errors, steps, stated)
+        return on_grid(basis, errors, steps, stated)
     if np.linalg.norm(fit.residuals) < EXACT_FIT * fit.floor:
         return _exact(fit, rows, size)
     return _with_scatter(fit, basis, steps, stated)
@@ -87,7 +87,7 @@ def as_mixture(components: Components, freedom: float) -> StudentMixture:
     return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), freedom)
 
 
-def _on_grid(basis: Floats, errors: Floats, steps: Floats, stated: Stated) -> LearnedErrors:
+def on_grid(basis: Floats, errors: Floats, steps: Floats, stated: Stated) -> LearnedErrors:
     """A grid is in the readings' own unit, so the rows are not weighted here."""
     unit = float(np.sqrt(np.mean((steps / stated.sizes) ** 2)))
     scales = unit * stated.sizes

@@ -4,7 +4,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.base import Likelihood, Linearisation, OverDraws
-from tightfit.likelihoods.learned.errors import Stated, learn
+from tightfit.likelihoods.learned.errors import LearnedErrors, Stated, learn
 from tightfit.solvers.squares import require_spare_rows
 
 #: Residuals are cut to this many times their size at the fit, so that their squares stay in range.
@@ -32,7 +32,8 @@ class LearnedLikelihood(Likelihood):
 
     def learned(self, fit: Linearisation) -> "AveragedLikelihood":
         require_spare_rows(fit.count, fit.squares.rank)
-        return AveragedLikelihood(self, fit)
+        basis = fit.basis
+        return AveragedLikelihood(self, fit, basis, learn(fit, basis, self.stated))
 
 
 class AveragedLikelihood(Likelihood):
@@ -41,12 +42,11 @@ class AveragedLikelihood(Likelihood):
     is_stated = False
     learns_shape = True
 
-    def __init__(self, unlearned: LearnedLikelihood, fit: Linearisation) -> None:
+    def __init__(self, unlearned: Likelihood, fit: Linearisation, basis: Floats, errors: LearnedErrors) -> None:
         super().__init__(unlearned.name, unlearned.count, limits=(unlearned.low, unlearned.high))
-        self._basis = fit.basis
+        self._basis = basis
         self._residuals = fit.residuals
-        self.stated = unlearned.stated
-        self.errors = learn(fit, self._basis, unlearned.stated)
+        self.errors = errors
 
     def log_density(self, standardised: Floats) -> Floats:
         """The mixture's density of the step along the model's tangent plane, less a price for leaving that plane.

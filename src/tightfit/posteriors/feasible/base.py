@@ -16,6 +16,8 @@ class ParameterSet(ABC):
 
     #: What the set is, for refusing the questions that only a polytope answers.
     shape = "not a polytope"
+    #: What the limits are on, that `with_wider_errors` widens.
+    errors_named = "the errors"
 
     def __init__(self, size: int) -> None:
         self.size = size

@@ -24,6 +24,10 @@ class LinearSet(ParameterSet):
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
         """Guaranteed lower and upper limits on target @ x."""
 
+    @abstractmethod
+    def with_wider_errors(self, factor: float) -> "LinearSet":
+        """The set if the strips were this many times as wide."""
+
     def _two_sided(self, target: Floats, upper_limits: Floats) -> tuple[Floats, Floats]:
         """The limits of the target, from the upper limits of the target and then of its negative."""
         return self._within_bounds(target, -upper_limits[len(target) :], upper_limits[: len(target)])

@@ -1,0 +1,210 @@
+"""Generalised least squares on a sum of errors, averaged over the sizes that were not stated.
+
+This is the linear mixed model, with the restricted likelihood of Patterson and Thompson (1971), Biometrika 58,
+545–554. Each unknown variance v has the prior 1 / (v + the variance that hides it), as in Box and Tiao (1973),
+Bayesian Inference in Statistical Analysis, chapter 5. Where v dominates, that gives Student's limits.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.likelihoods.combined.pieces import Pieces
+from tightfit.likelihoods.learned.components import Cause, Components
+from tightfit.likelihoods.whitening import Effect, Whitening
+
+#: The grid of sizes grows as a power of this.
+MAX_UNKNOWN_SIZES = 3
+#: The points along each size: while the grid closes in on the weight, and then by the number of sizes.
+SEARCH_POINTS = 7
+FINAL_POINTS = {1: 40, 2: 18, 3: 11}
+#: The grid leaves out sizes that have less than this share of the leading one's weight.
+NEGLIGIBLE = 1e-6
+#: It stops closing in once no range shrinks to under this share, or after this many rounds.
+SETTLED_SHARE = 0.6
+MAX_ROUNDS = 12
+#: A size is sought from this share of what hides it, to this many times the residuals' own.
+LEAST_SHARE = 0.03
+MOST_TIMES = 300.0
+#: A size can be learned if its error has at least this many directions that the model cannot follow.
+LEAST_FREEDOM = 1 - 1e-6
+
+
+@dataclass(frozen=True)
+class Rounding:
+    """The `step` of each reading, and how many readings are the `same` as it."""
+
+    step: Floats
+    same: Floats
+
+    def variance(self, noise_variance: Floats) -> Floats:
+        """Without noise to spread them, equal readings may have one error between them, which does not average out.
+
+        The correlation of two such errors is about exp(−(2π σ / step)²) (Widrow and Kollár, 2008).
+        """
+        correlation = np.exp(-4 * np.pi**2 * noise_variance / self.step**2)
+        return self.step**2 / 12 * (1 + (self.same - 1) * correlation)
+
+
+@dataclass(frozen=True)
+class MixedModel:
+    """The errors are residuals − basis @ u, in the user's units.
+
+    Attributes:
+        variance: of each row's own stated errors, without its `roundings`.
+        unsized: each row's factor on an independent error of unknown size, if there is one.
+        stated, unknown: the shared errors whose sizes are stated, and those whose sizes are not.
+        pieces: the values that the narrow pieces of some shared errors are centred on.
+        floor: the least standard deviation that the computer resolves.
+    """
+
+    basis: Floats
+    residuals: Floats
+    variance: Floats
+    roundings: Sequence[Rounding]
+    unsized: Floats | None
+    stated: Sequence[Effect]
+    unknown: Sequence[Effect]
+    pieces: Pieces
+    floor: float
+
+    def own_variance(self, sizes: Floats) -> Floats:
+        """That of each row's independent errors. `sizes` has the independent one first, if there is one."""
+        noise = self.variance + self.floor**2
+        if self.unsized is not None:
+            noise = noise + (sizes[0] * self.unsized) ** 2
+        return noise + sum(rounding.variance(noise) for rounding in self.roundings)
+
+    def whitening(self, sizes: Floats) -> Whitening:
+        """For these values of the unknown sizes."""
+        shared_sizes = sizes[len(sizes) - len(self.unknown) :]
+        learned = [(source, size * factors) for (source, factors), size in zip(self.unknown, shared_sizes, strict=True)]
+        return Whitening(np.sqrt(self.own_variance(sizes)), [*self.stated, *learned])
+
+    @cached_property
+    def _columns(self) -> Floats:
+        return np.column_stack([self.basis, self.pieces.columns, self.residuals])
+
+    def solved(self, sizes: Floats) -> "Solved":
+        """Generalised least squares at these sizes."""
+        whitening = self.whitening(sizes)
+        count = self.basis.shape[1]
+        triangle = np.linalg.qr(whitening.applied(self._columns), mode="r")
+        root = np.linalg.inv(triangle[:count, :count])
+        rotated = triangle[:, -1] - self.pieces.values @ triangle[:, count:-1].T
+        squares = (rotated[:, count:] ** 2).sum(axis=1)
+        log_scale = np.log(np.abs(root.diagonal())).sum() - whitening.log_determinant / 2
+        log_weights = self._log_prior(sizes) + log_scale - squares / 2
+        return Solved(log_weights, rotated[:, :count] @ root.T, root, squares)
+
+    def _hiding_variances(self, sizes: Floats) -> Floats:
+        """For each unknown size, the variance in its own units under which it could not be seen."""
+        own = self.own_variance(sizes)
+        hiding = [source.draws / float((factors**2 / own).sum()) for source, factors in self.unknown]
+        if self.unsized is None:
+            return np.array(hiding)
+        stated = self.variance + self.floor**2 + sum(rounding.step**2 / 12 for rounding in self.roundings)
+        return np.array([float(np.median(stated / self.unsized**2)), *hiding])
+
+    def _log_prior(self, sizes: Floats) -> float:
+        """The density of the logarithms of the sizes."""
+        return float(-np.log1p(self._hiding_variances(sizes) / sizes**2).sum())
+
+    def log_ranges(self) -> Floats:
+        """For each unknown size, the least and the greatest logarithm that it is sought between."""
+        factors = [factors for _, factors in self.unknown]
+        if self.unsized is not None:
+            factors.insert(0, self.unsized)
+        if len(factors) > MAX_UNKNOWN_SIZES:
+            raise InputError(f"A sum takes at most {MAX_UNKNOWN_SIZES} errors of unknown size. State the others.")
+        scatter = float(np.abs(self.residuals).max())
+        largest = np.array([scatter / np.sqrt(np.mean(column**2)) for column in factors])
+        smallest = LEAST_SHARE * np.sqrt(self._hiding_variances(np.zeros(len(factors))))
+        return np.log(np.column_stack([smallest, MOST_TIMES * np.maximum(largest, smallest / LEAST_SHARE)]))
+
+    def require_visible(self) -> None:
+        """Refuse a shared error of unknown size that the model itself could follow, or that no two rows share."""
+        orthonormal = np.linalg.qr(self.basis)[0]
+        for source, factors in self.unknown:
+            squares = np.bincount(source.groups, factors**2)
+            followed = ((source.membership @ (factors[:, None] * orthonormal)) ** 2).sum(axis=1)
+            if (1 - followed[squares > 0] / squares[squares > 0]).sum() < LEAST_FREEDOM:
+                raise InputError(
+                    f"The readings cannot show the size of {source.name}, as the model's own terms could take its "
+                    "place. State its size, or measure more groups."
+                )
+            if self.unsized is not None and source.draws == source.count:
+                raise InputError(f"No two rows share {source.name}, so it cannot be told from their own errors.")
+
+
+@dataclass(frozen=True)
+class Solved:
+    """For each of the pieces' values: its log weight, the mean of u and χ². Each has the covariance root @ root.T."""
+
+    log_weights: Floats
+    means: Floats
+    root: Floats
+    chi_squares: Floats
+
+    @property
+    def log_total(self) -> float:
+        """The log of the sum of the weights."""
+        return float(np.logaddexp.reduce(self.log_weights))
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """The unknown `sizes` at each point of the grid, their `probabilities`, and the solution at each."""
+
+    sizes: Floats
+    probabilities: Floats
+    solutions: list[Solved]
+
+    @property
+    def typical_sizes(self) -> Floats:
+        """The geometric mean of each size."""
+        return np.exp(self.probabilities @ np.log(self.sizes))
+
+    def components(self) -> list[Components]:
+        """For each of the pieces' values, the posterior of u over the grid."""
+        log_weights = np.array([solution.log_weights for solution in self.solutions])
+        means = np.array([solution.means for solution in self.solutions])
+        covariances = np.array([solution.root @ solution.root.T for solution in self.solutions])
+        causes = np.full(len(self.solutions), Cause.WHITE)
+        return [Components(log_weights[:, k], means[:, k], covariances, causes) for k in range(means.shape[1])]
+
+
+def averaged(model: MixedModel) -> Averaged:
+    """The midpoint rule on the logarithms of the sizes, on a grid that first closes in on their weight."""
+    ranges = model.log_ranges()
+    if not len(ranges):
+        return _on_grid(model, ranges, 1)
+    for _ in range(MAX_ROUNDS):
+        narrower = _around_weight(_on_grid(model, ranges, SEARCH_POINTS), ranges)
+        settled = (np.diff(narrower) > SETTLED_SHARE * np.diff(ranges)).all()
+        ranges = narrower
+        if settled:
+            break
+    return _on_grid(model, ranges, FINAL_POINTS[len(ranges)])
+
+
+def _on_grid(model: MixedModel, ranges: Floats, points: int) -> Averaged:
+    axes = [low + (high - low) * (np.arange(points) + 0.5) / points for low, high in ranges]
+    sizes = np.exp(np.array(list(product(*axes))))
+    solutions = [model.solved(row) for row in sizes]
+    logs = np.array([solution.log_total for solution in solutions])
+    return Averaged(sizes, np.exp(logs - np.logaddexp.reduce(logs)), solutions)
+
+
+def _around_weight(grid: Averaged, ranges: Floats) -> Floats:
+    """The ranges out to the first points that have no weight."""
+    logs = np.log(grid.sizes[grid.probabilities > NEGLIGIBLE * grid.probabilities.max()])
+    cells = np.diff(ranges)[:, 0] / SEARCH_POINTS
+    low = np.maximum(logs.min(axis=0) - cells, ranges[:, 0])
+    high = np.minimum(logs.max(axis=0) + cells, ranges[:, 1])
+    return np.column_stack([low, high])

@@ -1,0 +1,133 @@
+"""An error that is drawn once for all the rows, or once for each group of them."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from tightfit._utils.arrays import EPS, Floats
+from tightfit.errors import InputError
+from tightfit.likelihoods.base import Likelihood, Linearisation
+from tightfit.likelihoods.independent import IndependentLikelihood
+
+#: A column holds the readings' own errors if its scatter about the model is this close to parallel with theirs.
+PARALLEL = 1e-8
+
+
+class SharedLikelihood(Likelihood):
+    """Row i has the error center[i] + factors[i] · z[groups[i]], for one standardised draw z in each group.
+
+    Args:
+        name: the source's name, as a budget lists it.
+        each: the likelihood of a draw, as if every row had one of its own.
+        times: what each row's error is multiplied by.
+        labels: the group of each row, if there are groups.
+        within_limits: whether the limits of the other errors already allow for this one.
+    """
+
+    couples_rows = True
+    is_shared = True
+
+    def __init__(
+        self, name: str, each: Likelihood, times: Floats, labels: np.ndarray | None, *, within_limits: bool = False
+    ) -> None:
+        if each.couples_rows or each.learns_shape or not (each.has_distribution or each.is_bounded):
+            raise InputError(
+                f"{each.name} cannot be shared. Share a Uniform, a Gaussian with no cov, a Density, or a Bounded "
+                "with both its limits."
+            )
+        self.each = each
+        self.factors = times * each.size
+        self.within_limits = within_limits
+        self.has_distribution = each.has_distribution
+        self.is_stated = each.is_stated
+        if labels is None:
+            self.labels = np.array([""])
+            self.groups = np.zeros(each.count, np.intp)
+        else:
+            self.labels, self.groups = np.unique(labels, return_inverse=True)
+        limits = self._limits(each, times)
+        super().__init__(name, each.count, limits=limits, center=times * each.center, size=np.abs(self.factors))
+
+    def _limits(self, each: Likelihood, times: Floats) -> tuple[Floats, Floats]:
+        if self.within_limits:
+            return np.zeros(each.count), np.zeros(each.count)
+        ends = np.multiply(times, [each.low, each.high], out=np.zeros((2, each.count)), where=times != 0)
+        low = ends.min(axis=0)
+        high = ends.max(axis=0)
+        return low - EPS * np.abs(low), high + EPS * np.abs(high)
+
+    @property
+    def draws(self) -> int:
+        """The number of groups."""
+        return len(self.labels)
+
+    @property
+    def distribution(self) -> IndependentLikelihood:
+        """That of z, if it is stated."""
+        assert isinstance(self.each, IndependentLikelihood)
+        return self.each
+
+    @property
+    def standard_limits(self) -> tuple[float, float]:
+        """The least and the greatest z, rounded outward for the rounding of the centre and the size."""
+        each = self.each
+        sized = each.size > 0
+        if not sized.any():
+            return 0.0, 0.0
+        rounding = 4 * EPS * (1 + float(np.abs(each.center[sized] / each.size[sized]).max()))
+        low = float(each.standardise(each.low)[sized].min())
+        high = float(each.standardise(each.high)[sized].max())
+        return low - rounding * (1 + abs(low)), high + rounding * (1 + abs(high))
+
+    @property
+    def sd(self) -> Floats:
+        return self.size * self.distribution.standard_sd if self.is_stated and self.has_distribution else super().sd
+
+    @cached_property
+    def membership(self) -> sparse.csr_array:
+        """The matrix that adds up the rows of each group."""
+        return sparse.csr_array((np.ones(self.count), (self.groups, np.arange(self.count))), (self.draws, self.count))
+
+    def columns(self, factors: Floats | None = None) -> Floats:
+        """The errors are center + columns @ z. Other `factors` may stand in for this error's own."""
+        columns = np.zeros((self.count, self.draws))
+        columns[np.arange(self.count), self.groups] = self.factors if factors is None else factors
+        return columns
+
+    def true_factors(self, fit: Linearisation, sizes: Floats) -> Floats:
+        """The factors, with the model's values in place of the readings if they were made from those.
+
+        A gain is stated as a share of the reading, but acts on the true value. With the reading's own error in its
+        column it could explain the residuals away. `sizes` are what the residuals of `fit` were divided by.
+        """
+        if self.draws > 1 or not np.ptp(self.factors):
+            return self.factors
+        model = np.column_stack([fit.basis, fit.fitted / sizes / (np.abs(fit.fitted / sizes).max() or 1.0)])
+        both = np.column_stack([self.factors / sizes, fit.residuals])
+        coefficients, _, rank, _ = np.linalg.lstsq(model, both, rcond=PARALLEL)
+        own, scatter = (both - model @ coefficients).T
+        product = float(own @ scatter)
+        if self.count - rank < 2 or product**2 <= (1 - PARALLEL) * (own @ own) * (scatter @ scatter):
+            return self.factors
+        return self.factors - product / (scatter @ scatter) * fit.residuals * sizes
+
+    def sample(self, count: int, rng: np.random.Generator) -> Floats:
+        if not (self.is_stated and self.has_distribution):
+            return super().sample(count, rng)
+        return self.center + self.factors * self.distribution.draw((count, self.draws), rng)[:, self.groups]
+
+    def with_outliers(self, outliers: int) -> Likelihood:
+        raise InputError(
+            f"A shared error cannot be the only one. Add the error of each reading, as in Learned() + {self.name}."
+        )
+
+    def notes(self) -> list[str]:
+        among = "all the rows" if self.draws == 1 else f"each of {self.draws} groups of rows"
+        named = self.name if self.name.startswith("Shared(") else f"The {self.name}"
+        return [f"{named} is taken to be one draw for {among}."]
+
+
+def shared_sources(likelihood: Likelihood) -> list[SharedLikelihood]:
+    """The shared errors among a likelihood's sources."""
+    return [source for source in likelihood.sources if isinstance(source, SharedLikelihood)]
