@@ -85,3 +85,38 @@ def test_names_stay_text_everywhere(run):
     assert [found["src"][:14] for tag, found in tags if tag == "img"] == ["data:image/png"] * 5
     assert "&lt;script&gt;" in page
     assert str(Path.cwd()) not in page
+
+
+def test_the_report_has_the_fields_the_answers_and_the_decision(run, table):
+    Path("new.csv").write_text("x\n12.375\n")
+    fields = ["--instrument", "Probe 41", "--operator", "R. Vale", "--unit", "y=kPa", "--tolerance", "x=0.4,0.6"]
+    questions = ["--predict", "new.csv", "--inverse", "7.125"]
+    assert run("fit", table, "y ~ x", "--noise", "bounded:0.1", *fields, *questions, "--report", "r.html")[0] == 0
+    page = Path("r.html").read_text("utf-8")
+    assert all(words in page for words in ("Probe 41", "R. Vale", "kPa", "12.375", "7.125", "Guarded acceptance"))
+    assert "Add --report" in run("fit", table, "y ~ x", *fields)[2]
+
+
+def test_a_run_takes_predictions_and_a_report(run):
+    Path("a.csv").write_text("\n".join(["lot,x,y", *(f"{lot},{row}" for lot in "AB" for row in line(8)[1:]), "C,1,"]))
+    Path("new.csv").write_text("x\n4\n")
+    arguments = ["--by", "lot", "--noise", "bounded:0.1", "--predict", "new.csv", "--report", "r.html", "--json"]
+    code, out, _ = run("fit", "a.csv", "y ~ x", *arguments, "--tolerance", "x=0,1")
+    found = json.loads(out)
+    assert code == 1
+    assert [row["lot"] for row in found["predictions"] if row["lower"] < 4 < row["upper"]] == ["A", "B"]
+    assert [row["decision"] for row in found["conformity"]["units"]] == ["pass", "pass", "inconclusive"]
+    assert Path("r.html").exists()
+
+
+@pytest.mark.parametrize("model", ["v = a * t * (t >= 0)", "`v` ~ a * t * (t >= 0)"])
+def test_a_curve_is_saved_and_applied(model, run):
+    Path("a.csv").write_bytes("Юг\n1;2,0\n2;4,0\n3;6,0\nHOLD\n".encode("cp1251"))
+    reading = ["--columns", "t,v", "--encoding", "cp1251", "--skip-bad-rows"]
+    code, _, error = run(
+        "curve", "a.csv", model, "--bounds", "a=0,5", "--noise", "bounded:0.1", *reading, "--save", "c.json"
+    )
+    assert code == 0, error
+    assert run("apply", "c.json", "a.csv", *reading, "--inverse", "v", "--output", "o.csv")[0] == 0
+    with open("o.csv", newline="") as file:
+        assert [round(float(row["value"]), 1) for row in csv.DictReader(file)] == [1, 2, 3]

@@ -57,8 +57,8 @@ def applied(result: Any, readings: Any, output: Path, question: dict[str, Any]) 
     """
     if not hasattr(result, "apply"):
         raise InputError(
-            f"apply runs a calibration from the commands fit and curve, row by row. This is a {type(result).__name__}: "
-            "open it in Python with tightfit.load."
+            f"apply answers each row by itself, which a {type(result).__name__} cannot do. It runs the results of fit "
+            "and curve. To go on with a filter, use tightfit filter FILE SAVED. In Python, tightfit.load opens any."
         )
     request = result.request_for_apply(question["inverse"], question["noise"], question["exact"])
     tally = Tally()

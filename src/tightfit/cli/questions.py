@@ -8,15 +8,16 @@ def asked(result: Any, predict: Any, inverse: list[float] | None) -> dict[str, A
     """The tables by their names. `predict` is a file."""
     tables = {}
     if predict is not None:
-        tables["predictions"] = (
-            result.predict(predict) if isinstance(result, Mapping) else _predictions(result, predict)
-        )
+        tables["predictions"] = _predictions(result, predict)
     if inverse:
         tables["inverse"] = result.inverse(inverse)
     return tables
 
 
 def _predictions(fit: Any, file: Any) -> Any:
-    """Each row is labelled by its line and its inputs."""
+    """Each row is labelled by its line and its inputs, or for a run, by its unit and its line."""
+    is_run = isinstance(fit, Mapping)
+    if is_run:
+        return fit.predict(file)
     frame = fit.model.read_inputs(file, None).frame
     return fit.predict(frame).set_index([frame.index, *(frame[name] for name in frame)])
