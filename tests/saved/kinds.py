@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import signal, stats
 
 import tightfit as tf
 
@@ -144,6 +144,23 @@ def robot_questions(made):
     return {"limits": made.limits().table(), "run": copy.copy(made).run([8.26, 8.06], [0.25, 0.25]).table()}
 
 
+U = np.sign(errors(80, 3))
+
+
+def arx():
+    y = signal.lfilter([0, 1], [1, -0.6], U) + signal.lfilter([1], [1, -0.6], 0.1 * errors(80, 4))
+    return tf.arx(u=U, y=y, na=1, nb=1, noise=tf.Uniform(bound=0.1), dt=0.5)
+
+
+def output_error():
+    y = signal.lfilter([0, 1], [1, -0.6], U).round(1)
+    return tf.oe(u=U, y=y, na=1, nb=1, noise=tf.Rounded(step=0.1))
+
+
+def system_questions(fit):
+    return {"table": fit.table(), "dc_gain": fit.dc_gain(), "step": fit.step(4).table[1:]}
+
+
 KINDS = {
     "formula-default": Kind(default, curve_questions),
     "formula-rounded": Kind(rounded, curve_questions),
@@ -153,5 +170,7 @@ KINDS = {
     "matrix": Kind(matrix, matrix_questions),
     "filter": Kind(tracker, tracker_questions),
     "filter-nonlinear": Kind(robot, robot_questions),
+    "system-arx": Kind(arx, system_questions),
+    "system-oe": Kind(output_error, system_questions),
     "units": Kind(units, units_questions),
 }

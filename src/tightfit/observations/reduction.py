@@ -72,10 +72,13 @@ class Part:
         return Dropped(m, keys, triangle_of(np.vstack(triangles)))
 
     @one_blas_thread
-    def reduced(self) -> "Part":
-        """Without the rows that cannot matter, if there are enough to be worth it. Raises InconsistentDataError."""
+    def reduced(self, *, always: bool = False) -> "Part":
+        """Without the rows that cannot matter: `always`, or if there are enough to be worth it.
+
+        Raises InconsistentDataError.
+        """
         m, n = self.readings.X.shape
-        if m < LEAST_SAMPLES * SAMPLED_ROWS + ROWS_PER_SQUARED_PARAMETER * n * n:
+        if not always and m < LEAST_SAMPLES * SAMPLED_ROWS + ROWS_PER_SQUARED_PARAMETER * n * n:
             return self
         dropped = self.summary()
         readings = replace(self.readings, dropped=dropped)
@@ -169,4 +172,5 @@ def streamed(parts: Iterable[Part]) -> Part:
     kept: list[Part] = []
     for part in parts:
         kept = [merged([*kept, part.reduced()]).reduced()]
-    return kept[0]
+    # A record that has lost rows loses all that it can, which keeps a saved fit small.
+    return kept[0].reduced(always=kept[0].readings.dropped is not None)

@@ -55,7 +55,8 @@ def _reference_name(model: TableModel, given: str | None) -> str | None:
     if given is not None or len(model.inputs) != 1:
         return given
     name = model.inputs[0]
-    if _NAMES_A_REFERENCE.fullmatch(model.response.split("_")[0]) and not _NAMES_A_REFERENCE.search(name):
+    is_column = model.response in model.data.frame  # and not a term such as I(reading - reference)
+    if is_column and _NAMES_A_REFERENCE.search(model.response) and not _NAMES_A_REFERENCE.search(name):
         return model.response
     return name if name in model.ranges and name not in model.origins else None
 
@@ -77,6 +78,12 @@ def _texts(column: pd.Series) -> list[str]:
     return digits.as_written(column.to_numpy())
 
 
+def _positional(text: str) -> str:
+    """Without an exponent where that stays short, so that the numbers of a column look alike."""
+    plain = f"{Decimal(text):f}"
+    return plain if "e-" in text and len(plain) <= digits.WRITTEN_DIGITS else text
+
+
 def _uncertain(corrections: Floats, table: pd.DataFrame, risk: float) -> dict[str, list[str]]:
     """The corrections and the half-widths about them. Those are rounded up, and cover the rounding of the former."""
     value = table["value"].to_numpy()
@@ -91,9 +98,9 @@ def _uncertain(corrections: Floats, table: pd.DataFrame, risk: float) -> dict[st
         place = digits.last_place(min(half[row] for half in halves.values()), correction, UNCERTAINTY_DIGITS)
         printed = digits.nearest(correction, place)
         moved = float(abs(Decimal(printed) - Decimal(correction)))
-        columns["Correction"].append(printed)
+        columns["Correction"].append(_positional(printed))
         for name, half in halves.items():
-            columns[name].append(digits.at_least(half[row] + moved, UNCERTAINTY_DIGITS))
+            columns[name].append(_positional(digits.at_least(half[row] + moved, UNCERTAINTY_DIGITS)))
     return columns
 
 
@@ -121,7 +128,10 @@ def calibration_section(model: TableModel, solution: Solution, cover: Cover, ref
     response = model.response
     if reference is None or not _is_one_quantity(model, cover, points.inputs, fitted):
         corrections = fitted - points.readings
-        meaning = f"The correction is the fitted {response} less the observed one. Added to that, it gives the curve."
+        meaning = (
+            f"The correction is the fitted {response} less the observed one. It brings that reading onto the curve, "
+            "and does not apply to later readings: for those, use the model."
+        )
     else:
         name = model.inputs[0]
         corrections = fitted - points.inputs[name].to_numpy(float)

@@ -25,9 +25,9 @@ def coverage_section(risk: float, *, guaranteed: bool) -> Section:
     sentences = []
     if risk:
         sentences.append(
-            f"The coverage probability is {digits.percent(risk)}. Each expanded uncertainty, and each limit that is "
-            "not called guaranteed, holds with at least that probability if the model and the assumptions below are "
-            "right. Joint limits hold all at once."
+            f"The coverage probability is {digits.percent(risk)}. Each expanded uncertainty and each pair of limits "
+            "holds with at least that probability, if the model and the assumptions below are right. Joint limits "
+            "hold all at once."
         )
     if guaranteed:
         sentences.append(

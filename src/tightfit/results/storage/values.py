@@ -72,7 +72,7 @@ def decoded(stored: dict[str, Any]) -> Any:
     if keys == {"$number"} and stored["$number"] in NOT_FINITE:
         return float(stored["$number"])
     if keys == {"$time"}:
-        return pd.to_datetime(stored["$time"], format="ISO8601")
+        return pd.to_datetime(str(stored["$time"]), format="ISO8601")
     if keys == {"$date"}:
         return datetime.date.fromisoformat(stored["$date"])
     if keys == {"$nanoseconds"}:

@@ -1,0 +1,172 @@
+"""What a report says, read back from its HTML."""
+
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import tightfit as tf
+from tightfit.reporting import page
+
+REFERENCE = np.repeat([0.0, 20, 40, 60, 80, 100], 2)
+READING = 0.5 + 1.002 * REFERENCE + np.random.default_rng(0).uniform(-0.05, 0.05, 12)
+DATA = {"t": REFERENCE, "shown": READING}
+
+
+class Report(HTMLParser):
+    """The visible text, the tags, and each section's table by its heading."""
+
+    def __init__(self, path):
+        super().__init__()
+        self.tags = []
+        self.words = []
+        self.tables = {}
+        self.feed(path.read_text("utf-8"))
+        self.text = " ".join(" ".join(self.words).split())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        if tag == "tr":
+            self.rows.append([])
+        elif tag in ("td", "th"):
+            self.rows[-1].append("")
+
+    def handle_data(self, data):
+        if not data.strip() or self.lasttag in ("style", "pre"):
+            return
+        self.words.append(data)
+        if self.lasttag == "h2":
+            self.rows = self.tables[data] = []
+        elif self.lasttag in ("td", "th"):
+            self.rows[-1][-1] = " ".join(data.split())
+
+
+@pytest.fixture
+def report(tmp_path, monkeypatch):
+    """Writes a report and reads it back. Only one test needs the figures, which take most of the time."""
+
+    def written(result, figures=False, **options):
+        if not figures:
+            monkeypatch.setattr(page, "_images", lambda draw: ["", ""])
+        result.report(tmp_path / "report.html", **options)
+        return Report(tmp_path / "report.html")
+
+    return written
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return tf.fit("shown ~ t", DATA, noise=tf.Gaussian())
+
+
+def test_corrections_and_uncertainties_are_those_of_least_squares(fit, report):
+    header, *rows = report(fit, units={"t": "°C", "shown": "°C"}).tables["Calibration points"]
+    assert header == ["Reference (t) / °C", "Reading (shown) / °C", "Correction / °C", "Expanded uncertainty / °C"]
+    t, reading, correction, expanded = np.array(rows, float).T
+    line = stats.linregress(REFERENCE, READING)
+    exact = t - (line.intercept + line.slope * t)
+    half = stats.t(10).ppf(0.975) * line.stderr * np.sqrt(REFERENCE.var() + (t - REFERENCE.mean()) ** 2)
+    assert t.tolist() == [0, 20, 40, 60, 80, 100]
+    assert reading == pytest.approx(READING.reshape(6, 2).mean(axis=1), abs=1e-3)
+    assert (np.abs(correction - exact) + half <= expanded).all()
+    assert (expanded < 1.1 * half).all()
+
+
+def test_the_correction_keeps_its_sign_when_the_reference_is_the_response(report):
+    for name, options in (("reference", {}), ("t_ref", {}), ("t", {"reference_column": "t"})):
+        fit = tf.fit(f"{name} ~ shown", {name: REFERENCE, "shown": READING}, noise=tf.Gaussian())
+        header, first, *_ = report(fit, **options).tables["Calibration points"]
+        assert header[0].startswith("Reference")
+        assert float(first[2]) == pytest.approx(-0.5, abs=0.05)
+
+
+def test_unlike_quantities_are_never_subtracted(fit, report):
+    volts = tf.fit("mV ~ t", {"t": REFERENCE, "mV": READING / 20}, noise=tf.Gaussian())
+    for found in (report(volts), report(fit, units={"t": "°C", "shown": "Ω"})):
+        assert max(abs(float(row[2])) for row in found.tables["Calibration points"][1:]) < 0.05
+        assert "does not apply to later readings" in found.text
+
+
+def test_correlations_are_those_of_least_squares(fit, report):
+    _, intercept, slope = report(fit).tables["Standard uncertainties and correlations"]
+    line = stats.linregress(REFERENCE, READING)
+    assert float(intercept[1]) == pytest.approx(line.intercept_stderr, rel=0.01)
+    assert float(slope[2]) == pytest.approx(-REFERENCE.mean() / np.sqrt((REFERENCE**2).mean()), abs=1e-3)
+
+
+def test_the_coverage_probability_is_stated_once(report):
+    fit = tf.fit("shown ~ t", DATA, noise=tf.Uniform(bound=0.05), risk=0.0455)
+    found = report(fit, conformity=fit.conformity("t", lower=1, upper=1.01))
+    body, details = found.text.split("Technical details")
+    assert found.text.count("95.45") == 1
+    assert "confidence" in details
+    assert "confidence" not in body + fit.summary()
+    assert "Decision rule. Guarded acceptance" in body
+    assert found.tables["Conformity: pass"][1][2] == "1 to 1.01"
+
+
+def test_nothing_is_said_about_what_is_not_there(fit, report):
+    assert not re.search("guaranteed l|deciding|Instrument|Operator|Decision|every other", report(fit).text, re.I)
+    bounded = report(tf.fit("shown ~ t", DATA, noise=tf.Bounded(bound=0.05))).text
+    assert not re.search("probability|uncertaint|correlation|draws", bounded, re.I)
+    assert "whole curve" not in report(tf.fit("shown ~ C(t)", DATA, noise=tf.Gaussian())).text
+
+
+def test_further_tables_show_each_status(fit, report):
+    rows = report(fit, tables={"inverse readings": fit.inverse([50, None, 105])}).tables["Inverse readings"]
+    assert [row[-1] for row in rows] == ["status", "ok", "blank", "outside range"]
+    assert float(rows[1][1]) == pytest.approx(49.4, abs=0.05)
+
+
+def test_a_users_text_stays_text(report):
+    text = '<script>"&$x^$</script>'
+    fit = tf.fit(f"shown ~ `{text}`", {text: REFERENCE, "shown": READING}, noise=tf.Bounded(bound=0.05))
+    options = dict.fromkeys(["title", "instrument", "reference", "date", "operator"], text)
+    found = report(fit, figures=True, fields={text: text}, units={"shown": text}, **options)
+    assert "script" not in found.tags
+    assert found.tags.count("img") == 4
+    assert all(f"{name} {text}" in found.text for name in ("Instrument", "Reference", "Date", "Operator"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"units": {"z": "V"}},
+        {"units": "V"},
+        {"tables": [1]},
+        {"conformity": 1},
+        {"serial": 1},
+        {"reference_column": "z"},
+    ],
+)
+def test_a_wrong_option_is_named(fit, report, options):
+    with pytest.raises(tf.InputError, match=next(iter(options))):
+        report(fit, **options)
+
+
+def test_a_loaded_fit_writes_the_same_report(fit, report, tmp_path):
+    fit.save(tmp_path / "fit.json")
+    assert report(tf.load(tmp_path / "fit.json")).text.split("Written")[0] == report(fit).text.split("Written")[0]
+
+
+@pytest.mark.parametrize("formula", ["shown ~ 1", "shown ~ t + I(t**2) + side", "log(shown + 1) ~ when"])
+def test_any_table_gets_its_points(formula, report):
+    when = np.datetime64("2026-01-01") + np.arange(12).astype("m8[h]")
+    fit = tf.fit(formula, DATA | {"side": ["a", "b"] * 6, "when": when}, noise=tf.Gaussian())
+    assert len(report(fit).tables["Calibration points"]) == (2 if formula == "shown ~ 1" else 13)
+
+
+def test_one_report_for_a_run(report):
+    run = {"unit": np.repeat(["A", "B", "C"], 2), "y": [0.02, 0.04, 0.31, 0.29, 0.0, np.nan]}
+    fits = tf.fit("y ~ 1", run, by="unit", noise=tf.Uniform(bound=0.05))
+    found = report(
+        fits, figures=True, conformity=fits.conformity("Intercept", lower=-0.1, upper=0.1), operator="Bench 2"
+    )
+    rows = found.tables["Conformity: 1 pass, 1 inconclusive, 1 fail"]
+    assert [row[:2] for row in rows[1:]] == [["B", "fail"], ["C", "inconclusive"], ["A", "pass"]]
+    assert "unit C: 'y' is blank" in found.text
+    assert found.text.count("95 %") == 1
+    nothing = tf.fit("y ~ 1", run, by="unit", noise=tf.Uniform(bound=0.001))
+    assert "0 of 3" in report(nothing, conformity=nothing.conformity("Intercept", upper=1)).text
