@@ -83,6 +83,11 @@ class Noise(ABC):
         return any(sheet.needs_digits for sheet in self.datasheets)
 
     @property
+    def uses_digits(self) -> bool:
+        """Whether the printed digits of the readings would help, although the model can do without them."""
+        return False
+
+    @property
     def is_relative(self) -> bool:
         """Whether a size is to come from a datasheet and the readings."""
         return bool(self.datasheets)

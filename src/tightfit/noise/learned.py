@@ -1,14 +1,15 @@
 """The default: errors whose size and shape are learned from the data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.learned.grid import hides_digits
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.noise.base import Noise
 from tightfit.noise.shared import datasheet_terms
@@ -38,7 +39,7 @@ class Learned(Noise):
     bound: Any = None
     symmetric: bool = False
     independent: bool = False
-    #: The last digit that a file prints of the readings. It is filled in when the model meets its data.
+    #: The last digit that a file prints of the readings, if it is always a zero. It is filled in from the data.
     printed_step: float | None = None
 
     def __post_init__(self) -> None:
@@ -50,10 +51,22 @@ class Learned(Noise):
                 raise InputError(f"{name} must be True or False, not {value!r}.")
             self._keep(name, bool(value))
 
+    @property
+    def uses_digits(self) -> bool:
+        return True
+
     def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Noise:
         """A datasheet's limits are mostly systematic, and no scatter shows those, so they become shared errors."""
+        own = super().resolved(readings, table, steps)
+        if steps is not None and len(steps) and hides_digits(readings, float(steps.min())):
+            own = replace(cast(Learned, own), printed_step=float(steps.min()))
         systematic = [term for sheet in self.datasheets for term in datasheet_terms(sheet, readings, steps)]
-        return sum(systematic, super().resolved(readings, table, steps))
+        return sum(systematic, own)
+
+    def joined(self, parts: Sequence[Noise], counts: Sequence[int]) -> Self:
+        # Further rows may show other digits, so the values themselves must then show the step.
+        plain = [replace(part, printed_step=None) if isinstance(part, Learned) else part for part in parts]
+        return super(Learned, replace(self, printed_step=None)).joined(plain, counts)
 
     def likelihood(self, count: int) -> Likelihood:
         limits = None if self.bound is None else within_bound(self.bound, "bound", count)

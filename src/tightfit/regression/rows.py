@@ -35,6 +35,7 @@ def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels
         numbers=[*reading, *noise.columns],
         labels=[*grammar.groups, *(name for name in labels if name not in used), *noise.labels_beside(used)],
         printed=reading if noise.needs_digits else [],
+        glanced=[grammar.reading] if noise.uses_digits and grammar.reading else [],
         where=where,
     )
 

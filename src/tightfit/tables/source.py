@@ -13,8 +13,12 @@ from tightfit.tables.cells import SKIP_ADVICE, BlankRows, Block, Notes, Wanted
 from tightfit.tables.columns import Column, Kind, Parsed
 from tightfit.tables.files import file_blocks
 from tightfit.tables.frames import frame_block
+from tightfit.tables.numerals import printed_steps
 from tightfit.tables.options import FileOptions, as_source, is_path
 from tightfit.tables.selection import Selection
+
+#: A glance at a column's digits takes this many rows of each block.
+GLANCED_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Request:
         numbers: further names, which must hold numbers.
         labels: further names, whose cells are kept as they are.
         printed: the names whose last printed digit is wanted.
+        glanced: the names whose finest printed digit is wanted, roughly, if the source shows one.
         where: a condition on the rows.
         blank_rows: "skip" them and refuse blank cells; or keep both as a "gap"; or "refuse" only an empty line.
         lenient: a cell that is blank or unreadable becomes NaN, for the caller to report.
@@ -40,6 +45,7 @@ class Request:
     blank_rows: BlankRows = "skip"
     lenient: bool = False
     every_row: bool = False
+    glanced: Collection[str] = ()
 
     def kinds(self) -> dict[str, Kind]:
         """Each name with the kind of its column."""
@@ -153,17 +159,25 @@ class _Reader:
         if not len(cells):
             return None
         frame = _frame(parsed, cells.index)
-        steps = {}
-        for column in self._columns:
-            if column.name in self._request.printed:
-                shown = None if block.shown is None else block.shown[column.name].loc[cells.index]
-                steps[column.name] = column.steps(parsed[column.name], shown, may_be_unknown=self._request.every_row)
+        steps = self._steps(parsed, block, cells.index)
         if not self._request.every_row:
             return Table(frame, steps, self._sentences, progress=progress)
         assert block.own is not None
         own = block.own if len(block.own) == len(cells) else block.own[block.own.index.isin(cells.index)]
         unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
         return Table(frame, steps, self._sentences, own, unreadable | cells.index.isin(block.faults), progress)
+
+    def _steps(self, parsed: dict[str, Parsed], block: Block, rows: pd.Index) -> dict[str, Floats]:
+        steps = {}
+        for column in self._columns:
+            own = parsed[column.name]
+            if column.name in self._request.printed:
+                shown = None if block.shown is None else block.shown[column.name].loc[rows]
+                steps[column.name] = column.steps(own, shown, may_be_unknown=self._request.every_row)
+            elif column.name in self._request.glanced and own.digits is not None and block.shown is None:
+                finest = np.fmin.reduce(printed_steps(own.digits[:GLANCED_ROWS]), initial=1.0)
+                steps[column.name] = np.full(len(rows), finest)
+        return steps
 
     def _without_faults(self, block: Block) -> pd.DataFrame:
         """The cells, less the rows that could not be split. Where rows count as steps, those become gaps."""

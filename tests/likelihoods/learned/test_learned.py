@@ -139,3 +139,11 @@ def test_prior_limits_exact_fits_and_too_few_rows():
     assert covers(tf.estimate(np.ones(200), np.repeat([4, 5, 6], [20, 160, 20])), [5.04])
     with pytest.raises(tf.InputError, match="nothing to show the size"):
         tf.estimate(X[:3], y[:3])
+
+
+@pytest.mark.parametrize(
+    ("cells", "step"), [(["10.0"], 0.1), (["10.000"], 0.001), (["10"], 1), (["10.00", "10.10"], 0.1)]
+)
+def test_trailing_zeros_in_a_file_show_the_step_of_steady_readings(cells, step, tmp_path):
+    (tmp_path / "steady.csv").write_text("\n".join(["y", *cells * 10]))
+    assert f"grid of step {step}." in " ".join(tf.fit("y ~ 1", tmp_path / "steady.csv").summary().split())

@@ -31,10 +31,15 @@ def grid_matters(residuals: Floats, steps: Floats, freedom: int) -> bool:
     return float(residuals @ residuals) / freedom < GRID_MATTERS**2 * float(np.mean(steps**2))
 
 
+def hides_digits(readings: Floats, printed_step: float) -> bool:
+    """Whether every reading was printed with a trailing zero, which its value no longer shows."""
+    return printed_step < 1 and bool(_divides(10 * printed_step, readings, printed_step / 2).all())
+
+
 def grid_steps(readings: Floats, residuals: Floats, printed_step: float | None = None) -> Floats | None:
     """The step of the grid at each reading, or None if there is none that could matter.
 
-    `printed_step` is their last printed digit, if they came from text.
+    `printed_step` is their last printed digit, if their values hide it.
     """
     largest = float(np.abs(readings).max())
     finest = FINEST_STEP * float(residuals.std())
@@ -52,7 +57,7 @@ def grid_steps(readings: Floats, residuals: Floats, printed_step: float | None =
             return np.full(len(readings), converter)
     if digit is None:
         return None
-    if printed_step is not None and printed_step < digit / 2 and not residuals.std() > printed_step:
+    if printed_step is not None and residuals.std() < printed_step < digit:
         return np.full(len(readings), printed_step)  # the readings are steady, and their trailing zeros were shown
     steps = np.maximum(_round_multiple(readings, digit, last_place), _significant_steps(readings, digit))
     return steps if steps.max() > finest else None

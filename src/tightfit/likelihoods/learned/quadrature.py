@@ -12,8 +12,8 @@ from tightfit.likelihoods.learned.components import Components
 #: A cell with more than this share of the weight is too coarse: the posterior may lie anywhere within it.
 CROWDED = 0.25
 
-#: Four halvings resolve a variance to about 10 %, and so a limit to about 5 %.
-MOST_HALVINGS = 4
+#: Nine halvings resolve a size to 0.2 %, which is about as well as a million readings show it.
+MOST_HALVINGS = 9
 
 #: One component for each row of parameters, with the log of prior density times evidence as its weight.
 Integrand = Callable[[Floats], Components]
