@@ -111,7 +111,15 @@ class Fits(Mapping[Hashable, FormulaFit]):
         return {unit: outcome for unit, outcome in self._outcomes.items() if isinstance(outcome, str)}
 
     def table(self) -> pd.DataFrame:
-        """The five usual columns by unit and parameter, and `error`. A unit that failed has one row, of NaN."""
+        """The five usual columns by unit and parameter, and `error`. A unit that failed has one row, of NaN.
+
+        Example:
+            >>> import tightfit as tf
+            >>> run = {"unit": ["A", "A", "B", "B"], "x": [0, 1, 0, 1], "y": [0, 2, 1, 3]}
+            >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
+            >>> fits.table().loc[("B", "Intercept"), "value"].round(2).item()
+            1.0
+        """
         labels = []
         values = []
         errors = []
@@ -138,6 +146,13 @@ class Fits(Mapping[Hashable, FormulaFit]):
             A row for each unit, with its `decision`, `verdict`, `probability` and `probability_at_most`. Then come the
             `quantity` that is nearest to failing, with its five usual columns and its tolerance and acceptance limits.
             A unit that cannot be judged is "inconclusive", with the reason in `error`.
+
+        Example:
+            >>> import tightfit as tf
+            >>> run = {"unit": ["A", "A", "B", "B"], "x": [0, 1, 0, 1], "y": [0, 2, 1, 3]}
+            >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
+            >>> fits.conformity("Intercept", upper=0.5)["decision"].to_dict()
+            {'A': 'pass', 'B': 'fail'}
         """
         question = partial(run_questions.conformity_row, quantity, lower, upper)
         answers = self._ask((unit, question) for unit in self)
@@ -152,6 +167,13 @@ class Fits(Mapping[Hashable, FormulaFit]):
 
         Returns:
             The five usual columns and `status`, by unit and row; or just by row, if the rows name their units.
+
+        Example:
+            >>> import tightfit as tf
+            >>> run = {"unit": ["A", "A", "B", "B"], "x": [0, 1, 0, 1], "y": [0, 2, 1, 3]}
+            >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
+            >>> fits.predict({"x": [0.5]})["value"].round(2).to_dict()
+            {('A', 0): 1.0, ('B', 0): 2.0}
         """
         new = with_options(new, **file)
         if new is not None and run_questions.names_units(new, self.by):
@@ -178,6 +200,13 @@ class Fits(Mapping[Hashable, FormulaFit]):
 
         Returns:
             The table of `TableFit.apply`. A row whose unit is unknown, or was not fitted, has the status "no fit".
+
+        Example:
+            >>> import tightfit as tf
+            >>> run = {"unit": ["A", "A", "B", "B"], "x": [0, 1, 0, 1], "y": [0, 2, 1, 3]}
+            >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
+            >>> fits.apply({"unit": ["B", "Z"], "y": [2.0, 2.0]}, inverse="y")["status"].tolist()
+            ['ok', 'no fit']
         """
         table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact))
         rows = run_questions.rows_of_units(table.frame[self.by], self)
@@ -226,6 +255,12 @@ class Fits(Mapping[Hashable, FormulaFit]):
             path: where to write.
             conformity: the table of `conformity`, to list each unit's decision.
             tables, title, instrument, reference, date, operator, fields, units: as for `Fit.report`.
+
+        Example:
+            >>> import tightfit as tf
+            >>> run = {"unit": ["A", "A", "B", "B"], "x": [0, 1, 0, 1], "y": [0, 2, 1, 3]}
+            >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
+            >>> fits.report("run.html", conformity=fits.conformity("Intercept", upper=0.5))
         """
         from tightfit.regression.run_report import run_page
         from tightfit.reporting.page import write_page
@@ -236,7 +271,19 @@ class Fits(Mapping[Hashable, FormulaFit]):
         write_page(path, run_page(self._recipe, table, self._table.notes, checked, conformity, tables, self.to_dict()))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Keep the run in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was."""
+        """Keep the run in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was.
+
+        Args:
+            path: where to write.
+
+        Example:
+            >>> import tightfit as tf
+            >>> run = {"unit": ["A", "A", "B", "B"], "x": [0, 1, 0, 1], "y": [0, 2, 1, 3]}
+            >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
+            >>> fits.save("run.json")
+            >>> list(tf.load("run.json"))
+            ['A', 'B']
+        """
         recipe = self._recipe
         units = [
             {"unit": unit, "error": outcome}

@@ -7,6 +7,7 @@ import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.fields import Fields
+from tightfit.likelihoods.learned.totals import Totals
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.observations.readings import Dropped
 from tightfit.observations.reduction import Part, can_reduce
@@ -20,7 +21,8 @@ from tightfit.tables.source import Table
 
 def rows_to_plain(part: Part, table: Table, stated: Noise, outliers: int) -> dict[str, Any]:
     """The stated noise, the table, and for a reduced record, what is remembered of the rows that were dropped."""
-    if len(part.readings.y) > WHOLE and can_reduce(part.noise, outliers):
+    # Errors whose shape was learned from every row would get other limits from a reduced record.
+    if len(part.readings.y) > WHOLE and can_reduce(part.noise, outliers) and not stated.template().learns_shape:
         part = part.reduced()
     dropped = part.readings.dropped
     if dropped is None:
@@ -35,8 +37,14 @@ def rows_to_plain(part: Part, table: Table, stated: Noise, outliers: int) -> dic
             "noise": noise_to_plain(part.noise),
             "keys": dropped.keys,
             "triangle": dropped.triangle,
+            "totals": dropped.totals and {"runs": dropped.totals.triangles, "buckets": dropped.totals.bucket_sums},
         },
     }
+
+
+def _totals(fields: Fields, width: int) -> Totals:
+    runs = checks.finite(fields.array("runs", None, width, width), "runs")
+    return Totals(runs, checks.finite(fields.array("buckets", None, width), "buckets"))
 
 
 def part_from_plain(fields: Fields, design: Design, table: Table, stated: Noise, options: Options) -> Part:
@@ -50,5 +58,6 @@ def part_from_plain(fields: Fields, design: Design, table: Table, stated: Noise,
     if reduced.whole("count") < count:
         raise reduced.wrong("count", "at least the number of rows that were kept")
     triangle = checks.finite(reduced.array("triangle", size + 1, size + 1), "triangle")
-    dropped = Dropped(reduced.whole("count"), reduced.array("keys", count), triangle)
+    totals = None if reduced["totals"] is None else _totals(reduced.part("totals"), size + 2)
+    dropped = Dropped(reduced.whole("count"), reduced.array("keys", count), triangle, totals)
     return replace(part, readings=replace(part.readings, dropped=dropped))

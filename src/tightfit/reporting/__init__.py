@@ -1,1 +1,1 @@
-"""Results as HTML. Every text is escaped by the templates."""
+"""Text, HTML and plots, made from plain values. Nothing here knows what a fit is."""

@@ -76,6 +76,7 @@ class Fit:
     def residuals(self) -> pd.Series:
         """Each reading less the model at `params`."""
         points = self._points(None, readings=True)
+        assert points.readings is not None
         fitted = points.quantities.at(self.solution.params)
         return pd.Series(points.readings - fitted, points.index, name="residual")
 
@@ -83,16 +84,52 @@ class Fit:
         return self.model.points(new, self.solution.params, errors=errors, readings=readings)
 
     def table(self) -> pd.DataFrame:
-        """Each parameter's value, its joint limits and its guaranteed limits."""
+        """Each parameter's value, its joint limits and its guaranteed limits.
+
+        Returns:
+            The five usual columns, by parameter.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.table().loc["x", "worst_upper"].round(2).item()
+            2.1
+        """
         return self.solution.parameters()
 
     def predict(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
-        """The model's true value at each row, with limits that hold for each row on its own."""
+        """The model's true value at each row, with limits that hold for each row on its own.
+
+        Args:
+            new: the rows; those that were fitted by default.
+
+        Returns:
+            The five usual columns, by row. A fit to a table adds `status`.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.predict({"x": [0.5]})[["worst_lower", "worst_upper"]].round(2).values.tolist()
+            [[1.9, 2.1]]
+        """
         points = self._points(with_options(new, **file))
         return self.model.flagged(self.solution.each(points.quantities, points.index), points)
 
     def band(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
-        """As `predict`, with limits that hold for all the rows at once, and along the whole of a curve."""
+        """As `predict`, with limits that hold for all the rows at once, and along the whole of a curve.
+
+        Args:
+            new: the rows; those that were fitted by default.
+
+        Returns:
+            The five usual columns, by row. A fit to a table adds `status`.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.band({"x": [0.5, 3]})[["worst_lower", "worst_upper"]].round(2).values.tolist()
+            [[1.9, 2.1], [6.8, 7.2]]
+        """
         points = self._points(with_options(new, **file))
         count = len(points.index)
 
@@ -105,13 +142,38 @@ class Fit:
     def new_reading(self, new: Any = None, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """As `predict`, with limits for a further reading at each row, its own error included.
 
-        `noise` gives the sizes of those errors, if the fit's were an array. It must be of the fit's own kind.
+        Args:
+            new: the rows; those that were fitted by default.
+            noise: the errors of these readings, if they are not like those that were fitted.
+
+        Returns:
+            The five usual columns, by row. A fit to a table adds `status`.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.new_reading({"x": [0.5]})[["worst_lower", "worst_upper"]].round(2).values.tolist()
+            [[1.8, 2.2]]
         """
         points = self._points(with_options(new, **file), errors=noise is None)
         return self.model.flagged(self.model.reading_limits(self.solution, points, noise), points)
 
     def check(self, new: Any, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> Check:
-        """Compare readings that were not fitted with the limits of `new_reading`."""
+        """Compare readings that were not fitted with the limits of `new_reading`.
+
+        Args:
+            new: rows with their readings.
+            noise: the errors of these readings, if they are not like those that were fitted.
+
+        Returns:
+            Whether they agree with the fit, and which do not.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.check({"x": [0.5], "y": [2.1]}).passed
+            True
+        """
         points = self._points(with_options(new, **file), errors=noise is None, readings=True)
         assert points.readings is not None
         table = self.model.reading_limits(self.solution, points, noise)
@@ -119,29 +181,70 @@ class Fit:
 
     @one_blas_thread
     def conformity(self, quantity: Any, *, lower: Any = -np.inf, upper: Any = np.inf) -> Conformity:
-        """Whether a quantity is from `lower` to `upper` for certain, or with what probability.
+        """Decide whether a quantity is within its tolerance, by guarded acceptance at the fit's risk.
 
-        `quantity` is a parameter's name, weights on the parameters, or `new` data for the model's values.
-        Several must all be within their tolerances.
+        Args:
+            quantity: a parameter's name or a list of names; rows of weights on the parameters; or `new` data, for
+                the model's values. Several must all be within their tolerances.
+            lower, upper: the tolerance limits, as one number or one for each quantity. One may be left out.
+
+        Returns:
+            The decision, the probability of conforming, and the acceptance limits.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.conformity("x", lower=1.8, upper=2.2)
+            Pass. Within tolerance, for certain.
         """
         return Conformity.of(self.solution, chosen_points(self.model, self.solution.params, quantity), lower, upper)
 
     @one_blas_thread
     def mean(self) -> pd.Series:
-        """The posterior mean of the parameters."""
+        """The posterior mean of the parameters.
+
+        Returns:
+            One value for each parameter.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ 1", {"y": [9.9, 10.1, 10.0, 10.0]}, noise=tf.Gaussian(sd=0.1))
+            >>> fit.mean().round(6).to_dict()
+            {'Intercept': 10.0}
+        """
         mean, _ = self.solution.bands.moments()
         return pd.Series(mean.copy(), list(self.problem.names), name="mean")
 
     @one_blas_thread
     def covariance(self) -> pd.DataFrame:
-        """The posterior covariance of the parameters. For least squares it is the usual estimate."""
+        """The posterior covariance of the parameters. For least squares it is the usual estimate.
+
+        Returns:
+            A row and a column for each parameter.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ 1", {"y": [9.9, 10.1, 10.0, 10.0]}, noise=tf.Gaussian(sd=0.1))
+            >>> fit.covariance().round(6).values.tolist()
+            [[0.0025]]
+        """
         _, root = self.solution.bands.moments()
         names = list(self.problem.names)
         return pd.DataFrame(root @ root.T, names, names)
 
     @one_blas_thread
     def to_uncertainties(self) -> dict[str, Any]:
-        """The parameters as correlated numbers of the `uncertainties` package, with their mean and covariance."""
+        """The parameters as correlated numbers of the `uncertainties` package, with their mean and covariance.
+
+        Returns:
+            A number for each parameter, by its name.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ 1", {"y": [9.9, 10.1, 10.0, 10.0]}, noise=tf.Gaussian(sd=0.1))
+            >>> print(2 * fit.to_uncertainties()["Intercept"])
+            20.00+/-0.10
+        """
         ufloat = checks.optional("uncertainties", "uncertainties").ufloat
         mean, root = self.solution.bands.moments()
         # A covariance matrix would lose the cancellation between a polynomial's coefficients.
@@ -150,7 +253,14 @@ class Fit:
 
     @one_blas_thread
     def notes(self) -> list[str]:
-        """What was assumed, checked or learned, in sentences."""
+        """What was assumed, checked or learned, in sentences.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> print(fit.notes()[0])
+            The errors have limits but no distribution, ...
+        """
         if self._notes is None:
             self._notes = self.model.notes(self.solution.params)
         return list(self._notes)
@@ -161,18 +271,48 @@ class Fit:
         return self._digest
 
     def summary(self) -> str:
-        """The table as text, with the assumptions and the certificate. Limits are rounded outward."""
+        """The table as text, with the assumptions and their tests. Limits are rounded outward.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> print(fit.summary())
+            y ~ x
+            ...guaranteed lower  guaranteed upper
+            Intercept ...
+        """
         return summary.of(self.model, self.solution, self.notes()).text()
 
     def to_dict(self) -> dict[str, Any]:
-        """The result in plain types, ready for strict JSON: an infinite limit is None."""
+        """The result in plain types, ready for strict JSON: an infinite limit is None.
+
+        Returns:
+            The `risk`, `parameters`, `model`, `noise`, `certificate` and `notes`. To keep a fit, use `save`.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> [row["name"] for row in fit.to_dict()["parameters"]]
+            ['Intercept', 'x']
+        """
         return summary.as_dict(self.model, self.solution, self.notes())
 
     def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None) -> Any:
-        """Draw on matplotlib axes, new ones by default, and return them.
+        """Draw the fit.
 
-        `kind` is "fit"; "deviation", the same less the fit, where narrow bands show; "residuals"; "tradeoff"; or
-        "set", for two `parameters`, by default the first two.
+        Args:
+            kind: "fit"; "deviation", the same less the fit, where narrow bands show; "residuals"; "tradeoff"; or "set".
+            ax: matplotlib axes; new ones by default.
+            parameters: for "set", the names of two parameters; the first two by default.
+
+        Returns:
+            The axes.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.plot("residuals").get_ylabel()
+            'residual of y'
         """
         return figures.draw(self.model, self.solution, kind, ax, parameters)
 
@@ -223,7 +363,21 @@ class Fit:
         write_page(path, report.page())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Keep the fit in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was."""
+        """Keep the fit in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was.
+
+        Args:
+            path: where to write.
+
+        Raises:
+            InputError: the model is a Python function, or the file cannot be written.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.save("probe.json")
+            >>> tf.load("probe.json").table().equals(fit.table())
+            True
+        """
         model = self.model.to_plain()
         content = {
             "parameters": estimate_to_plain(self.estimate, self.solution.params),

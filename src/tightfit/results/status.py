@@ -67,7 +67,7 @@ def lenient_readings(readings: Any) -> LenientReadings:
     if cells.dtype.kind in "OUS":
         return _from_text(pd.Series(cells, dtype=object))
     values = checks.numeric(cells, "readings")
-    rounding = np.zeros(len(values))
+    rounding: Floats = np.zeros(len(values))
     if cells.dtype.kind == "f" and cells.dtype.itemsize < values.dtype.itemsize:
         rounding = storage_error(np.nan_to_num(cells, posinf=0, neginf=0))
     return LenientReadings(values, np.zeros(len(values), bool), rounding)

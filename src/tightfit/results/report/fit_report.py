@@ -48,9 +48,10 @@ class FitReport:
         model = self.model
         solution = self.solution
         worst = solution.estimate.worst_case
+        guaranteed = bool(np.isfinite([worst.lower, worst.upper]).any())
         body = [
             *self._decisions(),
-            sections.coverage_section(solution.risk, guaranteed=np.isfinite([worst.lower, worst.upper]).any()),
+            sections.coverage_section(solution.risk, guaranteed=guaranteed),
             self._calibration(),
             self._parameters(),
             *sections.further_sections(self.tables, solution.risk),
