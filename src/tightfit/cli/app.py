@@ -17,8 +17,10 @@ from tightfit.cli.groups import with_groups
 from tightfit.cli.output import for_terminal
 from tightfit.errors import InputError, TightfitError, UnboundedError
 
-#: New objects between two garbage collections. The imports make a million that last, and Python's 700 wastes time.
-_COLLECTION_THRESHOLD = 200_000
+#: New objects before the first garbage collection. The imports make nearly so many, all of which last.
+_FIRST_COLLECTION = 1_000_000
+#: And between later ones. Python's 700 would have it look through those that last again and again.
+_LATER_COLLECTIONS = 200_000
 
 app = typer.Typer(
     help="Guaranteed and probabilistically optimal estimates when errors are bounded.",
@@ -44,7 +46,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name may have letters that the terminal lacks
     if arguments is None:
-        gc.set_threshold(_COLLECTION_THRESHOLD)
+        gc.set_threshold(_FIRST_COLLECTION)
+        gc.callbacks.append(lambda phase, details: gc.set_threshold(_LATER_COLLECTIONS))
         atexit.register(gc.freeze)  # so that Python does not collect them on its way out either
     try:
         app(arguments, prog_name="tightfit")

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from tightfit._utils.arrays import EPS, Floats
 from tightfit.errors import InputError
@@ -85,9 +85,11 @@ class SharedLikelihood(Likelihood):
         return self.size * self.distribution.standard_sd if self.is_stated and self.has_distribution else super().sd
 
     @cached_property
-    def membership(self) -> sparse.csr_array:
+    def membership(self) -> "scipy.sparse.csr_array":
         """The matrix that adds up the rows of each group."""
-        return sparse.csr_array((np.ones(self.count), (self.groups, np.arange(self.count))), (self.draws, self.count))
+        return scipy.sparse.csr_array(
+            (np.ones(self.count), (self.groups, np.arange(self.count))), (self.draws, self.count)
+        )
 
     def columns(self, factors: Floats | None = None) -> Floats:
         """The errors are center + columns @ z. Other `factors` may stand in for this error's own."""

@@ -7,7 +7,7 @@ averaged over instead, with its strength, according to its prior probability and
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.likelihoods.learned.components import Cause, Components
@@ -79,7 +79,7 @@ def _drifts(runs: Sums, log_white: float) -> list[Dependence]:
     count = len(runs.sums)
     steps = np.arange(np.log(count) / np.log(STRATUM_FACTOR))
     edges = np.unique(np.r_[0, STRATUM_FACTOR**steps, count].astype(int))
-    strata = runs.strata(fft.dct(runs.between, axis=0, norm="ortho"), edges)
+    strata = runs.strata(scipy.fft.dct(runs.between, axis=0, norm="ortho"), edges)
 
     # What varies within the runs has all the higher frequencies.
     rows = strata.counts.sum()
