@@ -91,7 +91,7 @@ def simulation_from(model: SystemModel, params: Floats, record: Record, sensor: 
     """The simulation that goes on from a record's first outputs, whose errors are the `sensor`'s."""
     structure = model.structure
     history = np.nan_to_num(record.with_outputs(record.y - sensor.center).signals)
-    radii = np.c_[sensor.radius, record.rounding[:, len(structure.outputs) :]]
+    radii = record.rounding + np.pad(sensor.radius, ((0, 0), (0, len(structure.inputs))))
     return Simulation(
         model.problem.posterior,
         structure,

@@ -96,6 +96,8 @@ class EquationError(SystemModel):
 
     def __init__(self, statement: Statement, fitted: list[Regression] | None = None, finding: str = "") -> None:
         super().__init__(statement)
+        if statement.options.joins_outputs(self.structure):
+            raise InputError("Each row of constraints may involve the parameters of only one output.")
         self._finding = finding
         self._regressions = regressions(statement)
         self.parts = [self._problem(output, rows) for output, rows in enumerate(fitted or self._regressions)]
@@ -106,13 +108,13 @@ class EquationError(SystemModel):
             self.problem = Outputs(dict(zip(self.structure.outputs, self.parts, strict=True)))
 
     def _problem(self, output: int, rows: Regression) -> Problem:
-        options = self.statement.options
         block = self.structure.block(output)
-        bounds = (options.lower[block], options.upper[block])
-        constraints = self._constraints(output)
+        options = self.statement.options.of_output(output, np.arange(block.start, block.stop))
+        bounds = (options.lower, options.upper)
+        constraints = (options.constraints.rows, -options.constraints.low)
         names = self.structure.names[block]
         labels = self.record.index[rows.steps]
-        noise = options.noises[output].of_rows(rows.steps, len(self.record.y))
+        noise = options.noises[0].of_rows(rows.steps, len(self.record.y))
         if self.record.rounding.any():
             readings = replace(
                 Readings.checked(rows.X, rows.y, bounds, constraints, names, labels),
@@ -131,20 +133,10 @@ class EquationError(SystemModel):
             raise InconsistentDataError(f"{error} {EQUATION_NOTE} {SENSOR_HINT}", error.rows, error.factor) from None
         return problem
 
-    def _constraints(self, output: int) -> tuple[Floats, Floats]:
-        """G and h of the constraints on one output's parameters."""
-        constraints = self.statement.options.constraints
-        blocks = constraints.rows.reshape(len(constraints), len(self.structure.outputs), self.structure.size)
-        involved = np.asarray(blocks.any(axis=2))
-        if (involved.sum(axis=1) > 1).any():
-            raise InputError("Each row of constraints may involve the parameters of only one output.")
-        return blocks[involved[:, output], output], -constraints.low[involved[:, output]]
-
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         blocks = self.structure.by_output(params).T
         deviations = [_deviation(rows, own) for rows, own in zip(self._regressions, blocks, strict=True)]
-        sensor = Sizes.within(record, 0.0).widened(record.y_rounding)
-        return Errors(sensor, self.stated_sizes(record, noise), np.diag(deviations)[None])
+        return Errors(Sizes.within(record, 0.0), self.statement.stated_sizes(record, noise), np.diag(deviations)[None])
 
     def with_disturbance(self, predictions: Predictions, steps: Ints, outputs: Ints, errors: Errors) -> Predictions:
         """The equation's own error is that of a reading, which `reading_limits` adds."""

@@ -42,6 +42,13 @@ class Statement:
             raise InputError(f"dt must be above 0, not {dt!r}.")
         return cls(title, structure, record, options, float(np.ravel(dt)[0]))
 
+    def stated_sizes(self, record: Record, noise: Noise | None) -> Sizes:
+        """What the user's noise says of a record. Sizes that were given step by step carry over as their largest."""
+        noises = self.options.noises
+        if noise is None and record is not self.record and any(one.by_row for one in noises):
+            return Sizes.stated(noises, self.record).widest(len(record.y))
+        return Sizes.stated([noise] if noise else noises, record)
+
     def to_plain(self) -> dict[str, Any]:
         """For a saved file."""
         return {
@@ -95,13 +102,6 @@ class SystemModel(Model):
     @abstractmethod
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         """The errors along the fitted record or a further one. `noise` replaces the stated one."""
-
-    def stated_sizes(self, record: Record, noise: Noise | None) -> Sizes:
-        """What the user's noise says of a record. Sizes that were given step by step carry over as their largest."""
-        noises = self.statement.options.noises
-        if noise is None and record is not self.record and any(one.by_row for one in noises):
-            return Sizes.stated(noises, self.record).widest(len(record.y))
-        return Sizes.stated([noise] if noise else noises, record)
 
     def sensor_errors(self, count: int, rng: np.random.Generator) -> Floats:
         """`count` independent draws (across) of the sensor's standardised error, for each output."""
@@ -166,7 +166,7 @@ class SystemModel(Model):
         linear = Linear(posterior, target.reshape(len(steps), len(params)))
 
         radius = np.zeros(record.y.shape)
-        radii = structure.regressor_radii(record, errors.sensor.radius)
+        radii = structure.regressor_radii(record, errors.sensor.radius + record.y_rounding)
         if np.nan_to_num(radii).any():
             radius = weighted_radii(radii, structure.by_output(largest_parameters(posterior, len(params))))
         addends = []

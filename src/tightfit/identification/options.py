@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.identification.structure import Structure
@@ -82,8 +82,25 @@ class Options:
 
     def prior_readings(self, structure: Structure) -> Readings:
         """The prior limits and the names, with no rows yet."""
-        size = len(structure.names)
+        size = len(self.lower)
         return Readings(np.empty((0, size)), np.empty(0), self.lower, self.upper, self.constraints, structure.names, ())
+
+    def joins_outputs(self, structure: Structure) -> bool:
+        """Whether some row of the constraints involves the parameters of more than one output."""
+        blocks = self.constraints.rows.reshape(len(self.constraints), len(structure.outputs), structure.size)
+        return bool((np.sum(blocks.any(axis=2), axis=1) > 1).any())
+
+    def of_output(self, output: int, places: Ints) -> Self:
+        """Those of one output, which has the parameters at these places. No constraint may join it to another."""
+        constraints = self.constraints.with_rows(self.constraints.rows[:, places])
+        return replace(
+            self,
+            noises=self.noises[output : output + 1],
+            sensor_bound=None if self.sensor_bound is None else self.sensor_bound[output : output + 1],
+            lower=self.lower[places],
+            upper=self.upper[places],
+            constraints=constraints[np.asarray(constraints.rows.any(axis=1))],
+        )
 
     def with_zeros(self, fixed: Bools) -> Self:
         """The same with some parameters fixed at zero."""

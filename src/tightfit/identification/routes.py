@@ -10,6 +10,7 @@ from tightfit.identification.errors import Sizes
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.sensor.disturbed import DisturbedSensor
 from tightfit.identification.sensor.model import SensorError
+from tightfit.identification.sensor.separate import output_error
 from tightfit.noise import Bounded
 
 
@@ -20,7 +21,9 @@ def model_for(statement: Statement) -> SystemModel:
     if not statement.structure.has_feedback:
         return EquationError(statement if options.sensor_bound is None else _with_one_bound(statement))
     describes_sensor = [noise.describes_reading for noise in options.noises]
-    if options.at_sensor or all(describes_sensor):
+    if options.at_sensor:
+        return output_error(statement)
+    if all(describes_sensor):
         return SensorError(statement)
     if any(describes_sensor):
         raise InputError(

@@ -59,7 +59,8 @@ class Programme:
         allowed = (equations.radius + remainder) * OUTWARD
         self._rows = Strips(equations.X, -equations.level, -allowed, allowed)
         zonotope = cell.zonotope
-        limits = zonotope.strips(np.r_[zonotope.directions, np.eye(len(zonotope.center))]) + cell.cuts
+        box = strips_about(zonotope.center, np.eye(len(zonotope.center)), -zonotope.extent, zonotope.extent)
+        limits = zonotope.strips(zonotope.directions) + box + cell.cuts
         polytope = polytope_of(self._rows, as_deviations(limits, equations))
         self._polytope = polytope
         self._zonotope = zonotope_around(polytope, equations)

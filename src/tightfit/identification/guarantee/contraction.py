@@ -12,9 +12,9 @@ from tightfit.identification.guarantee.start import prefiltered
 
 #: The rounds end when one leaves more than this share of the cell's width and of the outputs' intervals.
 STALLED = 0.85
-#: With a disturbance there is no division to take over, so smaller gains are still worth having.
-STALLED_WITH_DISTURBANCE = 0.98
-MOST_ROUNDS = 40
+#: Where division cannot take over, or has not begun, smaller gains are still worth having.
+STALLED_FOR_GOOD = 0.97
+MOST_ROUNDS = 60
 #: At this `Programme.looseness` the box was within about a tenth of the linearised set's on the benchmark records.
 TIGHT = 0.02
 #: The variance of a uniform error of half-width 1.
@@ -30,10 +30,9 @@ class Contracted:
     cost: int
 
 
-def contracted(cell: Cell, evidence: Evidence) -> Contracted:
+def contracted(cell: Cell, evidence: Evidence, stalled: float = STALLED_FOR_GOOD) -> Contracted:
     """Raises EmptySet if no plant in the cell agrees with the evidence."""
     one_round = _every_filter if evidence.is_disturbed else _best_filter
-    stalled = STALLED_WITH_DISTURBANCE if evidence.is_disturbed else STALLED
     for rounds in range(1, MOST_ROUNDS + 1):
         before = bridged(cell, evidence)
         programme = one_round(before, evidence)

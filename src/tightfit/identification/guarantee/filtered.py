@@ -108,12 +108,13 @@ class FilteredEquations:
         It holds for deviations that are within the zonotope's generators and slack.
         """
         size = len(self.nominal)
+        if self.is_plain:  # each coefficient then counts alone, so only the box matters
+            polynomials = np.abs(self.structure.recursion(deviations.extent[:size]))[None]
+            return self._rows(self._through(polynomials, np.zeros(polynomials.shape[1:]))) * OUTWARD
         polynomials = self.structure.recursion(deviations.generators[:size].T)
-        slack = np.abs(self.structure.recursion(deviations.slack[:size]))
-        if self.is_plain:
-            # The sum of the moduli is then the same for the box as for the generators, and far cheaper to find.
-            polynomials = np.abs(polynomials).sum(axis=0)[None]
-        return self._rows(self._through(polynomials, slack)) * OUTWARD
+        return (
+            self._rows(self._through(polynomials, np.abs(self.structure.recursion(deviations.slack[:size])))) * OUTWARD
+        )
 
     def responses(self, changes: Floats) -> Floats:
         """For each column of changes to the parameters, a row with the impulse response that they add to F⁻¹ A."""

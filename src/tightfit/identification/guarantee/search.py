@@ -8,7 +8,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.identification.guarantee.cells import Cell, facet_directions
-from tightfit.identification.guarantee.contraction import Contracted, contracted
+from tightfit.identification.guarantee.contraction import STALLED, Contracted, contracted
 from tightfit.identification.guarantee.evidence import Evidence
 from tightfit.identification.guarantee.start import cell_within, first_cell, stability_limits
 from tightfit.identification.recursion import spectral_radius
@@ -17,9 +17,11 @@ from tightfit.solvers.strips import Strips
 
 #: A cell whose `Programme.looseness` is above this is divided.
 WORTH_DIVIDING = 0.15
-#: The division stops after this many programmes, or this many entries in them all: a few seconds either way.
+#: The division stops after this many programmes, or this much work in them all (rows × parameters²): a few seconds either way.
 MOST_PROGRAMMES = 400
-MOST_ENTRIES = 2e7
+MOST_WORK = 4e7
+#: With more a's than this, halving would need more cells than there is time for.
+MOST_DIVIDED = 6
 #: Stability is assumed only if the best fit has no pole beyond this, which lets an integrator's estimate pass.
 LARGEST_STABLE_POLE = 1.005
 
@@ -77,8 +79,9 @@ def enclosure(evidence: Evidence, nominal: Floats, *, divide: bool = True) -> En
 
 def _divided(cell: Cell, evidence: Evidence) -> list[Contracted]:
     """Branch and prune, widest cells first. Each half gets a filter of its own, and so a smaller remainder."""
-    entries = evidence.outputs.center.size * len(cell.zonotope.center)
-    budget = 0 if evidence.is_disturbed else min(MOST_PROGRAMMES, MOST_ENTRIES / entries)
+    work = evidence.outputs.center.size * len(cell.zonotope.center) ** 2
+    can_divide = not evidence.is_disturbed and len(evidence.structure.feedback_parameters) <= MOST_DIVIDED
+    budget = min(MOST_PROGRAMMES, MOST_WORK / work) if can_divide else 0
     waiting = deque([contracted(cell, evidence)])
     finished = []
     while waiting:
@@ -89,7 +92,7 @@ def _divided(cell: Cell, evidence: Evidence) -> list[Contracted]:
         for half in part.cell.halves():
             budget -= 1
             with suppress(EmptySet):
-                waiting.append(contracted(half, evidence))
+                waiting.append(contracted(half, evidence, STALLED))
                 budget -= waiting[-1].cost - 1
     if not finished:
         raise EmptySet

@@ -56,7 +56,7 @@ def cell_within(evidence: Evidence, nominal: Floats, cuts: Strips) -> Cell | Non
         return None
     extent = np.zeros(size)
     extent[feedback] = np.maximum(upper - nominal[feedback], nominal[feedback] - lower) * OUTWARD
-    box = Zonotope(np.zeros(size), np.diag(extent), np.zeros(size), np.eye(size))
+    box = Zonotope(np.zeros(size), np.diag(extent), np.zeros(size), np.eye(size), extent)
     zonotope = _by_small_gain(equations, cuts, equations.mismatch(box))
     return None if zonotope is None else Cell(zonotope, cuts, evidence.outputs)
 

@@ -21,12 +21,14 @@ class Zonotope:
 
     Attributes:
         directions: the rows that measure each t, as far as rounding allows.
+        box: a further bound on each coordinate's distance from the centre, which cuts the corners off.
     """
 
     center: Floats
     generators: Floats
     slack: Floats
     directions: Floats
+    box: Floats
 
     @classmethod
     def around(cls, polytope: Polytope, axes: Floats, directions: Floats) -> Self:
@@ -45,13 +47,14 @@ class Zonotope:
         # For d = x − center, d = axes @ (directions @ d) + leak @ d, where the leak would be zero without rounding.
         leak = np.abs(np.eye(size) - axes @ directions) + error * (np.abs(axes) @ np.abs(directions))
         generators = axes * half
-        slack = leak @ np.maximum(upper - center, center - lower) + 2 * error * np.abs(generators).sum(axis=1)
-        return cls(center, generators, slack * OUTWARD + TINY, directions / half[:, None])
+        box = np.maximum(upper - center, center - lower) * OUTWARD
+        slack = leak @ box + 2 * error * np.abs(generators).sum(axis=1)
+        return cls(center, generators, slack * OUTWARD + TINY, directions / half[:, None], box)
 
     @property
     def extent(self) -> Floats:
         """A bound on each coordinate's distance from the centre."""
-        return (np.abs(self.generators).sum(axis=1) + self.slack) * OUTWARD
+        return np.minimum((np.abs(self.generators).sum(axis=1) + self.slack) * OUTWARD, self.box)
 
     def reach(self, rows: Floats) -> Floats:
         """A bound on |rows @ (x − center)|. The slack covers the rounding of the product."""
@@ -64,14 +67,17 @@ class Zonotope:
 
     def leading(self, size: int) -> "Zonotope":
         """The shadow on the first coordinates, which the later generators must leave alone."""
+        first = slice(size)
+        square = (first, first)
         return Zonotope(
-            self.center[:size], self.generators[:size, :size], self.slack[:size], self.directions[:size, :size]
+            self.center[first], self.generators[square], self.slack[first], self.directions[square], self.box[first]
         )
 
     def moved(self, origin: Floats) -> "Zonotope":
         """With `origin` added to every point."""
         center = origin + self.center
-        return Zonotope(center, self.generators, self.slack + EPS * np.abs(center), self.directions)
+        rounding = EPS * np.abs(center)
+        return Zonotope(center, self.generators, self.slack + rounding, self.directions, self.box * OUTWARD + rounding)
 
     def halves(self, axis: int) -> list["Zonotope"]:
         """Two that together hold this one, divided across one generator."""
@@ -79,7 +85,7 @@ class Zonotope:
         generators[:, axis] /= 2
         directions = self.directions.copy()
         directions[axis] *= 2
-        half = Zonotope(self.center, generators, self.slack, directions)
+        half = Zonotope(self.center, generators, self.slack, directions, self.box + np.abs(generators[:, axis]))
         return [half.moved(-generators[:, axis]), half.moved(generators[:, axis])]
 
     def symmetric(self, factor: float = 1.0) -> "Zonotope":
@@ -90,7 +96,8 @@ class Zonotope:
         stretch = (1 + np.abs(shift)) * factor * OUTWARD
         generators = self.generators * stretch
         slack = (self.slack + missed) * factor * OUTWARD + 2 * sum_error(len(shift)) * np.abs(generators).sum(axis=1)
-        return Zonotope(np.zeros(len(shift)), generators, slack, self.directions / stretch[:, None])
+        box = (self.box + np.abs(self.center)) * factor * OUTWARD
+        return Zonotope(np.zeros(len(shift)), generators, slack, self.directions / stretch[:, None], box)
 
 
 def strips_about(origin: Floats, rows: Floats, lower: Floats, upper: Floats) -> Strips:

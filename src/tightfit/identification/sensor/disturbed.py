@@ -22,11 +22,13 @@ class DisturbedSensor(SystemModel):
 
     def __init__(self, statement: Statement) -> None:
         super().__init__(statement)
+        assert statement.options.sensor_bound is not None
+        self._bound = statement.options.sensor_bound
         errors = self.errors(self.record, np.empty(0))
         nominal = plain_least_squares(statement)
         if nominal is None:
             raise InputError(f"No equation is complete: one needs {self.structure.order + 1} steps with no gap.")
-        sensor = Sizes.within(self.record, statement.options.sensor_bound)
+        sensor = errors.sensor
         suspects = self._worst_steps(nominal)
 
         def attempt(factor: float) -> Enclosure:
@@ -38,7 +40,7 @@ class DisturbedSensor(SystemModel):
             raise limits.conflict(statement, sensor, limits.least_factor(attempt), np.empty(0, int)) from None
         outer = self._found.strips() if self._found.parts else None
         prior = statement.options.prior_readings(self.structure)
-        posterior = SensorPosterior(prior, outer, None, nominal if outer is None else None)
+        posterior = SensorPosterior(prior, outer, nominal if outer is None else None)
         self.problem = SystemProblem(posterior, self.structure.names, self.noise, int((~np.isnan(self.record.y)).sum()))
 
     def _worst_steps(self, params: Floats) -> Ints:
@@ -49,8 +51,10 @@ class DisturbedSensor(SystemModel):
         return np.argsort(-(np.abs(residuals) / (residuals.std(axis=0) + np.finfo(float).tiny)).max(axis=1))
 
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
-        sensor = Sizes.within(record, self.statement.options.sensor_bound).widened(record.y_rounding)
-        return Errors(sensor, self.stated_sizes(record, noise).bounded(), np.zeros((1, len(record.outputs), 1)))
+        sensor = Sizes.within(record, self._bound)
+        return Errors(
+            sensor, self.statement.stated_sizes(record, noise).bounded(), np.zeros((1, len(record.outputs), 1))
+        )
 
     def notes(self, params: Floats) -> list[str]:
         return [DISTURBED_NOTE, *limits.guarantee_notes(self._found, is_disturbed=True), *self.gap_notes()]

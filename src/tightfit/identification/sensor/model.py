@@ -21,6 +21,7 @@ from tightfit.identification.sensor.linearised import Linearised, require_determ
 from tightfit.identification.sensor.minimax import Minimax, minimax
 from tightfit.identification.sensor.posterior import SensorPosterior, SystemProblem
 from tightfit.noise import Noise
+from tightfit.observations.readings import Readings
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
@@ -34,10 +35,6 @@ MOST_GROWTH = 1e12
 RESTARTS = 3
 
 SENSOR_NOTE = "The noise is the sensor's, and the initial state is unknown."
-UNCOUPLED_NOTE = (
-    "The outputs share poles, so the past of one can stand in for that of another. Each is taken to depend on its own "
-    "past alone, which fits as well: the terms that join them are fixed at zero."
-)
 UNSETTLED = (
     "The record leaves the parameters a long, curved ridge, as it does when a pole nearly cancels a zero, and the "
     "Markov chains did not settle on it."
@@ -45,47 +42,41 @@ UNSETTLED = (
 UNSTABLE = "The plant appears to be unstable, so it cannot be simulated along the record."
 
 
+def sensor_errors_of(statement: Statement, record: Record, noise: Noise | None) -> Errors:
+    """The errors along a record, if the stated noise and any `sensor_bound` are all the sensor's."""
+    options = statement.options
+    if options.sensor_bound is None:
+        sensor = statement.stated_sizes(record, noise)
+    elif options.states_noise:
+        sensor = statement.stated_sizes(record, noise).bounded().widened(options.sensor_bound)
+    else:
+        sensor = Sizes.within(record, options.sensor_bound)
+    return Errors(sensor, Sizes.within(record, 0.0), np.zeros((1, len(record.outputs), 1)))
+
+
 class SensorError(SystemModel):
     """y = B/A u + e, for any noise on e, and with `sensor_bound` added to it."""
 
     def __init__(self, statement: Statement) -> None:
         super().__init__(statement)
+        self._options = options = statement.options
         self._notes = [SENSOR_NOTE]
-        self._sensor = self._sensor_sizes(self.record, None)
-        self._has_distribution = statement.options.sensor_bound is None and all(
-            noise.template().has_distribution for noise in statement.options.noises
-        )
-        self._unknowns = self._fit()
-        require_determined(self._model, self._options)
+        self._sensor = sensor_errors_of(statement, self.record, None).sensor
+        traits = [noise.template() for noise in options.noises]
+        self._has_distribution = options.sensor_bound is None and all(one.has_distribution for one in traits)
+        self._model, self._unknowns = search.least_squares(self.structure, self.record, options, self._sensor)
+        require_determined(self._model, options)
         found = self._guarantee() if np.isfinite(self._sensor.radius).any() else None
+        self._outer = found.strips() if found and found.parts else None
         self._distribution = self._sampled(found) if self._has_distribution else None
-        prior = self._options.prior_readings(self.structure)
-        outer = found.strips() if found and found.parts else None
-        posterior = SensorPosterior(prior, outer, self._distribution, self._model.params(self._unknowns))
+        posterior = self.posterior_among(options.prior_readings(self.structure), np.arange(len(options.lower)))
         self.problem = SystemProblem(posterior, self.structure.names, self.noise, int(self._model.observed.sum()))
 
-    def _sensor_sizes(self, record: Record, noise: Noise | None) -> Sizes:
-        options = self.statement.options
-        if options.sensor_bound is None:
-            return self.stated_sizes(record, noise)
-        if not options.states_noise:
-            return Sizes.within(record, options.sensor_bound)
-        return self.stated_sizes(record, noise).bounded().widened(options.sensor_bound)
-
-    def _fit(self) -> Floats:
-        """Least squares. Outputs that share their poles are fitted without the terms that join them."""
-        self._options = self.statement.options
-        self._model, unknowns = search.least_squares(self.structure, self.record, self._options, self._sensor)
-        if not search.has_undetermined_coupling(self._model, unknowns, self._options):
-            return unknowns
-        options = self._options.with_zeros(search.coupling_terms(self.structure) & self._options.free)
-        model, uncoupled = search.least_squares(self.structure, self.record, options, self._sensor)
-        if not search.fits_as_well(self._model, unknowns, uncoupled):
-            return unknowns
-        self._options = options
-        self._model = model
-        self._notes.append(UNCOUPLED_NOTE)
-        return uncoupled
+    def posterior_among(self, prior: Readings, places: Ints) -> SensorPosterior:
+        """The posterior of the `prior`'s parameters, of which these are at `places` and the others are zero."""
+        placing = np.eye(prior.size)[:, places]
+        outer = self._outer and self._outer.with_rows(self._outer.rows @ placing.T)
+        return SensorPosterior(prior, outer, placing @ self._model.params(self._unknowns), self._distribution, placing)
 
     def _is_unstable(self) -> bool:
         """Whether least squares on the equations finds a plant that no simulation can follow."""
@@ -103,7 +94,7 @@ class SensorError(SystemModel):
     def _guarantee(self) -> Enclosure:
         """Enclose the possible plants, and move the unknowns to one of them."""
         model = self._model
-        statement = replace(self.statement, options=self._options)
+        statement = self.statement
         best = self._minimax(self._unknowns)
         nominal = model.params(best.unknowns)
         follows = best.factor <= FITS or not self._is_unstable()
@@ -159,8 +150,7 @@ class SensorError(SystemModel):
             return None
 
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
-        sensor = self._sensor_sizes(record, noise).widened(record.y_rounding)
-        return Errors(sensor, Sizes.within(record, 0.0), np.zeros((1, len(record.outputs), 1)))
+        return sensor_errors_of(self.statement, record, noise)
 
     def sensor_errors(self, count: int, rng: np.random.Generator) -> Floats:
         assert self._distribution is not None

@@ -18,12 +18,13 @@ from tightfit.solvers.strips import Strips
 
 
 class _Parameters(Sampler):
-    """Draws of the unknowns, less `origin`, as draws of the first few of them."""
+    """Draws of the unknowns as draws of the parameters, which are `placing` @ (`origin` + a draw)."""
 
-    def __init__(self, whole: Sampler, origin: Floats) -> None:
+    def __init__(self, whole: Sampler, origin: Floats, placing: Floats) -> None:
         self._whole = whole
-        self.origin = origin + whole.origin[: len(origin)]
-        self.basis = whole.basis[: len(origin)]
+        self.origin = placing @ (origin + whole.origin)
+        self.basis = placing @ whole.basis
+        self.is_standardised = whole.is_standardised
         self.chains = whole.chains
         self.independent = whole.independent
         self.confinable = whole.confinable
@@ -42,13 +43,20 @@ class SensorPosterior(Posterior):
     Args:
         prior: the prior limits and the names.
         outer: strips that hold every possible plant; None if nothing but the prior limits is known to.
-        distribution: None if the errors have none.
         best: parameters that agree with every reading, if any are known.
+        distribution: None if the errors have none.
+        placing: the matrix that takes the distribution's own parameters to these, if some of these are fixed at zero.
     """
 
     def __init__(
-        self, prior: Readings, outer: Strips | None, distribution: Distribution | None, best: Floats | None
+        self,
+        prior: Readings,
+        outer: Strips | None,
+        best: Floats | None,
+        distribution: Distribution | None = None,
+        placing: Floats | None = None,
     ) -> None:
+        self._placing = np.eye(prior.size) if placing is None else placing
         self._is_bounded = outer is not None
         strips = Strips.none(prior.size) if outer is None else outer
         self._set = ConsistencySet(replace(prior, X=strips.rows, y=strips.y, labels=range(len(strips))), strips)
@@ -91,17 +99,21 @@ class SensorPosterior(Posterior):
             return self.within_set(sampler.parameters(points.mean(axis=0, dtype=float)))
         return self.inner_point()
 
+    def _from_unknowns(self) -> Floats:
+        """The matrix that takes the distribution's unknowns to the parameters."""
+        assert self.distribution is not None
+        return np.pad(self._placing, ((0, 0), (0, len(self.distribution.origin) - self._placing.shape[1])))
+
     @property
     def elliptical(self) -> Elliptical | None:
-        whole = self.distribution and self.distribution.elliptical
-        if not whole or self.distribution is None:
+        if self.distribution is None or (whole := self.distribution.elliptical) is None:
             return None
-        size = self._prior.size
-        return replace(whole, center=(self.distribution.origin + whole.center)[:size], root=whole.root[:size])
+        placing = self._from_unknowns()
+        return replace(whole, center=placing @ (self.distribution.origin + whole.center), root=placing @ whole.root)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         assert self.distribution is not None
-        return _Parameters(self.distribution.sampler(rng), self.distribution.origin[: self._prior.size])
+        return _Parameters(self.distribution.sampler(rng), self.distribution.origin, self._from_unknowns())
 
 
 class SystemProblem(Inference):

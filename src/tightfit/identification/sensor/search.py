@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.identification.descent import inverse_triangle
 from tightfit.identification.errors import Sizes
 from tightfit.identification.options import Options
 from tightfit.identification.records import Record
@@ -17,11 +16,6 @@ from tightfit.identification.structure import Structure
 SMALLEST_SIZE = 1e-8
 #: Passes that each put the last fit's values in place of the worst readings, and fit again.
 TRIMMING_PASSES = 3
-#: A term that joins two outputs, in units of their spreads, counts as undetermined past this standard error. Outputs
-#: that share their poles leave one of about 1, however long the record.
-UNDETERMINED_COUPLING = 0.2
-#: Fixing terms at zero may add this many mean squares for each to the sum of squares, which chance seldom exceeds.
-HARMLESS_COST = 5.0
 
 
 def least_squares(structure: Structure, record: Record, options: Options, sensor: Sizes) -> tuple[OutputError, Floats]:
@@ -81,36 +75,3 @@ def _trimmed(model: OutputError, unknowns: Floats, outliers: int) -> tuple[Outpu
         trimmed = replace(model, record=model.record.with_outputs(y), sizes=sizes)
         unknowns = trimmed.least_squares()
     return trimmed, unknowns
-
-
-def coupling_terms(structure: Structure) -> Bools:
-    """The parameters that join one output to the past of another."""
-    is_coupling = np.zeros((len(structure.outputs), structure.size), bool)
-    for j in structure.feedback:
-        is_coupling[:, j] = np.arange(len(structure.outputs)) != structure.terms[j].column
-    return is_coupling.ravel()
-
-
-def has_undetermined_coupling(model: OutputError, unknowns: Floats, options: Options) -> bool:
-    """Whether one output's past can stand in for another's, as it can when they share their poles."""
-    structure = model.structure
-    coupling = coupling_terms(structure) & options.free
-    if not coupling.any() or (options.lower[coupling] > 0).any() or (options.upper[coupling] < 0).any():
-        return False
-    free = np.r_[options.free, np.ones(len(unknowns) - len(coupling), bool)]
-    X = model.jacobian(unknowns)[:, free] / model.at_readings(model.sizes)[:, None]
-    if not np.isfinite(X).all():
-        return True
-    errors = np.zeros(len(unknowns))
-    errors[free] = np.linalg.norm(inverse_triangle(X), axis=1)
-    outputs, terms = np.divmod(np.flatnonzero(coupling), structure.size)
-    spreads = _spreads(model.record)
-    sources = spreads[[structure.terms[j].column for j in terms]]
-    return bool((errors[np.flatnonzero(coupling)] * sources / spreads[outputs]).max() > UNDETERMINED_COUPLING)
-
-
-def fits_as_well(model: OutputError, unknowns: Floats, uncoupled: Floats) -> bool:
-    """Whether unknowns with no coupling terms explain the record as well as the model's own."""
-    mean_square = max(model.cost(unknowns) / model.observed.sum(), 1.0)
-    allowed = HARMLESS_COST * (coupling_terms(model.structure).sum() + 1) * mean_square
-    return model.cost(uncoupled) <= model.cost(unknowns) + allowed
