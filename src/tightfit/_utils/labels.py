@@ -10,8 +10,13 @@ from tightfit._utils.checks import MOST_LISTED, listed
 
 def labelled(labels: Any, rows: Iterable[Any]) -> list[Hashable]:
     """The labels of some rows, as plain values."""
-    chosen = [labels[int(row)] for row in rows]
-    return [label.item() if isinstance(label, np.generic) else label for label in chosen]
+    return [_plain(labels[int(row)]) for row in rows]
+
+
+def _plain(label: Any) -> Hashable:
+    if isinstance(label, tuple):
+        return tuple(map(_plain, label))
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def phrase(labels: Any, rows: Iterable[Any], *, total: int | None = None) -> str:

@@ -136,10 +136,13 @@ class SystemModel(Model):
             usable &= ~np.isnan(record.y.T)
         outputs, steps = np.nonzero(usable)
         predictions = self._predictions(record, steps, outputs, params, self.errors(record, params))
+        noise: Noise = Bounded(bound=np.inf)
+        if errors and len(steps):
+            noise = self.points_noise(record, steps, outputs, params, predictions)
         return StepPoints(
             predictions if predictions.radius.any() else predictions.linear,
             record.labels(steps, outputs),
-            self.points_noise(record, steps, outputs, params, predictions) if errors and len(steps) else None,
+            noise if errors else None,
             record.y[steps, outputs],
             pd.DataFrame(X[steps]).assign(output=outputs),
             record=record,

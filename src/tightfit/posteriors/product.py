@@ -19,6 +19,7 @@ class _Together(Sampler):
         self.parts = parts
         self.effort = max(part.effort for part in parts)
         self.independent = all(part.independent for part in parts)
+        self.is_standardised = all(part.is_standardised for part in parts)
         self.origin = np.concatenate([part.origin for part in parts])
         self.basis = block_diag(*(part.basis for part in parts))
 
@@ -73,6 +74,10 @@ class Product(Posterior):
         self.convex = all(part.convex for part in parts)
         self.has_distribution = all(part.has_distribution for part in parts)
         self.cheap_limits = all(part.cheap_limits for part in parts)
+
+    def for_risk(self, risk: float) -> "Product":
+        parts = [part.for_risk(risk) for part in self.parts]
+        return self if parts == self.parts else Product(parts, self.set.size // len(parts))
 
     def _blocks(self, values: Floats) -> list[tuple[Posterior, Floats]]:
         return list(zip(self.parts, np.split(values, len(self.parts), axis=-1), strict=True))

@@ -15,6 +15,8 @@ from tightfit.identification.recursion import impulse_response, with_poles_withi
 
 #: White equation errors are given up when chance would explain the evidence against them less often than this.
 FALSE_ALARM = 0.003
+#: The same for a general moving average. Its test is too eager on short records, so its nominal level is lower.
+FALSE_AVERAGE = 0.0005
 #: A noise this much smaller than the other, where it is at its strongest, has no effect on the parameters.
 NEGLIGIBLE_SHARE = 0.1
 #: The first search climbs the log ratio in steps of this size, until the likelihood has fallen by so many nats.
@@ -79,7 +81,7 @@ def verdict(equations: Equations, least_squares: Floats, output_error: Floats) -
     kept = white if is_white else best
     if _are_correlated(kept.innovations, equations.structure.memory):
         general = _any_average(white, best)
-        if _is_evidence(best.cost - general.cost, max(len(general.shape) - len(best.shape), 1), FALSE_ALARM):
+        if _is_evidence(best.cost - general.cost, equations.structure.memory * outputs**2, FALSE_AVERAGE):
             unknown = np.ones(len(general.shape), bool)
             return Verdict(general, False, _robust(Spread.of(general, unknown), general, general.jacobian(unknown)))
     if is_white:

@@ -17,7 +17,7 @@ from tightfit.solvers.strips import Strips
 
 #: A cell whose `Programme.looseness` is above this is divided.
 WORTH_DIVIDING = 0.15
-#: The division stops after this many programmes, or this much work in them all (rows × parameters²): a few seconds either way.
+#: The division stops after this many programmes, or this much work (rows × parameters²): a few seconds either way.
 MOST_PROGRAMMES = 400
 MOST_WORK = 4e7
 #: With more a's than this, halving would need more cells than there is time for.

@@ -1,7 +1,9 @@
 """The posterior of an output-error model's unknowns: that of its linearisation if it is straight, else chains."""
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from tightfit.errors import ConvergenceError, InconsistentDataError, NoiseModelE
 from tightfit.identification.descent import inverse_triangle
 from tightfit.identification.sensor.linearised import Linearised
 from tightfit.observations.patterns import residual_flags
+from tightfit.posteriors.base import Posterior
 from tightfit.sampling.chains import Chains, walker_count
 from tightfit.sampling.curved_proposals import CurvedProposal
 from tightfit.sampling.draws import Sampler
@@ -43,6 +46,7 @@ class Distribution:
 
     def __init__(self, linearise: Callable[..., Linearised], unknowns: Floats) -> None:
         self.linear = linearise(unknowns)
+        self._straight: Posterior = self.linear.groups[0].posterior
         self._chains: Chains | None = None
         self._dropped = np.empty(0, int)
         self._simulated = 0.0
@@ -67,6 +71,7 @@ class Distribution:
             return False
         if is_straight:
             self.linear = moved
+            self._straight = moved.groups[0].posterior
         return is_straight
 
     @property
@@ -82,17 +87,24 @@ class Distribution:
     @property
     def is_convex(self) -> bool:
         """Whether the density is log-concave."""
-        return self.is_straight and self.linear.groups[0].posterior.convex
+        return self.is_straight and self._straight.convex
 
     @property
     def elliptical(self) -> Elliptical | None:
         """The closed form, if there is one."""
-        return self.linear.groups[0].posterior.elliptical if self.is_straight else None
+        return self._straight.elliptical if self.is_straight else None
+
+    def for_risk(self, risk: float) -> Self:
+        """As `Posterior.for_risk`."""
+        same = copy.copy(self)
+        if self.is_straight:
+            vars(same)["_straight"] = self._straight.for_risk(risk)
+        return same
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         """A source of draws."""
         if self._chains is None:
-            return self.linear.groups[0].posterior.sampler(rng)
+            return self._straight.sampler(rng)
         self._simulated = -np.inf
         return self._chains_from(self._chains.points, rng).settle()
 

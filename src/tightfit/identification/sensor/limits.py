@@ -74,6 +74,8 @@ def conflict(
     bound = sensor.high.flat[0]
     if np.isfinite(factor) and (sensor.high == bound).all() and (sensor.low == -bound).all():
         advice += f": the smallest bound that fits is {digits.at_least(factor * bound)}"
+    if np.isfinite(factor) and not len(steps):
+        advice += ", as far as the guarantee can tell"
     return InconsistentDataError(
         f"{opening} every reading within the sensor's limits{readings}. {advice}. Check the orders and the delay "
         "(orders() ranks them), and whether the model needs an offset. If a disturbance acts on the plant too, "

@@ -22,13 +22,15 @@ from tightfit.identification.sensor.minimax import Minimax, minimax
 from tightfit.identification.sensor.posterior import SensorPosterior, SystemProblem
 from tightfit.noise import Noise
 from tightfit.observations.readings import Readings
+from tightfit.reporting import digits
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
 #: A plant is taken to fit if it needs limits at most this much wider, which is the search's own precision.
 FITS = 1 + 1e-7
-#: Where a conflict cannot be proved, it is still reported if the best plant found needs limits this much wider.
-CLEARLY_MISFITS = 1.25
+#: A tight outer set can survive a misfit of up to this factor, which then still counts as a conflict. A larger one
+#: beside a set that is not empty means that the search has failed.
+BARELY_MISFITS = 1.05
 #: A simulation that magnifies its own rounding errors this much along the record says nothing.
 MOST_GROWTH = 1e12
 #: If the search misses the set, it starts again from the centres of at most this many cells.
@@ -122,11 +124,14 @@ class SensorError(SystemModel):
             if best.factor > FITS:
                 again = self._minimax(model.refined(model.with_first_readings(part.cell.zonotope.center)))
                 best = min(best, again, key=lambda one: one.factor)
-        if best.factor > (FITS if found.is_tight and self._has_distribution else CLEARLY_MISFITS):
+        if FITS < best.factor <= BARELY_MISFITS and found.is_tight and self._has_distribution:
             steps = self._steps(best.deciding)
             raise limits.conflict(statement, self._sensor, best.factor * FITS, steps, is_proved=False)
         if best.factor > FITS:
-            self._give_up_distribution("No plant that fits every reading was found, though one may exist.")
+            self._give_up_distribution(
+                "No plant that fits every reading was found, though one may exist: the best needs limits "
+                f"{digits.at_least(best.factor)} times as wide."
+            )
         self._unknowns = best.unknowns
         return found
 

@@ -1,6 +1,8 @@
 """What the readings say about the parameters when the errors are at the sensor."""
 
+import copy
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -67,6 +69,11 @@ class SensorPosterior(Posterior):
         self.has_distribution = distribution is not None
         self.convex = distribution is not None and distribution.is_convex
 
+    def for_risk(self, risk: float) -> Self:
+        same = copy.copy(self)
+        same.distribution = self.distribution and self.distribution.for_risk(risk)
+        return same
+
     @property
     def polytope(self) -> Polytope | None:
         return self._set.polytope if self._is_bounded else None
@@ -96,7 +103,7 @@ class SensorPosterior(Posterior):
         """The mean of a curved posterior may lie beside its ridge, so then the best fit stands for it."""
         assert self.distribution is not None
         if self.distribution.is_straight:
-            return self.within_set(sampler.parameters(points.mean(axis=0, dtype=float)))
+            return super().representative(sampler, points)
         return self.inner_point()
 
     def _from_unknowns(self) -> Floats:
