@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from tightfit._utils.arrays import Floats
 
@@ -31,7 +32,7 @@ class Descent:
         wanted = np.r_[self._triangle[:, -1], np.zeros(size)]
         step = linalg.lstsq(rows, wanted, RANK_TOLERANCE, check_finite=False)[0] if size else np.empty(0)
         if (step != step.clip(*self._room)).any():
-            step = optimize.lsq_linear(rows, wanted, self._room, method="bvls").x
+            step = scipy.optimize.lsq_linear(rows, wanted, self._room, method="bvls").x
         moved = self._start.copy()
         moved[self._free] += step / self._scale
         return moved

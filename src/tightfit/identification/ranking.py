@@ -28,9 +28,11 @@ STEPS_PER_PARAMETER = 6
 #: Of a longer record only this many steps are used, which is plenty to choose by.
 MOST_STEPS = 20_000
 MOST_CANDIDATES = 20_000
-#: Candidates are fitted in full, best first, until this many lead the table, or so many have been.
+#: Candidates are fitted in full until this many lead the table, or so many have been.
 LEADERS = 3
-MOST_FULL_FITS = 10
+MOST_FULL_FITS = 40
+#: The changes of (na, nb, nk) that lead from one model to its neighbours.
+MOVES = ((-1, -1, 0), (-1, 0, 0), (0, -1, 0), (0, -1, 1), (0, 1, 0), (0, 1, -1), (1, 0, 0), (1, 1, 0))
 #: The score of a model whose fit overflowed.
 WORST_SCORE = 10**9
 #: A delay of zero is left out if the input follows past outputs at this level, since feedback would pass for it.
@@ -86,18 +88,26 @@ def orders(
         scores |= comparison.rough_scores(na, range(1, order + 1) if record.inputs else range(1), delays)
 
     fitted: set[Orders] = set()
-    while len(fitted) < MOST_FULL_FITS:
-        waiting = [one for one in sorted(scores, key=scores.__getitem__)[:LEADERS] if one not in fitted]
-        if not waiting:
-            break
-        scores[waiting[0]] = comparison.score(comparison.fit(waiting[0]))
-        fitted.add(waiting[0])
+    while len(fitted) < MOST_FULL_FITS and (waiting := _next_to_fit(scores, fitted)):
+        scores[waiting] = comparison.score(comparison.fit(waiting))
+        fitted.add(waiting)
     ranked = sorted(scores, key=scores.__getitem__)
     # With whole scores too, a row that is taken from the table keeps its orders as whole numbers.
     excess = np.array([scores[one] - scores[ranked[0]] for one in ranked])
     return pd.DataFrame(ranked).assign(
         score=np.nan_to_num(excess, nan=np.inf).clip(max=WORST_SCORE).round().astype(int)
     )
+
+
+def _next_to_fit(scores: dict[Orders, float], fitted: set[Orders]) -> Orders | None:
+    """A rough score can be far too high, so the leaders, the best of each `na` and the best's neighbours are fitted."""
+    ranked = sorted(scores, key=scores.__getitem__)
+    best = ranked[0]
+    best_of_each = {one.na: one for one in reversed(ranked)}
+    promising = [best_of_each[na] for na in sorted(best_of_each) if na <= best.na + 1]
+    neighbours = [Orders(*np.add(best, move).tolist()) for move in MOVES]
+    wanted = [best, *promising, *neighbours, *ranked[:LEADERS]]
+    return next((one for one in wanted if one in scores and one not in fitted), None)
 
 
 def _limits(record: Record, max_order: Any, max_delay: Any, offset: bool) -> tuple[int, int]:

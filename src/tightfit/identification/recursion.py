@@ -1,7 +1,7 @@
 """The filter 1 / A, for one output or several, as a banded triangular system."""
 
 import numpy as np
-from scipy import fft
+import scipy
 from scipy.linalg import lapack
 
 from tightfit._utils.arrays import Floats, Ints
@@ -95,6 +95,6 @@ def convolved(moduli: Floats, radii: Floats) -> Floats:
         for lag, weights in enumerate(moduli):
             total[lag:] += radii[: len(radii) - lag] @ weights.T
         return total
-    size = fft.next_fast_len(len(moduli) + len(radii), real=True)
-    spectrum = np.einsum("kij,kj->ki", fft.rfft(moduli, size, axis=0), fft.rfft(radii, size, axis=0))
-    return fft.irfft(spectrum, size, axis=0)[: len(radii)] + FFT_ROUNDING * moduli.sum(axis=0) @ radii.max(axis=0)
+    size = scipy.fft.next_fast_len(len(moduli) + len(radii), real=True)
+    spectrum = np.einsum("kij,kj->ki", scipy.fft.rfft(moduli, size, axis=0), scipy.fft.rfft(radii, size, axis=0))
+    return scipy.fft.irfft(spectrum, size, axis=0)[: len(radii)] + FFT_ROUNDING * moduli.sum(axis=0) @ radii.max(axis=0)

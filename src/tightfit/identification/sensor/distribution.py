@@ -50,7 +50,7 @@ class Distribution:
         self._chains: Chains | None = None
         self._dropped = np.empty(0, int)
         self._simulated = 0.0
-        rng = np.random.default_rng(0)
+        self._rng = rng = np.random.default_rng(0)
         if len(self.linear.groups) == 1:
             pilot = _draws(self.linear, rng)
             if self.linear.curvature(pilot) <= STRAIGHT or self._recentre(linearise, pilot.mean(axis=0), rng):
@@ -59,6 +59,7 @@ class Distribution:
             self._dropped = np.concatenate([group.rows[group.posterior.suspects()] for group in self.linear.groups])
             self.linear = linearise(unknowns, self._dropped)
         self._chains = self._settled_chains(rng)
+        self._simulated = -np.inf
 
     def _recentre(self, linearise: Callable[..., Linearised], middle: Floats, rng: np.random.Generator) -> bool:
         """Move to the linearisation about the middle of the posterior if that is straight, and say whether it is."""
@@ -105,8 +106,21 @@ class Distribution:
         """A source of draws."""
         if self._chains is None:
             return self._straight.sampler(rng)
-        self._simulated = -np.inf
-        return self._chains_from(self._chains.points, rng).settle()
+        # The settled walkers go on from where they stand, with the caller's random numbers in place of their own.
+        return copy.deepcopy(self._chains, {id(self._rng): rng, id(self): self})
+
+    def typical(self, draws: Floats) -> Floats:
+        """Of a curved posterior, whose mean may lie beside its ridge: the most central of the draws that fit well.
+
+        The best fit stands for it if that is among them. `draws` and the result are less `origin`.
+        """
+        best = self.linear.unknowns - self.origin
+        if (np.abs(best - draws.mean(axis=0)) <= draws.std(axis=0)).all():
+            return best
+        costs = np.array([self.linear.model.cost(self.origin + draw) for draw in draws])
+        good = draws[costs <= np.median(costs)]
+        distances = np.abs(good - draws.mean(axis=0)) / (draws.std(axis=0) + np.finfo(float).tiny)
+        return good[distances.max(axis=1).argmin()]
 
     def new_errors(self, count: int, rng: np.random.Generator) -> Floats:
         """`count` standardised errors of further readings, a row for each output."""
@@ -155,13 +169,6 @@ class Distribution:
         frame[free] = inverse_triangle(self.linear.X[:, free] / sizes[:, None])
         return frame * (model.cost(self.linear.unknowns) / np.isfinite(sizes).sum()) ** 0.5
 
-    def _chains_from(self, points: Floats, rng: np.random.Generator) -> Chains:
-        chains = Chains(
-            self.linear.unknowns - self.origin, self._frame, self._log_density, None, points, rng, 1, CurvedProposal
-        )
-        chains.confinable = False
-        return chains
-
     def _settled_chains(self, rng: np.random.Generator) -> Chains:
         count = walker_count(self._frame.shape[1])
         points = rng.standard_normal((count, self._frame.shape[1]))
@@ -172,7 +179,9 @@ class Distribution:
             if not poor.any():
                 break
             points[poor] /= 2
-        chains = self._chains_from(points, rng).settle()
+        center = self.linear.unknowns - self.origin
+        chains = Chains(center, self._frame, self._log_density, None, points, rng, 1, CurvedProposal).settle()
+        chains.confinable = False
         draws = chains.parameters(chains.draw(1).points)
         for group in self.linear.groups:
             group.posterior.require_fit(draws, rng)

@@ -18,12 +18,15 @@ from tightfit.sampling.spherical import Elliptical
 from tightfit.sets.polytope import Polytope
 from tightfit.solvers.strips import Strips
 
+#: The parameters that stand for a curved posterior are chosen among about this many draws.
+TYPICAL_DRAWS = 200
+
 
 class _Parameters(Sampler):
     """Draws of the unknowns as draws of the parameters, which are `placing` @ (`origin` + a draw)."""
 
     def __init__(self, whole: Sampler, origin: Floats, placing: Floats) -> None:
-        self._whole = whole
+        self.whole = whole
         self.origin = placing @ (origin + whole.origin)
         self.basis = placing @ whole.basis
         self.is_standardised = whole.is_standardised
@@ -33,10 +36,10 @@ class _Parameters(Sampler):
         self.effort = whole.effort
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
-        return self._whole.draw(count, thinned=thinned)
+        return self.whole.draw(count, thinned=thinned)
 
     def beyond(self, normal: Floats, level: float, starts: Floats) -> Sampler:
-        return self._whole.beyond(normal, level, starts)
+        return self.whole.beyond(normal, level, starts)
 
 
 class SensorPosterior(Posterior):
@@ -100,11 +103,12 @@ class SensorPosterior(Posterior):
         return self.within_set(sampler.parameters(points))
 
     def representative(self, sampler: Sampler, points: Floats) -> Floats:
-        """The mean of a curved posterior may lie beside its ridge, so then the best fit stands for it."""
         assert self.distribution is not None
         if self.distribution.is_straight:
             return super().representative(sampler, points)
-        return self.inner_point()
+        assert isinstance(sampler, _Parameters)
+        typical = self.distribution.typical(sampler.whole.parameters(points[:: 1 + len(points) // TYPICAL_DRAWS]))
+        return self.within_set(self._from_unknowns() @ (self.distribution.origin + typical))
 
     def _from_unknowns(self) -> Floats:
         """The matrix that takes the distribution's unknowns to the parameters."""
