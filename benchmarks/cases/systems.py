@@ -1,4 +1,4 @@
-"""Filtering beside zonoopt and particles, and identification.
+"""Filtering beside zonoopt and particles.
 
 Set PARTICLES_PYTHON to an interpreter that has `particles` for that comparison.
 """
@@ -10,10 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import zonoopt
-from scipy import signal
 from scipy.sparse import csc_matrix
 
-import tightfit as tf
 from benchmarks.harness import Case, python, seconds
 from tests.filters import filter_for
 from tests.references.systems import SYSTEMS
@@ -66,14 +64,3 @@ def cases():
         theirs = particles_step(system, u, y) if "PARTICLES_PYTHON" in os.environ else None
         yield Case(f"Both boxes' step, {name}", both, "particles, 10,000", theirs)
         yield Case(f"Smoothing step, {name}", seconds(lambda s=system, u=u, y=y: filter_for(s).smooth(y, u)) / STEPS)
-    for steps in (300, 100_000):
-        rng = np.random.default_rng(0)
-        u = rng.choice([-1.0, 1.0], steps)
-        y = signal.lfilter([1], [1, -1.2, 0.5], np.convolve(u, [0, 1, 0.4])[:steps] + rng.uniform(-0.1, 0.1, steps))
-
-        def fit(u=u, y=y):
-            return tf.arx(u=u, y=y, na=2, nb=2, noise=tf.Uniform(bound=0.1))
-
-        yield Case(f"ARX(2, 2), {steps:,} steps", fit)
-    yield Case("Its Bode envelope", fit().bode)
-    yield Case("Its step envelope", fit().step)
