@@ -95,25 +95,23 @@ def _advice(rows: list[Row], first_lines: dict[int, str]) -> str:
 
 
 def _rows_of_units(rows: list[Row]) -> list[Row]:
-    """The rows at the top that have no reading in any column where the rows further down have numbers."""
-    sample = [row.cells for row in rows[: _MOST_UNIT_ROWS + 1]]
-    measured = measured_columns(sample[-1]) if sample else frozenset()
-    if not measured:
-        measured = next((found for cells in reversed(sample) if (found := measured_columns(cells))), frozenset())
+    """The rows at the top that are no readings, judged by a reading from below all the rows that could be units."""
+    candidates = reversed(rows[: _MOST_UNIT_ROWS + 1])
+    reading = next((row.cells for row in candidates if measured_columns(row.cells)), None)
+    if reading is None:
+        return []
+    return list(takewhile(lambda row: _are_units(row.cells, reading), rows[:_MOST_UNIT_ROWS]))
 
-    def is_units(row: Row) -> bool:
-        cells = [cell_at(row.cells, position) for position in measured]
-        if any(is_measure(cell) or _READING.match(cell) for cell in cells):
-            return False
-        labels = [(position, cell) for position, cell in enumerate(row.cells) if cell and position not in measured]
-        if any(cell == cell_at(sample[-1], position) for position, cell in labels):
-            return False
-        return not labels or any(cell.lower() not in MISSING for cell in cells)
 
-    def names_a_unit(row: Row) -> bool:
-        return any(cell == "-" or cell.lower() not in MISSING for cell in row.cells)
-
-    def belongs(row: Row) -> bool:
-        return names_a_unit(row) and (is_units(row) or set(row.cells) <= {"", "-"})
-
-    return list(takewhile(belongs, rows[:_MOST_UNIT_ROWS])) if measured else []
+def _are_units(cells: list[str], reading: list[str]) -> bool:
+    """Whether a row has words or dashes where a reading has numbers. Other columns may hold settings."""
+    if set(cells) <= {"", "-"}:
+        return True
+    measured = measured_columns(reading)
+    over_numbers = [cell_at(cells, position) for position in measured]
+    if any(is_measure(cell) or _READING.match(cell) for cell in over_numbers):
+        return False
+    others = {position: cell for position, cell in enumerate(cells) if cell and position not in measured}
+    shares_a_label = any(cell == cell_at(reading, position) for position, cell in others.items())
+    has_words = any(cell.lower() not in MISSING for cell in over_numbers)
+    return has_words and not shares_a_label

@@ -17,6 +17,8 @@ from tightfit.tables.numerals import printed_steps
 from tightfit.tables.options import FileOptions, as_source, is_path
 from tightfit.tables.selection import Selection
 
+_GAPS = "Taken as gaps, since they cannot be read"
+
 #: A glance at a column's digits takes this many rows of each block.
 GLANCED_ROWS = 200
 
@@ -244,9 +246,6 @@ class _Reader:
         if self._seen and not self._chosen and self._selection is not None:
             raise InputError(self._sentences[-1])
         raise InputError(" ".join(["The table has no rows.", *self._sentences]))
-
-
-_GAPS = "Taken as gaps, since they cannot be read"
 
 
 def _read(columns: list[Column], cells: pd.DataFrame, block: Block) -> dict[str, Parsed]:
