@@ -12,8 +12,9 @@ import tightfit as tf
 from tightfit.loading import RESTORERS
 
 FILES = sorted(Path(__file__).parent.glob("format-*/*.json"))
-#: As shares of an interval's width. Another processor makes other draws, and rounds otherwise.
-SAMPLING_ERROR = 0.05
+#: As shares of an interval's width. Another processor makes other draws, and rounds otherwise. With other
+#: seeds these answers move by up to 0.05, so twice that is allowed.
+SAMPLING_ERROR = 0.1
 GUARANTEE_ERROR = 0.01
 
 

@@ -94,6 +94,7 @@ class TableModel(Model):
         """Whether each row's value depends on that row alone. A Python function may integrate along its rows."""
         return True
 
+    @property
     def expression(self) -> Curve | None:
         """The model, if it is nonlinear and was given as an expression."""
         return None
