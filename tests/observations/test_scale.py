@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from references.sampling import covers, simulated
+from scipy import stats
 
 import tightfit as tf
 from tightfit._utils import processes
@@ -99,13 +100,13 @@ def test_a_model_that_needs_every_row_says_so_before_any_is_computed():
         raise AssertionError
 
     with pytest.raises(tf.InputError, match="needs every row"):
-        tf.Problem(da.from_array(X).map_blocks(fail, meta=X[:0]), Y)
+        tf.Problem(da.from_array(X).map_blocks(fail, meta=X[:0]), Y, noise=tf.Density(stats.laplace()))
     with pytest.raises(tf.InputError, match="needs every row"):
         tf.fit(FORMULA, dd.from_pandas(FRAME).map_partitions(fail, meta=FRAME[:0]), noise=NOISE, outliers=1)
 
 
 def test_units_in_parallel_lose_nothing_to_a_failing_one(run, monkeypatch):
-    monkeypatch.setattr(processes, "_START", 0.01)
+    monkeypatch.setattr(processes, "_START_SECONDS", 0.01)
     monkeypatch.setenv("TIGHTFIT_THREADS", "2")
     table = FRAME[:2000].assign(serial=[f"{k // 50:03}" for k in range(2000)]).astype({"a": object})
     table.loc[60, "y"] += 9

@@ -13,7 +13,7 @@ from tightfit._utils.threads import slices
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise
 from tightfit.observations.readings import Readings
-from tightfit.observations.reduction import BLOCK, Part, can_reduce, require_reducible, streamed
+from tightfit.observations.reduction import BLOCK, Part, can_stream, require_reducible, streamed
 
 #: How many reduced parts one task merges. More would make the tree shallower and each task's memory larger.
 MERGED_AT_ONCE = 8
@@ -80,7 +80,7 @@ def _stays_out_of_memory(X: Any, y: Any, noise: Noise, outliers: int) -> bool:
         return True
     if not isinstance(X, np.memmap) or X.size <= BLOCK:
         return False
-    return can_reduce(noise, outliers) or X.size > checks.MAX_NUMBERS
+    return can_stream(noise, outliers) or X.size > checks.MAX_NUMBERS
 
 
 def _as_arrays(X: Any, y: Any, labels: Any) -> tuple[Any, Any]:

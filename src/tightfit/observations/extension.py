@@ -24,7 +24,8 @@ def extended(old: Part, stated: Noise, outliers: int, X: Any, y: Any, noise: Noi
     new_noise = _noise_of_new_rows(old.noise, stated, noise)
     new = _new_readings(old.readings, X, y, labels)
     part = merged([old, Part(new, checked_noise(new_noise).resolved(new.y), old.readings.count)])
-    return part.reduced() if can_reduce(old.noise, outliers) else part
+    is_reduced_already = old.readings.dropped is not None
+    return part.reduced() if is_reduced_already or can_reduce(old.noise, outliers) else part
 
 
 def _noise_of_new_rows(own: Noise, stated: Noise, given: Noise | None) -> Noise:

@@ -13,6 +13,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.threads import in_parallel, one_blas_thread, slices
 from tightfit.errors import InputError
+from tightfit.likelihoods.learned.totals import Totals
 from tightfit.noise import Noise
 from tightfit.observations.conflict import conflict
 from tightfit.observations.readings import SAMPLED_ROWS, Dropped, Readings, label_array
@@ -37,12 +38,18 @@ def can_reduce(noise: Noise, outliers: int) -> bool:
     return not outliers and noise.template().is_reducible
 
 
+def can_stream(noise: Noise, outliers: int) -> bool:
+    """Whether a reduced record gives valid limits. Errors that are learned then gain nothing from their shape."""
+    template = noise.template()
+    return can_reduce(noise, outliers) or (template.learns_shape and not template.couples_rows and not outliers)
+
+
 def require_reducible(noise: Noise, outliers: int, reason: str) -> None:
     """Refuse to gather a record that is meant to stay where it is."""
-    if not can_reduce(noise, outliers):
+    if not can_stream(noise, outliers):
         raise InputError(
-            f"{'outliers' if outliers else noise} needs every row in memory at once, and {reason}. Use Uniform, "
-            "Rounded, Bounded or Gaussian with no outliers, or load a sample of the rows."
+            f"{'outliers' if outliers else noise} needs every row in memory at once, and {reason}. Use Learned, "
+            "Uniform, Rounded, Bounded or Gaussian with no outliers, or load a sample of the rows."
         )
 
 
@@ -67,8 +74,12 @@ class Part:
             likelihood = self.noise.of_rows(rows, m).likelihood(len(y))
             return triangle_of(np.column_stack(likelihood.standardised(readings.X[rows], y)))
 
-        triangles = in_parallel(triangle, slices(m, max(4 * n, QR_BLOCK // n)), seconds=m * n * QR_SECONDS)
         keys = np.random.default_rng([self.salt]).random(m)
+        likelihood = self.noise.likelihood(m)
+        if likelihood.learns_shape:
+            totals = Totals.of(readings.X, *likelihood.standardised(readings.X, readings.y))
+            return Dropped(m, keys, totals.triangle(), totals)
+        triangles = in_parallel(triangle, slices(m, max(4 * n, QR_BLOCK // n)), seconds=m * n * QR_SECONDS)
         return Dropped(m, keys, triangle_of(np.vstack(triangles)))
 
     @one_blas_thread
@@ -91,7 +102,7 @@ class Part:
 
     def _cutting_rows(self, readings: Readings) -> Ints:
         likelihood = self.noise.likelihood(len(readings.y))
-        if not likelihood.is_flat:
+        if not likelihood.is_flat and not likelihood.is_bounded:
             return np.empty(0, int)
         try:
             record = readings.record(likelihood)
@@ -154,10 +165,12 @@ def merged(parts: Sequence[Part]) -> Part:
 
 def _merged_summary(parts: Sequence[Part]) -> Dropped:
     summaries = [part.summary() for part in parts]
+    totals = [summary.totals for summary in summaries if summary.totals is not None]
     return Dropped(
         sum(summary.count for summary in summaries),
         np.concatenate([summary.keys for summary in summaries]),
         triangle_of(np.vstack([summary.triangle for summary in summaries])),
+        Totals.joined(totals) if totals else None,
     )
 
 

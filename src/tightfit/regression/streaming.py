@@ -12,7 +12,7 @@ from tightfit._utils.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.noise import Noise
 from tightfit.observations.chunks import reduced_on_dask
-from tightfit.observations.reduction import Part, can_reduce, require_reducible, streamed
+from tightfit.observations.reduction import Part, can_stream, require_reducible, streamed
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
@@ -66,7 +66,7 @@ class Loader:
     def _long_file(self, first: Table, rest: Iterator[Table]) -> Loaded:
         outliers = self.options.outliers
         design = Design.of(self.grammar, first.frame)
-        if can_reduce(self.noise, outliers) and design.stateless and not self.noise.by_row:
+        if can_stream(self.noise, outliers) and design.stateless and not self.noise.by_row:
             part = streamed(self._part(design, table, k) for k, table in enumerate(chain([first], rest)))
             return Loaded(design, replace(first, frame=part.frame), part)
 

@@ -15,24 +15,27 @@ CROWDED = 0.25
 #: Nine halvings resolve a size to 0.2 %, which is about as well as a million readings show it.
 MOST_HALVINGS = 9
 
+#: With two parameters, this many of the heaviest cells are split.
+RIDGE_CELLS = 12
+
 #: One component for each row of parameters, with the log of prior density times evidence as its weight.
 Integrand = Callable[[Floats], Components]
 
 
 @dataclass(frozen=True)
 class Axis:
-    """The range of a parameter's logarithm, and about the factor that one cell spans."""
+    """Cells of a parameter that each span a `factor`, from `first` to about `last`."""
 
-    least: float
-    most: float
+    first: float
+    last: float
     factor: float
 
     def cells(self) -> tuple[Floats, float]:
         """The logarithms at the middles of the cells, and the width of a cell."""
-        span = np.log(self.most / self.least)
-        count = max(1, round(span / np.log(self.factor)))
-        width = float(span / count)
-        return np.log(self.least) + width * (np.arange(count) + 0.5), width
+        span = np.log(self.last / self.first)
+        width = float(np.log(self.factor))
+        count = max(1, round(abs(span) / width))
+        return np.log(self.first) + np.copysign(width, span) * (np.arange(count) + 0.5), width
 
 
 def integrated(integrand: Integrand, axes: Sequence[Axis], log_others: float = -np.inf) -> tuple[Floats, Components]:
@@ -54,8 +57,9 @@ def integrated(integrand: Integrand, axes: Sequence[Axis], log_others: float = -
         shares = np.exp(found.log_weights - log_total)
         if shares.max() < CROWDED or halvings == MOST_HALVINGS:
             break
-        # The peak may lie in a neighbour of the crowded cell, so those are split too.
+        # The peak may lie in a neighbour of the crowded cell, or further along a ridge, so those are split too.
         split = (np.abs(points - points[shares.argmax()]) < 1.5 * cell).all(axis=1)
+        split[np.argsort(-found.log_weights)[: RIDGE_CELLS ** (len(axes) - 1)]] = True
         settled_points.append(points[~split])
         settled.append(found[~split])
         cell = cell / 2

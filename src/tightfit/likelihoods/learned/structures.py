@@ -17,13 +17,13 @@ from tightfit.likelihoods.learned.strata import Strata, Sums, WorkingReadings
 
 # The prior odds of each structure against white noise, for each factor of e in its parameters. They buy coverage in the
 # middle ground with width on white noise. `benchmarks.studies.learned` measures both.
-DRIFT_ODDS = 0.008
+DRIFT_ODDS = 0.007
 SET_POINT_ODDS = 0.7
 SIZE_ODDS = 0.04
 
 #: The strength of a structure is the variance that it adds to an average of the errors, over what white noise gives.
 #: Under 0.3 it hardly moves a limit, and past 1e11 the white noise is lost under `VARIANCE_FLOOR`.
-STRENGTHS = Axis(0.3, 1e11, 5.0)
+STRENGTHS = Axis(0.3, 1e11, 4.0)
 
 #: Up to this strength, the prior of the set-points' errors is flat in their size, and above it flat in its logarithm.
 #: Few set-points show that size poorly, and a prior that favoured small errors would give limits that are too tight.
@@ -84,7 +84,8 @@ def _drifts(runs: Sums, log_white: float) -> list[Dependence]:
     # What varies within the runs has all the higher frequencies.
     rows = strata.counts.sum()
     frequencies = np.pi * np.r_[edges[:-1] + edges[1:] - 1, count + rows] / 2 / rows
-    memories = Axis(0.5, rows / 2, 3.0)
+    # The data fix strength / memory² far better than either. With equal factors, the cells follow that ridge.
+    memories = Axis(rows / 2, 0.5, STRENGTHS.factor)
 
     def of_smoothness(smoothness: int) -> Dependence:
         def spectra(points: Floats) -> Floats:
@@ -131,7 +132,7 @@ def growing_sizes(
 
     `log_share` is the share of the prior odds that these magnitudes get.
     """
-    levels = np.floor(np.log(magnitudes + 1 / GROWTHS.most) / np.log(STRATUM_FACTOR))
+    levels = np.floor(np.log(magnitudes + 1 / GROWTHS.last) / np.log(STRATUM_FACTOR))
     order = np.argsort(levels, kind="stable")
     edges = np.r_[0, np.flatnonzero(np.diff(levels[order])) + 1, len(order)]
     strata = Strata.of_runs(readings.columns()[order], edges, readings.offset_variance)
@@ -141,7 +142,7 @@ def growing_sizes(
         log_priors = np.full(len(growths), np.log(SIZE_ODDS) + log_share)
         return strata.fitted((1 + growths * typical) ** 2, log_priors, Cause.SIZES)
 
-    growths, components = integrated(integrand, [replace(GROWTHS, most=min(most, GROWTHS.most))], log_white)
+    growths, components = integrated(integrand, [replace(GROWTHS, last=min(most, GROWTHS.last))], log_white)
     # A size that is fitted to a few rows is too often too small (Kackar and Harville, 1984).
     components = replace(components, covariances=components.covariances * (1 + ROWS_SPENT_ON_SIZES / len(order)))
     return components, float(np.exp(components.probabilities @ np.log(growths[:, 0])))

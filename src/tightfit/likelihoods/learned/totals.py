@@ -56,6 +56,10 @@ class Totals:
         merged = [_square_triangle(runs.reshape(-1, width)) for runs in np.split(triangles, starts)]
         return cls(np.array(merged), np.sum([part.bucket_sums for part in parts], axis=0))
 
+    def triangle(self) -> Floats:
+        """R of the QR factors of all the rows [X, y]."""
+        return triangle_of(self.triangles[:, :, 1:].reshape(-1, self.triangles.shape[2] - 1))
+
 
 def _run_count(width: int) -> int:
     return min(RUNS, MOST_NUMBERS // width**2)
