@@ -65,6 +65,12 @@ def test_guaranteed_limits_hold_the_exact_ones_and_are_tight(terms):
     assert 1e-6 < outside.max() < 0.005
 
 
+def test_inputs_in_single_precision_keep_their_allowance():
+    fit = tf.fit("y ~ t", {"t": 300 + T, "y": T + ERRORS / 100}, noise=tf.Bounded(bound=BOUND / 100))
+    t = np.float32(300 + inputs())
+    assert excess(fit.predict({"t": t})[:200], fit.predict({"t": t[:200]})).min() > -1e-6
+
+
 def test_an_ill_conditioned_polynomial_needs_few_programmes(monkeypatch):
     t = np.arange(-270, 1.0)
     fit = tf.fit("y ~ poly(t, 12, raw=True)", {"t": t, "y": np.exp(t / 200).round(3)}, noise=tf.Bounded(bound=5e-4))

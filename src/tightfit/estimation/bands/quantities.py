@@ -43,6 +43,8 @@ class Quantities(ABC):
 
     posterior: Posterior
     target: Floats | None = None
+    #: How far outside the limits of `target` the guaranteed ones lie, if its entries are uncertain by rounding.
+    allowance: Floats | float = 0.0
 
     @abstractmethod
     def at(self, params: Floats) -> Floats:

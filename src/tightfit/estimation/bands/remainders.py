@@ -82,7 +82,7 @@ class LinearRemainder(Remainder):
         assert terms is not None
         # Four times the error of the products also covers that of `axes`, and of the features' chords.
         rounding = 4 * rounding_of(terms, np.abs(self.params) + np.abs(self.axes).sum(axis=1))
-        return Samples(terms @ self.params, self.axes.T @ terms.T, rounding)
+        return Samples(terms @ self.params, self.axes.T @ terms.T, rounding + quantities.allowance)
 
 
 class ExpressionRemainder(Remainder):
