@@ -112,22 +112,3 @@ def smooth_radius(
         gradient[j] /= total
         shares[j] /= total
     return radius
-
-
-@fast
-def widest_miss(values: Floats, starts: Ints, allowed: float, least: float, most: float) -> float:
-    """The largest radius, from `least` to `most`, at which the best windows still miss more than `allowed` values.
-
-    values[starts[g] : starts[g + 1]] is a sorted group, and each group gets its own window of twice the radius.
-    """
-    tolerance, radius = 5e-4 * most, max(least, 0.96 * most)  # the answer is seldom lower
-    while most - least > tolerance:
-        missed = 0
-        for g in range(len(starts) - 1):
-            size, left = starts[g + 1] - starts[g], starts[g]
-            for right in range(starts[g], starts[g + 1]):
-                left += values[right] - values[left] > 2 * radius
-            missed += size - (starts[g + 1] - left)
-        least, most = (radius, most) if missed > allowed else (least, radius)
-        radius = (least + most) / 2
-    return least

@@ -1,5 +1,7 @@
 """The driver: what is done for each of the questions in `problem.py`."""
 
+import math
+
 import numpy as np
 
 from tightfit._utils import progress
@@ -20,6 +22,8 @@ from tightfit.posteriors.base import Posterior
 SMALLEST_RISK = 1e-12
 #: A ball whose centre is this close to that of an elliptical distribution, in units of its spread, counts as central.
 CENTRAL = 1e-6
+#: From this many times its spread away, the posterior is a point: single precision could not tell its draws apart.
+FAR = 1e15
 #: A mass that rests on fewer draws than this is uncertain by over 10 %, so the tails are followed instead.
 FEWEST_EVENTS = 100
 #: The draws on which chains must agree before any are handed out.
@@ -67,12 +71,19 @@ def mass_outside(
     center = cloud.inward(center)
     radius = radius / cloud.unit
     farthest_corner = np.maximum(cloud.upper - center, center - cloud.lower)
-    if np.linalg.norm(farthest_corner, question.norm) <= radius:
+    if _length(farthest_corner, question.norm) <= radius:
         return 0.0
+    if (distance := _length(center, question.norm)) > FAR:
+        return float(distance > radius)
     share, events = holdout.mass_outside(cloud, Center(center), radius)
     if events < FEWEST_EVENTS and tails.can_follow(cloud.sampler, question):
         return tails.mass_outside(cloud, center, radius)
     return share
+
+
+def _length(vector: Floats, norm: float) -> float:
+    """The norm of a vector whose squares may overflow."""
+    return math.hypot(*vector) if norm == 2 else float(np.linalg.norm(vector, norm))
 
 
 def sample(posterior: Posterior, size: int, count: int, rng: np.random.Generator) -> Floats:

@@ -13,6 +13,8 @@ from tightfit.sets.polytope import coordinates
 
 #: The search for a centre keeps matrices with a row and a column for each quantity: 32 MB each at this size.
 MAX_QUANTITIES = 2000
+#: Any value that is accepted can be divided by this without overflow.
+SMALLEST_SCALE = 1 / checks.MAX_MAGNITUDE
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,8 @@ def _checked_scale(scale: Any, size: int) -> Floats | None:
             raise InputError(f'scale must be None, "auto" or one number for each coordinate, not {scale!r}.')
         return None
     scale = checks.vector(scale, "scale", size, "coordinate", allow_one=True)
-    if scale.min() <= 0:
-        raise InputError(f"scale must be positive, not {scale.min():g}.")
+    if scale.min() < SMALLEST_SCALE:
+        raise InputError(f"scale must be positive, and at least {SMALLEST_SCALE:g}, not {scale.min():g}.")
     return scale
 
 

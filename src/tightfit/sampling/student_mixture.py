@@ -138,6 +138,11 @@ class MixtureDraws(Sampler):
         self._facets = facets
         self._share = share
 
+    @property
+    def unconfined(self) -> StudentMixture | None:
+        """The distribution of the points, unless facets cut it."""
+        return self._mixture if self._facets is None else None
+
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         count = max(count, CHAINS)
         if self._facets is None:

@@ -1,30 +1,72 @@
-"""A radius under which no cube reaches the risk, wherever its centre."""
+"""A radius under which no cube reaches the risk, wherever its centre.
+
+Share the draws out among the coordinates in any way. A cube then misses at least those that do not fit the best
+window of its width in their own coordinate. A ball of the 1- or 2-norm lies in the cube of its radius, so the floor
+holds for those too.
+"""
 
 import numpy as np
 
-from tightfit._kernels.balls import farthest, widest_miss
-from tightfit._utils.arrays import Floats
+from tightfit._kernels.balls import farthest
+from tightfit._utils.arrays import Floats, Ints
 
-#: Groups that are this many times the largest offset apart cannot overlap.
-GROUP_SPACING = 4.0
+#: Draws are counted in bins, so many to a radius, which lowers the floor by under 0.05 %. With very many coordinates
+#: the bins are fewer, down to the second number, so that the third is enough for them all.
+MOST_BINS = 2048
+FEWEST_BINS = 256
+ALL_BINS = 2**16
+#: The floor is seldom under this share of the radius, so the search starts there.
+USUAL_FLOOR = 0.96
 
 
-def radius_floor(z: Floats, center: Floats, most_missed: float, radius: float) -> float:
-    """The largest radius at which every cube misses more of the draws `z` than the optimal one could.
+def radius_floor(z: Floats, center: Floats, most_missed: float, radius: float, weights: Floats | None = None) -> float:
+    """The largest radius at which every cube misses more of the draws than the optimal one could.
 
-    Share the draws out among the coordinates in any way: a cube misses at least those that do not fit
-    the best window in their own coordinate. Two ways are tried. Each draw goes to the coordinate in
-    which it is farthest out; or all go to the same one, which is better when coordinates move together.
-    A ball of the 1- or 2-norm lies in the cube of its radius, so the floor holds for those too.
+    Args:
+        z: the draws, one coordinate a row. Those near the centre may be left out.
+        center, radius: of a cube that is known to be enough.
+        most_missed: the most that the optimal cube could miss.
+        weights: what each draw counts as; 1 by default.
     """
-    if not z.size:
+    if not z.size or not radius > 0:
         return 0.0
-    offsets, axes = farthest(z, center)
-    sizes = np.bincount(axes, minlength=len(z))
-    # One sort orders the groups and the values in each, if the groups are moved far enough apart.
-    grouped = np.sort(offsets + axes * (GROUP_SPACING * float(np.abs(offsets).max())))
-    starts = np.concatenate([[0], np.cumsum(sizes)])
-    floor = widest_miss(grouped, starts, most_missed, 0.0, radius)
+    bins = min(max(ALL_BINS // len(z), FEWEST_BINS), MOST_BINS)
+    step = radius / bins
 
-    together = np.sort(z[sizes.argmax()]).astype(float)
-    return widest_miss(together, np.array([0, len(together)]), most_missed, floor, radius)
+    # Each draw goes to the coordinate in which it is farthest out.
+    offsets, axes = farthest(z, center)
+    below = _cumulative(offsets / step, axes, len(z), bins, weights)
+    width = _widest_missing(below, most_missed, 1, int(2 * USUAL_FLOOR * bins))
+
+    # Or they all go to the same one, which is better when coordinates move together.
+    axis = below[:, -1].argmax()
+    below = _cumulative((z[axis] - np.float32(center[axis])) / step, 0, 1, bins, weights)
+    width = _widest_missing(below, most_missed, width, width + 1)
+
+    # A window that is one bin narrower lies within so many bins, wherever it starts.
+    return (width - 1) * step / 2
+
+
+def _cumulative(places: Floats, groups: Ints | int, count: int, bins: int, weights: Floats | None) -> Floats:
+    """For each of `count` groups, the weight under each edge of the bins. These span two radii on either side.
+
+    Draws beyond that go into the end bins. A window can then only hold more of them, so the floor stays valid.
+    """
+    edges = 4 * bins + 1
+    cells = (places + (2 * bins + 1)).clip(1, edges - 1).astype(np.intp) + groups * edges
+    return np.bincount(cells, weights, count * edges).reshape(count, edges).cumsum(axis=1)
+
+
+def _widest_missing(below: Floats, allowed: float, least: int, first: int) -> int:
+    """The widest window, from `least` bins up to two radii, that misses more than is allowed. `first` is a guess."""
+    needed = below[:, -1].sum() - allowed
+    too_wide = below.shape[1] // 2 + 1
+    width = first
+    while too_wide - least > 1:
+        held = (below[:, width:] - below[:, :-width]).max(axis=1).sum()
+        if held < needed:
+            least = width
+        else:
+            too_wide = width
+        width = (least + too_wide) // 2
+    return least

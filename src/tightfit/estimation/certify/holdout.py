@@ -6,7 +6,7 @@ from tightfit._utils.arrays import Bools, Ints
 from tightfit.estimation.certify import budget, mixing
 from tightfit.estimation.certify.evidence import Evidence
 from tightfit.estimation.certify.floor import radius_floor
-from tightfit.estimation.cloud import Center, Cloud, quantiles
+from tightfit.estimation.cloud import MAX_KEPT_NUMBERS, Center, Cloud, quantiles
 from tightfit.estimation.estimate import Certificate, Kind
 from tightfit.estimation.scaling import Ball
 
@@ -121,7 +121,7 @@ def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Bal
         effective_draws=int(tail.count / tail.design_effect(pilot)),
     )
     rounding = SINGLE_PRECISION * (radius + np.abs(point).max()) if radius else 0.0
-    return Ball(point, radius + rounding, certificate, tail.touched(radius))
+    return Ball(point, float(radius + rounding), certificate, tail.touched(radius))
 
 
 def _enough_draws(cloud: Cloud, center: Center, risk: float, confidence: float) -> tuple[Tail, int]:
@@ -130,6 +130,7 @@ def _enough_draws(cloud: Cloud, center: Center, risk: float, confidence: float) 
     first = cloud.distances(center)
     ideal = budget.draws_wanted(first, risk, confidence)
     kept_share = min(1.0, max(KEPT_RISKS * risk, FEWEST_BEYOND_THRESHOLD / len(first)))
+    ideal = min(ideal, int(MAX_KEPT_NUMBERS / (kept_share * len(cloud.z))))
     threshold, pilot = quantiles(first, [kept_share, budget.pilot_risk(risk, len(first))])
     tail = Tail(cloud, center, threshold if KEPT_RISKS * risk < 1 else 0.0)
 
