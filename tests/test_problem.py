@@ -125,3 +125,41 @@ def test_objects_neither_alias_their_input_nor_change():
     assert found.upper == pytest.approx([1, 1])
     with pytest.raises(ValueError, match="read-only"):
         found.upper[0] = 0
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda problem: problem.estimate(target=np.ones((100_000, 2))),
+        lambda problem: problem.worst_case(target=np.ones((2001, 2))),
+        lambda problem: problem.estimate(scale=1e-320),
+        lambda problem: problem.tradeoff(np.full(10**5, 0.1)),
+        lambda problem: problem.sweep_bound(np.ones(10**5)),
+        lambda problem: problem.sample(10**12),
+        lambda problem: problem.estimate(method=tf.Scenario(draws=2**25)),
+        lambda problem: tf.SPSA(points=10**10),
+        lambda problem: tf.SPSA(steps=10**10),
+        lambda problem: tf.Scenario(draws=10**10),
+        lambda problem: tf.InscribedEllipsoid(rounds=10**10),
+    ],
+)
+def test_sizes_past_a_limit_are_refused_at_once(call):
+    with pytest.raises(tf.InputError, match=r"limit|at most|at least|from 1 to"):
+        call(tf.Problem(*TRIANGLE, noise=ONE))
+
+
+@pytest.mark.parametrize("noise", [tf.Uniform(bound=0.5), tf.Gaussian(), tf.Learned()], ids=str)
+def test_extreme_questions_get_an_answer_or_a_refusal(noise):
+    X, y, truth = simulated(2, 30, 0)
+    problem = tf.Problem(X, y, noise=noise)
+    usual = problem.estimate(scale=[1, 1e9]).radius
+    assert problem.estimate(scale=[1e-150, 1e150]).radius == pytest.approx(1e150 * usual, rel=0.03)
+    assert problem.estimate(target=np.zeros((2, 2))).radius < 1e-290
+    for norm in (1, 2, np.inf):
+        assert problem.risk_of([1e150, 0], 1, norm=norm) == 1
+        assert problem.risk_of([1e100, 0], 1e150, norm=norm) == 0
+        assert problem.risk_of(truth, 1e150, norm=norm) < 1e-12
+    fit = tf.fit("y ~ t + I(t**2)", {"t": X[:, 0], "y": X[:, 0] + y - X @ truth}, noise=noise)
+    with pytest.raises(tf.InputError, match="past the limit"):
+        fit.predict({"t": [1e150]})
+    assert not fit.predict({"t": [1e74, -1e-300]}).isna().to_numpy().any()

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from references.sampling import at_most, covers, distances, holds, optimal_radius, polytope_draws, simulated
+from references.coverage import covers_at_rate
+from references.sampling import covers, distances, holds, optimal_radius, polytope_draws, simulated
 from scipy import stats
 
 import tightfit as tf
@@ -51,16 +52,16 @@ def test_a_coordinate_that_does_not_limit_the_ball_is_centred_on_its_mean_and_ti
     assert [found.lower[1], found.upper[1]] == pytest.approx([0, 0.01], abs=1e-4)
 
 
-@pytest.mark.parametrize(("n", "m", "trials"), [(3, 60, 300), (10, 200, 150), (30, 400, 60)])
-def test_the_truth_is_covered_at_the_stated_rate(n, m, trials):
-    misses = 0
-    for seed in range(trials):
+def test_the_truth_is_covered_at_the_stated_rate():
+    missed, missed_if_narrower = [], []
+    for seed, (n, m) in enumerate([(3, 60)] * 250 + [(10, 200)] * 120 + [(30, 400)] * 40):
         X, y, truth = simulated(n, m, 1000 + seed)
-        found = tf.estimate(X, y, noise=tf.Rounded(step=1), risk=0.2, rng=seed)
+        found = tf.estimate(X, y, noise=tf.Rounded(step=1), rng=seed)
         assert covers(found.worst_case, truth)
-        misses += not covers(found, truth)
-    assert at_most(misses, trials, 0.2)
-    assert at_most(trials - misses, trials, 0.83)
+        missed.append(not covers(found, truth))
+        missed_if_narrower.append(np.abs(truth - found.center).max() > 0.85 * found.radius)
+    assert covers_at_rate(missed, 0.05)
+    assert not covers_at_rate(missed_if_narrower, 0.05)
 
 
 @pytest.mark.parametrize(("bound", "units"), [(1, [1, 1]), (1e-12, [1, 1]), (1, [1e-6, 1e6])])
@@ -139,10 +140,10 @@ def test_chains_that_never_agree_raise(monkeypatch):
         tf.estimate(HEXAGON, [0, 0, 0], noise=ONE)
 
 
-@pytest.mark.parametrize("law", [stats.arcsine(-0.5), stats.triang(0.5, -0.5), stats.uniform(-1 / 3, 2 / 3)])
-def test_other_laws_refute_uniform_but_keep_the_worst_case(law):
+@pytest.mark.parametrize("errors", [stats.arcsine(-0.5), stats.triang(0.5, -0.5), stats.uniform(-1 / 3, 2 / 3)])
+def test_other_distributions_refute_uniform_but_keep_the_worst_case(errors):
     X, _, truth = simulated(3, 400, 0)
-    problem = tf.Problem(X, X @ truth + law.rvs(400, random_state=0), noise=HALF)
+    problem = tf.Problem(X, X @ truth + errors.rvs(400, random_state=0), noise=HALF)
     with pytest.raises(tf.NoiseModelError, match=r"Learned\(bound"):
         problem.estimate()
     assert covers(problem.worst_case(), truth)

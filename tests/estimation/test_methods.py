@@ -81,7 +81,7 @@ def test_vertices_volume_and_worst_case_against_qhull(n, m):
     ],
 )
 def test_known_vertices_and_volumes(X, y, count, volume):
-    region = tf.Problem(X, y, noise=ONE).set
+    region = tf.Problem(X, y, noise=tf.Bounded(bound=1)).set
     assert len(region.vertices()) == count
     assert region.volume() == pytest.approx(volume, rel=1e-7, abs=0)
 

@@ -57,4 +57,4 @@ def test_another_norm_falls_back_and_says_so():
 
 
 def test_a_point_at_a_small_risk():
-    assert tf.estimate([1, 1], [-1, 1], noise=ONE, risk=1e-9).radius < 1e-12
+    assert tf.estimate([1, 1], [-1, 1], noise=tf.Uniform(bound=1), risk=1e-9).radius < 1e-12
