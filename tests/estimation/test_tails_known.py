@@ -1,4 +1,4 @@
-"""Distributions whose tails are known exactly: the certificate of importance sampling, and the search for its radius."""
+"""Distributions whose tails are known: the certificate of importance sampling, and the search for its radius."""
 
 import math
 

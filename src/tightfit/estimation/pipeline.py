@@ -23,6 +23,7 @@ SMALLEST_RISK = 1e-12
 #: A ball whose centre is this close to that of an elliptical distribution, in units of its spread, counts as central.
 CENTRAL = 1e-6
 #: From this many times its spread away, the posterior is a point: single precision could not tell its draws apart.
+#: No draw lies beyond the square of it.
 FAR = 1e15
 #: A mass that rests on fewer draws than this is uncertain by over 10 %, so the tails are followed instead.
 FEWEST_EVENTS = 100
@@ -75,6 +76,8 @@ def mass_outside(
         return 0.0
     if (distance := _length(center, question.norm)) > FAR:
         return float(distance > radius)
+    if radius > FAR**2:
+        return 0.0
     share, events = holdout.mass_outside(cloud, Center(center), radius)
     if events < FEWEST_EVENTS and tails.can_follow(cloud.sampler, question):
         return tails.mass_outside(cloud, center, radius)
