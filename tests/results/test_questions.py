@@ -111,8 +111,6 @@ def test_new_readings_take_their_own_sizes():
     fit = tf.fit(FORMULA, DATA | {"u": 0.5 + (T > 0)}, noise=tf.Bounded(bound="u"))
     new = {"t": [0, 0], "u": [1, 3]}
     assert (fit.new_reading(new)["worst_upper"] - fit.predict(new)["worst_upper"]).tolist() == pytest.approx([1, 3])
-    with pytest.raises(tf.InputError, match="like the fit's own"):
-        tf.fit(FORMULA, DATA, noise=tf.Gaussian()).inverse(1, noise=tf.Gaussian(sd=1))
 
 
 @pytest.mark.parametrize("noise", [tf.Learned(), tf.Bounded(bound=0.5), tf.Uniform(bound=0.5)], ids=repr)

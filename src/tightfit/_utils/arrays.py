@@ -54,3 +54,9 @@ def storage_error(values: Any) -> Floats:
     # The spacing above the largest finite number is infinite, so that of the one before it stands in.
     sizes = np.minimum(np.abs(array), np.nextafter(np.finfo(array.dtype).max, 0, dtype=array.dtype))
     return np.spacing(sizes).astype(float) / 2
+
+
+def robust_sd(draws: Floats) -> float:
+    """The standard deviation of the normal distribution that has the same central 95 % as these draws."""
+    lower, upper = np.quantile(draws, [0.025, 0.975])
+    return float(upper - lower) / (2 * 1.959964)

@@ -60,7 +60,7 @@ def applied(result: Any, readings: Any, output: Path, question: dict[str, Any]) 
             f"apply answers each row by itself, which a {type(result).__name__} cannot do. It runs the results of fit "
             "and curve. To go on with a filter, use tightfit filter FILE SAVED. In Python, tightfit.load opens any."
         )
-    request = result.request_for_apply(question["inverse"], question["noise"], question["exact"])
+    request = result.request_for_apply(question["inverse"], question["noise"], question["exact"], question["shared"])
     tally = Tally()
     with replacing(output) as file, progress.task("Applying", 1.0) as advance:
         for table, share in _in_parts(blocks(readings, request), tally):

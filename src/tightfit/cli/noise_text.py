@@ -1,7 +1,7 @@
-"""The noise models that `--noise` can name."""
+"""The noise models that `--noise` can name, such as "rounded:0.01 + gaussian:u + shared:uniform:0.05"."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tightfit.errors import InputError
 
@@ -20,16 +20,55 @@ _KINDS = {
 _TWO_SIDED = ("uniform", "bounded")
 _DECIMAL_COMMA = re.compile(r"(?<![-\d.])\d+,\d")
 _DATASHEET_START = re.compile(r"[±(\d.]|\+/?-")
+#: A + starts a new part if a kind follows it, or any word with a colon. The others belong to datasheets and numbers.
+_BETWEEN_PARTS = re.compile(rf"\+(?=\s*(?:(?:{'|'.join(_KINDS)}|shared)\s*(?:$|[+:])|[a-z]+\s*:))", re.IGNORECASE)
+_SHARED_OPTION = re.compile(r":\s*(by|times|name)\s*=", re.IGNORECASE)
+_LEARNED_FLAG = re.compile(r"(?:^|:)\s*(symmetric|independent)\s*(?=:|$)", re.IGNORECASE)
 
 
 def parsed_noise(text: str) -> "Noise":
-    """The noise model for a text such as "uniform:0.5"."""
+    """The noise model for a text such as "uniform:0.5", or for several that are joined by +."""
+    if re.search(r"\s\+\s*$", text):
+        raise InputError(f"--noise {text} ends in a +. Add the next part, or drop it.")
+    first, *others = (_part(part.strip()) for part in _BETWEEN_PARTS.split(text))
+    return sum(others, first)
+
+
+def _part(text: str) -> "Noise":
+    kind, _, rest = text.partition(":")
+    return _shared(rest) if kind.strip().lower() == "shared" else _model(text)
+
+
+def _shared(text: str) -> "Noise":
+    """KIND[:SIZE], and then any of :by=COLUMN, :times=COLUMN and :name=TEXT."""
+    from tightfit.noise import Shared
+
+    model, *settings = (piece.strip() for piece in _SHARED_OPTION.split(text))
+    if not model:
+        raise InputError("--noise shared needs the error that is shared, such as shared:uniform:0.05.")
+    options: dict[str, Any] = {}
+    for option, value in zip(map(str.lower, settings[::2]), settings[1::2], strict=True):
+        if option in options or not value:
+            raise InputError(f"In --noise shared:{text}, {option}= must be given once, with a value.")
+        options[option] = _size(value) if option == "times" else value
+    return Shared(_model(model), **options)
+
+
+def _model(text: str) -> "Noise":
     from tightfit import noise
 
     written, _, size = (part.strip() for part in text.partition(":"))
     kind = written.lower()
+    if kind == "shared":
+        raise InputError(f"In --noise, a shared error cannot be shared again: {text}.")
     if kind not in _KINDS:
-        raise InputError(f"--noise must start with one of {', '.join(_KINDS)}, not {written!r}.")
+        raise InputError(f"--noise must start with one of {', '.join(_KINDS)} or shared, not {written!r}.")
+    if _SHARED_OPTION.search(text):
+        raise InputError(f"In --noise {text}, by=, times= and name= are for a shared error: write shared:{text}.")
+    flags = {}
+    if kind == "learned":
+        flags = {flag.lower(): True for flag in _LEARNED_FLAG.findall(size)}
+        size = _LEARNED_FLAG.sub("", size).strip(": ")
     if kind in _TWO_SIDED and not size:
         raise InputError(f"--noise {kind} needs a bound, such as {kind}:0.5.")
     if _DECIMAL_COMMA.search(size):
@@ -37,11 +76,11 @@ def parsed_noise(text: str) -> "Noise":
     class_name, argument = _KINDS[kind]
     model = getattr(noise, class_name)
     if not size:
-        return model()
+        return model(**flags)
     if kind in _TWO_SIDED and size.count(",") == 1:
         low, high = size.split(",")
         return model(low=_size(low.strip()), high=_size(high.strip()))
-    return model(**{argument: _size(size)})
+    return model(**{argument: _size(size)}, **flags)
 
 
 def _size(text: str) -> "float | Datasheet | str":

@@ -1,6 +1,6 @@
 """The one interface through which linear, nonlinear, dynamic and filtering code use any noise model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -78,6 +78,8 @@ class Likelihood:
     is_multimodal = False
     #: Whether the density is an average over what is not known, of which the limits are no part.
     learns_shape = False
+    #: Whether repeats of a reading have independent errors of the learned kind, which their mean then reduces.
+    repeats_are_independent = False
     #: Whether `tests` has anything to say.
     is_tested = False
     #: Whether each error is a function of the true value, so that the same inputs must give the same reading.
@@ -209,12 +211,21 @@ class Likelihood:
         return np.ones(len(values))
 
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
-        """The standardised error of a further reading, for each of `count` posterior draws."""
+        """The standardised error of a further reading, for each of `count` posterior draws.
+
+        For a sum with a part of unknown size, it is that part's alone. A posterior adds up the `sources`.
+        """
         raise InputError("This noise model does not say what the error of a further reading would be.")
 
     def new_shared_errors(self, name: str, count: int, rng: np.random.Generator) -> Floats:
         """Further standardised draws of the shared error of this name, whose size was learned."""
         raise InputError(f"The fit has not learned the size of {name}. State it, as in Shared(Gaussian(sd=...)).")
+
+    def shared_draws(
+        self, wanted: Mapping[str, Sequence[str]], over_draws: OverDraws, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        """The values that some shared errors had, at each posterior draw, as `prediction.predicted_draws` has them."""
+        raise InputError(f"With {self.name}, new readings cannot share errors with the fit.")
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         """`count` draws (down) of the errors of all the rows (across), in the user's units."""

@@ -1,13 +1,14 @@
 """An error that is drawn once for all the rows, or once for each group of them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import scipy
 
-from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.arrays import EPS, Floats, Ints
 from tightfit.errors import InputError
-from tightfit.likelihoods.base import Likelihood, Linearisation
+from tightfit.likelihoods.base import Likelihood, Linearisation, OverDraws
 from tightfit.likelihoods.independent import IndependentLikelihood
 
 #: A column holds the readings' own errors if its scatter about the model is this close to parallel with theirs.
@@ -97,6 +98,15 @@ class SharedLikelihood(Likelihood):
         columns[np.arange(self.count), self.groups] = self.factors if factors is None else factors
         return columns
 
+    def groups_of(self, labels: Sequence[str]) -> Ints:
+        """The group that has each label; −1 if none has."""
+        places = np.searchsorted(self.labels, labels).clip(max=self.draws - 1)
+        return np.where(self.labels[places] == np.asarray(labels), places, -1)
+
+    def columns_of(self, labels: Sequence[str]) -> Floats:
+        """The columns of the groups that have these labels."""
+        return self.factors[:, None] * (self.groups[:, None] == self.groups_of(labels))
+
     def true_factors(self, fit: Linearisation, sizes: Floats) -> Floats:
         """The factors, with the model's values in place of the readings if they were made from those.
 
@@ -113,6 +123,9 @@ class SharedLikelihood(Likelihood):
         if self.count - rank < 2 or product**2 <= (1 - PARALLEL) * (own @ own) * (scatter @ scatter):
             return self.factors
         return self.factors - product / (scatter @ scatter) * fit.residuals * sizes
+
+    def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
+        return self.each.new_errors(count, rng, over_draws)
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         if not (self.is_stated and self.has_distribution):

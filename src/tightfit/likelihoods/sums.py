@@ -71,8 +71,8 @@ class SumLikelihood(IndependentLikelihood):
         return self._convolution.cdf(standardised, rows)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-        """The last axis runs over the readings, unless all of them have the same weights."""
-        weights = self._weights if shape[-1] == self.count else self._weights[:1]
+        """The last axis runs over the readings."""
+        weights = self._weights
         return np.sum([weights[:, k] * part.draw(shape, rng) for k, part in enumerate(self.parts)], axis=0)
 
     def tests(self, residuals: FitResiduals) -> list[FitTest]:

@@ -1,13 +1,14 @@
 """Decorrelating errors that are independent but for shared parts, in time that grows in proportion to the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.likelihoods.base import ALL_ROWS, Rows
+from tightfit.likelihoods.base import ALL_ROWS, OverDraws, Rows
 from tightfit.likelihoods.gaussian import GaussianLikelihood
+from tightfit.likelihoods.prediction import predicted_draws
 from tightfit.likelihoods.shared import SharedLikelihood
 
 #: A shared error, and each row's factor on a draw of it that has a variance of 1.
@@ -85,6 +86,12 @@ class SharedGaussianLikelihood(GaussianLikelihood):
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:
         return np.sum([source.sample(count, rng) for source in (self._own, *self._shared)], axis=0)
+
+    def shared_draws(
+        self, wanted: Mapping[str, Sequence[str]], over_draws: OverDraws, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        sources = [(source, 1.0) for source in self._shared]
+        return predicted_draws(wanted, sources, self._whitening.applied, over_draws, rng)
 
     def notes(self) -> list[str]:
         return [note for source in self._shared for note in source.notes()] + super().notes()

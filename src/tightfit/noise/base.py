@@ -11,6 +11,7 @@ from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.likelihoods.addition import added
 from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise.datasheet import Datasheet
 from tightfit.noise.sizes import is_deferred, per_row
 
@@ -23,6 +24,10 @@ class Noise(ABC):
 
     A size may be a column's name or a datasheet. `resolved` turns those into numbers.
     """
+
+    #: Of a further reading: how many it is the mean of, and the shared errors that it has in common with a fit.
+    mean_of: int = 1
+    same_draws: tuple[str, ...] = ()
 
     @abstractmethod
     def likelihood(self, count: int) -> Likelihood:
@@ -103,7 +108,7 @@ class Noise(ABC):
         return any(isinstance(value, np.ndarray) for value in self.given().values())
 
     @property
-    def law(self) -> Hashable:
+    def family(self) -> Hashable:
         """Models of one class that agree in this differ only in where their errors lie and how large they are."""
         return bool(self.given())
 
@@ -133,7 +138,9 @@ class Noise(ABC):
     def _column(self, name: str, table: Mapping[str, Any] | None) -> Any:
         if table is None:
             raise InputError(f"{self} names a column, but there is no table here. Give numbers, or use tf.fit.")
-        return table[name]
+        if name not in table:
+            raise InputError(f"{self} names the column {name!r}, which is not among those that were read here.")
+        return np.asarray(table[name])
 
     def of_rows(self, rows: Ints | slice, count: int) -> Self:
         """The model for some of its `count` rows."""
@@ -161,12 +168,9 @@ class Noise(ABC):
         likelihood = self.likelihood(count)
         return likelihood.low, likelihood.high
 
-    def middle_and_size(self, count: int) -> tuple[Floats, Floats]:
-        """Where each row's error is centred, and how large it is beside the others'."""
-        likelihood = self.likelihood(count)
-        return likelihood.center, likelihood.size
-
-    placement = middle_and_size
+    def ungrouped(self) -> "Noise":
+        """The model for rows that are each considered on their own, so that their groups do not matter."""
+        return self
 
     def _with(self, changes: Mapping[str, Any]) -> Self:
         return replace(self, **changes) if changes else self  # type: ignore[type-var]
@@ -230,17 +234,26 @@ class Sum(Noise):
     def stated_rows(self) -> int:
         return max(part.stated_rows for part in self.parts)
 
-    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> "Sum":
-        return Sum(tuple(part.resolved(readings, table, steps) for part in self.parts))
+    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
+        return replace(self, terms=tuple(part.resolved(readings, table, steps) for part in self.parts))
 
-    def of_rows(self, rows: Ints | slice, count: int) -> "Sum":
-        return Sum(tuple(part.of_rows(rows, count) for part in self.parts))
+    def of_rows(self, rows: Ints | slice, count: int) -> Self:
+        return replace(self, terms=tuple(part.of_rows(rows, count) for part in self.parts))
 
     def joined(self, runs: Sequence[Noise], counts: Sequence[int]) -> "Sum":
         if any(len(run.parts) != len(self.parts) for run in runs):
             raise InputError(f"The noise of the new rows must be stated in the same way as {self}.")
         each = zip(*(run.parts for run in runs), strict=True)
         return Sum(tuple(alike[0].joined(alike, counts) for alike in each))
+
+    @property
+    def family(self) -> Hashable:
+        return tuple((type(part), part.family) for part in self.parts)
+
+    def limits(self, count: int) -> tuple[Floats, Floats]:
+        if len(self.parts) == 1:
+            return self.parts[0].limits(count)
+        return summed_limits([part.likelihood(count).reach() for part in self.parts])
 
     def likelihood(self, count: int) -> Likelihood:
         return added(repr(self), [part.likelihood(count) for part in self.parts])

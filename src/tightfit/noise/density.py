@@ -69,7 +69,7 @@ class Density(Noise):
         return any(map(np.ndim, self._placement.values()))
 
     @property
-    def law(self) -> Hashable:
+    def family(self) -> Hashable:
         return self.distribution.dist.name, tuple(sorted(self._shapes.items()))
 
     @property

@@ -48,7 +48,7 @@ class Gaussian(Noise):
             self._keep("mean", checked_size(self.mean, "mean"))
 
     @property
-    def law(self) -> Hashable:
+    def family(self) -> Hashable:
         return self.sd is not None or self.cov is not None
 
     @property

@@ -90,12 +90,11 @@ class Shared(Noise):
         return max(self.noise.stated_rows, super().stated_rows)
 
     def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
-        changes = {"noise": self.noise.resolved(readings, table, steps)}
+        changes: dict[str, Any] = {"noise": self.noise.resolved(readings, table, steps)}
         for argument in ("by", "times"):
             column = getattr(self, argument)
             if isinstance(column, str):
-                # Once the column is only numbers, the name is what says which it was.
-                changes |= {argument: self._column(column, table), "name": self.name or repr(self)}
+                changes[argument] = self._column(column, table)
         return self._with(changes)
 
     def of_rows(self, rows: Ints | slice, count: int) -> Self:
@@ -116,6 +115,13 @@ class Shared(Noise):
         if any(run.times is not None for run in alike):
             changes["times"] = np.concatenate([run.multipliers(count) for run, count in sized])
         return self._with(changes)
+
+    def ungrouped(self) -> Self:
+        return self if self.by is None else self._with({"by": None})
+
+    def _with(self, changes: Mapping[str, Any]) -> Self:
+        """Once columns have become numbers, only the name says which error this is, so it is fixed first."""
+        return super()._with({"name": self.name or repr(self), **changes})
 
     def multipliers(self, count: int) -> Floats:
         """What the draw is multiplied by in each of `count` rows."""

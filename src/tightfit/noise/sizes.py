@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats, frozen
+from tightfit._utils.arrays import Floats, frozen, storage_error
 from tightfit.errors import InputError
 from tightfit.noise.datasheet import Datasheet
 
 #: How far a matrix may be from symmetric, relative to its diagonal, by the rounding of whatever computed it.
 SYMMETRY_TOLERANCE = 1e-10
+#: The way that each limit is moved by its last place, if it came in a type narrower than a double.
+OUTWARD = {"bound": 1, "step": 1, "high": 1, "low": -1}
 
 
 def is_deferred(value: Any) -> bool:
@@ -32,6 +34,9 @@ def checked_size(
     if array.min() < least or (exclusive and array.min() == least):
         rule = "above" if exclusive else "at least"
         raise InputError(f"{name} must be {rule} {least:g}, not {array.min():g}.")
+    given = np.asarray(value)
+    if name in OUTWARD and given.dtype in (np.float16, np.float32):
+        array = array + OUTWARD[name] * np.where(np.isfinite(array) & (array != 0), storage_error(given), 0.0)
     array = np.where(np.abs(array) > checks.MAX_MAGNITUDE, np.copysign(np.inf, array), array)
     return float(array) if array.ndim == 0 else frozen(array.ravel())
 

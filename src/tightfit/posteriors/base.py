@@ -1,11 +1,13 @@
 """What the methods may ask of a posterior: a set of parameters and a density on it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
+from tightfit.likelihoods.base import Likelihood
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.spherical import Elliptical
@@ -79,6 +81,26 @@ class Posterior(ABC):
         """For each posterior draw (a row of `params`), the standardised error of a further reading."""
         raise InputError("This noise model does not say what the error of a further reading would be.")
 
+    def source_errors(self, source: Likelihood, params: Floats, rng: np.random.Generator) -> Floats:
+        """The same for one source of a further reading's error. What it does not state comes from this fit."""
+        if source.is_stated:
+            return source.new_errors(len(params), rng, _no_residuals)
+        return self.new_errors(params, rng)
+
+    @property
+    def repeats_are_independent(self) -> bool:
+        """Whether a mean of repeated readings reduces the errors that this fit learned."""
+        return False
+
+    def shared_draws(
+        self, wanted: Mapping[str, Sequence[str]], sampler: Sampler, points: Floats, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        """The standardised values of some shared errors at a sampler's points, by name.
+
+        Each has a column for each of its `wanted` groups, which is NaN for a group that the fit did not have.
+        """
+        raise InputError("New readings cannot share errors with a fit of this kind.")
+
     def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
         """The factor on `new_errors` at rows where the model has these values, and these inputs if they are known."""
         return np.ones(len(values))
@@ -127,6 +149,10 @@ class Posterior(ABC):
     def notes(self) -> list[str]:
         """Sentences for a summary: what was assumed, checked or learned."""
         return []
+
+
+def _no_residuals(function: object) -> Floats:
+    raise AssertionError("an error that is stated in full needs no residuals")
 
 
 def nothing_to_draw() -> InputError:

@@ -70,7 +70,7 @@ class NormalPosterior(_EllipticalPosterior):
             return -squared_lengths / 2
         return -self.readings.count / 2 * np.log1p(squared_lengths / self.squares.length**2)
 
-    def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
+    def learned_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         # These few numbers have the norm of all the residuals, which is all that matters, however long the record.
         squares = self.squares
         u = (params - squares.center) @ squares.compressed[0].T

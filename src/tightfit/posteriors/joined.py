@@ -1,7 +1,7 @@
 """A model, its readings and a likelihood, joined: what is the same for linear and nonlinear models."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -85,7 +85,39 @@ class JoinedPosterior(Posterior):
         return self._tests or []
 
     def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
+        sources = self.likelihood.sources
+        if len(sources) == 1:
+            return self.source_errors(sources[0], params, rng)
+        # Where the sources' shares differ from row to row, each counts with its largest.
+        shares = [float((source.size / self.likelihood.size).max()) for source in sources]
+        return shares @ np.array([self.source_errors(source, params, rng) for source in sources])
+
+    def source_errors(self, source: Likelihood, params: Floats, rng: np.random.Generator) -> Floats:
+        if source.is_stated:
+            return super().source_errors(source, params, rng)
+        if source.is_shared:
+            return self.learned.new_shared_errors(source.name, len(params), rng)
+        if not any(
+            type(own) is type(source) and own.is_bounded == source.is_bounded for own in self.likelihood.sources
+        ):
+            raise InputError(
+                f"{source.name} leaves the size of the errors to the fit, whose noise is {self.likelihood.name}. "
+                "State the size, as in Gaussian(sd=...)."
+            )
+        return self.learned_errors(params, rng)
+
+    def learned_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
+        """For each posterior draw, a further standardised error of the independent kind that the fit learned."""
         return self.learned.new_errors(len(params), rng, partial(self._over_draws, params))
+
+    @property
+    def repeats_are_independent(self) -> bool:
+        return self.learned.repeats_are_independent
+
+    def shared_draws(
+        self, wanted: Mapping[str, Sequence[str]], sampler: Sampler, points: Floats, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        return self.learned.shared_draws(wanted, partial(self._over_draws, sampler.parameters(points)), rng)
 
     def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
         return self.learned.relative_sizes(values, inputs)

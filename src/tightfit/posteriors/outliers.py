@@ -1,6 +1,7 @@
 """Up to k rows may be wrong by any amount."""
 
 import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Self
@@ -9,6 +10,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import ConvergenceError
+from tightfit.likelihoods.base import Likelihood
 from tightfit.noise import Noise
 from tightfit.observations.readings import Readings
 from tightfit.posteriors.annealing import annealed, around_bulk
@@ -157,8 +159,17 @@ class TrimmedPosterior(OutlierPosterior):
         inside = self.union.holds(np.atleast_2d(params)).reshape(*params.shape[:-1], 1)
         return np.where(inside, params, self.union.piece.polytope.retracted(params))
 
-    def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        return self._rest.new_errors(params, rng)
+    @property
+    def learned(self) -> Likelihood:  # type: ignore[override]
+        return self._rest.learned
+
+    def learned_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
+        return self._rest.learned_errors(params, rng)
+
+    def shared_draws(
+        self, wanted: Mapping[str, Sequence[str]], sampler: Sampler, points: Floats, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        return self._rest.shared_draws(wanted, sampler, points, rng)
 
     def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
         return self._rest.relative_sizes(values, inputs)

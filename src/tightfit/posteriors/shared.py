@@ -5,7 +5,7 @@ takes the cheapest way that is exact. One that the model's terms can follow is d
 parameters. Uniform ones are further parameters. Any that are left stay in the likelihood, which averages over them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import cast
 
@@ -174,13 +174,31 @@ class SharedPosterior(LinearPosterior):
             params = middle + RETRACTION * (params - middle)
         return middle
 
-    def new_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
+    def learned_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
         # The parameters have been moved by the absorbed errors, which would show as a poor fit, so they are drawn anew.
         inner = self._inner
         if inner.likelihood.is_normal and not inner.likelihood.is_stated:
             sampler = inner.sampler(rng)
             params = rng.permutation(np.resize(sampler.parameters(sampler.draw(len(params)).points), params.shape))
-        return inner.new_errors(params, rng)
+        return inner.learned_errors(params, rng)
+
+    def shared_draws(
+        self, wanted: Mapping[str, Sequence[str]], sampler: Sampler, points: Floats, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        assert isinstance(sampler, SharedDraws)
+        drawn = sampler.absorbed_draws(points)
+        inner_points = sampler.inner_points(points)
+        if self._inner.readings.size > self.readings.size:
+            params = sampler.inner.parameters(inner_points)[:, self.readings.size :]
+            names = np.array(self._inner.readings.names[self.readings.size :])
+            drawn |= {name: params[:, names == name] for name in set(names)}
+        found = {}
+        for source in self._shared:
+            if source.name in wanted and source.name in drawn:
+                groups = source.groups_of(wanted[source.name])
+                found[source.name] = np.where(groups >= 0, drawn[source.name][:, groups], np.nan)
+        others = {name: labels for name, labels in wanted.items() if name not in found}
+        return found | self._inner.shared_draws(others, sampler.inner, inner_points, rng) if others else found
 
     def deciding(self) -> Ints:
         return self._guarantee.deciding()

@@ -12,6 +12,7 @@ from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.noise import Gaussian, Noise, noise_from_plain
+from tightfit.noise.further import Further
 from tightfit.observations.reduction import Part
 from tightfit.problem import Problem
 from tightfit.regression.design import Design, Side
@@ -78,7 +79,10 @@ class FormulaModel(TableModel):
 
     def read_inputs(self, new: Any, noise: Noise | None) -> Table:
         grammar = self.design.grammar
-        return read(new, Request(grammar.inputs, noise.columns if noise else (), grammar.groups))
+        if noise is None:
+            return read(new, Request(grammar.inputs, (), grammar.groups))
+        labels = [*grammar.groups, *noise.labels_beside(grammar.inputs)]
+        return read(new, Request(grammar.inputs, noise.columns, labels))
 
     def read_with_readings(self, new: Any, noise: Noise | None) -> tuple[Table, Floats, Noise | None]:
         # Gaussian() asks nothing of the table, so it stands in where no noise is wanted.
@@ -87,10 +91,12 @@ class FormulaModel(TableModel):
         rows = Rows.of(self.design, table, stated)
         return table, rows.y.values, rows.noise
 
-    def noise_at(self, values: Floats, frame: pd.DataFrame | None, quantities: Quantities | None = None) -> Noise:
-        if self.stated.is_relative and self.response != self.design.grammar.reading:
+    def noise_at(
+        self, noise: Further, values: Floats, frame: pd.DataFrame | None, quantities: Quantities | None = None
+    ) -> Further:
+        if noise.is_relative and self.response != self.design.grammar.reading:
             raise InputError(f"The datasheet describes the reading and not {self.response}, so this needs noise=.")
-        return super().noise_at(values, frame, quantities)
+        return super().noise_at(noise, values, frame, quantities)
 
     def reading_count(self, fitted: Points) -> int:
         return self.problem.readings.count

@@ -8,6 +8,7 @@ import pandas as pd
 from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise
+from tightfit.noise.further import Further
 from tightfit.results.solution import Solution
 from tightfit.results.status import Status, statuses, with_gaps
 from tightfit.results.table_model import TableModel
@@ -19,6 +20,7 @@ def readings_request(column: str, noise: Noise | None, labels: Collection[str] =
     if not isinstance(column, str):
         raise InputError(f"inverse must be the name of a column of readings, not {column!r}.")
     sizes = [] if noise is None else checked_noise(noise).columns
+    labels = labels if noise is None else [*labels, *noise.labels_beside([column])]
     printed = [column] if noise is not None and noise.needs_digits else []
     return Request((), [column, *sizes], labels, printed, blank_rows="gap", every_row=True)
 
@@ -40,16 +42,16 @@ def forward(model: TableModel, solution: Solution, table: Table) -> pd.DataFrame
 
 
 def backward(
-    model: TableModel, table: Table, column: str, noise: Noise | None, exact: bool, invert: Callable[..., pd.DataFrame]
+    model: TableModel, table: Table, column: str, noise: Further | None, invert: Callable[..., pd.DataFrame]
 ) -> pd.DataFrame:
-    """The input behind each reading, with its status. `invert` is the fit's `inverse`."""
+    """The input behind each reading, with its status. `invert` is the fit's `inverse`. Exact ones have no noise."""
     frame = table.frame
     complete = frame.notna().all(axis=1).to_numpy()
     answered = complete
     errors = None
-    if not exact and complete.any():
+    if noise is not None and complete.any():
         errors, answered = _errors(model, table, column, noise, complete)
-    found = invert(frame[column][answered], exact=exact, noise=errors)
+    found = invert(frame[column][answered], exact=noise is None, noise=errors)
     status = statuses(len(frame), *_missing(table, complete), (Status.UNDEFINED, ~answered))
     status[answered] = found["status"].array
     return with_gaps(found, answered, frame.index).assign(status=status)
@@ -61,27 +63,24 @@ def _missing(table: Table, complete: Bools) -> list[tuple[Status, Bools]]:
 
 
 def _errors(
-    model: TableModel, table: Table, column: str, given: Noise | None, complete: Bools
+    model: TableModel, table: Table, column: str, given: Further, complete: Bools
 ) -> tuple[Noise | None, Bools]:
     """The noise of the readings, and the rows that it covers. A size of 0 or less loses only its own row."""
     try:
         return _noise_of(model, table, column, given, complete), complete
     except InputError:
-        sizes = table.frame[(given or model.stated).columns]
+        sizes = table.frame[given.columns]
         usable = complete & (sizes > 0).all(axis=1).to_numpy()
         if not usable.any():
             raise
         return _noise_of(model, table, column, given, usable), usable
 
 
-def _noise_of(model: TableModel, table: Table, column: str, given: Noise | None, rows: Bools) -> Noise:
+def _noise_of(model: TableModel, table: Table, column: str, given: Further, rows: Bools) -> Noise:
     readings = table.frame[column].to_numpy(float)[rows]
     frame = table.frame[rows]
     steps = _steps(model, table.steps.get(column), len(readings))
-    if given is not None:
-        return given.of_rows(np.flatnonzero(rows), len(rows)).resolved(readings, frame, steps)
-    as_fitted = model.noise_at(readings, frame)  # this also refuses noise that cannot serve for further readings
-    return model.stated.resolved(readings, frame, steps) if model.stated.needs_digits else as_fitted
+    return given.of_rows(np.flatnonzero(rows), len(rows)).resolved(readings, frame, steps)
 
 
 def _steps(model: TableModel, printed: Floats | None, count: int) -> Floats | None:

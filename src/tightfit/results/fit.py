@@ -14,6 +14,7 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.estimation.estimate import Estimate
 from tightfit.noise import Noise
+from tightfit.noise.further import NewReadings
 from tightfit.problem import Inference
 from tightfit.reporting.plots.style import Draw
 from tightfit.results import figures, summary
@@ -139,44 +140,65 @@ class Fit:
 
         return self.model.flagged(self.solution.table(points.quantities, points.index, along_curve), points)
 
-    def new_reading(self, new: Any = None, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
+    def new_reading(
+        self,
+        new: Any = None,
+        *,
+        noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
+        **file: Unpack[FileKeywords],
+    ) -> pd.DataFrame:
         """As `predict`, with limits for a further reading at each row, its own error included.
 
         Args:
-            new: the rows; those that were fitted by default.
-            noise: the errors of these readings, if they are not like those that were fitted.
+            new: the rows; by default those that were fitted.
+            noise: the errors of those readings, if they are not the fit's. Any noise model will do, except that a
+                dynamic system takes only its own kind. A part with no stated size has the size that the fit learned.
+            mean_of: each reading is the mean of so many, which reduces their independent errors.
+            shared: True if the readings have the very `Shared` errors that the fit had, as when the same reference is
+                used again; or the names of those that they have. By default each is drawn anew, which is safe.
 
         Returns:
             The five usual columns, by row. A fit to a table adds `status`.
 
         Example:
             >>> import tightfit as tf
-            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
-            >>> fit.new_reading({"x": [0.5]})[["worst_lower", "worst_upper"]].round(2).values.tolist()
-            [[1.8, 2.2]]
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1.0, 3.0, 5.0]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.new_reading({"x": [1]}, noise=tf.Rounded(step=1))["worst_upper"].round(6).tolist()
+            [3.6]
         """
-        points = self._points(with_options(new, **file), errors=noise is None)
-        return self.model.flagged(self.model.reading_limits(self.solution, points, noise), points)
+        asked = NewReadings(noise, mean_of, shared)
+        points, table = self.model.further_limits(self.solution, with_options(new, **file), asked)
+        return self.model.flagged(table, points)
 
-    def check(self, new: Any, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> Check:
+    def check(
+        self,
+        new: Any,
+        *,
+        noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
+        **file: Unpack[FileKeywords],
+    ) -> Check:
         """Compare readings that were not fitted with the limits of `new_reading`.
 
         Args:
-            new: rows with their readings.
-            noise: the errors of these readings, if they are not like those that were fitted.
+            new: the rows, with their readings.
+            noise, mean_of, shared: as for `new_reading`.
 
         Returns:
-            Whether they agree with the fit, and which do not.
+            The limits and the verdict for each row, and whether the readings pass as a whole.
 
         Example:
             >>> import tightfit as tf
-            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
-            >>> fit.check({"x": [0.5], "y": [2.1]}).passed
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1.0, 3.0, 5.0]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.check({"x": [1.5], "y": [4.1]}).passed
             True
         """
-        points = self._points(with_options(new, **file), errors=noise is None, readings=True)
+        asked = NewReadings(noise, mean_of, shared)
+        points, table = self.model.further_limits(self.solution, with_options(new, **file), asked, readings=True)
         assert points.readings is not None
-        table = self.model.reading_limits(self.solution, points, noise)
         return Check.of(table, points.readings, self.solution.risk)
 
     @one_blas_thread

@@ -9,6 +9,7 @@ from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.noise import Noise
+from tightfit.noise.further import NewReadings
 from tightfit.observations.patterns import residual_flags
 from tightfit.problem import Inference
 from tightfit.results.points import Points
@@ -89,10 +90,19 @@ class Model(Protocol):
         """A table of limits at these points, with a `status` for each if the model has a calibrated range."""
         return table
 
+    def further_limits(
+        self, solution: Solution, new: Any, asked: NewReadings, *, readings: bool = False
+    ) -> tuple[Points, pd.DataFrame]:
+        """The rows of `new`, with their readings on request, and the table for a further reading at each."""
+        if not asked.is_plain:
+            raise InputError("mean_of and shared are for the results of fit and curve_fit.")
+        points = self.points(new, solution.params, errors=asked.noise is None, readings=readings)
+        return points, self.reading_limits(solution, points, asked.noise)
+
     def checked_noise(self, noise: Noise) -> Noise:
         """The noise that a user gave for further readings, or an error if the fit cannot use it."""
         own = self.noise
-        if not isinstance(own, Noise) or type(noise) is not type(own) or noise.law != own.law:
+        if not isinstance(own, Noise) or type(noise) is not type(own) or noise.family != own.family:
             raise InputError(f"noise must be stated like the fit's own, {own}, with only its sizes changed.")
         if noise.columns or noise.needs_digits or noise.is_relative:
             raise InputError("noise must give its sizes as numbers here.")

@@ -1,5 +1,6 @@
 """A fit to the columns of a table. It knows its calibrated range, and with one input it can be inverted."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Unpack
 
@@ -14,6 +15,7 @@ from tightfit.estimation.bands.curves import MANY_ROWS
 from tightfit.estimation.bands.limits import with_errors
 from tightfit.estimation.bands.quantities import Limits
 from tightfit.noise import Noise
+from tightfit.noise.further import Further, NewReadings
 from tightfit.results import applying
 from tightfit.results.fit import Fit
 from tightfit.results.inverse import Stretch
@@ -53,6 +55,8 @@ class TableFit(Fit):
         exact: bool = False,
         within: Any = None,
         noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
         **file: Unpack[FileKeywords],
     ) -> pd.DataFrame:
         """As `predict`, for rows of which some may be bad. Those get NaN and a status, and lose no other's result.
@@ -61,7 +65,7 @@ class TableFit(Fit):
             new: a table with the inputs.
             inverse: the name of a column of readings, to find their inputs instead. If the fit took the sizes of its
                 errors from columns, the table must have those too.
-            exact, within, noise: as for the method `inverse`. The noise may name columns of the table.
+            exact, within, noise, mean_of, shared: as for the method `inverse`. The noise may name columns of the table.
 
         Returns:
             The five usual columns and `status`, which is "ok", "outside range", "blank", "unreadable", or "undefined"
@@ -73,22 +77,41 @@ class TableFit(Fit):
             >>> fit.apply({"x": [3, 9, None, "OVLD", -1]})["status"].tolist()
             ['ok', 'outside range', 'blank', 'unreadable', 'undefined']
         """
-        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact))
+        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared))
+        asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
-            return applying.backward(self.model, table, inverse, noise, exact, partial(self.inverse, within=within))
-        if exact or within is not None or noise is not None:
-            raise InputError("exact, within and noise describe readings. Name their column with inverse=.")
+            invert = partial(self.inverse, within=within, mean_of=mean_of, shared=shared)
+            return applying.backward(self.model, table, inverse, self._inverse_noise(asked, exact), invert)
+        if exact or within is not None or noise is not None or not asked.is_plain:
+            raise InputError(
+                "exact, within, noise, mean_of and shared describe readings. Name their column with inverse=."
+            )
         return applying.forward(self.model, self.solution, table)
 
-    def request_for_apply(self, inverse: str | None, noise: Noise | None, exact: bool) -> Request:
+    def request_for_apply(
+        self, inverse: str | None, noise: Noise | None, exact: bool, shared: bool | str | Sequence[str] = False
+    ) -> Request:
         """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
         if inverse is None:
             return self.model.input_request()
-        return applying.readings_request(inverse, None if exact else noise or self.model.stated)
+        return applying.readings_request(inverse, self._inverse_noise(NewReadings(noise, shared=shared), exact))
+
+    def _inverse_noise(self, asked: NewReadings, exact: bool) -> Further | None:
+        """The noise of inverse readings, before it is looked up in their table; None if they are exact."""
+        if exact:
+            return None
+        return self.model.further_noise(asked, sought=self.model.inputs[0] if self.model.inputs else None)
 
     @one_blas_thread
     def inverse(
-        self, readings: Any, *, exact: bool = False, within: Any = None, noise: Noise | None = None
+        self,
+        readings: Any,
+        *,
+        exact: bool = False,
+        within: Any = None,
+        noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
     ) -> pd.DataFrame:
         """The input that gives each reading, with limits. The model must be a curve that only rises or only falls.
 
@@ -96,7 +119,7 @@ class TableFit(Fit):
             readings: values of the response, each with an error like those of the data.
             exact: they have no error, and only the curve is uncertain.
             within: `(lower, upper)`, the stretch of the input to look in; that of the data by default.
-            noise: as for `new_reading`.
+            noise, mean_of, shared: as for `new_reading`.
 
         Returns:
             The five usual columns and `status`, by reading. That is "ok" or "outside range"; or with NaN in the other
@@ -118,11 +141,12 @@ class TableFit(Fit):
         name = str(axis.name)
         ends = checks.vector(self.model.ranges[name] if within is None else within, "within", 2, "end")
         stretch = Stretch.of(lambda x: curve.at(x).at(curve.params), curve.defined, ends, name)
+        further = self._inverse_noise(NewReadings(noise, mean_of, shared), exact)
         y, unreadable, rounding = lenient_readings(readings)
         answered = stretch.reaches(y)
         found = None
         if answered.any():
-            errors = None if exact else self._noise_of(y, answered, noise)
+            errors = None if further is None else self._noise_of(y, answered, further)
             found = self._inverted(curve, stretch, y[answered], rounding[answered], errors)
         table = with_gaps(found, answered, pd.Index(y, name=self.model.response))
         reasons = (
@@ -133,35 +157,36 @@ class TableFit(Fit):
         )
         return table.assign(status=statuses(len(y), *reasons))
 
-    def _noise_of(self, readings: Floats, answered: Bools, given: Noise | None) -> Noise:
+    def _noise_of(self, readings: Floats, answered: Bools, noise: Further) -> Further:
         """The noise of the readings that are answered."""
-        if given is not None:
-            return self.model.checked_noise(given).of_rows(np.flatnonzero(answered), len(readings))
-        if self.model.further_noise().columns:
-            raise InputError("The errors' sizes came from a column, so those of these readings need noise=.")
-        return self.model.noise_at(readings[answered], None)
+        if noise.columns or noise.label_columns:
+            raise InputError(
+                f"The errors depend on {checks.listed([*noise.columns, *noise.label_columns])}, so those of these "
+                "readings need noise= with numbers. To take them from a table's columns, use apply(table, inverse=...)."
+            )
+        return self.model.noise_at(noise.of_rows(np.flatnonzero(answered), len(readings)), readings[answered], None)
 
     def _inverted(
-        self, curve: TableCurve, stretch: Stretch, y: Floats, rounding: Floats, errors: Noise | None
+        self, curve: TableCurve, stretch: Stretch, y: Floats, rounding: Floats, errors: Further | None
     ) -> pd.DataFrame:
         """The five columns for readings that the stretch reaches."""
         many = len(y) >= MANY_ROWS
         model_at = curve.at_many if many else curve.at
         tolerance = GRID_TOLERANCE if many else EXACT_TOLERANCE
 
-        def errors_of(rows: Ints) -> Noise | None:
-            return None if errors is None else errors.of_rows(rows, len(y))
+        def errors_of(x: Floats, rows: Ints) -> Noise | None:
+            return None if errors is None else errors.of_rows(rows, len(y)).at_inputs(x, y[rows])
 
         def less_readings(limits: Limits, rows: Ints) -> Limits:
             return limits[0] - rounding[rows] - y[rows], limits[1] + rounding[rows] - y[rows]
 
         def guaranteed(x: Floats, rows: Ints) -> Limits:
             limits = model_at(x).guaranteed()
-            noise = errors_of(rows)
+            noise = errors_of(x, rows)
             return less_readings(limits if noise is None else with_errors(limits, noise), rows)
 
         def probable(x: Floats, rows: Ints) -> Limits:
-            return less_readings(self.solution.bands.each(model_at(x), errors_of(rows)), rows)
+            return less_readings(self.solution.bands.each(model_at(x), errors_of(x, rows)), rows)
 
         value, slope = stretch.inputs_for(y)
         sure = stretch.limits(value, slope, guaranteed, tolerance)

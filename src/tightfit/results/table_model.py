@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +14,11 @@ from tightfit.errors import InputError
 from tightfit.estimation.bands.curves import MANY_ROWS
 from tightfit.estimation.bands.quantities import Quantities
 from tightfit.expressions.curve import Curve
-from tightfit.noise import Datasheet, Noise
+from tightfit.noise import Noise
+from tightfit.noise.further import Further, NewReadings
 from tightfit.results.model import Model
 from tightfit.results.points import Points
+from tightfit.results.solution import Solution
 from tightfit.results.status import Status, statuses
 from tightfit.results.table_curve import TableCurve
 from tightfit.tables.source import Request, Table
@@ -47,6 +50,20 @@ def _can_share_a_column(asked: pd.Series, axis: pd.Series) -> bool:
     if asked.dtype.kind in "iu":
         return bool(asked.between(-LARGEST_EXACT_INTEGER, LARGEST_EXACT_INTEGER).all())
     return asked.dtype.kind == "f"
+
+
+def _largest_readings(
+    noise: Further, values: Floats, frame: pd.DataFrame | None, steps: Floats | None, quantities: Quantities
+) -> Floats:
+    """The largest size that a reading of each quantity can have; where there is no limit, that of its value."""
+    largest = np.abs(quantities.guaranteed()).max(axis=0)
+    largest = np.where(np.isfinite(largest), largest, np.abs(values))
+    if len(noise.parts) > 1:
+        errors = np.abs(noise.resolved(largest, frame, steps).limits(len(values))).max(axis=0)
+        largest = largest + np.where(np.isfinite(errors), 2 * errors, 0.0)
+    for sheet in noise.datasheets:
+        largest = sheet.largest_reading(largest, steps)
+    return largest
 
 
 class TableModel(Model):
@@ -160,35 +177,48 @@ class TableModel(Model):
         if new is None:
             frame = self.data.frame
             return Points(self.quantities(frame, params), frame.index, self.noise, self.y, frame)
-        stated = self.further_noise() if errors else None
+        return self._new_points(new, params, self.further_noise(NewReadings()) if errors else None, readings)
+
+    def _new_points(self, new: Any, params: Floats, further: Further | None, readings: bool) -> Points:
         if readings:
-            table, y, noise = self.read_with_readings(new, stated)
+            table, y, noise = self.read_with_readings(new, further)
             return Points(self.quantities(table.frame, params), table.frame.index, noise, y, table.frame)
-        frame = self.read_inputs(new, stated).frame
+        frame = self.read_inputs(new, further).frame
         quantities = self.quantities(frame, params)
-        noise = self.noise_at(quantities.at(params), frame, quantities) if errors else None
+        noise = None if further is None else self.noise_at(further, quantities.at(params), frame, quantities)
         return Points(quantities, frame.index, noise, None, frame)
 
-    def further_noise(self) -> Noise:
-        """The noise of readings that were not fitted."""
-        if self.stated.by_row:
-            raise InputError("The errors' sizes were given row by row, so those of further readings need noise=.")
-        return self.stated if self.noise.by_row else self.noise
+    def further_limits(
+        self, solution: Solution, new: Any, asked: NewReadings, *, readings: bool = False
+    ) -> tuple[Points, pd.DataFrame]:
+        if new is None:
+            points = self.points(None, solution.params)
+            further = Further.of(asked, self.noise, self.noise, self.response)
+            points = replace(points, noise=self.noise_at(further, self.y, self.data.frame))
+        else:
+            points = self._new_points(new, solution.params, self.further_noise(asked), readings)
+        return points, solution.each(points.quantities, points.index, points.noise)
 
-    def noise_at(self, values: Floats, frame: pd.DataFrame | None, quantities: Quantities | None = None) -> Noise:
+    def further_noise(self, asked: NewReadings, sought: str | None = None) -> Further:
+        """The noise of readings that were not fitted. The input of an inverse reading is `sought`."""
+        own = self.stated if self.noise.by_row else self.noise
+        if asked.noise is None and Further.of(asked, self.stated, self.noise, self.response).by_row:
+            raise InputError("The errors' sizes were given row by row, so those of further readings need noise=.")
+        return Further.of(asked, own, self.noise, self.response, sought)
+
+    def noise_at(
+        self, noise: Further, values: Floats, frame: pd.DataFrame | None, quantities: Quantities | None = None
+    ) -> Further:
         """That noise, for readings of about these values. Their last digit is taken to be the data's coarsest.
 
-        With `quantities`, a datasheet's limit is that of the largest reading that they could give.
+        With `quantities`, a limit that grows with the reading is that of the largest reading that they could give.
         """
-        noise = self.further_noise()
         steps = None
         if self.data.steps:
             coarsest = max(column.max() for column in self.data.steps.values())
             steps = np.full(len(values), coarsest)
-        sheet = getattr(noise, "bound", None)
-        if quantities is not None and isinstance(sheet, Datasheet):
-            largest_value = np.abs(quantities.guaranteed()).max(axis=0)
-            values = sheet.largest_reading(largest_value, steps)
+        if quantities is not None and noise.depends_on_reading:
+            values = np.copysign(_largest_readings(noise, values, frame, steps, quantities), values)
         return noise.resolved(values, frame, steps)
 
     def notes(self, params: Floats) -> list[str]:

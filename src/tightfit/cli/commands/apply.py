@@ -27,19 +27,26 @@ def command(
         str | None,
         typer.Option("--noise", metavar="KIND[:SIZE]", help="With --inverse: the readings' errors, if not the fit's."),
     ] = None,
+    mean_of: Annotated[int, typer.Option("--mean-of", help="With --inverse: each reading is the mean of so many.")] = 1,
+    shared: Annotated[
+        bool,
+        typer.Option("--shared", help="With --inverse: the readings have the very shared errors that the fit had."),
+    ] = False,
     *,
     reading: options.Reading,
 ) -> None:
     """Run a saved calibration on every row of a table, forwards or inverse. A bad row gets a status."""
     check_paths((saved, readings), (output,))
-    if inverse is None and (exact or within or noise):
-        raise InputError("--exact, --within and --noise describe readings. Name their column with --inverse.")
+    if inverse is None and (exact or within or noise or shared or mean_of != 1):
+        raise InputError("--exact, --within, --noise, --mean-of and --shared need a column of readings: --inverse.")
     if exact and noise:
         raise InputError("--exact says that the readings have no error, and --noise that they have. Choose one.")
     question = {
         "inverse": inverse,
         "exact": exact,
         "within": None if within is None else options.parsed_sides(within, "--within must have the form LOW,HIGH."),
+        "mean_of": mean_of,
+        "shared": shared,
         "noise": None if noise is None else parsed_noise(noise),
     }
 

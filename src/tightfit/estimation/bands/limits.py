@@ -21,6 +21,7 @@ from tightfit.estimation.job import Job, require_distribution
 from tightfit.estimation.question import Question
 from tightfit.noise import Noise
 from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.further import FurtherErrors
 
 #: Under this risk the draws would not fit in memory.
 SMALLEST_RISK = 5e-4
@@ -30,6 +31,8 @@ DRAWN_SCATTER = 0.0025
 ESTIMATED_SCATTER = 0.015
 #: A curve's bend between two nodes of a grid is judged on this many draws.
 PROBES = 8
+#: Each scale that differs between rows doubles the grids that a row needs. Past this many, rows are worked out alone.
+MOST_VARYING_SCALES = 5
 
 
 def within(probable: Limits, guaranteed: Limits) -> Limits:
@@ -86,8 +89,20 @@ class Bands:
             return elliptical.each(distribution, quantities.target, self.risk)
         if self.risk < SMALLEST_RISK:
             return self._each_at_small_risk(quantities, noise)
-        errors = None if noise is None else self._new_errors(quantities, noise)
-        if isinstance(quantities, OnCurve):
+        if noise is None:
+            return self._each_with(quantities, None)
+        values = quantities.at(self.drawn.sampler.origin)
+        terms = self._further.terms(
+            noise, len(values), lambda: self.posterior.relative_sizes(values, quantities.target)
+        )
+        errors = None
+        if terms.scales:
+            errors = NewErrors(np.zeros(len(values)), np.column_stack(terms.scales), np.array(terms.draws))
+        lower, upper = self._each_with(quantities, errors)
+        return lower + terms.center + terms.low, upper + terms.center + terms.high
+
+    def _each_with(self, quantities: Quantities, errors: NewErrors | None) -> Limits:
+        if isinstance(quantities, OnCurve) and (errors is None or errors.varying_scales <= MOST_VARYING_SCALES):
             return self._grids.limits(quantities, errors)
         return self._each_from_draws(quantities, errors)
 
@@ -114,18 +129,10 @@ class Bands:
             return self.drawn.moments()
         return distribution.center, distribution.root * distribution.law.variance**0.5
 
-    def _new_errors(self, quantities: Quantities, noise: Noise) -> NewErrors:
-        values = quantities.at(self.drawn.sampler.origin)
-        likelihood = noise.likelihood(len(values))
-        sizes = likelihood.size * self.posterior.relative_sizes(values, quantities.target)
-        return NewErrors(likelihood.center, sizes[:, None], self._standard_errors[None])
-
     @cached_property
-    def _standard_errors(self) -> Floats:
-        """For each draw of the parameters, the standardised error of a further reading."""
-        part, columns = self.error_source
-        params = self.drawn.sampler.parameters(self.drawn.draws.points)
-        return part.new_errors(params[:, columns], np.random.default_rng([self.seed, 1]))
+    def _further(self) -> FurtherErrors:
+        sampler, draws = self.drawn
+        return FurtherErrors(*self.error_source, sampler, draws.points, self.seed)
 
     def _each_from_draws(self, quantities: Quantities, errors: NewErrors | None) -> Limits:
         return self.drawn.each(quantities.evaluator(self.drawn.sampler), errors, self.risk, self.confidence)

@@ -34,6 +34,11 @@ class NewErrors:
         return type(self)(np.zeros(count), np.tile(scales, (count, 1)), self.draws)
 
     @property
+    def varying_scales(self) -> int:
+        """How many of the standard variables have a scale that differs between rows."""
+        return int((self.scales != self.scales[:1]).any(axis=0).sum())
+
+    @property
     def distribution(self) -> bytes:
         """A key that is the same for errors that differ only in their centres and scales."""
         return self.draws[:, :TELLING_DRAWS].tobytes()

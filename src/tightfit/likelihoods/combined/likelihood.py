@@ -1,18 +1,23 @@
 """The likelihood of such a sum. Like the default's, it is a mixture for the step from the least-squares fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, robust_sd
 from tightfit.errors import InputError
-from tightfit.likelihoods.base import Likelihood, Linearisation
+from tightfit.likelihoods.base import Likelihood, Linearisation, OverDraws
 from tightfit.likelihoods.combined.averages import Sources, learn_sum
 from tightfit.likelihoods.independent import IndependentLikelihood
-from tightfit.likelihoods.learned.likelihood import AveragedLikelihood
+from tightfit.likelihoods.learned.likelihood import AveragedLikelihood, LearnedLikelihood
+from tightfit.likelihoods.prediction import predicted_draws
 from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.likelihoods.sums import summed_limits
+from tightfit.likelihoods.whitening import Whitening
 from tightfit.solvers.squares import require_spare_rows
+
+#: So many draws give the size of a learned error to about 1 %.
+SIZE_DRAWS = 10_000
 
 
 class CombinedLikelihood(Likelihood):
@@ -79,11 +84,38 @@ class LearnedSum(AveragedLikelihood):
         found = learn_sum(sources, fit, basis, unlearned.size)
         super().__init__(unlearned, fit, basis, found.errors)
         self._shared_errors = found.shared_errors
+        self._sources_by_kind = sources
+        self._weighting = unlearned.size
+        unknown = sources.unknown
+        if isinstance(unknown, LearnedLikelihood):
+            self.repeats_are_independent = unknown.stated.independent and bool(
+                sources.stated or self.errors.has_scatter
+            )
 
     def new_shared_errors(self, name: str, count: int, rng: np.random.Generator) -> Floats:
         if name not in self._shared_errors:
             return super().new_shared_errors(name, count, rng)
         return self._shared_errors[name].draws(count, rng)
+
+    def shared_draws(
+        self, wanted: Mapping[str, Sequence[str]], over_draws: OverDraws, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        sources = self._sources_by_kind
+        variance = np.sum([np.zeros(self.count), *(part.sd**2 for part in sources.stated)], axis=0)
+        if sources.unknown is not None:
+            variance += (sources.unknown.size * robust_sd(self.new_errors(SIZE_DRAWS, rng, over_draws))) ** 2
+        sized = [(source, self._standard_sd(source, rng)) for source in sources.shared]
+        whitening = Whitening(np.sqrt(variance), [(source, sd * source.factors) for source, sd in sized])
+
+        def over_whitened(function: Callable[[Floats], Floats]) -> Floats:
+            return over_draws(lambda residuals: function(whitening.applied((residuals * self._weighting).T).T))
+
+        return predicted_draws(wanted, sized, whitening.applied, over_whitened, rng)
+
+    def _standard_sd(self, source: SharedLikelihood, rng: np.random.Generator) -> float:
+        if source.is_stated:
+            return source.distribution.standard_sd
+        return robust_sd(self.new_shared_errors(source.name, SIZE_DRAWS, rng))
 
     def notes(self) -> list[str]:
         return self.errors.notes

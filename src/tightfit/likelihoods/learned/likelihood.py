@@ -33,7 +33,9 @@ class LearnedLikelihood(Likelihood):
     def learned(self, fit: Linearisation) -> "AveragedLikelihood":
         require_spare_rows(fit.count, fit.squares.rank)
         basis = fit.basis
-        return AveragedLikelihood(self, fit, basis, learn(fit, basis, self.stated))
+        averaged = AveragedLikelihood(self, fit, basis, learn(fit, basis, self.stated))
+        averaged.repeats_are_independent = self.stated.independent and averaged.errors.has_scatter
+        return averaged
 
 
 class AveragedLikelihood(Likelihood):

@@ -1,0 +1,98 @@
+"""The errors of readings that were not fitted."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
+from tightfit.errors import InputError
+from tightfit.noise.base import Noise, Sum, checked_noise
+from tightfit.noise.shared import Shared
+
+
+@dataclass(frozen=True)
+class NewReadings:
+    """What a user says of further readings: the arguments `noise`, `mean_of` and `shared` of `Fit.new_reading`."""
+
+    noise: Noise | None = None
+    mean_of: int = 1
+    shared: bool | str | Sequence[str] = False
+
+    def __post_init__(self) -> None:
+        if self.noise is not None:
+            checked_noise(self.noise)
+        checks.whole(self.mean_of, "mean_of", 1)
+        names = self.shared if isinstance(self.shared, list | tuple) else []
+        if not isinstance(self.shared, bool | str | list | tuple) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"shared must be True, False or the names of shared errors, not {self.shared!r}.")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each is one reading that shares no error with the fit."""
+        return self.mean_of == 1 and not self.shared
+
+    def same_draws(self, fitted: Noise) -> tuple[str, ...]:
+        """The names of the errors that the readings share with a fit that has this noise."""
+        known = tuple(part.source_name for part in fitted.parts if isinstance(part, Shared))
+        if self.shared and not known:
+            raise InputError(f"The fit has no shared errors for new readings to share: its noise is {fitted}.")
+        if isinstance(self.shared, bool):
+            return known if self.shared else ()
+        names = (self.shared,) if isinstance(self.shared, str) else tuple(self.shared)
+        unknown = [name for name in names if name not in known]
+        if unknown:
+            raise InputError(f"shared names {checks.listed(unknown)}; the fit's are {checks.listed(known)}.")
+        return names
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Further(Sum):
+    """A noise model as it applies to further readings, each of which is considered on its own.
+
+    Attributes:
+        mean_of: each reading is the mean of so many.
+        same_draws: the shared errors that have the values which they had in the fit. Any others are drawn anew.
+        response: a column that is not to be looked up, as it holds the readings themselves.
+        sought: a column that cannot be looked up yet, as it is the input of an inverse reading.
+    """
+
+    mean_of: int = 1
+    same_draws: tuple[str, ...] = ()
+    response: str | None = None
+    sought: str | None = None
+
+    @classmethod
+    def of(cls, asked: NewReadings, stated: Noise, fitted: Noise, response: str, sought: str | None = None) -> Self:
+        """For a fit whose noise the user `stated` so, and which became `fitted` when it met the data."""
+        same_draws = asked.same_draws(fitted)
+        parts = list((stated if asked.noise is None else asked.noise).parts)
+        given = {part.source_name for part in parts}
+        parts += [part for part in stated.parts if part.source_name in set(same_draws) - given]
+        # Groups matter only where a draw is to be the fit's own.
+        parts = [part if part.source_name in same_draws else part.ungrouped() for part in parts]
+        return cls(tuple(parts), asked.mean_of, same_draws, response, sought)
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in super().columns if name not in (self.response, self.sought)]
+
+    @property
+    def depends_on_reading(self) -> bool:
+        """Whether some size grows with the reading."""
+        return self.is_relative or self.response in super().columns
+
+    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
+        columns: dict[Any, Any] = {self.response: readings}
+        for name in (*self.columns, *self.label_columns):
+            columns[name] = self._column(name, table)
+        parts = [
+            part if self.sought in part.columns else part.resolved(readings, columns, steps) for part in self.parts
+        ]
+        return replace(self, terms=tuple(parts))
+
+    def at_inputs(self, inputs: Floats, readings: Floats) -> Self:
+        """With these values of the sought input."""
+        if self.sought not in super().columns:
+            return self
+        return replace(self, sought=None).resolved(readings, {str(self.sought): inputs})

@@ -1,0 +1,139 @@
+"""The errors of further readings, as draws that go with a batch of draws of the parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats, robust_sd
+from tightfit.errors import InputError
+from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.shared import SharedLikelihood
+from tightfit.noise import Noise
+from tightfit.posteriors.base import Posterior
+from tightfit.sampling.draws import Sampler
+
+#: The mean of more readings than this has the shape of the mean of this many.
+MOST_AVERAGED = 32
+#: A learned size counts at this share when it is to spread the rounding, as too large a one would narrow the limits.
+CAUTIOUS_SHARE = 0.6
+
+
+@dataclass
+class Terms:
+    """Each row's error is center + Σ scales[k] · draws[k], and then anything from `low` to `high`."""
+
+    center: Floats
+    low: Floats
+    high: Floats
+    scales: list[Floats] = field(default_factory=list)
+    draws: list[Floats] = field(default_factory=list)
+
+    def add(self, factors: Floats, draws: Floats) -> None:
+        """One more variable. No scale may be negative, so factors of both signs take two."""
+        for sign in (1, -1):
+            scales = np.maximum(sign * factors, 0.0)
+            if scales.any():
+                self.scales.append(scales)
+                self.draws.append(sign * draws)
+
+
+class FurtherErrors:
+    """For a sampler's `points`. The errors are those of `posterior`, whose parameters are the given `columns`."""
+
+    def __init__(self, posterior: Posterior, columns: slice, sampler: Sampler, points: Floats, seed: int) -> None:
+        self._posterior = posterior
+        self._columns = columns
+        self._sampler = sampler
+        self._points = points
+        self._seed = seed
+        self._kept: dict[object, Floats] = {}
+        self._kept_shared: dict[object, dict[str, Floats]] = {}
+
+    def terms(self, noise: Noise, count: int, growth: Callable[[], Floats]) -> Terms:
+        """For `count` readings with this noise. `growth` gives each one's factor on a learned error."""
+        sources = [part.likelihood(count) for part in noise.parts]
+        terms = Terms(np.zeros(count), np.zeros(count), np.zeros(count))
+        spreading = np.zeros(count)
+        for k, source in enumerate(sources):
+            if not source.has_distribution:
+                terms.low += source.low
+                terms.high += source.high
+                continue
+            terms.center += source.center
+            if isinstance(source, SharedLikelihood):
+                if source.name not in noise.same_draws:
+                    terms.add(source.factors, self._single(source, k))
+            elif not source.has_rounding:
+                sizes = source.size if source.is_stated else source.size * growth()
+                terms.add(sizes, self._mean(source, k, noise.mean_of))
+                if noise.mean_of > 1:
+                    share = 1.0 if source.is_normal and source.is_stated else CAUTIOUS_SHARE
+                    spreading += (share * sizes * robust_sd(self._single(source, k))) ** 2
+        for k, source in enumerate(sources):
+            if source.has_rounding:
+                self._add_rounding(terms, source, k, noise.mean_of, spreading)
+        self._add_same_draws(terms, sources, noise.same_draws)
+        return terms
+
+    def _rng(self, position: int, *purpose: int) -> np.random.Generator:
+        """The same numbers each time, so that limits can be compared and kept."""
+        return np.random.default_rng([self._seed, 1 + position, *purpose])
+
+    def _single(self, source: Likelihood, position: int) -> Floats:
+        """The standardised error of one reading, for each draw."""
+        if source.is_stated:
+            return self._posterior.source_errors(source, self._points, self._rng(position))
+        key = type(source), source.is_bounded, source.name if source.is_shared else None
+        if key not in self._kept:
+            params = self._sampler.parameters(self._points)[:, self._columns]
+            self._kept[key] = self._posterior.source_errors(source, params, self._rng(position))
+        return self._kept[key]
+
+    def _mean(self, source: Likelihood, position: int, count: int) -> Floats:
+        """The same for the mean of `count` readings."""
+        single = self._single(source, position)
+        if count == 1:
+            return single
+        if source.is_normal:
+            return single / count**0.5
+        if not source.is_stated and not self._posterior.repeats_are_independent:
+            raise InputError(
+                f"{source.name} allows for errors that repeated readings have in common, such as a drift or a steady "
+                "rounding, which no mean reduces. For mean_of=, state the readings' errors with noise=, or fit with "
+                "Gaussian() or Rounded(...) + Gaussian()."
+            )
+        rng = self._rng(position, count)
+        averaged = min(count, MOST_AVERAGED)
+        mean = np.mean([rng.permutation(single) for _ in range(averaged)], axis=0)
+        has_variance = not source.is_stated or np.isfinite(source.sd).all()
+        return mean * (averaged / count) ** 0.5 if has_variance else mean
+
+    def _add_rounding(self, terms: Terms, source: Likelihood, position: int, count: int, spreading: Floats) -> None:
+        """A mean reduces rounding only as far as noise, of the variance `spreading`, makes the readings differ."""
+        if count == 1:
+            terms.add(source.size, self._single(source, position))
+            return
+        common = np.exp(-(np.pi**2) * spreading / source.size**2)
+        terms.add(source.size * np.sqrt(common), self._single(source, position))
+        terms.add(source.size * np.sqrt(1 - common), self._mean(source, position, count))
+
+    def _add_same_draws(self, terms: Terms, sources: list[Likelihood], names: tuple[str, ...]) -> None:
+        """The errors that the readings share with the fit. A group that the fit did not have gets a new draw."""
+        shared = {source.name: source for source in sources if isinstance(source, SharedLikelihood)}
+        missing = [name for name in names if name not in shared]
+        if missing:
+            raise InputError(f"The readings are to share the {missing[0]}, but their noise= has no such part.")
+        wanted = {name: tuple(shared[name].labels) for name in names if shared[name].has_distribution}
+        if not wanted:
+            return
+        key = tuple(wanted.items())
+        if key not in self._kept_shared:
+            rng = self._rng(len(sources))
+            self._kept_shared = {key: self._posterior.shared_draws(wanted, self._sampler, self._points, rng)}
+        for name, draws in self._kept_shared[key].items():
+            source = shared[name]
+            for group, own in enumerate(draws.T):
+                if np.isnan(own[0]):
+                    own = self._single(source, sources.index(source))
+                terms.add(np.where(source.groups == group, source.factors, 0.0), own)

@@ -1,0 +1,162 @@
+"""Shared errors, against linear programmes, closed forms, rejection sampling and simulated coverage."""
+
+import numpy as np
+import pytest
+from references.coverage import covers_at_rate
+from scipy import optimize, stats
+
+import tightfit as tf
+
+COUNT = 24
+T = np.linspace(1, 9, COUNT)
+X = np.column_stack([np.ones(COUNT), T])
+DAY = np.arange(COUNT) % 4
+DAYS = np.eye(4)[DAY]
+TRUTH = np.array([0.3, 1.7])
+RNG = np.random.default_rng(3)
+EVEN = RNG.permutation(np.linspace(-0.09, 0.09, COUNT))
+NORMAL = 0.1 * RNG.permutation(stats.norm.ppf((np.arange(COUNT) + 0.5) / COUNT))
+
+
+def interval(noise, y, target=(1, 0), **options):
+    box = tf.Problem(X, y, noise=noise, **options).estimate(target=target)
+    return np.r_[box.lower, box.upper]
+
+
+@pytest.mark.parametrize("kind", [tf.Bounded, tf.Uniform])
+def test_the_guarantee_is_that_of_a_linear_programme(kind):
+    noise = (
+        kind(bound=0.1)
+        + tf.Shared(kind(low=-0.1, high=0.3))
+        + tf.Shared(kind(bound=0.01), times=T**2 - 20)
+        + tf.Shared(kind(bound=0.05), by=DAY)
+    )
+    y = X @ TRUTH + EVEN + 0.2 + 0.004 * (T**2 - 20) + DAYS @ [0.04, -0.03, 0, 0.02]
+    rows = np.column_stack([X, np.ones(COUNT), T**2 - 20, DAYS])
+    limits = [(None, None)] * 2 + [(-0.1, 0.3), (-0.01, 0.01)] + [(-0.05, 0.05)] * 4
+    goals = np.r_[np.eye(2), -np.eye(2), [[-1, -5]]]
+    exact = [
+        -optimize.linprog(-np.r_[goal, [0] * 6], np.r_[rows, -rows], np.r_[y + 0.1, 0.1 - y], bounds=limits).fun
+        for goal in goals
+    ]
+    problem = tf.Problem(X, y, noise=noise)
+    box = problem.worst_case()
+    assert [*box.upper, *-box.lower, problem.set.support(goals[4])] == pytest.approx(exact, abs=1e-7)
+    assert problem.set.contains([TRUTH, box.upper, box.lower]).tolist() == [True, False, False]
+
+
+def test_the_uniform_posterior_against_rejection_sampling():
+    y = X @ TRUTH + EVEN
+    rng = np.random.default_rng(0)
+    levels = rng.uniform(TRUTH - [0.1, 0.02], TRUTH + np.array([0.1, 0.02]), (200_000, 2))
+    kept = levels[(np.abs(y - levels @ X.T) <= 0.1).all(axis=1)]
+    intercepts = kept[:, 0] - rng.uniform(-0.03, 0.03, len(kept))
+    lower, upper = interval(tf.Uniform(bound=0.1) + tf.Shared(tf.Uniform(bound=0.03)), y)
+    assert 0.945 < ((lower <= intercepts) & (intercepts <= upper)).mean() < 0.965
+
+
+@pytest.mark.parametrize("bounds", [None, (-50, 50)])
+def test_normal_errors_and_a_uniform_offset_against_convolution(bounds):
+    y = X @ TRUTH + NORMAL
+    center = np.linalg.lstsq(X, y)[0][0]
+    sd = 0.1 * np.linalg.inv(X.T @ X)[0, 0] ** 0.5
+    lower, upper = interval(tf.Gaussian(sd=0.1) + tf.Shared(tf.Uniform(bound=0.2)), y, bounds=bounds)
+    centers = center + np.linspace(-0.2, 0.2, 2001)
+    assert 0.948 < np.mean(stats.norm.cdf(upper, centers, sd) - stats.norm.cdf(lower, centers, sd)) < 0.957
+
+
+def test_normal_parts_are_generalised_least_squares():
+    y = X @ TRUTH + NORMAL + DAYS @ [0.1, -0.1, 0, 0.05]
+    noise = tf.Gaussian(sd=0.1) + tf.Shared(tf.Gaussian(sd=0.08), by=DAY) + tf.Shared(tf.Gaussian(sd=0.01), times=T**2)
+    covariance = 0.01 * np.eye(COUNT) + 0.0064 * DAYS @ DAYS.T + 1e-4 * np.outer(T**2, T**2)
+    assert interval(noise, y) == pytest.approx(interval(tf.Gaussian(cov=covariance), y), rel=1e-8)
+
+
+def test_a_learned_day_effect_gives_students_limits_on_the_days_means():
+    days = np.repeat(np.arange(6), 4)
+    y = np.array([3.1, -1.2, 0.4, 2.2, -2.5, 0.9])[days] + NORMAL / 10
+    box = tf.estimate(np.ones(COUNT), y, noise=tf.Gaussian() + tf.Shared(tf.Gaussian(), by=days))
+    means = y.reshape(6, 4).mean(axis=1)
+    assert 0.995 < box.radius / (stats.t.ppf(0.975, 5) * stats.sem(means)) < 1.04
+
+
+def test_many_groups_take_no_dense_matrix():
+    rng = np.random.default_rng(1)
+    days = np.arange(6000) // 3
+    y = 5 + rng.uniform(-1, 1, 2000)[days] + rng.uniform(-0.1, 0.1, 6000)
+    box = tf.estimate(np.ones(6000), y, noise=tf.Uniform(bound=0.1) + tf.Shared(tf.Uniform(bound=1), by=days))
+    assert box.worst_case.lower[0] <= box.lower[0] < 5 < box.upper[0] < 5.06
+
+
+def test_a_meter_within_its_specification_holds_the_true_slope():
+    x = np.linspace(0.5, 10, 60)
+    data = {"x": x, "y": (1.00042 * x + 2e-5 * np.random.default_rng(2).standard_normal(60)).round(5)}
+    noise = tf.Learned(bound=tf.Datasheet("0.05% of reading + 10 counts", step=1e-5))
+    slope = tf.fit("y ~ x", data, noise=noise).table().loc["x"]
+    limits = tf.fit("y ~ x", data, noise=tf.Bounded(bound=noise.bound)).table().loc["x"]
+    assert slope["lower"] < 1 < slope["upper"]
+    assert slope[["worst_lower", "worst_upper"]].equals(limits[["worst_lower", "worst_upper"]])
+    gain = tf.curve_fit("k * x", data, "y", noise=noise, bounds={"k": (0, 2)}).table().loc["k"]
+    assert gain["lower"] < 1 < gain["upper"]
+
+
+def test_outliers_and_further_rows():
+    y = X @ TRUTH + EVEN + 0.15
+    y[5] += 3
+    noise = tf.Uniform(bound=0.1) + tf.Shared(tf.Uniform(bound=0.2))
+    problem = tf.Problem(X, y, noise=noise, outliers=1)
+    assert problem.suspects == [5]
+    assert problem.set.contains(TRUTH)
+    assert not problem.set.contains(TRUTH + np.array([0.4, 0]))
+    joined = tf.Problem(X[6:12], y[6:12], noise=noise).extended(X[12:], y[12:])
+    assert joined.worst_case().upper == pytest.approx(tf.Problem(X[6:], y[6:], noise=noise).worst_case().upper)
+
+
+def simulated(kind, rng):
+    """Readings and their noise model."""
+    line = X @ TRUTH + rng.uniform(-1, 1)
+    truth = TRUTH + np.array([line[0] - X[0] @ TRUTH, 0])
+    offset = tf.Shared(tf.Uniform(bound=0.1))
+    if kind == "days":
+        y = line + 0.1 * rng.standard_normal(COUNT) + DAYS @ rng.normal(0, 0.15, 4)
+        return truth, y, tf.Gaussian(sd=0.1) + tf.Shared(tf.Gaussian(), by=DAY)
+    if kind == "converter":
+        y = (line + rng.uniform(-0.1, 0.1) + 0.02 * rng.standard_normal(COUNT)).round(1)
+        return truth, y, tf.Rounded(step=0.1) + tf.Gaussian() + offset
+    y = line + rng.uniform(-0.1, 0.1, COUNT) + rng.uniform(-0.1, 0.1) + rng.uniform(-0.02, 0.02) * T
+    return truth, y, tf.Uniform(bound=0.1) + offset + tf.Shared(tf.Uniform(bound=0.02), times=T)
+
+
+def test_coverage_and_that_leaving_out_the_shared_errors_loses_it():
+    rng = np.random.default_rng(4)
+    missed = {"whole": [], "without": []}
+    for kind in ["days", "converter", "bounded"] * 30:
+        truth, y, noise = simulated(kind, rng)
+        box = tf.estimate(X, y, noise=noise, risk=0.2, scale="auto")
+        missed["whole"].append(((truth < box.lower) | (box.upper < truth)).any())
+        plain = tf.estimate(X, y, noise=tf.Gaussian(), risk=0.2, target=[1, 0])
+        missed["without"].append(not plain.lower[0] <= truth[0] <= plain.upper[0])
+    assert covers_at_rate(missed["whole"], 0.2)
+    assert not covers_at_rate(missed["without"], 0.2)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: tf.Shared(0.1), "must be a noise model"),
+        (lambda: tf.Shared(tf.Uniform(bound=1) + tf.Gaussian(sd=1)), "share each part"),
+        (lambda: tf.Shared(tf.Learned()), "cannot be shared"),
+        (lambda: tf.Shared(tf.Bounded(low=0)), "cannot be shared"),
+        (lambda: tf.Shared(tf.Bounded(bound=1)), "no limits of either kind"),
+        (lambda: tf.Shared(tf.Uniform(bound=1), by="day"), "no table here"),
+        (lambda: tf.Shared(tf.Uniform(bound=1), by=[1, 2]), "by has 2 values"),
+        (lambda: tf.Shared(tf.Uniform(bound=1), by=[1, None]), r"by\[1\] is missing"),
+        (lambda: tf.Shared(tf.Uniform(bound=1), times=[np.nan] * COUNT), "NaN"),
+        (lambda: tf.Shared(tf.Gaussian(), by=np.arange(COUNT)), "No two rows share"),
+        (lambda: tf.Shared(tf.Gaussian(), times=T), "cannot show the size"),
+        (lambda: tf.Shared(tf.Density(stats.cauchy()), by=DAY), "finite variance"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(make, message):
+    with pytest.raises(tf.InputError, match=message):
+        tf.estimate(X, X @ TRUTH + NORMAL, noise=tf.Gaussian() + make())
