@@ -57,6 +57,21 @@ def density():
     return tf.fit("y ~ x", data, noise=tf.Density(stats.triang(0.5, -0.2, 0.4)))
 
 
+def budget():
+    data = {"x": X, "y": LINE["y"].round(2), "day": ["mon", "tue", "wed"] * 7}
+    noise = (
+        tf.Rounded(step=0.01)
+        + tf.Uniform(bound=0.1)
+        + tf.Shared(tf.Uniform(bound=0.002), times="x", name="gain")
+        + tf.Shared(tf.Uniform(bound=0.03), by="day")
+    )
+    return tf.fit("y ~ x", data, noise=noise)
+
+
+def budget_questions(fit):
+    return curve_questions(fit) | {"same day": fit.new_reading(AT | {"day": ["tue", "mon"]}, shared=True)}
+
+
 def groups_and_times():
     when = pd.date_range("2026-03-01", periods=21, freq="h", tz="UTC")
     data = LINE | {
@@ -165,6 +180,7 @@ KINDS = {
     "formula-default": Kind(default, curve_questions),
     "formula-rounded": Kind(rounded, curve_questions),
     "formula-density": Kind(density, curve_questions),
+    "formula-sum": Kind(budget, budget_questions),
     "formula-groups-and-times": Kind(groups_and_times, groups_and_times_questions),
     "curve": Kind(curve, curve_questions),
     "matrix": Kind(matrix, matrix_questions),

@@ -1,7 +1,8 @@
 """What `fit` returns for a production run."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, Unpack
 
@@ -190,13 +191,15 @@ class Fits(Mapping[Hashable, FormulaFit]):
         exact: bool = False,
         within: Any = None,
         noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
         **file: Unpack[FileKeywords],
     ) -> pd.DataFrame:
         """Answer each row with the fit of the unit that it names. A bad row loses no other's result.
 
         Args:
             new: rows with the column that names the units.
-            inverse, exact, within, noise: as for `TableFit.apply`.
+            inverse, exact, within, noise, mean_of, shared: as for `TableFit.apply`.
 
         Returns:
             The table of `TableFit.apply`. A row whose unit is unknown, or was not fitted, has the status "no fit".
@@ -208,16 +211,23 @@ class Fits(Mapping[Hashable, FormulaFit]):
             >>> fits.apply({"unit": ["B", "Z"], "y": [2.0, 2.0]}, inverse="y")["status"].tolist()
             ['ok', 'no fit']
         """
-        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact))
+        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared))
         rows = run_questions.rows_of_units(table.frame[self.by], self)
-        apply = partial(FormulaFit.apply, inverse=inverse, exact=exact, within=within, noise=noise)
+        apply = partial(
+            FormulaFit.apply, inverse=inverse, exact=exact, within=within, noise=noise, mean_of=mean_of, shared=shared
+        )
         answers = self._ask((unit, partial(apply, new=table.of_rows(own))) for unit, own in rows.items())
         return run_questions.scattered(answers, rows, table, self.by)
 
-    def request_for_apply(self, inverse: str | None, noise: Noise | None, exact: bool) -> Request:
+    def request_for_apply(
+        self, inverse: str | None, noise: Noise | None, exact: bool, shared: bool | str | Sequence[str] = False
+    ) -> Request:
         """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
+        if inverse is not None and len(self):
+            request = next(iter(self.values())).request_for_apply(inverse, noise, exact, shared)
+            return replace(request, labels=[*request.labels, self.by])
         if inverse is not None:
-            return readings_request(inverse, None if exact else noise or self._recipe.noise, [self.by])
+            return readings_request(inverse, None, [self.by])
         grammar = self._recipe.grammar
         return Request(grammar.inputs, (), [*grammar.groups, self.by], blank_rows="gap", every_row=True)
 

@@ -201,7 +201,8 @@ class TableModel(Model):
 
     def further_noise(self, asked: NewReadings, sought: str | None = None) -> Further:
         """The noise of readings that were not fitted. The input of an inverse reading is `sought`."""
-        own = self.stated if self.noise.by_row else self.noise
+        looked_up = self.noise.by_row or (self.stated.needs_digits and bool(self.data.steps))
+        own = self.stated if looked_up else self.noise
         if asked.noise is None and Further.of(asked, self.stated, self.noise, self.response).by_row:
             raise InputError("The errors' sizes were given row by row, so those of further readings need noise=.")
         return Further.of(asked, own, self.noise, self.response, sought)
