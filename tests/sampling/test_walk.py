@@ -21,7 +21,7 @@ def simplex(size):
 @pytest.mark.parametrize("size", [1, 3, 17, 40])
 def test_a_simplex_has_beta_marginals(size):
     walk = walk_on(simplex(size))
-    x = walk.parameters(walk.draw(8000, thinned=True).points)
+    x = walk.parameters(walk.draw(48_000, thinned=True).points[::6])  # the tests need independent draws
     assert stats.kstest(x[:, -1], stats.beta(1, size).cdf).pvalue > 1e-3
     assert stats.kstest(x.sum(axis=1), stats.beta(size, 1).cdf).pvalue > 1e-3
     assert stats.kstest(x.sum(axis=1), stats.beta(1.1 * size, 1).cdf).pvalue < 1e-3

@@ -27,8 +27,6 @@ from tightfit._utils.arrays import Floats, Ints
 
 f32 = np.float32
 
-#: The facets are padded to a multiple of this.
-FACET_BLOCK = 2 * WIDTH
 #: Chains that take turns, so that one computes while another waits for a division.
 TOGETHER = 4
 
@@ -54,7 +52,7 @@ _CLOCK = np.dtype(
 
 
 class Table(NamedTuple):
-    """normals @ x <= offsets, with unit normals, padded with zeros to whole vectors and whole blocks of facets.
+    """normals @ x <= offsets, with unit normals, padded with zeros to whole vectors both ways.
 
     `columns` is normals.T without the padded coordinates, and `gram` is normals @ normals.T.
     """
@@ -107,15 +105,6 @@ def _launch(table: Table, balls: Balls, slot: int, points: Floats, states: Ints,
 
 
 @in_place_helper
-def _record(balls: Balls, slot: int, time: float, out: Floats, row: int) -> None:
-    """Write where the ball will be after this time, if it hits nothing, to a row of `out`."""
-    width = balls.position.shape[1]
-    for j in range(0, width, WIDTH):
-        at = slot * width + j
-        store(out, row * width + j, multiply_add(spread(time), load(balls.velocity, at), load(balls.position, at)))
-
-
-@in_place_helper
 def _reflect(table: Table, balls: Balls, slot: int, facet: int, time: float, kick: float) -> None:
     """Fly for this time, and take `kick` times the facet's normal off the velocity."""
     width = balls.position.shape[1]
@@ -152,13 +141,17 @@ def _next_facet(table: Table, balls: Balls, slot: int, facet: int, time: float, 
 def _draw_until_bounce(balls: Balls, slot: int, points: Floats, draws: Floats, chain: int) -> None:
     """Make the draws that come before the next bounce. The last of a flight becomes the chain's point."""
     clock = balls.clocks[slot]
-    steps = draws.shape[1]
+    _, steps, size = draws.shape
     while clock.left and not clock.to_draw > clock.to_facet:
-        _record(balls, slot, clock.to_draw, draws, chain * steps + clock.made)
-        clock.made += 1
+        made = clock.made
+        time = clock.to_draw
+        for j in range(size):
+            draws[chain, made, j] = balls.position[slot, j] + time * balls.velocity[slot, j]
+        clock.made = made + 1
         clock.left = clock.left - 1 if clock.made < steps else 0
         if not clock.left:
-            _record(balls, slot, clock.to_draw, points, chain)
+            for j in range(size):
+                points[chain, j] = draws[chain, made, j]
         clock.to_draw += clock.between_draws
 
 

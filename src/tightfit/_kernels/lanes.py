@@ -1,4 +1,4 @@
-"""Eight single-precision numbers as one value, for loops that the compiler does not vectorise by itself.
+"""Sixteen single-precision numbers as one value, for loops that the compiler does not vectorise by itself.
 
 LLVM maps these to whatever vector instructions the processor has. Offsets count elements from the
 start of a C-ordered array of any shape, and are not checked.
@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-WIDTH = 8
+WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDICES = ir.VectorType(ir.IntType(32), WIDTH)
 
@@ -46,7 +46,7 @@ def _lanewise(emit: Callable[..., Any]) -> Any:
 
 @intrinsic
 def load(typing: Any, array: Any, offset: Any) -> Any:
-    """The eight numbers from `offset` on."""
+    """The numbers from `offset` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
@@ -56,7 +56,7 @@ def load(typing: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def store(typing: Any, array: Any, offset: Any, value: Any) -> Any:
-    """Write eight numbers from `offset` on."""
+    """Write the lanes from `offset` on."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(args[2], _address(context, builder, signature, args), align=4)
@@ -78,7 +78,7 @@ def spread(typing: Any, value: Any) -> Any:
 
 @intrinsic
 def counting(typing: Any) -> Any:
-    """0, 1, ..., 7."""
+    """0, 1, 2 and so on."""
     return _LANES(), _lanewise(lambda builder: _VECTOR([float(lane) for lane in range(WIDTH)]))
 
 
@@ -88,7 +88,7 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
     def emit(builder: Any, *args: Any) -> Any:
         kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v8f32"), args)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32"), args)
 
     return _LANES(_LANES, _LANES, _LANES), _lanewise(emit)
 
@@ -117,10 +117,10 @@ def where_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def largest(typing: Any, value: Any) -> Any:
-    """The largest of the eight numbers."""
+    """The largest of the lanes."""
 
     def emit(builder: Any, lanes: Any) -> Any:
-        for step in (4, 2, 1):
+        for step in (8, 4, 2, 1):
             swapped = builder.shuffle_vector(lanes, lanes, _INDICES([lane ^ step for lane in range(WIDTH)]))
             lanes = _larger(builder, lanes, swapped)
         return builder.extract_element(lanes, ir.IntType(32)(0))

@@ -9,10 +9,13 @@ from functools import partial
 
 import numpy as np
 
-from tightfit._kernels.billiard import FACET_BLOCK, TOGETHER, Table, balls_for, billiard
+from tightfit._kernels import rejection
+from tightfit._kernels.billiard import TOGETHER, Table, balls_for, billiard
 from tightfit._kernels.lanes import WIDTH
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.threads import in_parallel, slices
+from tightfit.sampling.draws import Draws
+from tightfit.sampling.rounding import RoundedBody
 
 f32 = np.float32
 
@@ -22,17 +25,19 @@ _SPACING = 1.25  # between draws that need not be independent
 
 _FARTHEST = 1e30  # an offset that single precision holds
 _ROUNDING = 1e-6  # of a draw's height, in single precision
-_NUMBERS_IN_BLOCK = 2**17  # which stay in the processor's cache
-_FEWEST_FACETS_IN_BLOCK = 32
 _POINTS_IN_BLOCK = 1024
 
+# At first this many sides are laid out for each of n + 2. More follow when a draw goes far enough to break them.
+_FIRST_SIDES_PER_DIMENSION = 20
+_SIDES_GROWTH = 3
+
 # The measured cost of a unit of time is this much for each pair of a dimension and a facet, with these overheads.
-_SECONDS_PER_PAIR = 5e-11
+_SECONDS_PER_PAIR = 3e-11
 _DIMENSION_OVERHEAD = 8
 _FACET_OVERHEAD = 64
-_SECONDS_IN_CALL = 0.1  # that the kernel may keep Ctrl-C waiting
+_SECONDS_IN_CALL = 0.2  # that the kernel may keep Ctrl-C waiting
 _SECONDS_FOR_TWO_JOBS = 1e-3
-_SECONDS_FOR_MANY_JOBS = 2e-2
+_SECONDS_FOR_MANY_JOBS = 1e-2
 
 
 def rounded_up(count: int, block: int) -> int:
@@ -45,45 +50,57 @@ class Flights:
     """What the chains met.
 
     Attributes:
-        draws: by chain, step and coordinate. The coordinates are padded with zeros.
-        inside: by chain and step, whether the draw is in the polytope.
-        broken: the far half-spaces that some draw broke.
-        hits: the bounces on each near half-space, padded with zeros.
-        ends: where each chain stopped.
+        draws: those that are in the polytope.
+        broken: the far sides that some draw broke.
+        hits: the bounces on each near side.
+        ends: where each chain stopped, which may be outside the polytope.
     """
 
-    draws: Floats
-    inside: Bools
+    draws: Draws
     broken: Ints
     hits: Ints
     ends: Floats
 
 
+class _FarSides:
+    """The nearest `count` sides of a body, less the `near` ones. A point within `horizon` can break no other."""
+
+    def __init__(self, body: RoundedBody, near: Ints, count: int) -> None:
+        self.count = count
+        sides = body.nearest(count)
+        self.horizon = body.distances[sides[-1]] if len(sides) == count else np.inf
+        is_far = np.ones(len(body.distances), bool)
+        is_far[near] = False
+        self._sides = sides[is_far[sides]]
+        size = len(body.shift)
+        normals, self._offsets = _padded(body, self._sides, rejection.BLOCK, size)
+        self._columns = np.ascontiguousarray(normals.reshape(-1, rejection.BLOCK, size).transpose(0, 2, 1))
+
+    def keep_inside(self, draws: Floats, counts: Ints) -> tuple[Ints, float]:
+        """As the kernel of that name. Returns the sides that were broken, and the length of the longest draw."""
+        broken = np.zeros(len(self._offsets), bool)
+        room = (np.empty(rejection.TILE, f32), np.empty(rejection.TILE + rejection.GROUP, np.int64))
+        longest = rejection.keep_inside(self._columns, self._offsets, draws, counts, broken, *room)
+        return self._sides[broken[: len(self._sides)]], longest
+
+
 class BilliardTable:
-    """The half-spaces normals @ u <= offsets, with unit normals, of which the chains bounce on the `near` ones."""
+    """A body, and the `near` sides of it that the chains bounce on."""
 
-    def __init__(self, normals: Floats, offsets: Floats, near: Bools) -> None:
-        count = int(near.sum())
-        self._size = size = normals.shape[1]
-        self._width = rounded_up(size, WIDTH)
-        padded_normals = np.zeros((rounded_up(count, FACET_BLOCK), self._width), f32)
-        padded_normals[:count, :size] = normals[near]
-        padded_offsets = np.ones(len(padded_normals), f32)
-        padded_offsets[:count] = np.minimum(offsets[near], _FARTHEST)
-        columns = np.ascontiguousarray(padded_normals[:, :size].T)
-        self._near = Table(padded_normals, columns, padded_normals @ padded_normals.T, padded_offsets)
-
-        far = np.flatnonzero(~near)
-        self._far = far[np.argsort(offsets[far], kind="stable")]
-        self._far_offsets = offsets[self._far]
-        self._far_normals = np.zeros((len(far), self._width), f32)
-        self._far_normals[:, :size] = normals[self._far]
+    def __init__(self, body: RoundedBody, near: Ints) -> None:
+        self._body = body
+        self._near = near
+        self._size = size = len(body.shift)
+        normals, offsets = _padded(body, near, WIDTH, rounded_up(size, WIDTH))
+        columns = np.ascontiguousarray(normals[:, :size].T)
+        self._table = Table(normals, columns, columns.T @ columns, offsets)
+        self._far = _FarSides(body, near, _FIRST_SIDES_PER_DIMENSION * (size + 2))
 
     def well_inside(self, points: Floats) -> Bools:
-        """Which draws are farther from the near half-spaces than single precision could have moved them."""
-        offsets = self._near.offsets * f32(1 - _ROUNDING)
+        """Which draws are farther from the near sides than single precision could have moved them."""
+        offsets = self._table.offsets * f32(1 - _ROUNDING)
         blocks = slices(len(points), _POINTS_IN_BLOCK)
-        return np.concatenate([(points[block] @ self._near.columns < offsets).all(axis=1) for block in blocks])
+        return np.concatenate([(points[block] @ self._table.columns < offsets).all(axis=1) for block in blocks])
 
     def fly(self, starts: Floats, states: Ints, steps: int, per_flight: int) -> Flights:
         """Run a chain from each start.
@@ -95,57 +112,58 @@ class BilliardTable:
             per_flight: how many of them it makes before it takes a new direction.
         """
         chains = len(starts)
-        points = np.zeros((chains, self._width), f32)
+        points = np.zeros((chains, self._table.normals.shape[1]), f32)
         points[:, : self._size] = starts
-        duration = max(_SHORTEST_FLIGHT, _SPACING * per_flight)
-        pairs = (self._size + _DIMENSION_OVERHEAD) * (len(self._near.offsets) + _FACET_OVERHEAD)
-        seconds_per_flight = pairs * _SECONDS_PER_PAIR * duration
-        seconds = seconds_per_flight * chains * steps / per_flight
-        flights_in_call = max(1, int(_SECONDS_IN_CALL / (seconds_per_flight * TOGETHER)))
-        groups = slices(chains, _chains_in_job(chains, seconds))
+        draws = np.empty((chains, steps, self._size), f32)
+        counts = np.full(chains, steps)
 
-        draws = []
-        inside = []
-        outcomes = []
-        for period in slices(steps, per_flight * flights_in_call):
-            draws.append(np.empty((chains, period.stop - period.start, self._width), f32))
-            inside.append(np.empty(draws[-1].shape[:2], bool))
-            job = partial(self._fly_group, points, states, duration, per_flight, draws[-1], inside[-1])
-            outcomes += in_parallel(job, groups, seconds=seconds)
-        broken, hits = zip(*outcomes, strict=True)
+        seconds = self._seconds_per_flight(per_flight) * chains * steps / per_flight
+        groups = slices(chains, _chains_in_job(chains, seconds))
+        job = partial(self._fly_group, points, states, per_flight, draws, counts)
+        hits, broken, longest = zip(*in_parallel(job, groups, seconds=seconds), strict=True)
+        kept = _closed_up(draws, counts, groups)
+
+        while max(longest) > self._far.horizon:
+            self._far = _FarSides(self._body, self._near, _SIDES_GROWTH * self._far.count)
+            broken += (self._far.keep_inside(kept, counts)[0],)
+            kept = kept[: counts.sum()]
+
+        found = Draws(kept, np.repeat(np.arange(chains), counts))
         ends = points[:, : self._size].astype(float)
-        return Flights(_in_sequence(draws), _in_sequence(inside), np.concatenate(broken), np.sum(hits, axis=0), ends)
+        return Flights(found, np.concatenate(broken), sum(hits)[: len(self._near)], ends)
+
+    def most_steps(self, per_flight: int) -> int:
+        """The steps that one call of `fly` should keep to, so that it can be interrupted."""
+        return per_flight * max(1, int(_SECONDS_IN_CALL / (TOGETHER * self._seconds_per_flight(per_flight))))
+
+    def _seconds_per_flight(self, per_flight: int) -> float:
+        pairs = (self._size + _DIMENSION_OVERHEAD) * (len(self._near) + _FACET_OVERHEAD)
+        return pairs * _SECONDS_PER_PAIR * _duration(per_flight)
 
     def _fly_group(
-        self, points: Floats, states: Ints, duration: float, per_flight: int, draws: Floats, inside: Bools, group: slice
-    ) -> tuple[Ints, Ints]:
-        """Fill `draws` and `inside` for some chains. Returns the far half-spaces broken, and the hits."""
-        hits = np.zeros(len(self._near.offsets), np.int64)
-        billiard(
-            self._near, points[group], states[group], duration, per_flight, draws[group], hits, balls_for(self._near)
-        )
-        valid, broken = self._check(draws[group].reshape(-1, self._width))
-        inside[group] = valid.reshape(-1, draws.shape[1])
-        return broken, hits
+        self, points: Floats, states: Ints, per_flight: int, draws: Floats, counts: Ints, group: slice
+    ) -> tuple[Ints, Ints, float]:
+        """Fly some chains. Returns the hits, the far sides that were broken, and the length of the longest draw."""
+        table = self._table
+        hits = np.zeros(len(table.offsets), np.int64)
+        duration = _duration(per_flight)
+        billiard(table, points[group], states[group], duration, per_flight, draws[group], hits, balls_for(table))
+        return hits, *self._far.keep_inside(draws[group].reshape(-1, self._size), counts[group])
 
-    def _check(self, points: Floats) -> tuple[Bools, Ints]:
-        """Which padded points break no far half-space, and the half-spaces that some point breaks."""
-        inside = np.ones(len(points), bool)
-        broken = [self._far[:0]]
-        lengths = np.sqrt(np.square(points) @ np.ones(self._width, f32))
-        # A half-space can be broken only by a point that is farther out than it is.
-        within_reach = int(np.searchsorted(self._far_offsets, lengths.max()))
-        start = 0
-        while start < within_reach:
-            chosen = np.flatnonzero(lengths > self._far_offsets[start])
-            stop = min(within_reach, start + max(_FEWEST_FACETS_IN_BLOCK, _NUMBERS_IN_BLOCK // len(chosen)))
-            heights = self._far_normals[start:stop] @ points.take(chosen, axis=0).T
-            beyond = heights > self._far_offsets[start:stop, None].astype(f32)
-            if beyond.any():
-                inside[chosen[beyond.any(axis=0)]] = False
-                broken.append(self._far[start:stop][beyond.any(axis=1)])
-            start = stop
-        return inside, np.concatenate(broken)
+
+def _padded(body: RoundedBody, sides: Ints, block: int, width: int) -> tuple[Floats, Floats]:
+    """Normals and offsets in single precision, filled up to whole blocks with sides that nothing reaches."""
+    normals, offsets = body.halfspaces(sides)
+    count, size = normals.shape
+    padded_normals = np.zeros((rounded_up(count, block), width), f32)
+    padded_normals[:count, :size] = normals
+    padded_offsets = np.full(len(padded_normals), _FARTHEST, f32)
+    padded_offsets[:count] = np.minimum(offsets, _FARTHEST)
+    return padded_normals, padded_offsets
+
+
+def _duration(per_flight: int) -> float:
+    return max(_SHORTEST_FLIGHT, _SPACING * per_flight)
 
 
 def _chains_in_job(chains: int, seconds: float) -> int:
@@ -155,6 +173,15 @@ def _chains_in_job(chains: int, seconds: float) -> int:
     return chains // 2 if seconds < _SECONDS_FOR_MANY_JOBS else TOGETHER
 
 
-def _in_sequence(periods: list[np.ndarray]) -> np.ndarray:
-    """Join arrays by step, without a copy if there is only one."""
-    return periods[0] if len(periods) == 1 else np.concatenate(periods, axis=1)
+def _closed_up(draws: Floats, counts: Ints, groups: list[slice]) -> Floats:
+    """The kept draws, one a row. Each group's stand at the front of its part, and are moved together in place."""
+    _, steps, size = draws.shape
+    numbers = draws.reshape(-1)
+    end = 0
+    for group in groups:
+        start = group.start * steps * size
+        length = counts[group].sum() * size
+        if end < start:
+            numbers[end : end + length] = numbers[start : start + length]
+        end += length
+    return numbers[:end].reshape(-1, size)
