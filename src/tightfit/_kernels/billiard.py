@@ -12,6 +12,7 @@ import numpy as np
 from tightfit._kernels.jit import in_place, in_place_helper
 from tightfit._kernels.lanes import (
     WIDTH,
+    aligned_zeros,
     counting,
     divide,
     larger,
@@ -76,9 +77,9 @@ class Balls(NamedTuple):
 def balls_for(table: Table) -> Balls:
     """Room for the kernel to work in."""
     facets, width = table.normals.shape
-    return Balls(
-        *np.zeros((2, TOGETHER, width), f32), *np.zeros((2, TOGETHER, facets), f32), np.zeros(TOGETHER, _CLOCK)
-    )
+    position, velocity = aligned_zeros(2, TOGETHER, width)
+    slack, speed = aligned_zeros(2, TOGETHER, facets)
+    return Balls(position, velocity, slack, speed, np.zeros(TOGETHER, _CLOCK))
 
 
 @in_place_helper

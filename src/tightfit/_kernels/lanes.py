@@ -4,17 +4,37 @@ LLVM maps these to whatever vector instructions the processor has. Offsets count
 start of a C-ordered array of any shape, and are not checked.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from tightfit._utils.arrays import Floats
+
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDICES = ir.VectorType(ir.IntType(32), WIDTH)
+_BYTES = 4 * WIDTH
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """A single-precision array that starts on a vector's boundary, so that no vector straddles two cache lines."""
+    count = math.prod(shape)
+    room = np.zeros(count + WIDTH, np.float32)
+    start = -room.__array_interface__["data"][0] % _BYTES // room.itemsize
+    return room[start : start + count].reshape(shape)
+
+
+def aligned(values: Floats) -> Floats:
+    """A copy that is aligned likewise."""
+    copy = aligned_zeros(*values.shape)
+    copy[...] = values
+    return copy
 
 
 class _Lanes(types.Type):

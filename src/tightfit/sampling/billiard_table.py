@@ -11,7 +11,7 @@ import numpy as np
 
 from tightfit._kernels import rejection
 from tightfit._kernels.billiard import TOGETHER, Table, balls_for, billiard
-from tightfit._kernels.lanes import WIDTH
+from tightfit._kernels.lanes import WIDTH, aligned, aligned_zeros
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.threads import in_parallel, slices
 from tightfit.sampling.draws import Draws
@@ -74,7 +74,7 @@ class _FarSides:
         self._sides = sides[is_far[sides]]
         size = len(body.shift)
         normals, self._offsets = _padded(body, self._sides, rejection.BLOCK, size)
-        self._columns = np.ascontiguousarray(normals.reshape(-1, rejection.BLOCK, size).transpose(0, 2, 1))
+        self._columns = aligned(normals.reshape(-1, rejection.BLOCK, size).transpose(0, 2, 1))
 
     def keep_inside(self, draws: Floats, counts: Ints) -> tuple[Ints, float]:
         """As the kernel of that name. Returns the sides that were broken, and the length of the longest draw."""
@@ -92,8 +92,8 @@ class BilliardTable:
         self._near = near
         self._size = size = len(body.shift)
         normals, offsets = _padded(body, near, WIDTH, rounded_up(size, WIDTH))
-        columns = np.ascontiguousarray(normals[:, :size].T)
-        self._table = Table(normals, columns, columns.T @ columns, offsets)
+        columns = aligned(normals[:, :size].T)
+        self._table = Table(normals, columns, aligned(columns.T @ columns), offsets)
         self._far = _FarSides(body, near, _FIRST_SIDES_PER_DIMENSION * (size + 2))
 
     def well_inside(self, points: Floats) -> Bools:
@@ -155,7 +155,7 @@ def _padded(body: RoundedBody, sides: Ints, block: int, width: int) -> tuple[Flo
     """Normals and offsets in single precision, filled up to whole blocks with sides that nothing reaches."""
     normals, offsets = body.halfspaces(sides)
     count, size = normals.shape
-    padded_normals = np.zeros((rounded_up(count, block), width), f32)
+    padded_normals = aligned_zeros(rounded_up(count, block), width)
     padded_normals[:count, :size] = normals
     padded_offsets = np.full(len(padded_normals), _FARTHEST, f32)
     padded_offsets[:count] = np.minimum(offsets, _FARTHEST)
