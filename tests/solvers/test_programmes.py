@@ -9,7 +9,7 @@ from references.sampling import simulated
 from scipy.optimize import linprog
 
 import tightfit as tf
-from tightfit.solvers import programmes, working_set
+from tightfit.solvers import programmes, simplex_runs
 from tightfit.solvers.optima import box_goals
 from tightfit.solvers.programmes import Slabs
 
@@ -68,7 +68,7 @@ def test_a_vertex_far_beyond_the_near_rows_is_found():
 
 def test_highs_takes_over_when_the_simplex_lies(monkeypatch):
     X, y, _ = simulated(3, 30, 0)
-    honest = working_set.maximise_each
+    honest = simplex_runs.maximise_each
     calls = []
 
     def lying(programme, goals, reach, bases, vertices, duals, *rest):
@@ -76,7 +76,7 @@ def test_highs_takes_over_when_the_simplex_lies(monkeypatch):
         duals *= 0.9
         calls.append(len(goals))
 
-    monkeypatch.setattr(working_set, "maximise_each", lying)
+    monkeypatch.setattr(simplex_runs, "maximise_each", lying)
     found = tf.Problem(X, y, noise=tf.Bounded(bound=0.5)).worst_case()
     assert calls
     assert rational.looseness(found, rational.box(X, y, 0.5)) < 1e-6

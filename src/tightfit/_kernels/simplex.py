@@ -1,8 +1,8 @@
 """A dense dual simplex for low <= rows @ x <= high (Lemke, 1954). It proposes; its callers check.
 
 Any n independent rows are a dual-feasible basis, each taken on the side that its multiplier's sign
-asks for, so there is no first phase. A side that is missing or far away stands at an artificial
-distance, which grows until it no longer matters.
+asks for, so there is no first phase. A side that is missing, or far from a guess at the optimum, stands at
+an artificial distance from that guess, which grows until it no longer matters.
 """
 
 import math
@@ -22,6 +22,7 @@ _ZERO_DUAL = 1e-14  # rounding, for a goal of length one
 _SIGNIFICANT_DUAL = 1e-12
 _REFINEMENTS = 2
 _ALIKE = 0.5  # the cosine between two goals above which one's optimum is a good start for the other
+_FEW_CHANGES = 0.1  # of the sides; between unrelated goals half of them change
 
 # A solution takes a few pivots for each unknown. Far more means that the simplex is cycling.
 _SPARE_PIVOTS = 200
@@ -30,10 +31,23 @@ _PIVOTS_PER_UNKNOWN = 60
 _REACH_GROWTH = 30
 _MOST_REACH_GROWTH = 1e40  # past this the set is taken to be unbounded
 
-# Partial pricing: a full pass lists the badly broken rows, which are tried first for as long as one still is.
-_FEWEST_UNKNOWNS_TO_LIST = 24  # with fewer, a full pass costs little more than a pivot
-_LISTED_SHARE = 0.3  # of the worst excess
-_STILL_BROKEN_SHARE = 0.75
+_FEWEST_UNKNOWNS_TO_LIST = 24  # with fewer, a full pass over the rows costs little more than a pivot
+
+
+class Start(NamedTuple):
+    """How near the runs start to their optima, and the partial pricing that suits that.
+
+    A full pass over the rows finds the worst excess, and lists some rows that are then tried first.
+
+    Attributes:
+        reach: about how far an optimum may be from its guess.
+        listed_share: of the worst excess, above which a row is listed. Under zero, nearly broken ones are too.
+        broken_share: of the worst excess, by which a listed row must be broken to put off the next full pass.
+    """
+
+    reach: float
+    listed_share: float
+    broken_share: float
 
 
 class Programme(NamedTuple):
@@ -46,28 +60,40 @@ class Programme(NamedTuple):
 
 
 @in_place_helper
-def _choose_sides(programme: Programme, basis: Basis, goal: Floats) -> None:
-    """Find the multipliers, and take each row on the side that they ask for, or else on the nearer."""
+def _choose_sides(programme: Programme, basis: Basis, goal: Floats, guess: Floats) -> None:
+    """Find the multipliers, and take each row on the side that they ask for, or else on that nearer to the guess."""
     combine(basis.inverse, goal, basis.duals)
     for j, row in enumerate(basis.members):
-        upper = programme.high[row] < -programme.low[row]
-        if abs(basis.duals[j]) > _ZERO_DUAL:
-            upper = basis.duals[j] > 0
+        upper = basis.duals[j] > 0
+        if abs(basis.duals[j]) <= _SIGNIFICANT_DUAL:
+            value = dot(programme.rows[row], guess)
+            upper = programme.high[row] - value < value - programme.low[row]
         basis.sides[j] = 1.0 if upper else -1.0
 
 
 @in_place_helper
-def _place_vertex(programme: Programme, basis: Basis, reach: float) -> None:
-    """Put the vertex where the sides meet, with none of them farther than `reach` beyond its other side or zero."""
+def _place_vertex(programme: Programme, basis: Basis, guess: Floats, reach: float) -> None:
+    """Put the vertex where the sides meet, with none farther than `reach` beyond its other side or the guess."""
     for j, row in enumerate(basis.members):
         low = programme.low[row]
         high = programme.high[row]
+        value = dot(programme.rows[row], guess)
         if basis.sides[j] > 0:
-            basis.levels[j] = min(high, max(low, 0.0) + reach)
+            basis.levels[j] = min(high, max(low, value) + reach)
         else:
-            basis.levels[j] = max(low, min(high, 0.0) - reach)
+            basis.levels[j] = max(low, min(high, value) - reach)
     for i in range(len(basis.vertex)):
         basis.vertex[i] = dot(basis.inverse[i], basis.levels)
+
+
+@in_place_helper
+def _nearly_optimal(basis: Basis, goal: Floats) -> bool:
+    """Whether few rows of the last optimum must change sides for this goal, as when each parameter has its own rows."""
+    combine(basis.inverse, goal, basis.rates)
+    changes = 0
+    for j in range(len(goal)):
+        changes += basis.sides[j] * basis.rates[j] < -_SIGNIFICANT_DUAL
+    return changes <= _FEW_CHANGES * len(goal)
 
 
 @in_place_helper
@@ -96,7 +122,7 @@ def _worst_listed(programme: Programme, vertex: Floats, listed: Ints, values: Fl
 
 @in_place_helper
 def _worst_of_all(
-    programme: Programme, vertex: Floats, shortlist: Ints, values: Floats, bar: float
+    programme: Programme, vertex: Floats, shortlist: Ints, values: Floats, bar: float, listed_share: float
 ) -> tuple[int, float, int]:
     """The same among all the rows, and the length of a new shortlist."""
     combine(programme.columns, vertex, values)
@@ -112,7 +138,8 @@ def _worst_of_all(
         for row in range(len(values)):
             excess = max(values[row] - programme.high[row], programme.low[row] - values[row])
             shortlist[listed] = row
-            listed += excess > _LISTED_SHARE * worst  # a branch here would often be mispredicted
+            # The rows of the basis have no excess. A branch here would often be mispredicted.
+            listed += (excess > listed_share * worst) & (abs(excess) > bar)
     return worst_row, worst, listed
 
 
@@ -155,11 +182,14 @@ def _pivot(programme: Programme, basis: Basis, row: int, value: float, excess: f
 
 
 @in_place_helper
-def _climb(programme: Programme, basis: Basis, goal: Floats, reach: float, values: Floats, shortlist: Ints) -> bool:
+def _climb(
+    programme: Programme, basis: Basis, goal: Floats, guess: Floats, start: Start, values: Floats, shortlist: Ints
+) -> bool:
     """Pivot from a basis whose inverse is known until no row is broken. False if that fails."""
+    reach = start.reach
     farthest = reach * _MOST_REACH_GROWTH
-    _choose_sides(programme, basis, goal)
-    _place_vertex(programme, basis, reach)
+    _choose_sides(programme, basis, goal, guess)
+    _place_vertex(programme, basis, guess, reach)
     listed = np.int64(0)
     bar = 0.0
     refined = False
@@ -167,8 +197,10 @@ def _climb(programme: Programme, basis: Basis, goal: Floats, reach: float, value
         tolerance = FEASIBLE * math.sqrt(dot(basis.vertex, basis.vertex))
         row, excess = _worst_listed(programme, basis.vertex, shortlist[:listed], values, max(bar, tolerance))
         if row < 0:
-            row, excess, listed = _worst_of_all(programme, basis.vertex, shortlist, values, tolerance)
-            bar = _STILL_BROKEN_SHARE * excess
+            row, excess, listed = _worst_of_all(
+                programme, basis.vertex, shortlist, values, tolerance, start.listed_share
+            )
+            bar = start.broken_share * excess
 
         feasible = row < 0
         if not feasible and _pivot(programme, basis, row, values[row], excess):
@@ -183,7 +215,7 @@ def _climb(programme: Programme, basis: Basis, goal: Floats, reach: float, value
             return False
         else:
             reach *= _REACH_GROWTH
-            _place_vertex(programme, basis, reach)
+            _place_vertex(programme, basis, guess, reach)
             refined = False
     return False
 
@@ -192,12 +224,13 @@ def _climb(programme: Programme, basis: Basis, goal: Floats, reach: float, value
 def maximise_each(
     programme: Programme,
     goals: Floats,
-    reach: float,
+    start: Start,
     bases: Ints,
     vertices: Floats,
     duals: Floats,
     solved: Bools,
     basis: Basis,
+    inverted: bool,
     values: Floats,
     shortlist: Ints,
 ) -> None:
@@ -206,25 +239,30 @@ def maximise_each(
     Args:
         programme: the set.
         goals: of unit length.
-        reach: about the distance of the farthest vertex.
-        bases: the rows to start from. Where they are −1, the start is the last goal's optimum if the two goals
-            are alike, and otherwise the coordinate rows.
-        vertices: the optima.
+        start: how good the guesses are.
+        bases: the rows to start from. Where they are −1, the start is the coordinate rows. The last goal's optimum
+            is taken instead if it suits.
+        vertices: a guess at each optimum, and afterwards the optimum.
         duals: the multipliers of the rows in `bases`.
         solved: whether there is an optimum.
         basis: room to work in.
+        inverted: whether `basis` holds the first goal's rows and their inverse already.
         values: room for a number for each row.
         shortlist: room for one more index than there are rows.
     """
     size = goals.shape[1]
     for k in range(len(goals)):
+        goal = goals[k]
         given = bases[k, 0] >= 0
-        warm = not given and k > 0 and solved[k - 1] and dot(goals[k], goals[k - 1]) > _ALIKE
-        if not warm:
+        warm = False
+        if k > 0 and solved[k - 1]:
+            warm = (not given and dot(goal, goals[k - 1]) > _ALIKE) or _nearly_optimal(basis, goal)
+        if not warm and not (inverted and k == 0):
             for j in range(size):
                 bases[k, j] = bases[k, j] if given else j
             invert(programme.rows, bases[k], basis)
-        solved[k] = _climb(programme, basis, goals[k], reach, values, shortlist)
+        guess = vertices[k - 1 if warm else k]
+        solved[k] = _climb(programme, basis, goal, guess, start, values, shortlist)
         for j in range(size):
             bases[k, j] = basis.members[j]
             vertices[k, j] = basis.vertex[j]

@@ -14,7 +14,7 @@ SINGULAR = 1e-15
 # Cholesky's method is quicker than QR, but it squares the condition number and the sizes of the columns.
 _CONDITIONING_FOR_CHOLESKY = 1e-4
 _LARGEST_FOR_CHOLESKY = 1e100
-_LAPACK_BLOCK = 64  # columns of workspace, without which LAPACK takes its slow, unblocked path
+LAPACK_BLOCK = 64  # columns of workspace, without which LAPACK takes its slow, unblocked path
 
 
 def column_sizes(rows: Floats) -> Floats:
@@ -35,7 +35,7 @@ def pivoted_triangle(rows: Floats) -> tuple[Floats, Ints]:
         rows = np.vstack([rows, np.zeros((size - count, size))])
     # Householder's method keeps small rows accurate only if the large ones come first (Cox and Higham, 1998).
     large_first = rows[np.argsort(-np.abs(rows).max(axis=1), kind="stable")]
-    packed, order, *_ = lapack.dgeqp3(large_first, lwork=2 * size + (size + 1) * _LAPACK_BLOCK)
+    packed, order, *_ = lapack.dgeqp3(large_first, lwork=2 * size + (size + 1) * LAPACK_BLOCK)
     return np.triu(packed[:size]), order - 1
 
 

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
-from tightfit._utils.threads import slices
-
-_NUMBERS_IN_BATCH = 2**18  # which stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -29,13 +26,17 @@ class Optima:
     @property
     def deciding(self) -> Ints:
         """The rows that some optimum rests on."""
-        return np.unique(self.bases[self.duals != 0])
+        return np.flatnonzero(np.bincount(self.bases[self.duals != 0]))
 
 
-def batches(goals: Floats) -> list[slice]:
-    """Slices of the goals, so short that the basis matrices of one slice fit in the cache together."""
-    count, size = goals.shape
-    return slices(count, max(1, _NUMBERS_IN_BATCH // size**2))
+def multiplier_matrix(bases: Ints, duals: Floats) -> tuple[Ints, Floats]:
+    """The rows that have a multiplier for some goal, and the multiplier of each (across) for each goal (down)."""
+    goals, places = np.nonzero(duals)
+    members = bases[goals, places]
+    rows = np.flatnonzero(np.bincount(members))
+    matrix = np.zeros((len(duals), len(rows)))
+    matrix[goals, np.searchsorted(rows, members)] = duals[goals, places]
+    return rows, matrix
 
 
 def box_goals(size: int) -> Floats:

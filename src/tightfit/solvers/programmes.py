@@ -7,7 +7,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints, row_lengths
 from tightfit.solvers.highs import maximise_with_highs
-from tightfit.solvers.optima import Optima, batches
+from tightfit.solvers.optima import Optima, multiplier_matrix
 from tightfit.solvers.working_set import WorkingSet
 
 # An answer passes if its dual agrees to these relative errors, which are far above rounding in a round frame.
@@ -96,9 +96,8 @@ class Slabs:
         """Whether the multipliers give the goal, and bound it by the value at the vertex."""
         duals = found.duals
         with np.errstate(all="ignore"):
-            unexplained = goals.copy()
-            for part in batches(goals):
-                unexplained[part] -= (duals[part, None, :] @ self.rows[found.bases[part]])[:, 0]
+            used, weights = multiplier_matrix(found.bases, duals)
+            unexplained = goals - weights @ self.rows[used]
             terms = np.where(np.abs(duals) > _NEGLIGIBLE_DUAL, duals * self._sides(found), 0.0)
             gap = terms.sum(axis=1) - np.einsum("ij,ij->i", goals, found.vertices)
             weight = 1 + np.abs(duals).sum(axis=1)

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 
 from tightfit._utils.arrays import EPS, TINY, Floats, Ints, up
-from tightfit.solvers.optima import batches
+from tightfit.solvers.optima import multiplier_matrix
 from tightfit.solvers.strips import DATA_ROUNDING, Offsets, accurate_residuals
 
 _SPARE_ROUNDINGS = 6  # for the second-order terms, and for the few operations that apply the bound
@@ -61,16 +61,14 @@ class Proof:
     @classmethod
     def of(cls, rows: Floats, offsets: Offsets, goals: Floats, bases: Ints, duals: Floats) -> Self:
         """Weigh rows[bases[k]], whose limits are in `offsets`, by duals[k] for each goal."""
-        error = sum_error(bases.shape[1])
-        terms = _largest_terms(duals, offsets.low[bases], offsets.high[bases])
+        error = sum_error(bases.shape[1])  # the other terms of each sum are zeros, which add no error
+        used, weights = multiplier_matrix(bases, duals)
+        terms = _largest_terms(weights, offsets.low[used], offsets.high[used])
         bound = terms.sum(axis=1) + error * np.abs(terms).sum(axis=1) + TINY
-        leak = np.empty(goals.shape)
-        for part in batches(goals):
-            used = rows[bases[part]]
-            weights = duals[part, None, :]
-            unexplained = np.abs(goals[part] - (weights @ used)[:, 0])
-            sizes = (np.abs(weights) @ np.abs(used))[:, 0] + np.abs(goals[part])
-            leak[part] = unexplained * (1 + error) + (error + DATA_ROUNDING) * sizes
+        rows = rows[used]
+        unexplained = np.abs(goals - weights @ rows)
+        sizes = np.abs(weights) @ np.abs(rows) + np.abs(goals)
+        leak = unexplained * (1 + error) + (error + DATA_ROUNDING) * sizes
         return cls(goals, offsets.origin, bound, leak)
 
     def extent(self) -> Floats | None:

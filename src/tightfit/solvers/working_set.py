@@ -2,23 +2,18 @@
 
 import numpy as np
 
-from tightfit._kernels.bases import empty_basis
-from tightfit._kernels.simplex import FEASIBLE, Programme, maximise_each
+from tightfit._kernels.simplex import FEASIBLE
 from tightfit._utils.arrays import Bools, Floats, Ints, row_lengths
-from tightfit._utils.threads import in_parallel, slices
+from tightfit._utils.threads import slices
 from tightfit.solvers.optima import Optima
+from tightfit.solvers.simplex_runs import MANY_UNKNOWNS, REACH, SimplexRuns
 
 # About four rows for each parameter are facets, so the work starts from a few more than that.
 _FIRST_ROWS_PER_PARAMETER = 6
 _JOINING_ROWS_PER_PARAMETER = 4
 _SPARE_ROWS = 16
 _ROWS_NOT_WORTH_SIFTING = 64
-_REACH_OVER_DISTANCE = 4  # the farthest vertex over the distance of the near facets, as a first guess
-
-# One call of the kernel takes few enough goals to share among threads, and to let Ctrl-C through.
-_MOST_GOALS_IN_CALL = 64
-_MOST_UNKNOWNS_IN_CALL = 400
-_SECONDS_PER_OPERATION = 3e-10
+_FIRST_ROWS_OF_MANY = 8  # with many unknowns, a row that joins later costs more than a few spare ones
 
 # Rows are tested against the vertices in blocks that stay in the processor's cache.
 _NUMBERS_IN_BLOCK = 2**16
@@ -45,15 +40,17 @@ class WorkingSet:
         self._distances = np.minimum(high, -low)  # negative if the origin breaks the row
         self._members = self._first_members(likely)
         nearest = np.sort(np.abs(self._distances[self._members]))[: 2 * rows.shape[1]]
-        self.reach = _REACH_OVER_DISTANCE * float(nearest[nearest < np.inf].max(initial=0.0)) or 1.0
+        self._unit = float(nearest[nearest < np.inf].max(initial=0.0)) or 1.0
+        self.reach = REACH * self._unit
 
     def _first_members(self, likely: Ints | None) -> Ints:
         count, size = self._rows.shape
-        if count <= _FIRST_ROWS_PER_PARAMETER * size + _ROWS_NOT_WORTH_SIFTING:
+        per_parameter = _FIRST_ROWS_PER_PARAMETER if size < MANY_UNKNOWNS else _FIRST_ROWS_OF_MANY
+        if count <= per_parameter * size + _ROWS_NOT_WORTH_SIFTING:
             return np.arange(count)
         if likely is not None:
             return likely
-        wanted = _FIRST_ROWS_PER_PARAMETER * size + _SPARE_ROWS
+        wanted = per_parameter * size + _SPARE_ROWS
         return np.sort(np.argpartition(self._distances, wanted)[:wanted])
 
     def maximise(self, goals: Floats) -> Optima:
@@ -61,41 +58,20 @@ class WorkingSet:
         count, size = goals.shape
         found = Optima(np.zeros(goals.shape), np.full(goals.shape, -1), np.zeros(goals.shape), np.zeros(count, bool))
         unsettled = np.arange(count)
-        while len(unsettled):
-            self._solve(goals, unsettled, found)
-            if len(self._members) == len(self._rows):
-                break
+        self._runs(goals, found).begin()
+        while len(self._members) < len(self._rows):
             unsettled = unsettled[self._admit_broken_rows(found.vertices[unsettled])]
+            if not len(unsettled):
+                break
+            self._runs(goals, found).resume(unsettled)
 
         real = found.bases >= size  # the kernel's first rows are the coordinates, which have no limits
         bases = self._members[np.where(real, found.bases - size, 0)]
         return Optima(found.vertices, bases, np.where(real, found.duals, 0.0), found.solved)
 
-    def _solve(self, goals: Floats, chosen: Ints, found: Optima) -> None:
-        """Run the simplex for the chosen goals, going on from the bases in `found`."""
-        size = goals.shape[1]
-        unlimited = np.full(size, np.inf)
-        rows = np.concatenate([np.eye(size), self._rows[self._members]])
-        low = np.concatenate([-unlimited, self._low[self._members]])
-        high = np.concatenate([unlimited, self._high[self._members]])
-        programme = Programme(rows, np.ascontiguousarray(rows.T), low, high)
-
-        def solve(part: slice) -> None:
-            index = chosen[part]
-            bases = found.bases[index]
-            vertices = np.empty(bases.shape)
-            duals = np.empty(bases.shape)
-            solved = np.empty(len(index), bool)
-            room = (empty_basis(size), np.empty(len(rows)), np.empty(len(rows) + 1, np.int64))
-            maximise_each(programme, goals[index], self.reach, bases, vertices, duals, solved, *room)
-            found.vertices[index] = vertices
-            found.bases[index] = bases
-            found.duals[index] = duals
-            found.solved[index] = solved
-
-        goals_in_call = max(1, min(_MOST_GOALS_IN_CALL, _MOST_UNKNOWNS_IN_CALL // size))
-        seconds = len(chosen) * size * rows.size * _SECONDS_PER_OPERATION
-        in_parallel(solve, slices(len(chosen), goals_in_call), seconds=seconds)
+    def _runs(self, goals: Floats, found: Optima) -> SimplexRuns:
+        members = self._members
+        return SimplexRuns(self._rows[members], self._low[members], self._high[members], self._unit, goals, found)
 
     def _admit_broken_rows(self, vertices: Floats) -> Bools:
         """Add the rows that the vertices break most, and say which vertices break any."""
