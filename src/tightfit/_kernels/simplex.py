@@ -20,7 +20,6 @@ FEASIBLE = 1e-11
 _LEAST_PIVOT = 1e-10  # a smaller one would leave the inverse under six digits
 _ZERO_DUAL = 1e-14  # rounding, for a goal of length one
 _SIGNIFICANT_DUAL = 1e-12
-_REFINEMENTS = 2
 _ALIKE = 0.5  # the cosine between two goals above which one's optimum is a good start for the other
 _FEW_CHANGES = 0.1  # of the sides; between unrelated goals half of them change
 
@@ -206,8 +205,7 @@ def _climb(
         if not feasible and _pivot(programme, basis, row, values[row], excess):
             refined = False
         elif not refined:
-            for _ in range(_REFINEMENTS):
-                refine(programme.rows, basis, goal)
+            refine(programme.rows, basis, goal)
             refined = True
         elif not _rests_on_artificial_side(programme, basis, feasible):
             return feasible

@@ -51,12 +51,14 @@ class Flights:
 
     Attributes:
         draws: those that are in the polytope.
+        share_inside: their share of all that were made.
         broken: the far sides that some draw broke.
         hits: the bounces on each near side.
         ends: where each chain stopped, which may be outside the polytope.
     """
 
     draws: Draws
+    share_inside: float
     broken: Ints
     hits: Ints
     ends: Floats
@@ -130,7 +132,8 @@ class BilliardTable:
 
         found = Draws(kept, np.repeat(np.arange(chains), counts))
         ends = points[:, : self._size].astype(float)
-        return Flights(found, np.concatenate(broken), sum(hits)[: len(self._near)], ends)
+        share_inside = len(kept) / (chains * steps)
+        return Flights(found, share_inside, np.concatenate(broken), sum(hits)[: len(self._near)], ends)
 
     def most_steps(self, per_flight: int) -> int:
         """The steps that one call of `fly` should keep to, so that it can be interrupted."""

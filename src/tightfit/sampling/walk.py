@@ -30,11 +30,15 @@ _DIMENSIONS_PER_PILOT_FLIGHT = 3
 _PILOT_DRAWS_PER_FLIGHT = 2
 _DRAWS_TO_ROUND = 4  # for each of n + 5, without which a covariance means nothing
 _LEAST_VARIANCE = 1e-6  # of the largest, which single precision can still tell from zero
+_SHRINKAGE = 0.5  # times the dimensions over the examples, which is the squared error of their variances
+_TRIAL_DRAWS = 4
 
-# The pilots end once the body is this round, and this share of the draws is inside.
-_ROUND_VARIANCES = (0.2, 4.0)
+# The pilots end once one has explored the body, and this share of the draws is inside.
+_MOST_ANISOTROPY = 20  # the largest principal variance over the smallest
+_FEWEST_CROSSINGS = 3.5  # of the body along its longest axis, by each chain; a flight crosses a round one once
 _ENOUGH_INSIDE = 0.9
 _NEARLY_ALL_INSIDE = 0.97
+_STRAYS_BY_CHANCE = 8  # further draws that a small batch may lose, before a gap is suspected
 _RARE_HITS_PER_FLIGHT = 0.1  # of all the half-spaces that are left to the check
 
 
@@ -80,43 +84,56 @@ class Walk(Sampler):
         near = np.union1d(nearest, deciding[touched])
         return cls(body.origin, body.basis, rounded, near, np.zeros((CHAINS, size)), rng).settle()
 
-    def settle(self, examples: Floats | None = None) -> Self:
-        """Make the body round, and find the half-spaces that matter, by pilot runs that leave the chains warm.
-
-        Args:
-            examples: draws that are already known, to round the body by first.
-        """
+    def settle(self) -> Self:
+        """Make the body round, and find the half-spaces that matter, by pilot runs that leave the chains warm."""
         size = self._points.shape[1]
-        if examples is not None:
-            self._make_round(examples)
-            self._points *= 1 - _INWARD
-            self._near = np.union1d(self._near, self._body.nearest(_FACETS_PER_DIMENSION * (size + 2)))
-
         flights = _FEWEST_PILOT_FLIGHTS + size // _DIMENSIONS_PER_PILOT_FLIGHT
         steps = flights * _PILOT_DRAWS_PER_FLIGHT
-        for attempt in range(_MOST_PILOTS):
+        for _ in range(_MOST_PILOTS):
             table = BilliardTable(self._body, self._near)
             pilot = table.fly(self._points, self._states, steps, _PILOT_DRAWS_PER_FLIGHT)
-            share_inside = len(pilot.draws.chain) / (CHAINS * steps)
-            was_round = self._learn_shape(pilot)
-            settled = attempt > 0 and was_round and share_inside > _ENOUGH_INSIDE
-            if settled and share_inside > _NEARLY_ALL_INSIDE:
-                self._forget_rare_facets(pilot.hits, CHAINS * flights)
+            self._go_on_from(pilot)
+            if len(pilot.draws.chain) < _DRAWS_TO_ROUND * (size + 5):
+                self._near = np.union1d(self._near, pilot.broken)
+                continue
+
+            variances = self._make_round(pilot.draws.points.astype(float))
+            crossings = flights / variances.max() ** 0.5
+            mixed = crossings > _FEWEST_CROSSINGS and variances.max() < _MOST_ANISOTROPY * variances.min()
+            if mixed and pilot.share_inside > _NEARLY_ALL_INSIDE:
+                self._forget_rare_facets(pilot.hits, CHAINS * flights / variances.mean() ** 0.5)
             else:
                 self._near = np.union1d(self._near, pilot.broken)
-            if settled:
+            if mixed and pilot.share_inside > _ENOUGH_INSIDE:
                 self._table = BilliardTable(self._body, self._near)
                 return self
         raise ConvergenceError("The set is too thin to sample. The guaranteed limits are still available.")
+
+    def settle_by(self, examples: Floats) -> Self:
+        """Settle with the help of draws that are known already. If they are enough, one short flight checks that."""
+        count, size = examples.shape
+        self._make_round(examples, shrinkage=_SHRINKAGE * (size - 1) / (count + size))
+        self._points *= 1 - _INWARD
+        facets = _FACETS_PER_DIMENSION * (size + 2)
+        if count < facets:
+            self._near = np.union1d(self._near, self._body.nearest(facets))
+            return self.settle()
+
+        self._near = self._body.nearest(rounded_up(facets, WIDTH))
+        self._table = BilliardTable(self._body, self._near)
+        trial = self._table.fly(self._points, self._states, _TRIAL_DRAWS, _PILOT_DRAWS_PER_FLIGHT)
+        if trial.share_inside > _NEARLY_ALL_INSIDE:
+            self._points = trial.ends
+            return self
+        self._near = np.union1d(self._near, trial.broken)
+        return self.settle()
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         per_flight = 1 if thinned else _DRAWS_PER_FLIGHT
         steps = rounded_up(count, CHAINS * per_flight) // CHAINS
         parts = []
         for period in slices(steps, self._table.most_steps(per_flight)):
-            flights = self._table.fly(self._points, self._states, period.stop - period.start, per_flight)
-            self._points = flights.ends
-            parts.append(flights.draws)
+            parts.append(self._fly(period.stop - period.start, per_flight))
         if len(parts) == 1:
             return parts[0]
         chain = np.concatenate([part.chain for part in parts])
@@ -129,7 +146,7 @@ class Walk(Sampler):
         near = np.append(self._near, 2 * len(body.slabs) - 1)
         starts = starts.astype(float)
         points = starts[self._rng.choice(len(starts), CHAINS, replace=False)]
-        return Walk(np.zeros(size), np.eye(size), body, near, points, self._rng).settle(starts)
+        return Walk(np.zeros(size), np.eye(size), body, near, points, self._rng).settle_by(starts)
 
     @cached_property
     def _halfspaces(self) -> HalfSpaces:
@@ -153,27 +170,35 @@ class Walk(Sampler):
         """Which draws are farther from the near facets than single precision could have moved them."""
         return self._table.well_inside(points)
 
-    def _learn_shape(self, pilot: Flights) -> bool:
-        """Round the body by a pilot's draws, and go on from them. Says whether they were round already."""
-        draws = pilot.draws.points.astype(float)
-        if len(draws) < _DRAWS_TO_ROUND * (draws.shape[1] + 5):
-            self._points = np.zeros_like(self._points)
-            return False
+    def _fly(self, steps: int, per_flight: int) -> Draws:
+        """Draws by the settled table. If the chains get out through a gap that the pilots missed, it is closed."""
+        while True:
+            flights = self._table.fly(self._points, self._states, steps, per_flight)
+            if flights.share_inside > _ENOUGH_INSIDE - _STRAYS_BY_CHANCE / (CHAINS * steps):
+                self._points = flights.ends
+                return flights.draws
+            self._go_on_from(flights)
+            self._near = np.union1d(self._near, flights.broken)
+            self._table = BilliardTable(self._body, self._near)
 
-        self._points = pilot.ends
-        if len(pilot.broken):
-            normals, offsets = self._body.halfspaces(np.unique(pilot.broken))
-            strayed = (pilot.ends @ normals.T > offsets).any(axis=1)
-            self._points[strayed] = draws[self._rng.integers(len(draws), size=strayed.sum())]
-        variances = self._make_round(draws)
-        least, most = _ROUND_VARIANCES
-        return bool(least < variances.min() and variances.max() < most)
+    def _go_on_from(self, flights: Flights) -> None:
+        """Take up where the chains stopped. One that is outside the polytope moves to a draw, or to the origin."""
+        self._points = flights.ends
+        if len(flights.broken):
+            normals, offsets = self._body.halfspaces(np.unique(flights.broken))
+            strayed = (flights.ends @ normals.T > offsets).any(axis=1)
+            draws = flights.draws.points
+            self._points[strayed] = draws[self._rng.integers(len(draws), size=strayed.sum())] if len(draws) else 0.0
 
-    def _make_round(self, points: Floats) -> Floats:
-        """Change to coordinates in which these points are isotropic. Returns their principal variances before."""
+    def _make_round(self, points: Floats, shrinkage: float = 0.0) -> Floats:
+        """Change to coordinates in which these points are isotropic. Returns their principal variances before.
+
+        Few points exaggerate the differences between variances, so those can be shrunk towards their mean.
+        """
         mean = points.mean(axis=0)
         deviations = points - mean
         variances, axes = np.linalg.eigh(deviations.T @ deviations / len(points))
+        variances += shrinkage * (variances.mean() - variances)
         variances = np.maximum(variances, _LEAST_VARIANCE * variances.max())
         spreads = np.sqrt(variances)
         root = (axes * spreads) @ axes.T
@@ -184,7 +209,7 @@ class Walk(Sampler):
         self._points = ((self._points - mean) @ axes / spreads) @ axes.T
         return variances
 
-    def _forget_rare_facets(self, hits: Ints, flights: int) -> None:
+    def _forget_rare_facets(self, hits: Ints, flights: float) -> None:
         """Leave to the check those half-spaces that are hit so rarely that few draws will break them."""
         rarest_first = np.lexsort((-self._body.distances[self._near], hits))
         rare = int((np.cumsum(hits[rarest_first]) <= _RARE_HITS_PER_FLIGHT * flights).sum())

@@ -10,6 +10,7 @@ import numpy as np
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.sets.region import Body, Region
+from tightfit.sets.repeats import without_repeats
 from tightfit.sets.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices, skeleton
 from tightfit.solvers.frames import Frame
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
@@ -49,7 +50,7 @@ class Polytope:
 
     def __init__(self, strips: Strips) -> None:
         self.strips = strips
-        strips = _informative(strips)
+        strips = without_repeats(_informative(strips))
         two_sided = strips.two_sided
         if _plainly_independent(strips.rows if two_sided.all() else strips.rows[two_sided]):
             self.reduction = Reduction(np.arange(len(strips)), np.arange(strips.size), np.empty((0, strips.size)))
