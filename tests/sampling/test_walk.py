@@ -5,7 +5,8 @@ import pytest
 from references.sampling import polytope_draws, simulated
 from scipy import stats
 
-from tightfit.sampling.walk import uniform_on
+from tightfit.sampling.billiard_table import BilliardTable
+from tightfit.sampling.walk import Walk, uniform_on
 from tightfit.sets.polytope import Polytope
 from tightfit.solvers.strips import Strips
 
@@ -57,3 +58,23 @@ def test_chains_beyond_a_level_are_uniform_on_the_cap():
     cap = walk.beyond(normal, level, points[points @ normal > level])
     x = walk.parameters(cap.parameters(cap.draw(5000, thinned=True).points))
     assert stats.kstest(x[:, 0], stats.beta(1, 4, 0.5, 0.5).cdf).pvalue > 1e-3
+
+
+def test_a_gap_that_the_pilots_missed_is_closed(monkeypatch):
+    def bounce_on_one_side(walk, hits, flights):
+        walk._near = walk._near[:1]
+
+    monkeypatch.setattr(Walk, "_forget_rare_facets", bounce_on_one_side)
+    walk = walk_on(simplex(3))
+    x = walk.parameters(walk.draw(12_000, thinned=True).points[::2])
+    assert len(x) > 5900
+    assert stats.kstest(x[:, 0], stats.beta(1, 3).cdf).pvalue > 1e-3
+
+
+def test_a_long_run_in_several_calls_keeps_each_chain_together(monkeypatch):
+    whole = walk_on(simplex(2)).draw(2048)
+    monkeypatch.setattr(BilliardTable, "most_steps", lambda table, per_flight: 2 * per_flight)
+    in_parts = walk_on(simplex(2)).draw(2048)
+    assert in_parts.chain.tolist() == whole.chain.tolist()
+    assert in_parts.points[:16].tolist() == whole.points[:16].tolist()
+    assert np.abs(in_parts.points.std(axis=0) - whole.points.std(axis=0)).max() < 0.1

@@ -9,9 +9,11 @@ from references.sampling import simulated
 from scipy.optimize import linprog
 
 import tightfit as tf
+from tightfit.sets.region import Region
 from tightfit.solvers import programmes, simplex_runs
 from tightfit.solvers.optima import box_goals
 from tightfit.solvers.programmes import Slabs
+from tightfit.solvers.strips import Strips
 
 
 @pytest.fixture
@@ -80,3 +82,30 @@ def test_highs_takes_over_when_the_simplex_lies(monkeypatch):
     found = tf.Problem(X, y, noise=tf.Bounded(bound=0.5)).worst_case()
     assert calls
     assert rational.looseness(found, rational.box(X, y, 0.5)) < 1e-6
+
+
+def large_rows(kind, size):
+    count = 5 * size
+    t = np.linspace(-1, 1, count)
+    if kind == "polynomial":
+        return np.polynomial.chebyshev.chebvander(np.sin(t * np.pi / 2), size - 1)
+    if kind == "groups":
+        return np.c_[np.eye(size - 1)[np.arange(count) % (size - 1)], t]
+    return np.random.default_rng(0).standard_normal((count, size))
+
+
+@pytest.mark.usefixtures("without_highs")
+@pytest.mark.parametrize("kind", ["random", "polynomial", "groups"])
+@pytest.mark.parametrize("size", [simplex_runs.MANY_UNKNOWNS, simplex_runs.VERY_MANY_UNKNOWNS])
+def test_every_way_to_start_reaches_the_exact_optimum(kind, size):
+    X = large_rows(kind, size)
+    y = np.random.default_rng(1).uniform(-1, 1, len(X))
+    region = Region(Strips(X, y, np.full(len(y), -1.0), np.full(len(y), 1.0)))
+    goals = box_goals(size)[::4]
+    found = region.slabs.maximise(region.frame.rows(goals))
+    assert found.solved.all()
+    # A point of the set that reaches a proved limit shows that both are optimal.
+    vertices = region.offsets.origin + region.frame.vectors(found.vertices.T).T
+    assert np.abs(y - vertices @ X.T).max() < 1 + 1e-9
+    lower, upper = region.box
+    assert (goals * vertices).sum(axis=1) == pytest.approx(np.r_[upper, -lower][::4], abs=1e-9)

@@ -8,7 +8,6 @@ from tightfit._kernels.dense import combine, dot
 from tightfit._kernels.jit import in_place_helper
 from tightfit._utils.arrays import Floats, Ints
 
-_DEPENDENT = 1e-14  # a row of unit length that adds no more than this to the others is rounding
 _VACANT = -1
 
 
@@ -54,8 +53,11 @@ def exchange(inverse: Floats, rates: Floats, place: int) -> None:
 
 
 @in_place_helper
-def invert(rows: Floats, wanted: Ints, basis: Basis) -> None:
-    """Make a basis of the wanted rows, with partial pivoting. A coordinate row stands in for any dependent one."""
+def invert(rows: Floats, wanted: Ints, least_pivot: float, basis: Basis) -> None:
+    """Make a basis of the wanted rows, with partial pivoting.
+
+    A coordinate row stands in for any that adds less than `least_pivot` to those before it.
+    """
     size = len(wanted)
     members = basis.members
     for i in range(size):
@@ -71,7 +73,7 @@ def invert(rows: Floats, wanted: Ints, basis: Basis) -> None:
             continue
         combine(basis.inverse, rows[row], basis.rates)
         place = np.int64(_VACANT)
-        largest = _DEPENDENT
+        largest = least_pivot
         for j in range(size):
             if members[j] == _VACANT and abs(basis.rates[j]) > largest:
                 place = j

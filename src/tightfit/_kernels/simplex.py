@@ -40,11 +40,13 @@ class Start(NamedTuple):
 
     Attributes:
         reach: about how far an optimum may be from its guess.
+        least_pivot: a row of a given basis is left out if it adds less than this to the others.
         listed_share: of the worst excess, above which a row is listed. Under zero, nearly broken ones are too.
         broken_share: of the worst excess, by which a listed row must be broken to put off the next full pass.
     """
 
     reach: float
+    least_pivot: float
     listed_share: float
     broken_share: float
 
@@ -258,7 +260,7 @@ def maximise_each(
         if not warm and not (inverted and k == 0):
             for j in range(size):
                 bases[k, j] = bases[k, j] if given else j
-            invert(programme.rows, bases[k], basis)
+            invert(programme.rows, bases[k], start.least_pivot, basis)
         guess = vertices[k - 1 if warm else k]
         solved[k] = _climb(programme, basis, goal, guess, start, values, shortlist)
         for j in range(size):

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 _DELAY_SECONDS = 1.0  # a bar for shorter work would only flicker
 _REFRESH_SECONDS = 0.1
-_display = threading.Lock()  # the outermost task holds it, and the tasks within show nothing
+_display = threading.Lock()  # the outermost task holds it
+_measured: list["_Bar"] = []  # the tasks within that have a total, outermost first
 
 
 class _Bar:
@@ -34,18 +35,44 @@ class _Bar:
             console=console, transient=True, auto_refresh=False, redirect_stdout=False, redirect_stderr=False
         )
         with bar:
+            shown = self
             row = bar.add_task(escape(self.description), total=self.total)
             while not self.finished.wait(_REFRESH_SECONDS):
-                bar.update(row, completed=self.done, refresh=True)
+                wanted = next(iter(_measured), self) if self.total is None else self
+                if wanted is not shown:
+                    shown = wanted
+                    bar.remove_task(row)
+                    row = bar.add_task(escape(shown.description), total=shown.total)
+                bar.update(row, completed=shown.done, refresh=True)
+
+
+@contextmanager
+def _within(bar: _Bar) -> Iterator[None]:
+    """Offer a task to the one that holds the display."""
+    if bar.total is None:
+        yield
+        return
+    _measured.append(bar)
+    try:
+        yield
+    finally:
+        _measured.remove(bar)
 
 
 @contextmanager
 def task(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
-    """Yields a function to call with each amount of `total` that is done. Without a total the bar pulses."""
+    """Yields a function to call with each amount of `total` that is done.
+
+    Without a total the bar pulses, or shows the outermost task within that has one.
+    """
     bar = _Bar(description, total)
     is_terminal = sys.stderr is not None and sys.stderr.isatty()
-    if not is_terminal or not _display.acquire(blocking=False):
+    if not is_terminal:
         yield bar.advance
+        return
+    if not _display.acquire(blocking=False):
+        with _within(bar):
+            yield bar.advance
         return
     thread = threading.Thread(target=bar.show, daemon=True)
     try:

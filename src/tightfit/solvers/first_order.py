@@ -56,7 +56,7 @@ class RoughSolver:
         return cls(frame, unit, frame.rows(weighted).astype(f32), low, high)
 
     def maximise(self, goals: Floats) -> tuple[Floats, Ints]:
-        """For each goal, a point near its optimum and the rows that probably meet there."""
+        """For each goal, a point near its optimum and the rows that probably meet there, likeliest first."""
         size = goals.shape[1]
         pushes = self.frame.rows(goals)
         pushes = (pushes / (row_lengths(pushes)[:, None] + TINY) * _STEP_LENGTH * size**0.5).astype(f32)
@@ -76,5 +76,5 @@ class RoughSolver:
             state += work
 
         pressure = np.maximum(state - self.high, self.low - state)
-        bases = np.argpartition(-pressure, size - 1, axis=1)[:, :size]
+        bases = np.argsort(-pressure, axis=1)[:, :size]
         return self.unit * self.frame.vectors(points.T.astype(float)).T, bases

@@ -22,9 +22,10 @@ MANY_UNKNOWNS = 20
 #: From this many on, an inverse takes so long that LAPACK should make it, and a last optimum is worth keeping.
 VERY_MANY_UNKNOWNS = 128
 
-# The measured best settings, with the reach in units of the near rows' distance.
-_FAR_START = Start(reach=REACH, listed_share=0.3, broken_share=0.75)
-_NEAR_START = Start(reach=0.1, listed_share=-0.1, broken_share=0.3)
+# The measured best settings, with the reach in units of the near rows' distance. A far start has a true basis or
+# none. A near one has a guessed basis, whose nearly parallel rows would spoil the inverse.
+_FAR_START = Start(reach=REACH, least_pivot=1e-14, listed_share=0.3, broken_share=0.75)
+_NEAR_START = Start(reach=0.1, least_pivot=1e-2, listed_share=-0.1, broken_share=0.3)
 
 # One call of the kernel takes few enough goals to share among threads, and to let Ctrl-C through.
 _MOST_GOALS_IN_CALL = 64
@@ -36,7 +37,7 @@ _SECONDS_PER_OPERATION = 3e-10
 _FEWEST_ROUGH_GOALS = 4  # that repay setting up the first-order method
 _SPARSE = 0.5  # the share of a basis that has multipliers, under which the goals concern separate rows
 _SIGNIFICANT_DUAL = 1e-9
-_LARGEST_INVERSE = 1e8  # beyond it the rows are nearly dependent, and the kernel must choose among them
+_LARGEST_INVERSE = 1e5  # beyond it the rows are nearly dependent, and the kernel must choose among them
 
 
 class SimplexRuns:
