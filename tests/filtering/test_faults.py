@@ -5,25 +5,16 @@ import itertools
 import numpy as np
 import pytest
 from filters import filter_for, held
-from references.systems import MANUAL, SYSTEMS, System
+from references.systems import MANUAL, SYSTEMS, System, with_outliers
 
 import tightfit as tf
 
 TWO_SENSORS = System(MANUAL.A, MANUAL.G, [[1, 0], [1, 0]], 0.05, 0.1)
 
 
-def spoiled(y, outliers, sizes, rate, rng):
-    """Readings with as many errors of these sizes as the rate gives and `outliers` allows, and where they are."""
-    count, run = outliers
-    wrong = np.zeros(y.shape, bool)
-    for step, sensor in np.argwhere(rng.random(y.shape) < rate):
-        wrong[step, sensor] = wrong[max(step - run + 1, 0) : step + 1].sum() < count
-    return y + wrong * rng.uniform(*sizes, y.shape) * rng.choice([-1, 1], y.shape), wrong
-
-
 def test_glitches_cause_no_escape_and_no_good_reading_is_blamed():
     x, u, y = MANUAL.record(500, 1)
-    y, wrong = spoiled(y, (2, 20), (2 * MANUAL.v, 4 * MANUAL.v), 0.02, np.random.default_rng(0))
+    y, wrong = with_outliers(y, (2, 20), (2 * MANUAL.v, 4 * MANUAL.v), 0.02, np.random.default_rng(0))
     track = filter_for(MANUAL, outliers=(2, 20)).run(y, u, skip=True)
     assert held(track, x, "worst_").all()
     assert held(track, x).mean() > 0.9
@@ -34,7 +25,7 @@ def test_glitches_cause_no_escape_and_no_good_reading_is_blamed():
 
 def test_skipping_alone_would_not_do():
     x, u, y = MANUAL.record(500, 1)
-    y, _ = spoiled(y, (2, 20), (MANUAL.v, 2 * MANUAL.v), 0.05, np.random.default_rng(0))
+    y, _ = with_outliers(y, (2, 20), (MANUAL.v, 2 * MANUAL.v), 0.05, np.random.default_rng(0))
     assert not held(filter_for(MANUAL, risk=None).run(y, u, skip=True), x, "worst_").all()
 
 
@@ -45,7 +36,7 @@ def test_skipping_alone_would_not_do():
 @pytest.mark.parametrize("sizes", [(0, 1), (1e3, 1e12)])
 def test_the_guarantee_holds_with_every_outlier_that_is_allowed(system, outliers, sizes):
     x, u, y = system.record(60, 2, extreme=True)
-    y, wrong = spoiled(y, outliers, sizes, 0.7, np.random.default_rng(1))
+    y, wrong = with_outliers(y, outliers, sizes, 0.7, np.random.default_rng(1))
     tracker = filter_for(system, outliers=outliers, risk=None)
     smoothed = tracker.smooth(y, u)
     track = tracker.run(y, u)

@@ -70,10 +70,28 @@ def chain_of_tanks(count):
     return System(A, np.eye(count), np.eye(count)[np.arange(count) % 3 > 0], 0.002, 0.25)
 
 
+def dense_system(count, sensors):
+    """Every state drives every other, and every sensor sees them all. It is on the edge of stability."""
+    rng = np.random.default_rng(count)
+    A = rng.standard_normal((count, count))
+    return System(
+        A / np.abs(np.linalg.eigvals(A)).max(), np.eye(count), rng.standard_normal((sensors, count)), 0.1, 0.1
+    )
+
+
 def correlated_uniform(rng, shape, correlation):
     """Uniform on ±1, and correlated from row to row."""
     normal = signal.lfilter([(1 - correlation**2) ** 0.5], [1, -correlation], rng.standard_normal(shape), axis=0)
     return 2 * special.ndtr(normal) - 1
+
+
+def with_outliers(y, outliers, sizes, rate, rng):
+    """Readings with as many errors of these sizes as the rate gives and `outliers` allows, and where they are."""
+    count, run = outliers
+    wrong = np.zeros(y.shape, bool)
+    for step, sensor in np.argwhere(rng.random(y.shape) < rate):
+        wrong[step, sensor] = wrong[max(step - run + 1, 0) : step + 1].sum() < count
+    return y + wrong * rng.uniform(*sizes, y.shape) * rng.choice([-1, 1], y.shape), wrong
 
 
 def kalman(A, C, Q, R, y):

@@ -412,7 +412,7 @@ class Filter:
         from tightfit.results.storage.file import write_saved
 
         belief = self._cursor.belief
-        options = {"risk": belief.risk or None, "window": self._window, "seed": belief.seed}
+        options = {"risk": belief.risk or None, "window": self._window, "seed": str(belief.seed)}
         content = {"model": model_to_plain(self._model), "options": options, "state": cursor_to_plain(self._cursor)}
         write_saved(path, "filter", content)
 
@@ -421,7 +421,7 @@ class Filter:
         """The filter that `save` wrote. Use `tf.load`, which reads and checks the file."""
         options = content.part("options")
         stated = model_from_plain(content.part("model"))
-        tracker = cls(**stated, risk=options["risk"], window=options["window"], rng=options.whole("seed"))
+        tracker = cls(**stated, risk=options["risk"], window=options["window"], rng=int(options.text("seed")))
         tracker._cursor = cursor_from_plain(content.part("state"), tracker._cursor)
         return tracker
 

@@ -27,6 +27,10 @@ START_UP = 10
 _MOST_SAMPLED = 80
 #: The same for a sample that the user asks for, which may take a few seconds.
 _MOST_ASKED_FOR = 250
+#: Particles that were started again from a rough distribution are trusted after this many readings.
+_SETTLING = 3
+#: With no guaranteed box to start again from, a repair tries this often to fit a measurement that is far from linear.
+_PASSES_WITHOUT_GUARANTEE = 4
 #: A question between steps may take this many times the work of a step.
 PATIENCE = 10.0
 
@@ -38,6 +42,7 @@ class Belief:
     Attributes:
         risk: that of the probable box, or 0 if there is none.
         stages, readings: how many stages there have been, and how many of them had a reading.
+        unsettled: for how many more readings the probable box is widened, since the particles were started again.
         generation: the draws that the last stage made, which a smoother needs.
     """
 
@@ -50,6 +55,7 @@ class Belief:
     scouts: Scouts = ()
     stages: int = 0
     readings: int = 0
+    unsettled: int = 0
     generation: Generation | None = None
 
     @classmethod
@@ -109,11 +115,15 @@ class Belief:
         monitor = self.monitor if is_first else self.monitor.after(sensors, generation, rng)
 
         survivors = generation.survivors(rng) if generation.is_viable else None
+        is_sound = True
         if starting and (survivors is None or survivors.effective_size < WORN * wanted):
-            survivors = self._drawn_from_window(wanted, rng, _MOST_SAMPLED) or survivors
+            if fresh := self._drawn_from_window(wanted, rng, _MOST_SAMPLED):
+                survivors = fresh
+                is_sound = self.model.dynamics.is_linear
         if survivors is None:
-            survivors = self._repaired(generation, sensors, wanted, rng)
-        return replace(self, particles=survivors, monitor=monitor, generation=generation)
+            survivors, is_sound = self._repaired(generation, sensors, wanted, rng)
+        unsettled = max(self.unsettled - bool(sensors.parts), 0) if is_sound else _SETTLING
+        return replace(self, particles=survivors, monitor=monitor, unsettled=unsettled, generation=generation)
 
     def _drawn_from_window(self, count: int, rng: np.random.Generator, most_variables: int) -> Particles | None:
         """Uniform draws from the window, if those are draws of the state and the window is small enough."""
@@ -125,25 +135,35 @@ class Belief:
         except (ConvergenceError, EmptySet, UnboundedSet):
             return None
 
-    def _repaired(self, generation: Generation, sensors: Sensors, count: int, rng: np.random.Generator) -> Particles:
-        children = generation.children
-        points = repaired(children[:, :: max(1, children.shape[1] // count)], sensors)
+    def _repaired(
+        self, generation: Generation, sensors: Sensors, count: int, rng: np.random.Generator
+    ) -> tuple[Particles, bool]:
+        """Particles from children of which too few explain the reading, and whether they can be relied on."""
+        children = generation.children[:, :: max(1, len(generation.weights) // count)]
+        points, is_sound = repaired(children, sensors, _PASSES_WITHOUT_GUARANTEE if self.enclosure is None else 1)
         possible = ~impossible(points, self.model, self.box)
-        if possible.sum() >= WORN * count:
-            return Particles(points.compress(possible, axis=1))
+        if possible.sum() >= WORN * count and (is_sound or self.enclosure is None):
+            return Particles(points.compress(possible, axis=1)), is_sound
         if self.enclosure is not None:  # they have lost the state, and start again from what is certain
-            return Particles.uniform_in(self.box, count, rng)
+            return Particles.uniform_in(self.box, count, rng), False
         points = points.compress(np.isfinite(points).all(axis=0), axis=1)
         if points.shape[1] < WORN * count:
             raise InputError("The transition is undefined or infinite for nearly every state that is still probable.")
-        return Particles(points.clip(self.box[0, :, None], self.box[1, :, None]))
+        return Particles(points.clip(self.box[0, :, None], self.box[1, :, None])), False
+
+    @property
+    def widening(self) -> tuple[float, float]:
+        """The alarm and the stretch for `five_columns`."""
+        if self.unsettled:
+            return 1.0, self.monitor.stretch
+        return self.monitor.alarm, self.monitor.stretch if self.monitor.alarm else 1.0
 
     def limits(self, target: Floats | None = None) -> Floats:
         """The value, the probable limits and the guaranteed ones (down) of each state, or of target @ state."""
         if target is None:
-            return five_columns(self.particles, self.risk, self.box, self.monitor.alarm, self.monitor.stretch)
+            return five_columns(self.particles, self.risk, self.box, *self.widening)
         particles = self.particles and Particles(target @ self.particles.points)
-        return five_columns(particles, self.risk, self.guaranteed(target), self.monitor.alarm, self.monitor.stretch)
+        return five_columns(particles, self.risk, self.guaranteed(target), *self.widening)
 
     def guaranteed(self, target: Floats) -> Floats:
         """Guaranteed limits on target @ state."""

@@ -131,8 +131,6 @@ class Monitor:
     @property
     def stretch(self) -> float:
         """How many times wider a probable box must be to allow for the recent misfit, if there is no guarantee."""
-        if not self.alarm:
-            return 1.0
         bias, square = np.abs(self.misfits).max(axis=1)
         return max(float(max(square, 1.0) ** 0.5 + bias), _LEAST_STRETCH)
 

@@ -33,6 +33,8 @@ _UNPROVED_MARGIN = 1.5
 #: The standard units are in single precision, and the mean in double.
 _UNIT_ROUNDING = 1e-5
 _MEAN_ROUNDING = 1e-12
+#: The square of a smaller spread would underflow.
+_SMALLEST_SPREAD = 1e-150
 
 
 def particle_count(risk: float) -> int:
@@ -89,4 +91,5 @@ class Particles:
             center = np.zeros(n)
             radius = -_UNPROVED_MARGIN * special.ndtri(risk / (2 * n))
         position = mean + center * spread
-        return position + OUTWARD * (radius * spread * (1 + _UNIT_ROUNDING) + _MEAN_ROUNDING * np.abs(position))
+        rounding = _MEAN_ROUNDING * np.abs(position) + _SMALLEST_SPREAD
+        return position + OUTWARD * (radius * spread * (1 + _UNIT_ROUNDING) + rounding)

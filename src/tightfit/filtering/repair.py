@@ -23,9 +23,11 @@ _UNIFORM_VARIANCE = np.pi**2 / 12
 _UNIT_VARIANCE = 3**0.5
 #: A repair adds this share to the variance, for taking the state to be normal.
 _REPAIR_MARGIN = 0.05
-#: A nonlinear measurement is applied again, up to so many times in all, while the typical error is this large.
-_PASSES = 4
-_MISFIT = 3.0
+#: A measurement is linear enough if, for this share of the particles, its true error is this near the regression's.
+_FITTING_SHARE = 0.8
+_MISFIT = 1.0
+#: A prediction whose spread is below this share of its error, or of the noise, has nothing to learn.
+_ROUNDING = 1e-14
 #: The distribution of an error is tabulated on this many standard deviations of the prediction, and of the noise.
 _GRID = np.linspace(-8.0, 8.0, 129)
 _WITHIN_LIMITS = np.linspace(0.0, 1.0, 129)
@@ -78,28 +80,30 @@ class Refresh:
         return points
 
 
-def repaired(points: Floats, sensors: Sensors) -> Floats:
-    """Predicted states, moved so that they explain a reading, one sensor after another.
+def repaired(points: Floats, sensors: Sensors, passes: int) -> tuple[Floats, bool]:
+    """Predicted states, moved so that they explain a reading, and whether the measurement was linear enough for that.
 
-    Each sensor's error gets its exact distribution for a normal prediction, and the states follow it by regression
-    (Anderson, "A local least squares framework for ensemble filtering", 2003). No particle is lost, however precise
-    or surprising the reading is.
+    One after another, each sensor's error gets its exact distribution for a normal prediction, and the states follow
+    it by regression (Anderson, "A local least squares framework for ensemble filtering", 2003). No particle is lost,
+    however precise or surprising the reading is. A measurement that is far from linear is applied again, up to
+    `passes` times in all.
     """
     n = len(points)
     errors = sensors.errors(points)
-    for _ in range(_PASSES):
+    for done in range(passes):
         joint = np.concatenate([points, np.where(sensors.present[:, None], errors, 0.0)])
         joint = joint.compress(np.isfinite(joint).all(axis=0), axis=1)
         if joint.shape[1] <= len(joint):
-            return points
+            break
         for sensor in sensors:
             _regress(joint, n + sensor.row, sensor)
-        mean = joint[:n].mean(axis=1, keepdims=True)
-        points = mean + (joint[:n] - mean) * (1 + _REPAIR_MARGIN) ** 0.5
-        errors = sensors.errors(points)
-        if not (np.median(np.abs(errors - joint[n:])[sensors.present, ::8], axis=1) > _MISFIT).any():
-            break
-    return points
+        errors = sensors.errors(joint[:n])
+        misfits = np.abs(errors - joint[n:])[sensors.present]
+        points = joint[:n]
+        if ((misfits <= _MISFIT).mean(axis=1) >= _FITTING_SHARE).all():
+            mean = points.mean(axis=1, keepdims=True)
+            return mean + (points - mean) * (1 + _REPAIR_MARGIN) ** 0.5, done == 0
+    return points, False
 
 
 def _regress(joint: Floats, row: int, sensor: Sensor) -> None:
@@ -107,7 +111,7 @@ def _regress(joint: Floats, row: int, sensor: Sensor) -> None:
     mean = joint[row].mean()
     offsets = joint[row] - mean
     spread = np.sqrt(offsets @ offsets / len(offsets))
-    if not spread > 1e-14 * abs(mean):
+    if not spread > _ROUNDING * max(abs(mean), 1.0):
         return
     changes = _posterior_quantiles(sensor, mean, spread, special.ndtr(offsets / spread)) - joint[row]
     slopes = (joint - joint[:, :1]) @ offsets / (offsets @ offsets)
@@ -128,4 +132,4 @@ def _posterior_quantiles(sensor: Sensor, mean: float, spread: float, ranks: Floa
     with np.errstate(divide="ignore"):
         logs = np.log(sensor.density(centers) + TINY) + np.log(np.diff(edges)) - ((centers - mean) / spread) ** 2 / 2
     totals = np.concatenate([[0.0], np.cumsum(np.exp(logs - logs.max()))])
-    return np.interp(ranks * totals[-1], totals, edges)
+    return np.interp(ranks.clip(_ROUNDING, 1 - _ROUNDING) * totals[-1], totals, edges)

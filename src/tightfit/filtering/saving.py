@@ -59,6 +59,7 @@ def cursor_to_plain(cursor: Cursor) -> dict[str, Any]:
         "move": cursor.drive and _drive_to_plain(cursor.drive),
         "stages": belief.stages,
         "readings": belief.readings,
+        "unsettled": belief.unsettled,
         "window": belief.enclosure and _enclosure_to_plain(belief.enclosure),
         "scouts": [_enclosure_to_plain(scout) for scout in belief.scouts],
         "particles": belief.particles and belief.particles.points,
@@ -104,6 +105,7 @@ def _belief(fields: Fields, start: Belief) -> Belief:
         monitor=Monitor(**_arrays_like(fields.part("tests"), asdict(start.monitor))),
         stages=fields.whole("stages"),
         readings=fields.whole("readings"),
+        unsettled=fields.whole("unsettled"),
     )
 
 

@@ -87,6 +87,7 @@ class Smoother:
         self._lengths: list[int] = []  # of the window, at each step that had a guarantee
         self._links: list[_Link] = []
         self._alarms: list[tuple[float, float]] = []
+        self._widenings: list[tuple[float, float]] = []
         self._wrong = 0
         self._first_in_window = 0
         self._stages = None
@@ -105,7 +106,8 @@ class Smoother:
     def add(self, cursor: Cursor) -> None:
         """Take note of a step that has just had its reading."""
         self._last = belief = cursor.belief
-        self._alarms.append((belief.monitor.alarm, belief.monitor.stretch))
+        self._widenings.append(belief.widening)
+        self._alarms.append(belief.widening if belief.monitor.alarm else (0.0, 1.0))
         if belief.generation is not None:
             self._links.append(_Link.of(belief.generation))
         if belief.enclosure is not None:
@@ -122,7 +124,7 @@ class Smoother:
         with progress.task("Smoothing", self._count) as advance:
             for k, particles in zip(reversed(range(self._count)), self._draws_backwards(reach), strict=True):
                 # The readings that refute the distributions reach back as far as any others.
-                alarm, stretch = max(self._alarms[k : k + reach])
+                alarm, stretch = max(self._widenings[k], *self._alarms[k : k + reach])
                 draws = particles if particles is None or target is None else Particles(target @ particles.points)
                 limits[:, k] = five_columns(draws, belief.risk, self._guaranteed(k, reach, target), alarm, stretch)
                 advance()
