@@ -91,6 +91,24 @@ def test_a_compass_wraps(transition, measurement, unit):
     assert (track.worst_upper - track.worst_lower)[:, 0] == pytest.approx(0.1)
 
 
+def test_bounds_of_one_turn_do_not_stop_an_angle():
+    x, u, y = BEARINGS.record(70, 3)
+    assert x[-1, 2] > np.pi
+    assert held(filter_of(BEARINGS, bounds={"heading": (-np.pi, np.pi)}, risk=None).run(y, u), x, "worst_").all()
+    wrapping = [*BEARINGS.expressions["transition"][:2], "(heading + 0.1 * turn) % (2 * pi)"]
+    with pytest.raises(tf.InputError, match="must not wrap"):
+        filter_of(BEARINGS, transition=wrapping, bounds={"heading": (0, 3)})
+
+
+def test_a_stuck_sensor_of_a_nonlinear_model():
+    x, u, y = RANGES.record(80, 7)
+    y[20:, 1] = y[20, 1]
+    track = filter_of(RANGES).run(y, u, skip=True)
+    assert list(track.suspect_sensors) == ["y1"]
+    assert held(track, x, "worst_")[40:].all()
+    assert held(track, x)[40:].mean() > 0.8
+
+
 def test_outliers_and_skipping_in_a_nonlinear_model():
     x, u, y = BEARINGS.record(40, 5)
     y[[12, 30], [1, 2]] += 2.0

@@ -13,7 +13,7 @@ from tightfit.expressions.operations import OPERATIONS
 TURN = 2 * math.pi
 #: The turns that a sensor may wrap at, in radians and in degrees, and how near a number must be to count as one.
 _TURNS = (TURN, 360.0)
-_TURN_TOLERANCE = 1e-3
+TURN_TOLERANCE = 1e-3
 #: Two periods that agree to within this share are one period, but for rounding.
 _PERIOD_ROUNDING = 8 * EPS
 
@@ -96,7 +96,7 @@ def unwrapped(root: Node, angles: Sequence[str] = (), *, other_cut: bool = False
         found[node] = found[node][0], sorted(set(found[node][1]))
     plain, periods = found[root]
     is_one_period = periods and periods[-1] - periods[0] <= _PERIOD_ROUNDING * periods[0]
-    if is_one_period and any(abs(periods[0] / turn - 1) < _TURN_TOLERANCE for turn in _TURNS):
+    if is_one_period and any(abs(periods[0] / turn - 1) < TURN_TOLERANCE for turn in _TURNS):
         return plain, periods[0]
     return root, 0.0
 

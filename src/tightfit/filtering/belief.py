@@ -116,10 +116,10 @@ class Belief:
 
         survivors = generation.survivors(rng) if generation.is_viable else None
         is_sound = True
-        if starting and (survivors is None or survivors.effective_size < WORN * wanted):
-            if fresh := self._drawn_from_window(wanted, rng, _MOST_SAMPLED):
-                survivors = fresh
-                is_sound = self.model.dynamics.is_linear
+        is_worn = survivors is None or survivors.effective_size < WORN * wanted
+        if starting and is_worn and (fresh := self._drawn_from_window(wanted, rng, _MOST_SAMPLED)):
+            survivors = fresh
+            is_sound = self.model.dynamics.is_linear
         if survivors is None:
             survivors, is_sound = self._repaired(generation, sensors, wanted, rng)
         unsettled = max(self.unsettled - bool(sensors.parts), 0) if is_sound else _SETTLING

@@ -99,6 +99,7 @@ class Dynamics(ABC):
         measures_inputs: whether the measurement depends on the inputs.
         is_timed: whether a move depends on the time between steps.
         angles: the states that mean the same after a whole turn.
+        wrapped: those of them that the user's transition wraps to one turn. Here it does not.
         compasses: for an angle that some sensor reads as it is, that sensor.
         periods: as for a `Reading`.
     """
@@ -118,6 +119,7 @@ class Dynamics(ABC):
         _, disturbances = self.matrices.add("G", np.eye(states) if G is None else G, states, None)
         self.disturbances = limited(disturbances, "disturbances")
         self.angles: Ints = np.empty(0, int)
+        self.wrapped: list[int] = []
         self.compasses: dict[int, int] = {}
 
     @abstractmethod

@@ -18,10 +18,10 @@ from tightfit._kernels.window import Stages
 from tightfit._utils.arrays import Bools, Floats
 from tightfit.filtering.contraction import contracted
 from tightfit.filtering.faults import Fault, likeliest_outliers
-from tightfit.filtering.maps import OUTWARD, half_widths, overlap
+from tightfit.filtering.maps import OUTWARD, half_widths, magnitudes, overlap
 from tightfit.filtering.model import Model
 from tightfit.filtering.stage import columns_of, stage_of
-from tightfit.filtering.steps import Move, Prediction, Reading
+from tightfit.filtering.steps import SUM_ROUNDING, Move, Prediction, Reading
 from tightfit.filtering.window import Programme, anywhere_in, image, joined, part
 from tightfit.solvers.outcomes import EmptySet
 
@@ -49,6 +49,8 @@ _SHRUNK = 0.7
 #: Linearisations, and rounds of contraction before each, in an ordinary step and while the filter starts up.
 _PASSES = (2, 1)
 _START_UP_PASSES = (4, 6)
+#: When readings are taken back, this many boxes are worked out again. Each costs as much as a step.
+_MOST_NARROWED = 3
 
 
 @dataclass(frozen=True)
@@ -194,13 +196,21 @@ class Enclosure:
         return replace(self, stages=stages)
 
     def without_readings(self, sensors: Bools, since: int) -> Self:
-        """As if these sensors had been missing from a step on. The boxes since then are only predicted ones."""
+        """As if these sensors had been missing from a step on.
+
+        The boxes since then are predicted afresh, and a few of them are narrowed so that they do not pile up.
+        """
         stages = joined([self.stages])
-        for k in range(1, len(self.steps)):
-            if self.steps[k] >= since:
-                stages.limits[k][:, np.flatnonzero(sensors)] = OUTWARD * np.inf
-                pushes = np.abs(stages.G[k]).sum(axis=1) + stages.slack[k]
-                stages.box[k] = image(stages.box[k - 1], stages.A[k]) + stages.offset[k] + OUTWARD * pushes
+        changed = [k for k in range(1, len(self.steps)) if self.steps[k] >= since]
+        narrowed = changed[:: -(1 + len(changed) // _MOST_NARROWED)]
+        for k in changed:
+            stages.limits[k][:, np.flatnonzero(sensors)] = OUTWARD * np.inf
+            if not self.model.dynamics.is_linear:  # the sides of its box came from those readings too
+                stages.limits[k][:, -self.model.dynamics.states :] = self.model.bounds
+            moved = image(stages.box[k - 1], stages.A[k]) + stages.offset[k]
+            pushes = np.abs(stages.G[k]).sum(axis=1) + stages.slack[k]
+            stages.box[k] = moved + OUTWARD * (pushes + SUM_ROUNDING * (magnitudes(moved) + pushes))
+            if k in narrowed:
                 stages.box[k] = Programme(part(stages, 0, k + 1), k, k + 1).limits(k).box
         return replace(self, stages=stages)
 

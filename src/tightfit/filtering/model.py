@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
+from tightfit.filtering.angles import TURN, TURN_TOLERANCE
 from tightfit.filtering.continuous import ContinuousDynamics
 from tightfit.filtering.dynamics import Drive, Dynamics, limited
 from tightfit.filtering.linear import LinearDynamics
-from tightfit.filtering.maps import LinearMap, overlap
+from tightfit.filtering.maps import LinearMap, everywhere, overlap
 from tightfit.filtering.noises import StatedNoise
 from tightfit.filtering.nonlinear import NonlinearDynamics, texts
 from tightfit.filtering.steps import Move, Reading
@@ -61,10 +62,9 @@ class Model:
         strips = checked_constraints(given.get("constraints"), n)
         self.constraints = strips.rows
         self.ceilings = -strips.low
+        self.angles = self._free_angles()
+        self.bounds[:, self.angles] = everywhere(len(self.angles))
         self.is_limited = bool(len(strips) or np.isfinite(self.bounds).any())
-        # An angle that has limits is a position along an arc, for which a whole turn does matter.
-        free = ~np.isfinite(self.bounds).any(axis=0) & ~self.constraints.any(axis=0)
-        self.angles = dynamics.angles[free[dynamics.angles]]
 
         process = self.process_noise.typical
         sensors = self.measurement_noise.typical
@@ -85,6 +85,19 @@ class Model:
         silence = np.zeros(dynamics.outputs)
         #: The reading at a step that has none.
         self.no_reading = Reading(LinearMap(np.zeros((len(silence), n)), silence, silence), silence + np.nan, sensors)
+
+    def _free_angles(self) -> Ints:
+        """The angles that can go round. Bounds of one turn only say how an angle is written, and are not kept.
+
+        An angle with other limits is a position along an arc, for which a whole turn does matter.
+        """
+        angles = self.dynamics.angles
+        is_one_turn = np.abs(np.ptp(self.bounds, axis=0) / TURN - 1) < TURN_TOLERANCE
+        is_free = (is_one_turn | np.isinf(self.bounds).all(axis=0)) & ~self.constraints.any(axis=0)
+        for j in self.dynamics.wrapped:
+            if not is_free[j]:
+                raise InputError(f"{self.names[j]} has limits, so its transition must not wrap it. Leave out either.")
+        return angles[is_free[angles]]
 
     def move(self, step: int, drive: Drive) -> Move:
         """From this step to the next."""

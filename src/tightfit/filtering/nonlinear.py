@@ -135,7 +135,8 @@ class NonlinearDynamics(Dynamics):
         angles = _angle_states(move_roots, read_roots, states)
         self.angles = np.array([states.index(name) for name in angles], int)
         self.compasses = {states.index(root.leaf): k for k, root in enumerate(read_roots) if root.leaf in angles}
-        for j in self.angles:
+        self.wrapped = [j for j in self.angles.tolist() if _in_radians(move_roots[j]) is not move_roots[j]]
+        for j in self.wrapped:
             move_roots[j] = _in_radians(move_roots[j])
         self._transition = Functions(move_roots, None, states, inputs)
 

@@ -13,7 +13,7 @@ from tightfit.filtering.particles import Particles
 from tightfit.filtering.sensors import Sensor, Sensors
 
 #: A refresh adds (states + this) / (effective size) to the variance. The mean alone is off by 1 / (effective size).
-_REFRESH_MARGIN = 8
+_REFRESH_MARGIN = 3
 #: The sides of a box matter to a refresh if its half-width is under this many standard deviations.
 _NEAR_EDGES = 100
 _INSIDE = 1 - 1e-6

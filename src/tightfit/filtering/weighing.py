@@ -22,7 +22,7 @@ _MOST_CHILDREN = 4
 _START_UP_CHILDREN = 60
 _MOST_NUMBERS = 2**23
 #: Particles that are worth under this share of those wanted are refreshed.
-WORN = 1 / 12
+WORN = 1 / 8
 #: Children are repaired and not resampled if they are worth fewer draws than this, and so many more for each state.
 _FEWEST_SURVIVORS = 100
 _SURVIVORS_PER_STATE = 10
