@@ -52,6 +52,7 @@ def test_a_nonlinear_model_with_outliers_is_saved_and_goes_on(run):
     ("noise", "widths"),
     [
         ('"uniform:size"', [0.2, 0.02]),
+        ('["uniform:0.01 + uniform:size"]', [0.22, 0.04]),
         ('"rounded"', [0.1, 0.01]),
         ('"uniform:10 % of reading"', [0.2, 0.21]),
     ],

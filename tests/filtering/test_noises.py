@@ -51,6 +51,11 @@ def test_a_model_for_each_sensor_and_sums_against_quadrature():
     assert (track.worst_lower, track.worst_upper) == (pytest.approx([0.0], abs=1e-9), pytest.approx([0.8]))
 
 
+def test_in_the_worst_case_a_shared_error_adds_its_limits():
+    noise = tf.Bounded(bound=0.5) + tf.Shared(tf.Uniform(bound=0.25))
+    assert tf.Filter(**STILL, C=1, measurement_noise=noise).update(0.0).upper == pytest.approx([0.75])
+
+
 def test_a_datasheet_follows_the_reading():
     noise = tf.Uniform(bound=tf.Datasheet("1 % of reading + 0.01"))
     tracker = tf.Filter(A=1, C=1, process_noise=tf.Uniform(bound=100), measurement_noise=noise, initial=(-99, 99))
@@ -104,6 +109,10 @@ def test_the_probable_box_goes_on_when_the_sensors_with_limits_are_not_enough():
     [
         ({"measurement_noise": tf.Learned(bound=1)}, "cannot learn"),
         ({"measurement_noise": tf.UniformBall(radius=1)}, "afresh"),
+        ({"measurement_noise": tf.Uniform(bound=1) + tf.Shared(tf.Uniform(bound=1))}, "stays constant"),
+        ({"measurement_noise": tf.Gaussian(sd=1) + tf.Shared(tf.Gaussian(sd=1))}, "stays constant"),
+        ({"process_noise": tf.Shared(tf.Gaussian(sd=1))}, "stays constant"),
+        ({"measurement_noise": tf.Rounded(step=1) + tf.Gaussian()}, "cannot learn"),
         ({"measurement_noise": [tf.Uniform(bound=1)] * 2}, "2 models"),
         ({"measurement_noise": [0.5]}, "noise model"),
         ({"measurement_noise": tf.Uniform(bound="u")}, "needs numbers"),

@@ -86,17 +86,26 @@ def test_before_any_reading_and_with_a_move_of_its_own(tmp_path):
         tracker.predict([0, 0], A=[[1, 0.5], [0, 1]], noise=tf.Uniform(bound=0.3))
 
 
+def rewrite(path, part, name, value):
+    """Change one field of the saved state, and make the checksum fit."""
+    document = json.loads(path.read_text())
+    state = document["content"]["state"]
+    (state[part] if part else state)[name] = value
+    document["sha256"] = hashlib.sha256(json.dumps(document["content"], separators=(",", ":")).encode()).hexdigest()
+    path.write_text(json.dumps(document))
+
+
 @pytest.mark.parametrize(
     ("part", "name", "value"),
     [
         ("window", "A", [[[1.0]]]),
         ("window", "steps", []),
         ("window", "wrong", [[0, 0]] * 9),
-        ("window", "suspects", [[0, 5]]),
+        ("window", "wrong", [[0, 5]]),
         (None, "particles", [[0.0], [0.0]]),
         (None, "window", 3),
         ("move", "u", [1.0]),
-        ("tests", "sums", [0.0]),
+        ("progress", "tests", {"sums": [0.0]}),
     ],
 )
 def test_a_file_with_the_wrong_shapes_is_refused(part, name, value, tmp_path):
@@ -104,10 +113,17 @@ def test_a_file_with_the_wrong_shapes_is_refused(part, name, value, tmp_path):
     tracker.run(y[:3], u[:3])
     path = tmp_path / "filter.json"
     tracker.save(path)
-    document = json.loads(path.read_text())
-    state = document["content"]["state"]
-    (state[part] if part else state)[name] = value
-    document["sha256"] = hashlib.sha256(json.dumps(document["content"], separators=(",", ":")).encode()).hexdigest()
-    path.write_text(json.dumps(document))
+    rewrite(path, part, name, value)
     with pytest.raises(tf.InputError, match=f"damaged.*{name}"):
         tf.load(path)
+
+
+def test_the_window_and_the_particles_are_enough_to_go_on(tmp_path):
+    tracker, y, u, _ = linear()
+    tracker.run(y[:12], u[:12])
+    tracker.save(tmp_path / "filter.json")
+    rewrite(tmp_path / "filter.json", None, "progress", {"method": 0})
+    found = tf.load(tmp_path / "filter.json").run(y[12:], u[12:])
+    expected = tracker.run(y[12:], u[12:])
+    assert found.worst_upper == pytest.approx(expected.worst_upper, abs=0.01)
+    assert found.upper == pytest.approx(expected.upper, abs=0.05)

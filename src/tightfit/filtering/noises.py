@@ -128,15 +128,17 @@ class StatedNoise:
         if model.is_relative and self.name != "measurement_noise":
             raise InputError(f"A datasheet describes a reading, so it cannot be the {self.name}.")
         likelihood = model.template()
+        # A shared error would be taken for one that is drawn afresh. Only a worst case is the same either way.
+        is_shared = likelihood.has_distribution and any(part.template().is_shared for part in model.parts)
+        if is_shared or likelihood.radius is not None:
+            raise InputError(
+                f"{self.name} must be drawn afresh for each step and component, and {model} is not. For an offset "
+                "or a gain that the readings share, add a state that stays constant."
+            )
         if not likelihood.is_stated:
             raise InputError(
                 f"A filter cannot learn its {self.name}, which {model} leaves open. State it in full, as in "
                 "Uniform(bound=0.5) or Gaussian(sd=0.2)."
-            )
-        if likelihood.radius is not None or (likelihood.couples_rows and not likelihood.is_normal):
-            raise InputError(
-                f"{self.name} must be drawn afresh for each step and component, and {model} is not. For an offset "
-                "or a gain that the readings share, add a state that stays constant."
             )
 
     def at(self, step: int, readings: Floats | None = None) -> StepNoise:

@@ -1,7 +1,8 @@
 """A filter as plain values, for a saved file. The names and their meanings here are a promise to every later release.
 
 The window is stored as linear stages and the particles as draws. Both are statements about the state, and hold
-whichever method later goes on from them.
+whichever method later goes on from them. What only steers this method is stored apart, as `progress`. A filter is
+just as valid without it, so a release that has another method starts that part afresh.
 """
 
 from dataclasses import asdict, replace
@@ -27,6 +28,8 @@ from tightfit.noise import Noise
 from tightfit.noise.plain import noise_from_plain, noise_to_plain
 
 _NOISES = ("process_noise", "measurement_noise")
+#: Raise it when `progress` changes its meaning.
+_METHOD = 1
 #: No filter goes on with fewer particles than this.
 _FEWEST_PARTICLES = 64
 
@@ -57,14 +60,18 @@ def cursor_to_plain(cursor: Cursor) -> dict[str, Any]:
         "step": cursor.step,
         "time": cursor.time,
         "move": cursor.drive and _drive_to_plain(cursor.drive),
-        "stages": belief.stages,
-        "readings": belief.readings,
-        "unsettled": belief.unsettled,
-        "window": belief.enclosure and _enclosure_to_plain(belief.enclosure),
-        "scouts": [_enclosure_to_plain(scout) for scout in belief.scouts],
+        "window": belief.enclosure and _window_to_plain(belief.enclosure),
         "particles": belief.particles and belief.particles.points,
-        "tests": asdict(belief.monitor),
-        "sensors": asdict(cursor.history),
+        "progress": {
+            "method": _METHOD,
+            "stages": belief.stages,
+            "readings": belief.readings,
+            "unsettled": belief.unsettled,
+            "steering": belief.enclosure and _steering_to_plain(belief.enclosure),
+            "scouts": [_window_to_plain(scout) | _steering_to_plain(scout) for scout in belief.scouts],
+            "tests": asdict(belief.monitor),
+            "sensors": asdict(cursor.history),
+        },
     }
 
 
@@ -73,40 +80,44 @@ def cursor_from_plain(fields: Fields, start: Cursor) -> Cursor:
     time = fields["time"]
     if time is not None:
         time = time.to_numpy() if hasattr(time, "to_numpy") else np.array(time)[()]
-    return Cursor(
-        belief=_belief(fields, start.belief),
-        history=SensorHistory(**_arrays_like(fields.part("sensors"), asdict(start.history))),
-        step=fields.whole("step"),
-        drive=None if fields["move"] is None else _drive(fields.part("move"), start.belief.model),
-        time=time,
-    )
-
-
-def _arrays_like(fields: Fields, like: dict[str, Any]) -> dict[str, Any]:
-    return {name: fields.array(name, *array.shape).astype(array.dtype) for name, array in like.items()}
+    step = fields.whole("step")
+    drive = None if fields["move"] is None else _drive(fields.part("move"), start.belief.model)
+    belief = replace(_belief(fields, start.belief), stages=step + 1, readings=step)
+    cursor = Cursor(belief, start.history, step, drive, time)
+    if "progress" in fields and fields.part("progress").get("method") == _METHOD:
+        return _with_progress(cursor, fields.part("progress"))
+    return cursor
 
 
 def _belief(fields: Fields, start: Belief) -> Belief:
     enclosure = None
-    scouts: tuple[Enclosure, ...] = ()
     if start.enclosure is not None and (fields["window"] is not None or start.particles is None):
-        enclosure = _enclosure(fields.part("window"), start.enclosure)
-        scouts = tuple(_enclosure(scout, start.enclosure) for scout in fields.parts("scouts"))
+        enclosure = _window(fields.part("window"), start.enclosure)
     particles = None
     if start.particles is not None:
         particles = Particles(checks.finite(fields.array("particles", start.model.dynamics.states, None), "particles"))
         if particles.count < _FEWEST_PARTICLES:
             raise fields.wrong("particles", f"at least {_FEWEST_PARTICLES} draws")
-    return replace(
-        start,
-        enclosure=enclosure,
-        scouts=scouts,
-        particles=particles,
-        monitor=Monitor(**_arrays_like(fields.part("tests"), asdict(start.monitor))),
+    return replace(start, enclosure=enclosure, particles=particles)
+
+
+def _with_progress(cursor: Cursor, fields: Fields) -> Cursor:
+    belief = replace(
+        cursor.belief,
+        monitor=Monitor(**_arrays_like(fields.part("tests"), asdict(cursor.belief.monitor))),
         stages=fields.whole("stages"),
         readings=fields.whole("readings"),
         unsettled=fields.whole("unsettled"),
     )
+    if belief.enclosure is not None:
+        scouts = tuple(_steered(scout, _window(scout, belief.enclosure)) for scout in fields.parts("scouts"))
+        belief = replace(belief, enclosure=_steered(fields.part("steering"), belief.enclosure), scouts=scouts)
+    history = SensorHistory(**_arrays_like(fields.part("sensors"), asdict(cursor.history)))
+    return replace(cursor, belief=belief, history=history)
+
+
+def _arrays_like(fields: Fields, like: dict[str, Any]) -> dict[str, Any]:
+    return {name: fields.array(name, *array.shape).astype(array.dtype) for name, array in like.items()}
 
 
 def _drive_to_plain(drive: Drive) -> dict[str, Any]:
@@ -124,18 +135,20 @@ def _drive(fields: Fields, model: Model) -> Drive:
     )
 
 
-def _enclosure_to_plain(enclosure: Enclosure) -> dict[str, Any]:
-    return {
-        "steps": list(enclosure.steps),
-        **enclosure.stages._asdict(),
-        "wrong": [list(fault) for fault in enclosure.wrong],
-        "suspects": [list(fault) for fault in enclosure.suspects],
-        "reliance": enclosure.reliance,
-        "effort": enclosure.effort,
-    }
+def _window_to_plain(enclosure: Enclosure) -> dict[str, Any]:
+    return {"steps": enclosure.steps, **enclosure.stages._asdict(), "wrong": enclosure.wrong}
 
 
-def _enclosure(fields: Fields, start: Enclosure) -> Enclosure:
+def _steering_to_plain(enclosure: Enclosure) -> dict[str, Any]:
+    return {"suspects": enclosure.suspects, "reliance": enclosure.reliance, "effort": enclosure.effort}
+
+
+def _steered(fields: Fields, enclosure: Enclosure) -> Enclosure:
+    suspects = _faults(fields, "suspects", enclosure.model)
+    return replace(enclosure, suspects=suspects, reliance=fields.number("reliance"), effort=fields.number("effort"))
+
+
+def _window(fields: Fields, start: Enclosure) -> Enclosure:
     """Every shape is checked here, since the kernels take them on trust."""
     steps = tuple(checks.whole(step, "A step") for step in fields.items_of("steps"))
     if not steps:
@@ -147,15 +160,7 @@ def _enclosure(fields: Fields, start: Enclosure) -> Enclosure:
     wrong = _faults(fields, "wrong", start.model)
     if len(wrong) > start.model.outliers.count:
         raise fields.wrong("wrong", "no more readings than may be outliers")
-    return replace(
-        start,
-        stages=Stages(**arrays),  # type: ignore[arg-type]
-        steps=steps,
-        wrong=wrong,
-        suspects=_faults(fields, "suspects", start.model),
-        reliance=fields.number("reliance"),
-        effort=fields.number("effort"),
-    )
+    return replace(start, stages=Stages._make(arrays.values()), steps=steps, wrong=wrong)
 
 
 def _faults(fields: Fields, name: str, model: Model) -> tuple[Fault, ...]:
