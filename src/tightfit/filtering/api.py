@@ -269,6 +269,12 @@ class Filter:
     def smooth(self, y: Any, u: Any = None, *, times: Any = None, target: Any = None, skip: bool = False) -> Track:
         """As `run`, but each step's limits use the later readings too. The filter itself does not move.
 
+        Args:
+            y, u, times, target, skip: as for `run`.
+
+        Returns:
+            The limits at each step.
+
         Example:
             >>> import tightfit as tf
             >>> noise = tf.Bounded(bound=0.5)

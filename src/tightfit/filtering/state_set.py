@@ -83,6 +83,16 @@ class StateSet(ParameterSet):
             directions: the rows of G. By default they are the axes, and for up to six states, further directions in
                 the plane of each pair.
             irredundant: leave out the half-spaces that the others imply.
+
+        Returns:
+            G and h.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.set.halfspaces([[2.0]])[1].round(6).tolist()
+            [18.0]
         """
         if directions is not None:
             normals = checks.matrix(directions, "directions", self.size)
@@ -116,10 +126,32 @@ class StateSet(ParameterSet):
 
     @one_blas_thread
     def vertices(self) -> Floats:
-        """The corners of the polytope that `halfspaces()` gives, one in each row."""
+        """The corners of the polytope that `halfspaces()` gives, for up to 8 states.
+
+        Returns:
+            One corner in each row.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> sorted(tracker.set.vertices().round(6).tolist())
+            [[-9.0], [9.0]]
+        """
         return self._polytope.vertices()
 
     @one_blas_thread
     def volume(self) -> float:
-        """The volume of that polytope."""
+        """The volume of the polytope that `halfspaces()` gives, for up to 8 states.
+
+        Returns:
+            An upper limit on the volume of the set, but for rounding.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> round(tracker.set.volume(), 6)
+            18.0
+        """
         return self._polytope.volume()

@@ -86,7 +86,18 @@ class Track(Frozen):
         return notes
 
     def table(self) -> "pd.DataFrame":
-        """A DataFrame with a row for each step and state, and the value and the four limits as its columns."""
+        """The value and the four limits, as columns.
+
+        Returns:
+            A DataFrame with a row for each step and state.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.run([2, 3]).table().shape
+            (2, 5)
+        """
         import pandas as pd
 
         steps = range(len(np.atleast_2d(self.value)))
@@ -95,7 +106,18 @@ class Track(Frozen):
         return table if self.value.ndim == 2 else table.droplevel("step")
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain types for strict JSON, with None for a missing limit. "parameters" is the last step."""
+        """The track in the plain types of strict JSON, with None for a missing limit.
+
+        Returns:
+            The attributes by name. "parameters" is the last step, in the form that a fit has.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.run([2, 30], skip=True).to_dict()["suspects"]
+            [{'step': 1, 'sensor': 'y0'}]
+        """
         columns = {
             name: [[json_number(value) for value in row] for row in np.atleast_2d(getattr(self, name)).tolist()]
             for name in COLUMNS
@@ -120,6 +142,13 @@ class Track(Frozen):
 
         Returns:
             The axes.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.run([2, 3]).plot("x0").get_ylabel()
+            'x0'
         """
         if state not in (*self.names, *range(len(self.names))):
             raise InputError(f"state must be one of {checks.listed(self.names)}, or its position.")
@@ -129,7 +158,17 @@ class Track(Frozen):
         return plot_bands(steps, columns, self.risk, ("step", self.names[j]), ax, line=len(steps) > 1)
 
     def report(self, path: Any) -> None:
-        """Write one self-contained HTML page to `path`. If that fails, an existing file is left as it was."""
+        """Write one self-contained HTML page.
+
+        Args:
+            path: where to write. If that fails, an existing file is left as it was.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.run([2, 3]).report("track.html")
+        """
         figures = {f"The track of {name}.": partial(self._draw, name) for name in self.names}
         guaranteed = bool(np.isfinite(self.worst_lower).any() and np.isfinite(self.worst_upper).any())
         write_report(
@@ -147,7 +186,18 @@ class Track(Frozen):
         return Summary([heading], limit_rows(self.names, value, self.risk, (lower, upper), (least, most)), self.notes)
 
     def summary(self) -> str:
-        """The last step and the notes, as text. Limits are rounded outward."""
+        """The last step and the notes. Limits are rounded outward.
+
+        Returns:
+            The text that printing the track shows.
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Bounded(bound=0.5)
+            >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
+            >>> tracker.run([2, 3]).summary().splitlines()[0]
+            'The state at the last of 2 steps.'
+        """
         return self._summary().text()
 
     def __repr__(self) -> str:
