@@ -52,7 +52,8 @@ def dc_gain(model: SystemModel, solution: Solution) -> pd.DataFrame:
     index = pd.MultiIndex.from_product([structure.outputs, structure.inputs], names=["output", "input"])
     gain = DCGain(model.problem.posterior, structure, solution.params)
     if gain.is_at_pole[0]:
-        return limits_table(np.copysign(np.inf, gain.at(solution.params)), *[gain.guaranteed()] * 2, index)
+        endless = (np.full(len(index), -np.inf), np.full(len(index), np.inf))
+        return limits_table(gain.toward_pole(), endless, endless, index)
     return solution.each(gain, index)
 
 

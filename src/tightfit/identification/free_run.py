@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tightfit._utils.arrays import Floats, down, up
+from tightfit.estimation.bands.limits import SMALLEST_RISK
 from tightfit.estimation.bands.quantities import FAR, Limits, Linear
 from tightfit.identification.answers import simulation_from
 from tightfit.identification.errors import Errors, Sizes
@@ -52,7 +53,9 @@ def free_run(model: SystemModel, solution: Solution, record: Record, noise: Nois
     )
     lower, upper = (side[steps, outputs] for side in _guaranteed_readings(model, params, record, errors))
     readings = replace(model.as_read(predictions, steps, outputs, errors), limits=(lower, upper))
-    table = solution.each(readings, record.labels(steps, outputs))
+    # Draws cannot reach a very small risk, and then the guarantee stands in.
+    probable = solution.bands.each if solution.risk >= SMALLEST_RISK else lambda asked: asked.guaranteed()
+    table = solution.table(readings, record.labels(steps, outputs), probable)
     table["value"] = np.where(overflowed, np.nan, table["value"])
     table["lower"] = np.where(overflowed, lower, table["lower"])
     table["upper"] = np.where(overflowed, upper, table["upper"])

@@ -59,6 +59,7 @@ class _Transfer(Quantities):
         condition = np.abs(np.linalg.eigvals(inverse @ term_sizes)).max(axis=1)
         return condition * EPS * (self.structure.order + 1) >= 1
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _enclosure(self) -> tuple[Limits, Limits]:
         """Limits on G's parts along the nominal G and across it, by angle, output and input."""
         G = self._gain(self.nominal, self.angles)
@@ -150,6 +151,11 @@ class DCGain(_Transfer):
 
     def at(self, params: Floats) -> Floats:
         return self._gain(params, self.angles).real.reshape(*params.shape[:-1], -1)
+
+    def toward_pole(self) -> Floats:
+        """The nominal gain if it is infinite, with the sign of the numerator."""
+        numerator = self._polynomials_at(self.nominal, self.angles)[1].real
+        return np.copysign(np.inf, numerator).ravel()
 
     def guaranteed(self) -> Limits:
         is_negative = self.at(self.nominal) < 0

@@ -124,8 +124,7 @@ class SystemModel(Model):
             raise InputError("This needs the measured outputs too. To feed back the model's own, use simulate().")
         else:
             record = Record.of_inputs(new["u"], self.structure.outputs)
-        self.structure.require_signals_of(record)
-        return record
+        return record.named_as(self.structure.outputs, self.structure.inputs)
 
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> StepPoints:
         """The one-step predictions."""

@@ -36,7 +36,9 @@ MOVES = ((-1, -1, 0), (-1, 0, 0), (0, -1, 0), (0, -1, 1), (0, 1, 0), (0, 1, -1),
 #: The score of a model whose fit overflowed.
 WORST_SCORE = 10**9
 #: A delay of zero is left out if the input follows past outputs at this level, since feedback would pass for it.
-FEEDBACK_LEVEL = 1e-3
+FEEDBACK_LEVEL = 0.01
+#: It also scores this much worse, for feedback that is too faint to fail that test. A real one gains far more.
+ZERO_DELAY_PENALTY = 20.0
 
 
 class Orders(NamedTuple):
@@ -89,7 +91,7 @@ def orders(
 
     fitted: set[Orders] = set()
     while len(fitted) < MOST_FULL_FITS and (waiting := _next_to_fit(scores, fitted)):
-        scores[waiting] = comparison.score(comparison.fit(waiting))
+        scores[waiting] = comparison.score(waiting)
         fitted.add(waiting)
     ranked = sorted(scores, key=scores.__getitem__)
     # With whole scores too, a row that is taken from the table keeps its orders as whole numbers.
@@ -173,12 +175,14 @@ class _Comparison:
         start = least_squares(equations.X, equations.y, options)
         return likeliest(equations, start, output_error_start(structure, self.record, options, start))
 
-    def score(self, fit: Candidate) -> float:
+    def score(self, chosen: Orders) -> float:
         """Schwarz's criterion (1978)."""
-        return 2 * fit.cost + self._penalty(len(fit.params))
+        fit = self.fit(chosen)
+        return 2 * fit.cost + self._penalty(len(fit.params), chosen.nk)
 
-    def _penalty(self, parameters: int) -> float:
-        return parameters * float(np.log(self.complete.sum()))
+    def _penalty(self, parameters: int, delay: int) -> float:
+        penalty = parameters * float(np.log(self.complete.sum()))
+        return penalty + ZERO_DELAY_PENALTY if delay == 0 else penalty
 
     def rough_scores(self, na: int, counts: range, delays: range) -> dict[Orders, float]:
         """One fit with every lag of the inputs, and from its linearisation, what leaving some out would cost."""
@@ -193,5 +197,5 @@ class _Comparison:
             columns = np.tile([*kept, True][: structure.size], len(structure.outputs))
             added = _misfit(triangle[:, :-1][:, columns], triangle[:, -1]) - float(residuals @ residuals)
             growth = len(residuals) * np.log1p(max(added, 0.0) / len(residuals))
-            scores[Orders(na, nb, nk)] = 2 * full.cost + float(growth) + self._penalty(int(columns.sum()))
+            scores[Orders(na, nb, nk)] = 2 * full.cost + float(growth) + self._penalty(int(columns.sum()), nk)
         return scores

@@ -82,6 +82,14 @@ class Record:
         names = pd.Index(np.array(self.outputs)[outputs], name="output")
         return pd.MultiIndex.from_arrays([names, *map(index.get_level_values, range(index.nlevels))])
 
+    def named_as(self, outputs: tuple[str, ...], inputs: tuple[str, ...]) -> Self:
+        """A further record with a model's names. Columns that have those names in another order are put in theirs."""
+        if len(outputs) != len(self.outputs) or len(inputs) != len(self.inputs):
+            raise InputError(f"The model has {len(inputs)} inputs and {len(outputs)} outputs; the data differ.")
+        columns = np.r_[_places(outputs, self.outputs), len(outputs) + _places(inputs, self.inputs)]
+        signals = self.signals[:, columns]
+        return replace(self, signals=signals, rounding=self.rounding[:, columns], outputs=outputs, inputs=inputs)
+
     def part(self, rows: slice) -> Self:
         """A stretch of the record, with nothing known of what came before it."""
         ages = self.ages[rows]
@@ -116,6 +124,13 @@ class Record:
         ages = np.concatenate([np.arange(length) for length in lengths])
         index = index_from_plain(fields.part("rows"), len(ages))
         return cls(signals, ages, index, outputs, inputs, np.abs(checks.finite(rounding, "rounding")))
+
+
+def _places(wanted: tuple[str, ...], names: tuple[str, ...]) -> Ints:
+    """Where each wanted column is: by name if the names are the same ones, and otherwise by position."""
+    if set(wanted) == set(names) and len(set(names)) == len(names):
+        return np.array([names.index(name) for name in wanted], int)
+    return np.arange(len(names))
 
 
 def _experiments(values: Any, name: str) -> tuple[list[Floats], tuple[str, ...]]:

@@ -235,8 +235,9 @@ class SystemFit(Fit):
         if simulated is None:
             return super().plot(kind, ax=ax, parameters=parameters)
         residuals = simulated.residuals.to_numpy()
+        marked = {"deciding rows": np.empty(0, int), "suspect rows": np.empty(0, int)}
         labels = ("reading", f"residual of {self.model.response}")
-        return plot_residuals(np.arange(len(residuals)), residuals, simulated.limits, {}, labels, ax)
+        return plot_residuals(np.arange(len(residuals)), residuals, simulated.limits, marked, labels, ax)
 
     def figures(self) -> dict[str, Draw]:
         """Those of any fit, and the step and frequency responses from the first input to the first output."""

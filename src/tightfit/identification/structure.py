@@ -154,13 +154,6 @@ class Structure:
         """P alone, up to its own longest lag."""
         return self.polynomials(params)[0][..., : self.memory + 1, :, :]
 
-    def require_signals_of(self, record: Record) -> None:
-        """Refuse a record with other numbers of inputs and outputs."""
-        if len(record.outputs) != len(self.outputs) or len(record.inputs) != len(self.inputs):
-            raise InputError(
-                f"The model has {len(self.inputs)} inputs and {len(self.outputs)} outputs; the data differ."
-            )
-
     def regressor_radii(self, record: Record, output_radii: Floats) -> Floats:
         """How far each true regressor may be from the record's, if the true outputs are within these radii."""
         radii = np.c_[output_radii, record.rounding[:, len(self.outputs) :]]

@@ -69,6 +69,8 @@ class SensorError(SystemModel):
         self._model, self._unknowns = search.least_squares(self.structure, self.record, options, self._sensor)
         require_determined(self._model, options)
         found = self._guarantee() if np.isfinite(self._sensor.radius).any() else None
+        if found is None and not self._has_distribution:
+            self._notes.append("A guarantee needs errors with limits on both sides, so there is none.")
         self._outer = found.strips() if found and found.parts else None
         self._distribution = self._sampled(found) if self._has_distribution else None
         posterior = self.posterior_among(options.prior_readings(self.structure), np.arange(len(options.lower)))
@@ -165,14 +167,15 @@ class SensorError(SystemModel):
         """Those of the simulation from the initial state that suits these parameters best."""
         model = replace(self._model, lower=params, upper=params)
         unknowns = model.refined(np.r_[params, self._unknowns[len(params) :]])
-        if np.isfinite(self._sensor.radius).any():
+        residuals = model.residuals(unknowns)
+        low = model.at_readings(self._sensor.low)
+        high = model.at_readings(self._sensor.high)
+        if ((residuals < low) | (residuals > high)).any() and np.isfinite(self._sensor.radius).any():
             unknowns = self._minimax(unknowns, Strips.between(np.eye(len(params)), params, params)).unknowns
         steps, outputs = model.places
         order = np.argsort(outputs, kind="stable")
-        residuals = pd.Series(model.residuals(unknowns)[order], self.record.labels(steps[order], outputs[order]))
-        return Residuals(
-            residuals, (model.at_readings(self._sensor.low)[order], model.at_readings(self._sensor.high)[order])
-        )
+        labels = self.record.labels(steps[order], outputs[order])
+        return Residuals(pd.Series(model.residuals(unknowns)[order], labels), (low[order], high[order]))
 
     def notes(self, params: Floats) -> list[str]:
         notes = list(self._notes)

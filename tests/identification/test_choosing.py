@@ -1,0 +1,75 @@
+"""Ranking orders, and checking a model on a second record."""
+
+import numpy as np
+import pytest
+from references.plants import PLANTS, Plant
+
+import tightfit as tf
+
+SLOW = PLANTS["second, slow"]
+
+
+@pytest.mark.parametrize(
+    ("name", "noise", "delay"),
+    [
+        ("second, slow", {"equation": 0.1}, 0),
+        ("third, slow", {"sensor": 0.05}, 3),
+        ("second, slow", {"equation": 0.2, "sensor": 0.2, "closed_loop": True}, 1),
+    ],
+)
+def test_the_true_orders_rank_first(name, noise, delay):
+    plant = PLANTS[name]
+    record = plant.record(400, np.random.default_rng(0), **noise)
+    table = tf.orders(
+        u=np.roll(record["u"], 1 - delay)[3:-3], y=record["y"][3:-3] + 5, offset=True, max_order=4, max_delay=3
+    )
+    assert table.iloc[0].to_dict() == plant.orders | {"nk": delay, "score": 0}
+    assert table["score"].is_monotonic_increasing
+    assert table["nk"].min() == ("closed_loop" in noise)
+
+
+def test_a_short_record_lowers_the_defaults_and_refuses_more():
+    record = SLOW.record(40, np.random.default_rng(1), equation=0.05)
+    best = tf.orders(**record).iloc[0]
+    assert len(tf.arx(**record, na=best["na"], nb=best["nb"], nk=best["nk"]).params) == 4
+    assert tf.orders(y=record["y"], max_order=2)[["nb", "nk"]].to_numpy().max() == 0
+    with pytest.raises(tf.InputError, match="Lower max_order"):
+        tf.orders(**record, max_order=9, max_delay=9)
+
+
+@pytest.mark.parametrize("function", [tf.oe, tf.arx])
+def test_a_second_record_of_the_same_plant_passes_and_one_of_another_fails(function):
+    noise = {"sensor": 0.05} if function is tf.oe else {"equation": 0.05}
+    fit = function(**SLOW.record(500, np.random.default_rng(2), **noise), na=2, nb=2)
+    second = SLOW.record(300, np.random.default_rng(3), **noise)
+    second["u"][100] = second["y"][200] = np.nan
+    check = fit.check(second)
+    assert check.passed
+    assert check.fit_percent == pytest.approx(95, abs=1)
+    assert 2 < len(check.outside) < 35
+    assert f"{check.fit_percent:.1f} %" in str(check)
+    assert len(check.plot().lines[-1].get_xdata()) == len(check.outside)
+    check = fit.check(Plant(np.array([-1.46, 0.7]), SLOW.b).record(300, np.random.default_rng(3), **noise))
+    assert not check.passed
+    assert check.fit_percent < 85
+
+
+def test_the_free_run_finds_a_slow_error_that_one_step_hides():
+    plant = PLANTS["second, fast"]
+    first = plant.record(600, np.random.default_rng(4), sensor=0.02)
+    fit = tf.oe(**first, na=2, nb=2, noise=tf.Gaussian())
+    check = fit.check({"u": 1.15 * first["u"], "y": first["y"]})
+    assert check.p_value > 0.001 > check.free_run_p_value
+    assert not check.passed
+
+
+@pytest.mark.parametrize("a", [[-1.0], [-1.8, 0.8]])
+def test_an_integrator_has_an_infinite_gain(a):
+    plant = Plant(np.array(a), np.array([1.0]))
+    u, x = plant.run(60, np.random.default_rng(5))
+    bounds = {f"a{lag}": (value, value) for lag, value in enumerate(a, 1)}
+    fit = tf.arx(u=u, y=x + np.sin(np.arange(60)) / 100, na=len(a), nb=1, bounds=bounds, noise=tf.Gaussian())
+    assert fit.dc_gain().iloc[0].tolist() == [np.inf, -np.inf, np.inf, -np.inf, np.inf]
+    magnitudes = fit.bode([0, 0.1]).magnitude.table
+    assert np.isinf(magnitudes.iloc[0]).all()
+    assert np.isfinite(magnitudes.iloc[1, :3]).all()
