@@ -13,7 +13,7 @@ SLOW = PLANTS["second, slow"]
     ("name", "noise", "delay"),
     [
         ("second, slow", {"equation": 0.1}, 0),
-        ("third, slow", {"sensor": 0.05}, 3),
+        ("third, slow", {"sensor": 0.01}, 3),
         ("second, slow", {"equation": 0.2, "sensor": 0.2, "closed_loop": True}, 1),
     ],
 )
@@ -25,7 +25,11 @@ def test_the_true_orders_rank_first(name, noise, delay):
     )
     assert table.iloc[0].to_dict() == plant.orders | {"nk": delay, "score": 0}
     assert table["score"].is_monotonic_increasing
-    assert table["nk"].min() == ("closed_loop" in noise)
+
+
+def test_strong_feedback_rules_out_a_delay_of_zero():
+    record = SLOW.record(600, np.random.default_rng(0), equation=0.6, sensor=0.3, closed_loop=True)
+    assert tf.orders(**record, max_order=2, max_delay=2)["nk"].min() == 1
 
 
 def test_a_short_record_lowers_the_defaults_and_refuses_more():

@@ -37,8 +37,8 @@ MOVES = ((-1, -1, 0), (-1, 0, 0), (0, -1, 0), (0, -1, 1), (0, 1, 0), (0, 1, -1),
 WORST_SCORE = 10**9
 #: A delay of zero is left out if the input follows past outputs at this level, since feedback would pass for it.
 FEEDBACK_LEVEL = 0.01
-#: It also scores this much worse, for feedback that is too faint to fail that test. A real one gains far more.
-ZERO_DELAY_PENALTY = 20.0
+#: Feedback that is too faint to fail that test can still gain this much for a delay of zero, so that is its handicap.
+ZERO_DELAY_PENALTY = 80.0
 
 
 class Orders(NamedTuple):

@@ -15,7 +15,6 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.fields import Fields
-from tightfit.errors import InputError
 from tightfit.identification.records import Record
 
 

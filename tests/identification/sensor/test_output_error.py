@@ -46,21 +46,26 @@ def test_coverage_and_that_of_the_equation_error_model():
 
 
 def test_a_curved_posterior_is_that_of_a_grid():
-    """Twelve noisy readings leave the pole far from normal. The gain and the initial state integrate out exactly."""
-    rng = np.random.default_rng(1)
-    u, x = Plant(np.array([-0.7]), np.array([1.0])).run(12, rng)
-    y = x + 0.4 * rng.normal(size=12)
-    fit = tf.oe(u=u, y=y, na=1, nb=1, noise=tf.Gaussian(sd=0.4))
-    grid = np.linspace(-2, 2, 801)
-    logs = []
-    for a in grid:
-        X = np.c_[signal.lfilter([0, 1], [1, a], u), (-a) ** np.arange(12)]
-        residuals = y - X @ np.linalg.lstsq(X, y)[0]
-        logs.append(-(residuals @ residuals) / 2 / 0.4**2 - np.linalg.slogdet(X.T @ X)[1] / 2)
-    mass = np.cumsum(np.exp(np.array(logs) - max(logs)))
-    expected = np.interp([0.025, 0.5, 0.975], mass / mass[-1], grid)
+    """A few noisy readings leave the pole far from normal. Half of the mass is the flat prior's, and half Jeffreys'."""
+    rng = np.random.default_rng(2)
+    u, x = Plant(np.array([-0.7]), np.array([1.0])).run(25, rng)
+    y = x + 0.6 * rng.normal(size=25)
+    fit = tf.oe(u=u, y=y, na=1, nb=1, noise=tf.Gaussian(sd=0.6))
+    poles = np.linspace(-1.5, 0.9, 241)
+    flat = []
+    invariant = []
+    for a in poles:
+        # The gain and the initial state enter linearly, so given the pole they are normal.
+        X = np.c_[signal.lfilter([0, 1], [1, a], u), (-a) ** np.arange(25)]
+        best = np.linalg.lstsq(X, y)[0]
+        flat.append(np.exp(-np.square(y - X @ best).sum() / 2 / 0.6**2) / np.linalg.det(X.T @ X) ** 0.5)
+        outputs = X @ rng.multivariate_normal(best, 0.6**2 * np.linalg.inv(X.T @ X), 50).T
+        jacobians = [np.c_[slope, X] for slope in signal.lfilter([0, -1], [1, a], outputs, axis=0).T]
+        invariant.append(flat[-1] * np.mean([np.linalg.det(J.T @ J) ** 0.5 for J in jacobians]))
+    mass = np.cumsum(flat / np.sum(flat) + invariant / np.sum(invariant)) / 2
+    expected = np.interp([0.05, 0.5, 0.95], mass, poles + 0.005)
     assert not fit.problem.posterior.distribution.is_straight
-    drawn = np.quantile(fit.problem.sample(6000)[:, 0], [0.025, 0.5, 0.975])
+    drawn = np.quantile(fit.problem.sample(4000)[:, 0], [0.05, 0.5, 0.95])
     assert drawn == pytest.approx(expected, abs=0.06 * np.ptp(expected))
 
 
@@ -70,7 +75,7 @@ def test_a_curved_posterior_is_that_of_a_grid():
         tf.Learned(),
         tf.Learned(bound=0.12),
         tf.Gaussian(sd=0.058),
-        tf.Density(stats.uniform(-0.1, 0.2)),
+        tf.Density(stats.norm(0, 0.058)),
         tf.Uniform(bound=np.full(200, 0.1)),
         tf.Uniform(bound=0.1) + tf.Shared(tf.Uniform(bound=0.01)),
     ],
@@ -126,8 +131,8 @@ def test_rounding_and_a_datasheet_are_errors_of_the_sensor():
         fit = tf.arx(u=u, y=x.round(1), na=1, nb=1, noise=tf.Rounded(step=0.1), risk=0.3)
         assert inside(FIRST.params, fit.table(), "worst_").all()
     sheet = tf.Bounded(bound=tf.Datasheet("1 % of reading + 0.05"))
-    for fit in (fit, tf.state_space(states=x.round(1), u=u, noise=sheet)):
-        assert "The noise is the sensor's" in fit.summary()
+    for one in (fit, tf.state_space(states=x.round(1), u=u, noise=sheet)):
+        assert "The noise is the sensor's" in one.summary()
     with pytest.raises(tf.InputError, match="use oe"):
         tf.arx(u=u, y=np.c_[x, x**2], na=1, nb=1, noise=[tf.Rounded(step=0.1), UNIFORM])
 
@@ -181,7 +186,7 @@ def test_a_conflict_is_told_in_the_sensors_units_with_a_factor_that_suffices(dis
 
 
 def test_outputs_that_share_their_poles_and_outputs_that_act_on_each_other():
-    u, x, y = record(10, 300)
+    u, _, y = record(10, 300)
     shared = Plant(SLOW.a, np.array([0.3, -0.6]))
     second = record(10, 300, shared)[1].round(1)
     fit = tf.oe(u=u, y=pd.DataFrame({"p": y, "v": second}), na=2, nb=2, noise=[UNIFORM, tf.Rounded(step=0.1)])

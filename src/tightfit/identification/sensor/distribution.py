@@ -2,21 +2,17 @@
 
 import copy
 from collections.abc import Callable
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit._utils.labels import phrase
-from tightfit._utils.threads import slices
-from tightfit.errors import ConvergenceError, InconsistentDataError, NoiseModelError
-from tightfit.identification.descent import inverse_triangle
+from tightfit.errors import InconsistentDataError, NoiseModelError
+from tightfit.identification.sensor.curved import Curved
 from tightfit.identification.sensor.linearised import Linearised
 from tightfit.observations.patterns import residual_flags
 from tightfit.posteriors.base import Posterior
-from tightfit.sampling.chains import Chains, walker_count
-from tightfit.sampling.curved_proposals import CurvedProposal
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.spherical import Elliptical
 
@@ -24,11 +20,6 @@ from tightfit.sampling.spherical import Elliptical
 #: about its square, 2 %, to the variance.
 STRAIGHT = 0.15
 PILOT_DRAWS = 32
-#: Chains are given up after simulating this many outputs, which takes about ten seconds.
-MOST_SIMULATED = 1.5e9
-#: Simulations are made for this many numbers at a time, which stay in the cache.
-BLOCK = 2**17
-MOST_HALVINGS = 30
 #: New errors are drawn at this many posterior draws, over and over.
 DRAWS_FOR_ERRORS = 256
 
@@ -47,10 +38,9 @@ class Distribution:
     def __init__(self, linearise: Callable[..., Linearised], unknowns: Floats) -> None:
         self.linear = linearise(unknowns)
         self._straight: Posterior = self.linear.groups[0].posterior
-        self._chains: Chains | None = None
+        self._chains: Curved | None = None
         self._dropped = np.empty(0, int)
-        self._simulated = 0.0
-        self._rng = rng = np.random.default_rng(0)
+        rng = np.random.default_rng(0)
         if len(self.linear.groups) == 1:
             pilot = _draws(self.linear, rng)
             if self.linear.curvature(pilot) <= STRAIGHT or self._recentre(linearise, pilot.mean(axis=0), rng):
@@ -58,8 +48,7 @@ class Distribution:
         if any(group.posterior.outliers for group in self.linear.groups):
             self._dropped = np.concatenate([group.rows[group.posterior.suspects()] for group in self.linear.groups])
             self.linear = linearise(unknowns, self._dropped)
-        self._chains = self._settled_chains(rng)
-        self._simulated = -np.inf
+        self._chains = Curved(self.linear, rng)
 
     def _recentre(self, linearise: Callable[..., Linearised], middle: Floats, rng: np.random.Generator) -> bool:
         """Move to the linearisation about the middle of the posterior if that is straight, and say whether it is."""
@@ -106,8 +95,7 @@ class Distribution:
         """A source of draws."""
         if self._chains is None:
             return self._straight.sampler(rng)
-        # The settled walkers go on from where they stand, with the caller's random numbers in place of their own.
-        return copy.deepcopy(self._chains, {id(self._rng): rng, id(self): self})
+        return self._chains.sampler(rng)
 
     def typical(self, draws: Floats) -> Floats:
         """Of a curved posterior, whose mean may lie beside its ridge: the most central of the draws that fit well.
@@ -158,49 +146,6 @@ class Distribution:
             labels = linear.model.record.labels(*linear.model.places)
             notes.append(f"The suspected outliers are {phrase(labels, self._dropped)}.")
         return notes
-
-    @cached_property
-    def _frame(self) -> Floats:
-        """Axes in which the posterior of least squares is round. Fixed parameters have none."""
-        model = self.linear.model
-        free = np.r_[model.lower < model.upper, np.ones(len(self.linear.unknowns) - len(model.lower), bool)]
-        sizes = model.at_readings(model.sizes)
-        frame = np.zeros((len(free), free.sum()))
-        frame[free] = inverse_triangle(self.linear.X[:, free] / sizes[:, None])
-        return frame * (model.cost(self.linear.unknowns) / np.isfinite(sizes).sum()) ** 0.5
-
-    def _settled_chains(self, rng: np.random.Generator) -> Chains:
-        count = walker_count(self._frame.shape[1])
-        points = rng.standard_normal((count, self._frame.shape[1]))
-        # Each walker starts nearer to the fit until it fits about as well, since a straight line leaves a valley.
-        least = self._log_density(points[:1] * 0)[0] - 2 * points.shape[1]
-        for _ in range(MOST_HALVINGS):
-            poor = ~(self._log_density(points) >= least)
-            if not poor.any():
-                break
-            points[poor] /= 2
-        center = self.linear.unknowns - self.origin
-        chains = Chains(center, self._frame, self._log_density, None, points, rng, 1, CurvedProposal).settle()
-        chains.confinable = False
-        draws = chains.parameters(chains.draw(1).points)
-        for group in self.linear.groups:
-            group.posterior.require_fit(draws, rng)
-        return chains
-
-    @np.errstate(all="ignore")
-    def _log_density(self, points: Floats) -> Floats:
-        unknowns = self.linear.unknowns + points @ self._frame.T
-        self._simulated += len(points) * len(self.linear.X)
-        if self._simulated > MOST_SIMULATED:
-            raise ConvergenceError("The Markov chains did not settle.")
-        logs = np.zeros(len(points))
-        for block in slices(len(points), max(8, BLOCK // len(self.linear.X))):
-            residuals = self.linear.model.many_residuals(unknowns[block])
-            for group in self.linear.groups:
-                standardised = group.posterior.likelihood.standardise(residuals[:, group.rows] / group.units)
-                logs[block] += group.posterior.learned.log_density(np.ascontiguousarray(standardised))
-        within_prior = self.linear.groups[0].posterior.readings.prior.hold(unknowns - self.linear.origin)
-        return np.where(within_prior & np.isfinite(logs), logs, -np.inf)
 
 
 def _draws(linear: Linearised, rng: np.random.Generator, count: int = PILOT_DRAWS) -> Floats:
