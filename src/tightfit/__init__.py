@@ -51,7 +51,9 @@ if TYPE_CHECKING:
     from tightfit.regression.api import fit as fit
     from tightfit.regression.fits import Fits as Fits
     from tightfit.regression.regressor import Regressor as Regressor
+    from tightfit.results.budget.table import Budget as Budget
     from tightfit.results.check import Check as Check
+    from tightfit.results.comparison import compare as compare
     from tightfit.results.conformity import Conformity as Conformity
     from tightfit.results.fit import Fit as Fit
     from tightfit.results.table_fit import TableFit as TableFit
@@ -70,7 +72,9 @@ _MODULES = {
     "filtering.api": ("Filter",),
     "filtering.track": ("Track",),
     "loading": ("load",),
+    "results.budget.table": ("Budget",),
     "results.check": ("Check",),
+    "results.comparison": ("compare",),
     "results.conformity": ("Conformity",),
     "results.fit": ("Fit",),
     "estimation.sweep": ("BoundSweep",),

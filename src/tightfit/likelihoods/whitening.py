@@ -48,14 +48,23 @@ class Whitening:
 
     def applied(self, matrix: Floats) -> Floats:
         """W @ matrix."""
-        whitened = matrix / self._sd[:, None]
-        if self._grouped is not None:
-            source, column, shrinkage = self._grouped
-            whitened -= column * (shrinkage * (source.membership @ (column * whitened)))[source.groups]
-        if self._dense is not None:
-            axes, shrinkage = self._dense
-            whitened -= axes @ (shrinkage * (axes.T @ whitened))
-        return whitened
+        return self._shrunk_densely(self._shrunk_by_group(matrix / self._sd[:, None]))
+
+    def transposed(self, matrix: Floats) -> Floats:
+        """Wᵀ @ matrix. Each factor is symmetric, so they only come in the other order."""
+        return self._shrunk_by_group(self._shrunk_densely(matrix)) / self._sd[:, None]
+
+    def _shrunk_by_group(self, matrix: Floats) -> Floats:
+        if self._grouped is None:
+            return matrix
+        source, column, shrinkage = self._grouped
+        return matrix - column * (shrinkage * (source.membership @ (column * matrix)))[source.groups]
+
+    def _shrunk_densely(self, matrix: Floats) -> Floats:
+        if self._dense is None:
+            return matrix
+        axes, shrinkage = self._dense
+        return matrix - axes @ (shrinkage * (axes.T @ matrix))
 
 
 def _shrinkage(squares: Floats) -> Floats:

@@ -105,6 +105,10 @@ class Posterior(ABC):
         """The factor on `new_errors` at rows where the model has these values, and these inputs if they are known."""
         return np.ones(len(values))
 
+    def without(self, names: Sequence[str]) -> "Posterior | None":
+        """The posterior that there would be without these shared errors, if it is cheap to make."""
+        return None
+
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
         """The parameters at `points`, without the rare ones that single precision put outside the set."""
         return sampler.parameters(points)

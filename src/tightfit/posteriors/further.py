@@ -19,6 +19,11 @@ MOST_AVERAGED = 32
 CAUTIOUS_SHARE = 0.6
 
 
+def steady_share(rounding: Likelihood, spreading: Floats | float) -> Floats:
+    """The share of the rounding's variance that repeated readings have in common, under noise of this variance."""
+    return np.exp(-(np.pi**2) * spreading / rounding.size**2)
+
+
 @dataclass
 class Terms:
     """Each row's error is center + Σ scales[k] · draws[k], and then anything from `low` to `high`."""
@@ -114,7 +119,7 @@ class FurtherErrors:
         if count == 1:
             terms.add(source.size, self._single(source, position))
             return
-        common = np.exp(-(np.pi**2) * spreading / source.size**2)
+        common = steady_share(source, spreading)
         terms.add(source.size * np.sqrt(common), self._single(source, position))
         terms.add(source.size * np.sqrt(1 - common), self._mean(source, position, count))
 

@@ -153,6 +153,15 @@ class SharedPosterior(LinearPosterior):
             self.limits(np.zeros((1, self.readings.size)))  # a conflict is best told in the terms of the whole sum
         return SharedDraws(self._inner.sampler(rng), self.readings.size, self._absorbed, rng)
 
+    def without(self, names: Sequence[str]) -> LinearPosterior | None:
+        if len(self.readings.prior):
+            return None
+        kept = [source for source in self._shared if source.name not in names]
+        readings = centred(self.readings, [source for source in self._shared if source not in kept])
+        if kept:
+            return SharedPosterior(readings, self._noise_with(kept), self.outliers, self._make)
+        return self._make(readings, self._noise_with([]), self.outliers)
+
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
         assert isinstance(sampler, SharedDraws)
         size = self.readings.size

@@ -17,6 +17,8 @@ from tightfit.estimation.bands.quantities import Limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
 from tightfit.results import applying
+from tightfit.results.budget.questions import budget_of_inverse, budget_of_reading, budget_of_value
+from tightfit.results.budget.table import Budget
 from tightfit.results.fit import Fit
 from tightfit.results.inverse import Stretch
 from tightfit.results.solution import limits_table
@@ -156,6 +158,59 @@ class TableFit(Fit):
             (Status.OUTSIDE_RANGE, self.model.outside(table[["value"]].set_axis([name], axis=1))),
         )
         return table.assign(status=statuses(len(y), *reasons))
+
+    @one_blas_thread
+    def budget(
+        self,
+        quantity: Any = None,
+        *,
+        inverse: float | None = None,
+        new_reading: bool = False,
+        exact: bool = False,
+        within: Any = None,
+        noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
+    ) -> Budget:
+        """The uncertainty budget of one quantity, as the GUM lays it out.
+
+        Args:
+            quantity: a parameter's name; a row of weights on the parameters; or one row of inputs, such as
+                `{"x": [5.0]}`, for the model's true value there.
+            inverse: in place of that, one reading, for the input that gives it. Its own errors are listed too.
+            new_reading: the budget is for a further reading at the inputs, with its own errors.
+            exact, within: as for the method `inverse`.
+            noise, mean_of, shared: as for the method `new_reading`. With inputs, they imply `new_reading=True`.
+
+        Returns:
+            A DataFrame by source, with `standard_uncertainty` and `share`. Its last row is "combined".
+
+        Example:
+            >>> import tightfit as tf
+            >>> noise = tf.Gaussian(sd=0.08) + tf.Shared(tf.Gaussian(sd=0.03), name="reference")
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1.0, 3.1, 4.9, 7.0]}, noise=noise)
+            >>> fit.budget({"x": [1.5]})["standard_uncertainty"].round(3).to_dict()
+            {'Gaussian(sd=0.08)': 0.04, 'reference': 0.03, 'combined': 0.05}
+        """
+        if (quantity is None) == (inverse is None):
+            raise InputError("A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING.")
+        asked = NewReadings(noise, mean_of, shared)
+        if inverse is not None:
+            return self._inverse_budget(checks.vector(inverse, "inverse", 1, "budget"), exact, within, asked)
+        if exact or within is not None:
+            raise InputError("exact and within describe an inverse reading. Give it with inverse=.")
+        if new_reading or noise is not None or not asked.is_plain:
+            return budget_of_reading(self.model, self.solution, quantity, asked)
+        return budget_of_value(self.model, self.solution, quantity)
+
+    def _inverse_budget(self, reading: Floats, exact: bool, within: Any, asked: NewReadings) -> Budget:
+        limits = self.inverse(reading, exact=exact, within=within, **vars(asked)).iloc[0]
+        if np.isnan(limits["value"]):
+            raise InputError(f"The reading {reading[0]:g} is off the curve. To look further, give within=.")
+        errors = self._inverse_noise(asked, exact)
+        if errors is not None:
+            errors = self._noise_of(reading, np.ones(1, bool), errors).at_inputs(np.array([limits["value"]]), reading)
+        return budget_of_inverse(self.model, self.solution, limits, errors)
 
     def _noise_of(self, readings: Floats, answered: Bools, noise: Further) -> Further:
         """The noise of the readings that are answered."""

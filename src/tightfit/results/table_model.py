@@ -173,6 +173,12 @@ class TableModel(Model):
     def stated_noise(self) -> Noise:
         return self.stated
 
+    def error_sources(self) -> list[tuple[str, Noise]]:
+        """Each source of error in the fitted readings, under the name that the user would know it by."""
+        parts = self.noise.parts
+        named = self.stated.parts if len(self.stated.parts) == len(parts) else parts
+        return [(stated.source_name, part) for stated, part in zip(named, parts, strict=True)]
+
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
         if new is None:
             frame = self.data.frame

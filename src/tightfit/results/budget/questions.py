@@ -1,0 +1,73 @@
+"""The three things that a budget can be for: a parameter or a prediction, a new reading, and an inverse reading."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tightfit.errors import InputError
+from tightfit.noise import Noise
+from tightfit.noise.further import NewReadings
+from tightfit.reporting import digits
+from tightfit.results.budget.sources import Contributions
+from tightfit.results.budget.table import Budget
+from tightfit.results.points import Points
+from tightfit.results.quantity import chosen_points
+from tightfit.results.solution import Solution
+from tightfit.results.table_model import TableModel
+
+#: The curve's slope at an inverse reading is taken over this share of the calibrated range.
+SLOPE_STEP = 1e-6
+
+
+def budget_of_value(model: TableModel, solution: Solution, quantity: Any) -> Budget:
+    """For a parameter, weights on the parameters, or the model's true value at one row."""
+    points = _single(chosen_points(model, solution.params, _as_rows(quantity)))
+    limits = solution.each(points.quantities, None).iloc[0]
+    sources = Contributions(model, solution).of(points.quantities, None)
+    return Budget.of(_described(model, points), sources, limits, solution.risk)
+
+
+def budget_of_reading(model: TableModel, solution: Solution, new: Any, asked: NewReadings) -> Budget:
+    """For a further reading at one row."""
+    if isinstance(new, list | tuple | np.ndarray) or (isinstance(new, str) and new in model.problem.names):
+        raise InputError("A new reading needs its inputs, such as {'x': [5.0]}. A parameter has no error of its own.")
+    points, table = model.further_limits(solution, _as_rows(new), asked)
+    sources = Contributions(model, solution).of(_single(points).quantities, points.noise)
+    return Budget.of(f"a new reading of {_described(model, points)}", sources, table.iloc[0], solution.risk)
+
+
+def budget_of_inverse(model: TableModel, solution: Solution, limits: pd.Series, noise: Noise | None) -> Budget:
+    """For the input that gives a reading, which has these `limits` and is their name."""
+    curve = model.curve(solution.params)
+    assert curve is not None
+    value = np.array([limits["value"]])
+    least, greatest = model.ranges[model.inputs[0]]
+    nearby = value + SLOPE_STEP * (greatest - least) * np.array([-1.0, 0.0, 1.0])
+    nearby = nearby[curve.defined(nearby)]
+    slope = float(np.ptp(curve.at(nearby).at(solution.params)) / np.ptp(nearby))
+    sources = Contributions(model, solution).of(curve.at(value), noise)
+    sources = [replace(source, uncertainty=source.uncertainty / slope) for source in sources]
+    quantity = f"{model.inputs[0]} at {model.response} = {digits.shortest(limits.name)}"
+    return Budget.of(quantity, sources, limits, solution.risk)
+
+
+def _as_rows(quantity: Any) -> Any:
+    """One row may be given as a number for each input."""
+    if not isinstance(quantity, dict):
+        return quantity
+    return {name: [value] if np.ndim(value) == 0 else value for name, value in quantity.items()}
+
+
+def _single(points: Points) -> Points:
+    if len(points.index) != 1:
+        raise InputError(f"A budget is for one quantity, and these are {len(points.index):,}. Ask for each in turn.")
+    return points
+
+
+def _described(model: TableModel, points: Points) -> str:
+    if points.frame is None:
+        return str(points.index[0]) if isinstance(points.index[0], str) else "a combination of the parameters"
+    inputs = [f"{name} = {digits.shortest(points.frame[name].iloc[0])}" for name in model.inputs]
+    return f"{model.response} at {', '.join(inputs)}" if inputs else model.response
