@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from tightfit.cli.budgets import QUANTITY_HELP, asked_budget
 from tightfit.cli.exits import ExitCode
 from tightfit.cli.options import parsed_bounds
 from tightfit.cli.tolerances import Judgement, judged
@@ -69,7 +70,8 @@ class Destinations:
     def _deliver(
         self, result: Any, tables: Tables, judgement: Judgement | None, saved: Any, report_options: dict[str, Any]
     ) -> None:
-        text = _as_json(result, tables, judgement) if self.as_json else _as_text(result, tables, judgement)
+        show = _as_json if self.as_json else _as_text
+        text = show(result, tables, judgement, report_options.get("budget", []))
         try:
             # The table is put in place last, so that a failure leaves the old one.
             with ExitStack() as stack:
@@ -102,6 +104,10 @@ class Output(Destinations):
             help="Decide whether a parameter is within these limits, and exit with 3 unless it passes. Repeatable.",
         ),
     ] = None
+    budgets: Annotated[
+        list[str] | None,
+        typer.Option("--budget-for", metavar="QUANTITY", help=f"Also give an uncertainty budget. {QUANTITY_HELP}"),
+    ] = None
 
     def __post_init__(self) -> None:
         parsed_bounds(self.tolerances, "--tolerance")  # a slip of the pen is found before the fit, not after it
@@ -115,6 +121,8 @@ class Output(Destinations):
         options = self._fields()
         if tables:
             options["tables"] = {name.capitalize(): table for name, table in tables.items()}
+        if self.budgets:
+            options["budget"] = [asked_budget(result, text) for text in self.budgets]
         if judgement is not None:
             options["conformity"] = judgement.conformity
         self._deliver(result, tables, judgement, result if saved is None else saved, options)
@@ -137,20 +145,23 @@ def _name_and_unit(text: str) -> tuple[str, str]:
     return name, unit
 
 
-def _as_json(result: Any, tables: Tables, judgement: Judgement | None) -> str:
+def _as_json(result: Any, tables: Tables, judgement: Judgement | None, budgets: list[Any]) -> str:
     from tightfit.reporting import export
 
     content = result.to_dict() | {name: export.as_records(table) for name, table in tables.items()}
+    if budgets:
+        content["budgets"] = [budget.record() for budget in budgets]
     if judgement is not None:
         content["conformity"] = judgement.plain
     return json.dumps(content, indent=2, allow_nan=False)
 
 
-def _as_text(result: Any, tables: Tables, judgement: Judgement | None) -> str:
+def _as_text(result: Any, tables: Tables, judgement: Judgement | None, budgets: list[Any]) -> str:
     from tightfit.reporting import export
 
     parts = [result.summary()]
     parts += [f"{name.capitalize()}:\n\n{export.as_text(table)}" for name, table in tables.items()]
+    parts += map(repr, budgets)
     if judgement is not None:
         parts.append(judgement.text)
     return for_terminal("\n\n".join(parts))
@@ -160,6 +171,12 @@ def _last_table(result: Any, tables: Tables, judgement: Judgement | None) -> Any
     if judgement is not None:
         return judgement.table
     return list(tables.values())[-1] if tables else result.table()
+
+
+def write_table(table: Any, path: Path) -> None:
+    """Write a table as CSV. If that fails, an existing file is left as it was."""
+    with ExitStack() as stack:
+        _write_table(table, path, stack)
 
 
 def _write_table(table: Any, path: Path, stack: ExitStack) -> None:

@@ -12,6 +12,8 @@ ALL_DIGITS = 17
 SMALLEST_PLACE = -330
 #: The digits of a value whose limits have no width to go by.
 PLAIN_DIGITS = 6
+#: An uncertainty is given to two significant digits (JCGM 100:2008, 7.2.6).
+UNCERTAINTY_DIGITS = 2
 #: More digits than any instrument shows, and fewer than those that binary arithmetic disturbs.
 WRITTEN_DIGITS = 12
 #: Numbers with their first digit in this range of powers of ten are printed without an exponent.

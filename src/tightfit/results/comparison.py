@@ -137,7 +137,9 @@ def _checked(given: Iterable[TableFit]) -> list[TableFit]:
     for fit in fits:
         model = fit.model
         if model.reading_count(model.points(None, fit.solution.params)) > len(model.y):
-            raise InputError(f"The fit of {model.title} kept only some of its rows. Compare fits to a part of the data.")
+            raise InputError(
+                f"The fit of {model.title} kept only some of its rows. Compare fits to a part of the data."
+            )
         if not np.array_equal(model.y, first.y):
             raise InputError(
                 f"{first.title} and {model.title} were not fitted to the same readings, so they cannot be compared. "

@@ -18,6 +18,7 @@ from tightfit.noise.further import NewReadings
 from tightfit.problem import Inference
 from tightfit.reporting.plots.style import Draw
 from tightfit.results import figures, summary
+from tightfit.results.budget.table import Budget
 from tightfit.results.check import Check
 from tightfit.results.conformity import Conformity
 from tightfit.results.model import Model
@@ -347,6 +348,7 @@ class Fit:
         path: str | os.PathLike[str],
         *,
         conformity: Conformity | Sequence[Conformity] | None = None,
+        budget: Budget | Sequence[Budget] | None = None,
         tables: Mapping[str, pd.DataFrame] | None = None,
         reference_column: str | None = None,
         **cover: Unpack[CoverKeywords],
@@ -356,6 +358,7 @@ class Fit:
         Args:
             path: where to write.
             conformity: what `conformity` returned, or a list of such, to state the decision and its rule.
+            budget: what `budget` returned, or a list of such. By default a fit to a table shows that of its middle row.
             tables: further tables by their headings, such as those of `predict` and `inverse`.
             reference_column: the column of reference values. By default it is the one input, unless the response has
                 a name such as "reference". It sets the sign of the corrections.
@@ -379,6 +382,7 @@ class Fit:
             digest=self._data_digest(),
             figures=self.figures(),
             conformity=conformity,
+            budget=budget,
             tables=tables,
             reference_column=reference_column,
         )

@@ -193,7 +193,9 @@ class TableFit(Fit):
             {'Gaussian(sd=0.08)': 0.04, 'reference': 0.03, 'combined': 0.05}
         """
         if (quantity is None) == (inverse is None):
-            raise InputError("A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING.")
+            raise InputError(
+                "A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING."
+            )
         asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
             return self._inverse_budget(checks.vector(inverse, "inverse", 1, "budget"), exact, within, asked)

@@ -23,10 +23,23 @@ SLOPE_STEP = 1e-6
 
 def budget_of_value(model: TableModel, solution: Solution, quantity: Any) -> Budget:
     """For a parameter, weights on the parameters, or the model's true value at one row."""
-    points = _single(chosen_points(model, solution.params, _as_rows(quantity)))
+    return _of_points(model, solution, _single(chosen_points(model, solution.params, _as_rows(quantity))))
+
+
+def typical_budget(model: TableModel, solution: Solution) -> Budget:
+    """For the model's true value at the fitted row that is in the middle, by its inputs."""
+    inputs = model.data.frame[list(model.inputs)]
+    frame = inputs.sort_values(list(model.ranges)).iloc[[len(inputs) // 2]]
+    return _of_points(model, solution, Points(model.at(frame, solution.params), frame.index, frame=frame))
+
+
+def _of_points(model: TableModel, solution: Solution, points: Points) -> Budget:
     limits = solution.each(points.quantities, None).iloc[0]
     sources = Contributions(model, solution).of(points.quantities, None)
-    return Budget.of(_described(model, points), sources, limits, solution.risk)
+    described = _described(model, points)
+    # A formula names a slope after its input, whose unit is not the slope's.
+    parameter = None if described in model.inputs else described
+    return Budget.of(described, parameter if points.frame is None else model.response, sources, limits, solution.risk)
 
 
 def budget_of_reading(model: TableModel, solution: Solution, new: Any, asked: NewReadings) -> Budget:
@@ -35,7 +48,8 @@ def budget_of_reading(model: TableModel, solution: Solution, new: Any, asked: Ne
         raise InputError("A new reading needs its inputs, such as {'x': [5.0]}. A parameter has no error of its own.")
     points, table = model.further_limits(solution, _as_rows(new), asked)
     sources = Contributions(model, solution).of(_single(points).quantities, points.noise)
-    return Budget.of(f"a new reading of {_described(model, points)}", sources, table.iloc[0], solution.risk)
+    described = f"a new reading of {_described(model, points)}"
+    return Budget.of(described, model.response, sources, table.iloc[0], solution.risk)
 
 
 def budget_of_inverse(model: TableModel, solution: Solution, limits: pd.Series, noise: Noise | None) -> Budget:
@@ -50,7 +64,7 @@ def budget_of_inverse(model: TableModel, solution: Solution, limits: pd.Series, 
     sources = Contributions(model, solution).of(curve.at(value), noise)
     sources = [replace(source, uncertainty=source.uncertainty / slope) for source in sources]
     quantity = f"{model.inputs[0]} at {model.response} = {digits.shortest(limits.name)}"
-    return Budget.of(quantity, sources, limits, solution.risk)
+    return Budget.of(quantity, model.inputs[0], sources, limits, solution.risk)
 
 
 def _as_rows(quantity: Any) -> Any:

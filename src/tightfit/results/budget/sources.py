@@ -26,8 +26,8 @@ from tightfit.results.table_model import TableModel
 
 #: The model follows a shared error if the residuals take away less than this share of its variance.
 FOLLOWED = 0.01
-#: A variance from one batch of draws is known to about this share of itself.
-DRAWN_VARIANCE_ERROR = 0.03
+#: A variance from draws may be off by this share, through chance and through the normal pieces of a shared error.
+DRAWN_VARIANCE_ERROR = 0.1
 NEW_READING = "new reading: "
 
 
@@ -159,7 +159,9 @@ class Contributions:
             sizes = [size if source.is_stated else size * scale for source, size in zip(errors, sizes, strict=True)]
         averaged = [source.has_distribution and not source.is_shared for source in errors]
         spreading = sum(
-            size**2 for source, size, mean in zip(errors, sizes, averaged, strict=True) if mean and not source.has_rounding
+            size**2
+            for source, size, mean in zip(errors, sizes, averaged, strict=True)
+            if mean and not source.has_rounding
         )
         sources = []
         for source, size, mean in zip(errors, sizes, averaged, strict=True):

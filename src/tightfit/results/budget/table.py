@@ -9,15 +9,14 @@ import pandas as pd
 
 from tightfit.reporting import digits
 from tightfit.reporting.columns import json_number
-from tightfit.reporting.page import Section
 from tightfit.reporting.plots.budget import plot_shares
 from tightfit.reporting.summary import Rows, Summary
 from tightfit.results.budget.sources import Source
 
 COMBINED = "combined"
-#: An uncertainty is given to two significant digits (JCGM 100:2008, 7.2.6).
-UNCERTAINTY_DIGITS = 2
-#: A number that is this share above a round one is that one, and is not rounded up for it.
+#: Standard uncertainties are used in further calculations, so they keep a digit more than an expanded one.
+SOURCE_DIGITS = digits.UNCERTAINTY_DIGITS + 1
+#: This share of a number is only rounding: it is not rounded up for it, and a source that small has cancelled.
 ROUNDING_SLACK = 1e-9
 
 
@@ -36,17 +35,18 @@ class Budget(pd.DataFrame):
         Uncertainty budget for Intercept
         <BLANKLINE>
         source             type  standard uncertainty    share
-        Gaussian(sd=0.08)     B                 0.040   64.0 %
-        reference             B                 0.030   36.0 %
-        combined                                0.050  100.0 %
+        Gaussian(sd=0.08)     B                0.0400   64.0 %
+        reference             B                0.0300   36.0 %
+        combined                               0.0500  100.0 %
         ...
     """
 
     @classmethod
-    def of(cls, quantity: str, sources: Sequence[Source], limits: pd.Series, risk: float) -> Self:
-        """From the sources, and the quantity's row in a table of limits."""
+    def of(cls, quantity: str, measures: str | None, sources: Sequence[Source], limits: pd.Series, risk: float) -> Self:
+        """From the sources, and the quantity's row in a table of limits. It has the unit of what it `measures`."""
         value = float(limits["value"])
         sizes = np.array([source.uncertainty for source in sources])
+        sizes[sizes < ROUNDING_SLACK * sizes.max()] = 0.0
         combined = float(np.hypot.reduce(sizes, initial=0.0))
         expanded = float(max(limits["upper"] - value, value - limits["lower"]))
         guaranteed = float(max(limits["worst_upper"] - value, value - limits["worst_lower"]))
@@ -61,20 +61,24 @@ class Budget(pd.DataFrame):
         }
         budget = cls(columns, index=pd.Index([*names, COMBINED], name="source"))
         learned = [name for name, source in zip(names, sources, strict=True) if source.is_learned]
-        budget.attrs = {"quantity": quantity, "value": value, "risk": risk, "learned": learned}
+        budget.attrs = {"quantity": quantity, "measures": measures, "value": value, "risk": risk, "learned": learned}
         return budget
 
     def _rows(self) -> Rows:
         rows = [["source", "type", "standard uncertainty", "share"]]
         for name, size, share in zip(self.index, self["standard_uncertainty"], self["share"], strict=True):
             kind = "A" if name in self.attrs["learned"] else "B"
-            rows.append([name, "" if name == COMBINED else kind, _rounded_up(size), f"{100 * share:.1f} %"])
+            rows.append(
+                [name, "" if name == COMBINED else kind, _rounded_up(size, SOURCE_DIGITS), f"{100 * share:.1f} %"]
+            )
         return rows
 
     def _sentences(self, probability: str) -> list[str]:
         last = self.loc[COMBINED]
         value = self.attrs["value"]
-        printed = digits.nearest(value, digits.last_place(last["expanded_uncertainty"], value, UNCERTAINTY_DIGITS))
+        printed = digits.nearest(
+            value, digits.last_place(last["expanded_uncertainty"], value, digits.UNCERTAINTY_DIGITS)
+        )
         moved = abs(float(printed) - value)
         guaranteed = f"The guaranteed limit is ± {_rounded_up(last['guaranteed_limit'] + moved)}."
         if not self.attrs["risk"]:
@@ -83,32 +87,25 @@ class Budget(pd.DataFrame):
                 "The errors have limits and no distribution. Each source's part of the guaranteed limit is divided by "
                 "√3, as for a rectangular distribution. No probability is claimed.",
             ]
+        expanded = _rounded_up(last["expanded_uncertainty"] + moved)
         sentences = [
-            f"The value is {printed}, with an expanded uncertainty of {_rounded_up(last['expanded_uncertainty'] + moved)} "
+            f"The value is {printed}, with an expanded uncertainty of {expanded} "
             f"(k = {last['coverage_factor']:.2f}{probability})."
         ]
         if np.isfinite(last["guaranteed_limit"]):
             sentences.append(guaranteed)
         return [" ".join(sentences), "Type A sizes were learned from the readings, and type B sizes were stated."]
 
-    def _summary(self) -> Summary:
-        probability = f", coverage probability {digits.percent(self.attrs['risk'])}"
-        return Summary([self._heading], self._rows(), self._sentences(probability))
+    def summary(self, *, with_probability: bool = True) -> Summary:
+        """The heading, the table and the sentences, as text. A report states the coverage probability elsewhere."""
+        probability = f", coverage probability {digits.percent(self.attrs['risk'])}" if with_probability else ""
+        return Summary([f"Uncertainty budget for {self.attrs['quantity']}"], self._rows(), self._sentences(probability))
 
     @property
-    def _heading(self) -> str:
-        return f"Uncertainty budget for {self.attrs['quantity']}"
-
-    @property
-    def _is_whole(self) -> bool:
+    def is_whole(self) -> bool:
         """Whether it still has what `of` gave it. A user may have changed it in place."""
         needed = {"standard_uncertainty", "share", "coverage_factor", "expanded_uncertainty", "guaranteed_limit"}
         return "quantity" in self.attrs and COMBINED in self.index and needed == set(self.columns)
-
-    def section(self) -> Section:
-        """For a report, which states the coverage probability elsewhere."""
-        figures = {"Each source's share of the variance": self.plot} if len(self) > 2 else {}
-        return Section(self._heading, self._rows(), self._sentences(""), figures=figures)
 
     def record(self) -> dict[str, Any]:
         """The budget in plain types, ready for strict JSON: what is infinite is None."""
@@ -134,18 +131,18 @@ class Budget(pd.DataFrame):
             'share of the variance (%)'
         """
         sources = self.iloc[:-1]
-        sizes = [_rounded_up(size) for size in sources["standard_uncertainty"]]
+        sizes = [_rounded_up(size, SOURCE_DIGITS) for size in sources["standard_uncertainty"]]
         return plot_shares(list(sources.index), sources["share"].to_numpy(), sizes, ax)
 
     def __repr__(self) -> str:
-        return self._summary().text() if self._is_whole else super().__repr__()
+        return self.summary().text() if self.is_whole else super().__repr__()
 
     def _repr_html_(self) -> str | None:
-        return self._summary().html() if self._is_whole else super()._repr_html_()
+        return self.summary().html() if self.is_whole else super()._repr_html_()
 
 
-def _rounded_up(size: float) -> str:
-    return digits.at_least(size * (1 - ROUNDING_SLACK), UNCERTAINTY_DIGITS)
+def _rounded_up(size: float, shown: int = digits.UNCERTAINTY_DIGITS) -> str:
+    return digits.at_least(size * (1 - ROUNDING_SLACK), shown)
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -18,8 +18,6 @@ from tightfit.results.table_model import TableModel
 #: Up to this many points are all listed, which takes two pages. Of more, a page's worth are.
 ALL_POINTS = 80
 CHOSEN_POINTS = 25
-#: An uncertainty is given to two significant digits (JCGM 100:2008, 7.2.6).
-UNCERTAINTY_DIGITS = 2
 #: With no units to go by, a reading and its reference are one quantity if they differ by at most this share of the
 #: largest. An instrument that is further off is showing something else.
 SAME_QUANTITY = 0.2
@@ -95,12 +93,12 @@ def _uncertain(corrections: Floats, table: pd.DataFrame, risk: float) -> dict[st
         halves["Guaranteed limit"] = guaranteed
     columns: dict[str, list[str]] = {"Correction": [], **{name: [] for name in halves}}
     for row, correction in enumerate(corrections):
-        place = digits.last_place(min(half[row] for half in halves.values()), correction, UNCERTAINTY_DIGITS)
+        place = digits.last_place(min(half[row] for half in halves.values()), correction, digits.UNCERTAINTY_DIGITS)
         printed = digits.nearest(correction, place)
         moved = float(abs(Decimal(printed) - Decimal(correction)))
         columns["Correction"].append(_positional(printed))
         for name, half in halves.items():
-            columns[name].append(_positional(digits.at_least(half[row] + moved, UNCERTAINTY_DIGITS)))
+            columns[name].append(_positional(digits.at_least(half[row] + moved, digits.UNCERTAINTY_DIGITS)))
     return columns
 
 

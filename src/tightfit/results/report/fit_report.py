@@ -12,6 +12,8 @@ from tightfit.reporting import digits
 from tightfit.reporting.page import Page, Section
 from tightfit.reporting.plots.style import Draw, plain
 from tightfit.results import summary
+from tightfit.results.budget.questions import typical_budget
+from tightfit.results.budget.table import Budget
 from tightfit.results.conformity import Conformity
 from tightfit.results.model import Model
 from tightfit.results.report import evidence, sections
@@ -31,7 +33,7 @@ def cover_for(model: Model, **given: Any) -> Cover:
 
 @dataclass(frozen=True)
 class FitReport:
-    """What a fit has to say, and what the user adds. `Fit.report` describes the last four."""
+    """What a fit has to say, and what the user adds. `Fit.report` describes the last five."""
 
     model: Model
     solution: Solution
@@ -40,6 +42,7 @@ class FitReport:
     figures: Mapping[str, Draw]
     cover: Cover
     conformity: Any
+    budget: Any
     tables: Any
     reference_column: str | None
 
@@ -53,6 +56,7 @@ class FitReport:
             *self._decisions(),
             sections.coverage_section(solution.risk, guaranteed=guaranteed),
             self._calibration(),
+            *self._budgets(),
             self._parameters(),
             *sections.further_sections(self.tables, solution.risk),
             evidence.correlation_section(solution, self._labels()),
@@ -81,6 +85,27 @@ class FitReport:
         if not isinstance(self.model, TableModel) or not self.model.is_pointwise:
             return Section("")
         return calibration_section(self.model, self.solution, self.cover, self.reference_column)
+
+    def _budgets(self) -> list[Section]:
+        given = self.budget
+        if given is None:
+            if not isinstance(self.model, TableModel) or not self.model.is_pointwise or not self.solution.risk:
+                return []
+            given = typical_budget(self.model, self.solution)
+        found = list(given) if isinstance(given, list | tuple) else [given]
+        if not all(
+            isinstance(one, Budget) and one.is_whole and one.attrs["risk"] == self.solution.risk for one in found
+        ):
+            raise InputError("budget must be what this fit's budget() returned, or a list of such.")
+        return [self._budget(one) for one in found]
+
+    def _budget(self, budget: Budget) -> Section:
+        shown = budget.summary(with_probability=False)
+        header, *rows = shown.rows
+        if budget.attrs["measures"] is not None:
+            header[2] = self.cover.label(header[2], budget.attrs["measures"])
+        figures = {"Each source's share of the variance": budget.plot} if len(budget) > 2 else {}
+        return Section(shown.heading[0], [header, *rows], shown.sentences, figures=figures)
 
     def _labels(self) -> list[str]:
         """The parameters with their units. A formula names a slope after its input, whose unit is not the slope's."""

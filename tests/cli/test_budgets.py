@@ -1,0 +1,37 @@
+"""`--budget-for`, `tightfit budget` and `tightfit compare`."""
+
+import json
+from pathlib import Path
+
+import pytest
+from references.tables import line
+
+NOISE = "uniform:0.1 + shared:uniform:0.3:name=reference"
+
+
+@pytest.fixture(autouse=True)
+def table(run):
+    """y = 2 + x / 2, with errors within 0.1."""
+    Path("cal.csv").write_text("\n".join(line()))
+
+
+def test_a_budget_with_the_fit_and_from_the_saved_file(run):
+    code, out, _ = run("fit", "cal.csv", "y ~ x", "--noise", NOISE, "--budget-for", "x=5", "--json", "--save", "c.json")
+    assert code == 0
+    (budget,) = json.loads(out)["budgets"]
+    assert budget["sources"][1]["name"] == "reference"
+    assert budget["sources"][1]["standard_uncertainty"] == pytest.approx(0.3 / 3**0.5)
+    assert json.loads(run("budget", "c.json", "x=5", "--json")[1]) == budget
+    assert "Uncertainty budget for x at y = 7" in run("budget", "c.json", "y=7", "--noise", "gaussian:0.01")[1]
+    for wrong, cause in (("x=five", "must be a number"), ("slope", "no parameter"), ("z=1", "no column")):
+        code, _, error = run("budget", "c.json", wrong)
+        assert code == 2
+        assert cause in error
+
+
+def test_compare_keeps_the_row_of_a_refuted_formula(run):
+    code, out, _ = run("compare", "cal.csv", "y ~ 1", "y ~ x", "y ~ x + I(x**2)", "--noise", "bounded:0.1", "--json")
+    assert code == 0
+    rows = json.loads(out)
+    assert [row["preferred"] for row in rows] == [False, True, False]
+    assert rows[0]["band_width"] is None

@@ -1,0 +1,122 @@
+"""Uncertainty budgets, against the GUM's own example and the law of propagation worked by hand."""
+
+import json
+
+import numpy as np
+import pytest
+
+import tightfit as tf
+
+#: JCGM 100:2008, table H.6: a thermometer's readings and their corrections, in °C.
+THERMOMETER = {
+    "t": [21.521, 22.012, 22.512, 23.003, 23.507, 23.999, 24.513, 25.002, 25.503, 26.010, 26.511],
+    "b": [-0.171, -0.169, -0.166, -0.159, -0.164, -0.165, -0.156, -0.157, -0.159, -0.161, -0.160],
+}
+X = np.linspace(0, 10, 40)
+LINE = {"x": X, "y": np.round(1 + 2 * X + np.random.default_rng(1).normal(0, 0.003, 40), 2), "day": np.arange(40) // 8}
+REFERENCE = tf.Shared(tf.Uniform(bound=0.05), name="offset") + tf.Shared(tf.Uniform(bound=4e-3), times="x", name="gain")
+
+
+def sizes(budget):
+    return budget["standard_uncertainty"]
+
+
+def test_the_thermometer_of_the_gum():
+    fit = tf.fit("b ~ I(t - 20)", THERMOMETER, noise=tf.Gaussian())
+    assert sizes(fit.budget("Intercept"))["combined"] == pytest.approx(0.0029, abs=5e-5)
+    assert sizes(fit.budget("I(t - 20)"))["combined"] == pytest.approx(0.00067, abs=5e-6)
+    budget = fit.budget({"t": 30})
+    assert budget.attrs["value"] == pytest.approx(-0.1494, abs=5e-5)
+    assert sizes(budget)["combined"] == pytest.approx(0.0041, abs=5e-5)
+    assert budget.loc["combined", "coverage_factor"] == pytest.approx(2.262, abs=1e-3)  # Student, 9 degrees
+    assert sizes(fit.budget({"t": 30}, new_reading=True))["new reading: Gaussian()"] == pytest.approx(0.0035, abs=5e-5)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [tf.Learned(), tf.Gaussian(), tf.Rounded(step=0.03), tf.Rounded(step=0.01) + tf.Gaussian(sd=0.003)],
+    ids=repr,
+)
+def test_a_reference_keeps_its_stated_uncertainty_and_the_rest_is_the_fit_without_it(own):
+    fit = tf.fit("y ~ x", LINE, noise=own + REFERENCE)
+    budget = fit.budget({"x": [5.0]})
+    assert list(budget.index[-3:]) == ["offset", "gain", "combined"]
+    assert sizes(budget)[["offset", "gain"]].tolist() == pytest.approx(np.array([0.05, 0.02]) / 3**0.5)
+    assert budget["share"].iloc[:-1].sum() == pytest.approx(1)
+    weights = np.array([1, 5])
+    alone = tf.fit("y ~ x", LINE, noise=own).covariance().to_numpy()
+    assert (sizes(budget).iloc[:-3] ** 2).sum() == pytest.approx(weights @ alone @ weights, rel=0.1)
+    row = fit.predict({"x": [5.0]}).iloc[0]
+    assert budget.loc["combined", "expanded_uncertainty"] == pytest.approx((row["upper"] - row["lower"]) / 2, rel=0.03)
+    assert sizes(fit.budget("x"))["offset"] == 0
+
+
+def test_groups_against_generalised_least_squares_by_hand():
+    noise = tf.Gaussian(sd=0.004) + tf.Shared(tf.Gaussian(sd=0.003), by="day", name="day")
+    fit = tf.fit("y ~ x", LINE, noise=noise)
+    design = np.column_stack([np.ones(40), X])
+    parts = [0.004**2 * np.eye(40), 0.003**2 * (LINE["day"][:, None] == LINE["day"])]
+    precision = np.linalg.inv(sum(parts))
+    weights = [1, 7] @ np.linalg.solve(design.T @ precision @ design, design.T @ precision)
+    assert sizes(fit.budget({"x": 7})).iloc[:2].tolist() == pytest.approx(
+        [(weights @ V @ weights) ** 0.5 for V in parts]
+    )
+
+    same_day = fit.budget({"x": 7, "day": 3}, shared=True).loc["combined"]
+    drawn = fit.new_reading({"x": [7], "day": [3]}, shared=True).iloc[0]
+    assert 2 * 1.96 * same_day["standard_uncertainty"] == pytest.approx(drawn["upper"] - drawn["lower"], rel=0.04)
+    assert same_day["standard_uncertainty"] < 0.9 * sizes(fit.budget({"x": 7}, new_reading=True))["combined"]
+
+
+def test_an_inverse_reading_is_in_the_unit_of_the_input_and_a_repeated_error_cancels():
+    fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian(sd=0.004) + REFERENCE)
+    later = sizes(fit.budget(inverse=11.0, noise=tf.Gaussian(sd=0.02), mean_of=4))
+    assert later["offset"] == pytest.approx(0.05 / 3**0.5 / 2, rel=1e-3)
+    assert later["new reading: Gaussian(sd=0.02)"] == pytest.approx(0.02 / 2 / 2, rel=1e-3)
+    assert sizes(fit.budget(inverse=11.0, shared=True))["offset"] == 0
+    assert not any("new reading" in name for name in fit.budget(inverse=11.0, exact=True).index)
+
+
+def test_limits_alone_give_the_guaranteed_limit():
+    noise = tf.Bounded(bound=0.1) + tf.Shared(tf.Bounded(bound=1), name="offset")
+    budget = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [0, 2, 4]}, noise=noise).budget("Intercept")
+    assert (sizes(budget).iloc[:2] * 3**0.5).tolist() == pytest.approx([0.1, 1])
+    assert budget.loc["combined", "guaranteed_limit"] == pytest.approx(1.1, rel=0.02)
+    assert "No probability is claimed" in repr(budget)
+
+
+def test_a_curve_has_the_budget_of_the_same_formula():
+    noise = tf.Gaussian(sd=0.004) + tf.Shared(tf.Gaussian(sd=0.002), name="offset")
+    curve = tf.curve_fit("a + exp(b) * x", LINE, "y", bounds={"a": (0, 2), "b": (0, 2)}, noise=noise)
+    line = tf.fit("y ~ x", LINE, noise=noise)
+    assert sizes(curve.budget({"x": 9})).tolist() == pytest.approx(sizes(line.budget({"x": 9})).tolist(), rel=0.05)
+
+
+def test_it_goes_into_the_report_and_into_json(tmp_path):
+    fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian(sd=0.004) + tf.Shared(tf.Uniform(bound=0.05), name="<b>ref</b>"))
+    budget = fit.budget(inverse=11.0)
+    fit.report(tmp_path / "page.html", budget=budget, units={"x": "K"})
+    page = (tmp_path / "page.html").read_text()
+    assert "Uncertainty budget for x at y = 11" in page
+    assert "<b>ref</b>" not in page
+    assert json.loads(json.dumps(budget.record(), allow_nan=False))["guaranteed_limit"] is None
+    assert len(budget.plot().patches) == len(budget) - 1
+    with pytest.raises(tf.InputError, match="budget must be"):
+        fit.report(tmp_path / "page.html", budget=fit.table())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({}, "needs one of"),
+        ({"quantity": "x", "inverse": 3}, "needs one of"),
+        ({"quantity": {"x": [1, 2]}}, "one quantity"),
+        ({"quantity": "slope"}, "no parameter"),
+        ({"quantity": "x", "mean_of": 3}, "needs its inputs"),
+        ({"quantity": "x", "exact": True}, "inverse="),
+        ({"inverse": 500}, "off the curve"),
+    ],
+)
+def test_refusals(arguments, cause):
+    with pytest.raises(tf.InputError, match=cause):
+        tf.fit("y ~ x", LINE, noise=tf.Gaussian()).budget(**arguments)
