@@ -129,11 +129,15 @@ class Cloud(Scaling):
         """About the radius that this centre needs, as far as the first batch can tell."""
         return quantiles(self.distances(center), [max(risk, FEWEST_OUTSIDE / len(self.chain))])[0]
 
-    def fresh(self, count: int) -> Iterator[tuple[Floats, Ints]]:
-        """About `count` further draws, in batches of bounded size: z, and the chain of each."""
+    def fresh_draws(self, count: int) -> Iterator[Draws]:
+        """About `count` further draws, in batches of bounded size."""
         batches = math.ceil(count * self._numbers_per_draw / BATCH_NUMBERS)
         for _ in range(batches):
-            draws = self.sampler.draw(math.ceil(count / batches))
+            yield self.sampler.draw(math.ceil(count / batches))
+
+    def fresh(self, count: int) -> Iterator[tuple[Floats, Ints]]:
+        """The same as z, and the chain of each."""
+        for draws in self.fresh_draws(count):
             yield self.project(draws.points), draws.chain
 
     def enlarge(self, count: int) -> None:

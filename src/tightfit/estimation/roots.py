@@ -9,8 +9,8 @@ USUAL_SLOPE = -4.0
 LONGEST_STEP = 1.0
 #: After this many secant steps, every other step is a bisection, so that a mass with jumps cannot stall the search.
 SECANT_STEPS = 6
-#: Enough for the longest steps to cross the range of a double.
-MOST_STEPS = 1000
+#: Enough for the longest steps to cross 260 decades.
+MOST_STEPS = 600
 
 
 def least_enough(mass: Callable[[float], float], risk: float, guess: float, tolerance: float) -> float:

@@ -4,18 +4,21 @@ A draw that lies in several caps counts as a share in each, so that overlaps cou
 """
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from tightfit._kernels.balls import farthest
 from tightfit._utils import progress
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import TINY, Floats, Ints
 from tightfit.estimation.certify import mixing
 from tightfit.estimation.certify.caps import Cap, Depth
+from tightfit.estimation.certify.floor import radius_floor
 from tightfit.estimation.cloud import Cloud
 from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.question import Question
+from tightfit.estimation.roots import least_enough
 from tightfit.estimation.scaling import Ball
 from tightfit.sampling.draws import Sampler
 
@@ -29,17 +32,26 @@ SHARED_DRAWS = 50_000
 #: Those suit a risk of exp(−16). A larger one has fewer levels, and gets the same draws in all.
 USUAL_LOG_RISK = 16
 #: Draws are kept from a mass of so many risks on: one cap may take the whole risk, and the floor looks further in.
-KEEP_FROM_RISKS = 6
-#: The last level has a mass of the risk over this many times the number of coordinates.
-LAST_LEVEL_DIVISOR = 15
+KEEP_FROM_RISKS = 4
+#: The first levels together keep about this share of their draws, but each at least so many of the first batch.
+FIRST_KEEP = 0.2
+FEWEST_BEYOND_FIRST = 40
+#: The draws that pass a first level, as a share of those that count each later one.
+FIRST_PASSING = 0.13
+#: No cap gets under this share of the usual draws. The guesses of the caps' masses are raised to the next power, since
+#: they are rough, and a cap whose spread is under the last share of the widest holds nothing.
+LEAST_EFFORT = 0.5
+TEMPERING = 0.6
+NEGLIGIBLE_SPREAD = 0.1
 #: The last level may hide a part that weighs as much as this many of its draws, which are correlated.
 UNSEEN_DRAWS = 20
-#: Radii are found to this relative tolerance. Floors, and the nearness of a guaranteed limit, take twice it.
+#: Radii are found to this relative tolerance. A level within twice that of a guaranteed limit is the last.
 TOLERANCE = 1e-4
-#: The search for a radius starts from this many times the farthest level.
-FARTHEST_LEVELS = 4
-#: Bounds on the error of a draw's offset, and on the relative error of a radius, in single precision.
-OFFSET_ROUNDING = 1e-6
+#: The search starts from a radius that the curves give to this tolerance.
+ROUGH = 0.01
+#: The last level has a mass under this many risks, over the number of coordinates.
+LAST_LEVEL_RISKS = 3
+#: A bound on the relative error of a radius in single precision.
 RADIUS_ROUNDING = 4e-6
 #: An allowance for chance of more than this factor shows that the chains did not agree.
 MAX_ALLOWANCE = 30
@@ -55,17 +67,6 @@ SMALLEST_MASS = 1e-16
 def can_follow(sampler: Sampler, question: Question) -> bool:
     """Whether the ball is a cube, and the sampler can be confined to its caps."""
     return question.norm == np.inf and sampler.confinable
-
-
-def least_radius(enough: Callable[[float], bool], least: float, most: float) -> float:
-    """The least radius that is enough, by bisection; or else `most`."""
-    while most - least > TOLERANCE * most:
-        middle = (least + most) / 2
-        if enough(middle):
-            most = middle
-        else:
-            least = middle
-    return most
 
 
 def _caps_of(cloud: Cloud) -> list[Cap]:
@@ -93,7 +94,7 @@ class Tails:
         center: the cube's centre, if that is fixed already.
 
     Attributes:
-        least, most: the radius lies above the first, and is sought under the second.
+        least: no smaller radius can reach the risk.
     """
 
     def __init__(self, cloud: Cloud, risk: float, center: Floats | None) -> None:
@@ -108,31 +109,83 @@ class Tails:
             needed = [cap for cap in self.caps if (cloud.upper - cloud.lower)[cap.axis] >= 2 * self.least]
         self._followed = self._follow(needed)
 
-        if center is None:
-            center = cloud.centers(cloud.mean)[0]
-        ends = [min(cap.limit, FARTHEST_LEVELS * max(map(abs, cap.levels), default=np.inf)) for cap in self.caps]
-        self.most = 2 * float(np.abs(ends).max() + np.abs(center).max())
-
     def _follow(self, caps: list[Cap]) -> list[_Followed]:
-        usual_draws = DRAWS_PER_CAP + SHARED_DRAWS / max(len(caps), 2)
+        """Follow those of the caps that do not end within their first level. The cube must hold the others whole."""
         depth = Depth(
-            draws=int(usual_draws * max(1.0, USUAL_LOG_RISK / -np.log(self.risk))),
+            draws=int(
+                (DRAWS_PER_CAP + SHARED_DRAWS / max(len(caps), 2)) * max(1.0, USUAL_LOG_RISK / -np.log(self.risk))
+            ),
             keep_from=KEEP_FROM_RISKS * self.risk,
-            stop_at=self.risk / (LAST_LEVEL_DIVISOR * len(self.cloud.mean)),
+            stop_at=LAST_LEVEL_RISKS * self.risk / len(self.cloud.mean),
             close=2 * TOLERANCE * self.least,
         )
+        starts = self._first_level(caps, depth)
+        followed = []
         with progress.task("Following the tails", len(caps)) as advance:
-            for cap in caps:
-                cap.follow(self.cloud.sampler, self.cloud.matrix, depth)
+            for cap, points, effort in zip(caps, starts, self._efforts(caps), strict=True):
+                if len(points) < self.cloud.sampler.chains or cap.limit - cap.levels[-1] <= depth.close:
+                    cap.levels.clear()
+                else:
+                    cap.follow(
+                        self.cloud.sampler, self.cloud.matrix, replace(depth, draws=int(effort * depth.draws)), points
+                    )
+                    followed.append(
+                        _Followed(cap, np.concatenate(cap.z, axis=1), np.concatenate(cap.cell), cap.weights())
+                    )
                 advance()
-        return [_Followed(cap, np.concatenate(cap.z, axis=1), np.concatenate(cap.cell), cap.weights()) for cap in caps]
+        return followed
+
+    def _first_level(self, caps: list[Cap], depth: Depth) -> list[Floats]:
+        """One batch of draws counts the first level of every cap, so that level can lie far out. Returns the starts."""
+        cloud = self.cloud
+        share = max(FIRST_KEEP / max(len(caps), 2), 2 * depth.keep_from, FEWEST_BEYOND_FIRST / len(cloud.chain))
+        axes = [cap.axis for cap in caps]
+        signs = np.array([cap.sign for cap in caps], np.float32)
+        levels = np.array([cap.next_level(cap.sign * cloud.z[cap.axis], share) for cap in caps], np.float32)
+
+        counts = np.zeros(cloud.sampler.chains, int)
+        points: list[list[Floats]] = [[] for _ in caps]
+        chains: list[list[Ints]] = [[] for _ in caps]
+        for draws in cloud.fresh_draws(int(FIRST_PASSING * depth.draws / share)):
+            counts += np.bincount(draws.chain, minlength=len(counts))
+            z = cloud.project(draws.points)
+            for k, axis in enumerate(axes):
+                passing = np.flatnonzero(signs[k] * z[axis] > levels[k])
+                points[k].append(draws.points[passing])
+                chains[k].append(draws.chain[passing])
+        self._first_draws = int(counts.sum())
+        for cap, passing_chains in zip(caps, chains, strict=True):
+            cap.count(counts, np.concatenate(passing_chains))
+        return [np.concatenate(parts) for parts in points]
+
+    def _efforts(self, caps: list[Cap]) -> Floats:
+        """Each cap's draws, as a multiple of the usual number. Caps that will hold more of the risk get more.
+
+        Their shares are guessed from the first level, as if the tails were Gaussian. A poor guess only costs size.
+        """
+        if not caps:
+            return np.empty(0)
+        spreads = np.array([cap.levels[-1] - cap.sign * self.cloud.mean[cap.axis] for cap in caps]).clip(TINY)
+        ratios = (spreads / spreads.max()).clip(NEGLIGIBLE_SPREAD)
+        shares = self.risk ** ((1 / ratios**2 - 1) * TEMPERING)
+        return LEAST_EFFORT + (1 - LEAST_EFFORT) * shares / shares.mean()
+
+    def rough_radius(self, center_at: Callable[[float], Floats], tolerance: float) -> float:
+        """The radius at which the caps' curves add up to the risk. No fresh draw has a part in it."""
+
+        def mass(radius: float) -> float:
+            center = center_at(radius)
+            return float(sum(cap.curve(cap.face(center, radius)) for cap in self.caps))
+
+        return least_enough(mass, self.risk, self.least or 1.0, tolerance)
 
     def certified(self, center_at: Callable[[float], Floats], confidence: float) -> Ball:
         """The smallest cube that the fresh draws certify, of those with the given centre for each radius."""
-        radius = least_radius(lambda r: self._bound(center_at(r), r, confidence)[0] <= self.risk, 0.0, self.most)
+        guess = self.rough_radius(center_at, ROUGH)
+        radius = least_enough(lambda r: self._bound(center_at(r), r, confidence)[0], self.risk, guess, TOLERANCE)
         center = center_at(radius)
         bound, allowance = self._bound(center, radius, confidence)
-        draws = int(sum(np.sum(followed.cap.counts) for followed in self._followed))
+        draws = self._first_draws + int(sum(np.sum(followed.cap.counts[1:]) for followed in self._followed))
         if bound > self.risk or allowance > MAX_ALLOWANCE:
             raise mixing.disagreement(draws, 0)
         floor = self._floor(center, self.risk * allowance, radius)
@@ -149,10 +202,11 @@ class Tails:
         chains = self.cloud.sampler.chains
         masses = np.zeros(chains + 1)
         unseen = 0.0
+        single = center[:, None].astype(np.float32)
         for cap, z, cell, weights in self._followed:
             if cap.face(center, radius) < cap.limit:
-                crossing = np.flatnonzero(cap.sign * (z[cap.axis] - center[cap.axis]) > radius)
-                shared = (np.abs(z[:, crossing] - center[:, None]) > radius).sum(axis=0)
+                crossing = cap.sign * (z[cap.axis] - center[cap.axis]) > radius
+                shared = (np.abs(z.compress(crossing, axis=1) - single) > float(radius)).sum(axis=0)
                 masses += weights @ np.bincount(cell[crossing], 1 / np.maximum(shared, 1), weights.shape[1])
                 unseen += UNSEEN_DRAWS * weights[0, -1]
         left_out = np.log(masses + unseen + NO_MASS)[1:]
@@ -160,38 +214,18 @@ class Tails:
         return float(masses[0] + unseen) * allowance, allowance
 
     def _floor(self, center: Floats, most_missed: float, radius: float) -> float:
-        """Each draw goes to the face that it is farthest beyond; no cube misses less than the best windows do."""
-        sides = [_own_tail(followed, center) for followed in self._followed]
-        windows = [partial(_least_missed, lower, upper) for lower, upper in zip(sides[::2], sides[1::2], strict=True)]
-        floor = least_radius(lambda r: sum(missed(r) for missed in windows) <= most_missed, self.least, radius)
-        return min(radius, floor) * (1 - 2 * TOLERANCE)
-
-
-class _Side(NamedTuple):
-    """Rising distances from the centre, and the mass from each one on. The masses end with a 0."""
-
-    distances: Floats
-    masses: Floats
-
-    def beyond(self, faces: Floats) -> Floats:
-        return self.masses[np.searchsorted(self.distances, faces + OFFSET_ROUNDING)]
-
-
-def _own_tail(followed: _Followed, center: Floats) -> _Side:
-    """The draws of a cap that are farther out along it than along any other."""
-    cap, z, cell, weights = followed
-    offsets = z - center[:, None]
-    along = cap.sign * offsets[cap.axis]
-    own = np.flatnonzero(along >= np.abs(offsets).max(axis=0))
-    own = own[np.argsort(along[own])]
-    masses = np.cumsum(weights[0, cell[own]][::-1])[::-1]
-    return _Side(along[own], np.append(masses, 0))
-
-
-def _least_missed(lower: _Side, upper: _Side, radius: float) -> float:
-    """The least mass that a window of twice the radius misses in one coordinate. The best one ends at a draw."""
-    shifts = np.concatenate([[0.0], upper.distances - radius, radius - lower.distances])
-    return float((lower.beyond(radius - shifts) + upper.beyond(radius + shifts)).min())
+        """Each draw counts only in the cap that it is farthest out in, so that overlaps count once."""
+        draws = []
+        masses = []
+        for cap, z, cell, weights in self._followed:
+            offsets, axes = farthest(z, center)
+            own = (axes == cap.axis) & (cap.sign * offsets > 0)
+            draws.append(z.compress(own, axis=1))
+            masses.append(weights[0, cell[own]])
+        if not draws:
+            return min(self.least, radius)
+        floor = radius_floor(np.concatenate(draws, axis=1), center, most_missed, radius, np.concatenate(masses))
+        return min(max(floor, self.least), radius)
 
 
 def mass_outside(cloud: Cloud, center: Floats, radius: float) -> float:

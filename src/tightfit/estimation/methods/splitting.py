@@ -9,7 +9,7 @@ import scipy
 from tightfit._utils.arrays import Floats
 from tightfit.estimation.center import best_center
 from tightfit.estimation.certify.caps import Cap
-from tightfit.estimation.certify.tails import Tails, least_radius
+from tightfit.estimation.certify.tails import TOLERANCE, Tails
 from tightfit.estimation.cloud import Center, Cloud
 from tightfit.estimation.job import Job
 from tightfit.estimation.methods.base import BULK_RISK, DrawingMethod, follows_tails
@@ -72,11 +72,8 @@ def _confined_center(tails: Tails, start: Floats) -> Floats:
     if not size:
         return origin
 
-    def enough(center: Floats, radius: float) -> bool:
-        return sum(cap.curve(cap.face(center, radius)) for cap in tails.caps) <= tails.risk
-
     def radius_at(t: Floats) -> float:
-        return least_radius(partial(enough, origin + M @ t), 0.0, tails.most)
+        return tails.rough_radius(lambda radius: origin + M @ t, TOLERANCE)
 
     options = {
         "initial_simplex": FIRST_STEP * np.eye(size + 1, size, -1),
