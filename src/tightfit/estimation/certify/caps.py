@@ -97,6 +97,10 @@ class Cap:
             next_level = self.next_level(self._along(pilot, matrix, offset), KEEP)
             draws = sampler.draw(depth.draws)
             along = self._along(draws, matrix, offset)
+            if (along > next_level).sum() < sampler.chains:
+                # The pilot misled, which is rare. Too few would pass to start the chains, so these draws choose.
+                del self.levels[-NODES:], self.masses[-NODES:]
+                next_level = self.next_level(along, KEEP)
             passing = along > next_level
 
             last = self.mass < depth.stop_at or self.limit - next_level < depth.close or passing.sum() < sampler.chains

@@ -29,6 +29,10 @@ BULK = (0.002, 0.998)
 #: Each level takes so many draws, and its share of so many more. The errors of many caps average out.
 DRAWS_PER_CAP = 1500
 SHARED_DRAWS = 50_000
+#: The draws that pass a level must make the next one round. So no level has fewer than this many for each dimension,
+#: counting from the first to the second number of dimensions.
+DRAWS_PER_DIMENSION = 60
+DIMENSIONS = (20, 100)
 #: Those suit a risk of exp(−16). A larger one has fewer levels, and gets the same draws in all.
 USUAL_LOG_RISK = 16
 #: Draws are kept from a mass of so many risks on: one cap may take the whole risk, and the floor looks further in.
@@ -103,6 +107,8 @@ class Tails:
         self.caps = _caps_of(cloud)
         self.least = float(np.ptp(np.quantile(cloud.z, BULK, axis=1), axis=0).max()) / 2
 
+        self._fewest_draws = DRAWS_PER_DIMENSION * int(np.clip(cloud.matrix.shape[1] + 2, *DIMENSIONS))
+
         needed = self.caps
         if center is None and cloud.question.subspace is None:
             # A free cube holds the whole of a coordinate that is narrower than it.
@@ -127,7 +133,10 @@ class Tails:
                     cap.levels.clear()
                 else:
                     cap.follow(
-                        self.cloud.sampler, self.cloud.matrix, replace(depth, draws=int(effort * depth.draws)), points
+                        self.cloud.sampler,
+                        self.cloud.matrix,
+                        replace(depth, draws=max(int(effort * depth.draws), self._fewest_draws)),
+                        points,
                     )
                     followed.append(
                         _Followed(cap, np.concatenate(cap.z, axis=1), np.concatenate(cap.cell), cap.weights())
@@ -146,7 +155,7 @@ class Tails:
         counts = np.zeros(cloud.sampler.chains, int)
         points: list[list[Floats]] = [[] for _ in caps]
         chains: list[list[Ints]] = [[] for _ in caps]
-        for draws in cloud.fresh_draws(int(FIRST_PASSING * depth.draws / share)):
+        for draws in cloud.fresh_draws(int(FIRST_PASSING * max(depth.draws, self._fewest_draws) / share)):
             counts += np.bincount(draws.chain, minlength=len(counts))
             z = cloud.project(draws.points)
             for k, axis in enumerate(axes):
