@@ -30,21 +30,33 @@ def radius_floor(z: Floats, center: Floats, most_missed: float, radius: float, w
     """
     if not z.size or not radius > 0:
         return 0.0
-    bins = min(max(ALL_BINS // len(z), FEWEST_BINS), MOST_BINS)
-    step = radius / bins
-
     # Each draw goes to the coordinate in which it is farthest out.
     offsets, axes = farthest(z, center)
-    below = _cumulative(offsets / step, axes, len(z), bins, weights)
-    width = _widest_missing(below, most_missed, 1, int(2 * USUAL_FLOOR * bins))
+    floor = grouped_floor(offsets, axes, most_missed, radius, weights)
 
     # Or they all go to the same one, which is better when coordinates move together.
-    axis = below[:, -1].argmax()
-    below = _cumulative((z[axis] - np.float32(center[axis])) / step, 0, 1, bins, weights)
-    width = _widest_missing(below, most_missed, width, width + 1)
+    axis = np.bincount(axes, weights).argmax()
+    return grouped_floor(z[axis] - np.float32(center[axis]), 0, most_missed, radius, weights, floor)
 
+
+def grouped_floor(
+    offsets: Floats, axes: Ints | int, most_missed: float, radius: float, weights: Floats | None, known: float = 0.0
+) -> float:
+    """The same for draws that are shared out already.
+
+    Args:
+        offsets, axes: each draw's offset from the centre in its own coordinate, and that coordinate.
+        most_missed, radius, weights: as for `radius_floor`.
+        known: a floor that has been found already, and is only to be raised.
+    """
+    count = int(np.max(axes)) + 1
+    bins = min(max(ALL_BINS // count, FEWEST_BINS), MOST_BINS)
+    step = radius / bins
+    below = _cumulative(offsets / np.float32(step), axes, count, bins, weights)
+    least = int(2 * known / step) + 1
+    width = _widest_missing(below, most_missed, least, least + 1 if known else int(2 * USUAL_FLOOR * bins))
     # A window that is one bin narrower lies within so many bins, wherever it starts.
-    return (width - 1) * step / 2
+    return max((width - 1) * step / 2, known)
 
 
 def _cumulative(places: Floats, groups: Ints | int, count: int, bins: int, weights: Floats | None) -> Floats:

@@ -14,7 +14,7 @@ from tightfit._utils import progress
 from tightfit._utils.arrays import TINY, Floats, Ints
 from tightfit.estimation.certify import mixing
 from tightfit.estimation.certify.caps import Cap, Depth
-from tightfit.estimation.certify.floor import radius_floor
+from tightfit.estimation.certify.floor import grouped_floor
 from tightfit.estimation.cloud import Cloud
 from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.question import Question
@@ -26,6 +26,8 @@ from tightfit.sampling.draws import Sampler
 BELOW = 2e-4
 #: Each side of the bulk leaves out ten times that, so no cube of a smaller risk can be narrower than the bulk.
 BULK = (0.002, 0.998)
+#: About so many draws find the bulk.
+BULK_DRAWS = 16_000
 #: Each level takes so many draws, and its share of so many more. The errors of many caps average out.
 DRAWS_PER_CAP = 1500
 SHARED_DRAWS = 50_000
@@ -105,7 +107,8 @@ class Tails:
         self.cloud = cloud
         self.risk = risk
         self.caps = _caps_of(cloud)
-        self.least = float(np.ptp(np.quantile(cloud.z, BULK, axis=1), axis=0).max()) / 2
+        self._bulk = np.quantile(cloud.z[:, :: 1 + len(cloud.chain) // BULK_DRAWS], BULK, axis=1)
+        self.least = float(np.ptp(self._bulk, axis=0).max()) / 2
 
         self._fewest_draws = DRAWS_PER_DIMENSION * int(np.clip(cloud.matrix.shape[1] + 2, *DIMENSIONS))
 
@@ -223,17 +226,22 @@ class Tails:
         return float(masses[0] + unseen) * allowance, allowance
 
     def _floor(self, center: Floats, most_missed: float, radius: float) -> float:
-        """Each draw counts only in the cap that it is farthest out in, so that overlaps count once."""
-        draws = []
-        masses = []
+        """Each draw counts only in the cap that it is farthest out in, so that overlaps count once.
+
+        No draws were kept from the bulk. Points at its ends stand for it, each too heavy for any cube to miss.
+        """
+        offsets = [(self._bulk - center).ravel()]
+        axes = [np.tile(np.arange(len(center)), 2)]
+        masses = [np.full(2 * len(center), 2 * most_missed)]
         for cap, z, cell, weights in self._followed:
-            offsets, axes = farthest(z, center)
-            own = (axes == cap.axis) & (cap.sign * offsets > 0)
-            draws.append(z.compress(own, axis=1))
+            farthest_offsets, farthest_axes = farthest(z, self.cloud.mean)
+            own = np.flatnonzero((farthest_axes == cap.axis) & (cap.sign * farthest_offsets > 0))
+            offsets.append(z[cap.axis, own] - center[cap.axis])
+            axes.append(np.full(len(own), cap.axis))
             masses.append(weights[0, cell[own]])
-        if not draws:
-            return min(self.least, radius)
-        floor = radius_floor(np.concatenate(draws, axis=1), center, most_missed, radius, np.concatenate(masses))
+        floor = grouped_floor(
+            np.concatenate(offsets), np.concatenate(axes), most_missed, radius, np.concatenate(masses)
+        )
         return min(max(floor, self.least), radius)
 
 
