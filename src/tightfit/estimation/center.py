@@ -15,6 +15,10 @@ from tightfit.solvers.enclosing import Flat, center_of_supports
 
 #: The first batch should have about this many draws outside the ball, and is used down to a quarter of that.
 OUTER_DRAWS = 300
+#: A small risk would need a large batch for that. Past the first number of draws, the second will do outside: the
+#: radius is then less sensitive to the centre, and grows by under 0.05 %.
+LARGE_BATCH = 30_000
+FEWER_OUTER_DRAWS = 125
 MOST_FIRST_DRAWS = 2e6
 
 #: At a sharpness of 1, the count is smoothed over this share of the gap between the radii at half and twice the odds,
@@ -46,7 +50,9 @@ SETTLED = 1e-4
 
 def first_count(risk: float) -> int:
     """The size of the first batch."""
-    return int(min(max(OUTER_DRAWS / (risk * (1 - risk)), FEWEST_DRAWS), MOST_FIRST_DRAWS))
+    share = risk * (1 - risk)
+    wanted = min(OUTER_DRAWS / share, max(LARGE_BATCH, FEWER_OUTER_DRAWS / share))
+    return int(min(max(wanted, FEWEST_DRAWS), MOST_FIRST_DRAWS))
 
 
 def best_center(cloud: Cloud, risk: float) -> Center:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tightfit._kernels.balls import distances
-from tightfit._utils.arrays import TINY, Floats, Ints, safe_lengths
+from tightfit._utils.arrays import TINY, Floats, Ints, column_means, safe_lengths
 from tightfit.estimation.certify import mixing
 from tightfit.estimation.question import Question
 from tightfit.estimation.scaling import Scaling, rounding_of
@@ -19,7 +19,7 @@ FEWEST_DRAWS = 4000
 #: The most numbers that are kept at once, which is 128 MB in single precision.
 MAX_KEPT_NUMBERS = 2**25
 #: Fresh draws pass through in batches of this many numbers.
-BATCH_NUMBERS = 2**21
+BATCH_NUMBERS = 2**20
 #: A draw takes the memory of at least this many numbers, with its chain, its distance and their copies.
 MIN_NUMBERS_PER_DRAW = 8
 #: Chains that disagree get a batch this many times as long, and are given up on past the longest.
@@ -45,7 +45,9 @@ def agreed_draws(sampler: Sampler, count: int) -> Draws:
         size = draws.points.shape[1]
         if sampler.independent or not size:
             return draws
-        effective = mixing.effective_size(draws.points, np.bincount(draws.chain, minlength=sampler.chains))
+        # Evenly spaced draws show the chains' agreement as well as all of them would.
+        some = slice(None, None, max(len(draws.chain) // FEWEST_DRAWS, 1))
+        effective = mixing.effective_size(draws.points[some], np.bincount(draws.chain[some], minlength=sampler.chains))
         if effective >= mixing.ENOUGH_PER_CHAIN * sampler.chains:
             return draws
         spent += len(draws.points)
@@ -93,7 +95,7 @@ class Cloud(Scaling):
         self.chain = draws.chain
 
         matrix = target @ sampler.basis
-        middle = np.ones(len(self.points), np.float32) @ self.points / len(self.points)
+        middle = column_means(self.points)
         elliptical = posterior.elliptical
         if sampler.is_standardised:
             middle = np.zeros_like(middle)
