@@ -1,4 +1,4 @@
-"""Learned errors beside emcee, and outliers beside an integer programme."""
+"""Learned errors, sums beside emcee, and outliers beside an integer programme."""
 
 import time
 
@@ -11,11 +11,12 @@ from benchmarks.harness import Case, seconds
 from benchmarks.problems import BOUND, effective_size, problem
 
 EFFECTIVE = 20_000
+SOFTENED = tf.Uniform(bound=BOUND) + tf.Gaussian(sd=BOUND / 20)
 
 
 def sampler_seconds(X, y):
     """For the effective draws, ours and emcee's at its best number of walkers, both on our compiled density."""
-    chains = tf.Problem(X, y).posterior.sampler(np.random.default_rng(0))
+    chains = tf.Problem(X, y, noise=SOFTENED).posterior.sampler(np.random.default_rng(0))
     walkers, size = chains.points.shape
 
     def for_effective(elapsed, paths):
@@ -45,13 +46,32 @@ def integer_box(X, y, k):
     return [optimize.milp(goal, constraints=rows, bounds=ends, integrality=whole).fun for goal in goals]
 
 
+def calibration(rows):
+    """A quadratic with a resolution, an uncertainty for each row and a reference's errors; and one for each day."""
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 10, rows)
+    u = rng.uniform(0.003, 0.01, rows)
+    data = {"x": x, "y": (1 + 2 * x + 0.1 * x**2 + u * rng.standard_normal(rows)).round(2), "u": u}
+    noise = (
+        tf.Rounded(step=0.01)
+        + tf.Gaussian(sd="u")
+        + tf.Shared(tf.Uniform(bound=0.05))
+        + tf.Shared(tf.Uniform(bound=4e-4), times="x")
+    )
+    days = tf.Shared(tf.Gaussian(), by=np.arange(rows) // 10)
+    for name, model in (("two shared errors", noise), ("two shared errors and days of unknown size", noise + days)):
+        yield Case(f"A sum with {name}, 3 × {rows:,}", lambda model=model: tf.fit("y ~ x + I(x**2)", data, noise=model))
+
+
 def cases():
+    for rows in (50, 500, 5000):
+        yield from calibration(rows)
     for n, m in [(3, 300), (3, 3000), (10, 3000), (3, 300_000)]:
         X, y = problem(n, m)
         yield Case(f"Learned(), {n} × {m:,}", lambda X=X, y=y: tf.estimate(X, y, scale="auto"))
     for n, m in [(3, 300), (10, 300)]:
         ours, theirs = sampler_seconds(*problem(n, m))
-        yield Case(f"{EFFECTIVE:,} effective learned draws, {n} × {m}", ours, "emcee", theirs)
+        yield Case(f"{EFFECTIVE:,} effective draws under a sum, {n} × {m}", ours, "emcee", theirs)
     X, y = problem(3, 300)
     options = {"noise": tf.Uniform(bound=BOUND), "outliers": 3}
     yield Case(

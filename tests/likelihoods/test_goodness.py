@@ -47,3 +47,8 @@ def test_uniform_ranks_give_valid_p_values(count):
 def test_an_exact_fit_shows_no_size(y):
     with pytest.raises(tf.NoiseModelError, match="fits the readings exactly"):
         tf.fit("y ~ x", {"x": X, "y": y}, noise=tf.Gaussian())
+
+
+def test_a_conflict_with_the_prior_limits_is_not_blamed_on_the_noise():
+    with pytest.raises(tf.NoiseModelError, match="conflict with the prior limits"):
+        tf.fit("y ~ x", with_chi_square(7.5), noise=tf.Gaussian(sd=1), bounds={"x": (2, 3)})

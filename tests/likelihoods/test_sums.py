@@ -104,3 +104,10 @@ def test_steady_readings_do_not_refute_a_little_noise_but_scatter_does():
 def test_sums_that_cannot_be_formed_are_refused(make, message):
     with pytest.raises(tf.InputError, match=message):
         tf.estimate(np.ones(3), [1, 2, 3], noise=make())
+
+
+def test_the_test_is_independent_of_data_that_were_simulated_from_seed_zero():
+    rng = np.random.default_rng(0)
+    sd = rng.uniform(0.1, 1, 3000)
+    y = (0.3 + sd * rng.standard_normal(3000)).round()
+    assert tf.estimate(np.ones(3000), y, noise=tf.Rounded(step=1) + tf.Gaussian(sd=sd), risk=0.3).radius < 0.02

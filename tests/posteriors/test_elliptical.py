@@ -77,11 +77,8 @@ def test_prior_limits_cut_the_law(kind):
 
 
 def test_a_prior_limit_far_in_the_tail_and_one_that_fixes_a_parameter():
-    # The third parameter has enough ordinary readings that χ² does not refute the stated size.
-    rows = np.repeat(np.eye(3), [1, 1, 20], axis=0)
-    y = np.r_[0, 0, stats.norm.ppf(np.arange(1, 21) / 21)]
     found = tf.estimate(
-        rows, y, noise=tf.Gaussian(sd=1), bounds=([4, 1, -np.inf], [np.inf, 1, np.inf]), target=[1, 1, 0]
+        np.eye(3), [0, 0, 0], noise=tf.Gaussian(sd=1), bounds=([4, 1, -np.inf], [np.inf, 1, np.inf]), target=[1, 1, 0]
     )
     exact = stats.norm.isf(0.05 * stats.norm.sf(4))
     assert found.lower[0] == pytest.approx(5, abs=1e-3)
@@ -151,7 +148,7 @@ def test_dependent_columns_a_wrong_sd_and_too_few_rows():
     assert problem.estimate(target=[1, 1]).radius == pytest.approx(1.959964)
     with pytest.raises(tf.UnboundedError):
         problem.estimate()
-    with pytest.raises(tf.NoiseModelError, match="χ² = 228 on 9 degrees of freedom"):
+    with pytest.raises(tf.NoiseModelError, match="times the stated size"):
         tf.estimate(X, Y, noise=tf.Gaussian(sd=0.05))
     with pytest.raises(tf.InputError, match="leave nothing"):
         tf.estimate(np.eye(2), [0, 1], noise=tf.Gaussian())

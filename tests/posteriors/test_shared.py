@@ -160,3 +160,10 @@ def test_coverage_and_that_leaving_out_the_shared_errors_loses_it():
 def test_what_cannot_be_done_is_refused(make, message):
     with pytest.raises(tf.InputError, match=message):
         tf.estimate(X, X @ TRUTH + NORMAL, noise=tf.Gaussian() + make())
+
+
+def test_days_that_explain_all_the_scatter_and_steady_readings():
+    days = tf.Shared(tf.Gaussian(), by=DAY)
+    assert np.isfinite(interval(tf.Gaussian() + days, X @ TRUTH + 0.1 * DAY**2)).all()
+    steady = tf.estimate(np.ones(COUNT), np.full(COUNT, 10.0), noise=tf.Rounded(step=0.1) + tf.Gaussian() + days)
+    assert 0.0475 < steady.radius < 0.07

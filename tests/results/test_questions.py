@@ -110,7 +110,7 @@ def test_a_check_on_new_readings_can_fail(fit):
 def test_new_readings_take_their_own_sizes():
     fit = tf.fit(FORMULA, DATA | {"u": 0.5 + (T > 0)}, noise=tf.Bounded(bound="u"))
     new = {"t": [0, 0], "u": [1, 3]}
-    assert (fit.new_reading(new)["worst_upper"] - fit.predict(new)["worst_upper"]).tolist() == pytest.approx([1, 3])
+    assert (fit.new_reading(new) - fit.predict(new))["worst_upper"].tolist() == pytest.approx([1, 3])
 
 
 @pytest.mark.parametrize("noise", [tf.Learned(), tf.Bounded(bound=0.5), tf.Uniform(bound=0.5)], ids=repr)

@@ -65,3 +65,8 @@ def robust_sd(draws: Floats) -> float:
     """The standard deviation of the normal distribution that has the same central 95 % as these draws."""
     lower, upper = np.quantile(draws, [0.025, 0.975])
     return float(upper - lower) / (2 * 1.959964)
+
+
+def private_rng(salt: int = 0) -> np.random.Generator:
+    """Fixed random numbers that must be independent of the data, even of data simulated from a small seed."""
+    return np.random.default_rng([salt, 0x7469_6768_7466_6974])

@@ -106,7 +106,9 @@ class Likelihood:
     ) -> None:
         self.name = name
         self.count = count
-        self.low, self.high = limits or (np.broadcast_to(-np.inf, count), np.broadcast_to(np.inf, count))
+        #: The least and the greatest error of each row.
+        self.low: Floats = np.broadcast_to(-np.inf, count) if limits is None else limits[0]
+        self.high: Floats = np.broadcast_to(np.inf, count) if limits is None else limits[1]
         self._center = center
         self._size = size
         self._sources: tuple[Likelihood, ...] = ()
@@ -119,6 +121,7 @@ class Likelihood:
     def made_of(self, sources: Sequence["Likelihood"]) -> Self:
         """Record that this likelihood is the sum of these."""
         self._sources = tuple(sources)
+        self.couples_rows = self.couples_rows or any(source.is_shared for source in sources)
         return self
 
     @cached_property

@@ -21,13 +21,15 @@ MOST_CELLS = 8192
 #: A tail is tabulated until this mass is left, but for no more than this many sizes of the whole sum.
 TAIL_MASS = 1e-9
 TAIL_REACH = 16.0
+#: The distances at which the end of a tail is looked for, 9 % apart.
+DISTANCES = np.geomspace(0.5, 1e7, 200)
 #: A part with no limit is taken to be at least this many cells wide. A table can then follow its tail.
 LEAST_CELLS = 1.5
 #: Past a table the density falls at least as fast as Cauchy's, and its power is measured over this many cells.
 LEAST_POWER = 2.0
 SLOPE_CELLS = 2
 #: Rows whose weights agree within this share use one table. It doubles until there are few enough tables.
-WEIGHT_TOLERANCE = 0.005
+WEIGHT_TOLERANCE = 0.02
 MOST_TABLES = 200
 #: A smaller weight than this is under the width of any cell.
 LEAST_WEIGHT = 1e-6
@@ -46,15 +48,20 @@ class Summand:
     @cached_property
     def bulk(self) -> tuple[float, float]:
         """The limits, or where there is none, about where `TAIL_MASS` is left."""
-        distances = np.geomspace(0.5, 1e7, 200)
-        below = distances[min(np.count_nonzero(self.cdf(-distances) > TAIL_MASS), len(distances) - 1)]
-        above = distances[min(np.count_nonzero(1 - self.cdf(distances) > TAIL_MASS), len(distances) - 1)]
-        return self.low if self.low > -np.inf else -below, self.high if self.high < np.inf else above
+        return (
+            self.low if self.low > -np.inf else -_first_beyond(self.cdf(-DISTANCES)),
+            self.high if self.high < np.inf else _first_beyond(1 - self.cdf(DISTANCES)),
+        )
 
     @property
     def is_bounded(self) -> bool:
         """Whether it has both limits."""
         return bool(np.isfinite([self.low, self.high]).all())
+
+
+def _first_beyond(tails: Floats) -> float:
+    """The first of `DISTANCES` whose tail is under `TAIL_MASS`, or else the last."""
+    return float(DISTANCES[min(int((tails > TAIL_MASS).sum()), len(DISTANCES) - 1)])
 
 
 class Convolution:
@@ -103,7 +110,7 @@ class Convolution:
 
         lattice = cell * (first + np.arange(-1, len(masses) + 1))
         masses = np.pad(masses, 1)
-        points = np.linspace(*ends, self._cells + 1)
+        points = np.linspace(ends[0], ends[1], self._cells + 1)
         ranks = far_below + np.interp(points, lattice + cell / 2, np.cumsum(masses))
         logs = np.interp(points, lattice[1:-1], np.log(np.maximum(masses[1:-1], LEAST_MASS)))
         return ends, np.exp(logs), ranks.clip(0, 1)

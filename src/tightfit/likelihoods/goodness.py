@@ -11,6 +11,8 @@ from tightfit.errors import NoiseModelError
 
 #: Under this p-value no probability is stated. A right model is refused this often by each test.
 REFUSAL_LEVEL = 1e-3
+#: Prior limits are hard knowledge, which readings are allowed to strain further before they are said to conflict.
+PRIOR_REFUSAL_LEVEL = 1e-4
 #: Under this p-value the summary calls the fit poor.
 POOR_LEVEL = 0.05
 #: Smaller p-values are only said to be smaller, as the approximations do not reach them.
@@ -57,7 +59,7 @@ class FitTest:
         if self.freedom is None:
             return f"{self.name} = {self.statistic:.2g} ({chance})"
         degrees = "degree" if self.freedom == 1 else "degrees"
-        value = f"{self.statistic:.3g}" if self.statistic < 100 else f"{self.statistic:.0f}"
+        value = f"{self.statistic:.3g}" if self.statistic < 100 else f"{round(self.statistic):.7g}"
         return f"{self.name} = {value} on {self.freedom} {degrees} of freedom ({chance})"
 
 
@@ -106,12 +108,26 @@ def _distance_from_uniform(values: Floats) -> Floats:
 def require_fit(tests: Sequence[FitTest], name: str) -> None:
     """Raise NoiseModelError if a test refutes the noise model of this name."""
     failed = [test for test in tests if test.p_value < REFUSAL_LEVEL]
-    if failed:
+    if not failed:
+        return
+    ratios = [(test.statistic / test.freedom) ** 0.5 for test in failed if test.freedom]
+    size = f" They are {ratios[0]:.3g} times the stated size." if ratios else ""
+    raise NoiseModelError(
+        f"The residuals refute {name}: {'; '.join(map(str, failed))}.{size} A probability computed from it would be "
+        "wrong. Check the model for a missing term. Learned() takes the size and shape of the errors from the "
+        "data, Learned(bound=...) also keeps the guaranteed limits, and Bounded needs no distribution.",
+        min(test.p_value for test in failed),
+    )
+
+
+def require_prior_fit(chi_square: float, count: int) -> None:
+    """Raise NoiseModelError if prior limits make the sum of `count` squared normal residuals too large."""
+    (test,) = chi_square_test(chi_square, count)
+    if test.p_value < PRIOR_REFUSAL_LEVEL:
         raise NoiseModelError(
-            f"The residuals refute {name}: {'; '.join(map(str, failed))}. A probability computed from it would be "
-            "wrong. Check the model for a missing term. Learned() takes the size and shape of the errors from the "
-            "data, Learned(bound=...) also keeps the guaranteed limits, and Bounded needs no distribution.",
-            min(test.p_value for test in failed),
+            f"The readings conflict with the prior limits: within those, {test}. Loosen the bounds, the constraints "
+            "or the limits of any shared error.",
+            test.p_value,
         )
 
 

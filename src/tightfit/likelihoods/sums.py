@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.arrays import EPS, Floats, private_rng
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import ALL_ROWS, Rows
 from tightfit.likelihoods.convolution import Convolution, Summand
@@ -95,7 +95,7 @@ class SumLikelihood(IndependentLikelihood):
         residuals of Dunn and Smyth (1996), J. Comput. Graph. Statist. 5, 236–244.
         """
         below, above = self.rank_limits(residuals.drawn, residuals.rows)
-        return below + np.random.default_rng(0).random(below.shape) * (above - below)
+        return below + private_rng().random(below.shape) * (above - below)
 
     def rank_limits(self, standardised: Floats, rows: Rows = ALL_ROWS) -> tuple[Floats, Floats]:
         if not self.has_rounding:

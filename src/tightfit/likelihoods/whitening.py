@@ -37,7 +37,7 @@ class Whitening:
                 f"Only one shared error may have any number of groups. The others may have {MAX_DENSE_DRAWS} in all."
             )
         column = factors / sd
-        squares = np.bincount(source.groups, column**2)
+        squares = source.membership @ column**2
         self._grouped = source, column[:, None], _shrinkage(squares)[:, None]
         self.log_determinant += float(np.log1p(squares).sum())
         if others:

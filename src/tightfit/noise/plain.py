@@ -71,7 +71,7 @@ def _made(known: dict[str, Any], name: str, arguments: dict[str, Any]) -> Any:
     return known[name](**{key: _from_plain(value) for key, value in arguments.items()})
 
 
-def _models(base: type) -> dict[str, type]:
+def _models(base: type[Noise]) -> dict[str, type[Noise]]:
     """The noise models that have been defined, by name."""
     found = {} if isabstract(base) else {base.__name__: base}
     for subclass in base.__subclasses__():

@@ -67,7 +67,7 @@ def require_workable_sizes(
     if np.abs(sampled).max() < _SURE_DECADES:
         return
     readings = reading_decades(y, likelihood)
-    bounded = np.isfinite(bounds).all(axis=0)
+    bounded = np.asarray(np.isfinite(bounds).all(axis=0))
     for name, term, has_bounds in zip(names, _decades(X), bounded, strict=True):
         coefficient = readings - term
         if term == -np.inf or (has_bounds and coefficient >= -DECADES):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats, Ints, private_rng
 from tightfit._utils.threads import in_parallel, one_blas_thread, slices
 from tightfit.errors import InputError
 from tightfit.likelihoods.learned.totals import Totals
@@ -74,7 +74,7 @@ class Part:
             likelihood = self.noise.of_rows(rows, m).likelihood(len(y))
             return triangle_of(np.column_stack(likelihood.standardised(readings.X[rows], y)))
 
-        keys = np.random.default_rng([self.salt]).random(m)
+        keys = private_rng(self.salt).random(len(readings.y))
         likelihood = self.noise.likelihood(m)
         if likelihood.learns_shape:
             totals = Totals.of(readings.X, *likelihood.standardised(readings.X, readings.y))

@@ -6,6 +6,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.likelihoods.base import ALL_ROWS, Linearisation, Rows
+from tightfit.likelihoods.goodness import require_prior_fit
 from tightfit.noise import Noise
 from tightfit.observations.conflict import require_possible_prior
 from tightfit.observations.magnitudes import require_workable_sizes
@@ -82,11 +83,25 @@ class LinearPosterior(JoinedPosterior):
 
     def chi_square(self, params: Floats) -> tuple[float, int]:
         squares = self.squares
-        if self.readings.prior.hold(squares.center[None])[0]:
-            return float(squares.residuals @ squares.residuals), self.readings.count - squares.rank
-        # The prior limits keep the fit away, so the draws stand in for it. At a draw no freedom is spent.
-        sums = ((squares.y - params @ squares.X.T) ** 2).sum(axis=1)
-        return float(np.median(sums)), self.readings.count
+        return float(squares.residuals @ squares.residuals), self.readings.count - squares.rank
+
+    def require_fit(self, params: Floats, rng: np.random.Generator) -> None:
+        if self._is_strained():
+            # The noise model is judged first, and without the prior limits, so that neither is blamed for the other.
+            squares = self.squares
+            free = squares.center + rng.standard_normal((len(params), squares.rank)) @ squares.root.T
+            super().require_fit(free, rng)
+            sums = ((squares.y - params @ squares.X.T) ** 2).sum(axis=1)
+            require_prior_fit(float(np.median(sums)), self.readings.count)
+        else:
+            super().require_fit(params, rng)
+
+    def _is_strained(self) -> bool:
+        """Whether the errors are normal and stated, and the prior limits exclude the least-squares fit."""
+        prior = self.readings.prior
+        if not (len(prior) and self.likelihood.is_normal and self.likelihood.is_stated) or self.outliers:
+            return False
+        return self.squares.rounding < 1 / RESOLVED_ERROR and not prior.hold(self.squares.center[None])[0]
 
     def rows_to_test(self, params: Floats, rng: np.random.Generator) -> Ints:
         readings = self.readings

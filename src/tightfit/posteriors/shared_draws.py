@@ -42,7 +42,8 @@ class SharedDraws(Sampler):
         self.chains = inner.chains
         self.independent = inner.independent
         self.effort = inner.effort
-        self.is_standardised = inner.is_standardised
+        has_variance = all(np.isfinite(error.source.distribution.standard_sd) for error in absorbed)
+        self.is_standardised = inner.is_standardised or not has_variance
         self.confinable = inner.confinable and not absorbed
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:

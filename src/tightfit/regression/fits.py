@@ -167,7 +167,8 @@ class Fits(Mapping[Hashable, FormulaFit]):
                 goes to its own unit, as in `apply`. If not, every unit answers every row.
 
         Returns:
-            The five usual columns and `status`, by unit and row; or just by row, if the rows name their units.
+            The five usual columns by unit and row, with `status` if some row is outside its unit's range; or if the
+            rows name their units, the table of `apply`.
 
         Example:
             >>> import tightfit as tf

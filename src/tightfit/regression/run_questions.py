@@ -91,7 +91,10 @@ def stacked(answers: Mapping[Hashable, Any], by: str) -> pd.DataFrame:
     for unit, found in answers.items():
         if isinstance(found, TightfitError):
             raise InputError(f"{by} {unit}: {found}")
-    return pd.concat(list(answers.values()), keys=pd.Index(list(answers), tupleize_cols=False), names=[by])
+    tables = list(answers.values())
+    if any("status" in table for table in tables):
+        tables = [table if "status" in table else table.assign(status=statuses(len(table))) for table in tables]
+    return pd.concat(tables, keys=pd.Index(list(answers), tupleize_cols=False), names=[by])
 
 
 def scattered(answers: Mapping[Hashable, Any], rows: Mapping[Hashable, Ints], table: Table, by: str) -> pd.DataFrame:

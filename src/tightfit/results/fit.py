@@ -106,7 +106,7 @@ class Fit:
             new: the rows; those that were fitted by default.
 
         Returns:
-            The five usual columns, by row. A fit to a table adds `status`.
+            The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
 
         Example:
             >>> import tightfit as tf
@@ -124,7 +124,7 @@ class Fit:
             new: the rows; those that were fitted by default.
 
         Returns:
-            The five usual columns, by row. A fit to a table adds `status`.
+            The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
 
         Example:
             >>> import tightfit as tf
@@ -161,7 +161,7 @@ class Fit:
                 used again; or the names of those that they have. By default each is drawn anew, which is safe.
 
         Returns:
-            The five usual columns, by row. A fit to a table adds `status`.
+            The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
 
         Example:
             >>> import tightfit as tf

@@ -87,7 +87,7 @@ class Model(Protocol):
         return points.quantities
 
     def flagged(self, table: pd.DataFrame, points: Points) -> pd.DataFrame:
-        """A table of limits at these points, with a `status` for each if the model has a calibrated range."""
+        """A table of limits at these points, with a `status` for each if some are outside a calibrated range."""
         return table
 
     def further_limits(

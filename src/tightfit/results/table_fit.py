@@ -38,8 +38,8 @@ GRID_TOLERANCE = 2e-3
 class TableFit(Fit):
     """What `fit` and `curve_fit` return.
 
-    Its `predict`, `band`, `new_reading`, `apply` and `inverse` have a `status` beside the five usual columns. That is
-    "ok", or "outside range" where an input lies beyond those that were fitted.
+    Its `apply` and `inverse` have a `status` beside the five usual columns. That is "ok", or "outside range" where an
+    input lies beyond those that were fitted. `predict`, `band` and `new_reading` add it if some row is outside.
     """
 
     model: TableModel

@@ -160,7 +160,10 @@ class TableModel(Model):
 
     def flagged(self, table: pd.DataFrame, points: Points) -> pd.DataFrame:
         assert points.frame is not None
-        return table.assign(status=statuses(len(table), (Status.OUTSIDE_RANGE, self.outside(points.frame))))
+        outside = self.outside(points.frame)
+        if not outside.any():  # a table of numbers alone allows arithmetic on the whole of it
+            return table
+        return table.assign(status=statuses(len(table), (Status.OUTSIDE_RANGE, outside)))
 
     def input_request(self) -> Request:
         """How to read the inputs in new data, with NaN where a cell is blank or unreadable."""

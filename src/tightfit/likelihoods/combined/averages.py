@@ -31,6 +31,8 @@ from tightfit.sampling.student_mixture import StudentMixture
 
 #: A Student distribution with so many degrees of freedom stands for a normal one. Its 95 % limits are 0.1 % wider.
 NORMAL_FREEDOM = 1000.0
+#: A row's own error counts as at least this share of the scatter. Less would lose the rest to rounding errors.
+LEAST_OWN_SHARE = 1e-6
 #: A learned size is quoted by these quantiles.
 QUOTED_RANGE = (0.05, 0.5, 0.95)
 
@@ -129,7 +131,7 @@ def _mixed_model(sources: Sources, fit: Linearisation, basis: Floats, sizes: Flo
         pieces.effects,
         unsized_shared,
         pieces,
-        floor=fit.floor * float(sizes.mean()) / fit.count**0.5,
+        floor=max(fit.floor / fit.count**0.5, LEAST_OWN_SHARE * unit) * float(sizes.min()),
     )
     model.require_visible()
     average = averaged(model)

@@ -41,7 +41,6 @@ class CombinedLikelihood(Likelihood):
         limits = summed_limits([(part.low, part.high) for part in parts])
         center = np.sum([part.center for part in parts], axis=0)
         super().__init__(name, len(center), limits=limits, center=center, size=self._weighting(len(center)))
-        self.couples_rows = bool(shared)
         self.has_rounding = any(part.has_rounding for part in stated)
 
     def _weighting(self, count: int) -> Floats:

@@ -36,7 +36,7 @@ class Pieces:
         for source, _ in errors:
             if not np.isfinite(source.distribution.standard_sd):
                 raise InputError(f"In this sum, {source.name} must have a finite variance.")
-        columns = []
+        columns: list[Floats] = []
         centers = []
         effects = []
         for source, factors in sorted(errors, key=lambda error: -float(np.abs(error[1]).mean())):

@@ -6,7 +6,7 @@ Bayesian Inference in Statistical Analysis, chapter 5. Where v dominates, that g
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -31,6 +31,8 @@ MAX_ROUNDS = 12
 #: A size is sought from this share of what hides it, to this many times the residuals' own.
 LEAST_SHARE = 0.03
 MOST_TIMES = 300.0
+#: Fewer repeats of a rounding error than this widen no limit by more than 0.5 %.
+FEW_REPEATS = 0.01
 #: A size can be learned if its error has at least this many directions that the model cannot follow.
 LEAST_FREEDOM = 1 - 1e-6
 
@@ -42,13 +44,17 @@ class Rounding:
     step: Floats
     same: Floats
 
-    def variance(self, noise_variance: Floats) -> Floats:
-        """Without noise to spread them, equal readings may have one error between them, which does not average out.
+    @property
+    def variance(self) -> Floats:
+        """That of each row's rounding error."""
+        return self.step**2 / 12
 
-        The correlation of two such errors is about exp(−(2π σ / step)²) (Widrow and Kollár, 2008).
+    def repeats(self, noise_variance: Floats) -> Floats:
+        """How many other rows have each row's rounding error, in effect, so that it does not average out.
+
+        Two equal readings' errors have a correlation of at most exp(−(2π σ / step)²) (Widrow and Kollár, 2008).
         """
-        correlation = np.exp(-4 * np.pi**2 * noise_variance / self.step**2)
-        return self.step**2 / 12 * (1 + (self.same - 1) * correlation)
+        return (self.same - 1) * np.exp(-4 * np.pi**2 * noise_variance / self.step**2)
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class MixedModel:
         unsized: each row's factor on an independent error of unknown size, if there is one.
         stated, unknown: the shared errors whose sizes are stated, and those whose sizes are not.
         pieces: the values that the narrow pieces of some shared errors are centred on.
-        floor: the least standard deviation that the computer resolves.
+        floor: the least standard deviation that a row's own error is given.
     """
 
     basis: Floats
@@ -73,42 +79,52 @@ class MixedModel:
     pieces: Pieces
     floor: float
 
-    def own_variance(self, sizes: Floats) -> Floats:
-        """That of each row's independent errors. `sizes` has the independent one first, if there is one."""
-        noise = self.variance + self.floor**2
-        if self.unsized is not None:
-            noise = noise + (sizes[0] * self.unsized) ** 2
-        return noise + sum(rounding.variance(noise) for rounding in self.roundings)
+    def _noise_variance(self, sizes: Floats) -> Floats:
+        """That of each row's own errors before any rounding. `sizes` has the independent one first, if there is one."""
+        stated = self.variance + self.floor**2
+        return stated if self.unsized is None else stated + (sizes[0] * self.unsized) ** 2
 
-    def whitening(self, sizes: Floats) -> Whitening:
-        """For these values of the unknown sizes."""
+    def _own_variance(self, sizes: Floats) -> Floats:
+        return self._noise_variance(sizes) + sum(rounding.variance for rounding in self.roundings)
+
+    def whitening(self, sizes: Floats, added: Floats | float = 0.0) -> Whitening:
+        """For these values of the unknown sizes, with any variance `added` to each row's own."""
         shared_sizes = sizes[len(sizes) - len(self.unknown) :]
         learned = [(source, size * factors) for (source, factors), size in zip(self.unknown, shared_sizes, strict=True)]
-        return Whitening(np.sqrt(self.own_variance(sizes)), [*self.stated, *learned])
+        return Whitening(np.sqrt(self._own_variance(sizes) + added), [*self.stated, *learned])
 
     @cached_property
     def _columns(self) -> Floats:
         return np.column_stack([self.basis, self.pieces.columns, self.residuals])
 
     def solved(self, sizes: Floats) -> "Solved":
-        """Generalised least squares at these sizes."""
-        whitening = self.whitening(sizes)
+        """Generalised least squares at these sizes, with the weight that they have."""
+        found = self._solved_with(self.whitening(sizes))
+        log_total = found.log_total + self._log_prior(sizes)
+        # Repeats of a rounding error make the parameters less certain, but say nothing of the sizes.
+        noise = self._noise_variance(sizes)
+        repeats = [rounding.repeats(noise) for rounding in self.roundings]
+        if np.max(repeats, initial=0.0) > FEW_REPEATS:
+            added = sum(rounding.variance * count for rounding, count in zip(self.roundings, repeats, strict=True))
+            found = self._solved_with(self.whitening(sizes, added))
+        return replace(found, log_weights=found.log_weights - found.log_total + log_total)
+
+    def _solved_with(self, whitening: Whitening) -> "Solved":
         count = self.basis.shape[1]
-        triangle = np.linalg.qr(whitening.applied(self._columns), mode="r")
+        triangle = np.asarray(np.linalg.qr(whitening.applied(self._columns), mode="r"))
         root = np.linalg.inv(triangle[:count, :count])
         rotated = triangle[:, -1] - self.pieces.values @ triangle[:, count:-1].T
         squares = (rotated[:, count:] ** 2).sum(axis=1)
         log_scale = np.log(np.abs(root.diagonal())).sum() - whitening.log_determinant / 2
-        log_weights = self._log_prior(sizes) + log_scale - squares / 2
-        return Solved(log_weights, rotated[:, :count] @ root.T, root, squares)
+        return Solved(log_scale - squares / 2, rotated[:, :count] @ root.T, root, squares)
 
     def _hiding_variances(self, sizes: Floats) -> Floats:
         """For each unknown size, the variance in its own units under which it could not be seen."""
-        own = self.own_variance(sizes)
+        own = self._own_variance(sizes)
         hiding = [source.draws / float((factors**2 / own).sum()) for source, factors in self.unknown]
         if self.unsized is None:
             return np.array(hiding)
-        stated = self.variance + self.floor**2 + sum(rounding.step**2 / 12 for rounding in self.roundings)
+        stated = self.variance + self.floor**2 + sum(rounding.variance for rounding in self.roundings)
         return np.array([float(np.median(stated / self.unsized**2)), *hiding])
 
     def _log_prior(self, sizes: Floats) -> float:

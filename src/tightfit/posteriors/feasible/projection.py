@@ -35,8 +35,8 @@ class ProjectedSet(ParameterSet):
 
     def holds(self, points: Floats) -> Bools:
         whole = self._whole
-        own_prior = whole.readings.prior
-        own_prior = own_prior[~own_prior.rows[:, self.size :].any(axis=1)]
+        prior = whole.readings.prior
+        own_prior = prior[np.flatnonzero(~prior.rows[:, self.size :].any(axis=1))]
         inside = own_prior.hold(padded(points, whole.size))
         inside[inside] = [self._leaves_room(point) for point in points[inside]]
         return inside
