@@ -13,19 +13,24 @@ from tightfit.errors import ConvergenceError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.noise import Noise
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.annealing import annealed, around_bulk
+from tightfit.posteriors.annealing import annealed, around_bulk, facets_in_frame
 from tightfit.posteriors.feasible.outliers import OutlierSet
 from tightfit.posteriors.feasible.polytope import ConsistencySet
 from tightfit.posteriors.joined import require_spare_outliers
 from tightfit.posteriors.linear import LinearPosterior
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.spherical import Elliptical
+from tightfit.sampling.staircase import Staircase, Steps
 from tightfit.sampling.walk import uniform_on
 from tightfit.sets.polytope import Polytope
+from tightfit.solvers.programmes import finite_sides
+from tightfit.solvers.strips import accurate_residuals
 from tightfit.solvers.trimming import standing_out
 
 #: A standardised residual that stays this far inside ±1 is sure to keep its limits, despite rounding.
 SAFELY_INSIDE = 1e-6
+#: With more parameters a polytope fills too little of its box for rejection sampling.
+MOST_FOR_REJECTION = 6
 #: Suspects are judged at this many draws, or at fewer if their residuals would be more numbers than this.
 SUSPECT_DRAWS = 500
 SUSPECT_NUMBERS = 2**22
@@ -91,12 +96,30 @@ class MixturePosterior(OutlierPosterior):
             return uniform_on(self.polytope.body, rng)
         X, y = self.readings.standardised(likelihood)
         prior = self.readings.prior
+        if likelihood.is_flat and self.closed and self.readings.size <= MOST_FOR_REJECTION:
+            exact = self._by_rejection(X, y, rng)
+            if exact is not None:
+                return exact
         start = self._start(X, y)
         if likelihood.is_flat:
-            near = self._may_break(X, y, start)
+            near = self._may_break(X, y, *start.limits(np.eye(X.shape[1])))
             X = X[near]
             y = y[near]
         return annealed(X, y, likelihood.log_density, prior, start, rng, confined=self.closed, multimodal=True)
+
+    def _by_rejection(self, X: Floats, y: Floats, rng: np.random.Generator) -> Sampler | None:
+        """Independent draws, if they are quick. A flat density falls by a step with each row that is broken."""
+        boxes = self.union.nested_boxes()
+        if boxes is None:
+            return None
+        residuals, _ = accurate_residuals(X, y, boxes.origin)
+        rows = X @ boxes.basis
+        near = self._may_break(rows, residuals, boxes.lower[-1], boxes.upper[-1])
+        normals, offsets, _ = finite_sides(rows[near], residuals[near] - 1, residuals[near] + 1)
+        broken = 2 * np.tri(self.outliers + 1, k=-1)  # residuals of which none, one, two and so on are outside ±1
+        prior = facets_in_frame(self.readings.prior, boxes.origin, boxes.basis)
+        sampler = Staircase(boxes, Steps(self.likelihood.log_density(broken), (normals, offsets), prior), rng)
+        return sampler if sampler.is_quick else None
 
     def _start(self, X: Floats, y: Floats) -> Polytope:
         """A polytope that holds the whole set, or if that has no end, the bulk of the posterior."""
@@ -104,9 +127,8 @@ class MixturePosterior(OutlierPosterior):
             return self.polytope or self.union.hull()
         return around_bulk(X, y, self.outliers, self.readings.prior)
 
-    def _may_break(self, X: Floats, y: Floats, hull: Polytope) -> Bools:
-        """The standardised rows that some point of the hull breaks. Of the others only the number matters."""
-        lower, upper = hull.limits(np.eye(X.shape[1]))
+    def _may_break(self, X: Floats, y: Floats, lower: Floats, upper: Floats) -> Bools:
+        """The standardised rows that some point of a box breaks. Of the others only the number matters."""
         farthest = np.abs(y - X @ (lower + upper) / 2) + np.abs(X) @ (upper - lower) / 2
         near = farthest > 1 - SAFELY_INSIDE
         near[: self.outliers + 1] = True

@@ -6,6 +6,7 @@ in the same way.
 """
 
 from collections import defaultdict
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -108,6 +109,8 @@ class Dropping:
             self._in_conflict |= verdict.conflict
             if self.conflicts > most or not verdict.conflict:
                 raise EmptySet
+            if len(strips) - len(self._in_conflict) < strips.size:
+                break  # too few rows are left to show anything more
         self._offsets = strips.around(verdict.point)
         self._slabs = Slabs.of(self._rows, self._offsets.low, self._offsets.high)
 
@@ -165,7 +168,12 @@ class Dropping:
 
     def exact(self, goals: Floats) -> Proof:
         """The tightest limits, from the whole tree."""
+        return self.by_count(goals)[-1]
+
+    def by_count(self, goals: Floats) -> list[Proof]:
+        """The tightest limits if no row is dropped, if one may be, and so on. An empty set has bounds of −∞."""
         best = self._empty_proof(goals)
+        proofs = []
         levels = [defaultdict[Rows, set[int]](set) for _ in range(self._most + 1)]
         for root in self.roots:
             levels[len(root)][root] = set(range(len(goals)))
@@ -180,7 +188,8 @@ class Dropping:
                 for goal, basis in bases.items():
                     for row in basis:
                         levels[size + 1][dropped | {row}].add(goal)
-        return best
+            proofs.append(deepcopy(best))
+        return proofs
 
     def _budget(self, multiple: float = 1) -> _Budget:
         count, size = self.strips.rows.shape

@@ -12,6 +12,7 @@ from tightfit.errors import ConvergenceError, InconsistentDataError, UnboundedEr
 from tightfit.observations.conflict import conflict, least_factor, require_possible_prior
 from tightfit.observations.readings import Readings
 from tightfit.posteriors.feasible.linear import LinearSet
+from tightfit.sampling.staircase import NestedBoxes
 from tightfit.sets.dropping import Dropping, OverBudget
 from tightfit.sets.polytope import Polytope, coordinates
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
@@ -144,6 +145,19 @@ class OutlierSet(LinearSet):
         along_axes = Strips.between(axes, -limits[self.size :], limits[: self.size])
         box = Strips.between(identity, *self.limits(identity))
         return Polytope(along_axes + box + self.readings.prior)
+
+    def nested_boxes(self) -> NestedBoxes | None:
+        """A box around the parameters that break no row, at most one, and so on. None if that costs too much."""
+        if not self._box.is_exact:
+            return None
+        basis = self._search.frame.vectors(np.eye(self.size))
+        axes = np.linalg.inv(basis)
+        try:
+            proofs = self._search.by_count(np.concatenate([axes, -axes]))
+        except OverBudget:
+            return None
+        supports = np.array([proof.bound + proof.leak @ self._box.extent for proof in proofs])
+        return NestedBoxes(proofs[0].origin, basis, -supports[:, self.size :], supports[:, : self.size])
 
     def with_wider_errors(self, factor: float) -> "OutlierSet":
         return OutlierSet(self.readings, self._wider_record(factor), self._outliers)
