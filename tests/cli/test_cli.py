@@ -46,6 +46,7 @@ def test_json_with_predictions_and_an_inverse(run, table):
         (["y ~ x", "--where", "x > 1000"], 2, "0 of 40 rows"),
         (["y ~ x", "--where", "open('f')"], 2, "open"),
         (["y ~ x", "--output", "./a.csv"], 2, "would overwrite"),
+        (["y ~ x", "--output", "out.xlsx"], 2, "A table is CSV"),
         (["y ~ x", "--report", "no/such.html"], 2, "folder"),
     ],
 )

@@ -186,6 +186,7 @@ def test_new_rows_find_their_groups(tmp_path):
         ("y ~ bs(x, df=z)", "written out"),
         ("y ~ bs(x, df=1)", "cannot be made"),
         ("y ~ open('made', 'w')", "cannot use"),
+        ("y ~ I(x / np.max(x, 0))", "is an axis"),
         ("y ~ x +", "cannot be read"),
         ("y ~ I(x", "never closed"),
     ],
@@ -342,3 +343,14 @@ def test_any_text_gives_a_design_or_a_clear_error(right):
         design, X = built(grammar.text, frame)
         assert X.shape == (48, len(design.names))
         assert np.allclose(design.regressors(frame[40:]).values, X[40:], 1e-12, 1e-13)
+
+
+def test_new_rows_of_groups_need_not_look_like_groups():
+    run = {"lane": ["1A", "1B", "2A", "3A"] * 2, "y": [1.0, 2.0, 3.0, 4.0] * 2}
+    fit = tf.fit("y ~ lane", run, noise=TIGHT)
+    assert fit.predict({"lane": ["1A", "2A", "3A"]})["value"].tolist() == pytest.approx([1, 3, 4], abs=1e-3)
+
+
+def test_a_number_of_thousands_of_digits():
+    fit = tf.fit(f"y ~ I(x * 0.5{'0' * 5000}1)", {"x": [0, 2, 4], "y": [0, 3, 6]}, noise=TIGHT)
+    assert fit.params.iloc[1] == pytest.approx(3)

@@ -70,3 +70,17 @@ def test_a_distant_origin_is_named_and_subtracting_it_works():
         tf.fit("y ~ poly(t, 2, raw=True)", data, noise=tf.Bounded(bound=0.1))
     fit = tf.fit("y ~ poly(t - 1700000000, 2, raw=True)", data, noise=tf.Bounded(bound=0.1))
     assert covers(fit.estimate, [0, 0, 0.5])
+
+
+@pytest.mark.parametrize("stored_as", ["category", ">f4"])
+def test_float32_keeps_its_last_place_however_it_is_held(stored_as):
+    # Both readings are rounded down by their type, and the truth is a whole bound above them.
+    y = pd.Series(np.float32([300.011, 300.011, 9.0]))
+    truth = 300.0115
+    assert float(y[0]) + 0.0005 < truth
+    data = {"k": np.array([0, 1, 2], ">i4"), "y": y.astype(stored_as)}
+    for given in (data, pd.DataFrame(data)):
+        assert covers(tf.fit("y ~ 1", given, noise=tf.Bounded(bound=0.0005), where="k < 2").estimate, [truth])
+    if stored_as == ">f4":
+        problem = tf.Problem(np.ones((2, 1), ">f4"), data["y"].to_numpy()[:2], noise=tf.Bounded(bound=0.0005))
+        assert covers(problem.worst_case(), [truth])

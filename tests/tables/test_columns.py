@@ -1,6 +1,7 @@
 """Numbers and times keep their types and their meaning."""
 
 import datetime
+import io
 from decimal import Decimal
 
 import numpy as np
@@ -129,6 +130,8 @@ def test_durations(cells, seconds):
         (["10:30", "10:45"], "hours and minutes"),
         (["23:59:58", "00:00:01"], "midnight"),
         (["0:00:01", "0:61:00"], "holds '0:61:00'"),
+        (["1.5ms", "2.5ms", "3.5ms", "1.5ms"], "not a finite number"),
+        (["1 Okt 2025", "2 Nov 2025", "3 Dez 2025"], "not a finite number"),
         (["1.5", "2,5"], "mixes decimal points and commas"),
     ],
 )
@@ -151,3 +154,15 @@ def test_arrays_of_xarray_and_pint():
     X = np.c_[np.ones(4), x]
     for wrapped in (xarray.DataArray, lambda values: pint.Quantity(values, "V")):
         np.testing.assert_allclose(tf.estimate(wrapped(X), wrapped(y), noise=tf.Gaussian()).center, expected)
+
+
+def test_a_named_index_is_a_column():
+    frame = pd.DataFrame({"t": pd.date_range("2025-05-01", periods=3, freq="min"), "y": [1.0, 7.0, 13.0]})
+    fit = tf.fit("y ~ t", frame.set_index("t"), noise=tf.Bounded(bound=0.01))
+    assert fit.params["t"] == pytest.approx(0.1)
+    assert column(frame.set_index("y", drop=False)["t"]).tolist() == frame["t"].tolist()
+
+
+def test_an_open_file_is_refused_as_such():
+    with pytest.raises(tf.InputError, match="not an open file"):
+        read(io.StringIO("t\n1\n"), Request(["t"]))

@@ -1,5 +1,7 @@
 """Text comes out as it was written, or the user is told."""
 
+import logging
+
 import pytest
 
 import tightfit as tf
@@ -56,3 +58,11 @@ def test_labels_have_one_spelling(labels):
     assert set(labels("site\ncafe\u0301\ncaf\u00e9\n".encode()).frame["site"]) == {"caf\u00e9"}
     with pytest.raises(tf.InputError, match="'east', and in line 4, 'East'"):
         labels(b"site\neast\nwest\nEast\n")
+
+
+def test_a_file_in_no_known_encoding_is_refused_without_a_word_of_replacement(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(logging.getLogger(), "handlers", [])  # as in a program that has not set up logging
+    (tmp_path / "a.csv").write_bytes("x,note\n1,、\n".encode("shift_jis"))
+    with pytest.raises(tf.InputError, match="--encoding"):
+        read(tmp_path / "a.csv", Request(["x"]))
+    assert not capsys.readouterr().err

@@ -1,8 +1,11 @@
 """Files as instruments and loggers write them. Each holds the same readings, in a layout of its own."""
 
+import bz2
+import gc
 import gzip
 import os
 import threading
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -105,6 +108,15 @@ def test_a_row_of_readings_is_never_offered_as_the_header(names, saved):
         ('x,y,note\n1,2,"\n3,4,"\n5,6,\n', {}, "Line 2 cannot be read: a quotation mark"),
         ('x,y,note\n1,2,"ab\n3,4,\n5,6,\n', {}, "Line 2 cannot be read: a quotation mark"),
         ("x,y\n" + PLAIN + "y,x\n1,2\n", {"skip_bad_rows": True}, "Line 7 is a header"),
+        ("x,y\n" + PLAIN + "x,z\n1,2\n", {"skip_bad_rows": True}, "Another table seems to start in line 7"),
+        ("x (V),y\n" + PLAIN + "x (mV),w\n1,2\n", {"skip_bad_rows": True}, "Another table"),
+        ("x,y,n\n" + PLAIN + "x,z\n1,2\n", {"skip_bad_rows": True}, "Another table"),
+        ("x,y\ns,V\n" + PLAIN + "x,y\nms,mV\n1,2\n", {"skip_bad_rows": True}, "Line 9 gives other units"),
+        ("1000,5\nx,y\n" + PLAIN, {"columns": "x,y"}, "line 2: it holds 'x'"),
+        ("n,x,y\nMin,0.25,-1.31\nMax,3.5,7.66\n" + 3 * body("{k},{x},{y}"), {}, "Line 2 says 'Min'"),
+        (bz2.compress(PLAIN.encode()), {}, "compressed with bzip2"),
+        (b"\x89HDF\r\n\x1a\n\0\0", {}, "in HDF5"),
+        (("путь,y\n" + PLAIN).encode("cp1251"), {}, "(?s)no column 'x'.*--encoding"),
         ("x,y\n" + PLAIN, {"sheet": 1}, "not a workbook"),
         ("x,y\n" + PLAIN, {"encoding": "zip"}, "not a known encoding"),
         ("x,y\n" + PLAIN, {"columns": "x,x"}, "one name to two"),
@@ -188,3 +200,38 @@ def test_the_options_reach_every_front_end(saved):
         tf.curve_fit("a * x", saved("1,2\n" * 100_001 + "ZERO\n"), "y", bounds={"a": (0, 5)}, **options)
     frame = pd.DataFrame({"a": [*X, 4], "b": [*Y, np.nan]})
     assert_readings(table(frame, **options))
+
+
+def test_a_label_that_is_like_a_name_is_no_header(saved):
+    found = table(saved("a,x,y\n" + body("B,{x},{y}") + "A,OVER,\n"), ["x", "y", "a"], skip_bad_rows=True)
+    assert found.frame["y"].tolist() == Y
+
+
+@pytest.mark.parametrize(
+    ("form", "ending"),
+    [("{x},{y}", "4.0,9."), ("{x},{y}", "4.0,9"), ("{x},{y:.3e}", "4.0,9.140e-0"), ("{x},{k},ok", "4.0,1")],
+)
+def test_a_last_line_that_was_cut_short_is_no_reading(form, ending, saved):
+    header = "x,y,status\n" if form.endswith("ok") else "x,y\n"
+    log = header + 8 * body(form) + ending
+    with pytest.raises(tf.InputError, match=r"Line 42 ends the file .* cut short"):
+        table(saved(log))
+    assert len(table(saved(log), skip_bad_rows=True).frame) == 40
+    assert len(table(saved(log + "\n")).frame) == 41
+    # A few rows may have the same number of decimals by chance, so they only raise a doubt.
+    assert "cut short" in table(saved(header + body(form) + ending)).notes[0]
+
+
+def test_a_whole_last_line_needs_no_line_ending(saved):
+    for content in (8 * PLAIN, 8 * body("{y},{x}")):
+        found = table(saved("x,y\n" + content.rstrip()))
+        assert len(found.frame) == 40
+        assert not found.notes
+
+
+def test_no_file_is_left_for_the_garbage_collector_to_close(saved):
+    gc.collect()
+    with warnings.catch_warnings(record=True, action="always", category=ResourceWarning) as caught:
+        table(saved("x,y\n" + PLAIN))
+        gc.collect()
+    assert not caught

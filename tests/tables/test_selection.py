@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import tightfit as tf
 from tightfit.tables.selection import Selection
+from tightfit.tables.source import Request, read
 
 FRAME = pd.DataFrame(
     {
@@ -113,3 +114,36 @@ def test_any_text_gives_rows_or_a_clear_error(start, end):
         selection = Selection(" ".join([*start, end]))
         if set(selection.columns) <= set(FRAME):
             assert selection.chosen(FRAME).shape == (4,)
+
+
+@pytest.fixture
+def rows_where(tmp_path):
+    (tmp_path / "a.csv").write_text("day,site,y\n28.02.2025,North,1\n01.03.2025,North,2\n02.03.2025,South,3\n")
+    return lambda condition: read(tmp_path / "a.csv", Request(["y"], where=condition))
+
+
+@pytest.mark.parametrize(
+    ("condition", "kept"),
+    [
+        ("day != '2025-03-01'", [1, 3]),
+        ("day in ['2025-03-01 00:00']", [2]),
+        ("day > '2025-02-28' and day != '2025-03-02'", [2]),
+        ("day != '01.03.2025'", [1, 3]),
+    ],
+)
+def test_dates_are_equal_however_the_file_writes_them(condition, kept, rows_where):
+    assert rows_where(condition).frame["y"].tolist() == kept
+
+
+@pytest.mark.parametrize("condition", ["site != 'north'", "site not in ['North ']", "site in ['South', 'NORTH']"])
+def test_a_misspelt_label_is_refused(condition, rows_where):
+    with pytest.raises(tf.InputError, match="spells it 'North'"):
+        rows_where(condition)
+
+
+def test_labels_and_lines_that_no_row_has_are_named(rows_where):
+    assert rows_where("site != 'East' and line not in [2, 40]").notes[:-1] == [
+        "The condition names 'East', which no row has as its site.",
+        "The condition names 40, which no row has as its line.",
+    ]
+    assert len(rows_where("site != 'South' and line != 2").notes) == 1

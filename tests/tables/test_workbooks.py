@@ -170,3 +170,16 @@ def test_a_damaged_workbook(part, book, tmp_path):
     rewrite(tmp_path / "a.xlsx", part, lambda xml: xml[:-150])
     with pytest.raises(tf.InputError, match="damaged"):
         read(tmp_path / "a.xlsx", Request(["x", "y"]))
+
+
+def test_a_stray_cell_far_under_the_table_keeps_its_line(book, table):
+    book.active["B50000"] = "checked"
+    with pytest.raises(tf.InputError, match="line 50000: it holds 'checked'"):
+        table(book)
+
+
+def test_another_archive_is_named_as_one(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", "x,y\n1,2\n")
+    with pytest.raises(tf.InputError, match="Unpack it"):
+        read(tmp_path / "a.zip", Request(["x", "y"]))

@@ -57,7 +57,7 @@ def storage_error(values: Any) -> Floats:
     if array.dtype.kind != "f":
         return np.zeros(array.shape)
     # The spacing above the largest finite number is infinite, so that of the one before it stands in.
-    sizes = np.minimum(np.abs(array), np.nextafter(np.finfo(array.dtype).max, 0, dtype=array.dtype))
+    sizes = np.minimum(np.abs(array), np.nextafter(np.finfo(array.dtype).max, 0, dtype=array.dtype.type))
     return np.spacing(sizes).astype(float) / 2
 
 

@@ -1,5 +1,6 @@
 """How rows and users' words appear in messages."""
 
+import unicodedata
 from collections.abc import Hashable, Iterable
 from typing import Any
 
@@ -26,6 +27,11 @@ def phrase(labels: Any, rows: Iterable[Any], *, total: int | None = None) -> str
     noun = "line" if getattr(labels, "name", None) == "line" else "row"
     plural = "s" if len(rows) > 1 else ""
     return f"{noun}{plural} {listed(names, total=total or len(rows))}"
+
+
+def folded(label: str) -> str:
+    """A label without its letter case and blanks. Two labels that differ only in those are nearly always a slip."""
+    return "".join(unicodedata.normalize("NFC", label).casefold().split())
 
 
 def printable(text: str) -> str:

@@ -72,7 +72,8 @@ def _model(text: str) -> "Noise":
     if kind in _TWO_SIDED and not size:
         raise InputError(f"--noise {kind} needs a bound, such as {kind}:0.5.")
     if _DECIMAL_COMMA.search(size):
-        raise InputError(f"In --noise {text}, the comma may be a decimal one. Use a point; for LOW,HIGH write 0.0,5.0.")
+        two_sided = "; for LOW,HIGH write 0.0,5.0" if kind in _TWO_SIDED else ""
+        raise InputError(f"In --noise {text}, the comma may be a decimal one. Use a point{two_sided}.")
     class_name, argument = _KINDS[kind]
     model = getattr(noise, class_name)
     if not size:

@@ -19,6 +19,9 @@ from tightfit.errors import InputError
 #: Further tables by their names, which are their keys in JSON.
 Tables = dict[str, Any]
 
+#: Text under such a name would not open in the program that the name promises.
+_OTHER_FORMATS = (".xlsx", ".xls", ".xlsb", ".ods", ".parquet", ".mat", ".gz", ".zip", ".pdf")
+
 
 def for_terminal(text: str) -> str:
     """Lines in which nothing from a file can act as a control code."""
@@ -36,6 +39,8 @@ def check_paths(inputs: Iterable[str | Path | None], outputs: Iterable[Path | No
     for path in filter(None, outputs):
         if any(_is_same_file(path, other) for other in taken):
             raise InputError(f"Writing {str(path)!r} would overwrite another file of this command. Choose another.")
+        if path.suffix.lower() in _OTHER_FORMATS:
+            raise InputError(f"Cannot write {str(path)!r}: the output is text, not {path.suffix}. A table is CSV.")
         if not path.resolve().parent.is_dir():
             raise InputError(f"Cannot write {str(path)!r}: its folder does not exist.")
         if path.exists() and not path.is_file():

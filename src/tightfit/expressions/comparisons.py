@@ -19,7 +19,7 @@ from tightfit.expressions.syntax import shortened
 
 _OPERATORS = {"less": operator.lt, "less_equal": operator.le, "equal": operator.eq}
 #: Other forms leave open which is the day, or mean the present moment.
-_ISO_DATE = re.compile(r"\d{4}-\d\d")
+ISO_DATE = re.compile(r"\d{4}-\d\d")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,12 @@ class Labels:
         words = self.cells[numbers.isna() & self.cells.notna()]
         if len(words) or numbers.dtype.kind not in "biuf":
             example = shortened(str((words if len(words) else self.cells).iloc[0]))
-            raise InputError(f"{self.name!r} is used as a number, but holds {example}. Put text in quotes.")
+            raise InputError(
+                f"{self.name!r} is used as a number, but holds {example}. Take any unit out of its cells, or if they "
+                "are labels, compare them with text in quotes."
+            )
+        if isinstance(self.cells.dtype, pd.CategoricalDtype) and self.cells.dtype.categories.dtype.kind == "f":
+            return Approximate.stored(np.asarray(self.cells))  # as objects they would pass for doubles
         if numbers.dtype.kind == "f":
             return Approximate.stored(self.cells.astype(object).where(numbers.notna()).to_numpy(float))
         return Exact(numbers.to_numpy())
@@ -111,7 +116,7 @@ def _time(text: str, origin: exact.Time) -> exact.Time:
     """A time like the origin. A timestamp with no zone is in the column's."""
     is_instant = isinstance(origin, pd.Timestamp)
     try:
-        if is_instant and _ISO_DATE.match(text):
+        if is_instant and ISO_DATE.match(text):
             time = pd.Timestamp(text)
             return time if time.tz else time.tz_localize(origin.tz)
         if not is_instant and not text.isdigit() and pd.notna(duration := pd.Timedelta(text)):

@@ -1,9 +1,13 @@
 """An expression that has been read."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
+from itertools import permutations
 from typing import Self
 
+from tightfit.expressions.comparisons import ISO_DATE
 from tightfit.expressions.graph import Node, Schedule
 from tightfit.expressions.reader import Reader
 from tightfit.expressions.syntax import parsed, shortened
@@ -41,16 +45,31 @@ class Expression:
         """Whether it compares something with quoted text."""
         return any(step.operation == "text" for step in self.schedule.steps)
 
+    def compared_values(self, operations: Collection[str]) -> list[tuple[str, str | Fraction]]:
+        """Each name that one of these comparisons sets against quoted text or a written number, with that value."""
+        steps = self.schedule.steps
+        found = []
+        for step in steps:
+            if step.operation in operations:
+                for name, value in permutations(steps[k] for k in step.operands):
+                    if (
+                        name.operation == "name"
+                        and value.operation != "name"
+                        and isinstance(value.leaf, str | Fraction)
+                    ):
+                        found.append((str(name.leaf), value.leaf))
+        return found
+
     @property
     def worded(self) -> set[str]:
-        """The names that it tests for being equal to quoted text."""
-        steps = self.schedule.steps
-        names = set()
-        for step in steps:
-            sides = {steps[k].operation: str(steps[k].leaf) for k in step.operands}
-            if step.operation == "equal" and sides.keys() == {"name", "text"}:
-                names.add(sides["name"])
-        return names
+        """The names whose cells must be kept as text, since it tests them for being equal to quoted text.
+
+        A column that is compared with a date, or put in order, is read for its meaning: dates do not sort as text.
+        """
+        texts = [(name, value) for name, value in self.compared_values(["equal"]) if isinstance(value, str)]
+        dated = {name for name, text in texts if ISO_DATE.match(text)}
+        ordered = {name for name, value in self.compared_values(["less", "less_equal"]) if isinstance(value, str)}
+        return {name for name, _ in texts} - dated - ordered
 
     def __str__(self) -> str:
         return shortened(self.text)

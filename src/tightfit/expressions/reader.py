@@ -108,6 +108,8 @@ class Reader:
         function = FUNCTIONS.get(name)
         if function is None or tree.keywords or (len(tree.args) == 1 and name in ("min", "max")):
             raise self.refusal(tree)
+        if called(tree) in ("min", "max") and isinstance(tree.func, ast.Attribute):
+            raise self.refusal(tree, f"In NumPy its second argument is an axis. Within a row, write {name}(a, b).")
         if not function.least <= len(tree.args) <= function.most:
             wanted = function.least if function.least == function.most else f"{function.least} to {function.most}"
             raise self.refusal(tree, f"The number of arguments of {name} is {wanted}.")

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+import pandas as pd
+
 from tightfit._utils import checks
 from tightfit.errors import InputError
 from tightfit.expressions.syntax import shortened
@@ -40,6 +42,10 @@ class Grammar:
     def of(text: str) -> "Grammar":
         """Read a formula, or raise an InputError that says what to write instead."""
         return _remembered(text) if isinstance(text, str) else _read(text)
+
+    def groups_in(self, fitted: pd.DataFrame) -> list[str]:
+        """The inputs that named groups in the fitted rows. A few new rows might not show that by themselves."""
+        return [name for name in self.inputs if name in self.groups or fitted[name].dtype.kind == "O"]
 
 
 def _read(text: str) -> Grammar:

@@ -1,6 +1,7 @@
 """A fitted formula."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -78,16 +79,16 @@ class FormulaModel(TableModel):
         return np.abs(self.problem.posterior.limits(np.eye(len(self.design.names)))).max(axis=0)
 
     def read_inputs(self, new: Any, noise: Noise | None) -> Table:
-        grammar = self.design.grammar
         if noise is None:
-            return read(new, Request(grammar.inputs, (), grammar.groups))
-        labels = [*grammar.groups, *noise.labels_beside(grammar.inputs)]
-        return read(new, Request(grammar.inputs, noise.columns, labels))
+            return read(new, Request(self.inputs, (), self.groups))
+        labels = [*self.groups, *noise.labels_beside(self.inputs)]
+        return read(new, Request(self.inputs, noise.columns, labels))
 
     def read_with_readings(self, new: Any, noise: Noise | None) -> tuple[Table, Floats, Noise | None]:
         # Gaussian() asks nothing of the table, so it stands in where no noise is wanted.
         stated = noise or Gaussian()
-        table = read(new, request_for(self.design.grammar, stated))
+        request = request_for(self.design.grammar, stated)
+        table = read(new, replace(request, labels=[*request.labels, *self.groups]))
         rows = Rows.of(self.design, table, stated)
         return table, rows.y.values, rows.noise
 
@@ -103,7 +104,7 @@ class FormulaModel(TableModel):
 
     @property
     def groups(self) -> Collection[str]:
-        return self.design.grammar.groups
+        return self.design.grammar.groups_in(self.data.frame)
 
     def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
         return self.design.regressors(frame, strict=False).usable.all(axis=1)

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tightfit._utils.arrays import Bools, Floats
-from tightfit._utils.labels import phrase
+from tightfit._utils.labels import folded, phrase
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, TEXT_CELL, Dialect, Notes
 from tightfit.tables.numerals import MISSING, Numerals, is_number, printed_steps
@@ -20,6 +20,7 @@ Kind = Literal["number", "time", "label", "any"]
 
 _SAMPLED_CELLS = 1000  # different cells that decide a column's kind
 _FEW_GROUPS = 12  # up to this many cells such as "10k" or "2a" may name groups
+_FEWEST_QUANTITIES = 3  # through two values, a line and two groups are the same model
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,7 @@ class Column:
     def _clashes(self, labels: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Each label that differs from an earlier one only in its letter case or its blanks, after that one."""
         for label in labels:
-            key = "".join(unicodedata.normalize("NFC", label).casefold().split())
-            if (first := self._spellings.setdefault(key, label)) != label:
+            if (first := self._spellings.setdefault(folded(label), label)) != label:
                 yield first, label
 
     def steps(self, parsed: Parsed, shown: pd.Series | None, *, may_be_unknown: bool) -> Floats:
@@ -164,9 +164,15 @@ def _kind_of(text: pd.Series) -> Kind:
         return "any"
     if 2 * sum(map(looks_like_time, sample)) >= len(sample):
         return "time"
-    # "12.5 mV" is a number that cannot be read, and not the name of a group.
-    has_units = len(sample) > _FEW_GROUPS and all(map(_starts_like_number, sample))
-    return "number" if has_units or any(map(is_number, sample)) else "label"
+    return "number" if any(map(is_number, sample)) or _are_quantities(sample, len(text)) else "label"
+
+
+def _are_quantities(distinct: list[str], rows: int) -> bool:
+    """Whether cells such as "12.5 mV" are numbers that cannot be read, and not the names of groups."""
+    if len(distinct) < _FEWEST_QUANTITIES or not all(map(_starts_like_number, distinct)):
+        return False
+    units = {cell.lstrip("+-−.,0123456789") for cell in distinct}
+    return len(distinct) > _FEW_GROUPS or len(distinct) == rows or len(units) == 1
 
 
 def _starts_like_number(cell: str) -> bool:

@@ -1,6 +1,7 @@
 """From a file's bytes to its lines. Nothing is replaced: a byte that does not fit the encoding is an error."""
 
 import io
+import logging
 from typing import BinaryIO
 
 from tightfit.errors import InputError
@@ -11,6 +12,11 @@ LONGEST_LINE = 2**20  # characters; far past any table, and it bounds the memory
 _NOT_ASCII = bytes(range(128, 256))
 _BYTE_ORDER_MARK = "\ufeff"
 _DOS_END_OF_FILE = "\x1a"
+#: What is read unasked, without a byte-order mark and with one. Any other verdict is a guess by a detector that happens
+#: to be installed, and may garble the text.
+_UNMARKED = ["utf-8", "windows-1252"]
+_MARKED = ["utf-16le", "utf-16be", "utf-32le", "utf-32be"]
+_SILENT = logging.NullHandler()
 _ADVICE = "Name its encoding with --encoding (encoding= in Python)"
 
 
@@ -23,6 +29,10 @@ class Lines:
             notes.add(f"The file is not Unicode, and was read as {self._encoding}. If that is wrong, give --encoding.")
         raw.seek(0)
         self._stream = io.TextIOWrapper(raw, self._encoding)
+
+    def close(self) -> None:
+        """Close the file."""
+        self._stream.close()
 
     def head(self, count: int, size: int) -> str:
         """The first `count` lines, or fewer if they have more than `size` characters."""
@@ -63,8 +73,11 @@ def _encoding_of(raw: BinaryIO) -> str:
         if not sample.isascii():
             from bs4 import UnicodeDammit
 
+            # Only its verdict is used, so its warning that it replaced some characters would be false.
+            logging.getLogger("bs4.dammit").addHandler(_SILENT)
             sample += raw.read(SAMPLE_BYTES)
             if raw.read(1):  # the sample may end within a character
                 sample = sample.rstrip(_NOT_ASCII).ljust(len(sample))
-            return UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding or "utf-8"
+            verdict = UnicodeDammit(sample, user_encodings=_UNMARKED).original_encoding
+            return verdict if verdict in [*_UNMARKED, *_MARKED] else "utf-8"
     return "utf-8"

@@ -21,6 +21,16 @@ _GZIP = b"\x1f\x8b"
 _PARQUET = b"PAR1"
 _WORKBOOKS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 _MATLAB = b"MATLAB "
+_NOT_READ = {
+    b"BZh91AY": "compressed with bzip2",
+    b"\xfd7zXZ": "compressed with xz",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
+    b"7z\xbc\xaf": "a 7-Zip archive",
+    b"\x89HDF": "in HDF5",
+    b"\x93NUMPY": "a NumPy array",
+    b"TDSm": "in TDMS",
+    b"%PDF-": "a PDF document",
+}
 _SIGNATURE_BYTES = 128  # the length of a MATLAB file's header, which is the longest
 
 
@@ -65,6 +75,12 @@ def _decompressed(raw: BinaryIO, stack: ExitStack) -> BinaryIO:
 def _blocks(raw: BinaryIO, name: str, wanted: Wanted, notes: Notes) -> Iterator[Block]:
     """Each format's library is imported only for a file of that format."""
     start = _signature(raw)
+    for signature, description in _NOT_READ.items():
+        if start.startswith(signature):
+            raise InputError(
+                f"The file is {description}, which tightfit does not read. Unpack it or export it as text, "
+                "or in Python, load it and pass its columns."
+            )
     # A MATLAB file of version 4 has no signature, and a text file may start with the word.
     is_matlab = (start.startswith(_MATLAB) or name.lower().endswith(".mat")) and b"\0" in start
     if start.startswith(_WORKBOOKS):

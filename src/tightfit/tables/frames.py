@@ -1,5 +1,6 @@
 """Tables in memory: frames of pandas, Polars and Arrow, xarray's datasets, dicts and arrays."""
 
+import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 from tightfit._utils.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.tables.cells import Block, Wanted
-from tightfit.tables.names import named_by_position, positions
+from tightfit.tables.names import matches, named_by_position, positions
 
 
 def wanted_positions(header: Sequence[Any], wanted: Wanted) -> dict[str, int]:
@@ -30,6 +31,8 @@ def frame_block(data: Any, wanted: Wanted) -> Block:
     """A table in memory as one block."""
     if is_dask(data):
         raise InputError("This needs every row in memory at once. Compute the Dask frame, or a sample of it, first.")
+    if isinstance(data, io.IOBase):
+        raise InputError("data must be a frame, a dict of columns or a path, not an open file. Pass the file's name.")
     try:
         return _block(data, wanted)
     except InputError:
@@ -44,11 +47,31 @@ def _block(data: Any, wanted: Wanted) -> Block:
     elif hasattr(data, "__arrow_c_stream__") and not isinstance(data, pd.DataFrame | pd.Series):
         data = from_arrow(pa.table(data))
     if hasattr(data, "keys") and not isinstance(data, pd.DataFrame):
-        cells = _from_mapping(data, wanted)
+        cells = _in_native_order(_from_mapping(data, wanted))
         return Block(cells, own=cells)
     frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
-    found = wanted_positions(frame.columns, wanted)
-    return Block(frame.iloc[:, list(found.values())].set_axis(list(found), axis=1), own=frame)
+    named = _with_wanted_index(frame, wanted)
+    found = wanted_positions(named.columns, wanted)
+    cells = named.iloc[:, list(found.values())].set_axis(list(found), axis=1)
+    return Block(_in_native_order(cells), own=_in_native_order(frame) if wanted.every_row else frame)
+
+
+def _with_wanted_index(frame: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:
+    """The frame with a column for each level of its index that is wanted by name, as the times of a log often are."""
+    levels = [name for name in wanted.names if name in frame.index.names]
+    header = [str(name) for name in frame.columns] if levels else []
+    missing = {name: frame.index.get_level_values(name) for name in levels if not matches(name, header)}
+    return frame.assign(**missing) if missing else frame
+
+
+def _in_native_order(frame: pd.DataFrame) -> pd.DataFrame:
+    """pandas cannot pick rows of big-endian numbers, which FITS, netCDF and many instruments store."""
+    native = {
+        name: dtype.newbyteorder("=")
+        for name, dtype in frame.dtypes.items()
+        if isinstance(dtype, np.dtype) and not dtype.isnative
+    }
+    return frame.astype(native) if native else frame
 
 
 def _from_mapping(data: Mapping[Any, Any], wanted: Wanted) -> pd.DataFrame:

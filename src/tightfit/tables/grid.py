@@ -1,7 +1,7 @@
 """Which of the rows under a header are readings, and their cells as columns."""
 
-import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -11,12 +11,12 @@ from tightfit.errors import InputError
 from tightfit.tables.cells import Block, Dialect, Notes, Wanted
 from tightfit.tables.layout import Layout
 from tightfit.tables.numerals import is_number
+from tightfit.tables.oddities import is_cut_short, refuse_other_header, summary_word
 from tightfit.tables.rows import Row, cell_at, filled_width, is_comment, is_measure
 
-SUMMARY = re.compile(
-    r"(?i)(?:(?:grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|min|max|st\.?d\.?\s?(?:dev|ev)?)\b:?"
-)
 _SUMMARY_ROWS = 6  # a summary stands this near the end
+#: A last line is judged by this many above it. Numbers without trailing zeros rarely keep one length so long.
+_FIXED_FORMAT_ROWS = 30
 
 
 class Grid:
@@ -37,7 +37,10 @@ class Grid:
         self._notes = notes
         self._needs_every_cell = needs_every_cell
         self._unit_lines = {row.line for row in layout.units}
-        self._headings = [layout.header.cells, *(row.cells for row in [*layout.above, *layout.units])]
+        self._headings = [row.cells for row in [*layout.above, *layout.units]]
+        if wanted.options.columns is None:
+            self._headings.append(layout.header.cells)
+        self._repeated_header_line: int | None = None
         #: The words of the header and of the rows that go with it.
         self.heading_cells = {cell for cells in self._headings for cell in cells if cell and not is_measure(cell)}
         self._has_begun = False
@@ -52,10 +55,13 @@ class Grid:
         """Whether the last row was a reading, so that the next needs no look at those above it."""
         return self._has_begun and not self._blank_rows
 
-    def add_rows(self, rows: Iterable[Row]) -> None:
-        """Keep the readings among some rows."""
+    def add_rows(self, rows: Iterable[Row], *, unended_line: int | None = None) -> None:
+        """Keep the readings among some rows. `unended_line` is the file's last, if no line ending follows it."""
+        is_top = not self._has_begun
         readings = list(self._readings(rows))
-        self._find_summaries(readings)
+        self._find_summaries(readings, is_top)
+        if readings and readings[-1].line == unended_line:
+            self._check_ending(readings[-1], readings[-1 - _FIXED_FORMAT_ROWS : -1])
         columns = [pa.array([cell_at(row.cells, position) for row in readings], pa.string()) for position in self.kept]
         self.add_columns(np.array([row.line for row in readings], int), columns)
         if any(row.shown for row in readings):
@@ -106,12 +112,17 @@ class Grid:
             return "units"
         if not self.heading_cells.isdisjoint(cells):
             if cells in self._headings:
+                self._repeated_header_line = row.line if cells == self.layout.header.cells else None
                 return "repeated headers"
-            if sorted(cells) == sorted(self.layout.header.cells):
+            if self._wanted.options.columns is None and sorted(cells) == sorted(self.layout.header.cells):
                 raise InputError(
                     f"Line {row.line} is a header with the columns in another order. Split the file there."
                 )
+        if row.line - 1 == self._repeated_header_line and self.layout.units and not any(map(is_measure, cells)):
+            raise InputError(f"Line {row.line} gives other units than the first header has. Split the file there.")
         if self._wanted.options.skip_bad_rows and len(cells) < self.width and not any(map(is_measure, cells)):
+            if not self._needs_every_cell and filled_width(cells) > 1:  # a sentence may use a column's name
+                refuse_other_header(self._wanted.names, cells, f"line {row.line}")
             return "messages"
         return ""
 
@@ -148,11 +159,22 @@ class Grid:
             return is_number(cells[self.width])  # anything else is a remark beside the table
         return filled_width(cells) > self.width
 
-    def _find_summaries(self, readings: list[Row]) -> None:
-        """Record a fault for a row near the end that has a word such as "Total", which no other row has."""
+    def _find_summaries(self, readings: list[Row], is_top: bool) -> None:
+        """Record a fault for each summary that stands near the end, or between the header and the readings."""
         if self._wanted.every_row:
             return
-        for row in readings[-_SUMMARY_ROWS:]:
-            for position, cell in enumerate(row.cells):
-                if SUMMARY.fullmatch(cell) and sum(cell_at(other.cells, position) == cell for other in readings) == 1:
-                    self._faults[row.line] = f"Line {row.line} says {cell!r}, so it seems to be a summary."
+        leading = takewhile(lambda row: summary_word(row, readings), readings[:_SUMMARY_ROWS] if is_top else [])
+        for row in [*leading, *readings[-_SUMMARY_ROWS:]]:
+            if word := summary_word(row, readings):
+                self._faults[row.line] = f"Line {row.line} says {word!r}, so it seems to be a summary."
+
+    def _check_ending(self, last: Row, above: list[Row]) -> None:
+        """A logger that was stopped, or is still writing, leaves a part of a number, which reads as another number."""
+        position = len(last.cells) - 1
+        if position not in self.layout.positions.values() or not above or not is_cut_short(last, above):
+            return
+        doubt = f"Line {last.line} ends the file with {last.cells[position]!r}, which seems to be cut short."
+        if len(above) == _FIXED_FORMAT_ROWS:
+            self._faults[last.line] = f"{doubt} If it is whole, put a line ending after it."
+        else:
+            self._notes.add(doubt)

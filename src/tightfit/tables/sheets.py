@@ -88,7 +88,13 @@ def calamine_sheets(raw: BinaryIO) -> list[Sheet]:
 
 def _xlsx_rows(sheet: Any, width: int | None) -> Iterator[Row]:
     sheet.reset_dimensions()  # some writers record a wrong size, which would cut rows off
+    blank = [""] * (width or 0)
+    previous = None
     for line, cells in enumerate(sheet.iter_rows(max_col=width), 1):
+        if cells is previous:  # one object stands for all the rows that are not stored, which may be a million
+            yield Row(line, blank)
+            continue
+        previous = cells
         texts: list[str] = []
         shown: list[str] = []
         for position, cell in enumerate(cells):

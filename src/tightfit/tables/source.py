@@ -14,6 +14,7 @@ from tightfit.tables.columns import Column, Kind, Parsed
 from tightfit.tables.files import file_blocks
 from tightfit.tables.frames import frame_block
 from tightfit.tables.numerals import printed_steps
+from tightfit.tables.oddities import refuse_headers_among
 from tightfit.tables.options import FileOptions, as_source, is_path
 from tightfit.tables.selection import Selection
 
@@ -207,6 +208,7 @@ class _Reader:
         parsed = _read(self._deciding, cells, block)
         unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
         if self._skips and unreadable.any():
+            refuse_headers_among(cells, parsed)
             cells = self._dropped(cells, unreadable)
             return self._selected(selection, cells, block) if len(cells) else cells
         for column in self._deciding:
@@ -220,6 +222,8 @@ class _Reader:
         bad = unreadable | _any_of([each.blank for each in parsed.values()], len(cells))
         if not bad.any():
             return cells, parsed
+        if self._skips:
+            refuse_headers_among(cells, parsed)
         if self._drops_rows:
             # Read the rest again: with no value missing, integers can be kept exactly.
             cells = self._dropped(cells, bad)
@@ -238,13 +242,16 @@ class _Reader:
         """Complete the notes, and refuse a table that gave no rows."""
         self._sentences += self.notes.sentences()
         if self._selection is not None and self._seen:
+            unmet = self._selection.unmet_notes()
+            if not may_be_empty:  # a part of a table need not have every label
+                self._sentences += unmet
             self._sentences.append(
                 f"{self._chosen:,} of {self._seen:,} rows meet the condition {self._selection.text}."
             )
         if self._kept or may_be_empty:
             return
         if self._seen and not self._chosen and self._selection is not None:
-            raise InputError(self._sentences[-1])
+            raise InputError(" ".join([self._sentences[-1], *self._selection.unmet_notes()]))
         raise InputError(" ".join(["The table has no rows.", *self._sentences]))
 
 

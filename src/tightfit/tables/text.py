@@ -1,6 +1,7 @@
 """Text files with any of the usual separators, read in blocks of bounded size."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from itertools import islice
 from typing import BinaryIO
 
@@ -11,10 +12,11 @@ from pyarrow import compute
 from tightfit.errors import InputError
 from tightfit.tables.cells import Block, Notes, Wanted
 from tightfit.tables.decoding import Lines
-from tightfit.tables.grid import SUMMARY, Grid
+from tightfit.tables.grid import Grid
 from tightfit.tables.header import Header
 from tightfit.tables.layout import Layout, best_header
 from tightfit.tables.numerals import is_number
+from tightfit.tables.oddities import SUMMARY
 from tightfit.tables.rows import HEAD_ROWS, Row
 from tightfit.tables.splitting import SEPARATORS, SPACED, split_rows
 
@@ -27,16 +29,24 @@ _SUMMARY_REACH = 1000  # characters at the end of a piece in which a summary may
 
 def read_text(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block]:
     """The blocks of a text file."""
-    lines = Lines(raw, wanted.options.encoding, notes)
+    with closing(Lines(raw, wanted.options.encoding, notes)) as lines:
+        yield from _blocks(lines, wanted, notes)
+
+
+def _blocks(lines: Lines, wanted: Wanted, notes: Notes) -> Iterator[Block]:
     text = lines.head(HEAD_ROWS, PIECE)
-    separator, grid = _grid(text, wanted, notes)
+    try:
+        separator, grid = _grid(text, wanted, notes)
+    except InputError as error:  # a name may be missing because the encoding is another
+        raise InputError("\n".join([str(error), *notes.sentences()])) from None
     first_line = 1
     gathered = 0
     while text:
-        columns = _regular_columns(text, separator, grid)
+        is_ended = text.endswith("\n")
+        columns = _regular_columns(text, separator, grid) if is_ended else None
         if columns is None:
             *rows, end = split_rows(text, first_line, separator, lines.read)
-            grid.add_rows(rows)
+            grid.add_rows(rows, unended_line=None if is_ended else end.line - 1)
             first_line = end.line
         else:
             count = len(columns[0])
@@ -116,7 +126,7 @@ def _split_by_arrow(text: str, separator: str, count: int, positions: list[int])
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != text.removesuffix("\n").count("\n") + 1:
+    if len(table) != text.count("\n"):
         return None
     return {position: compute.utf8_trim_whitespace(table[str(position)]) for position in positions}
 

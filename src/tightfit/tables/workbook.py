@@ -46,9 +46,12 @@ def _damage_reported() -> Iterator[None]:
 
 
 def _is_xlsx(raw: BinaryIO) -> bool:
-    is_xlsx = raw.read(2) == b"PK" and not {"content.xml", "xl/workbook.bin"} & set(zipfile.ZipFile(raw).namelist())
+    is_archive = raw.read(2) == b"PK"
+    parts = set(zipfile.ZipFile(raw).namelist()) if is_archive else set()
     raw.seek(0)
-    return is_xlsx
+    if is_archive and parts.isdisjoint({"[Content_Types].xml", "content.xml"}):
+        raise InputError("The file is a ZIP archive, but is not an xlsx, xls, xlsb or ods workbook. Unpack it first.")
+    return is_archive and parts.isdisjoint({"content.xml", "xl/workbook.bin"})
 
 
 def _candidates(sheets: list[Sheet], choice: str | int | None) -> list[Sheet]:
