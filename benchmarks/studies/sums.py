@@ -49,7 +49,10 @@ def day_labels(count):
 
 
 def drift(sd):
-    return lambda rng, x: sd * np.cumsum(rng.standard_normal(len(x))) / len(x) ** 0.5
+    """Each value has a correlation of 0.8 with the one before."""
+    lags = np.abs(np.subtract.outer(np.arange(ROWS + 1), np.arange(ROWS + 1)))
+    root = np.linalg.cholesky(0.8**lags)
+    return lambda rng, x: sd * root @ rng.standard_normal(len(x))
 
 
 REFERENCE = tf.Shared(tf.Uniform(bound=0.05)) + tf.Shared(tf.Uniform(bound=0.004), times="x")

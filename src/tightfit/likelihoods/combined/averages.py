@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import scipy
 from scipy import special
 
 from tightfit._utils.arrays import Floats
@@ -17,8 +18,8 @@ from tightfit.likelihoods.combined.variances import Averaged, MixedModel, Roundi
 from tightfit.likelihoods.goodness import chi_square_test, require_fit, verdict
 from tightfit.likelihoods.independent import IndependentLikelihood
 from tightfit.likelihoods.learned import continuous
-from tightfit.likelihoods.learned.components import NEGLIGIBLE, Components, positive_part
-from tightfit.likelihoods.learned.errors import LearnedErrors, Stated, as_mixture, learn, on_grid
+from tightfit.likelihoods.learned.components import NEGLIGIBLE, Cause, Components, positive_part
+from tightfit.likelihoods.learned.errors import LearnedErrors, Stated, learn, on_grid
 from tightfit.likelihoods.learned.further import FurtherErrors, NoiseAndRounding
 from tightfit.likelihoods.learned.grid import grid_matters
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
@@ -33,6 +34,8 @@ from tightfit.sampling.student_mixture import StudentMixture
 NORMAL_FREEDOM = 1000.0
 #: A row's own error counts as at least this share of the scatter. Less would lose the rest to rounding errors.
 LEAST_OWN_SHARE = 1e-6
+#: The rows over which weights are evened out, when a drift is looked for.
+SMOOTHED_ROWS = 5
 #: A learned size is quoted by these quantiles.
 QUOTED_RANGE = (0.05, 0.5, 0.95)
 
@@ -139,7 +142,7 @@ def _mixed_model(sources: Sources, fit: Linearisation, basis: Floats, sizes: Flo
     components = average.components()
     if isinstance(unknown, LearnedLikelihood):
         excess = _excess_over_white(unknown, model, average, fit)
-        components = [part.widened(excess) for part in components]
+        components = [_widened_by_each(part, excess) for part in components]
     names = [source.name for source, _ in unsized_shared]
     if unknown is not None:
         names.insert(0, unknown.name)
@@ -168,23 +171,39 @@ def _mixture_of_pieces(components: list[Components]) -> StudentMixture:
     return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), NORMAL_FREEDOM)
 
 
-def _excess_over_white(unknown: LearnedLikelihood, model: MixedModel, average: Averaged, fit: Linearisation) -> Floats:
-    """What the default adds to the covariance of u, for any drift, set-point errors or growth that are left."""
-    whitened = model.whitening(average.typical_sizes).applied(np.column_stack([model.basis, model.residuals]))
+def _excess_over_white(
+    unknown: LearnedLikelihood, model: MixedModel, average: Averaged, fit: Linearisation
+) -> Components:
+    """What each of the default's hypotheses adds to the covariance of u, for a drift, set-point errors or growth."""
+    # Weights that jump from row to row would hide a drift, so each row counts as at least as large as those beside it.
+    own = model.own_variance(average.typical_sizes)
+    smooth = scipy.ndimage.maximum_filter1d(own, SMOOTHED_ROWS, mode="nearest")
+    whitened = model.whitening(average.typical_sizes, smooth - own).applied(
+        np.column_stack([model.basis, model.residuals])
+    )
     basis, triangle = np.linalg.qr(whitened[:, :-1])
     residuals = whitened[:, -1] - basis @ (whitened[:, -1] @ basis)
+    size = len(triangle)
     if not residuals.any():
-        return np.zeros((len(triangle),) * 2)
+        return Components(np.zeros(1), np.zeros((1, size)), np.zeros((1, size, size)), np.array([Cause.WHITE]))
     unit = float(np.sqrt(np.mean(residuals**2)))
     local = LocalFit(basis, residuals / unit)
     magnitudes = [kind.of(fit.fitted, fit.inputs) for kind in magnitudes_of(fit.fitted, fit.inputs, model.residuals)]
     assumed = continuous.Assumptions(unknown.stated.symmetric, unknown.stated.independent, set_points(model.basis), 0.0)
-    center, root = as_mixture(continuous.averaged(local, magnitudes, assumed).components, local.freedom).typical
-    excess = positive_part(root @ root.T + np.outer(center, center) - local.variance * np.eye(len(root)))
+    found = continuous.averaged(local, magnitudes, assumed).components.merged()
+    second_moments = found.covariances + found.means[:, :, None] * found.means[:, None, :]
+    excess = replace(found, covariances=positive_part(second_moments - local.variance * np.eye(size)))
     # The components are normal, so they take the excess as wide as Student's 95 % limits would be.
     widening = special.stdtrit(local.freedom, 0.975) / special.ndtri(0.975)
-    to_steps = np.linalg.inv(triangle) * unit * widening
-    return to_steps @ excess @ to_steps.T
+    return excess.mapped(np.zeros(size), np.linalg.inv(triangle) * unit * widening)
+
+
+def _widened_by_each(components: Components, excess: Components) -> Components:
+    merged = components.merged().with_total(components.log_total)
+    alternatives = zip(np.log(excess.probabilities), excess.covariances, strict=True)
+    return Components.joined(
+        [merged.widened(added).with_total(merged.log_total + share) for share, added in alternatives]
+    )
 
 
 def _size_note(name: str, sizes: Floats, probabilities: Floats) -> str:

@@ -84,14 +84,15 @@ class MixedModel:
         stated = self.variance + self.floor**2
         return stated if self.unsized is None else stated + (sizes[0] * self.unsized) ** 2
 
-    def _own_variance(self, sizes: Floats) -> Floats:
+    def own_variance(self, sizes: Floats) -> Floats:
+        """The same with the rounding."""
         return self._noise_variance(sizes) + sum(rounding.variance for rounding in self.roundings)
 
     def whitening(self, sizes: Floats, added: Floats | float = 0.0) -> Whitening:
         """For these values of the unknown sizes, with any variance `added` to each row's own."""
         shared_sizes = sizes[len(sizes) - len(self.unknown) :]
         learned = [(source, size * factors) for (source, factors), size in zip(self.unknown, shared_sizes, strict=True)]
-        return Whitening(np.sqrt(self._own_variance(sizes) + added), [*self.stated, *learned])
+        return Whitening(np.sqrt(self.own_variance(sizes) + added), [*self.stated, *learned])
 
     @cached_property
     def _columns(self) -> Floats:
@@ -120,7 +121,7 @@ class MixedModel:
 
     def _hiding_variances(self, sizes: Floats) -> Floats:
         """For each unknown size, the variance in its own units under which it could not be seen."""
-        own = self._own_variance(sizes)
+        own = self.own_variance(sizes)
         hiding = [source.draws / float((factors**2 / own).sum()) for source, factors in self.unknown]
         if self.unsized is None:
             return np.array(hiding)
