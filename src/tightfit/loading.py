@@ -15,7 +15,7 @@ RESTORERS = {
     "matrix": ("regression.matrix", "restored"),
     "units": ("regression.fits", "Fits.from_plain"),
     "filter": ("filtering.api", "Filter.from_plain"),
-    "curve": ("nonlinear.saving", "restored"),
+    "curve": ("nonlinear.result", "CurveFit.from_plain"),
     "system": ("identification.result", "SystemFit.from_plain"),
 }
 

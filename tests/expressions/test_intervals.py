@@ -4,12 +4,14 @@ from contextlib import suppress
 
 import mpmath
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tightfit as tf
 from tightfit.expressions.curve import Curve
+from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
 from tightfit.sets.paving import Paving
 from tightfit.solvers.outcomes import EmptySet
@@ -54,16 +56,17 @@ def check(text, seed):
     rng, expression = np.random.default_rng(seed), Curve(Expression.parse(text), ("a", "b"))
     middle, half = rng.uniform(-2.5, 2.5, 2), 10 ** rng.uniform(-3, 0.5, 2)
     prior, t = np.array([middle - half, middle + half]), np.array([0.0, 1.0, -2.0, 0.7])[[seed % 4]]
-    inputs, tested = t[:, None][:, : len(expression.inputs)], 0
+    terms = expression.terms_in(Scope(pd.DataFrame({"t": t}), {}))
+    tested = 0
     for point in rng.uniform(*prior, (4, 2)):
-        value = expression.values(point[None], inputs)[0, 0]
+        value = float(expression.program.values([*point, *t][: 2 + len(expression.inputs)])[0])
         with suppress(ArithmeticError, TypeError, ValueError), mpmath.workdps(50):
             names = dict(zip("abt", map(mpmath.mpf, (*point, *t)), strict=True))
             exact = eval(text, EXACT | names) if abs(value) < 1e8 else None
             if isinstance(exact, mpmath.mpf) and abs(exact - value) < 1e-6:
                 limits = np.nextafter(float(exact), [[-np.inf], [np.inf]])
                 try:
-                    paving = Paving.searched(expression.tape(inputs), limits, 0, prior, 2e-4)
+                    paving = Paving.searched(expression.tape(terms), limits, 0, prior, 2e-4)
                 except EmptySet:
                     pytest.fail(f"{text} lost {point}")
                 assert ((paving.boxes[:, 0] <= point) & (point <= paving.boxes[:, 1])).all(axis=1).any()
@@ -89,7 +92,7 @@ def test_compound_expressions(text, seed):
 def test_the_parser_accepts_only_arithmetic(text):
     with suppress(tf.InputError):
         expression = Curve(Expression.parse(text), ("a", "b"))
-        assert expression.values(np.ones((2, 2)), np.ones((3, len(expression.inputs)))).shape == (2, 3)
+        assert expression.program.jacobian(np.ones((2 + len(expression.inputs), 3))).shape == (3, 1, 2)
 
 
 @pytest.mark.parametrize(

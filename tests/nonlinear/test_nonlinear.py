@@ -42,7 +42,7 @@ def test_two_exponentials(written):
 
     y, half, bounds = (low + high) / 2, (high - low) / 2, {"p": (0, 1.2), "q": (0, 0.5)}
     given = "20 * exp(-p * t) - 8 * exp(-q * t)" if written else model
-    fit = tf.curve_fit(given, {"t": t}, y, noise=tf.Uniform(bound=half), bounds=bounds, scale=None)
+    fit = tf.curve_fit(given, {"t": t}, y, noise=tf.Uniform(bound=half), bounds=bounds, prior="uniform", scale=None)
     draws, found = draws_of(model, t, y, half, [0, 0], [1.2, 0.5]), fit.estimate
     assert holds(found, draws)
     assert found.radius < 1.025 * optimal_radius(draws, 0.05, found.center)
@@ -65,7 +65,7 @@ def test_mirror_images_of_unequal_weight(written):
 
     y = 1.5 * T + ERRORS
     given = "(2 * abs(a) + a) * t + b" if written else model
-    fit = tf.curve_fit(given, {"t": T}, y, noise=NOISE, bounds={"a": (-3, 3), "b": (-1, 1)})
+    fit = tf.curve_fit(given, {"t": T}, y, noise=NOISE, bounds={"a": (-3, 3), "b": (-1, 1)}, prior="uniform")
     assert fit.pieces()["weight"].tolist() == pytest.approx([0.75, 0.75, 0.25, 0.25], abs=0.03)
     assert holds(fit.estimate, draws_of(model, T, y, 0.1, [-1.6, -0.1], [0.6, 0.1], 5000))
     assert "2 separate pieces" in fit.summary()
@@ -158,7 +158,6 @@ def test_no_fit_is_claimed_only_when_proved():
     ("model", "bounds", "words"),
     [
         ("a * exp(-b * t) + c", BOUNDS, "no column 'c'.*limits in bounds"),
-        ("a * exp(-b * t)", {"a": (0, np.inf), "b": (0, 1)}, "finite lower and upper limits for a"),
         ("a * exp(-b * t)", None, "limits for a and b"),
         ("a * t", BOUNDS, "does not use"),
         ("a * log(-1 - b * t)", BOUNDS, "undefined"),

@@ -66,7 +66,7 @@ def test_timestamps_are_subtracted_exactly_whatever_their_zone():
 def test_a_distant_origin_is_named_and_subtracting_it_works():
     t = 1_700_000_000 + np.arange(30)
     data = {"t": t, "y": 0.5 * np.arange(30.0) ** 2}
-    with pytest.raises(tf.UnboundedError, match=r"poly\(t - 1700000000, 2, raw=True\)"):
+    with pytest.raises(tf.UnboundedError, match="Subtract an origin, such as 1700000000"):
         tf.fit("y ~ poly(t, 2, raw=True)", data, noise=tf.Bounded(bound=0.1))
     fit = tf.fit("y ~ poly(t - 1700000000, 2, raw=True)", data, noise=tf.Bounded(bound=0.1))
     assert covers(fit.estimate, [0, 0, 0.5])

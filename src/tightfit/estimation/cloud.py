@@ -25,6 +25,8 @@ MIN_NUMBERS_PER_DRAW = 8
 #: Chains that disagree get a batch this many times as long, and are given up on past the longest.
 RETRY_GROWTH = 3
 LONGEST_RETRY = 4e6
+#: Chains are compared on draws that are cut off at so many spreads, since heavy tails leave no mean to agree on.
+AGREED_SPREADS = 5
 #: A quantile that rests on fewer draws than this is too rough to steer by.
 FEWEST_OUTSIDE = 10
 #: Smaller entries are set to zero, as their products would be subnormal in single precision, which is slow.
@@ -47,7 +49,8 @@ def agreed_draws(sampler: Sampler, count: int) -> Draws:
             return draws
         # Evenly spaced draws show the chains' agreement as well as all of them would.
         some = slice(None, None, max(len(draws.chain) // FEWEST_DRAWS, 1))
-        effective = mixing.effective_size(draws.points[some], np.bincount(draws.chain[some], minlength=sampler.chains))
+        tamed = draws.points[some].clip(-AGREED_SPREADS, AGREED_SPREADS)
+        effective = mixing.effective_size(tamed, np.bincount(draws.chain[some], minlength=sampler.chains))
         if effective >= mixing.ENOUGH_PER_CHAIN * sampler.chains:
             return draws
         spent += len(draws.points)

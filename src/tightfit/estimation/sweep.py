@@ -1,6 +1,8 @@
 """How the guaranteed limits grow with the bound: help in choosing one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,13 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.estimation.estimate import Frozen
+from tightfit.estimation.estimate import Frozen, PointFit
 from tightfit.estimation.point_fits import minimax
 from tightfit.estimation.question import Question
+from tightfit.likelihoods.base import Likelihood
 from tightfit.noise import Bounded, Noise
 from tightfit.observations.readings import Readings
+from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.dispatch import posterior_for
 from tightfit.reporting import digits
 from tightfit.reporting.plots.sweep import plot_sweep
@@ -76,11 +80,22 @@ class BoundSweep(Frozen):
 
 def sweep_bound(readings: Readings, noise: Noise, outliers: int, question: Question, bounds: Any) -> BoundSweep:
     """The guaranteed limits of the question's target for each bound. See `Problem.sweep_bound`."""
-    likelihood = noise.likelihood(len(readings.y))
+    posterior_with = partial(posterior_for, readings, outliers=outliers)
+    return swept(posterior_with, minimax(readings, noise), noise.likelihood(len(readings.y)), question, bounds)
+
+
+def swept(
+    posterior_with: Callable[[Noise], Posterior],
+    closest: PointFit,
+    likelihood: Likelihood,
+    question: Question,
+    bounds: Any,
+) -> BoundSweep:
+    """The same for any model, given its posterior for other noise and its minimax fit."""
     middle = likelihood.center
     size = likelihood.size
     shares = size / size.max() if size.any() else np.ones(len(size))
-    gaps = np.abs(minimax(readings, noise).residuals - middle)
+    gaps = np.abs(closest.residuals - middle)
     smallest = float(np.divide(gaps, shares, out=np.zeros(len(gaps)), where=shares > 0).max())
     bounds = smallest * np.array(USUAL_MULTIPLES) if bounds is None else _checked_bounds(bounds)
 
@@ -88,7 +103,7 @@ def sweep_bound(readings: Readings, noise: Noise, outliers: int, question: Quest
     upper = np.empty_like(lower)
     for row, bound in enumerate(bounds):
         tried = Bounded(low=middle - bound * shares, high=middle + bound * shares)
-        lower[row], upper[row] = posterior_for(readings, tried, outliers).limits(question.target)
+        lower[row], upper[row] = posterior_with(tried).limits(question.target)
     return BoundSweep(smallest, bounds, lower, upper, question.names)
 
 

@@ -1,33 +1,94 @@
-"""An expression as a model: a function of some parameters, at rows of inputs."""
+"""An expression as a model: a function of some parameters, at the rows of a table."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from tightfit._kernels.intervals import Tape
-from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.arrays import Floats
+from tightfit.expressions.approximate import Approximate
+from tightfit.expressions.derivatives import depending_on, gradient
+from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
+from tightfit.expressions.graph import Node, Schedule, in_order, named, rebuilt
 from tightfit.expressions.program import Code, Program
 
 
 class Curve:
-    """Every name of the expression that is no parameter is an input."""
+    """Every name of the expression that is no parameter is an input.
+
+    The largest parts that use inputs and no parameter are its `terms`. They are evaluated once for each row, as a
+    formula's terms are, so that integers and times in them are exact and their rounding errors are known.
+
+    >>> from tightfit.expressions.curve import Curve
+    >>> from tightfit.expressions.expression import Expression
+    >>> curve = Curve(Expression.parse("a * exp(-b * (t - t0))"), ["a", "b"])
+    >>> curve.inputs, len(curve.terms)
+    (('t', 't0'), 1)
+    """
 
     def __init__(self, expression: Expression, parameters: Sequence[str]) -> None:
+        self.expression = expression
         self.parameters = tuple(parameters)
         self.inputs = tuple(name for name in expression.names if name not in parameters)
-        self.program = Program([expression], [*self.parameters, *self.inputs], by=self.parameters)
+        self._root, terms = _split(expression.root, self.parameters, self.inputs)
+        self.terms = [Expression(expression.text, term) for term in terms.values()]
+        self._term_names = tuple(terms)
+        self._of_terms = Program([Expression(expression.text, self._root)], [*parameters, *terms], by=parameters)
+        self._schedules: dict[tuple[int, ...], Schedule] = {}
 
-    def values(self, params: Floats, inputs: Floats) -> Floats:
-        """For each row of `params` (down), at each row of `inputs` (across). NaN where the model is undefined."""
-        values = self.program.run(self.program.value_schedule, [*params.T[:, :, None], *inputs.T])[0]
-        return np.broadcast_to(values, (len(params), len(inputs)))
+    @cached_property
+    def program(self) -> Program:
+        """The whole expression, as a function of the parameters and then the inputs."""
+        return Program([self.expression], [*self.parameters, *self.inputs], by=self.parameters)
 
-    def tape(self, inputs: Floats) -> Tape:
-        """For rows of inputs. A number that is not whole stands for a decimal, which may be an ulp or two away."""
-        code = Code.of(self.program.slope_schedule, self.parameters, self.inputs)
-        is_whole = (inputs == inputs.round()) & (np.abs(inputs) < 2**53)
-        rounding = np.where(is_whole, 0.0, 2 * EPS * np.abs(inputs))
-        columns = np.stack([inputs - rounding, inputs + rounding], axis=2)
-        constants = np.broadcast_to(code.constants, (len(inputs), *code.constants.shape))
+    def terms_in(self, scope: Scope) -> Approximate:
+        """A row of terms for each row of a table."""
+        values = np.empty((len(scope.frame), len(self.terms)), order="F")
+        errors = np.empty_like(values)
+        with np.errstate(all="ignore"):
+            for k, term in enumerate(self.terms):
+                found = scope.doubles(term)
+                values[:, k] = found.values
+                errors[:, k] = found.error
+        return Approximate(values, absolute=errors)
+
+    def slopes(self, params: Floats, terms: Floats, by: tuple[int, ...]) -> list[Floats]:
+        """The model's values, and then its derivative by each of the parameters at the positions `by`.
+
+        Each broadcasts to a row for each row of `params`, and a column for each row of `terms`.
+        """
+        if by not in self._schedules:
+            derivatives = gradient(self._root, [self.parameters[j] for j in by]) if by else []
+            self._schedules[by] = Schedule([self._root, *derivatives])
+        return self._of_terms.run(self._schedules[by], [*params.T[:, :, None], *terms.T])
+
+    def tape(self, terms: Approximate) -> Tape:
+        """The model and its derivatives for interval arithmetic, at rows of terms."""
+        code = Code.of(self._of_terms.slope_schedule, self.parameters, self._term_names)
+        with np.errstate(all="ignore"):
+            columns = np.stack(terms.interval(), axis=2)
+        columns[~np.isfinite(columns).all(axis=2)] = -np.inf, np.inf
+        constants = np.broadcast_to(code.constants, (len(columns), *code.constants.shape))
         return Tape(code.rows, code.outputs, np.ascontiguousarray(np.concatenate([columns, constants], axis=1)))
+
+
+def _split(root: Node, parameters: Sequence[str], inputs: Sequence[str]) -> tuple[Node, dict[str, Node]]:
+    """The graph with a name in place of each term, and the terms by those names."""
+    root = rebuilt(root, lambda node: node)
+    varying = depending_on(root, parameters)
+    of_data = depending_on(root, inputs) - varying
+    names: dict[Node, str] = {}
+    replaced: dict[Node, Node] = {}
+
+    def replacement(node: Node) -> Node:
+        if node in of_data:
+            # A backtick cannot be part of a parameter's name, so these names are free.
+            return named(names.setdefault(node, f"`{len(names)}`"))
+        return replaced.get(node, node)
+
+    for node in in_order([root]):
+        if node in varying:
+            replaced[node] = Node(node.operation, tuple(map(replacement, node.operands)), node.leaf)
+    return replacement(root), {name: node for node, name in names.items()}

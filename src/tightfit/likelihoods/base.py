@@ -10,6 +10,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.likelihoods.goodness import FitResiduals, FitTest
+from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.squares import Squares
 
 Rows = Ints | slice
@@ -204,6 +205,10 @@ class Likelihood:
         Past a limit it falls at `HARD_EDGE_SLOPE` and is not minus infinity, so that a search can find the way in.
         """
         raise NotImplementedError
+
+    def step_distribution(self) -> tuple[Floats, StudentMixture] | None:
+        """If it has learned one: the basis of its fit, and the posterior of the model's step along that basis."""
+        return None
 
     def tests(self, residuals: FitResiduals) -> list[FitTest]:
         """Tests of whether the residuals of a fit can have come from this distribution."""

@@ -1,7 +1,7 @@
 """The columns that a nonlinear model reads."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,55 +9,90 @@ import pandas as pd
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
+from tightfit.expressions.approximate import Approximate
+from tightfit.expressions.curve import Curve
+from tightfit.expressions.evaluation import Scope
+from tightfit.expressions.exact import Time
+from tightfit.expressions.expression import Expression
+from tightfit.expressions.graph import named
 from tightfit.noise import Noise
-from tightfit.tables.options import column_names, is_path
+from tightfit.nonlinear.statement import Statement, is_array
 from tightfit.tables.source import Request, Table, read
-from tightfit.tables.times import is_time, origin_notes, origins_of, seconds_since
+from tightfit.tables.times import origins_of, with_one_origin
 
-
-def is_array(data: Any) -> bool:
-    """Whether the data are SciPy's x: one input, or a row for each."""
-    return column_names(data) is None and not is_path(data)
+MAX_ROWS = 100_000
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The names of the inputs and of the readings, and the time that counts as 0 seconds in each column of times."""
+    """A model, and the name of the column of readings if they come from the table."""
 
-    inputs: tuple[str, ...]
+    statement: Statement
     response: str | None
-    origins: dict[str, Any] = field(default_factory=dict)
 
     def read(self, data: Any, noise: Noise | None, response: str | None, where: str | None = None) -> Table:
         """The inputs, with any columns that the noise and the readings need."""
-        if is_array(data):
-            rows = np.atleast_2d(checks.numeric(data, "data"))
-            if rows.ndim > 2 or len(rows) != len(self.inputs):
-                raise InputError(
-                    f"data has shape {rows.shape}, but needs a row for each of {checks.listed(self.inputs)}."
-                )
-            data = pd.DataFrame(
-                dict(zip(self.inputs, rows, strict=True)), data.index if hasattr(data, "iloc") else None
-            )
-        numbers = [*([response] if response else []), *(noise.columns if noise else [])]
-        printed = [response] if response and noise and noise.needs_digits else []
-        labels = noise.labels_beside([*self.inputs, *numbers]) if noise else []
-        return read(data, Request(self.inputs, numbers, labels, printed=printed, where=where))
+        inputs = self.statement.inputs
+        readings = [response] if response else []
+        numbers = [*readings, *(noise.columns if noise else [])]
+        labels = noise.labels_beside([*inputs, *numbers]) if noise else []
+        form = self.statement.form
+        request = Request(
+            inputs,
+            numbers,
+            [*labels, *(form.expression.worded if isinstance(form, Curve) else [])],
+            printed=readings if noise and noise.needs_digits else [],
+            glanced=readings if noise and noise.uses_digits else [],
+            where=where,
+        )
+        return read(self._as_frame(data) if is_array(data) else data, request)
 
-    def settled(self, frame: pd.DataFrame) -> Self:
-        """With the origins of these data."""
-        return replace(self, origins=origins_of(frame, self.inputs))
+    def _as_frame(self, array: Any) -> pd.DataFrame:
+        inputs = self.statement.inputs
+        rows = checks.numeric(array, "data")
+        if np.asarray(array).dtype.kind in "iuf":  # their own type says how exact they are
+            rows = np.asarray(array)
+        rows = np.atleast_2d(rows)
+        if rows.ndim > 2 or len(rows) != len(inputs):
+            raise InputError(f"data has shape {rows.shape}, but needs a row for each of {checks.listed(inputs)}.")
+        return pd.DataFrame(dict(zip(inputs, rows, strict=True)), array.index if isinstance(array, pd.Series) else None)
 
-    def numbers(self, frame: pd.DataFrame) -> Floats:
-        """A row of inputs for each row of the frame."""
-        columns = [
-            seconds_since(frame[name], self.origins[name])
-            if name in self.origins and is_time(frame[name])
-            else checks.numeric(frame[name], name)
-            for name in self.inputs
-        ]
-        return checks.finite(np.array(columns).reshape(len(columns), len(frame)).T, "data")
+    def fitted_rows(self, data: Any, y: Any, noise: Noise, where: str | None) -> tuple[Table, Floats]:
+        """The table to fit, and its readings. Floats of less than double precision keep their type."""
+        is_one_number = not isinstance(y, str) and checks.numeric(y, "y").ndim == 0
+        if where is not None and self.response is None and not is_one_number:
+            raise InputError("With where, give y as the name of a column, so that its rows are chosen too.")
+        if not self.statement.inputs and self.response is None:
+            table = Table(pd.DataFrame(index=range(np.size(y))))
+        else:
+            table = self._read_to_fit(data, noise, where)
+        count = len(table.frame)
+        if count > MAX_ROWS:
+            raise InputError(f"A curve can be fitted to up to {MAX_ROWS:,} rows, and there are {count:,}.")
+        if hasattr(y, "iloc") and hasattr(data, "iloc") and not y.index.equals(data.index):
+            raise InputError("data and y have different indexes. Align them, or pass plain arrays.")
+        given = table.frame[y] if isinstance(y, str) else y
+        readings = checks.vector(given, "y", count, "row of data", allow_one=True)
+        own_type = np.asarray(given).dtype
+        return table, readings.astype(own_type) if own_type.kind == "f" and own_type.itemsize < 8 else readings
 
-    def notes(self) -> list[str]:
-        """How times became numbers."""
-        return origin_notes(self.origins)
+    def _read_to_fit(self, data: Any, noise: Noise, where: str | None) -> Table:
+        try:
+            return self.read(data, noise, self.response, where)
+        except InputError as error:
+            if isinstance(self.statement.form, Curve) and "no column" in str(error):
+                raise InputError(f"{error} If that is a parameter, give it a start or limits in bounds.") from None
+            raise
+
+    def origins(self, frame: pd.DataFrame) -> dict[str, Time]:
+        """For each input that holds times, the time that counts as 0 seconds."""
+        return with_one_origin(origins_of(frame, self.statement.inputs))
+
+    def terms(self, frame: pd.DataFrame, origins: dict[str, Time]) -> Approximate:
+        """A row of an expression's terms, or of a function's inputs, for each row of the frame."""
+        scope = Scope(frame, origins)
+        form = self.statement.form
+        if isinstance(form, Curve):
+            return form.terms_in(scope)
+        columns = [scope.doubles(Expression(name, named(name))).values for name in self.statement.inputs]
+        return Approximate(np.reshape(columns, (len(columns), len(frame))).T)

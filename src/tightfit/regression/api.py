@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from tightfit._utils.arrays import Seed
-from tightfit.errors import UnboundedError
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.problem import Problem
 from tightfit.regression.grammar import Grammar
@@ -60,8 +59,5 @@ def fit(
 
         return fitted_units(Recipe(grammar, noise, by, options, settings), data, where)
     design, table, part = Loader(grammar, request_for(grammar, noise, where), noise, options).load(data)
-    try:
-        problem = Problem.from_part(part, noise, outliers)
-        return FormulaFit(FormulaModel(problem, design, table, noise, options), settings)
-    except UnboundedError as error:
-        raise design.explained(error, table.frame) from None
+    problem = Problem.from_part(part, noise, outliers)
+    return FormulaFit(FormulaModel(problem, design, table, noise, options), settings)

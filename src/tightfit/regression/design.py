@@ -13,7 +13,7 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.fields import Fields
 from tightfit._utils.labels import phrase
-from tightfit.errors import InputError, UnboundedError
+from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate, operate
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.exact import Time
@@ -24,10 +24,7 @@ from tightfit.regression.grammar import Grammar
 from tightfit.regression.groups import Groups
 from tightfit.regression.splines import Smooth
 from tightfit.solvers.strips import DATA_ROUNDING
-from tightfit.tables.times import is_time, origin_notes, origins_of
-
-#: An input whose range is under this share of its size makes its first few powers nearly dependent.
-DISTANT_ORIGIN = 0.02
+from tightfit.tables.times import is_time, origin_notes, origins_of, with_one_origin
 
 
 @dataclass(frozen=True)
@@ -126,21 +123,6 @@ class Design:
         """How times became numbers."""
         return origin_notes(self.origins)
 
-    def explained(self, error: UnboundedError, frame: pd.DataFrame) -> UnboundedError:
-        """The error, with advice if an input is so far from 0 that rounding hides how it varies."""
-        for name in self.grammar.inputs:
-            if name in self.grammar.groups or frame[name].dtype.kind not in "iuf":
-                continue
-            least, greatest = frame[name].agg(["min", "max"]).tolist()
-            if 0 < greatest - least < DISTANT_ORIGIN * abs(least):
-                shifted = f"{name if name.isidentifier() else f'`{name}`'} {'-' if least > 0 else '+'} {abs(least)!r}"
-                advice = (
-                    f"{name!r} varies little for its size, which makes its terms alike to within rounding. "
-                    f"Subtract an origin: write I({shifted}) or poly({shifted}, 2, raw=True)."
-                )
-                return UnboundedError(f"{advice} Or else: {error}", error.directions)
-        return error
-
     def regressors(self, frame: pd.DataFrame, *, strict: bool = True) -> Side:
         """X for a frame. Unless this is `strict`, it may have entries that are not usable."""
         checks.array_size(len(frame), len(self.names), "X")
@@ -189,14 +171,11 @@ class Design:
 
 def _origins(grammar: Grammar, frame: pd.DataFrame) -> dict[str, Time]:
     """Each column of timestamps counts from its first row, unless the formula sets them against each other."""
-    factors = [factor for factor in (grammar.left, *grammar.factors) if not (factor.expansion == "C" and factor.column)]
+    factors = [factor for factor in (*grammar.factors, grammar.left) if not (factor.expansion == "C" and factor.column)]
     origins = origins_of(frame, dict.fromkeys(name for factor in factors for name in factor.columns))
-    stamped = [name for name, origin in origins.items() if isinstance(origin, pd.Timestamp)]
-    are_compared = any(len(set(factor.columns) & set(stamped)) > 1 for factor in factors)
-    if are_compared or set(grammar.outputs) & set(stamped):
-        first = next((name for name in grammar.inputs if name in stamped), stamped[0])
-        origins |= dict.fromkeys(stamped, origins[first])
-    return origins
+    stamped = {name for name, origin in origins.items() if isinstance(origin, pd.Timestamp)}
+    are_compared = any(len(stamped.intersection(factor.columns)) > 1 for factor in factors)
+    return with_one_origin(origins) if are_compared or stamped.intersection(grammar.outputs) else origins
 
 
 def _basis(factor: Factor, scope: Scope, is_sample: bool) -> Basis:

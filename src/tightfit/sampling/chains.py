@@ -111,6 +111,7 @@ class Chains(Sampler):
         self._pieces = pieces
         self._kind = kind
         self._inverse_temperature = 1.0
+        self._reference: LogDensity | None = None
         self._angle = 1.0
         self.restart(origin, basis, points, points)
 
@@ -121,14 +122,19 @@ class Chains(Sampler):
         self._log_densities = self._log_density(points)
         self._fit_proposal(examples)
 
-    def anneal(self) -> None:
-        """From points that are uniform within the half-spaces, raise the density to a power that climbs to one."""
+    def anneal(self, reference: LogDensity | None = None) -> None:
+        """Raise the density to a power that climbs to one, while that of the `reference` falls from one to zero.
+
+        The points must be draws from the reference, or without one, uniform within the half-spaces.
+        """
+        self._reference = reference
         self._inverse_temperature = 0.0
         time = _FIRST_ANNEALING_TIME
         for stage in range(1, _MOST_STAGES + 1):
             if not np.isfinite(self._log_densities).any():
                 break
-            self._inverse_temperature, log_weights = next_temperature(self._inverse_temperature, self._log_densities)
+            log_ratios = self._log_densities - (reference(self.points) if reference else 0.0)
+            self._inverse_temperature, log_weights = next_temperature(self._inverse_temperature, log_ratios)
             chosen = resampled(log_weights, self._rng)
             self.points = self.points[chosen]
             self._log_densities = self._log_densities[chosen]
@@ -200,6 +206,8 @@ class Chains(Sampler):
         log_densities = self._log_density(moved)
         with np.errstate(invalid="ignore"):  # a move between two impossible points gives NaN, and is refused
             log_odds = self._inverse_temperature * (log_densities - self._log_densities) + log_hastings
+            if self._reference is not None and self._inverse_temperature < 1:
+                log_odds += (1 - self._inverse_temperature) * (self._reference(moved) - self._reference(self.points))
             accepted = log_odds > -self._rng.exponential(size=len(moved))
         self.points = np.where(accepted[:, None], moved, self.points)
         self._log_densities = np.where(accepted, log_densities, self._log_densities)

@@ -1,4 +1,7 @@
-"""Boxes that cover all the parameters for which a tape's values lie within limits: interval branch and prune."""
+"""Boxes that cover all the parameters for which a tape's values lie within limits.
+
+This is interval branch and prune; see Jaulin, Kieffer, Didrit and Walter, Applied Interval Analysis (2001).
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +18,32 @@ from tightfit.solvers.outcomes import EmptySet
 
 #: The search ends once each face is within this share of the width from a point that fits.
 TOLERANCE = 0.002
-_MOST_BOXES = 2**22  # numbers in the boxes that are kept
+#: The most numbers in the boxes that are kept.
+MOST_NUMBERS = 2**22
+#: A side that is under this share of its ends cannot be halved to any purpose.
+RESOLUTION = 1e-13
+#: A box on which the model jumps may never be pruned, so it is not split below this share of the hull.
+SMALLEST_AT_JUMP = 1e-5
+_TINY = 1e-300
+#: A round splits the boxes that stick out the most: at least so many, or this share of them all.
+FEWEST_SPLIT = 64
+SHARE_SPLIT = 0.25
+#: In choosing the side to halve, its width counts this much beside its effect on the model.
+WIDTH_WEIGHT = 0.3
+
+# Work is counted in seconds on a typical processor, and not timed, so that results repeat.
+BOX_SECONDS = 2e-6
+OPERATION_SECONDS = 1.2e-8
+PROGRAMME_SECONDS = 5e-9  # for each row, times the cube of the number of parameters
+ROUND_SECONDS = 3e-4
+KEEPING_SECONDS = 1e-7  # for each number in the boxes, in each round
+TASK_SECONDS = 0.01  # of the work that a thread takes at a time
+
+# Refining makes the boxes follow the set: each nearly linear, and small beside the hull.
+REFINED_BOXES = 4000
+REFINING_SPLITS = 12_000
+REFINED_GAP = 0.01
+REFINED_WIDTH = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -23,15 +51,17 @@ class Paving:
     """The set where limits[0] <= tape <= limits[1] in all but `outliers` rows. It lies within the boxes.
 
     Attributes:
-        boxes: lower and upper corners, with `gaps` and `scores` for each as `contract` gives them.
-        found: points that fit, by side and parameter; NaN until there are any.
-        budget: about the seconds that one search may take, counted in work so that results repeat.
+        bounds: the box that the search began with.
+        budget: about the seconds that one search may take.
+        boxes: the lower and the upper corner of each.
+        gaps, scores: for each box, as `contract` gives them.
+        found: points that fit, by the side and the parameter in which they reach farthest; NaN until there are any.
     """
 
     tape: Tape
     limits: Floats
     outliers: int
-    prior: Floats
+    bounds: Floats
     budget: float
     boxes: Floats
     gaps: Floats
@@ -39,42 +69,23 @@ class Paving:
     found: Floats
 
     @classmethod
-    def searched(cls, tape: Tape, limits: Floats, outliers: int, prior: Floats, budget: float) -> Self:
+    def searched(cls, tape: Tape, limits: Floats, outliers: int, bounds: Floats, budget: float) -> Self:
         """Split the boxes that stick out the most, until none does or the budget ends. Raises EmptySet."""
-        n = prior.shape[1]
-        paving = cls(
-            tape,
-            limits,
-            outliers,
-            prior,
-            budget,
-            np.empty((0, 2, n)),
-            np.empty(0),
-            np.empty((0, n)),
-            np.full((2, n, n), np.nan),
-        )
-        paving, left = paving._with(np.empty(0, bool), prior[None].copy()), budget / paving._cost
-        with progress.task("Pruning boxes", left) as advance:
-            while left > 0 and paving.boxes.size < _MOST_BOXES:
-                (lower, upper), inner = paving.hull, paving.inner
-                width = np.maximum(upper - lower, 1e-13 * np.maximum(-lower, upper) + 1e-300)
-                known = np.where(np.isnan(inner), (lower + upper) / 2, inner)
-                beyond = np.maximum(known[0] - paving.boxes[:, 0], paving.boxes[:, 1] - known[1]) / width
-                beyond = np.where(paving._divisible, beyond.max(axis=1), 0.0)
-                chosen = beyond > (TOLERANCE if not np.isnan(inner).any() else 0.0)
-                if (most := max(64, min(len(beyond) // 4, int(left / 2) + 1))) < chosen.sum():
-                    chosen &= np.isin(np.arange(len(beyond)), np.argpartition(-beyond, most)[:most])
+        size = bounds.shape[1]
+        no_boxes = (np.empty((0, 2, size)), np.empty(0), np.empty((0, size)))
+        paving = cls(tape, limits, outliers, bounds, budget, *no_boxes, np.full((2, size, size), np.nan))
+        paving = paving._with(np.empty(0, bool), bounds[None].copy())
+        left = budget
+        with progress.task("Pruning boxes", budget) as advance:
+            while left > 0 and paving.boxes.size < MOST_NUMBERS:
+                chosen = paving._outermost(int(left / paving._cost / 2) + 1)
                 if not chosen.any():
                     break
-                paving, left = paving._split(chosen), left - 2 * chosen.sum()
-                advance(2 * chosen.sum())
+                spent = 2 * int(chosen.sum()) * paving._cost + ROUND_SECONDS + KEEPING_SECONDS * paving.boxes.size
+                paving = paving._split(chosen)
+                left -= spent
+                advance(spent)
         return paving
-
-    @property
-    def _cost(self) -> float:
-        """The seconds for one box."""
-        m, n = len(self.tape.columns), self.prior.shape[1]
-        return 2e-6 + m * (1.2e-8 * len(self.tape.code) + 5e-9 * n**3 * (1 + self.outliers))
 
     @cached_property
     def hull(self) -> Floats:
@@ -82,107 +93,129 @@ class Paving:
         return np.array([self.boxes[:, 0].min(axis=0), self.boxes[:, 1].max(axis=0)])
 
     @property
-    def inner(self) -> Floats:
-        """Limits that the set is known to reach."""
-        return self.found.diagonal(axis1=1, axis2=2)
+    def points_that_fit(self) -> Floats:
+        """Those that the search came across, in rows. There may be none."""
+        points = self.found.reshape(-1, self.bounds.shape[1])
+        return points[~np.isnan(points).any(axis=1)]
+
+    def middles(self, count: int) -> Floats:
+        """The centres of up to `count` of the boxes, whatever their sizes."""
+        return self.boxes[:: -(-len(self.boxes) // count)].mean(axis=1).clip(*self.bounds)
 
     @property
-    def _divisible(self) -> Bools:
-        return np.asarray(
-            (self.boxes[:, 1] - self.boxes[:, 0] > 1e-13 * np.abs(self.boxes).max(axis=1) + 1e-290).any(axis=1)
-        )
+    def _cost(self) -> float:
+        """The seconds for one box."""
+        programmes = PROGRAMME_SECONDS * self.bounds.shape[1] ** 3 * (1 + self.outliers)
+        return BOX_SECONDS + len(self.tape.columns) * (OPERATION_SECONDS * len(self.tape.code) + programmes)
+
+    @cached_property
+    def _shares(self) -> Floats:
+        """Each side of each box over that of the hull; 0 for one that is not to be halved."""
+        widths = self.boxes[:, 1] - self.boxes[:, 0]
+        shares = widths / (self.hull[1] - self.hull[0] + _TINY)
+        shares[widths <= RESOLUTION * np.abs(self.boxes).max(axis=1) + 1e10 * _TINY] = 0.0
+        shares[np.isinf(self.gaps) & (shares.max(axis=1) < SMALLEST_AT_JUMP)] = 0.0
+        return shares
+
+    def _outermost(self, affordable: int) -> Bools:
+        """The boxes to split next."""
+        lower, upper = self.hull
+        width = np.maximum(upper - lower, RESOLUTION * np.maximum(-lower, upper) + _TINY)
+        reached = self.found.diagonal(axis1=1, axis2=2)
+        known = np.where(np.isnan(reached), (lower + upper) / 2, reached)
+        beyond = (np.maximum(known[0] - self.boxes[:, 0], self.boxes[:, 1] - known[1]) / width).max(axis=1)
+        beyond[~self._shares.any(axis=1)] = 0.0
+        chosen = beyond > (0.0 if np.isnan(reached).any() else TOLERANCE)
+        most = max(FEWEST_SPLIT, min(int(SHARE_SPLIT * len(beyond)), affordable))
+        if chosen.sum() > most:
+            chosen[np.argpartition(-beyond, most)[most:]] = False
+        return chosen
 
     def _split(self, chosen: Bools) -> Self:
-        boxes, scores, rows = self.boxes[chosen], self.scores[chosen], np.arange(chosen.sum())
-        widths = (boxes[:, 1] - boxes[:, 0]) / (self.hull[1] - self.hull[0] + 1e-300)
-        widths *= boxes[:, 1] - boxes[:, 0] > 1e-13 * np.abs(boxes).max(axis=1)
-        # The parameter that moves the model the most, unless some reading has no derivative to judge by.
-        merit = scores / (scores.sum(axis=1, keepdims=True) + 1e-300) * (self.gaps[chosen, None] < np.inf)
-        axis = ((merit + 0.3 * widths / (widths.sum(axis=1, keepdims=True) + 1e-300)) * (widths > 0)).argmax(axis=1)
+        """Halve each chosen box across the parameter that moves the model most, if every row has a derivative."""
+        boxes = self.boxes[chosen]
+        shares = self._shares[chosen]
+        effects = _normalised(self.scores[chosen]) * np.isfinite(self.gaps[chosen, None])
+        axis = ((effects + WIDTH_WEIGHT * _normalised(shares)) * (shares > 0)).argmax(axis=1)
+        each = np.arange(len(boxes))
         halves = np.stack([boxes, boxes])
-        halves[0, rows, 1, axis] = halves[1, rows, 0, axis] = boxes[rows, :, axis].mean(axis=1)
+        halves[0, each, 1, axis] = halves[1, each, 0, axis] = boxes[each, :, axis].mean(axis=1)
         return self._with(~chosen, halves.reshape(-1, *boxes.shape[1:]))
 
     def _with(self, kept: Bools, fresh: Floats) -> Self:
         """Some of the boxes, and others once they are contracted."""
-        gaps, scores = np.empty(len(fresh)), np.empty((len(fresh), fresh.shape[2]))
+        size = fresh.shape[2]
+        gaps = np.empty(len(fresh))
+        scores = np.empty((len(fresh), size))
 
         def shrink(part: slice) -> Floats:
             found = self.found.copy()
-            contract(
-                self.tape.code,
-                self.tape.outputs,
-                self.tape.columns,
-                self.limits,
-                self.outliers,
-                fresh[part],
-                found,
-                scores[part],
-                gaps[part],
-            )
+            contract(self.tape, self.limits, self.outliers, fresh[part], found, scores[part], gaps[part])
             return found
 
-        parts = slices(len(fresh), 1 + int(0.01 / self._cost))
-        found, n = np.array(in_parallel(shrink, parts, seconds=len(fresh) * self._cost)), fresh.shape[2]
-        best = np.nan_to_num(found.diagonal(axis1=2, axis2=3) * [[-1], [1]], nan=-np.inf).argmax(axis=0)
+        parts = slices(len(fresh), 1 + int(TASK_SECONDS / self._cost))
+        found = np.array(in_parallel(shrink, parts, seconds=len(fresh) * self._cost))
+        outward = found.diagonal(axis1=2, axis2=3) * [[-1], [1]]
+        farthest = np.nan_to_num(outward, nan=-np.inf).argmax(axis=0)
         alive = ~np.isnan(gaps)
         if not (alive.any() or kept.any()):
             raise EmptySet
-        boxes, all_gaps, all_scores = (
-            np.concatenate([old[kept], new[alive]])
-            for old, new in ((self.boxes, fresh), (self.gaps, gaps), (self.scores, scores))
-        )
         return replace(
-            self, boxes=boxes, gaps=all_gaps, scores=all_scores, found=found[best, np.arange(2)[:, None], np.arange(n)]
+            self,
+            boxes=np.concatenate([self.boxes[kept], fresh[alive]]),
+            gaps=np.concatenate([self.gaps[kept], gaps[alive]]),
+            scores=np.concatenate([self.scores[kept], scores[alive]]),
+            found=found[farthest, np.arange(2)[:, None], np.arange(size)],
         )
 
     @cached_property
     def refined(self) -> Self:
         """With the boxes inside the hull split too, so that they follow the set's shape."""
-        paving, left = self, min(self.budget / 4 / self._cost, 12_000)
-        while len(paving.boxes) < 4000:
-            widths = ((paving.boxes[:, 1] - paving.boxes[:, 0]) / (self.hull[1] - self.hull[0] + 1e-300)).max(axis=1)
-            chosen = ((paving.gaps > 0.01) | (widths > 1 / 16)) & paving._divisible
+        paving = self
+        left = min(self.budget / 4 / self._cost, REFINING_SPLITS)
+        while len(paving.boxes) < REFINED_BOXES:
+            widest = paving._shares.max(axis=1)
+            chosen = ((paving.gaps > REFINED_GAP) | (widest > REFINED_WIDTH)) & (widest > 0)
             if not 0 < 2 * chosen.sum() <= left:
                 break
-            paving, left = paving._split(chosen), left - 2 * chosen.sum()
+            left -= 2 * chosen.sum()
+            try:
+                paving = paving._split(chosen)
+            except EmptySet:  # the boxes so far are valid too
+                break
         return paving
 
     def ranges(self, other: Tape) -> Floats:
         """Guaranteed lower and upper limits on each row of another tape."""
-        boxes, count = self.refined.boxes, len(other.columns)
-        cost = self._cost + count * (1e-8 * len(other.code) + 1e-7)
+        count = len(other.columns)
+        # In random order, the limits so far soon spare most of the programmes.
+        boxes = np.random.default_rng(0).permutation(self.refined.boxes)
+        cost = self._cost + count * OPERATION_SECONDS * (len(other.code) + 8)
         result = np.array([np.full(count, np.inf), np.full(count, -np.inf)])
-        boxes = boxes[np.random.default_rng(0).permutation(len(boxes))]  # so that the limits soon spare most programmes
 
         def widen(part: slice) -> Floats:
             own = result.copy()
-            ranges(
-                self.tape.code,
-                self.tape.outputs,
-                self.tape.columns,
-                self.limits,
-                self.outliers,
-                boxes[part],
-                other.code,
-                other.outputs,
-                other.columns,
-                own,
-            )
+            ranges(self.tape, self.limits, self.outliers, boxes[part], other, own)
             return own
 
-        parts = slices(len(boxes), 1 + int(0.02 / cost))
+        parts = slices(len(boxes), 1 + int(2 * TASK_SECONDS / cost))
         with progress.task("Bounding the model", len(parts)) as advance:
             for some in slices(len(parts), 4):
                 found = np.array(in_parallel(widen, parts[some], seconds=len(boxes) * cost))
                 result[:] = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
-                advance(4)
-        return np.where(result[0] <= result[1], np.nextafter(result, [[-np.inf], [np.inf]]), [[-np.inf], [np.inf]])
+                advance(len(found))
+        everything = np.array([[-np.inf], [np.inf]])
+        return np.where(result[0] <= result[1], np.nextafter(result, everything), everything)
 
     def uniform(self, count: int, rng: np.random.Generator) -> Floats:
-        """Points that are uniform on the boxes. A parameter that its prior limits fix takes no part in their volume."""
-        lower, widths = self.boxes[:, 0], self.boxes[:, 1] - self.boxes[:, 0]
-        logs = np.log(widths[:, self.prior[1] > self.prior[0]] + 1e-300).sum(axis=1)
-        edges = np.cumsum(np.exp(logs - logs.max()))
+        """Points that are uniform on the boxes. A parameter that its bounds fix takes no part in their volume."""
+        lower = self.boxes[:, 0]
+        widths = self.boxes[:, 1] - lower
+        log_volumes = np.log(widths[:, self.bounds[1] > self.bounds[0]] + _TINY).sum(axis=1)
+        edges = np.cumsum(np.exp(log_volumes - log_volumes.max()))
         chosen = np.searchsorted(edges, rng.random(count) * edges[-1])
         return lower[chosen] + widths[chosen] * rng.random((count, widths.shape[1]))
+
+
+def _normalised(rows: Floats) -> Floats:
+    return rows / (rows.sum(axis=1, keepdims=True) + _TINY)

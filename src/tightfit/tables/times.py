@@ -92,6 +92,12 @@ def origins_of(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Any]:
     return {name: frame[name].iloc[0] if frame[name].dtype.kind == "M" else pd.Timedelta(0) for name in timed}
 
 
+def with_one_origin(origins: dict[str, Any]) -> dict[str, Any]:
+    """The origins, with that of the first column of timestamps for all of them, so that they can be subtracted."""
+    stamped = [name for name, origin in origins.items() if isinstance(origin, pd.Timestamp)]
+    return origins | dict.fromkeys(stamped, origins[stamped[0]]) if stamped else origins
+
+
 def origin_notes(origins: dict[str, Any]) -> list[str]:
     """How times became numbers."""
     return [f"{name} counts seconds from {origin or '00:00:00'}." for name, origin in origins.items()]

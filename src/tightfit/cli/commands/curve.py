@@ -9,6 +9,7 @@ from tightfit.cli import options
 from tightfit.cli.noise_text import parsed_noise
 from tightfit.cli.output import Output
 from tightfit.cli.questions import asked
+from tightfit.errors import InputError
 
 #: The reading's name in front of a model, as in "y ~ ..." or "y = ...". A comparison's = is no such sign.
 _LEFT_SIDE = re.compile(r"\s*(?:`(?P<quoted>[^`]*)`|(?P<bare>[^~=<>!`]*?))\s*(?:~|=(?!=))")
@@ -19,7 +20,14 @@ def command(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help='Such as "y ~ a * exp(-b * t)". The left side is y by default.')
     ],
+    start: Annotated[
+        list[str] | None,
+        typer.Option("--start", metavar="NAME=VALUE", help="A rough value of a parameter. Repeat it for each."),
+    ] = None,
     bounds: options.Bounds = None,
+    prior: Annotated[
+        str, typer.Option("--prior", help="invariant, or uniform if all values within the bounds are equally likely.")
+    ] = "invariant",
     noise: options.NoiseText = "learned",
     risk: options.Risk = 0.05,
     where: options.Where = None,
@@ -34,9 +42,11 @@ def command(
     reading: options.Reading,
     output: Output,
 ) -> None:
-    """Fit a nonlinear model to a table. Every parameter needs finite --bounds."""
+    """Fit a nonlinear model to a table. Give each parameter a --start, --bounds or both."""
     from tightfit.nonlinear.api import curve_fit
 
+    if not start and not bounds:
+        raise InputError("Give each parameter a rough value with --start NAME=VALUE, or --bounds NAME=LOW,HIGH.")
     output.protect(file, predict)
     left = _LEFT_SIDE.match(model)
     response = left and (left["quoted"] or left["bare"])
@@ -45,7 +55,9 @@ def command(
         reading.source(file),
         response or "y",
         noise=parsed_noise(noise),
+        start=_parsed_start(start),
         bounds=options.parsed_bounds(bounds),
+        prior=prior,
         risk=risk,
         where=where,
         outliers=outliers,
@@ -53,3 +65,16 @@ def command(
         rng=seed,
     )
     output.show(result, asked(result, reading.other_source(predict), inverse))
+
+
+def _parsed_start(texts: list[str] | None) -> dict[str, float] | None:
+    values = {}
+    for text in texts or []:
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if name in values:
+            raise InputError(f"--start names {name!r} twice.")
+        try:
+            values[name] = float(value if name else "")
+        except ValueError:
+            raise InputError(f"--start must have the form NAME=VALUE, not {text!r}.") from None
+    return values or None

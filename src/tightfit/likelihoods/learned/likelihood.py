@@ -5,6 +5,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.base import Likelihood, Linearisation, OverDraws
 from tightfit.likelihoods.learned.errors import LearnedErrors, Stated, learn
+from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.squares import require_spare_rows
 
 #: Residuals are cut to this many times their size at the fit, so that their squares stay in range.
@@ -68,6 +69,10 @@ class AveragedLikelihood(Likelihood):
         reference = max(at_fit, rows * spread)
         growths = np.maximum(1 + (off_plane - at_fit) / reference, 1 / rows)
         return mixture.log_density(steps / np.sqrt(growths)[:, None]) - rows / 2 * np.log(growths)
+
+    def step_distribution(self) -> tuple[Floats, StudentMixture]:
+        size = self._basis.shape[1]
+        return self._basis, self.errors.mixture.mapped(np.zeros(size), self.errors.unit * np.eye(size))
 
     def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
         growth = self.errors.growth

@@ -1,77 +1,146 @@
-"""Draws for a nonlinear model: by rejection from its boxes where that is quick, and otherwise by annealed chains."""
+"""Draws for a nonlinear model.
 
+Usually a proposal that is fitted to the modes serves as it is. Where the density is too awkward for that, walkers are
+annealed from the proposal. A uniform density on a set whose boxes follow it closely is drawn from by rejection.
+"""
+
+import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats
-from tightfit.errors import ConvergenceError
-from tightfit.observations.curve_setup import Setup
-from tightfit.sampling.chains import Chains, LogDensity
+from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit.observations.curve_parameters import Parameters
+from tightfit.posteriors.curves.density import Density
+from tightfit.sampling.chains import Chains
 from tightfit.sampling.curved_proposals import CurvedProposal
-from tightfit.sampling.draws import CHAINS, Draws, Sampler
-from tightfit.sampling.proposals import Proposal
+from tightfit.sampling.draws import CHAINS, Draws, Sampler, independent_draws
+from tightfit.sampling.importance import Blend, IndependenceChains, adapted, weighted
+from tightfit.sampling.proposals import SHRINKAGE, Proposal
 from tightfit.sets.paving import Paving
 
-_PIECES = 12
+#: Makes about so many points, close to independent if asked, and gives the chain of each.
+Source = Callable[[int, bool], tuple[Floats, Ints]]
+
+#: One draw costs about as much as so many evaluations of a linear model's density, or with a costly function, so many.
+DRAW_COST = 20
+COSTLY_DRAW_COST = 60
+#: Annealing has many walkers, so that every piece of the set keeps some, and a component for each of so many pieces.
+WALKERS = 64 * CHAINS
+COSTLY_WALKERS = 12 * CHAINS
+PIECES = 12
+#: The share of annealing's first points that come from the proposal as it was before adapting.
+UNADAPTED_SHARE = 0.3
+#: Rejection is used if at least this share of so many points of the boxes fit.
 LEAST_ACCEPTED = 0.03
+TRIAL_POINTS = 8000
+_LARGEST_BATCH = 2**18
+#: The spread that is quoted leaves out this share of each tail, which can have any share of a variance.
+WINSORISED = 0.002
+#: A draw that is so many spreads out shows such tails.
+HEAVY_SPREADS = 12
+#: A parameter that is this small beside its spread, in a share of the draws, ranges over decades.
+TINY_SHARE = 1e-6
+DECADES_SHARE = 0.005
+#: Draws are cut off at so many spreads, which single precision can still square.
+FARTHEST = 1e15
 
 
-class Rejection(Sampler):
-    """Independent uniform draws: the points of the boxes that fit. `pilot` are some of those, out of `tried`."""
+class CurveSampler(Sampler):
+    """The draws of a `source`, in the coordinates that some `pilot` draws suggest."""
 
-    independent = True
+    def __init__(self, source: Source, pilot: Floats, parameters: Parameters, effort: int) -> None:
+        self._source = source
+        self.pilot = pilot
+        self.effort = effort
+        self.independent = not effort
+        self._bounds = parameters.bounds
 
-    def __init__(
-        self,
-        setup: Setup,
-        paving: Paving,
-        holds: Callable[[Floats], Bools],
-        pilot: Floats,
-        tried: int,
-        rng: np.random.Generator,
-    ) -> None:
-        self._setup, self._paving, self.holds, self._rng, self._rate = setup, paving, holds, rng, len(pilot) / tried
-        self._view = Proposal.fitted(setup.shares(pilot))
-        self.origin, self.basis = setup.parameters(self._view.mean), setup.basis @ self._view.root
+        tamed = pilot.clip(*np.quantile(pilot, [WINSORISED, 1 - WINSORISED], axis=0))
+        self._units = np.abs(tamed).max(axis=0, initial=1e-300)
+        view = Proposal.fitted(tamed / self._units)
+        spreads = np.linalg.norm(view.root, axis=1)
+        spans_decades = (np.abs(pilot) < TINY_SHARE * spreads * self._units).mean(axis=0) > DECADES_SHARE
+        #: Whether `origin` and `basis` are the draws' mean and spread.
+        self.is_whitened = not spans_decades.any()
+        self.has_heavy_tails = bool((np.abs(pilot / self._units - view.mean) > HEAVY_SPREADS * spreads).any())
+        if self.is_whitened:
+            view = Proposal(view.mean, view.root / SHRINKAGE**0.5, view.inverse * SHRINKAGE**0.5)
+        else:  # any sum would lose such a parameter's small values
+            view = Proposal(np.where(spans_decades, 0.0, view.mean), np.diag(spreads), np.diag(1 / spreads))
+        self._view = view
+        self.origin = parameters.filled(view.mean * self._units)
+        self.basis = np.zeros((len(parameters.names), len(spreads)))
+        self.basis[parameters.free] = view.root * self._units[:, None]
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
-        parts, missing = [], max(count, CHAINS)
-        while missing > 0:
-            points = self._paving.uniform(min(int(1.05 * missing / self._rate) + 50, 2**18), self._rng)
-            parts.append(points[self.holds(points)][:missing])
-            missing -= len(parts[-1])
-        points = self._view.standard(self._setup.shares(np.concatenate(parts)))
-        return Draws(points, np.arange(len(points)) * CHAINS // len(points))
+        points, chain = self._source(max(count, CHAINS), thinned)
+        with np.errstate(over="ignore"):
+            scaled = (points / self._units).clip(-FARTHEST, FARTHEST)
+        return Draws(self._view.standard(scaled).clip(-FARTHEST, FARTHEST), chain)
+
+    def parameters(self, points: Floats) -> Floats:
+        return super().parameters(points).clip(*self._bounds)
 
 
-def density_of(setup: Setup, likelihood: Callable[[Floats], Floats]) -> LogDensity:
-    """The log density of the shares v, for a log likelihood of each row of the model's values."""
-
-    def log_density(v: Floats) -> Floats:
-        logs, inside = np.full(len(v), -np.inf), ((v >= 0) & (v <= 1)).all(axis=1)
-        if inside.any():
-            logs[inside] = setup.model.reduced(setup.parameters(v[inside]), likelihood)
-        return np.where(logs > -1e90, logs, -np.inf)
-
-    return log_density
-
-
-def walkers(setup: Setup) -> int:
-    """Many, so that every piece of the set keeps some."""
-    return CHAINS * (max(12, 3 * len(setup.names)) if setup.model.dear else 64)
+def from_boxes(
+    paving: Paving, holds: Callable[[Floats], Bools], parameters: Parameters, rng: np.random.Generator
+) -> CurveSampler | None:
+    """Independent uniform draws: the points of the boxes that fit. None if too few do."""
+    pilot = paving.uniform(TRIAL_POINTS, rng)
+    pilot = pilot[holds(pilot)]
+    if len(pilot) < LEAST_ACCEPTED * TRIAL_POINTS:
+        return None
+    source = partial(_rejection, paving, holds, parameters.free, len(pilot) / TRIAL_POINTS, rng)
+    return CurveSampler(source, pilot[:, parameters.free], parameters, effort=0)
 
 
-def chains(setup: Setup, density: LogDensity, points: Floats, rng: np.random.Generator) -> Chains:
-    """Walkers that start at these shares."""
-    found = Chains(setup.prior[0], setup.basis, density, None, points, rng, _PIECES, CurvedProposal)
-    found.confinable, found.cost = False, 30 if setup.model.dear else 1
-    return found
+def _rejection(
+    paving: Paving,
+    holds: Callable[[Floats], Bools],
+    free: Ints,
+    rate: float,
+    rng: np.random.Generator,
+    count: int,
+    _: bool,
+) -> tuple[Floats, Ints]:
+    parts = []
+    missing = count
+    while missing > 0:
+        params = paving.uniform(min(int(missing / rate) + CHAINS, _LARGEST_BATCH), rng)
+        parts.append(params[holds(params)][:missing])
+        missing -= len(parts[-1])
+    draws = independent_draws(np.concatenate(parts)[:, free])
+    return draws.points, draws.chain
 
 
-def none_found() -> ConvergenceError:
-    """The error for a search that ended outside the set."""
-    return ConvergenceError(
-        "No parameters that fit every reading were found, though some may exist. Check the error limits and the "
-        "model, or give tighter bounds around where the answer should be."
-    )
+def from_modes(density: Density, first: Blend, rng: np.random.Generator) -> CurveSampler:
+    """Draws from any density, given a first proposal."""
+    is_costly = density.fits.setup.model.is_costly
+    cost = COSTLY_DRAW_COST if is_costly else DRAW_COST
+    proposal, pilot = adapted(density.evaluate, first, rng)
+    if pilot.is_usable and not density.likelihood.is_multimodal:
+        chains = IndependenceChains(partial(weighted, density.evaluate, proposal, rng=rng), pilot, rng)
+        return CurveSampler(partial(_independence, chains), pilot.results[pilot.picked(rng)], density.parameters, cost)
+
+    walkers = _annealed(density, proposal.beside(first, UNADAPTED_SHARE), COSTLY_WALKERS if is_costly else WALKERS, rng)
+    source = partial(_walked, density, walkers)
+    return CurveSampler(source, source(WALKERS, False)[0], density.parameters, cost * walkers.effort)
+
+
+def _independence(chains: IndependenceChains, count: int, thinned: bool) -> tuple[Floats, Ints]:
+    return chains.draw(count, math.ceil(2 * chains.time if thinned else chains.time / 3))
+
+
+def _annealed(density: Density, reference: Blend, count: int, rng: np.random.Generator) -> Chains:
+    positions, _ = reference.draws(count, rng)
+    size = positions.shape[1]
+    walkers = Chains(np.zeros(size), np.eye(size), density.log_density, None, positions, rng, PIECES, CurvedProposal)
+    walkers.anneal(reference.log_density)
+    return walkers.settle()
+
+
+def _walked(density: Density, walkers: Chains, count: int, thinned: bool) -> tuple[Floats, Ints]:
+    draws = walkers.draw(count, thinned=thinned)
+    return density.placed(walkers.parameters(draws.points))[0], draws.chain

@@ -1,0 +1,191 @@
+"""A nonlinear model that has met its data."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from tightfit._utils import checks
+from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.fields import Fields
+from tightfit._utils.labels import phrase
+from tightfit.errors import InputError
+from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
+from tightfit.expressions.curve import Curve
+from tightfit.expressions.expression import Expression
+from tightfit.noise import Noise, noise_from_plain, noise_to_plain
+from tightfit.nonlinear.data import Columns
+from tightfit.nonlinear.problem import CurveProblem
+from tightfit.nonlinear.statement import Statement, checked_parameters
+from tightfit.observations.curve_models import Function, Model
+from tightfit.observations.curve_parameters import Parameters
+from tightfit.observations.curve_setup import Setup
+from tightfit.observations.rounding import last_place
+from tightfit.posteriors.curves.posterior import CurvePosterior
+from tightfit.results.points import Points
+from tightfit.results.storage.tables import table_from_plain, table_to_plain
+from tightfit.results.table_model import TableModel
+from tightfit.sampling.draws import Sampler
+from tightfit.tables.source import Table
+from tightfit.tables.times import origin_notes
+
+#: A Python function is given all the rows at once, since it may integrate along them, and every draw's are kept.
+MAX_FUNCTION_ROWS = 5000
+
+
+class CurveValues(Quantities):
+    """The model's values at some rows. `params` are parameters that fit."""
+
+    posterior: CurvePosterior
+
+    def __init__(self, posterior: CurvePosterior, model: Model, params: Floats) -> None:
+        self.posterior = posterior
+        self.model = model
+        self.params = params
+
+    def at(self, params: Floats) -> Floats:
+        return self.model.values(params)
+
+    def guaranteed(self) -> Limits:
+        lower, upper = self.posterior.set.ranges(self.model)
+        return lower, upper
+
+    def evaluator(self, sampler: Sampler) -> Evaluator:
+        level = tamed(self.at(self.params))
+        is_function = isinstance(self.model.form, Function)
+        if is_function and len(level) > MAX_FUNCTION_ROWS:
+            raise InputError(f"Limits from this Python function are limited to {MAX_FUNCTION_ROWS:,} rows at a time.")
+        all_rows: list[Floats] = []
+
+        def offsets(points: Floats, part: slice) -> Floats:
+            if not is_function:
+                values = self.model.of_rows(part).values(sampler.parameters(points))
+            else:
+                if not all_rows:
+                    all_rows.append(self.at(sampler.parameters(points)))
+                values = all_rows[0][:, part]
+            return (tamed(values) - level[part]).T
+
+        return Evaluator(level, np.ones(len(level)), 8 * np.spacing(np.abs(level)), offsets, in_order=is_function)
+
+
+class CurveModel(TableModel):
+    """`response` names the column of readings, if `y` came from one. The type of `y` says how exact it is."""
+
+    kind = "curve"
+    problem: CurveProblem
+
+    def __init__(
+        self,
+        statement: Statement,
+        parameters: Parameters,
+        response: str | None,
+        data: Table,
+        y: Floats,
+        stated: Noise,
+        outliers: int,
+        budget: float,
+    ) -> None:
+        self.columns = Columns(statement, response)
+        self.title = statement.title
+        self.inputs = statement.inputs
+        self.response = response or "y"
+        self.data = data
+        self.stated = stated
+        self.origins = self.columns.origins(data.frame)
+        self.y = y.astype(float)
+        self._y_type = y.dtype.name
+        self.noise = stated.resolved(self.y, data.frame, data.steps.get(response or ""))
+
+        terms = self.columns.terms(data.frame, self.origins)
+        form: Any = statement.form
+        if not isinstance(form, Curve):
+            form = Function.tried(form, terms.values, parameters.bounds, parameters.typical, parameters.first_guess)
+        model = Model(form, terms)
+        setup = Setup(model, self.y, self.noise, parameters, data.frame.index, outliers, budget, last_place(y))
+        self.problem = CurveProblem(setup)
+
+    def to_plain(self) -> dict[str, Any]:
+        setup = self.problem.setup
+        parameters = setup.parameters
+        if self.expression is None:
+            raise InputError(
+                "A Python function cannot be saved, because loading a file never runs code. "
+                'Write the model as an expression, such as "a * exp(-b * x)".'
+            )
+        starts = zip(parameters.names, parameters.start.tolist(), strict=True)
+        return {
+            "expression": self.title,
+            "parameters": parameters.names,
+            "response": self.columns.response,
+            "range": self.ranges,
+            "start": {name: value for name, value in starts if not np.isnan(value)},
+            "bounds": parameters.bounds.tolist(),
+            "prior": "uniform" if parameters.is_uniform else "invariant",
+            "outliers": setup.outliers,
+            "budget": setup.budget,
+            "noise": noise_to_plain(self.stated),
+            "data": table_to_plain(self.data),
+            "y": self.y,
+            "y_type": self._y_type,
+        }
+
+    @classmethod
+    def from_plain(cls, fields: Fields) -> Self:
+        """The model that `to_plain` described."""
+        names = tuple(fields.texts("parameters"))
+        if fields["y_type"] not in ("float16", "float32", "float64"):
+            raise fields.wrong("y_type", "float16, float32 or float64")
+        y = checks.finite(fields.array("y", None), "y").astype(fields["y_type"])
+        return cls(
+            Statement.written(Expression.parse(fields.text("expression"), "The model"), names),
+            checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"]),
+            None if fields["response"] is None else fields.text("response"),
+            table_from_plain(fields.part("data"), len(y)),
+            y,
+            noise_from_plain(fields["noise"]),
+            fields.whole("outliers"),
+            fields.number("budget"),
+        )
+
+    def _model_at(self, frame: pd.DataFrame) -> Model:
+        fitted = self.problem.setup.model
+        return fitted if frame is self.data.frame else Model(fitted.form, self.columns.terms(frame, self.origins))
+
+    def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
+        model = self._model_at(frame)
+        if frame is not self.data.frame:
+            undefined = np.flatnonzero(~np.isfinite(model.values(params)))
+            if len(undefined):
+                raise InputError(f"The model is undefined or infinite in {phrase(frame.index, undefined)}.")
+        return CurveValues(self.problem.posterior, model, params)
+
+    def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
+        return np.isfinite(self._model_at(frame).values(params))
+
+    def read_inputs(self, new: Any, noise: Noise | None) -> Table:
+        return self.columns.read(new, noise, None)
+
+    def read_with_readings(self, new: Any, noise: Noise | None) -> tuple[Table, Floats, Noise | None]:
+        table = self.columns.read(new, noise, self.response)
+        y = table.frame[self.response].to_numpy(float)
+        if noise is not None:
+            noise = noise.resolved(y, table.frame, table.steps.get(self.response))
+        return table, y, noise
+
+    def first(self, points: Points, count: int) -> Quantities:
+        values = points.quantities
+        assert isinstance(values, CurveValues)
+        return CurveValues(values.posterior, values.model.of_rows(slice(count)), values.params)
+
+    @property
+    def expression(self) -> Curve | None:
+        form = self.problem.setup.model.form
+        return form if isinstance(form, Curve) else None
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.expression is not None
+
+    def notes(self, params: Floats) -> list[str]:
+        return [*origin_notes(self.origins), *super().notes(params)]

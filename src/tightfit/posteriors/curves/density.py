@@ -1,0 +1,126 @@
+"""The posterior density of a nonlinear model, in coordinates that straighten its ridges.
+
+The default prior is that of Jeffreys (1946), √det(JᵀJ). It measures volume among the model's predictions, so it is
+flat for a linear model and does not depend on how a model is written.
+
+A *position* has the linear parameters first, each as its distance in standard errors from the value that fits best for
+the nonlinear ones, and then those as they are. For a * exp(b * year), whose a changes by decades along a thin curve,
+the density of positions is nearly normal.
+"""
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit.likelihoods.base import Likelihood
+from tightfit.observations.curve_setup import UNDEFINED, finite
+from tightfit.posteriors.curves.local_fits import LocalFits, without_poles
+from tightfit.solvers.levenberg import solved, triangles
+
+#: Where the readings would not notice a change of this many times the width of a parameter's bounds, its prior is
+#: uniform. Jeffreys' is 0 there, and would be 0 everywhere for a parameter that only the bounds limit.
+UNNOTICED_WIDTHS = 1e3
+#: A linear parameter is measured from a value that is drawn towards its bounds, as by a reading of their middle
+#: with this share of their width as its error. Positions then lie near 0 even if only the bounds limit it.
+BOUND_SHARE = 0.5
+#: A log density this low comes from residuals that have overflowed.
+IMPOSSIBLE = -1e90
+
+
+def log_likelihood(likelihood: Likelihood, residuals: Floats) -> Floats:
+    """Of each row of standardised residuals. It is −inf where the model is undefined."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        logs = likelihood.log_density(residuals)
+    if not likelihood.outliers:
+        logs = np.where(np.abs(residuals).max(axis=1) < UNDEFINED, logs, -np.inf)
+    return np.where(logs > IMPOSSIBLE, logs, -np.inf)
+
+
+class Density:
+    """The posterior for a `likelihood` that has learned all that it needs. `size` is that of a standardised error."""
+
+    def __init__(self, fits: LocalFits, likelihood: Likelihood, size: float) -> None:
+        self.fits = fits
+        self.likelihood = likelihood
+        self.size = size
+        self.parameters = fits.setup.parameters
+        count = len(fits.linear)
+        widths = self.parameters.widths[fits.order]
+        #: Rows to put under [J r] of the linear parameters, and under J of all of them.
+        self._pull = np.zeros((count + 1, count))
+        self._pull[:count] = np.diag(size / (BOUND_SHARE * widths[:count]))
+        lower, upper = np.nan_to_num(self.parameters.limits[:, fits.linear], posinf=0.0, neginf=0.0)
+        self._pull[count] = self._pull[:count] @ ((lower + upper) / 2 - self._base())
+        self._least_slopes = np.vstack([np.diag(size / (UNNOTICED_WIDTHS * widths)), np.zeros(len(widths))])
+
+    def _base(self) -> Floats:
+        return np.zeros(len(self.fits.linear)).clip(*self.parameters.limits[:, self.fits.linear])
+
+    def _linear_part(self, nonlinear: Floats) -> tuple[Floats, Floats]:
+        """Points whose linear coordinates are yet to be added to, and the triangles that give those."""
+        points = self.fits.bare(nonlinear)
+        return points, self.fits.triangles(points, self.fits.linear, self._pull)
+
+    def positions(self, points: Floats) -> Floats:
+        """The position of each point."""
+        count = len(self.fits.linear)
+        positions = points[:, self.fits.order]
+        if count:
+            bare, triangle = self._linear_part(positions[:, count:])
+            linear = (points - bare)[:, self.fits.linear]
+            positions[:, :count] = np.einsum("ijk,ik->ij", triangle[:, :-1, :-1], linear) - triangle[:, :-1, -1]
+            positions[:, :count] /= self.size
+        return positions
+
+    def placed(self, positions: Floats) -> tuple[Floats, Floats]:
+        """The point at each position, and the log of the volume of points for a volume of positions."""
+        count = len(self.fits.linear)
+        if not count:
+            return positions, np.zeros(len(positions))
+        points, triangle = self._linear_part(positions[:, count:])
+        with np.errstate(all="ignore"):
+            points[:, self.fits.linear] += solved(triangle, triangle[:, :-1, -1] + self.size * positions[:, :count])
+            return points, -_log_determinants(triangle)
+
+    def evaluate(self, positions: Floats) -> tuple[Floats, Floats]:
+        """The log density at each position, up to a constant, and the point there."""
+        logs = np.full(len(positions), -np.inf)
+        points = np.zeros(positions.shape)
+        lower, upper = self.parameters.limits[:, self.fits.nonlinear]
+        nonlinear = positions[:, len(self.fits.linear) :]
+        inside = np.flatnonzero(((lower <= nonlinear) & (nonlinear <= upper)).all(axis=1))
+        points[inside], logs[inside] = self.placed(positions[inside])
+
+        is_possible = np.isfinite(logs) & self.parameters.allows(points)
+        logs[~is_possible] = -np.inf
+        possible = np.flatnonzero(is_possible)
+        for block in self.fits.setup.model.blocks(len(possible)) if len(possible) else []:
+            logs[possible[block]] += self._log_posterior(points[possible[block]])
+        return logs, points
+
+    def log_density(self, positions: Floats) -> Floats:
+        """The first of those alone."""
+        return self.evaluate(positions)[0]
+
+    def log_prior(self, points: Floats) -> Floats:
+        """At points, up to a constant."""
+        if self.parameters.is_uniform:
+            return np.zeros(len(points))
+        return _log_determinants(self.fits.triangles(points, self.fits.order, self._least_slopes))
+
+    def _log_posterior(self, points: Floats) -> Floats:
+        fits = self.fits
+        is_flat = self.parameters.is_uniform or not len(fits.nonlinear)
+        columns = fits.setup.columns(points, fits.order[:0] if is_flat else fits.order)
+        # A stated likelihood deals with outliers itself. Any other has learned from the rows that were kept.
+        kept = columns if fits.count == len(fits.setup.y) else columns[:, :, fits.rows]
+        logs = log_likelihood(self.likelihood, finite((columns if self.likelihood.is_stated else kept)[-1]))
+        if is_flat:
+            return logs
+        prior = _log_determinants(triangles(without_poles(kept), self._least_slopes))
+        return np.where(prior < np.inf, logs + prior, -np.inf)
+
+
+def _log_determinants(triangle: Floats) -> Floats:
+    """Of the part of each triangle that comes from J."""
+    with np.errstate(divide="ignore"):
+        return np.log(np.einsum("ijj->ij", triangle)[:, :-1]).sum(axis=1)

@@ -1,0 +1,228 @@
+"""Finding the modes: local fits from many starts, in rounds that grow until they find nothing new.
+
+Each round scatters points, and fits from the best of them. See Rinnooy Kan and Timmer (1987) for such methods.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tightfit._utils import progress
+from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.labels import phrase
+from tightfit.errors import InputError
+from tightfit.observations.curve_setup import Setup
+from tightfit.posteriors.curves.local_fits import LocalFits, linear_coordinates
+from tightfit.posteriors.curves.starts import mirrored, scattered
+
+#: The points that the first round scatters and fits from, for each nonlinear parameter.
+SCATTERED = 192
+FITTED = 10
+#: Each further round scatters this many times as many points, and fits from twice as many.
+GROWTH = 4
+MOST_ROUNDS = 5
+#: The most evaluations of a row that one round spends on scattered points, and in one step of its fits.
+SCATTERING_WORK = 2e7
+FITTING_WORK = 4e5
+FEWEST_POINTS = 4
+#: A call of a Python function costs as much as so many rows.
+CALL_ROWS = 30_000
+#: A fit is left out if it is less likely than the best by more than e to this power.
+NEGLIGIBLE = 12.0
+#: Two points are the same mode if the linearisation at one puts the other within so many standard errors.
+SAME_MODE = 1.0
+#: Two fits are the same curve if their values differ by this share of one error, in norm.
+SAME_CURVE = 0.3
+#: The first round is enough if this share of its fits reach the best curve.
+CONSENSUS = 0.5
+#: The share of the readings, or of the model's terms, below which residuals are rounding and nothing else.
+RESOLUTION = 1e-13
+_LEAST_FLOOR = 1e-140
+
+
+@dataclass(frozen=True)
+class Modes:
+    """The distinct local fits that are not negligible, best first.
+
+    Attributes:
+        misfits: the norm of the residuals of each.
+        curves: the same number for those whose values are the same, as mirror images' are.
+        linear: the coordinates in which the model is linear.
+        floor: the smallest misfit that the model is computed well enough to resolve.
+    """
+
+    points: Floats
+    misfits: Floats
+    curves: Ints
+    linear: Ints
+    floor: float
+
+
+def error_size(fits: LocalFits, misfit: float, floor: float) -> float:
+    """The standard deviation of a standardised error, for a best fit with this misfit. It errs on the large side."""
+    estimate = float(np.hypot(misfit, floor)) / max(fits.count - fits.size, 1) ** 0.5
+    likelihood = fits.setup.likelihood
+    if not likelihood.is_stated:
+        return estimate
+    return max(estimate, 1.0 if likelihood.radius is None else likelihood.radius / fits.count**0.5)
+
+
+def shortfalls(fits: LocalFits, misfit: Floats, best: float, size: float) -> Floats:
+    """How much less likely than the best each misfit is, as a logarithm. Errors of unknown size have heavy tails."""
+    with np.errstate(over="ignore"):
+        excess = np.maximum((misfit / size) ** 2 - (best / size) ** 2, 0.0)
+    if fits.setup.likelihood.is_stated:
+        return excess / 2
+    return fits.count / 2 * np.log1p(excess / max(fits.count - fits.size, 1))
+
+
+class Search:
+    """The search for one setup. `hints` are further points that are worth trying."""
+
+    def __init__(self, setup: Setup, hints: Floats) -> None:
+        self.setup = setup
+        self.parameters = setup.parameters
+        self.guess = self.parameters.first_guess[self.parameters.free]
+        self.hints = hints
+        self.rng = np.random.default_rng(0)
+        self.fits = LocalFits(setup, linear=linear_coordinates(setup, self._defined_point()))
+        self.rows = max(len(setup.y), CALL_ROWS if setup.model.is_costly else 0)
+
+    def modes(self) -> Modes:
+        """Run the rounds."""
+        with progress.task("Looking for the best fits"):
+            found, agreement = self._round(0, None)
+            is_simple = agreement >= CONSENSUS and found.curves.max() == 0 and len(found.points) == 1
+            for number in range(1, 1 if is_simple else MOST_ROUNDS):
+                earlier = found
+                found, agreement = self._round(number, earlier)
+                if self._is_settled(earlier, found, agreement):
+                    break
+            if self.parameters.is_boxed:
+                found = self._with_mirror_images(found)
+        return found
+
+    def _defined_point(self) -> Floats:
+        """The first guess, or failing that some point where the model is defined."""
+        plain = LocalFits(self.setup)
+        if np.isfinite(plain.misfits(self.guess[None])[0]):
+            return self.guess
+        count = int(np.clip(SCATTERING_WORK / CALL_ROWS, FEWEST_POINTS, None)) * (
+            1 if self.setup.model.is_costly else 8
+        )
+        points = np.concatenate([self.hints, self._scattered(self.guess[None], count)])
+        misfit = plain.misfits(points)
+        if np.isfinite(misfit).any():
+            return points[misfit.argmin()]
+        undefined = ~np.isfinite(self.setup.model.values(self.parameters.filled(points[:64]))).any(axis=0)
+        where = f" in {phrase(self.setup.labels, np.flatnonzero(undefined))}" if undefined.any() else ""
+        raise InputError(
+            f"The model is undefined or infinite{where} for all {len(points):,} parameters that were tried."
+        )
+
+    def _scattered(self, centres: Floats, count: int) -> Floats:
+        return scattered(self.parameters, centres, count, self.rng, self.setup.model.is_costly)
+
+    def _round(self, number: int, earlier: Modes | None) -> tuple[Modes, float]:
+        """The modes so far, and the share of this round's fits that reached the best curve."""
+        dimension = max(len(self.fits.nonlinear), 1)
+        tried = max(int(min(SCATTERED * dimension * GROWTH**number, SCATTERING_WORK / self.rows)), FEWEST_POINTS)
+        chosen = max(int(min(FITTED * dimension * 2**number, FITTING_WORK / self.rows)), FEWEST_POINTS)
+        known = np.empty((0, self.fits.size)) if earlier is None else earlier.points
+        centres = np.concatenate([self.guess[None], known[:1]])
+        candidates = np.concatenate([self.hints, self._scattered(centres, tried)])
+        starts = self._promising(candidates, chosen)
+        if earlier is None:
+            starts = np.concatenate([self.guess[None], starts])
+        points, misfit = self.fits.fitted(starts, rival=self._rival)
+        found = self._distinct(points, misfit, earlier)
+        size = error_size(self.fits, found.misfits[0], found.floor)
+        return found, float(np.mean(shortfalls(self.fits, misfit, found.misfits[0], size) < SAME_CURVE))
+
+    def _promising(self, candidates: Floats, count: int) -> Floats:
+        """The best half of `count`, and for variety, others from among the better candidates."""
+        if self.setup.outliers or not len(self.fits.linear):
+            misfit = self.fits.misfits(candidates)
+        else:
+            completed, misfit = self.fits.completed(candidates[:, self.fits.nonlinear])
+            candidates = completed.clip(*self.parameters.limits)
+            outside = np.flatnonzero((candidates != completed).any(axis=1) & np.isfinite(misfit))
+            misfit[outside] = self.fits.misfits(candidates[outside])
+        ranked = np.argsort(misfit)[: np.isfinite(misfit).sum()]
+        best = ranked[: count // 2]
+        others = ranked[len(best) : max(len(ranked) // 3, count)]
+        return candidates[np.concatenate([best, self.rng.permutation(others)[: count - len(best)]])]
+
+    @property
+    def _rival(self) -> float:
+        """The ratio of misfits at which a fit is negligible. With stated errors it depends on the best, so none is."""
+        return np.inf if self.setup.likelihood.is_stated else float(np.exp(NEGLIGIBLE / self.fits.count))
+
+    def _is_settled(self, earlier: Modes, found: Modes, agreement: float) -> bool:
+        """Whether a round found no better fit and no further mode, and reached the best more than by luck."""
+        size = error_size(self.fits, found.misfits[0], found.floor)
+        gain = shortfalls(self.fits, earlier.misfits[:1], found.misfits[0], size)[0]
+        is_complete = len(found.points) <= len(earlier.points) or not self.parameters.is_boxed
+        return bool(gain < SAME_CURVE and is_complete and agreement > CONSENSUS / 10)
+
+    def _with_mirror_images(self, found: Modes) -> Modes:
+        most = max(int(FITTING_WORK / self.rows), FEWEST_POINTS)
+        for _ in range(MOST_ROUNDS):
+            images = mirrored(found.points, self.fits.nonlinear)
+            inside = self.parameters.allows(self.fits.bare(images[:, self.fits.nonlinear]))
+            if not inside.any():
+                break
+            earlier = found
+            starts = images[inside][:most].clip(*self.parameters.limits)
+            found = self._distinct(*self.fits.fitted(starts, rival=self._rival), earlier)
+            if len(found.points) <= len(earlier.points):
+                break
+        return found
+
+    def _distinct(self, points: Floats, misfit: Floats, earlier: Modes | None) -> Modes:
+        """The modes among some fits and the earlier modes."""
+        if earlier is not None:
+            points = np.concatenate([earlier.points, points])
+            misfit = np.concatenate([earlier.misfits, misfit])
+        if not np.isfinite(misfit).any():
+            raise InputError("The model is undefined or infinite wherever the search for a fit went.")
+        ranked = np.argsort(misfit, kind="stable")
+        floor = self._floor(points[ranked[0]])
+        size = error_size(self.fits, misfit[ranked[0]], floor)
+        ranked = ranked[shortfalls(self.fits, misfit[ranked], misfit[ranked[0]], size) < NEGLIGIBLE]
+        points = points[ranked]
+
+        kept = self._far_apart(points, size)
+        residuals = self.setup.residuals(self.parameters.filled(points[kept]))
+        curves = np.full(len(kept), -1)
+        for k in range(len(kept)):
+            if curves[k] < 0:
+                is_same = np.linalg.norm(residuals - residuals[k], axis=1) < SAME_CURVE * size
+                curves[is_same & (curves < 0)] = curves.max() + 1
+        return Modes(points[kept], misfit[ranked][kept], curves, self.fits.linear, floor)
+
+    def _far_apart(self, points: Floats, size: float) -> list[int]:
+        """Each point that no better one accounts for. The linear coordinates follow from the others."""
+        count = len(self.fits.linear)
+        triangles = self.fits.triangles(points, self.fits.order, trim=True)[:, count:-1, count:-1] / size
+        nonlinear = points[:, self.fits.nonlinear]
+        reach = np.abs(nonlinear) + self.parameters.typical[self.parameters.free][self.fits.nonlinear]
+        kept = []
+        is_open = np.ones(len(points), bool)
+        for k in range(len(points)):
+            if is_open[k]:
+                kept.append(k)
+                gaps = nonlinear - nonlinear[k]
+                with np.errstate(all="ignore"):
+                    distances = np.hypot(
+                        np.linalg.norm(gaps @ triangles[k].T, axis=1), np.linalg.norm(gaps / reach[k], axis=1)
+                    )
+                is_open &= ~(distances < SAME_MODE)
+        return kept
+
+    def _floor(self, point: Floats) -> float:
+        jacobian, _ = self.setup.linearised(point)
+        readings = self.setup.standardised(np.zeros((1, len(self.setup.y))))[0]
+        # A model that should come out as 0, such as a circle's, has no readings to judge by.
+        sizes = readings if readings.any() else np.abs(jacobian) @ np.abs(point)
+        return RESOLUTION * float(np.hypot.reduce(sizes)) + _LEAST_FLOOR

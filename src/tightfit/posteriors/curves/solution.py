@@ -1,0 +1,106 @@
+"""The least-squares solution of a nonlinear model, and the other modes that rival it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tightfit._utils.arrays import EPS, Floats, Ints
+from tightfit.likelihoods.base import Linearisation
+from tightfit.observations.curve_setup import Setup
+from tightfit.posteriors.curves.local_fits import LocalFits
+from tightfit.posteriors.curves.search import Modes, Search, error_size
+from tightfit.solvers.squares import Squares
+from tightfit.solvers.trimming import standing_out
+
+
+@dataclass(frozen=True)
+class Solution:
+    """What the search found.
+
+    Attributes:
+        fits: local fits to the rows that were kept, which are all but those that stand out as outliers.
+        modes: the first is the best fit, to every digit.
+        passed_over: points that give the same curve as that one, and are farther from the start.
+    """
+
+    fits: LocalFits
+    modes: Modes
+    passed_over: Floats
+
+    @classmethod
+    def searched(cls, setup: Setup, hints: Floats) -> Self:
+        """`hints` are further points that are worth trying."""
+        modes = Search(setup, hints).modes()
+        passed_over = modes.points[:0]
+        if not setup.parameters.is_boxed:
+            modes, passed_over = _nearest_to_start(setup, modes)
+
+        kept = np.arange(len(setup.y))
+        if setup.outliers:
+            jacobian, residuals = setup.linearised(modes.points[0])
+            kept = np.delete(kept, standing_out(_unit_columns(jacobian)[0], residuals, setup.outliers))
+        fits = LocalFits(setup, kept, modes.linear)
+        points = modes.points.copy()
+        if setup.outliers:
+            points, _ = fits.fitted(points)
+        points[:1], _ = fits.fitted(points[:1], fine=True)
+        return cls(fits, replace(modes, points=points, misfits=fits.misfits(points)), passed_over)
+
+    @property
+    def point(self) -> Floats:
+        """The best fit."""
+        return self.modes.points[0]
+
+    @property
+    def kept(self) -> Ints:
+        """The rows that it fits."""
+        assert self.fits.rows is not None
+        return self.fits.rows
+
+    @property
+    def error_size(self) -> float:
+        """About the standard deviation of a standardised error."""
+        return error_size(self.fits, self.modes.misfits[0], self.modes.floor)
+
+    def squares(self) -> tuple[Squares, Floats]:
+        """Least squares on the Jacobian at the best fit, and the sizes that its columns were divided by."""
+        jacobian, residuals = self.fits.setup.linearised(self.point)
+        unit_columns, sizes = _unit_columns(jacobian[self.kept])
+        return Squares.of(unit_columns, residuals[self.kept]), sizes
+
+    def linearisation(self) -> Linearisation:
+        """For a likelihood to learn from."""
+        setup = self.fits.setup
+        kept = self.kept
+        squares, _ = self.squares()
+        readings = setup.standardised(np.zeros((1, len(setup.y))))
+        return Linearisation(
+            squares,
+            squares.y,
+            len(kept),
+            np.nan_to_num(setup.model.inputs[kept], posinf=0.0, neginf=0.0),
+            setup.y[kept],
+            setup.model.values(setup.parameters.filled(self.point))[kept],
+            rounding=2 * EPS * float(np.linalg.norm(readings)),
+            floor=self.modes.floor,
+        )
+
+
+def _unit_columns(jacobian: Floats) -> tuple[Floats, Floats]:
+    """A derivative may be too large to square, as that by a is in a * exp(b * year)."""
+    sizes = np.abs(jacobian).max(axis=0)
+    sizes[sizes == 0] = 1.0
+    return jacobian / sizes, sizes
+
+
+def _nearest_to_start(setup: Setup, modes: Modes) -> tuple[Modes, Floats]:
+    """Of modes that give the same curve, the one nearest to the start. Without bounds they may be countless."""
+    parameters = setup.parameters
+    start = parameters.first_guess[parameters.free]
+    sizes = np.abs(start) + np.abs(modes.points) + 1e-3 * parameters.typical[parameters.free]
+    distances = np.linalg.norm((modes.points - start) / sizes, axis=1)
+    nearest = [np.where(modes.curves == curve, distances, np.inf).argmin() for curve in range(modes.curves.max() + 1)]
+    others = np.setdiff1d(np.flatnonzero(modes.curves == 0), nearest)
+    chosen = replace(modes, points=modes.points[nearest], misfits=modes.misfits[nearest], curves=modes.curves[nearest])
+    return chosen, modes.points[others[np.argsort(distances[others])]]
