@@ -20,6 +20,9 @@ from tightfit.posteriors.curves.minimax import minimax_point
 from tightfit.posteriors.curves.posterior import CurvePosterior, NoPointFound
 from tightfit.problem import Inference
 
+#: The limits are widened to hold any part of the posterior that the draws understate by this share of the risk.
+UNDERSTATED_SHARE = 0.1
+
 
 class CurveProblem(Inference):
     """A curve fit's `problem`.
@@ -63,11 +66,13 @@ class CurveProblem(Inference):
         return estimate, params
 
     def _widened(self, estimate: Estimate) -> Estimate:
-        """The estimate, with no limit but a bound or a guarantee on the sides where the readings set none."""
+        """The estimate, widened to where the readings allow parameters that the draws do not show."""
         free = self.setup.parameters.free
         box = np.array([estimate.lower, estimate.upper])
         reached = box.copy()
         reached[:, free] = profiles.reach(self.posterior.solution, box[:, free], estimate.risk)
+        missed = self.posterior.from_modes.understated(UNDERSTATED_SHARE * estimate.risk)
+        reached[:, free] = profiles.holding(reached[:, free], missed)
         lower, upper = reached.clip(estimate.worst_case.lower, estimate.worst_case.upper)
         if np.array_equal([lower, upper], box):
             return estimate

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.sampling.draws import CHAINS
@@ -42,6 +43,8 @@ DEFENSIVE_SHARE = 0.1
 WIDE_SHARE = 0.08
 WIDENING = 2.5
 _REWEIGHTINGS = 2
+#: A weight counts as at most this many times the mean. A walker would otherwise stay on such a draw for good.
+LARGEST_WEIGHT = 40.0
 #: The walkers of a chain share each call of the density.
 WALKERS = 8 * CHAINS
 
@@ -125,6 +128,11 @@ class Weighted:
         """Whether the proposal follows the density well enough to draw from it."""
         return self.efficiency >= LEAST_EFFICIENCY and self.shares.max() <= HEAVIEST_SHARE
 
+    @property
+    def log_cap(self) -> float:
+        """The log of the most that a weight may count as."""
+        return float(special.logsumexp(self.log_weights)) + math.log(LARGEST_WEIGHT / len(self.log_weights))
+
     def picked(self, rng: np.random.Generator) -> Ints:
         """As many draws again, chosen by their weights."""
         return resampled(self.log_weights, rng)
@@ -195,7 +203,8 @@ def _fitted(points: Floats, log_weights: Floats, freedom: float) -> StudentMixtu
 class IndependenceChains:
     """Metropolis–Hastings walkers whose proposals do not depend on where they are (Tierney, 1994).
 
-    All the proposals of a batch can therefore be evaluated at once.
+    All the proposals of a batch can therefore be evaluated at once. Weights are truncated (Ionides, 2008), so the
+    walkers understate any part of the density that the proposal all but misses.
 
     Args:
         propose: makes so many weighted draws.
@@ -209,6 +218,7 @@ class IndependenceChains:
         starts = pilot.picked(rng)[:WALKERS]
         self._results = pilot.results[starts]
         self._log_weights = pilot.log_weights[starts]
+        self._log_cap = pilot.log_cap
         #: About the steps that one independent draw takes.
         self.time = 2 / pilot.efficiency - 1
 
@@ -221,7 +231,7 @@ class IndependenceChains:
             steps = min(batch, each - first) * spacing
             offered = self._propose(steps * WALKERS)
             results = offered.results.reshape(steps, WALKERS, -1)
-            log_weights = offered.log_weights.reshape(steps, WALKERS)
+            log_weights = np.minimum(offered.log_weights, self._log_cap).reshape(steps, WALKERS)
             thresholds = log_weights + self._rng.exponential(size=log_weights.shape)
             for step in range(steps):
                 accepted = thresholds[step] > self._log_weights

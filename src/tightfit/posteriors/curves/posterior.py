@@ -19,7 +19,6 @@ from tightfit.posteriors.curves.solution import Solution
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.joined import JoinedPosterior, require_spare_outliers
 from tightfit.sampling.draws import Sampler
-from tightfit.sampling.importance import Blend
 
 #: So many draws are enough to check the sampler against the modes, and to find a typical curve.
 CHECKED_DRAWS = 512
@@ -121,9 +120,10 @@ class CurvePosterior(JoinedPosterior):
         return self._over_draws(params, lambda residuals: log_likelihood(self.learned, residuals))
 
     @cached_property
-    def _approximation(self) -> tuple[Density, Blend]:
+    def from_modes(self) -> sampling.FromModes:
+        """The proposal, and the samplers that it gives."""
         density = Density(self.solution.fits, self.learned, self.solution.error_size)
-        return density, laplace.approximation(density, self.solution)
+        return sampling.FromModes(density, laplace.approximation(density, self.solution))
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return self.tested(self._checked_sampler(rng), rng)
@@ -141,7 +141,7 @@ class CurvePosterior(JoinedPosterior):
         if may_search_again and shortfalls(solution.fits, np.array([best]), misfits.min(), solution.error_size)[0] > 1:
             self.set.search_again(draws[np.argsort(misfits)[: CHECKED_DRAWS // 16]])
             vars(self).pop("learned", None)
-            vars(self).pop("_approximation", None)
+            vars(self).pop("from_modes", None)
             return self._checked_sampler(rng, may_search_again=False)
 
         logs = self.log_likelihood(self.parameters.filled(np.vstack([solution.point, draws])))
@@ -159,7 +159,7 @@ class CurvePosterior(JoinedPosterior):
         if is_uniform and paving is not None:
             sampler = sampling.from_boxes(paving.refined, self.set.holds, self.parameters, rng)
         try:
-            return sampler or sampling.from_modes(*self._approximation, rng)
+            return sampler or self.from_modes.sampler(rng)
         except ConvergenceError:
             if self.likelihood.is_stated and self.set.inner_point is None:
                 raise NoPointFound from None

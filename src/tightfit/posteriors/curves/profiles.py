@@ -62,12 +62,13 @@ def reach(solution: Solution, box: Floats, risk: float) -> Floats:
             is_diverging = np.abs(moves[going]) > np.maximum(DIVERGING * np.abs(earlier), box[1] - box[0])
             found = np.where(is_diverging, np.copysign(np.inf, moves[going]), found)
             has_arrived[:] = True
-        reached = _holding(reached, found[has_arrived])
+        reached = holding(reached, found[has_arrived])
         going = going[~has_arrived]
     return reached.clip(*fits.setup.parameters.limits)
 
 
-def _holding(box: Floats, points: Floats) -> Floats:
+def holding(box: Floats, points: Floats) -> Floats:
+    """The smallest box that holds a box and some points."""
     both = np.concatenate([box, points])
     return np.array([both.min(axis=0), both.max(axis=0)])
 

@@ -6,7 +6,7 @@ annealed from the proposal. A uniform density on a set whose boxes follow it clo
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from tightfit.posteriors.curves.density import Density
 from tightfit.sampling.chains import Chains
 from tightfit.sampling.curved_proposals import CurvedProposal
 from tightfit.sampling.draws import CHAINS, Draws, Sampler, independent_draws
-from tightfit.sampling.importance import Blend, IndependenceChains, adapted, weighted
+from tightfit.sampling.importance import GOOD_EFFICIENCY, Blend, IndependenceChains, adapted, weighted
 from tightfit.sampling.proposals import SHRINKAGE, Proposal
 from tightfit.sets.paving import Paving
 
@@ -32,6 +32,8 @@ COSTLY_WALKERS = 12 * CHAINS
 PIECES = 12
 #: The share of annealing's first points that come from the proposal as it was before adapting.
 UNADAPTED_SHARE = 0.3
+#: Unless a proposal is good, so many further draws look for what it misses.
+SURVEY_DRAWS = 2**15
 #: Rejection is used if at least this share of so many points of the boxes fit.
 LEAST_ACCEPTED = 0.03
 TRIAL_POINTS = 8000
@@ -115,18 +117,45 @@ def _rejection(
     return draws.points, draws.chain
 
 
-def from_modes(density: Density, first: Blend, rng: np.random.Generator) -> CurveSampler:
-    """Draws from any density, given a first proposal."""
-    is_costly = density.fits.setup.model.is_costly
-    cost = COSTLY_DRAW_COST if is_costly else DRAW_COST
-    proposal, pilot = adapted(density.evaluate, first, rng)
-    if pilot.is_usable and not density.likelihood.is_multimodal:
-        chains = IndependenceChains(partial(weighted, density.evaluate, proposal, rng=rng), pilot, rng)
-        return CurveSampler(partial(_independence, chains), pilot.results[pilot.picked(rng)], density.parameters, cost)
+class FromModes:
+    """Makes samplers for any density, given a first proposal."""
 
-    walkers = _annealed(density, proposal.beside(first, UNADAPTED_SHARE), COSTLY_WALKERS if is_costly else WALKERS, rng)
-    source = partial(_walked, density, walkers)
-    return CurveSampler(source, source(WALKERS, False)[0], density.parameters, cost * walkers.effort)
+    def __init__(self, density: Density, first: Blend) -> None:
+        self.density = density
+        self.first = first
+        self.proposal, self.pilot = adapted(density.evaluate, first, np.random.default_rng(0))
+        self.is_direct = self.pilot.is_usable and not density.likelihood.is_multimodal
+
+    def sampler(self, rng: np.random.Generator) -> CurveSampler:
+        """Independence chains if the proposal serves, and otherwise walkers that are annealed from it."""
+        density = self.density
+        is_costly = density.fits.setup.model.is_costly
+        cost = COSTLY_DRAW_COST if is_costly else DRAW_COST
+        if self.is_direct:
+            chains = IndependenceChains(partial(weighted, density.evaluate, self.proposal, rng=rng), self.pilot, rng)
+            pilot = self.pilot.results[self.pilot.picked(rng)]
+            return CurveSampler(partial(_independence, chains), pilot, density.parameters, cost)
+
+        reference = self.proposal.beside(self.first, UNADAPTED_SHARE)
+        walkers = _annealed(density, reference, COSTLY_WALKERS if is_costly else WALKERS, rng)
+        source = partial(_walked, density, walkers)
+        return CurveSampler(source, source(WALKERS, False)[0], density.parameters, cost * walkers.effort)
+
+    def understated(self, share: float) -> Floats:
+        """Points in the parts of the density that the samplers understate, leaving out at most this share of it."""
+        points, excess = self._excess
+        return points[excess[::-1].cumsum()[::-1] > share]
+
+    @cached_property
+    def _excess(self) -> tuple[Floats, Floats]:
+        """The draws whose weights are truncated, heaviest first, and the share of the density that each loses."""
+        is_needless = not self.is_direct or self.pilot.efficiency >= GOOD_EFFICIENCY
+        if is_needless or self.density.fits.setup.model.is_costly:
+            return self.pilot.results[:0], np.empty(0)
+        found = weighted(self.density.evaluate, self.proposal, SURVEY_DRAWS, np.random.default_rng(1))
+        heavy = np.flatnonzero(found.log_weights > self.pilot.log_cap)
+        heavy = heavy[np.argsort(-found.log_weights[heavy])]
+        return found.results[heavy], -found.shares[heavy] * np.expm1(self.pilot.log_cap - found.log_weights[heavy])
 
 
 def _independence(chains: IndependenceChains, count: int, thinned: bool) -> tuple[Floats, Ints]:
