@@ -59,6 +59,9 @@ ROUGH = 0.01
 LAST_LEVEL_RISKS = 3
 #: A bound on the relative error of a radius in single precision.
 RADIUS_ROUNDING = 4e-6
+#: The chains of a level start from those of the last, which the jackknife does not see. On simplices, whose tails are
+#: known, the true error was up to 1.2 times its estimate (benchmarks/studies/certificates.py).
+SHARED_ANCESTRY = 1.25
 #: An allowance for chance of more than this factor shows that the chains did not agree.
 MAX_ALLOWANCE = 30
 #: Keeps the logarithm of an empty tail finite.
@@ -222,7 +225,8 @@ class Tails:
                 masses += weights @ np.bincount(cell[crossing], 1 / np.maximum(shared, 1), weights.shape[1])
                 unseen += UNSEEN_DRAWS * weights[0, -1]
         left_out = np.log(masses + unseen + NO_MASS)[1:]
-        allowance = float(np.exp(mixing.student_score(chains, confidence) * left_out.std() * (chains - 1) ** 0.5))
+        standard_error = SHARED_ANCESTRY * left_out.std() * (chains - 1) ** 0.5
+        allowance = float(np.exp(mixing.student_score(chains, confidence) * standard_error))
         return float(masses[0] + unseen) * allowance, allowance
 
     def _floor(self, center: Floats, most_missed: float, radius: float) -> float:
