@@ -187,6 +187,7 @@ def test_new_rows_find_their_groups(tmp_path):
         ("y ~ bs(x, df=1)", "cannot be made"),
         ("y ~ open('made', 'w')", "cannot use"),
         ("y ~ I(x / np.max(x, 0))", "is an axis"),
+        ("y ~ x + C(x > 99, levels=[True])", "The right side is not a finite number"),
         ("y ~ x +", "cannot be read"),
         ("y ~ I(x", "never closed"),
     ],
@@ -213,6 +214,8 @@ def test_a_reading_that_is_used_twice_is_transformed():
         "bs(t, df=100000)",
         "bs(t, degree=100000)",
         "cr(t, df=100000)",
+        "bs(t, df=400):bs(a, df=400)",
+        "cr(t, df=300) + poly(a, 300, raw=False)",
         "*".join(f"x{k}" for k in range(22)),
         ":".join(f"C(t > -{k})" for k in range(1, 22)),
         "+".join(f"x{k}" for k in range(5000)),
@@ -349,6 +352,10 @@ def test_new_rows_of_groups_need_not_look_like_groups():
     run = {"lane": ["1A", "1B", "2A", "3A"] * 2, "y": [1.0, 2.0, 3.0, 4.0] * 2}
     fit = tf.fit("y ~ lane", run, noise=TIGHT)
     assert fit.predict({"lane": ["1A", "2A", "3A"]})["value"].tolist() == pytest.approx([1, 3, 4], abs=1e-3)
+    fits = tf.fit("y ~ lane", run | {"unit": ["P"] * 4 + ["Q"] * 4}, noise=TIGHT, by="unit")
+    new = {"lane": ["1A", "2A", "3A"]}
+    assert fits.predict(new)["value"].tolist() == pytest.approx([1, 3, 4] * 2, abs=1e-3)
+    assert fits.apply(new | {"unit": ["Q"] * 3})["value"].tolist() == pytest.approx([1, 3, 4], abs=1e-3)
 
 
 def test_a_number_of_thousands_of_digits():

@@ -129,6 +129,7 @@ def test_durations(cells, seconds):
         (["2025-01-01 10:00:00 CET", "2025-01-01 11:00:00 CET"], "not a date or time"),
         (["10:30", "10:45"], "hours and minutes"),
         (["23:59:58", "00:00:01"], "midnight"),
+        (["12:59:30", "01:00:00"], "AM and PM"),
         (["0:00:01", "0:61:00"], "holds '0:61:00'"),
         (["1.5ms", "2.5ms", "3.5ms", "1.5ms"], "not a finite number"),
         (["1 Okt 2025", "2 Nov 2025", "3 Dez 2025"], "not a finite number"),

@@ -27,6 +27,14 @@ _TOKENS = re.compile(
     r"|(?P<symbol>[-+*/%^<>=!&|~(),:\[\]{}]+|\.)"
     r"|(?P<other>.)"
 )
+#: Habits from mathematics and from other languages.
+_SLIPS = {
+    r"&&|\|\||\b(AND|OR|NOT)\b": "Join conditions with and, or and not, in lower case.",
+    r"<>|~=|=<|=>": "The comparisons are <, <=, >, >=, == and !=.",
+    r"^[^(]*[^<>=!(]=[^=]": "To compare, write ==. A model has no left side here.",
+    r"[\w)]\s*~": "A model has no left side here: its readings are given apart from it.",
+    r"\b\d+(?![eE][-+]?\d)[^\W\d]": "A product needs its sign, as in 2*t, and a number takes no unit.",
+}
 
 
 class DecimalLiteral(float):
@@ -60,12 +68,20 @@ def parsed(text: str, what: str) -> ast.expr:
         source, leaves = _with_stand_ins(text)
         tree = ast.parse(source, mode="eval")
     except (SyntaxError, ValueError) as error:
-        raise InputError(f"{what} {shortened(text)} cannot be read: {getattr(error, 'msg', error)}.") from None
+        reason = str(getattr(error, "msg", error)).partition(". Perhaps")[0]  # Python's guess is about Python
+        advice = _advice(text) if isinstance(error, SyntaxError) else ""
+        raise InputError(f"{what} {shortened(text)} cannot be read: {reason}.{advice}") from None
     except (RecursionError, MemoryError):
         tree = None
     if tree is None or _depth(tree) > MAX_DEPTH:
         raise InputError(f"{what} is past the limit of {MAX_DEPTH} levels of nested or chained operations.")
     return _Restorer(leaves).visit(tree).body
+
+
+def _advice(text: str) -> str:
+    """What to write in place of the first slip that the text has outside its quotes, if it has one."""
+    unquoted = _TOKENS.sub(lambda token: "x" if token[0][0] in "'\"`" else token[0], text)
+    return next((f" {advice}" for slip, advice in _SLIPS.items() if re.search(slip, unquoted)), "")
 
 
 def name_of(node: ast.Name) -> str:

@@ -22,7 +22,7 @@ from tightfit.regression.coding import Block, blocks_of
 from tightfit.regression.factors import Factor
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.groups import Groups
-from tightfit.regression.splines import Smooth
+from tightfit.regression.splines import Smooth, least_width
 from tightfit.solvers.strips import DATA_ROUNDING
 from tightfit.tables.times import is_time, origin_notes, origins_of, with_one_origin
 
@@ -74,6 +74,7 @@ class Design:
     @classmethod
     def of(cls, grammar: Grammar, frame: pd.DataFrame, *, is_sample: bool = False) -> Self:
         """The design that these rows settle. If they are only a sample, every declared category is a level."""
+        checks.parameter_count(sum(math.prod(map(least_width, term)) for term in grammar.terms))
         origins = _origins(grammar, frame)
         constants: dict[str, float] = {}
         scope = Scope(frame, origins, constants)
@@ -148,7 +149,9 @@ class Design:
         if strict and not X.usable.all():
             column = int(X.usable.all(axis=0).argmin())
             reasons = [basis.why_undefined(scope) for basis in self.bases.values()]
-            raise _unusable(self.names[column], X[:, column], frame.index, next(filter(None, reasons), ""))
+            # An unknown group spoils every column, and the intercept is not to blame for that.
+            name = "The right side" if self.names[column] == "Intercept" else self.names[column]
+            raise _unusable(name, X[:, column], frame.index, next(filter(None, reasons), ""))
         return X
 
     def readings(self, frame: pd.DataFrame, *, strict: bool = True) -> Side:

@@ -180,7 +180,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
         new = with_options(new, **file)
         if new is not None and run_questions.names_units(new, self.by):
             return self.apply(new)
-        frame = None if new is None else run_questions.read_inputs(self._recipe, new)
+        frame = None if new is None else run_questions.read_inputs(self._recipe, self._table.frame, new)
         question = partial(FormulaFit.predict, new=frame)
         return run_questions.stacked(self._ask((unit, question) for unit in self), self.by)
 
@@ -230,7 +230,8 @@ class Fits(Mapping[Hashable, FormulaFit]):
         if inverse is not None:
             return readings_request(inverse, None, [self.by])
         grammar = self._recipe.grammar
-        return Request(grammar.inputs, (), [*grammar.groups, self.by], blank_rows="gap", every_row=True)
+        labels = [*grammar.groups_in(self._table.frame), self.by]
+        return Request(grammar.inputs, (), labels, blank_rows="gap", every_row=True)
 
     def summary(self) -> str:
         """The table as text, with limits rounded outward, and then the failures."""

@@ -66,9 +66,9 @@ def names_units(new: Any, by: str) -> bool:
     return True
 
 
-def read_inputs(recipe: Recipe, new: Any) -> pd.DataFrame:
+def read_inputs(recipe: Recipe, fitted: pd.DataFrame, new: Any) -> pd.DataFrame:
     """The formula's inputs in new data."""
-    return read(new, Request(recipe.grammar.inputs, labels=recipe.grammar.groups)).frame
+    return read(new, Request(recipe.grammar.inputs, labels=recipe.grammar.groups_in(fitted))).frame
 
 
 def _spelling(label: Hashable) -> str:

@@ -103,6 +103,18 @@ class Smooth(Basis):
         return np.where(is_defined[:, None], values, np.nan)
 
 
+def least_width(factor: Factor) -> int:
+    """How many columns a factor gives at least, as far as its options tell before anything is built."""
+    if factor.expansion in ("", "C"):
+        return 1
+    degree = _checked_degree(factor)
+    if factor.expansion == "poly":
+        return degree
+    knots = factor.options.get("knots")
+    stated = factor.options.get("df") or (len(knots) if isinstance(knots, list) else 1)
+    return max(int(stated) - bool(factor.options.get("include_intercept")), 1)
+
+
 def _checked_degree(factor: Factor) -> int:
     """The degree of the pieces, once the options are known to be within the limits."""
     if factor.expansion == "poly":

@@ -138,8 +138,10 @@ class TableFit(Fit):
         """
         axis = self.model.axis()
         curve = self.model.curve(self.solution.params)
-        if axis is None or curve is None or is_time(axis):
+        if axis is None or curve is None:
             raise InputError("An inverse reading needs a model of one numeric input.")
+        if is_time(axis):
+            raise InputError(f"An inverse reading needs a numeric input. Fit again with {axis.name!r} in seconds.")
         name = str(axis.name)
         ends = checks.vector(self.model.ranges[name] if within is None else within, "within", 2, "end")
         stretch = Stretch.of(lambda x: curve.at(x).at(curve.params), curve.defined, ends, name)

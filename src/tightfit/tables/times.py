@@ -21,7 +21,8 @@ _TIMESTAMP = re.compile(
     r"|(?:19|20)\d{6}[T_ ]\d{6}(?:\.\d+)?Z?"
 )
 _LONGEST_SECONDS = 2**63 // 10**9 - 1  # what 64 bits of nanoseconds hold: 292 years
-_MIDNIGHT_DROP = pd.Timedelta(hours=12)  # a clock that goes back by more has passed midnight
+_HOUR = pd.Timedelta(hours=1)
+_MIDNIGHT_DROP = 12 * _HOUR  # a clock that goes back by more has passed midnight
 
 
 def looks_like_time(cell: str) -> bool:
@@ -75,6 +76,10 @@ class Times:
         if len(drops):
             where = phrase(times.index, drops[:1])
             raise InputError(f"{self._name!r} seems to pass midnight in {where}. Add the date.")
+        passes_one = (earlier // _HOUR == 12) & (times // _HOUR == 1)
+        if passes_one.any() and times.max() < 13 * _HOUR:
+            where = phrase(times.index, [passes_one.argmax()])
+            raise InputError(f"{self._name!r} goes back from 12 to 1 o'clock in {where}. Add AM and PM.")
 
 
 def _integers(digits: pd.Series) -> np.ndarray:
