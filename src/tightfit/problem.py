@@ -202,6 +202,19 @@ class Inference:
             raise InputError(f"{count:,} draws are past the limit of {checks.MAX_NUMBERS:,} numbers. Draw in batches.")
         return pipeline.sample(self.posterior, len(self.names), count, generator)
 
+    @one_blas_thread
+    def notes(self) -> list[str]:
+        """What was assumed or learned about the errors, their tests, and how any guarantee depends on their limits.
+
+        Returns:
+            The sentences that a fit's summary would have.
+
+        >>> import tightfit as tf
+        >>> tf.Problem([1, 1], [0.2, 0.8], noise=tf.Bounded(bound=0.5)).notes()[-1][:48]
+        'The limits on the errors could be 40 % narrower '
+        """
+        return self.posterior.notes()
+
 
 class Problem(Inference):
     """The model y = X x + q.

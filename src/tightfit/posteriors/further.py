@@ -8,7 +8,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, robust_sd
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
-from tightfit.likelihoods.shared import SharedLikelihood
+from tightfit.likelihoods.shared import shared_sources
 from tightfit.noise import Noise
 from tightfit.posteriors.base import Posterior
 from tightfit.sampling.draws import Sampler
@@ -66,10 +66,10 @@ class FurtherErrors:
                 terms.high += source.high
                 continue
             terms.center += source.center
-            if isinstance(source, SharedLikelihood):
-                if source.name not in noise.same_draws:
-                    terms.add(source.factors, self._single(source, k))
-            elif not source.has_rounding:
+            for shared in shared_sources(source):
+                if shared.name not in noise.same_draws:
+                    terms.add(shared.factors, self._single(shared, k))
+            if not (source.is_shared or source.has_rounding):
                 sizes = source.size if source.is_stated else source.size * growth()
                 terms.add(sizes, self._mean(source, k, noise.mean_of))
                 if noise.mean_of > 1:
@@ -125,7 +125,7 @@ class FurtherErrors:
 
     def _add_same_draws(self, terms: Terms, sources: list[Likelihood], names: tuple[str, ...]) -> None:
         """The errors that the readings share with the fit. A group that the fit did not have gets a new draw."""
-        shared = {source.name: source for source in sources if isinstance(source, SharedLikelihood)}
+        shared = {one.name: one for source in sources for one in shared_sources(source)}
         missing = [name for name in names if name not in shared]
         if missing:
             raise InputError(f"The readings are to share the {missing[0]}, but their noise= has no such part.")
