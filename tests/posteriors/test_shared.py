@@ -164,6 +164,7 @@ def test_what_cannot_be_done_is_refused(make, message):
 
 def test_days_that_explain_all_the_scatter_and_steady_readings():
     days = tf.Shared(tf.Gaussian(), by=DAY)
-    assert np.isfinite(interval(tf.Gaussian() + days, X @ TRUTH + 0.1 * DAY**2)).all()
+    with pytest.raises(tf.NoiseModelError, match="explain the readings exactly"):
+        interval(tf.Gaussian() + days, X @ TRUTH + 0.1 * DAY**2)
     steady = tf.estimate(np.ones(COUNT), np.full(COUNT, 10.0), noise=tf.Rounded(step=0.1) + tf.Gaussian() + days)
     assert 0.0475 < steady.radius < 0.07

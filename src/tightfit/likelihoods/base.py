@@ -17,6 +17,8 @@ Rows = Ints | slice
 ALL_ROWS = slice(None)
 #: An error of no width is weighted as if it were this much smaller than the smallest other one.
 ZERO_WIDTH_SHARE = 1e-8
+#: A column holds the readings' own errors if its scatter about the model is this close to parallel with theirs.
+PARALLEL = 1e-8
 #: Applies a function to the standardised residuals at posterior draws (one draw a row), a block at a time.
 OverDraws = Callable[[Callable[[Floats], Floats]], Floats]
 
@@ -47,6 +49,23 @@ class Linearisation:
     def basis(self) -> Floats:
         """Orthonormal columns that span the standardised model."""
         return self.squares.X @ self.squares.root
+
+    def without_errors(self, column: Floats, sizes: Floats) -> Floats:
+        """A column that was computed from the readings, as the model's values would give it. Any other is returned.
+
+        `sizes` are what the residuals were divided by.
+        """
+        if not np.ptp(column):
+            return column
+        fitted = self.fitted / sizes
+        model = np.column_stack([self.basis, fitted / (np.abs(fitted).max() or 1.0)])
+        both = np.column_stack([column / sizes, self.residuals])
+        coefficients, _, rank, _ = np.linalg.lstsq(model, both, rcond=PARALLEL)
+        own, scatter = (both - model @ coefficients).T
+        product = float(own @ scatter)
+        if len(column) - rank < 2 or product**2 <= (1 - PARALLEL) * (own @ own) * (scatter @ scatter):
+            return column
+        return column - product / (scatter @ scatter) * self.residuals * sizes
 
 
 class Likelihood:

@@ -11,9 +11,6 @@ from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood, Linearisation, OverDraws
 from tightfit.likelihoods.independent import IndependentLikelihood
 
-#: A column holds the readings' own errors if its scatter about the model is this close to parallel with theirs.
-PARALLEL = 1e-8
-
 
 class SharedLikelihood(Likelihood):
     """Row i has the error center[i] + factors[i] · z[groups[i]], for one standardised draw z in each group.
@@ -113,16 +110,7 @@ class SharedLikelihood(Likelihood):
         A gain is stated as a share of the reading, but acts on the true value. With the reading's own error in its
         column it could explain the residuals away. `sizes` are what the residuals of `fit` were divided by.
         """
-        if self.draws > 1 or not np.ptp(self.factors):
-            return self.factors
-        model = np.column_stack([fit.basis, fit.fitted / sizes / (np.abs(fit.fitted / sizes).max() or 1.0)])
-        both = np.column_stack([self.factors / sizes, fit.residuals])
-        coefficients, _, rank, _ = np.linalg.lstsq(model, both, rcond=PARALLEL)
-        own, scatter = (both - model @ coefficients).T
-        product = float(own @ scatter)
-        if self.count - rank < 2 or product**2 <= (1 - PARALLEL) * (own @ own) * (scatter @ scatter):
-            return self.factors
-        return self.factors - product / (scatter @ scatter) * fit.residuals * sizes
+        return self.factors if self.draws > 1 else fit.without_errors(self.factors, sizes)
 
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
         return self.each.new_errors(count, rng, over_draws)

@@ -146,6 +146,9 @@ class DatasheetTerm(Shared):
 
     within_limits = True
 
+    def __repr__(self) -> str:
+        return f"Shared({self.name})"
+
 
 def datasheet_terms(sheet: Datasheet, readings: Floats, steps: Floats | None) -> list[Noise]:
     """The systematic errors that a datasheet allows for these readings, each uniform within its limit."""

@@ -12,6 +12,7 @@ import scipy
 from scipy import special
 
 from tightfit._utils.arrays import Floats
+from tightfit.errors import NoiseModelError
 from tightfit.likelihoods.base import Likelihood, Linearisation
 from tightfit.likelihoods.combined.pieces import Pieces
 from tightfit.likelihoods.combined.variances import Averaged, MixedModel, Rounding, averaged
@@ -34,6 +35,8 @@ from tightfit.sampling.student_mixture import StudentMixture
 NORMAL_FREEDOM = 1000.0
 #: A row's own error counts as at least this share of the scatter. Less would lose the rest to rounding errors.
 LEAST_OWN_SHARE = 1e-6
+#: A learned size within this many times that floor is one that the residuals do not show at all.
+AT_FLOOR = 10
 #: The rows over which weights are evened out, when a drift is looked for.
 SMOOTHED_ROWS = 5
 #: A learned size is quoted by these quantiles.
@@ -138,6 +141,16 @@ def _mixed_model(sources: Sources, fit: Linearisation, basis: Floats, sizes: Flo
     )
     model.require_visible()
     average = averaged(model)
+
+    if (
+        unknown is not None
+        and not sources.stated
+        and average.typical_sizes[0] * unknown.size.min() < AT_FLOOR * model.floor
+    ):
+        raise NoiseModelError(
+            f"The shared errors of {sources.name} explain the readings exactly, so nothing shows the size of each "
+            "reading's own error. State it, or add the instrument's resolution with Rounded(step=...)."
+        )
 
     components = average.components()
     if isinstance(unknown, LearnedLikelihood):

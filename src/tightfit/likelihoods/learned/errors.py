@@ -7,7 +7,7 @@ rounding matters, the errors before it are taken to be Gaussian (`rounded`). Whe
 an error whose shape is learned (`continuous`).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,7 +78,14 @@ def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
         return on_grid(basis, errors, steps, stated)
     if np.linalg.norm(fit.residuals) < EXACT_FIT * fit.floor:
         return _exact(fit, rows, size)
-    return _with_scatter(fit, basis, steps, stated)
+    true_sizes = fit.without_errors(stated.sizes, stated.sizes)
+    if true_sizes is stated.sizes or true_sizes.min() <= 0:
+        return _with_scatter(fit, basis, steps, stated)
+    # Sizes that come from the readings hold their errors, which a constant offset could then explain exactly.
+    weighted = LocalFit(basis, fit.residuals).weighted(true_sizes / stated.sizes)
+    refit = replace(fit, residuals=weighted.fit.residuals)
+    found = _with_scatter(refit, weighted.fit.basis, steps, replace(stated, sizes=true_sizes))
+    return replace(found, mixture=found.mixture.mapped(weighted.shift / found.unit, weighted.root))
 
 
 def as_mixture(components: Components, freedom: float) -> StudentMixture:
