@@ -26,9 +26,9 @@ def timed_steps(work, make, u, y):
     for run in times:
         tracker = make()
         for k in range(len(y)):
-            start = time.perf_counter()
+            start = time.process_time()
             tracker.run(y[k : k + 1], u[k : k + 1])
-            run[k] = time.perf_counter() - start
+            run[k] = time.process_time() - start
     times = times.min(axis=0)[START_UP:]
     return Case(
         work, times.mean(), note=f"the slowest step takes {times.max() / np.median(times):.1f} times the median"

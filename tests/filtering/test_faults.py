@@ -59,6 +59,18 @@ def test_the_limits_are_those_of_the_best_choice_of_outliers():
     assert track.upper[6] == pytest.approx(np.nanmax(boxes, axis=0)[1], abs=1e-6)
 
 
+@pytest.mark.parametrize("reach", [3, 1e6])
+def test_outliers_among_normal_errors_are_named_and_do_no_harm(reach):
+    w, v = np.random.default_rng(7).standard_normal((2, 80, 1))
+    x, u, y = MANUAL.driven_by(w, v)
+    y[[40, 65]] += [[12], [-1e9]]
+    noises = {"process_noise": tf.Gaussian(sd=MANUAL.w), "measurement_noise": tf.Gaussian(sd=MANUAL.v)}
+    track = filter_for(MANUAL, **noises, outliers=(1, 20), initial=(-reach, reach)).run(y, u)
+    assert track.suspects == ((40, "y0"), (65, "y0"))
+    assert held(track, x).mean() > 0.85
+    assert (track.upper - track.lower)[35:, 0].max() < 10 * MANUAL.v
+
+
 def test_one_outlier_too_many_is_a_conflict():
     _, u, y = MANUAL.record(30, 4)
     y[[20, 22]] += [[50], [-50]]

@@ -43,6 +43,7 @@ class Belief:
         risk: that of the probable box, or 0 if there is none.
         stages, readings: how many stages there have been, and how many of them had a reading.
         unsettled: for how many more readings the probable box is widened, since the particles were started again.
+        outlying: the sensors without limits whose last readings the particles took for outliers.
         generation: the draws that the last stage made, which a smoother needs.
     """
 
@@ -56,6 +57,7 @@ class Belief:
     stages: int = 0
     readings: int = 0
     unsettled: int = 0
+    outlying: tuple[int, ...] = ()
     generation: Generation | None = None
 
     @classmethod
@@ -123,7 +125,10 @@ class Belief:
         if survivors is None:
             survivors, is_sound = self._repaired(generation, sensors, wanted, rng)
         unsettled = max(self.unsettled - bool(sensors.parts), 0) if is_sound else _SETTLING
-        return replace(self, particles=survivors, monitor=monitor, unsettled=unsettled, generation=generation)
+        outlying = tuple(sensors.outlying(generation.errors))
+        return replace(
+            self, particles=survivors, monitor=monitor, unsettled=unsettled, outlying=outlying, generation=generation
+        )
 
     def _drawn_from_window(self, count: int, rng: np.random.Generator, most_variables: int) -> Particles | None:
         """Uniform draws from the window, if those are draws of the state and the window is small enough."""

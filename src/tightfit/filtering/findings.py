@@ -53,6 +53,7 @@ class Findings:
             self._faults.update(cursor.skipped)
         if cursor.belief.enclosure is not None:
             self._faults.update(cursor.belief.enclosure.named)
+        self._faults.update(Fault(cursor.step, sensor) for sensor in cursor.belief.outlying)
         self.add(cursor.step, cursor.belief)
 
     def add(self, step: int, belief: Belief) -> None:

@@ -130,6 +130,10 @@ def _posterior_quantiles(sensor: Sensor, mean: float, spread: float, ranks: Floa
         return np.full(len(ranks), edges[0])
     centers = edges[:-1] / 2 + edges[1:] / 2
     with np.errstate(divide="ignore"):
-        logs = np.log(sensor.density(centers) + TINY) + np.log(np.diff(edges)) - ((centers - mean) / spread) ** 2 / 2
+        logs = (
+            np.log(sensor.density(centers, spread) + TINY)
+            + np.log(np.diff(edges))
+            - ((centers - mean) / spread) ** 2 / 2
+        )
     totals = np.concatenate([[0.0], np.cumsum(np.exp(logs - logs.max()))])
     return np.interp(ranks.clip(_ROUNDING, 1 - _ROUNDING) * totals[-1], totals, edges)

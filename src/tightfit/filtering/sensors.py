@@ -16,6 +16,11 @@ from tightfit.likelihoods.independent import IndependentLikelihood
 _OUTLIER_RANGE = 5
 #: However many outliers are allowed, a reading is taken to be more likely right than wrong.
 _LIKELIEST_OUTLIER = 0.4
+#: That range grows with a prediction whose spread is more than this many times the error's size.
+_WIDE_PREDICTION = 10.0
+#: A standardised error that a good reading hardly ever has, and how many points within it show where a reading lies.
+_FAR = 3.0
+_FEWEST_HITS = 30
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,14 @@ class Sensor:
     limits: Floats
     floor: float
 
-    def density(self, errors: Floats) -> Floats:
-        """The density of some standardised errors, beside that at its peak."""
+    def density(self, errors: Floats, spread: float) -> Floats:
+        """The density of some standardised errors, beside that at its peak. `spread` is that of their prediction."""
+        floor = self.floor / max(1.0, spread / _WIDE_PREDICTION)
         inside = (errors >= self.limits[0]) & (errors <= self.limits[1])
         if self.likelihood.is_flat:
-            return inside + self.floor
+            return inside + floor
         with np.errstate(all="ignore"):
-            return np.where(inside, np.exp(self.likelihood.log_pdf(errors[:, None])[:, 0]), 0.0) + self.floor
+            return np.where(inside, np.exp(self.likelihood.log_pdf(errors[:, None])[:, 0]), 0.0) + floor
 
 
 class Sensors:
@@ -86,6 +92,22 @@ class Sensors:
             return errors, np.exp((misses - misses.min()) * np.log(self.floor / (1 + self.floor)))
         weights = np.ones(points.shape[1])
         for sensor in self:
-            weights *= sensor.density(errors[sensor.row])
+            weights *= self._densities(sensor, errors[sensor.row])
             weights /= max(weights.max(), TINY)
         return errors, weights
+
+    def _densities(self, sensor: Sensor, errors: Floats) -> Floats:
+        if not self.floor:
+            return sensor.density(errors, 0.0)
+        spread = float(errors.std())
+        is_between_points = spread > _WIDE_PREDICTION and errors.min() < 0 < errors.max()
+        if is_between_points and (np.abs(errors) < _FAR).sum() < _FEWEST_HITS:
+            return np.zeros(len(errors))  # the points are too sparse to judge it, which does not make it an outlier
+        return sensor.density(errors, spread)
+
+    def outlying(self, errors: Floats) -> list[int]:
+        """The sensors without limits that are far from every point, if outliers are allowed. No proof can name them."""
+        if not self.floor:
+            return []
+        far = (errors.min(axis=1) > _FAR) | (errors.max(axis=1) < -_FAR)
+        return np.flatnonzero(far & ~self.reading.noise.bounded).tolist()
