@@ -256,7 +256,7 @@ class Problem(Inference):
     def from_part(cls, part: Part, stated: Noise, outliers: int) -> Self:
         """For front ends: the problem of rows that are checked already. `stated` is the noise as the user gave it."""
         problem = cls.__new__(cls)
-        problem._adopt(part, stated, outliers)
+        cls._adopt(problem, part, stated, outliers)
         return problem
 
     def _adopt(self, part: Part, stated: Noise, outliers: int) -> None:

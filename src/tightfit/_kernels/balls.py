@@ -1,4 +1,7 @@
-"""Draws against a ball. `z` holds one coordinate a row and one draw a column; `norm` is 1, 2 or infinity."""
+"""Draws against a ball. `z` holds one coordinate a row and one draw a column; `norm` is 1, 2 or infinity.
+
+The loops over draws are innermost and have no branches, so that the compiler can use vector instructions.
+"""
 
 import numpy as np
 
@@ -6,7 +9,15 @@ from tightfit._kernels.jit import fast, helper
 from tightfit._utils.arrays import Floats, Ints
 
 f32 = np.float32
-_BLOCK = 2048
+
+#: The distances of so many draws stay in the fastest cache while each coordinate is added to them.
+BLOCK = 2048
+#: Newton's method for the radius stops at a step, or a bracket, of these shares of the smoothing width.
+LAST_STEP = 1e-2
+NARROWEST_BRACKET = 1e-3
+MOST_STEPS = 200
+#: Keeps a division finite where there is nothing to divide.
+NOTHING = 1e-30
 
 
 @fast
@@ -14,10 +25,11 @@ def distances(z: Floats, center: Floats, norm: float) -> Floats:
     """The distance of each draw from the centre."""
     size, count = z.shape
     result = np.zeros(count, f32)
-    for start in range(0, count, _BLOCK):
-        out = result[start : start + _BLOCK]
+    for start in range(0, count, BLOCK):
+        out = result[start : start + BLOCK]
         for j in range(size):
-            row, middle = z[j, start : start + _BLOCK], f32(center[j])
+            row = z[j, start : start + BLOCK]
+            middle = f32(center[j])
             if norm == 1:
                 for k in range(len(out)):
                     out[k] += abs(row[k] - middle)
@@ -38,21 +50,29 @@ def distances(z: Floats, center: Floats, norm: float) -> Floats:
 def farthest(z: Floats, center: Floats) -> tuple[Floats, Ints]:
     """Each draw's largest offset from the centre, with its sign, and the coordinate that it is in."""
     size, count = z.shape
-    offset, axis = np.zeros(count, f32), np.zeros(count, np.int32)
+    offsets = np.zeros(count, f32)
+    axes = np.zeros(count, np.int32)
     for j in range(size):
-        row, middle, index = z[j], f32(center[j]), np.int32(j)
+        row = z[j]
+        middle = f32(center[j])
+        axis = np.int32(j)
         for k in range(count):
-            gap, known, where = row[k] - middle, offset[k], axis[k]
-            larger = abs(gap) > abs(known)
-            offset[k], axis[k] = gap if larger else known, index if larger else where
-    return offset, axis
+            offset = row[k] - middle
+            known_offset = offsets[k]
+            known_axis = axes[k]
+            larger = abs(offset) > abs(known_offset)
+            offsets[k] = offset if larger else known_offset
+            axes[k] = axis if larger else known_axis
+    return offsets, axes
 
 
 @helper
 def _smooth_count(lengths: Floats, radius: float, width: float) -> tuple[float, float]:
-    """The count beyond `radius`, with the step spread over ± width, and how fast it falls."""
-    count = slope = f32(0)
-    middle, scale = f32(radius), f32(1 / width)
+    """The count beyond `radius`, and how fast it falls. The step is spread over ± width by Epanechnikov's kernel."""
+    count = f32(0)
+    slope = f32(0)
+    middle = f32(radius)
+    scale = f32(1 / width)
     for k in range(len(lengths)):
         t = (lengths[k] - middle) * scale
         t = f32(-1) if t < f32(-1) else t
@@ -60,6 +80,42 @@ def _smooth_count(lengths: Floats, radius: float, width: float) -> tuple[float, 
         count += f32(0.5) + t * (f32(0.75) - f32(0.25) * t * t)
         slope += f32(1) - t * t
     return float(count), 0.75 * float(slope) / width
+
+
+@helper
+def _smooth_quantile(lengths: Floats, outside: float, width: float, radius: float) -> float:
+    """The radius that leaves a smoothed count of `outside` out: Newton's method from `radius`, within a bracket."""
+    least = -np.inf
+    most = np.inf
+    stride = width
+    for _ in range(MOST_STEPS):
+        count, slope = _smooth_count(lengths, radius, width)
+        if count > outside:
+            least = radius
+            way = 1.0
+        else:
+            most = radius
+            way = -1.0
+        step = (count - outside) / slope if slope > 0 else way * np.inf
+        if abs(step) > stride:  # few draws are near, so the slope says little
+            step = way * stride
+            stride *= 2
+        if abs(step) < LAST_STEP * width:
+            return radius + step
+        if most - least < NARROWEST_BRACKET * width:
+            return radius
+        radius = radius + step if least < radius + step < most else (least + most) / 2
+    return radius
+
+
+@helper
+def _distance_slope(offset: float, length: float, norm: float) -> float:
+    """The derivative of a draw's distance by one of its offsets."""
+    if norm == 2:
+        return offset / (length + NOTHING)
+    if norm != 1 and abs(offset) != length:
+        return 0.0
+    return 1.0 if offset > 0 else -1.0
 
 
 @fast
@@ -73,41 +129,26 @@ def smooth_radius(
     gradient: Floats,
     shares: Floats,
 ) -> float:
-    """The radius that leaves a smoothed count of `outside` draws out, and its gradient in the centre.
+    """The radius that leaves a smoothed count of `outside` draws out.
 
-    `shares` receives the mean square of each coordinate's part in that gradient: a scale for its curvature.
+    `gradient` receives its gradient in the centre, which is a weighted mean over the draws near the surface. `shares`
+    receives the mean square of each coordinate's part in that: a scale for its curvature.
     """
     lengths = distances(z, center, norm)
-    radius, least, most, stride = guess, -np.inf, np.inf, width
-    for _ in range(200):
-        count, slope = _smooth_count(lengths, radius, width)
-        if count > outside:
-            least = radius
-        else:
-            most = radius
-        step = (count - outside) / slope if slope > 0 else (np.inf if count > outside else -np.inf)
-        if abs(step) > stride:
-            step, stride = stride if step > 0 else -stride, 2 * stride
-        if abs(step) < 1e-2 * width or most - least < 1e-3 * width:
-            radius += step if abs(step) < 1e-2 * width else 0.0
-            break
-        radius = radius + step if least < radius + step < most else (least + most) / 2
+    radius = _smooth_quantile(lengths, outside, width, guess)
     for j in range(len(center)):
-        gradient[j] = shares[j] = 0.0
-    total = 1e-300
+        gradient[j] = 0.0
+        shares[j] = 0.0
+    total = NOTHING
     for k in range(len(lengths)):
         t = (lengths[k] - radius) / width
         if abs(t) < 1:
             weight = 1 - t * t
             total += weight
             for j in range(len(center)):
-                gap = z[j, k] - f32(center[j])
-                if norm == 2:
-                    pull = gap / (lengths[k] + 1e-30)
-                else:
-                    pull = (1.0 if gap > 0 else -1.0) if norm == 1 or abs(gap) == lengths[k] else 0.0
-                gradient[j] -= weight * pull
-                shares[j] += weight * pull * pull
+                slope = _distance_slope(z[j, k] - f32(center[j]), lengths[k], norm)
+                gradient[j] -= weight * slope
+                shares[j] += weight * slope * slope
     for j in range(len(center)):
         gradient[j] /= total
         shares[j] /= total

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints, column_means
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.posteriors.feasible.base import ParameterSet
@@ -130,7 +130,7 @@ class Posterior(ABC):
 
     def representative(self, sampler: Sampler, points: Floats) -> Floats:
         """Parameters that agree with every reading: the mean of the draws, or else the draw nearest to it."""
-        middle = np.zeros(points.shape[1]) if sampler.is_standardised else points.mean(axis=0, dtype=float)
+        middle = np.zeros(points.shape[1]) if sampler.is_standardised else column_means(points)
         mean = self.within_set(sampler.parameters(middle))
         if self.convex or self.set.contains(mean):
             return mean

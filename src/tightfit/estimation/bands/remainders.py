@@ -126,7 +126,7 @@ class ExpressionRemainder(Remainder):
             # The last axis has the first derivative of g, and then the second.
             least = down(anywhere.slope_lower - fitted.slope_upper)[..., 0].min(axis=1)
             most = up(anywhere.slope_upper - fitted.slope_lower)[..., 0].max(axis=1)
-            continuous = (anywhere.continuous & fitted.continuous).all(axis=1)
+            continuous = np.asarray((anywhere.continuous & fitted.continuous).all(axis=1))
             length = right - left
             from_slope = np.where(continuous[:, 0], length / 4 * (most - least)[:, 0], np.inf)
             from_curvature = np.where(continuous.all(axis=1), length**2 / 8 * np.maximum(most, -least)[:, 1], np.inf)

@@ -124,17 +124,17 @@ class Overlap(NamedTuple):
 
     Attributes:
         mean, sd, largest: of those reciprocals, averaged over each pair.
-        count: the pairs that they are from.
+        pairs: how many pairs that they are from.
     """
 
     mean: float
     sd: float
     largest: float
-    count: int
+    pairs: int
 
     def error(self, score: float) -> float:
         """So many standard errors, with the further term of Bernstein's inequality."""
-        return score * self.sd / self.count**0.5 + score**2 / 3 * self.largest / self.count
+        return score * self.sd / self.pairs**0.5 + score**2 / 3 * self.largest / self.pairs
 
 
 @dataclass(frozen=True)
