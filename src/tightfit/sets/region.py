@@ -87,17 +87,18 @@ class Region:
             raise EmptySet
         self.flat = interior.flat
         self.offsets = interior.offsets
-        self.slabs = Slabs.of(rows, self.offsets.low, self.offsets.high)
         if not self.flat:
-            self._make_round()
+            self._make_round(rows)
+            rows = self.frame.rows(strips.rows)
+        self.slabs = Slabs.of(rows, self.offsets.low, self.offsets.high)
 
-    def _make_round(self) -> None:
-        """Move to the analytic centre, and to the frame of Dikin's ellipsoid there."""
-        centered = self.strips.around(self.offsets.origin + self.frame.vectors(analytic_center(self.slabs)))
+    def _make_round(self, rows: Floats) -> None:
+        """Move to the analytic centre, and to the frame of Dikin's ellipsoid there. `rows` are in the present frame."""
+        step = self.frame.vectors(analytic_center(rows, self.offsets.low, self.offsets.high))
+        centered = self.strips.around(self.offsets.origin + step)
         if (centered.slack > 0).all():
             self.offsets = centered
         self.frame = Frame.whitening(self.strips.rows / self.offsets.slack[:, None])
-        self.slabs = Slabs.of(self.frame.rows(self.strips.rows), self.offsets.low, self.offsets.high)
 
     @cached_property
     def _box(self) -> _Box:

@@ -5,9 +5,8 @@ The barrier's Hessian there gives a frame in which the set is round, whichever r
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, row_lengths
 from tightfit.solvers.frames import SINGULAR, Frame
-from tightfit.solvers.programmes import Slabs
 
 _MOST_STEPS = 60
 _NEAR_ENOUGH = 0.5  # the squared Newton decrement; under 1 the Hessian is within a small factor of the centre's
@@ -16,34 +15,35 @@ _SHARE_OF_WAY = 0.9  # to the boundary, that a step may go
 _BISECTIONS = 5
 
 
-def analytic_center(slabs: Slabs) -> Floats:
-    """Roughly the point that maximises the product of the slacks, from an origin that is strictly inside.
+def analytic_center(rows: Floats, low: Floats, high: Floats) -> Floats:
+    """Roughly the point that maximises the product of the slacks of low <= rows @ u <= high, from inside.
 
     >>> import numpy as np
     >>> from tightfit.solvers.centering import analytic_center
-    >>> from tightfit.solvers.programmes import Slabs
-    >>> analytic_center(Slabs.of(np.ones((1, 1)), np.array([-0.01]), np.array([1.99]))).round().tolist()
+    >>> analytic_center(np.ones((1, 1)), np.array([-0.01]), np.array([1.99])).round().tolist()
     [1.0]
     """
-    size = slabs.rows.shape[1]
+    size = rows.shape[1]
+    lengths = row_lengths(rows)
     point = np.zeros(size)
-    upper_slack = slabs.high.copy()
-    lower_slack = -slabs.low
+    upper_slack = high.copy()
+    lower_slack = -low
     for _ in range(_MOST_STEPS):
         from_above = 1 / upper_slack
         from_below = 1 / lower_slack
         weights = np.sqrt(from_above * from_above + from_below * from_below)
-        near = np.flatnonzero(weights > _LEAST_WEIGHT * np.partition(weights, -size)[-size])
-        frame = Frame.whitening(slabs.rows[near] * weights[near, None])
+        nearness = weights * lengths
+        near = np.flatnonzero(nearness > _LEAST_WEIGHT * np.partition(nearness, -size)[-size])
+        frame = Frame.whitening(rows[near] * weights[near, None])
         if not frame.conditioning > SINGULAR:
             break
-        gradient = (from_below - from_above) @ slabs.rows
+        gradient = (from_below - from_above) @ rows
         newton = frame.rows(gradient[None])[0]
         if newton @ newton < _NEAR_ENOUGH:
             break
 
         direction = frame.vectors(newton)
-        change = slabs.rows @ direction
+        change = rows @ direction
         step = _step_length(np.concatenate([change * from_above, -change * from_below]))
         point += step * direction
         upper_slack -= step * change

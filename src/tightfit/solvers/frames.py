@@ -79,7 +79,8 @@ class Frame:
 
         Substitution, unlike a product with the inverse, is exact for rows within rounding of those given.
         """
-        scaled = (rows / self.scale).take(self.order, axis=1)
+        scaled = rows.take(self.order, axis=1).astype(float, copy=False)
+        scaled /= self.scale[self.order]
         return blas.dtrsm(1.0, self.triangle, scaled.T, trans_a=1, overwrite_b=1).T
 
     def vectors(self, u: Floats) -> Floats:

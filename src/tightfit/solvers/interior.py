@@ -1,6 +1,6 @@
 """A point deep inside a set of strips, or the rows that show that there is none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,8 @@ FLAT = 4
 
 _NEGLIGIBLE_SHARE = 1e-11  # of the largest multiplier: the simplex's own tolerance
 _NO_WIDTH = 1e-30  # of its reading: such a strip is an equality to within rounding, and its weight could overflow
+_TIGHTEST_PER_PARAMETER = 20  # least squares is far from the deepest point, so more rows than the facets are needed
+_NUMBERS_WORTH_SIFTING = 20_000
 _MOST_REFINEMENTS = 4  # each gains about as many digits as the frame keeps
 _FIRST_CONFLICT_MARGIN = 1e3  # times the rounding; a smaller conflict must be seen again from nearer by
 
@@ -40,6 +42,21 @@ def deepest(rows: Floats, low: Floats, high: Floats, margins: Floats) -> Deepest
     >>> best.point.round(9).tolist(), round(best.depth, 9)
     ([2.0], 1.0)
     """
+    count, size = rows.shape
+    wanted = _TIGHTEST_PER_PARAMETER * (size + 1)
+    if rows.size > _NUMBERS_WORTH_SIFTING and count > 2 * wanted and margins.all():
+        # The tightest rows usually decide. Their answer stands if it is no less deep in the others.
+        tightest = np.sort(np.argpartition(np.minimum(high, -low) / margins, wanted)[:wanted])
+        best = _deepest_in_all(rows[tightest], low[tightest], high[tightest], margins[tightest])
+        if best is not None:
+            values = rows @ best.point
+            depths = np.minimum(high - values, values - low) / margins
+            if np.delete(depths, tightest).min() >= best.depth:
+                return replace(best, support=tightest[best.support])
+    return _deepest_in_all(rows, low, high, margins)
+
+
+def _deepest_in_all(rows: Floats, low: Floats, high: Floats, margins: Floats) -> Deepest | None:
     size = rows.shape[1]
     movable = margins > 0
     unit = float(np.mean(row_lengths(rows)[movable] / margins[movable])) or 1.0  # makes depth one more round axis

@@ -32,6 +32,7 @@ _MOST_GOALS_IN_CALL = 64
 _MOST_UNKNOWNS_IN_CALL = 400
 _GOALS_IN_CHAIN = 128  # which take a few pivots each, after the first
 _ROUGH_GOALS_TOGETHER = 64  # enough to keep a matrix product at full speed
+_FEWEST_UNKNOWNS_IN_HALF = 800  # under which splitting the goals costs more than a second thread gains
 _SECONDS_PER_OPERATION = 3e-10
 
 _FEWEST_ROUGH_GOALS = 4  # that repay setting up the first-order method
@@ -75,7 +76,8 @@ class SimplexRuns:
             if self._sparse(probe):
                 self._in_chains(chosen)
                 return
-        self._share_out(self._from_rough_optima, chosen, _ROUGH_GOALS_TOGETHER)
+        for_two_threads = max(-(-len(chosen) // 2), _FEWEST_UNKNOWNS_IN_HALF // self._size)
+        self._share_out(self._from_rough_optima, chosen, min(_ROUGH_GOALS_TOGETHER, for_two_threads))
 
     def resume(self, chosen: Ints) -> None:
         """Go on with some goals, whose optima break rows that have joined since."""
