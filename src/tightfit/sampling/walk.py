@@ -7,7 +7,7 @@ import numpy as np
 
 from tightfit._kernels import randomness
 from tightfit._kernels.lanes import WIDTH
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import TINY, Bools, Floats, Ints, safe_lengths
 from tightfit._utils.threads import slices
 from tightfit.errors import ConvergenceError
 from tightfit.sampling.billiard_table import BilliardTable, Flights, rounded_up
@@ -32,6 +32,11 @@ _DRAWS_TO_ROUND = 4  # for each of n + 5, without which a covariance means nothi
 _LEAST_VARIANCE = 1e-6  # of the largest, which single precision can still tell from zero
 _SHRINKAGE = 0.5  # times the dimensions over the examples, which is the squared error of their variances
 _TRIAL_DRAWS = 4
+
+# An axis that k parameters share is shortened by this power of k. On sorted polynomials of 20 terms that saves a
+# quarter of the time for an effective draw, and on uncorrelated parameters it changes nothing.
+_HURRY = 0.35
+_MOST_LOAD = 20
 
 # The pilots end once one has explored the body, and this share of the draws is inside.
 _MOST_ANISOTROPY = 20  # the largest principal variance over the smallest
@@ -105,6 +110,7 @@ class Walk(Sampler):
             else:
                 self._near = np.union1d(self._near, pilot.broken)
             if mixed and pilot.share_inside > _ENOUGH_INSIDE:
+                self._hurry_along_shared_axes()
                 self._table = BilliardTable(self._body, self._near)
                 return self
         raise ConvergenceError("The set is too thin to sample. The guaranteed limits are still available.")
@@ -200,14 +206,25 @@ class Walk(Sampler):
         variances, axes = np.linalg.eigh(deviations.T @ deviations / len(points))
         variances += shrinkage * (variances.mean() - variances)
         variances = np.maximum(variances, _LEAST_VARIANCE * variances.max())
-        spreads = np.sqrt(variances)
-        root = (axes * spreads) @ axes.T
+        self._restate(mean, axes, np.sqrt(variances))
+        return variances
 
+    def _hurry_along_shared_axes(self) -> None:
+        """Shorten the principal axes of the parameters' correlation, so that the chains cross them sooner.
+
+        When parameters are correlated, as a polynomial's are, a few axes decide whether a draw is outside a box.
+        """
+        unit_rows = self.basis / (safe_lengths(self.basis)[:, None] + TINY)
+        loads, axes = np.linalg.eigh(unit_rows.T @ unit_rows)
+        self._restate(np.zeros(len(loads)), axes, loads.clip(1, _MOST_LOAD) ** _HURRY)
+
+    def _restate(self, mean: Floats, axes: Floats, spreads: Floats) -> None:
+        """Change to coordinates about `mean`, whose units along the orthonormal `axes` (columns) are `spreads`."""
+        root = (axes * spreads) @ axes.T
         self.origin = self.origin + self.basis @ mean
         self.basis = self.basis @ root
         self._body = self._body.restated(mean, root)
         self._points = ((self._points - mean) @ axes / spreads) @ axes.T
-        return variances
 
     def _forget_rare_facets(self, hits: Ints, flights: float) -> None:
         """Leave to the check those half-spaces that are hit so rarely that few draws will break them."""
