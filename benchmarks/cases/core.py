@@ -38,7 +38,7 @@ def highs_box(X, y):
 
 
 def rounded_body(X, y):
-    """The set's walls alone, in the frame that whitens its draws. The peer gets this for nothing."""
+    """The set's facets alone, in the frame that whitens its draws. The peer gets this for nothing."""
     posed = tf.Problem(X, y, noise=NOISE)
     (G, h), draws = posed.set.halfspaces(irredundant=True), posed.sample(20_000)
     normals, offsets = G @ np.linalg.cholesky(np.cov(draws.T)), h - G @ draws.mean(axis=0)
@@ -69,8 +69,8 @@ def our_seconds(normals, offsets):
     posed = tf.Problem(normals, offsets, noise=tf.Rounded(step=1e6), constraints=(normals, offsets))
     walk = posed.posterior.sampler(np.random.default_rng(0))
     draws = walk.draw(100_000)
-    worth = sum(effective_size(draws.points[draws.chain == chain]) for chain in range(walk.chains))
-    return seconds(lambda: walk.draw(100_000)) / worth * EFFECTIVE
+    effective = sum(effective_size(draws.points[draws.chain == chain]) for chain in range(walk.chains))
+    return seconds(lambda: walk.draw(100_000)) / effective * EFFECTIVE
 
 
 def cases():

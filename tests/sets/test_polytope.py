@@ -5,7 +5,7 @@ import pytest
 from references.sampling import simulated
 from scipy.spatial import ConvexHull, HalfspaceIntersection
 
-from tightfit.sets.facets import halfspaces, walls
+from tightfit.sets.facets import halfspaces, irredundant_halfspaces
 from tightfit.sets.polytope import Polytope
 from tightfit.sets.vertices import skeleton
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
@@ -26,7 +26,7 @@ def test_facets_vertices_and_volume_match_qhull(size):
     volume = polytope.skeleton.measures[0] * abs(np.linalg.det(polytope.body.basis))
     assert volume == pytest.approx(ConvexHull(theirs.intersections).volume)
     assert len(polytope.skeleton.distinct()) == len(theirs.intersections)
-    assert sorted(walls(polytope)[1]) == sorted(h[theirs.dual_vertices])
+    assert sorted(irredundant_halfspaces(polytope)[1]) == sorted(h[theirs.dual_vertices])
 
 
 def test_vertices_where_many_facets_meet_are_counted_once():

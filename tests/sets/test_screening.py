@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tightfit.sets.facets import walls
+from tightfit.sets.facets import irredundant_halfspaces
 from tightfit.sets.polytope import Polytope
 from tightfit.sets.screening import screened
 from tightfit.solvers.strips import Strips
@@ -22,4 +22,4 @@ def test_screening_keeps_every_facet(order):
     few = Polytope(record[kept])
     extreme = Polytope(record[np.abs(errors) > 0.97])
     assert np.ravel(few.limits(np.eye(4))) == pytest.approx(np.ravel(extreme.limits(np.eye(4))), abs=1e-11, rel=0)
-    assert walls(few)[1].tolist() == walls(extreme)[1].tolist()
+    assert irredundant_halfspaces(few)[1].tolist() == irredundant_halfspaces(extreme)[1].tolist()

@@ -106,7 +106,7 @@ class Cloud(Scaling):
         elif elliptical is None:
             spread = _spread(matrix, self.points, middle)
         else:
-            spread = safe_lengths(target @ elliptical.root) * elliptical.law.variance**0.5
+            spread = safe_lengths(target @ elliptical.root) * elliptical.spherical.variance**0.5
         rounding_bound = posterior.rounding_bound(target) + rounding_of(target, sampler.origin)
         super().__init__(question, target @ sampler.origin, spread, rounding_bound)
 

@@ -66,7 +66,7 @@ def mass_outside(
     if elliptical is not None and closed_form.takes(question):
         scaling, matrix = closed_form.framed(elliptical, question)
         if np.abs(scaling.inward(center)).max() < CENTRAL:
-            return spherical.mass_outside(elliptical.law, matrix, question.norm, radius / scaling.unit, rng)
+            return spherical.mass_outside(elliptical.spherical, matrix, question.norm, radius / scaling.unit, rng)
 
     cloud = Cloud(posterior, question, limits, posterior.sampler(rng), FEWEST_DRAWS)
     center = cloud.inward(center)

@@ -14,7 +14,7 @@ from tightfit.filtering.enclosure import Enclosure
 from tightfit.filtering.maps import OUTWARD, half_widths, magnitudes
 from tightfit.filtering.window import Programme, anywhere_in, joined
 from tightfit.posteriors.feasible.base import ParameterSet
-from tightfit.sets.facets import walls
+from tightfit.sets.facets import irredundant_halfspaces
 from tightfit.sets.polytope import Polytope
 from tightfit.solvers.strips import Strips
 
@@ -101,7 +101,7 @@ class StateSet(ParameterSet):
             normals = np.concatenate([self._directions, -self._directions])
             limits = np.concatenate([self._limits[1], -self._limits[0]])
         if irredundant:
-            return walls(Polytope(Strips.between(normals, np.full(len(limits), -np.inf), limits)))
+            return irredundant_halfspaces(Polytope(Strips.between(normals, np.full(len(limits), -np.inf), limits)))
         return normals, limits
 
     @cached_property

@@ -107,5 +107,5 @@ def annealed(
     chains = Chains(walk.origin, walk.basis, density, (normals, offsets), points, rng, MAX_MODES if multimodal else 1)
     chains.anneal()
     if not confined:
-        chains.walls = lasting
+        chains.facets = lasting
     return chains.settle()

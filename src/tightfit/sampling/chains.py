@@ -74,7 +74,7 @@ class Chains(Sampler):
         origin: the parameters at v = 0.
         basis: their change along each coordinate of v, as columns.
         log_density: of v.
-        walls: half-spaces that the walkers bounce on. A curved `kind` cannot have any.
+        facets: half-spaces that the walkers bounce on. A curved `kind` cannot have any.
         points: the walkers' starts, a multiple of `CHAINS` of them.
         rng: the source of randomness.
         pieces: the most components that the proposal may have. One suits a density with one mode.
@@ -99,13 +99,13 @@ class Chains(Sampler):
         origin: Floats,
         basis: Floats,
         log_density: LogDensity,
-        walls: HalfSpaces | None,
+        facets: HalfSpaces | None,
         points: Floats,
         rng: np.random.Generator,
         pieces: int = 1,
         kind: type[Proposal] = Proposal,
     ) -> None:
-        self.walls = walls
+        self.facets = facets
         self._log_density = log_density
         self._rng = rng
         self._pieces = pieces
@@ -178,11 +178,11 @@ class Chains(Sampler):
     def beyond(self, normal: Floats, level: float, starts: Floats) -> "Chains":
         whitening = self._whitening
         cut = -(normal @ whitening.inverse)
-        normals, offsets = self.walls or (np.empty((0, len(cut))), np.empty(0))
+        normals, offsets = self.facets or (np.empty((0, len(cut))), np.empty(0))
         chosen = self._rng.permutation(len(self.points)) % len(starts)
 
         part = copy.copy(self)
-        part.walls = (np.vstack([normals, cut]), np.append(offsets, cut @ whitening.mean - level))
+        part.facets = (np.vstack([normals, cut]), np.append(offsets, cut @ whitening.mean - level))
         origin = -whitening.inverse @ whitening.mean
         part.restart(origin, whitening.inverse, whitening.placed(starts[chosen]), whitening.placed(starts))
         return part.settle()
@@ -202,7 +202,7 @@ class Chains(Sampler):
 
     def _step(self) -> Bools:
         """Offer each walker one move, and say which took it."""
-        moved, log_hastings = self._proposal.moved(self.points, self._angle, self.walls, self._rng)
+        moved, log_hastings = self._proposal.moved(self.points, self._angle, self.facets, self._rng)
         log_densities = self._log_density(moved)
         with np.errstate(invalid="ignore"):  # a move between two impossible points gives NaN, and is refused
             log_odds = self._inverse_temperature * (log_densities - self._log_densities) + log_hastings

@@ -129,7 +129,7 @@ class Elliptical:
 
     center: Floats
     root: Floats
-    law: Spherical
+    spherical: Spherical
 
 
 class EllipticalDraws(Sampler):
@@ -145,7 +145,7 @@ class EllipticalDraws(Sampler):
     independent = True
 
     def __init__(self, elliptical: Elliptical, rng: np.random.Generator) -> None:
-        self._spherical = elliptical.law
+        self._spherical = elliptical.spherical
         self._rng = rng
         self._spread = self._spherical.variance**0.5
         self.origin = elliptical.center

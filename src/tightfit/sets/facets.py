@@ -34,7 +34,7 @@ def halfspaces(strips: Strips) -> tuple[Floats, Floats]:
     return normals + 0.0, offsets + 0.0  # adding zero turns −0 into 0
 
 
-def walls(polytope: Polytope) -> tuple[Floats, Floats]:
+def irredundant_halfspaces(polytope: Polytope) -> tuple[Floats, Floats]:
     """G and h of the half-spaces that the others do not imply. Leaving one out in error could only enlarge the set."""
     region = polytope.region
     if region is None or not polytope.bounded:

@@ -14,7 +14,7 @@ SPECIAL_ROUNDING = 1e-9
 
 def each(distribution: Elliptical, target: Floats, risk: float) -> Limits:
     """Central limits for each row of the target on its own."""
-    half = safe_lengths(target @ distribution.root) * distribution.law.level(risk / 2) * (1 + SPECIAL_ROUNDING)
+    half = safe_lengths(target @ distribution.root) * distribution.spherical.level(risk / 2) * (1 + SPECIAL_ROUNDING)
     half += rounding_of(target, distribution.center)
     level = target @ distribution.center
     return level - half, level + half
@@ -22,7 +22,7 @@ def each(distribution: Elliptical, target: Floats, risk: float) -> Limits:
 
 def together(distribution: Elliptical, target: Floats, risk: float) -> Limits:
     """Limits that hold for every linear quantity at once, from a ball of parameters (Scheffé, 1953)."""
-    radius = euclidean_radius(distribution.law, np.ones(distribution.root.shape[1]), risk)
+    radius = euclidean_radius(distribution.spherical, np.ones(distribution.root.shape[1]), risk)
     half = radius * safe_lengths(target @ distribution.root)
     level = target @ distribution.center
     return down(level - half), up(level + half)
@@ -32,8 +32,8 @@ def chance_within(distribution: Elliptical, target: Floats, tolerance: Limits) -
     """Lower and upper limits on the probability that a target of one row lies within its tolerance."""
     level = target @ distribution.center
     spread = safe_lengths(target @ distribution.root)
-    below = distribution.law.tail((level - tolerance[0]) / spread)
-    above = distribution.law.tail((tolerance[1] - level) / spread)
+    below = distribution.spherical.tail((level - tolerance[0]) / spread)
+    above = distribution.spherical.tail((tolerance[1] - level) / spread)
     outside = (below + above).item()
     least = 1 - outside * (1 + SPECIAL_ROUNDING) - EPS / 2
     most = 1 - outside * (1 - SPECIAL_ROUNDING)

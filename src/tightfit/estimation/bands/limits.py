@@ -127,7 +127,7 @@ class Bands:
         distribution = self.posterior.elliptical
         if distribution is None:
             return self.drawn.moments()
-        return distribution.center, distribution.root * distribution.law.variance**0.5
+        return distribution.center, distribution.root * distribution.spherical.variance**0.5
 
     @cached_property
     def _further(self) -> FurtherErrors:

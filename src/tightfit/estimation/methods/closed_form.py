@@ -27,7 +27,7 @@ class ClosedForm(Method):
         elliptical = job.posterior.elliptical
         assert elliptical is not None
         scaling, matrix = framed(elliptical, job.question)
-        ball = spherical.ball(elliptical.law, matrix, job.question.norm, job.risk, job.confidence, job.rng)
+        ball = spherical.ball(elliptical.spherical, matrix, job.question.norm, job.risk, job.confidence, job.rng)
         estimate = finished(job, scaling, ball, scaling.anchor, self.name)
         return Solution(estimate, job.posterior.within_set(elliptical.center))
 
@@ -41,6 +41,6 @@ def framed(elliptical: Elliptical, question: Question) -> tuple[Scaling, Floats]
     """A scaling, and the matrix with z = matrix @ w, for a spherical w of no more coordinates than z."""
     target = question.target
     matrix = target @ elliptical.root
-    spread = safe_lengths(matrix) * elliptical.law.variance**0.5
+    spread = safe_lengths(matrix) * elliptical.spherical.variance**0.5
     scaling = Scaling(question, target @ elliptical.center, spread, rounding_of(target, elliptical.center))
     return scaling, triangle_of(matrix.T / scaling.step).T

@@ -10,7 +10,7 @@ from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.observations.conflict import conflict, least_factor
 from tightfit.posteriors.feasible.linear import LinearSet
-from tightfit.sets.facets import halfspaces, walls
+from tightfit.sets.facets import halfspaces, irredundant_halfspaces
 from tightfit.sets.polytope import Polytope
 from tightfit.sets.screening import screened
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
@@ -44,7 +44,7 @@ class ConsistencySet(LinearSet):
             (2, 1)
         """
         with self._explained():
-            return walls(self.polytope) if irredundant else halfspaces(self.polytope.strips)
+            return irredundant_halfspaces(self.polytope) if irredundant else halfspaces(self.polytope.strips)
 
     @one_blas_thread
     def vertices(self) -> Floats:
