@@ -103,6 +103,7 @@ def test_numbers_with_units_are_not_groups_in_silence():
 def test_zones_and_nanoseconds():
     found = column(["2025-03-30T01:59:59.000000001+01:00", "2025-03-30T03:00:00.000000038+02:00"])
     assert found.diff().iloc[1] == pd.Timedelta(1_000_000_037)
+    assert column(["2025-03-30T03:00+02:00", "2025-03-30T02:00"]).dt.hour.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,9 @@ DATE = (
     rf"(?i)(?:{_WEEKDAY})?(?P<first>\d{{4}}|\d\d?|{_MONTH})(?P<mark>[-/. ]) ?(?P<middle>\d\d?|{_MONTH})[-/., ] ?"
     rf"(?P<last>\d{{4}}|\d\d?)(?:(?:t|_|,? +){CLOCK} ?(?P<zone>{_ZONE})?)?"
 )
-_ISO = r"\d{4}-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[-+]\d\d:\d\d)?)?"
+_ISO_CLOCK = r"[T ](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.\d+)?)?"
+#: pandas reads a column in either form. In a mixture, pandas 2 gives a time with no zone that of the row above.
+_ISO_FORMS = (rf"\d{{4}}-\d\d-\d\d(?:{_ISO_CLOCK})?", rf"\d{{4}}-\d\d-\d\d{_ISO_CLOCK}(?:Z|[-+]\d\d:\d\d)")
 #: Spellings that `DATE` reads once they are rewritten, such as "Mon Mar 25 13:00:00 2024" and "20240325T130000".
 _REARRANGED = {
     r"^(\w{3} \w{3}) +(\d\d?) (\d\d:\d\d:\d\d) (\d{4})$": r"\1 \2 \4 \3",
@@ -59,7 +61,7 @@ class Dates:
 
     def read(self, cells: pd.Series) -> pd.Series:
         """Timestamps in UTC, with NaT where a cell is none."""
-        if cells.str.fullmatch(_ISO).all():
+        if any(cells.str.fullmatch(form).all() for form in _ISO_FORMS):
             return _from_iso(cells)
         usual = cells
         for pattern, replacement in _REARRANGED.items():

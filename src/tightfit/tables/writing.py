@@ -49,7 +49,7 @@ def _inert(text: pa.Array) -> pa.Array:
     """An apostrophe goes before text that would be taken for a formula. A number with a sign stays a number."""
     first = compute.utf8_slice_codeunits(compute.utf8_ltrim_whitespace(text), 0, 1)
     suspect = np.array(compute.is_in(first, pa.array(_FORMULA_STARTS, _TEXT)))
-    suspect[suspect] = ~are_numbers(text.filter(suspect))
+    suspect[suspect] = ~are_numbers(text.filter(pa.array(suspect)))
     if not suspect.any():
         return text
     return compute.if_else(suspect, compute.binary_join_element_wise(_text("'"), text, _text("")), text)
