@@ -116,14 +116,15 @@ def _exact(fit: Linearisation, rows: int, size: int) -> LearnedErrors:
 def _with_scatter(fit: Linearisation, basis: Floats, steps: Floats | None, stated: Stated) -> LearnedErrors:
     unit = float(np.linalg.norm(fit.residuals)) / np.sqrt(len(basis))
     local = LocalFit(basis, fit.residuals / unit)
-    magnitudes = magnitudes_of(fit.fitted, fit.inputs, fit.residuals * stated.sizes)
+    errors = fit.residuals * stated.sizes
+    magnitudes = magnitudes_of(fit.fitted, fit.inputs, errors)
     grid_step = 0.0 if steps is None else float((steps / stated.sizes).max()) / unit
     assumed = Assumptions(stated.symmetric, stated.independent, set_points(basis), grid_step)
     average = averaged(local, [magnitude.of(fit.fitted, fit.inputs) for magnitude in magnitudes], assumed)
 
     growth = None if average.sizes is None else Growth(magnitudes[average.sizes.index], average.sizes.growth)
     further = LikeResiduals.of(average.fit, 1.0 if growth is None else 1 + growth.rate)
-    notes = words.of_average(average, unit * np.sqrt(local.variance), assumed)
+    notes = words.of_average(average, float(np.linalg.norm(errors)) / np.sqrt(local.freedom), assumed)
     return LearnedErrors(unit, as_mixture(average.components, local.freedom), further, notes, True, growth)
 
 

@@ -89,8 +89,11 @@ def shape_fit(basis: Floats, residuals: Floats, shape: Shape, start: Floats, gri
         hessian.flat[:: size + 1] += _RIDGE * curvatures.sum() / rows
         gradient = slopes @ basis
         move = np.linalg.solve(hessian, gradient)
-        if gradient @ move < _TOLERANCE * total / rows:
+        decrement = float(gradient @ move)
+        if decrement < _TOLERANCE * total / rows:
             break
+        # A high power is nearly exponential, and Newton's steps creep along it. Those on its norm do not.
+        move /= 1 - max(shape.power - 2, 0) * decrement / total
         for _ in range(_MOST_SHORTENINGS):
             trial = _loss(residuals - basis @ (step + move), shape, blunting)
             if trial[0] < total:

@@ -20,6 +20,8 @@ from tightfit.likelihoods.learned.strata import WorkingReadings
 GAUSSIAN = Shape(2.0, 1.0)
 POWERS = (1.0, 1.4, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0)
 RATIOS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0, 9.0, 27.0)
+#: From one shape to the next: a step along the powers, or along the ratios.
+_MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1))
 
 #: The prior odds of any one other shape against the Gaussian. Together they are about as probable as it is.
 SHAPE_ODDS = 0.1
@@ -140,27 +142,31 @@ class _Survey:
         """From the Gaussian, go to a neighbouring shape with more evidence for as long as there is one."""
         best = self._fit(GAUSSIAN, self.residuals @ self.basis)
         tried = {GAUSSIAN: best}
+        moves = list(_MOVES[:2] if self.symmetric else _MOVES)
         while True:
-            start = best
-            for shape in self._neighbours(start.shape):
-                if shape not in tried:
-                    tried[shape] = self._fit(shape, start.step)
-                    best = max(best, tried[shape], key=lambda fit: fit.log_evidence)
-            if best is start:
+            for move in moves:
+                shape = self._neighbour(best.shape, move)
+                if shape is None or shape in tried:
+                    continue
+                tried[shape] = self._fit(shape, best.step)
+                if tried[shape].log_evidence > best.log_evidence:
+                    break
+            else:
                 return list(tried.values())
+            best = tried[shape]
+            # The move that gained is likely to gain again.
+            moves.remove(move)
+            moves.insert(0, move)
 
     def _fit(self, shape: Shape, start: Floats) -> ShapeFit:
         return shape_fit(self.basis, self.residuals, shape, start, self.grid_step)
 
-    def _neighbours(self, shape: Shape) -> list[Shape]:
-        shapes = [Shape(power, shape.ratio) for power in _beside(POWERS, shape.power)]
-        if not self.symmetric:
-            shapes += [Shape(shape.power, ratio) for ratio in _beside(RATIOS, shape.ratio)]
+    def _neighbour(self, shape: Shape, move: tuple[int, int]) -> Shape | None:
+        """The shape that is one move away, unless there is none or it is too sharp."""
+        power = POWERS.index(shape.power) + move[0]
+        ratio = RATIOS.index(shape.ratio) + move[1]
+        if not (0 <= power < len(POWERS) and 0 <= ratio < len(RATIOS)):
+            return None
+        neighbour = Shape(POWERS[power], RATIOS[ratio])
         rows, size = self.basis.shape
-        sharpest = min(self.sharpest, rows / size / ROWS_FOR_EACH_PARAMETER)
-        return [shape for shape in shapes if shape.sharpness <= sharpest]
-
-
-def _beside(values: tuple[float, ...], value: float) -> list[float]:
-    place = values.index(value)
-    return [values[other] for other in (place - 1, place + 1) if 0 <= other < len(values)]
+        return neighbour if neighbour.sharpness <= min(self.sharpest, rows / size / ROWS_FOR_EACH_PARAMETER) else None
