@@ -7,6 +7,7 @@ import scipy
 from scipy import linalg
 
 from tightfit._utils.arrays import Floats
+from tightfit.solvers.frames import triangle_of
 
 #: The dampings, in the order in which they are tried, for columns of about unit length.
 DAMPINGS = (0.0, *np.logspace(-14, 2, 9))
@@ -22,7 +23,7 @@ class Descent:
         self._free = lower < upper
         largest = np.abs(X[:, self._free]).max(axis=0)
         self._scale = np.where(largest > 0, largest, 1.0) * len(X) ** 0.5
-        self._triangle = np.linalg.qr(np.c_[X[:, self._free] / self._scale, residuals], mode="r")
+        self._triangle = triangle_of(np.c_[X[:, self._free] / self._scale, residuals])
         self._room = [(side - start)[self._free] * self._scale for side in (lower, upper)]
 
     def damped(self, damping: float) -> Floats:
@@ -50,5 +51,5 @@ def inverse_triangle(X: Floats) -> Floats:
     """A square root of the inverse of XᵀX, upper triangular. It is huge where X determines nothing."""
     lengths = np.linalg.norm(X, axis=0)
     lengths = np.where(lengths > 0, lengths, 1.0)
-    triangle = np.linalg.qr(np.r_[X / lengths, RANK_TOLERANCE * np.eye(len(lengths))], mode="r")
+    triangle = triangle_of(np.r_[X / lengths, RANK_TOLERANCE * np.eye(len(lengths))])
     return linalg.solve_triangular(triangle, np.eye(len(lengths))) / lengths[:, None]

@@ -16,7 +16,7 @@ from tightfit.identification.errors import Errors, Sizes, resolved
 from tightfit.identification.model import Statement, StepPoints, SystemModel
 from tightfit.identification.options import Options
 from tightfit.identification.predictions import Predictions
-from tightfit.identification.records import Record
+from tightfit.identification.records import Record, has_no_gap
 from tightfit.noise import Bounded, Noise
 from tightfit.observations.patterns import residual_flags
 from tightfit.observations.readings import Readings
@@ -62,7 +62,7 @@ def regressions(statement: Statement) -> list[Regression]:
     X = statement.structure.regressors(statement.record)
     found = []
     for y in statement.record.y.T:
-        steps = np.flatnonzero(~np.isnan(X).any(axis=1) & ~np.isnan(y))
+        steps = np.flatnonzero(has_no_gap(X) & ~np.isnan(y))
         if not len(steps):
             needed = statement.structure.order + 1
             raise InputError(f"No equation is complete: one needs {needed} steps in a row with no gap.")
@@ -83,7 +83,7 @@ def plain_least_squares(statement: Statement) -> Floats | None:
     """The same for the steps at which every equation is complete; None if there are none."""
     X = statement.structure.regressors(statement.record)
     y = statement.record.y
-    complete = ~np.isnan(X).any(axis=1) & ~np.isnan(y).any(axis=1)
+    complete = has_no_gap(X, y)
     return least_squares(X[complete], y[complete], statement.options) if complete.any() else None
 
 
@@ -101,6 +101,7 @@ class EquationError(SystemModel):
         self._finding = finding
         self._regressions = regressions(statement)
         self.parts = [self._problem(output, rows) for output, rows in enumerate(fitted or self._regressions)]
+        self.problem: Inference
         if len(self.parts) == 1:
             self.problem = self.parts[0]
             self.noise = self.parts[0].noise

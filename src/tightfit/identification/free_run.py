@@ -11,7 +11,7 @@ from tightfit.identification.answers import simulation_from
 from tightfit.identification.errors import Errors, Sizes
 from tightfit.identification.model import SystemModel
 from tightfit.identification.predictions import Predictions
-from tightfit.identification.records import Record
+from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.recursion import impulse_response, output_deviations
 from tightfit.identification.sensor.output_error import OutputError
 from tightfit.identification.validation import FreeRun
@@ -70,10 +70,10 @@ def _guaranteed_readings(model: SystemModel, params: Floats, record: Record, err
     upper = np.full(record.y.shape, np.inf)
     if not np.isfinite(errors.sensor.radius).any() or not np.isfinite(errors.disturbance.radius).any():
         return lower, upper
-    can_start = ~np.isnan(structure.regressors(record)).any(axis=1)
+    can_start = has_no_gap(structure.regressors(record))
     breaks = np.r_[np.isnan(structure.regressors(record.with_outputs(np.zeros(record.y.shape)))).any(axis=1), True]
     stop = 0
-    for start in np.flatnonzero(can_start):
+    for start in np.flatnonzero(can_start).tolist():
         if start < stop:
             continue
         stop = start + int(np.r_[breaks[start : start + LONGEST_GUARANTEED_RUN], True].argmax())

@@ -16,7 +16,7 @@ from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.identification.errors import ErrorDraws, Errors, Sizes
 from tightfit.identification.options import Options
 from tightfit.identification.predictions import Addend, Predictions
-from tightfit.identification.records import Record
+from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.responses import largest_parameters, weighted_radii
 from tightfit.identification.structure import Structure
 from tightfit.noise import Bounded, Noise
@@ -111,6 +111,10 @@ class SystemModel(Model):
         """The residuals of the fitted record, if the user's noise is that of a simulation."""
         return None
 
+    def fitted_residuals(self, params: Floats) -> Floats:
+        simulated = self.simulation_residuals(params)
+        return super().fitted_residuals(params) if simulated is None else simulated.residuals.to_numpy()
+
     def record_of(self, new: Any, *, needs_outputs: bool) -> Record:
         """The record that the user gave as `new`; the fitted one for None."""
         if new is None:
@@ -130,7 +134,7 @@ class SystemModel(Model):
         """The one-step predictions."""
         record = self.record_of(new, needs_outputs=readings)
         X = self.structure.regressors(record)
-        usable = np.repeat(~np.isnan(X).any(axis=1)[None], len(record.outputs), axis=0)
+        usable = np.repeat(has_no_gap(X)[None], len(record.outputs), axis=0)
         if readings or new is None:
             usable &= ~np.isnan(record.y.T)
         outputs, steps = np.nonzero(usable)
@@ -167,7 +171,7 @@ class SystemModel(Model):
         target[np.arange(len(steps)), outputs] = X[steps]
         linear = Linear(posterior, target.reshape(len(steps), len(params)))
 
-        radius = np.zeros(record.y.shape)
+        radius: Floats = np.zeros(record.y.shape)
         radii = structure.regressor_radii(record, errors.sensor.radius + record.y_rounding)
         if np.nan_to_num(radii).any():
             radius = weighted_radii(radii, structure.by_output(largest_parameters(posterior, len(params))))
@@ -218,7 +222,7 @@ class SystemModel(Model):
 
     def gap_notes(self) -> list[str]:
         """How many equations the gaps cost."""
-        complete = ~np.isnan(self.structure.regressors(self.record)).any(axis=1)
+        complete = has_no_gap(self.structure.regressors(self.record))
         fewest = int((complete[:, None] & ~np.isnan(self.record.y)).sum(axis=0).min())
         lost = int((self.record.ages >= self.structure.order).sum()) - fewest
         return [f"{lost:,} steps have no equation, because they reach into a gap."] if lost else []

@@ -17,9 +17,10 @@ from tightfit.identification.diagnosis.prediction_error import Candidate, Equati
 from tightfit.identification.diagnosis.verdict import likeliest
 from tightfit.identification.equation_error import least_squares
 from tightfit.identification.options import Options
-from tightfit.identification.records import Record
+from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.structure import Structure
 from tightfit.noise import DEFAULT_NOISE
+from tightfit.solvers.frames import triangle_of
 
 DEFAULT_ORDER = 5
 DEFAULT_DELAY = 10
@@ -77,7 +78,7 @@ def orders(
     record = Record.checked(u, y).part(slice(MOST_STEPS))
     order, delay = _limits(record, max_order, max_delay, bool(offset))
     widest = _structure(record, Orders(order, order + delay, 0), bool(offset))
-    complete = ~np.isnan(widest.regressors(record)).any(axis=1) & ~np.isnan(record.y).any(axis=1)
+    complete = has_no_gap(widest.regressors(record), record.y)
     if complete.sum() < 2 * widest.size:
         raise InputError(
             f"Orders up to {order} and delays up to {delay} need {2 * widest.size} complete equations, and there are "
@@ -190,7 +191,7 @@ class _Comparison:
         structure = full.equations.structure
         X = np.nan_to_num(full.jacobian(np.zeros(len(full.shape), bool)))
         residuals = full.innovations.ravel()
-        triangle = np.linalg.qr(np.c_[X, residuals + X @ full.params], mode="r")
+        triangle = triangle_of(np.c_[X, residuals + X @ full.params])
         scores = {}
         for nb, nk in product(counts, delays):
             kept = [term.column < len(structure.outputs) or nk <= term.lag < nk + nb for term in structure.terms]

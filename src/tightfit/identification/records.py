@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.observations.rounding import last_place, regressor_rounding
@@ -124,6 +124,11 @@ class Record:
         ages = np.concatenate([np.arange(length) for length in lengths])
         index = index_from_plain(fields.part("rows"), len(ages))
         return cls(signals, ages, index, outputs, inputs, np.abs(checks.finite(rounding, "rounding")))
+
+
+def has_no_gap(*tables: Floats) -> Bools:
+    """The rows in which none of the tables has a NaN."""
+    return np.logical_and.reduce([~np.isnan(table).any(axis=1) for table in tables])
 
 
 def _places(wanted: tuple[str, ...], names: tuple[str, ...]) -> Ints:

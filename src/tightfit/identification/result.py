@@ -1,5 +1,6 @@
 """An identified model, and what a control engineer asks of it. Every answer comes from the set, never from the box."""
 
+from collections.abc import Sequence
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -123,12 +124,21 @@ class SystemFit(Fit):
         return answers.bode(self.model, self.solution, frequencies)
 
     @one_blas_thread
-    def check(self, new: Any, *, noise: Noise | None = None, **file: Unpack[FileKeywords]) -> SystemCheck:
+    def check(
+        self,
+        new: Any,
+        *,
+        noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
+        **file: Unpack[FileKeywords],
+    ) -> SystemCheck:
         """Compare a second record with the one-step predictions, and with a free run from its input alone.
 
         Args:
             new: a dict with "u", and "y" or "states".
             noise: the sizes of its errors, if the fit's were given step by step.
+            mean_of, shared: these are for static models, and are refused here.
 
         Returns:
             The free run's fit in per cent, the rows outside its envelope, and a plot.
@@ -140,7 +150,7 @@ class SystemFit(Fit):
             >>> check.passed, round(check.fit_percent), check.outside
             (True, 100, [])
         """
-        one_step = super().check(new, noise=noise, **file)
+        one_step = super().check(new, noise=noise, mean_of=mean_of, shared=shared, **file)
         record = self.model.record_of(new, needs_outputs=True)
         return SystemCheck.with_free_run(one_step, free_run(self.model, self.solution, record, noise, one_step))
 

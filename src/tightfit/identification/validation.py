@@ -83,7 +83,7 @@ class SystemCheck(Check):
         Example:
             >>> import tightfit as tf
             >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
-            >>> fit.check({"u": [1, 1, 0, 0], "y": [0, 1, 1.5, 0.75]}).plot().get_title()
+            >>> fit.check({"u": [1, 1, 0, 0], "y": [0, 1, 1.5, 0.75]}).plot().get_title("left")
             'Free run: 100.0 % fit'
         """
         table, names = one_channel(self.free_run, output=output)
@@ -97,7 +97,7 @@ class SystemCheck(Check):
         if outside.any():
             ax.plot(x[outside], readings[outside], "x", color=MARKED, markersize=4, label="outside")
         keep_in_view(ax, table[["reading"]])
-        ax.set_title(f"Free run: {_fit_percent(table):.1f} % fit", loc="center")
+        ax.set_title(f"Free run: {_fit_percent(table):.1f} % fit", loc="left")
         legend(ax)
         return ax
 

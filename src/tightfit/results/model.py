@@ -68,6 +68,12 @@ class Model(Protocol):
         readings, noise = points.observed()
         return notes + residual_flags(readings, points.quantities.at(params), noise)
 
+    def fitted_residuals(self, params: Floats) -> Floats:
+        """Each fitted reading less the model's value there."""
+        points = self.points(None, params, readings=True)
+        assert points.readings is not None
+        return points.readings - points.quantities.at(params)
+
     def reading_count(self, fitted: Points) -> int:
         """How many readings were fitted. After row reduction that is more than the `fitted` points."""
         return len(fitted.index)

@@ -13,6 +13,7 @@ from scipy.linalg import solve_triangular
 from tightfit._utils.arrays import Bools, Floats
 from tightfit.identification.descent import inverse_triangle
 from tightfit.identification.diagnosis.prediction_error import Candidate
+from tightfit.solvers.frames import triangle_of
 
 #: The log ratios that are averaged lie at most this far apart, and at most one of their own standard errors.
 WIDEST_SPACING = 0.8
@@ -44,7 +45,7 @@ class Spread:
 
     def square_root(self) -> Floats:
         """A square, triangular root of the same covariance."""
-        return np.linalg.qr(self.root.T, mode="r").T
+        return triangle_of(self.root.T).T
 
 
 def averaged(best: Candidate, ratio_limits: tuple[float, float], center: Floats | None = None) -> Spread:

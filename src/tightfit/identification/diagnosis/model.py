@@ -17,7 +17,7 @@ from tightfit.identification.equation_error import EquationError, Regression, le
 from tightfit.identification.errors import Errors, Sizes
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.options import Options
-from tightfit.identification.records import Record
+from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.recursion import output_deviations
 from tightfit.identification.sensor import search
 from tightfit.identification.sensor.posterior import SystemProblem
@@ -56,7 +56,7 @@ def _equations(plain: EquationError) -> Equations | None:
     structure = plain.structure
     record = plain.record
     X = structure.regressors(record)
-    complete = ~np.isnan(X).any(axis=1) & ~np.isnan(record.y).any(axis=1)
+    complete = has_no_gap(X, record.y)
     for part, rows in zip(plain.parts, regressions(plain.statement), strict=True):
         complete[rows.steps[part.posterior.suspects()]] = False
     options = plain.statement.options

@@ -72,10 +72,10 @@ class Candidate:
         weights = self.colour.weights(A, shape.astype(complex), self.sizes).astype(complex)
         # Before the first step nothing has been seen, so each past source still has its whole variance.
         padded = np.concatenate([weights[1:], np.zeros(weights[1:].shape)])
-        past = np.hstack([np.vstack(padded[lag : lag + structure.memory]) for lag in range(structure.memory)])
+        past = np.hstack([np.concatenate(padded[lag : lag + structure.memory]) for lag in range(structure.memory)])
         innovations.triangularise(past)
         found = np.zeros((self.equations.ages.max() + 1, len(weights) * outputs, outputs), complex)
-        steps = innovations.gains(np.vstack(weights), past[:, : len(past)].copy(), found)
+        steps = innovations.gains(np.concatenate(weights), past[:, : len(past)].copy(), found)
         return found[:steps]
 
     def _scaled_innovations(self, errors: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -144,7 +144,8 @@ class Candidate:
         both[np.r_[self.equations.free, free_shape]] = values
         return replace(self, params=both[: len(self.params)], shape=both[len(self.params) :])
 
-    def _stepped(self, free_shape: Bools, shape_limits: tuple[Floats, Floats]) -> "Candidate":
+    def stepped(self, free_shape: Bools, shape_limits: tuple[Floats, Floats]) -> "Candidate":
+        """After one step towards the nearest maximum of the likelihood."""
         X = self.jacobian(free_shape)
         if not np.isfinite(X).all():
             return self
@@ -168,7 +169,7 @@ class Candidate:
             if present.cost == np.inf:
                 break
             before = present.resized() if len(self.sizes) > 1 else present
-            present = before._stepped(free_shape, shape_limits)
+            present = before.stepped(free_shape, shape_limits)
             if before.cost - present.cost < smallest_gain:
                 break
         return present

@@ -13,6 +13,7 @@ from tightfit.identification.guarantee.zonotope import Zonotope, strips_about
 from tightfit.identification.recursion import for_each_output
 from tightfit.sets.polytope import Polytope
 from tightfit.sets.screening import screened
+from tightfit.solvers.frames import triangle_of
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.proof import sum_error
 from tightfit.solvers.strips import Strips
@@ -160,7 +161,7 @@ def zonotope_around(polytope: Polytope, equations: FilteredEquations) -> Zonotop
     thickness = LEAST_THICKNESS * (upper - lower) + NEGLIGIBLE_EFFECT / np.where(effects > 0, effects, 1.0)
     feedback = equations.structure.feedback_parameters
     order = np.r_[feedback, np.setdiff1d(np.arange(size), feedback)]
-    triangle = np.linalg.qr(np.c_[polytope.body.basis, np.diag(thickness)][order].T, mode="r").T
+    triangle = triangle_of(np.c_[polytope.body.basis, np.diag(thickness)][order].T).T
     axes = triangle[np.argsort(order)]
     directions = solve_triangular(triangle, np.eye(size), lower=True)[:, np.argsort(order)]
 

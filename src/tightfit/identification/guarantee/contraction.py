@@ -9,6 +9,7 @@ from tightfit.identification.guarantee.cells import Cell, Programme, bridged, re
 from tightfit.identification.guarantee.evidence import Evidence
 from tightfit.identification.guarantee.filtered import FilteredEquations
 from tightfit.identification.guarantee.start import prefiltered
+from tightfit.solvers.frames import triangle_of
 
 #: The rounds end when one leaves more than this share of the cell's width and of the outputs' intervals.
 STALLED = 0.85
@@ -52,7 +53,7 @@ def _share_left(before: Cell, after: Cell) -> float:
 
 def _best_filter(cell: Cell, evidence: Evidence) -> Programme:
     """The centre's own filter if that leaves a small remainder, and otherwise the most informative one."""
-    candidates = []
+    candidates: list[tuple[FilteredEquations, Floats]] = []
     for equations in prefiltered(evidence, cell.outputs, cell.zonotope.center):
         remainder = remainder_in(cell, equations)
         if np.median(remainder - equations.radius) < 0 and not candidates:
@@ -67,7 +68,7 @@ def _information(cell: Cell, equations: FilteredEquations, remainder: Floats) ->
     typical_rows = equations.X / (equations.radius + remainder)[:, None] / (UNIFORM_VARIANCE * len(remainder)) ** 0.5
     own_rows = np.c_[cell.zonotope.directions, np.zeros((size, equations.X.shape[1] - size))]
     # With the initial states first, the end of the triangle describes the parameters when those are unknown.
-    triangle = np.linalg.qr(np.r_[typical_rows, own_rows][:, ::-1], mode="r")
+    triangle = triangle_of(np.r_[typical_rows, own_rows][:, ::-1])
     return float(np.nan_to_num(np.log(np.abs(triangle.diagonal()[-size:])).sum(), nan=-np.inf))
 
 

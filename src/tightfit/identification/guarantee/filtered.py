@@ -15,6 +15,7 @@ from tightfit._utils.arrays import TINY, Floats
 from tightfit.identification.guarantee.evidence import OUTWARD, Evidence, Intervals
 from tightfit.identification.guarantee.prefilter import Prefilter, UnusableFilter
 from tightfit.identification.guarantee.zonotope import Zonotope
+from tightfit.identification.records import has_no_gap
 from tightfit.identification.recursion import for_each_output
 from tightfit.identification.segments import Segments, most_segments
 from tightfit.solvers.proof import sum_error
@@ -38,7 +39,7 @@ class FilteredEquations:
         self.nominal = nominal
         self.is_plain = not P.any()
         regressors = evidence.regressors(known)
-        complete = ~np.isnan(regressors).any(axis=1) & ~np.isnan(known.center).any(axis=1)
+        complete = has_no_gap(regressors, known.center)
         self._segments = segments = Segments.of(
             complete, structure.memory, None if self.is_plain else most_segments(structure)
         )

@@ -12,6 +12,7 @@ from tightfit.identification.guarantee.contraction import STALLED, Contracted, c
 from tightfit.identification.guarantee.evidence import Evidence
 from tightfit.identification.guarantee.start import cell_within, first_cell, stability_limits
 from tightfit.identification.recursion import spectral_radius
+from tightfit.solvers.frames import triangle_of
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
@@ -49,7 +50,7 @@ class Enclosure:
         zonotopes = [part.cell.zonotope for part in self.parts]
         centers = np.array([zonotope.center for zonotope in zonotopes])
         spread = np.vstack([centers - centers.mean(axis=0), *(zonotope.generators.T for zonotope in zonotopes)])
-        rows = facet_directions(np.linalg.inv(np.linalg.qr(spread, mode="r")).T)
+        rows = facet_directions(np.linalg.inv(triangle_of(spread)).T)
         lower, upper = zip(*(part.programme.limits(rows) for part in self.parts), strict=True)
         return Strips.between(rows, np.min(lower, axis=0), np.max(upper, axis=0))
 

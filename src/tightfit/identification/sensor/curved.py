@@ -19,6 +19,7 @@ from tightfit.identification.sensor.linearised import Linearised
 from tightfit.sampling.chains import Chains, walker_count
 from tightfit.sampling.curved_proposals import CurvedProposal
 from tightfit.sampling.draws import Sampler
+from tightfit.solvers.frames import triangle_of
 
 #: Chains are given up after simulating this many outputs, which takes about ten seconds.
 MOST_SIMULATED = 2e9
@@ -122,7 +123,7 @@ class Curved:
         model = self._linear.model
         weights = 1 / model.at_readings(model.sizes)[:, None]
         jacobians = (model.jacobian(unknowns) * weights @ self._frame for unknowns in self._unknowns(points))
-        logs = np.array([np.log(np.abs(np.linalg.qr(one, mode="r").diagonal())).sum() for one in jacobians])
+        logs = np.array([np.log(np.abs(triangle_of(one).diagonal())).sum() for one in jacobians])
         is_finite = np.isfinite(logs)
         return _Prior(self._params(points), np.where(is_finite, logs, logs[is_finite].min(initial=0.0)))
 

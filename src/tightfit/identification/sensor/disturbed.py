@@ -37,7 +37,7 @@ class DisturbedSensor(SystemModel):
         try:
             self._found = attempt(1.0)
         except EmptySet:
-            raise limits.conflict(statement, sensor, limits.least_factor(attempt), np.empty(0, int)) from None
+            raise limits.conflict(statement, sensor, limits.least_factor(attempt), limits.NO_STEPS) from None
         outer = self._found.strips() if self._found.parts else None
         prior = statement.options.prior_readings(self.structure)
         posterior = SensorPosterior(prior, outer, nominal if outer is None else None)

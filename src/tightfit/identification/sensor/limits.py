@@ -18,6 +18,7 @@ from tightfit.solvers.outcomes import EmptySet
 #: The factor that a conflict names is found to within this ratio, and searched for up to this size.
 FACTOR_PRECISION = 1.01
 LARGEST_FACTOR = 1e12
+NO_STEPS = np.empty(0, int)
 
 
 def enclosed(statement: Statement, sensor: Sizes, disturbance: Sizes, nominal: Floats, suspects: Ints) -> Enclosure:
@@ -71,7 +72,7 @@ def conflict(
     advice = (
         f"Its limits must be {digits.at_least(factor)} times as wide" if np.isfinite(factor) else "No wider ones help"
     )
-    bound = sensor.high.flat[0]
+    bound = float(sensor.high.flat[0])
     if np.isfinite(factor) and (sensor.high == bound).all() and (sensor.low == -bound).all():
         advice += f": the smallest bound that fits is {digits.at_least(factor * bound)}"
     if np.isfinite(factor) and not len(steps):

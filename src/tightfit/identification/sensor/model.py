@@ -8,7 +8,7 @@ import pandas as pd
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import printable
-from tightfit.errors import ConvergenceError, InputError
+from tightfit.errors import ConvergenceError, InconsistentDataError, InputError
 from tightfit.identification.equation_error import plain_least_squares
 from tightfit.identification.errors import Errors, Sizes
 from tightfit.identification.guarantee.search import Enclosure
@@ -82,11 +82,13 @@ class SensorError(SystemModel):
         outer = self._outer and self._outer.with_rows(self._outer.rows @ placing.T)
         return SensorPosterior(prior, outer, placing @ self._model.params(self._unknowns), self._distribution, placing)
 
-    def _is_unstable(self) -> bool:
-        """Whether least squares on the equations finds a plant that no simulation can follow."""
+    def _unstable_fit(self) -> Floats | None:
+        """The plant that least squares on the equations finds, if no simulation can follow it along the record."""
         params = plain_least_squares(self.statement)
-        radius = 0.0 if params is None else spectral_radius(self.structure.recursion(params))
-        return radius > MOST_GROWTH ** (1 / (self._model.segments.ages.max() + 1))
+        if params is None:
+            return None
+        fastest_growth = MOST_GROWTH ** (1 / (self._model.segments.ages.max() + 1))
+        return params if spectral_radius(self.structure.recursion(params)) > fastest_growth else None
 
     def _minimax(self, start: Floats, prior: Strips | None = None) -> Minimax:
         model = self._model
@@ -98,54 +100,61 @@ class SensorError(SystemModel):
     def _guarantee(self) -> Enclosure:
         """Enclose the possible plants, and move the unknowns to one of them."""
         model = self._model
-        statement = self.statement
         best = self._minimax(self._unknowns)
-        nominal = model.params(best.unknowns)
-        follows = best.factor <= FITS or not self._is_unstable()
-        if not follows:
-            nominal = plain_least_squares(statement)
-        weightless = np.flatnonzero(np.isinf(model.at_readings(model.sizes)))
-        suspects = model.places[0][weightless[np.argsort(-np.abs(model.residuals(best.unknowns)[weightless]))]]
+        unstable = self._unstable_fit() if best.factor > FITS else None
+        nominal = model.params(best.unknowns) if unstable is None else unstable
         undisturbed = Sizes.within(self.record, 0.0)
+        suspects = self._suspects(best.unknowns)
 
         def attempt(factor: float) -> Enclosure:
-            return limits.enclosed(statement, self._sensor.scaled(factor), undisturbed, nominal, suspects)
+            return limits.enclosed(self.statement, self._sensor.scaled(factor), undisturbed, nominal, suspects)
 
         try:
             found = attempt(1.0)
         except EmptySet:
-            factor = best.factor * FITS if follows else limits.least_factor(attempt)
-            raise limits.conflict(statement, self._sensor, factor, self._steps(best.deciding)) from None
+            if unstable is None and np.isfinite(best.factor) and best.factor > 1:
+                raise self._conflict(best, is_proved=True) from None
+            raise limits.conflict(self.statement, self._sensor, limits.least_factor(attempt), limits.NO_STEPS) from None
         self._notes += limits.guarantee_notes(found, is_disturbed=False)
-        if not follows:
+        if unstable is None:
+            self._unknowns = self._fitting_plant(best, found)
+        else:
             self._unknowns = model.with_first_readings(found.parts[0].cell.zonotope.center if found.parts else nominal)
             self._give_up_distribution(UNSTABLE)
-            return found
+        return found
 
+    def _suspects(self, unknowns: Floats) -> Ints:
+        """The steps of the readings that the fit left out, the worst first."""
+        model = self._model
+        left_out = np.flatnonzero(np.isinf(model.at_readings(model.sizes)))
+        return model.places[0][left_out[np.argsort(-np.abs(model.residuals(unknowns)[left_out]))]]
+
+    def _fitting_plant(self, best: Minimax, found: Enclosure) -> Floats:
+        """Unknowns that agree with every reading, or else the nearest to that which can be found."""
+        model = self._model
         for part in found.parts[:RESTARTS]:
             if best.factor > FITS:
                 again = self._minimax(model.refined(model.with_first_readings(part.cell.zonotope.center)))
                 best = min(best, again, key=lambda one: one.factor)
         if FITS < best.factor <= BARELY_MISFITS and found.is_tight and self._has_distribution:
-            steps = self._steps(best.deciding)
-            raise limits.conflict(statement, self._sensor, best.factor * FITS, steps, is_proved=False)
+            raise self._conflict(best, is_proved=False)
         if best.factor > FITS:
             self._give_up_distribution(
                 "No plant that fits every reading was found, though one may exist: the best needs limits "
                 f"{digits.at_least(best.factor)} times as wide."
             )
-        self._unknowns = best.unknowns
-        return found
+        return best.unknowns
 
-    def _steps(self, readings: Ints) -> Ints:
-        return np.unique(self._model.places[0][readings])
+    def _conflict(self, best: Minimax, *, is_proved: bool) -> InconsistentDataError:
+        steps = np.unique(self._model.places[0][best.deciding])
+        return limits.conflict(self.statement, self._sensor, best.factor * FITS, steps, is_proved=is_proved)
 
     def _give_up_distribution(self, reason: str) -> None:
         self._notes.append(f"{reason} So no probability is stated." if self._has_distribution else reason)
         self._has_distribution = False
 
     def _sampled(self, found: Enclosure | None) -> Distribution | None:
-        if found is None and self._is_unstable():
+        if found is None and self._unstable_fit() is not None:
             raise InputError(f"{UNSTABLE} Use arx, whose default noise allows for a sensor's errors.")
         allowance = self._model.rounding(self._unknowns) + (FITS - 1) * self._model.at_readings(self._sensor.size)
         try:

@@ -8,7 +8,7 @@ import numpy as np
 from tightfit._kernels.recursions import recur
 from tightfit._utils.arrays import EPS, TINY, Bools, Floats, Ints
 from tightfit.identification.descent import Descent
-from tightfit.identification.records import Record
+from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.recursion import Recursion, for_each_output, impulse_response, with_poles_within
 from tightfit.identification.segments import Segments, most_segments
 from tightfit.identification.structure import Structure
@@ -51,8 +51,8 @@ class OutputError:
     def segments(self) -> Segments:
         """A gap in the input ends a segment. A gap in the outputs does not, but a segment begins with a reading."""
         memory = self.structure.memory
-        runs = Segments.of(~np.isnan(self._input_regressors).any(axis=1), memory)
-        is_read = ~np.isnan(self.record.y[runs.steps]).any(axis=1)
+        runs = Segments.of(has_no_gap(self._input_regressors), memory)
+        is_read = has_no_gap(self.record.y[runs.steps])
         complete = np.zeros(len(self.record.y), bool)
         for positions in np.split(np.arange(len(runs)), np.flatnonzero(runs.ages == 0)[1:]):
             read = runs.steps[positions[is_read[positions]]]

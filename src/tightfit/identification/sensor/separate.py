@@ -19,6 +19,7 @@ from tightfit.identification.sensor.model import SENSOR_NOTE, SensorError, senso
 from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Structure, Term
 from tightfit.noise import Noise
+from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.product import Product
 
 #: Fixing terms at zero may add this many mean squares for each to the sum of squares, which chance seldom exceeds.
@@ -93,7 +94,7 @@ class SeparateOutputs(SystemModel):
         structure = self.structure
         self._parts: list[SensorError] = []
         self._places: list[Ints] = []
-        posteriors = []
+        posteriors: list[Posterior] = []
         for output, name in enumerate(structure.outputs):
             alone, places = _alone(statement, output)
             try:

@@ -45,10 +45,8 @@ def correlation_section(solution: Solution, labels: list[str]) -> Section:
 
 def tests_section(model: Model, solution: Solution, notes: list[str], cover: Cover) -> Section:
     """The assumptions with their tests, and the size of the residuals."""
-    points = model.points(None, solution.params, errors=True, readings=True)
-    readings, _ = points.observed()
-    residuals = readings - points.quantities.at(solution.params)
-    count = model.reading_count(points)
+    residuals = model.fitted_residuals(solution.params)
+    count = max(model.reading_count(model.points(None, solution.params)), len(residuals))
     facts = {"Readings": f"{count:,}", "Parameters": f"{len(solution.params):,}"}
     if count == len(residuals):  # the rows that a reduced record keeps are no fair sample
         spread = safe_lengths(residuals[None])[0] / count**0.5
