@@ -109,8 +109,10 @@ def test_responses_hold_drawn_models_and_the_vertices(several):
 def test_an_integrator_is_stable_only_by_chance():
     rng = np.random.default_rng(3)
     u = rng.standard_normal(80)
-    fit = tf.arx(u=u, y=np.cumsum(np.roll(u, 1) + rng.uniform(-0.1, 0.1, 80)), na=1, nb=1, noise=NOISE)
-    assert fit.probability_stable() == pytest.approx(np.mean(fit.problem.sample(20_000)[:, 0] > -1), abs=0.02)
+    given = {"u": u, "y": np.cumsum(np.roll(u, 1) + rng.uniform(-0.1, 0.1, 80)), "na": 1, "nb": 1, "noise": NOISE}
+    fit = tf.arx(**given)
+    exact = tf.arx(**given, bounds={"a1": (-1, None)}).problem.set.volume() / fit.problem.set.volume()
+    assert exact - 0.03 < fit.probability_stable() <= exact
     assert np.isinf(fit.dc_gain()["worst_upper"]).all()
 
 
