@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
-from tightfit.estimation.bands.grid import Envelope, Grid, Samples
+from tightfit.errors import InputError
+from tightfit.estimation.bands.grid import MANY_CELLS, Envelope, Grid, Samples
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities
 from tightfit.estimation.bands.remainders import ExpressionRemainder, LinearRemainder, Remainder
 from tightfit.expressions.curve import Curve
@@ -19,6 +20,8 @@ MANY_ROWS = 1000
 #: A convex limit that is this share of the width from its chord at the midpoint is nowhere more than twice as far.
 #: With the remainder, each guaranteed limit is then within 0.45 % of the width from the exact one.
 GUARANTEED_TOLERANCE = 0.0015
+#: Up to this many parameters, a linear programme takes only microseconds.
+FEW_PARAMETERS = 12
 #: A linear model's frame is fitted to its terms at this many of the fitted inputs.
 FRAME_INPUTS = 1024
 
@@ -53,10 +56,15 @@ class FittedCurve(ABC):
         self, inputs: Floats, limits: Callable[[Quantities], Limits], samples: Callable[[Quantities, Floats], Samples]
     ) -> tuple[Bools, Floats, Samples]:
         """`Envelope.at_nodes`, from the functions that give the limits and the samples."""
-        defined = self.defined(inputs)
+        defined = np.ones(len(inputs), bool)
         # A model may refuse an empty table, so a fitted input always goes along.
-        inputs = np.append(inputs[defined], self.frame_inputs[0])
-        quantities = self.at(inputs)
+        inputs = np.append(inputs, self.frame_inputs[0])
+        try:
+            quantities = self.at(inputs)
+        except InputError:
+            defined = self.defined(inputs[:-1])
+            inputs = inputs[np.append(defined, True)]
+            quantities = self.at(inputs)
         found = samples(quantities, inputs)
         return defined, np.array(limits(quantities))[:, :-1], Samples(*(known[..., :-1] for known in found))
 
@@ -80,6 +88,8 @@ class _Guaranteed(Envelope):
     def __init__(self, curve: FittedCurve, remainder: Remainder) -> None:
         self.curve = curve
         self.remainder = remainder
+        if curve.expression is None and curve.posterior.cheap_limits and len(curve.params) <= FEW_PARAMETERS:
+            self.first_cells = MANY_CELLS
 
     def at_nodes(self, inputs: Floats) -> tuple[Bools, Floats, Samples]:
         return self.curve.at_nodes(inputs, lambda quantities: quantities.guaranteed(), self.remainder.samples)

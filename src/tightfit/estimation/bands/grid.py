@@ -19,9 +19,13 @@ from tightfit._utils import progress
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints
 from tightfit._utils.threads import slices
 
-#: The calibrated range starts as this many cells. Beyond it they double in length, up to 2⁴⁰ times.
-FIRST_CELLS = 16
-OUTER_CELLS = 40
+#: The calibrated range starts as a few cells, or as many if nodes cost less than a round of halving does. Beyond it
+#: they double in length, up to 2⁴⁴ times.
+FEW_CELLS = 16
+MANY_CELLS = 128
+OUTER_CELLS = 44
+#: A table with this many steps across the calibrated range finds most rows' cells, five times as fast as bisection.
+LOOKUP_STEPS = 2**12
 #: Enough halvings for inputs that span twelve decades.
 MOST_HALVINGS = 40
 #: A cell is given up on when neither half has had finite limits, so many halvings in a row.
@@ -53,6 +57,7 @@ class Envelope(ABC):
 
     #: The share of the limits' width by which a chord may be off, and which the remainder may take.
     tolerance: float
+    first_cells = FEW_CELLS
 
     @abstractmethod
     def at_nodes(self, inputs: Floats) -> tuple[Bools, Floats, Samples]:
@@ -113,6 +118,10 @@ class _Nodes:
         names = [field.name for field in fields(self)]
         return type(self)(*(np.insert(getattr(self, name), cells + 1, getattr(middles, name), -1) for name in names))
 
+    def cells_of(self, inputs: Floats) -> Ints:
+        """The cell that each input is in, or else the nearest."""
+        return (np.searchsorted(self.inputs, inputs) - 1).clip(0, len(self.inputs) - 2)
+
     def open_around(self, asked: Floats) -> Ints:
         """The cells that are open and have some of these rising inputs strictly inside."""
         before_right = np.searchsorted(asked, self.inputs[1:], "left")
@@ -131,9 +140,10 @@ class Grid:
     def __init__(self, envelope: Envelope, ends: tuple[float, float]) -> None:
         self.envelope = envelope
         least, greatest = ends
-        beyond = (greatest - least) / FIRST_CELLS * 2.0 ** np.arange(OUTER_CELLS)
-        inside = np.linspace(least, greatest, FIRST_CELLS + 1)
+        beyond = (greatest - least) / envelope.first_cells * 2.0 ** np.arange(OUTER_CELLS)
+        inside = np.linspace(least, greatest, envelope.first_cells + 1)
         self._first_inputs = np.unique(np.concatenate([least - beyond, inside, greatest + beyond]))
+        self._lookup_inputs = np.linspace(least, greatest, LOOKUP_STEPS + 1)
         self._nodes: _Nodes | None = None
 
     def limits(self, inputs: Floats, samples: Samples) -> Floats:
@@ -146,11 +156,14 @@ class Grid:
         # Nodes are replaced and never changed, so threads that share a grid can at worst repeat each other's work.
         self._nodes = nodes
 
+        table = nodes.cells_of(self._lookup_inputs[:-1] / 2 + self._lookup_inputs[1:] / 2)
         limits = np.empty((2, len(inputs)))
         with np.errstate(invalid="ignore", over="ignore"):
             for part in slices(len(inputs), BLOCK):
                 block = Samples(*(known[..., part] for known in samples))
-                limits[:, part] = self._interpolated(nodes, inputs[part], block)
+                limits[:, part] = self._interpolated(
+                    nodes, self._cells(nodes, table, inputs[part]), inputs[part], block
+                )
         return limits
 
     def _halved(self, old: _Nodes, cells: Ints) -> _Nodes:
@@ -188,8 +201,16 @@ class Grid:
         nodes.features[:, places[defined]] = samples.features
         nodes.rounding[places[defined]] = samples.rounding
 
-    def _interpolated(self, nodes: _Nodes, inputs: Floats, samples: Samples) -> Floats:
-        cell = (np.searchsorted(nodes.inputs, inputs) - 1).clip(0, len(nodes.inputs) - 2)
+    def _cells(self, nodes: _Nodes, table: Ints, inputs: Floats) -> Ints:
+        """As `nodes.cells_of`, given the cell at the middle of each step of the look-up table."""
+        least, greatest = self._lookup_inputs[[0, -1]]
+        steps = ((inputs - least) * (LOOKUP_STEPS / (greatest - least))).astype(np.intp)
+        cells = table.take(steps, mode="clip")
+        wrong = np.flatnonzero((inputs <= nodes.inputs.take(cells)) | (inputs > nodes.inputs[1:].take(cells)))
+        cells[wrong] = nodes.cells_of(inputs[wrong])
+        return cells
+
+    def _interpolated(self, nodes: _Nodes, cell: Ints, inputs: Floats, samples: Samples) -> Floats:
         left = nodes.inputs.take(cell)
         share = (inputs - left) / np.diff(nodes.inputs).take(cell)
 

@@ -111,8 +111,13 @@ class ConsistencySet(LinearSet):
 
     def open_limits(self, target: Floats) -> tuple[Floats, Floats]:
         """As `limits`, but where one is missing it is infinite and no error."""
+        limited = len(self.readings.constraints) or self.record.limited.any()
+        if not limited and np.isinf([self.readings.lower, self.readings.upper]).all():
+            # The set is the whole space, which is the usual case and may be asked about a million rows.
+            reach = np.where(np.abs(target) @ np.ones(target.shape[1]) > 0, np.inf, 0.0)
+            return -reach, reach
         goals = np.concatenate([target, -target])
-        if len(self.readings.constraints) or self.record.limited.any():
+        if limited:
             return self._two_sided(target, self.upper_limits(goals))
         return self._two_sided(target, box_support(goals, self.readings.lower, self.readings.upper))
 
