@@ -28,7 +28,7 @@ class Known(NamedTuple):
 
 def on_simplex(size, risk):
     shape = simplex(size)
-    return Known(tf.Problem(shape.X, shape.y, noise=tf.Uniform(bound=1)), risk, shape.risk, shape.radius(risk))
+    return Known(tf.Problem(shape.X, shape.y, noise=tf.Rounded(step=2)), risk, shape.risk, shape.radius(risk))
 
 
 def equally_correlated(size, correlation, risk):

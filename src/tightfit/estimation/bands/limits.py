@@ -150,10 +150,10 @@ class Bands:
     def _each_estimated(self, quantities: Quantities, errors: NewErrors | None) -> Limits:
         assert quantities.target is not None
         assert errors is None
-        rng = np.random.default_rng(self.seed)
         limits = np.empty((2, len(quantities.target)))
         with progress.task("Finding limits", len(quantities.target)) as advance:
             for row, weights in enumerate(quantities.target):
+                rng = np.random.default_rng(self.seed)  # so that no row's answer depends on the others
                 job = Job(self.posterior, Question(weights[None], ("",), np.inf, None), self.risk, self.confidence, rng)
                 estimate = pipeline.probable(job).estimate
                 limits[:, row] = estimate.lower[0], estimate.upper[0]
