@@ -149,7 +149,13 @@ def test_a_misspelt_label_is_refused(condition, rows_where):
 
 def test_labels_and_lines_that_no_row_has_are_named(rows_where):
     assert rows_where("site != 'East' and line not in [2, 40]").notes[:-1] == [
-        "The condition names 'East', which no row has as its site.",
-        "The condition names 40, which no row has as its line.",
+        "The condition compares site with 'East', which no row has.",
+        "The condition compares line with 40, which no row has.",
     ]
     assert len(rows_where("site != 'South' and line != 2").notes) == 1
+
+
+@pytest.mark.parametrize(("condition", "count"), [("month >= '2025-02'", 14), ("lot == '2025-01-15-B'", 1)])
+def test_labels_that_start_like_dates_stay_labels(condition, count):
+    data = {"month": ["2025-01", "2025-02", "2025-03"] * 7, "lot": [f"2025-01-{day}-B" for day in range(10, 31)]}
+    assert len(read(data | {"y": range(21)}, Request(["y"], where=condition)).frame) == count

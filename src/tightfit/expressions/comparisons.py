@@ -19,7 +19,7 @@ from tightfit.expressions.syntax import shortened
 
 _OPERATORS = {"less": operator.lt, "less_equal": operator.le, "equal": operator.eq}
 #: Other forms leave open which is the day, or mean the present moment.
-ISO_DATE = re.compile(r"\d{4}-\d\d")
+_ISO_DATE = re.compile(r"\d{4}-\d\d")
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _time(text: str, origin: exact.Time) -> exact.Time:
     """A time like the origin. A timestamp with no zone is in the column's."""
     is_instant = isinstance(origin, pd.Timestamp)
     try:
-        if is_instant and ISO_DATE.match(text):
+        if is_instant and _ISO_DATE.match(text):
             time = pd.Timestamp(text)
             return time if time.tz else time.tz_localize(origin.tz)
         if not is_instant and not text.isdigit() and pd.notna(duration := pd.Timedelta(text)):

@@ -1,5 +1,6 @@
 """An expression that has been read."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
@@ -7,10 +8,12 @@ from functools import cached_property
 from itertools import permutations
 from typing import Self
 
-from tightfit.expressions.comparisons import ISO_DATE
 from tightfit.expressions.graph import Node, Schedule
 from tightfit.expressions.reader import Reader
 from tightfit.expressions.syntax import parsed, shortened
+
+#: A whole date, perhaps with a time. "2025-03" and "2025-03-01-B" are labels.
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d?:\d\d.*)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +70,7 @@ class Expression:
         A column that is compared with a date, or put in order, is read for its meaning: dates do not sort as text.
         """
         texts = [(name, value) for name, value in self.compared_values(["equal"]) if isinstance(value, str)]
-        dated = {name for name, text in texts if ISO_DATE.match(text)}
+        dated = {name for name, text in texts if _DATE.fullmatch(text)}
         ordered = {name for name, value in self.compared_values(["less", "less_equal"]) if isinstance(value, str)}
         return {name for name, _ in texts} - dated - ordered
 

@@ -31,8 +31,8 @@ _TOKENS = re.compile(
 _SLIPS = {
     r"&&|\|\||\b(AND|OR|NOT)\b": "Join conditions with and, or and not, in lower case.",
     r"<>|~=|=<|=>": "The comparisons are <, <=, >, >=, == and !=.",
-    r"^[^(]*[^<>=!(]=[^=]": "To compare, write ==. A model has no left side here.",
-    r"[\w)]\s*~": "A model has no left side here: its readings are given apart from it.",
+    r"^[^(]*[^<>=!(]=[^=]": "In a condition, write ==. In a model, leave out the left side.",
+    r"[\w)]\s*~": "In a model, leave out the left side: the readings are given apart from it.",
     r"\b\d+(?![eE][-+]?\d)[^\W\d]": "A product needs its sign, as in 2*t, and a number takes no unit.",
 }
 

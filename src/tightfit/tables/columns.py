@@ -172,7 +172,8 @@ def _are_quantities(distinct: list[str], rows: int) -> bool:
     if len(distinct) < _FEWEST_QUANTITIES or not all(map(_starts_like_number, distinct)):
         return False
     units = {cell.lstrip("+-−.,0123456789") for cell in distinct}
-    return len(distinct) > _FEW_GROUPS or len(distinct) == rows or len(units) == 1
+    have_one_unit = len(units) == 1 and units != {""}  # "1-2" and "2025-03" have none, and may well be labels
+    return len(distinct) > _FEW_GROUPS or len(distinct) == rows or have_one_unit
 
 
 def _starts_like_number(cell: str) -> bool:

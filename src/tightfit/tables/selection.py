@@ -86,8 +86,8 @@ class Selection:
                     "Write it as the data do."
                 )
         return [
-            f"The condition names {listed([repr(value) for value in sorted(unmet, key=str)])}, "
-            f"which no row has as its {name}."
+            f"The condition compares {name} with {listed([repr(value) for value in sorted(unmet, key=str)])}, "
+            "which no row has."
             for name, unmet in self._unmet.items()
             if unmet
         ]
