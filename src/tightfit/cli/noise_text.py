@@ -34,6 +34,22 @@ def parsed_noise(text: str) -> "Noise":
     return sum(others, first)
 
 
+def parsed_input_noise(texts: list[str] | None) -> dict[str, "Noise"]:
+    """The noise of each input, from texts such as "x=gaussian:ux"."""
+    noises = {}
+    for text in texts or []:
+        name, sign, noise = (part.strip() for part in text.partition("="))
+        if not (name and sign and noise):
+            raise InputError(f"--input-noise must have the form NAME=KIND:SIZE, such as x=gaussian:0.1, not {text!r}.")
+        if name in noises:
+            raise InputError(f"--input-noise names {name!r} twice. Join its errors with +.")
+        try:
+            noises[name] = parsed_noise(noise)
+        except InputError as error:
+            raise InputError(str(error).replace("--noise", "--input-noise")) from None
+    return noises
+
+
 def _part(text: str) -> "Noise":
     kind, _, rest = text.partition(":")
     return _shared(rest) if kind.strip().lower() == "shared" else _model(text)

@@ -21,6 +21,12 @@ _NOISE = (
 File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE)]
 Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ poly(x, 2, raw=True)".')]
 NoiseText = Annotated[str, typer.Option("--noise", metavar="KIND[:SIZE]", help=_NOISE)]
+InputNoiseTexts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input-noise", metavar="NAME=KIND:SIZE", help="The errors of an input, such as x=gaussian:ux. Repeatable."
+    ),
+]
 Risk = Annotated[float, typer.Option("--risk", help="The probability that the joint limits miss.")]
 Where = Annotated[str | None, typer.Option("--where", help='Use only these rows, such as "t <= 760".')]
 Bounds = Annotated[

@@ -66,6 +66,16 @@ class Spread:
             return (self.sd / source.size * weights) @ source.root
         return self.sd * weights
 
+    def expected(self, weights: Floats) -> Floats:
+        """This source's covariance times `weights`: its best linear prediction, if they are the weighted residuals."""
+        source = self.source
+        loadings = self.loadings(weights)
+        if isinstance(source, SharedLikelihood):
+            return self.sd * loadings[source.groups]
+        if isinstance(source, CorrelatedGaussianLikelihood):
+            return self.sd / source.size * (source.root @ loadings)
+        return self.sd * loadings
+
 
 class Covariance:
     """That of a sum of errors. Unless a part has a full matrix, time grows in proportion to the rows."""

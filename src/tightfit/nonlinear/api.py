@@ -1,6 +1,6 @@
 """`tf.curve_fit`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tightfit._utils import checks
@@ -11,6 +11,7 @@ from tightfit.nonlinear.data import Columns
 from tightfit.nonlinear.model import CurveModel
 from tightfit.nonlinear.result import CurveFit
 from tightfit.nonlinear.statement import Statement, checked_parameters
+from tightfit.results.input_noise import InputNoise, size_columns
 from tightfit.results.settings import Settings
 from tightfit.tables.options import with_options
 
@@ -23,6 +24,7 @@ def curve_fit(
     start: Any = None,
     bounds: Any = None,
     noise: Noise = DEFAULT_NOISE,
+    input_noise: Mapping[str, Noise] | None = None,
     prior: str = "invariant",
     risk: float = 0.05,
     where: str | None = None,
@@ -48,6 +50,8 @@ def curve_fit(
         bounds: limits that the parameters are known to keep, as `{"a": (0, 5)}` or `(lower, upper)`. Any may be
             left out or infinite, but guaranteed limits need them all finite.
         noise: what is known about the errors, as for `Problem`.
+        input_noise: the errors of any inputs that are not exact, such as `{"t": Uniform(bound=0.01)}`. An array of
+            inputs is named "x", or with several rows "x0", "x1" and so on.
         prior: "invariant", for limits that do not depend on how the model is written; or "uniform", if every value
             within finite bounds is meant to be as likely as any other.
         where: a condition that chooses rows. `y` must then be a name.
@@ -70,6 +74,7 @@ def curve_fit(
     """
     data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
     given = {"start": start, "bounds": bounds, "prior": prior, "outliers": outliers, "budget": budget}
+    given["input noise"] = input_noise or None
     settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | given)
     outliers = checks.whole(outliers, "outliers")
     if not checks.vector(budget, "budget", 1, "search")[0] > 0:
@@ -77,8 +82,12 @@ def curve_fit(
     noise = checked_noise(noise)
 
     response = y if isinstance(y, str) else None
-    taken = [response, *noise.columns, *noise.label_columns]
+    taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise)]
     statement = Statement.of(model, data, start, bounds, taken)
     parameters = checked_parameters(statement.names, start, bounds, prior)
-    table, readings = Columns(statement, response).fitted_rows(data, y, noise, where)
-    return CurveFit(CurveModel(statement, parameters, response, table, readings, noise, outliers, budget), settings)
+    inputs = InputNoise.checked(input_noise, statement.inputs, outliers)
+    table, readings = Columns(statement, response, inputs).fitted_rows(data, y, noise, where)
+    if inputs is not None:
+        inputs, table = inputs.settled(table, response)
+    fitted = CurveModel(statement, parameters, response, table, readings, noise, outliers, budget, inputs)
+    return CurveFit(fitted, settings)

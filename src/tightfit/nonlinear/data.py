@@ -17,6 +17,7 @@ from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import named
 from tightfit.noise import Noise
 from tightfit.nonlinear.statement import Statement, is_array
+from tightfit.results.input_noise import InputNoise
 from tightfit.tables.source import Request, Table, read
 from tightfit.tables.times import origins_of, with_one_origin
 
@@ -25,10 +26,11 @@ MAX_ROWS = 100_000
 
 @dataclass(frozen=True)
 class Columns:
-    """A model, and the name of the column of readings if they come from the table."""
+    """A model, the name of the column of readings if they come from the table, and any noise of the inputs."""
 
     statement: Statement
     response: str | None
+    input_noise: InputNoise | None = None
 
     def read(self, data: Any, noise: Noise | None, response: str | None, where: str | None = None) -> Table:
         """The inputs, with any columns that the noise and the readings need."""
@@ -45,6 +47,8 @@ class Columns:
             glanced=readings if noise and noise.uses_digits else [],
             where=where,
         )
+        if self.input_noise is not None:
+            request = self.input_noise.added_to(request)
         return read(self._as_frame(data) if is_array(data) else data, request)
 
     def _as_frame(self, array: Any) -> pd.DataFrame:

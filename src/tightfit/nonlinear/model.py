@@ -15,6 +15,7 @@ from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.nonlinear.data import Columns
+from tightfit.nonlinear.inputs import CurveInputProblem, CurveInputs
 from tightfit.nonlinear.problem import CurveProblem
 from tightfit.nonlinear.statement import Statement, checked_parameters
 from tightfit.observations.curve_models import Function, Model
@@ -22,6 +23,7 @@ from tightfit.observations.curve_parameters import Parameters
 from tightfit.observations.curve_setup import Setup
 from tightfit.observations.rounding import last_place
 from tightfit.posteriors.curves.posterior import CurvePosterior
+from tightfit.results.input_noise import InputNoise
 from tightfit.results.points import Points
 from tightfit.results.storage.tables import table_from_plain, table_to_plain
 from tightfit.results.table_model import TableModel
@@ -85,6 +87,7 @@ class CurveModel(TableModel):
         stated: Noise,
         outliers: int,
         budget: float,
+        input_noise: InputNoise | None,
     ) -> None:
         self.columns = Columns(statement, response)
         self.title = statement.title
@@ -103,7 +106,12 @@ class CurveModel(TableModel):
             form = Function.tried(form, terms.values, parameters.bounds, parameters.typical, parameters.first_guess)
         model = Model(form, terms)
         setup = Setup(model, self.y, self.noise, parameters, data.frame.index, outliers, budget, last_place(y))
-        self.problem = CurveProblem(setup)
+        self._fitted = model
+        self.input_noise = input_noise
+        if input_noise is None:
+            self.problem = CurveProblem(setup)
+        else:
+            self.problem = CurveInputProblem(setup, CurveInputs(setup, data, self.origins, input_noise, self._model_at))
 
     def to_plain(self) -> dict[str, Any]:
         setup = self.problem.setup
@@ -125,6 +133,7 @@ class CurveModel(TableModel):
             "outliers": setup.outliers,
             "budget": setup.budget,
             "noise": noise_to_plain(self.stated),
+            **(self.input_noise.to_plain() if self.input_noise else {}),
             "data": table_to_plain(self.data),
             "y": self.y,
             "y_type": self._y_type,
@@ -137,8 +146,9 @@ class CurveModel(TableModel):
         if fields["y_type"] not in ("float16", "float32", "float64"):
             raise fields.wrong("y_type", "float16, float32 or float64")
         y = checks.finite(fields.array("y", None), "y").astype(fields["y_type"])
+        statement = Statement.written(Expression.parse(fields.text("expression"), "The model"), names)
         return cls(
-            Statement.written(Expression.parse(fields.text("expression"), "The model"), names),
+            statement,
             checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"]),
             None if fields["response"] is None else fields.text("response"),
             table_from_plain(fields.part("data"), len(y)),
@@ -146,10 +156,11 @@ class CurveModel(TableModel):
             noise_from_plain(fields["noise"]),
             fields.whole("outliers"),
             fields.number("budget"),
+            InputNoise.from_plain(fields, statement.inputs, fields.whole("outliers")),
         )
 
     def _model_at(self, frame: pd.DataFrame) -> Model:
-        fitted = self.problem.setup.model
+        fitted = self._fitted
         return fitted if frame is self.data.frame else Model(fitted.form, self.columns.terms(frame, self.origins))
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:

@@ -1,16 +1,17 @@
 """`tf.fit`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tightfit._utils.arrays import Seed
+from tightfit.errors import InputError
 from tightfit.noise import DEFAULT_NOISE, Noise
-from tightfit.problem import Problem
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
-from tightfit.regression.result import FormulaFit, FormulaModel
+from tightfit.regression.result import FormulaFit, FormulaModel, numeric_columns
 from tightfit.regression.rows import request_for
 from tightfit.regression.streaming import Loader
+from tightfit.results.input_noise import InputNoise
 from tightfit.results.settings import Settings
 from tightfit.tables.options import with_options
 
@@ -20,6 +21,7 @@ def fit(
     data: Any,
     *,
     noise: Noise = DEFAULT_NOISE,
+    input_noise: Mapping[str, Noise] | None = None,
     risk: float = 0.05,
     where: str | None = None,
     by: str | None = None,
@@ -40,6 +42,8 @@ def fit(
     Args:
         formula: terms joined by +, with arithmetic inside I(...), such as "y ~ t + I(t**2) + C(channel)".
         data: a pandas, Polars or Dask frame, a dict, or the path of a text, xlsx or Parquet file.
+        input_noise: the errors of any columns that are not exact, such as `{"x": Gaussian(sd="ux")}`. A column that
+            the left side transforms may be among them.
         where: a condition that chooses rows, such as "t <= 760".
         by: a column that names units. Each is fitted by itself, in parallel, and `Fits` come back.
         columns: names for the columns by position, such as "t,,y". An empty name passes a column over.
@@ -51,13 +55,21 @@ def fit(
     """
     data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
     options = Options.checked(bounds, constraints, outliers)
-    settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | vars(options))
+    given = {"data": data, "where": where, "input noise": input_noise or None} | vars(options)
+    settings = Settings.checked(risk, confidence, rng, scale, method, given)
     grammar = Grammar.of(formula)
+    inputs = InputNoise.checked(input_noise, numeric_columns(grammar), options.outliers)
     if by is not None:
+        if inputs is not None:
+            raise InputError("input_noise cannot be combined with by. Fit each unit on its own, with where=.")
         from tightfit.regression.batch import fitted_units
         from tightfit.regression.units import Recipe
 
         return fitted_units(Recipe(grammar, noise, by, options, settings), data, where)
-    design, table, part = Loader(grammar, request_for(grammar, noise, where), noise, options).load(data)
-    problem = Problem.from_part(part, noise, outliers)
-    return FormulaFit(FormulaModel(problem, design, table, noise, options), settings)
+    request = request_for(grammar, noise, where)
+    if inputs is None:
+        design, table, part = Loader(grammar, request, noise, options).load(data)
+    else:
+        design, table, part = Loader(grammar, inputs.added_to(request), noise, options).every_row(data)
+        inputs, table = inputs.settled(table, grammar.reading)
+    return FormulaFit(FormulaModel.of(design, table, part, noise, options, inputs), settings)

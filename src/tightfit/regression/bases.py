@@ -13,6 +13,7 @@ from tightfit._utils import checks
 from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate, operate
 from tightfit.expressions.evaluation import Scope
+from tightfit.expressions.graph import Node
 from tightfit.regression.factors import Factor
 
 
@@ -37,6 +38,10 @@ class Basis(ABC):
     def columns(self, scope: Scope, reduced: bool) -> Approximate:
         """A row for each row of the data. It is NaN where the factor is undefined."""
 
+    def graphs(self) -> list[Node] | None:
+        """Each column as an expression, if it is one."""
+        return None
+
     def why_undefined(self, scope: Scope) -> str:
         """What a message adds, if some of these rows are undefined."""
         return ""
@@ -54,6 +59,9 @@ class Single(Basis):
 
     def columns(self, scope: Scope, reduced: bool) -> Approximate:
         return scope.doubles(self.factor.expression).indexed(np.s_[:, None])
+
+    def graphs(self) -> list[Node]:
+        return [self.factor.expression.root]
 
 
 class Powers(Basis):
@@ -79,6 +87,10 @@ class Powers(Basis):
         if base.absolute is None:
             return Approximate(values, powers[-1].relative)
         return Approximate(values, absolute=np.column_stack([power.error for power in powers]))
+
+    def graphs(self) -> list[Node]:
+        base = self.factor.expression.root
+        return [base, *(base**power for power in range(2, self.degree + 1))]
 
 
 def degree_of(factor: Factor) -> int:

@@ -55,6 +55,7 @@ class Design:
         origins: for each column of times, the time that counts as 0 seconds.
         constants: what center and scale have learned.
         bases: the columns that each factor gives.
+        blocks: the products of factors that make up X, in order.
         response: the name of the left side.
         names: one for each column of X.
     """
@@ -67,7 +68,7 @@ class Design:
         self.constants = constants
         self.bases = bases
         self.response = grammar.left.label
-        self._blocks = _counted_blocks(grammar, bases)
+        self.blocks = _counted_blocks(grammar, bases)
         short = self._names("short_labels")
         self.names = short if len(set(short)) == len(short) else self._names("labels")
 
@@ -132,7 +133,7 @@ class Design:
         rounding = None
         start = 0
         with np.errstate(all="ignore"):
-            for block in self._blocks:
+            for block in self.blocks:
                 factors = [self.bases[factor].columns(scope, reduced) for factor, reduced in block]
                 columns = reduce(_every_product, factors) if factors else Approximate(np.ones((1, 1)))
                 place = np.s_[:, start : start + columns.values.shape[1]]
@@ -166,7 +167,7 @@ class Design:
     def _names(self, kind: str) -> tuple[str, ...]:
         """Within a block, the columns of the first factor change fastest."""
         names = []
-        for block in self._blocks:
+        for block in self.blocks:
             labels = [getattr(self.bases[factor], kind)(reduced) for factor, reduced in reversed(block)]
             names += [":".join(reversed(chosen)) or "Intercept" for chosen in product(*labels)]
         return tuple(names)

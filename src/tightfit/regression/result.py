@@ -17,15 +17,23 @@ from tightfit.noise.further import Further
 from tightfit.observations.reduction import Part
 from tightfit.problem import Problem
 from tightfit.regression.design import Design, Side
+from tightfit.regression.grammar import Grammar
+from tightfit.regression.inputs import FormulaInputProblem
 from tightfit.regression.options import Options
 from tightfit.regression.predictions import RoundedLinear
 from tightfit.regression.rows import Rows, request_for
 from tightfit.regression.stored_rows import part_from_plain, rows_to_plain
+from tightfit.results.input_noise import InputNoise
 from tightfit.results.points import Points
 from tightfit.results.storage.tables import table_from_plain
 from tightfit.results.table_fit import TableFit
 from tightfit.results.table_model import TableModel
 from tightfit.tables.source import Request, Table, read
+
+
+def numeric_columns(grammar: Grammar) -> list[str]:
+    """The columns that may have `input_noise`: those of either side that do not name groups."""
+    return [name for name in dict.fromkeys([*grammar.inputs, *grammar.outputs]) if name not in grammar.groups]
 
 
 class FormulaModel(TableModel):
@@ -47,12 +55,24 @@ class FormulaModel(TableModel):
         self.noise = problem.noise
         self.y = problem.readings.y
 
+    @classmethod
+    def of(
+        cls, design: Design, table: Table, part: Part, stated: Noise, options: Options, inputs: InputNoise | None
+    ) -> Self:
+        """For rows that are checked already, and any errors in their inputs."""
+        if inputs is None:
+            return cls(Problem.from_part(part, stated, options.outliers), design, table, stated, options)
+        model = cls(FormulaInputProblem(design, table, part, inputs), design, table, stated, options)
+        model.input_noise = inputs
+        return model
+
     def to_plain(self) -> dict[str, Any]:
         part = Part(self.problem.readings, self.noise, 0, self.data.frame)
         return {
             "design": self.design.to_plain(),
             "range": self.ranges,
             **self.options.to_plain(),
+            **(self.input_noise.to_plain() if self.input_noise else {}),
             **rows_to_plain(part, self.data, self.stated, self.options.outliers),
         }
 
@@ -64,7 +84,8 @@ class FormulaModel(TableModel):
         options = Options.from_plain(fields)
         design = Design.from_plain(fields.part("design"))
         part = part_from_plain(fields, design, table, stated, options)
-        return cls(Problem.from_part(part, stated, options.outliers), design, table, stated, options)
+        inputs = InputNoise.from_plain(fields, numeric_columns(design.grammar), options.outliers)
+        return cls.of(design, table, part, stated, options, inputs)
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         readings = self.problem.readings

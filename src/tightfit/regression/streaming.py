@@ -56,6 +56,17 @@ class Loader:
                 head.append(table)
             return self._whole(joined(head))
 
+    def every_row(self, data: Any) -> Loaded:
+        """For a fit with errors in its inputs, which cannot tell beforehand which rows matter."""
+        if is_dask(data):
+            raise InputError("input_noise needs all the rows in one place, and these are on Dask's workers.")
+        tables = []
+        for table in blocks(data, self.request):
+            tables.append(table)
+            if _row_count(tables) > WHOLE:
+                raise InputError(f"input_noise takes up to {WHOLE:,} rows. Choose some with where=.")
+        return self._whole(joined(tables))
+
     def _part(self, design: Design, table: Table, salt: int = 0) -> Part:
         return Rows.of(design, table, self.noise).part(self.options, table.frame, salt)
 

@@ -74,6 +74,10 @@ class Model(Protocol):
         assert points.readings is not None
         return points.readings - points.quantities.at(params)
 
+    def residual_limits(self, noise: Noise, count: int) -> tuple[Floats, Floats]:
+        """The limits to draw about the residuals of the fitted rows, which have this noise."""
+        return noise.limits(count)
+
     def reading_count(self, fitted: Points) -> int:
         """How many readings were fitted. After row reduction that is more than the `fitted` points."""
         return len(fitted.index)

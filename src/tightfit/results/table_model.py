@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import InputError
 from tightfit.estimation.bands.curves import MANY_ROWS
 from tightfit.estimation.bands.quantities import Quantities
 from tightfit.expressions.curve import Curve
+from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
+from tightfit.posteriors.inputs.posterior import InputPosterior
+from tightfit.results.input_noise import InputNoise
 from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
@@ -75,6 +79,7 @@ class TableModel(Model):
         data: the rows that were fitted.
         y: their readings.
         stated: the noise as the user stated it.
+        input_noise: that of the inputs, if they have any.
     """
 
     noise: Noise
@@ -83,6 +88,7 @@ class TableModel(Model):
     data: Table
     y: Floats
     stated: Noise
+    input_noise: InputNoise | None = None
     _curve: TableCurve | None = None
 
     @abstractmethod
@@ -180,7 +186,16 @@ class TableModel(Model):
         """Each source of error in the fitted readings, under the name that the user would know it by."""
         parts = self.noise.parts
         named = self.stated.parts if len(self.stated.parts) == len(parts) else parts
-        return [(stated.source_name, part) for stated, part in zip(named, parts, strict=True)]
+        sources = [(stated.source_name, part) for stated, part in zip(named, parts, strict=True)]
+        posterior = self.problem.posterior
+        if isinstance(posterior, InputPosterior):
+            sources += [(part.source_name, part) for part in posterior.adjustment.input_parts()]
+        return sources
+
+    def residual_limits(self, noise: Noise, count: int) -> tuple[Floats, Floats]:
+        if self.input_noise is None:
+            return super().residual_limits(noise, count)
+        return summed_limits([part.limits(count) for _, part in self.error_sources()])
 
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
         if new is None:
@@ -200,6 +215,7 @@ class TableModel(Model):
     def further_limits(
         self, solution: Solution, new: Any, asked: NewReadings, *, readings: bool = False
     ) -> tuple[Points, pd.DataFrame]:
+        self._require_known_errors(asked, inputs_were_read=readings)
         if new is None:
             points = self.points(None, solution.params)
             further = Further.of(asked, self.noise, self.noise, self.response)
@@ -208,8 +224,20 @@ class TableModel(Model):
             points = self._new_points(new, solution.params, self.further_noise(asked), readings)
         return points, solution.each(points.quantities, points.index, points.noise)
 
+    def _require_known_errors(self, asked: NewReadings, *, inputs_were_read: bool) -> None:
+        """Refuse to leave out of a new reading's limits an error that `input_noise` gave it."""
+        if self.input_noise is None or asked.noise is not None:
+            return
+        names = [name for name in self.input_noise.stated if inputs_were_read or name not in self.inputs]
+        if names:
+            raise InputError(
+                f"The errors in {checks.listed(names)} are not carried over to new rows. Give noise=, with the whole "
+                f"error of {self.response} there: that of the reading, and that of each input times the curve's slope."
+            )
+
     def further_noise(self, asked: NewReadings, sought: str | None = None) -> Further:
         """The noise of readings that were not fitted. The input of an inverse reading is `sought`."""
+        self._require_known_errors(asked, inputs_were_read=False)
         looked_up = self.noise.by_row or (self.stated.needs_digits and bool(self.data.steps))
         own = self.stated if looked_up else self.noise
         if asked.noise is None and Further.of(asked, self.stated, self.noise, self.response).by_row:
@@ -232,6 +260,8 @@ class TableModel(Model):
         return noise.resolved(values, frame, steps)
 
     def notes(self, params: Floats) -> list[str]:
+        if self.input_noise is not None:  # the residuals are not those of the readings' noise, so they are not flagged
+            return [*self.data.notes, *self.problem.posterior.notes()]
         return [*self.data.notes, *super().notes(params)]
 
     def axis(self) -> pd.Series | None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from tightfit.cli import options
-from tightfit.cli.noise_text import parsed_noise
+from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
 from tightfit.cli.output import check_paths, write_table
 from tightfit.errors import InconsistentDataError, InputError, NoiseModelError
 
@@ -27,6 +27,7 @@ def command(
     file: Annotated[str, typer.Argument(metavar="FILE", help="A table; or the first of several saved fits.")],
     models: Annotated[list[str], typer.Argument(metavar="FORMULA...", help="Formulas; or the other saved fits.")],
     noise: options.NoiseText = "learned",
+    input_noise: options.InputNoiseTexts = None,
     risk: options.Risk = 0.05,
     where: options.Where = None,
     outliers: options.Outliers = 0,
@@ -48,6 +49,7 @@ def command(
     else:
         check_paths((file,), (output,))
         settings = {"noise": parsed_noise(noise), "risk": risk, "where": where, "outliers": outliers, "rng": seed}
+        settings["input_noise"] = parsed_input_noise(input_noise)
         table = _compared(models, lambda formula: tightfit.fit(formula, reading.source(file), **settings))
     table = table.set_index("model")
     print(json.dumps(export.as_records(table), indent=2, allow_nan=False) if as_json else _as_text(table))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from tightfit.cli import options
-from tightfit.cli.noise_text import parsed_noise
+from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
 from tightfit.cli.output import Output
 from tightfit.cli.questions import asked
 from tightfit.errors import InputError
@@ -29,6 +29,7 @@ def command(
         str, typer.Option("--prior", help="invariant, or uniform if all values within the bounds are equally likely.")
     ] = "invariant",
     noise: options.NoiseText = "learned",
+    input_noise: options.InputNoiseTexts = None,
     risk: options.Risk = 0.05,
     where: options.Where = None,
     outliers: options.Outliers = 0,
@@ -55,6 +56,7 @@ def command(
         reading.source(file),
         response or "y",
         noise=parsed_noise(noise),
+        input_noise=parsed_input_noise(input_noise),
         start=_parsed_start(start),
         bounds=options.parsed_bounds(bounds),
         prior=prior,

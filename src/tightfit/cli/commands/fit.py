@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from tightfit.cli import options
-from tightfit.cli.noise_text import parsed_noise
+from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
 from tightfit.cli.output import Output
 from tightfit.cli.questions import asked
 from tightfit.errors import InputError
@@ -15,6 +15,7 @@ def command(
     file: options.File,
     formula: options.Formula,
     noise: options.NoiseText = "learned",
+    input_noise: options.InputNoiseTexts = None,
     risk: options.Risk = 0.05,
     where: options.Where = None,
     by: Annotated[str | None, typer.Option("--by", help="Fit each unit that this column names by itself.")] = None,
@@ -37,6 +38,7 @@ def command(
         formula,
         reading.source(file),
         noise=parsed_noise(noise),
+        input_noise=parsed_input_noise(input_noise),
         risk=risk,
         where=where,
         by=by,

@@ -1,0 +1,1 @@
+"""Errors in the inputs of a model."""

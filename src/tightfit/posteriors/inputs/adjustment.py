@@ -1,0 +1,250 @@
+"""The true inputs, as far as the readings show them, and the ordinary fit that stands in for one with errors in them.
+
+About the adjusted inputs, an error δ in an input is one of slope · δ in the residual. Least squares on that, repeated,
+is the estimate of York et al. (2004), Am. J. Phys. 72, 367–375, and of ISO/TS 28037. The corrections for curvature and
+for the errors that are left in the adjusted inputs follow Fuller, Measurement Error Models (1987), 1.2, 1.3 and 3.2.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tightfit._utils.arrays import TINY, Floats
+from tightfit.errors import ConvergenceError, InputError
+from tightfit.likelihoods.propagation import Covariance, Spread, orthonormal, standard_deviations
+from tightfit.noise import Noise, Shared
+from tightfit.noise.carried import carried
+from tightfit.posteriors.inputs.conditional import conditional_moments
+from tightfit.posteriors.inputs.model import NoisyInputs
+from tightfit.posteriors.inputs.tangent import Tangent
+from tightfit.solvers.squares import Squares
+
+MAX_STEPS = 200
+#: The steps end when the parameters, the inputs and an unknown size move by less than this share of their uncertainty.
+SETTLED = 1e-3
+#: A step that is no shorter than the last may be swinging, so it and all later ones are cut by this factor.
+DAMPING = 0.8
+#: An unknown variance falls by at most this factor in a step, so that it stays positive.
+LARGEST_FALL = 10
+#: If the errors left in the inputs make up more than this share of what the rows seem to show, the rest is unsure.
+MAX_FALSE_INFORMATION = 0.5
+
+
+@dataclass(frozen=True)
+class Adjustment:
+    """One step's state: the `tangent` at the adjusted inputs, and the `variance` of any error of unknown size."""
+
+    model: NoisyInputs
+    tangent: Tangent
+    variance: float
+
+    @classmethod
+    def of(cls, model: NoisyInputs) -> Self:
+        """Once it has settled."""
+        tangent = Tangent.at(model, model.inputs, model.start())
+        state = cls(model, tangent, float(np.mean(tangent.residuals**2)) + TINY**0.5)
+        share = 1.0
+        last = np.inf
+        for _ in range(MAX_STEPS):
+            following, length = state._step(share)
+            if length < SETTLED:
+                return following
+            if length >= last:
+                share *= DAMPING
+            state = following
+            last = length
+        raise ConvergenceError(
+            f"The true values of {' and '.join(model.names)} did not settle. Their errors may be too large beside "
+            "their spread, or the model may bend or jump within them."
+        )
+
+    @cached_property
+    def reading_parts(self) -> list[Noise]:
+        """The errors of the readings that have any size."""
+        parts = [self._on_true_values(part) for part in self.model.noise.parts]
+        return [part for part in parts if part.likelihood(self.model.count).size.any()]
+
+    def input_parts(self, widening: float = 1.0) -> list[Noise]:
+        """Each error of an input, as one of the residuals."""
+        return [
+            carried(self._on_true_values(error.noise), widening * self._factors[k], error.name)
+            for k, error in enumerate(self.model.errors)
+        ]
+
+    @cached_property
+    def _factors(self) -> list[Floats]:
+        """What carries each error over. Where a curve turns, its bend across the error stands in for the slope."""
+        found = []
+        for error, source in zip(self.model.errors, self.model.sources, strict=True):
+            slopes = self.tangent.slopes[:, error.position]
+            bends = 0.0 if source.is_shared else self.tangent.bends[:, error.position] * source.size
+            found.append(np.copysign(np.hypot(slopes, bends) + TINY**0.25, slopes))
+        return found
+
+    def _on_true_values(self, part: Noise) -> Noise:
+        """A gain acts on the true value. Times the value that was read, it could explain that one's error away."""
+        if not isinstance(part, Shared) or not isinstance(part.times, np.ndarray):
+            return part
+        read = [*self.model.inputs.T, self.model.readings]
+        for as_read, true in zip(read, [*self.tangent.inputs.T, self.tangent.values], strict=True):
+            if np.array_equal(part.times, as_read):
+                return replace(part, times=true, name=part.source_name)
+        return part
+
+    @cached_property
+    def _spreads(self) -> list[Spread]:
+        """Those of the readings, and then those of the inputs."""
+        spreads = [Spread.of(part.likelihood(self.model.count)) for part in (*self.reading_parts, *self.input_parts())]
+        return [part if part.source.is_stated else part.times(self._unknown_size(part)) for part in spreads]
+
+    def _unknown_size(self, part: Spread) -> float:
+        """An unknown error of groups is given all the scatter, which leaves the inputs to what is within a group."""
+        if part.source.is_shared:
+            return float(self.tangent.residuals.std() / np.abs(part.sd).max())
+        return self.variance**0.5 / float(part.sd.mean())
+
+    @cached_property
+    def _unknown_shape(self) -> Floats | None:
+        """Each row's factor on the unknown `variance`, if there is one."""
+        for part in self._spreads:
+            if not part.source.is_stated and not part.source.is_shared:
+                return part.sd**2 / self.variance
+        return None
+
+    @cached_property
+    def _covariance(self) -> Covariance:
+        return Covariance(self._spreads)
+
+    @cached_property
+    def _errors(self) -> Floats:
+        """The sum of all the errors in each row, less their centres."""
+        return self.tangent.residuals + self.tangent.moves - sum(part.source.center for part in self._spreads)
+
+    @cached_property
+    def _least_squares(self) -> Squares:
+        """For the step of the parameters. One that would pass a bound is held there."""
+        bias = self._curvature_bias(self._left_variances)
+        whitened = self._covariance.whitened(np.column_stack([self.tangent.jacobian, self._errors - bias]))
+        columns = whitened[:, :-1]
+        lower, upper = self.model.bounds - self.tangent.params
+        held = np.where(lower == upper, 0.0, np.nan)
+        while True:
+            free = np.isnan(held)
+            fixed = np.nan_to_num(held)
+            squares = Squares.of(columns * free, whitened[:, -1] - columns @ fixed)
+            step = squares.center + fixed
+            passes = (step < lower) | (step > upper)
+            if not passes.any():
+                return replace(squares, X=columns, center=step)
+            held[passes] = step.clip(lower, upper)[passes]
+
+    def _step(self, share: float) -> tuple[Self, float]:
+        """The next state, and how far that is in units of uncertainty."""
+        tangent = self.tangent
+        squares = self._least_squares
+        weights = self._covariance.weights(squares.residuals)
+        moves = self._inputs_for([part.expected(weights) for part in self._input_spreads]) - tangent.inputs
+        own_sd = self._covariance.own_sd
+
+        variance = self.variance
+        if self._unknown_shape is not None and weights.any():
+            # Newton's step towards χ² = its degrees of freedom, as Paule and Mandel (1982) take it.
+            excess = squares.residuals @ squares.residuals - max(self.model.count - squares.rank, 1)
+            variance = max(variance + share * excess / (weights**2 @ self._unknown_shape), variance / LARGEST_FALL)
+        lengths = [
+            np.linalg.norm(squares.X @ squares.center),
+            np.abs(moves * tangent.slopes / own_sd[:, None]).max(),
+            abs(variance - self.variance) / np.mean(own_sd**2),
+        ]
+        params = (tangent.params + share * squares.center).clip(*self.model.bounds)
+        following = Tangent.at(self.model, tangent.inputs + share * moves, params, tangent)
+        return replace(self, tangent=following, variance=variance), float(max(lengths))
+
+    @property
+    def _input_spreads(self) -> list[Spread]:
+        return self._spreads[len(self.reading_parts) :]
+
+    def _inputs_for(self, expected: list[Floats]) -> Floats:
+        """The inputs, less the errors that would show in the residuals as these do about their centres."""
+        inputs = self.model.inputs.copy()
+        for k, (error, source) in enumerate(zip(self.model.errors, self.model.sources, strict=True)):
+            slopes = self.tangent.slopes[:, error.position]
+            inputs[:, error.position] -= source.center + expected[k] * slopes / self._factors[k] ** 2
+        return inputs
+
+    def _by_input(self, variances: list[Floats]) -> Floats:
+        """The sum for each input (across) of something that each of its errors has. Shared ones add nothing."""
+        total = np.zeros(self.model.inputs.shape)
+        for error, source, variance in zip(self.model.errors, self.model.sources, variances, strict=True):
+            if not source.is_shared:
+                total[:, error.position] += variance
+        return total
+
+    @cached_property
+    def _input_variances(self) -> Floats:
+        return self._by_input([standard_deviations(source) ** 2 for source in self.model.sources])
+
+    @cached_property
+    def _left_variances(self) -> Floats:
+        """Those of the errors that are left in the adjusted inputs."""
+        explained = self._input_variances * (self.tangent.slopes / self._covariance.own_sd[:, None]) ** 2
+        return self._input_variances * (1 - explained).clip(0)
+
+    def _curvature_bias(self, left_variances: Floats) -> Floats:
+        """The mean that the model's bend gives the residuals. More rows would not average it away."""
+        return (self.tangent.bends * left_variances).sum(axis=1) / 2
+
+    @cached_property
+    def stand_in(self) -> tuple[Floats, Floats]:
+        """The inputs of the ordinary fit, and what is added to its readings.
+
+        The adjustment is unbiased for any likelihood if it is each error's mean given the residual. For normal errors,
+        and where the likelihood goes by variances, the steps have found that already.
+        """
+        own = [part.source for part in self._spreads if not part.source.is_shared]
+        tangent = self.tangent
+        left = self._left_variances
+        is_stated = all(source.is_stated and source.has_distribution and not source.couples_rows for source in own)
+        if is_stated and not all(source.is_normal for source in own):
+            weights = self._covariance.weights(self._least_squares.residuals)
+            total = self._covariance.own_sd**2 * weights
+            expected = [part.expected(weights) for part in self._input_spreads]
+            variances = [np.zeros(self.model.count)] * len(expected)
+            for k, part in enumerate(self._input_spreads):
+                if not part.source.is_shared:
+                    others = [source for source in own if source is not part.source]
+                    expected[k], variance = conditional_moments(part.source, others, total)
+                    variances[k] = variance / self._factors[k] ** 2
+            tangent = Tangent.at(self.model, self._inputs_for(expected), tangent.params, tangent)
+            left = self._by_input(variances)
+        return tangent.inputs, tangent.moves - self._curvature_bias(left)
+
+    @cached_property
+    def stretch(self) -> tuple[Floats, Floats]:
+        """Two matrices, whose product with a step of the parameters is what the ordinary fit leaves out of it.
+
+        That fit takes the errors that are left in its inputs for more spread, and so is too sure. This is the sandwich
+        variance, with a term for the uncertainty of an unknown size, on which the adjustment rests.
+        """
+        tangent = self.tangent
+        own_sd = self._covariance.own_sd
+        rows = tangent.jacobian * (self.model.bounds[0] < self.model.bounds[1]) / own_sd[:, None]
+        root, basis = orthonormal(rows)
+        changes = tangent.jacobian_slopes @ root / own_sd[:, None, None]
+        false = np.einsum("ik,ika,ikb->ab", self._left_variances, changes, changes)
+        if np.linalg.eigvalsh(false).max(initial=0.0) > MAX_FALSE_INFORMATION:
+            raise InputError(
+                f"The errors in {' and '.join(self.model.names)} are too large beside their spread for a probability "
+                "to be stated. Spread the inputs further, or state limits with Bounded."
+            )
+        identity = np.eye(len(false))
+        scatter = identity
+        if self._unknown_shape is not None:
+            shape = self._unknown_shape / own_sd**2
+            pull = np.einsum("ik,ika->a", tangent.slopes * self._input_variances * (shape / own_sd)[:, None], changes)
+            scatter = identity + 2 * np.outer(pull, pull) / (shape @ shape)
+        variances, axes = np.linalg.eigh(scatter)
+        stretched = np.linalg.solve(identity - false, axes * np.sqrt(variances) @ axes.T)
+        return root @ (stretched - identity), basis.T @ rows

@@ -1,0 +1,93 @@
+"""A model near some inputs and parameters."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats
+from tightfit._utils.labels import phrase
+from tightfit.errors import InputError
+from tightfit.likelihoods.propagation import Spread
+from tightfit.posteriors.inputs.model import NoisyInputs
+
+#: Differences are taken over this share of an input's standard deviation, since its error spans as much.
+STEP_OF_SD = 0.5
+#: And over at least this share of its range and so many of its last places, below which they would be rounding.
+STEP_OF_RANGE = 1e-7
+STEP_PLACES = 64
+
+
+@dataclass(frozen=True)
+class Tangent:
+    """Arrays have an axis for the rows, then any for the inputs that have errors, then any for the parameters.
+
+    Attributes:
+        values, jacobian: the model, and its derivatives by the parameters.
+        residuals, slopes, bends: the readings less the model, and their first and second derivatives by the inputs.
+        jacobian_slopes: the derivatives of the Jacobian by the inputs.
+        moves: what the residuals would gain, along the slopes, at the inputs that were read.
+    """
+
+    inputs: Floats
+    params: Floats
+    values: Floats
+    jacobian: Floats
+    residuals: Floats
+    slopes: Floats
+    bends: Floats
+    jacobian_slopes: Floats
+    moves: Floats
+
+    @classmethod
+    def at(cls, model: NoisyInputs, inputs: Floats, params: Floats, last: "Tangent | None" = None) -> Self:
+        """A row in which the model is undefined goes back to its `last` inputs."""
+        here = _columns(model, inputs, params)
+        if last is not None and np.isnan(here).any():
+            inputs = np.where(np.isnan(here[:, :1]), last.inputs, inputs)
+            here = _columns(model, inputs, params)
+        undefined = np.flatnonzero(np.isnan(here[:, 0]))
+        if len(undefined):
+            raise InputError(f"The model is undefined or infinitely steep in {phrase(model.frame.index, undefined)}.")
+
+        slopes = []
+        bends = []
+        for step in _steps(model):
+            ahead = _quotient(model, inputs, inputs + step, params, here)
+            behind = _quotient(model, inputs, inputs - step, params, here)
+            # At the edge of the model's domain, one side must serve.
+            ahead, behind = np.where(np.isnan(ahead), behind, ahead), np.where(np.isnan(behind), ahead, behind)
+            slopes.append(np.nan_to_num(ahead + behind) / 2)
+            bends.append(np.nan_to_num(ahead - behind)[:, 0] / step.sum(axis=1))
+        both = np.stack(slopes, axis=1)
+        moves = (both[..., 0] * (model.inputs - inputs)).sum(axis=1)
+        return cls(
+            inputs, params, here[:, 1], here[:, 2:], here[:, 0], both[..., 0], np.array(bends).T, both[..., 2:], moves
+        )
+
+
+def _columns(model: NoisyInputs, inputs: Floats, params: Floats) -> Floats:
+    """The residuals, the model and its Jacobian. A row in which any is not finite is all NaN."""
+    with np.errstate(all="ignore"):
+        readings, values, jacobian = model.linearised(model.frame_at(inputs), params)
+        columns = np.column_stack([readings - values, values, jacobian])
+    columns[~np.isfinite(columns).all(axis=1)] = np.nan
+    return columns
+
+
+def _quotient(model: NoisyInputs, inputs: Floats, moved: Floats, params: Floats, here: Floats) -> Floats:
+    return (_columns(model, moved, params) - here) / (moved - inputs).sum(axis=1, keepdims=True)
+
+
+def _steps(model: NoisyInputs) -> list[Floats]:
+    """For each input, a change of that one alone."""
+    steps = []
+    for position, read in enumerate(model.inputs.T):
+        sizes = [STEP_OF_RANGE * (np.ptp(read) or 1.0) + STEP_PLACES * np.spacing(np.abs(read))]
+        for error, source in zip(model.errors, model.sources, strict=True):
+            if error.position == position:
+                sizes.append(STEP_OF_SD * np.abs(Spread.of(source).sd))
+        step = np.zeros(model.inputs.shape)
+        step[:, position] = np.max(sizes, axis=0)
+        steps.append(step)
+    return steps
