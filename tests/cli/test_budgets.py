@@ -35,3 +35,14 @@ def test_compare_keeps_the_row_of_a_refuted_formula(run):
     rows = json.loads(out)
     assert [row["preferred"] for row in rows] == [False, True, False]
     assert rows[0]["band_width"] is None
+
+
+@pytest.mark.parametrize(
+    "model", [["fit", "y ~ x"], ["curve", "a + b * x", "--bounds", "a=-9,9", "--bounds", "b=-9,9"]]
+)
+def test_errors_in_an_input(run, model):
+    Path("bars.csv").write_text("x,y,dx\n0,1,0.5\n3,7,0.5\n6,13,0.5\n")
+    command = [model[0], "bars.csv", *model[1:], "--noise", "bounded:1", "--json", "--input-noise"]
+    slope = json.loads(run(*command, "x=bounded:dx")[1])["parameters"][1]
+    assert [slope["worst_lower"], slope["worst_upper"]] == pytest.approx([10 / 7, 14 / 5], rel=0.005)
+    assert "NAME=KIND:SIZE" in run(*command, "bounded:dx")[2]

@@ -57,6 +57,17 @@ def density():
     return tf.fit("y ~ x", data, noise=tf.Density(stats.triang(0.5, -0.2, 0.4)))
 
 
+def input_errors():
+    data = {"x": X + 0.05 * errors(21, 1), "y": LINE["y"]}
+    return tf.fit("y ~ x", data, noise=tf.Uniform(bound=0.1), input_noise={"x": tf.Uniform(bound=0.05)})
+
+
+def curve_with_input_errors():
+    data = {"x": X + 0.05 * errors(21, 1), "y": 8 * np.exp(-X / 4) + 0.1 * errors(21), "ux": np.full(21, 0.03)}
+    options = {"noise": tf.Gaussian(sd=0.06), "input_noise": {"x": tf.Gaussian(sd="ux")}}
+    return tf.curve_fit("a * exp(-x / tau)", data, "y", start={"a": 5, "tau": 3}, **options)
+
+
 def budget():
     data = {"x": X, "y": LINE["y"].round(2), "day": ["mon", "tue", "wed"] * 7}
     noise = (
@@ -183,6 +194,8 @@ KINDS = {
     "formula-sum": Kind(budget, budget_questions),
     "formula-groups-and-times": Kind(groups_and_times, groups_and_times_questions),
     "curve": Kind(curve, curve_questions),
+    "formula-input-noise": Kind(input_errors, curve_questions),
+    "curve-input-noise": Kind(curve_with_input_errors, curve_questions),
     "matrix": Kind(matrix, matrix_questions),
     "filter": Kind(tracker, tracker_questions),
     "filter-nonlinear": Kind(robot, robot_questions),

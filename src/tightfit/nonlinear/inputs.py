@@ -23,7 +23,6 @@ from tightfit.observations.curve_models import Model
 from tightfit.observations.curve_setup import Setup
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.curves.posterior import CurvePosterior
-from tightfit.posteriors.curves.solution import Solution
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.inputs.ends import Slopes, allowances, at_ends, conflict, has_sign, intersected
 from tightfit.posteriors.inputs.model import NoGuarantee, NoisyInputs
@@ -154,26 +153,18 @@ class _Enclosures:
         found = program.enclose(*np.concatenate([hull, self._corners], axis=2))
         rises = found.slope_lower[:, 0], found.slope_upper[:, 0]
         if not has_sign(rises).all():
-            tapes = [self._tape_of(Expression(expression.text, root)) for root in gradient(expression.root, self._noisy)]
+            tapes = [
+                self._tape_of(Expression(expression.text, root)) for root in gradient(expression.root, self._noisy)
+            ]
             least, most = np.stack([paving.ranges(tape) for tape in tapes], axis=2)
             rises = intersected(rises, (least, most))
         return np.where(found.continuous, -rises[1], -np.inf), np.where(found.continuous, -rises[0], np.inf)
 
 
 class CurveInputPosterior(InputPosterior):
-    """With what a curve's fit asks besides."""
+    """Its notes also say how close the boxes came."""
 
-    density: CurvePosterior
     set: CurveSet
-
-    @property
-    def solution(self) -> Solution:
-        """The best fit and its rivals, at the adjusted inputs."""
-        return self.density.solution
-
-    def typical(self, params: Floats) -> Floats:
-        """Parameters that stand for some draws."""
-        return self.density.typical(params)
 
     def notes(self) -> list[str]:
         return super().notes() if self.set.paving is None else [*super().notes(), *self.set.notes()]
@@ -190,3 +181,7 @@ class CurveInputProblem(InputProblem, CurveProblem):  # type: ignore[misc]
     def noise(self) -> Noise:
         """The noise model of the readings."""
         return self.setup.noise
+
+    @property
+    def ordinary(self) -> CurvePosterior:
+        return cast(CurvePosterior, self.posterior.density)

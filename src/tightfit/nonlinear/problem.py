@@ -45,6 +45,11 @@ class CurveProblem(Inference):
         return self.posterior.noise
 
     @property
+    def ordinary(self) -> CurvePosterior:
+        """The posterior that has the modes and the draws. With errors in the inputs, it is at the adjusted ones."""
+        return self.posterior
+
+    @property
     def suspects(self) -> list[Hashable]:
         """The labels of the rows that are probably outliers."""
         return labelled(self.setup.labels, self.posterior.suspects())
@@ -70,8 +75,8 @@ class CurveProblem(Inference):
         free = self.setup.parameters.free
         box = np.array([estimate.lower, estimate.upper])
         reached = box.copy()
-        reached[:, free] = profiles.reach(self.posterior.solution, box[:, free], estimate.risk)
-        missed = self.posterior.from_modes.understated(UNDERSTATED_SHARE * estimate.risk)
+        reached[:, free] = profiles.reach(self.ordinary.solution, box[:, free], estimate.risk)
+        missed = self.ordinary.from_modes.understated(UNDERSTATED_SHARE * estimate.risk)
         reached[:, free] = profiles.holding(reached[:, free], missed)
         lower, upper = reached.clip(estimate.worst_case.lower, estimate.worst_case.upper)
         if np.array_equal([lower, upper], box):

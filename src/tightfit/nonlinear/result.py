@@ -63,7 +63,7 @@ class CurveFit(TableFit):
         for params in self._pieces:
             columns = {
                 "weight": len(params) / total,
-                "value": self.problem.posterior.typical(params),
+                "value": self.problem.ordinary.typical(params),
                 "lowest": params.min(axis=0),
                 "highest": params.max(axis=0),
             }
@@ -85,7 +85,7 @@ class CurveFit(TableFit):
         open_ended = parameters.named(np.isinf(box).any(axis=0))
         if open_ended:
             notes.append(f"The readings leave {checks.listed(open_ended)} without a limit on one side or on both.")
-        passed_over = self.problem.posterior.solution.passed_over
+        passed_over = self.problem.ordinary.solution.passed_over
         if len(passed_over):
             notes.append(
                 f"Other parameters give the same curve, such as {parameters.described(passed_over[0])}. The limits are "

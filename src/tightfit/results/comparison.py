@@ -14,7 +14,7 @@ from tightfit.errors import InputError
 from tightfit.likelihoods.propagation import Covariance, orthonormal
 from tightfit.noise import Gaussian
 from tightfit.problem import Problem
-from tightfit.results.linearised import Linearised
+from tightfit.results.linearised import Linearised, jacobian
 from tightfit.results.table_fit import TableFit
 
 #: A model with more parameters is needed if chance alone would improve the fit so much less often than this.
@@ -63,7 +63,7 @@ class _Candidate:
         fitted = self.linearised.fitted
         params = self.fit.solution.params
         readings = self.residuals + fitted.at(params)
-        root, basis = orthonormal(self.linearised.rows[self.kept])
+        root, basis = orthonormal(jacobian(fitted, self.fit.solution)[self.kept])
         bounds = [np.abs(self.residuals[self.kept]).max()]
         for _ in range(MINIMAX_STEPS if fitted.target is None else 1):
             residuals = (readings - fitted.at(params))[self.kept]

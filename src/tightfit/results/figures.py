@@ -137,4 +137,6 @@ def _residuals(model: Model, solution: Solution, ax: Any) -> Any:
     residuals = y - points.quantities.at(solution.params)
     posterior = model.problem.posterior
     marked = {"deciding rows": posterior.deciding(), "suspect rows": posterior.suspects()}
-    return plot_residuals(x, residuals, model.residual_limits(noise, len(y)), marked, (name, f"residual of {model.response}"), ax)
+    return plot_residuals(
+        x, residuals, model.residual_limits(noise, len(y)), marked, (name, f"residual of {model.response}"), ax
+    )

@@ -53,11 +53,14 @@ class Linearised:
 
     @classmethod
     def of(cls, model: TableModel, solution: Solution) -> Self:
-        """At the fitted parameters."""
+        """At the fitted parameters. If the inputs have errors, the Jacobian is that at the adjusted ones."""
         fitted = model.at(model.data.frame, solution.params)
         sources = [part.likelihood(len(model.y)) for _, part in model.error_sources()]
         spreads = [learned_spread(source, fitted, solution) for source in sources]
-        return cls(fitted, jacobian(fitted, solution), spreads)
+        if model.adjustment is None:
+            return cls(fitted, jacobian(fitted, solution), spreads)
+        is_free = solution.estimate.upper > solution.estimate.lower
+        return cls(fitted, model.adjustment.tangent.jacobian * is_free, spreads)
 
     @cached_property
     def covariance(self) -> Covariance:

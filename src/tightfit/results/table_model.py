@@ -18,6 +18,7 @@ from tightfit.expressions.curve import Curve
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
+from tightfit.posteriors.inputs.adjustment import Adjustment
 from tightfit.posteriors.inputs.posterior import InputPosterior
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.model import Model
@@ -187,10 +188,17 @@ class TableModel(Model):
         parts = self.noise.parts
         named = self.stated.parts if len(self.stated.parts) == len(parts) else parts
         sources = [(stated.source_name, part) for stated, part in zip(named, parts, strict=True)]
+        adjustment = self.adjustment
+        if adjustment is None:
+            return sources
+        of_inputs = [(part.source_name, part) for part in adjustment.input_parts()]
+        return [(name, adjustment.on_true_values(part)) for name, part in sources] + of_inputs
+
+    @property
+    def adjustment(self) -> Adjustment | None:
+        """What the fit takes the true inputs to be, if they have errors."""
         posterior = self.problem.posterior
-        if isinstance(posterior, InputPosterior):
-            sources += [(part.source_name, part) for part in posterior.adjustment.input_parts()]
-        return sources
+        return posterior.adjustment if isinstance(posterior, InputPosterior) else None
 
     def residual_limits(self, noise: Noise, count: int) -> tuple[Floats, Floats]:
         if self.input_noise is None:

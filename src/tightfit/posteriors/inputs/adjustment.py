@@ -24,8 +24,9 @@ from tightfit.solvers.squares import Squares
 MAX_STEPS = 200
 #: The steps end when the parameters, the inputs and an unknown size move by less than this share of their uncertainty.
 SETTLED = 1e-3
-#: A step that is no shorter than the last may be swinging, so it and all later ones are cut by this factor.
-DAMPING = 0.8
+#: After a step that undoes this share of the last, all later ones are cut by this factor.
+SWING = 0.5
+DAMPING = 0.6
 #: An unknown variance falls by at most this factor in a step, so that it stays positive.
 LARGEST_FALL = 10
 #: If the errors left in the inputs make up more than this share of what the rows seem to show, the rest is unsure.
@@ -46,15 +47,14 @@ class Adjustment:
         tangent = Tangent.at(model, model.inputs, model.start())
         state = cls(model, tangent, float(np.mean(tangent.residuals**2)) + TINY**0.5)
         share = 1.0
-        last = np.inf
+        last = None
         for _ in range(MAX_STEPS):
-            following, length = state._step(share)
-            if length < SETTLED:
-                return following
-            if length >= last:
+            state, move = state.step(share)
+            if np.linalg.norm(move) < SETTLED:
+                return state
+            if last is not None and move @ last < -SWING * (last @ last):
                 share *= DAMPING
-            state = following
-            last = length
+            last = move
         raise ConvergenceError(
             f"The true values of {' and '.join(model.names)} did not settle. Their errors may be too large beside "
             "their spread, or the model may bend or jump within them."
@@ -63,13 +63,13 @@ class Adjustment:
     @cached_property
     def reading_parts(self) -> list[Noise]:
         """The errors of the readings that have any size."""
-        parts = [self._on_true_values(part) for part in self.model.noise.parts]
+        parts = [self.on_true_values(part) for part in self.model.noise.parts]
         return [part for part in parts if part.likelihood(self.model.count).size.any()]
 
     def input_parts(self, widening: float = 1.0) -> list[Noise]:
         """Each error of an input, as one of the residuals."""
         return [
-            carried(self._on_true_values(error.noise), widening * self._factors[k], error.name)
+            carried(self.on_true_values(error.noise), widening * self._factors[k], error.name)
             for k, error in enumerate(self.model.errors)
         ]
 
@@ -83,7 +83,7 @@ class Adjustment:
             found.append(np.copysign(np.hypot(slopes, bends) + TINY**0.25, slopes))
         return found
 
-    def _on_true_values(self, part: Noise) -> Noise:
+    def on_true_values(self, part: Noise) -> Noise:
         """A gain acts on the true value. Times the value that was read, it could explain that one's error away."""
         if not isinstance(part, Shared) or not isinstance(part.times, np.ndarray):
             return part
@@ -140,27 +140,34 @@ class Adjustment:
                 return replace(squares, X=columns, center=step)
             held[passes] = step.clip(lower, upper)[passes]
 
-    def _step(self, share: float) -> tuple[Self, float]:
-        """The next state, and how far that is in units of uncertainty."""
-        tangent = self.tangent
+    def step(self, share: float) -> tuple[Self, Floats]:
+        """The next state, and each row's move towards it in units of its error: of the model, and of its inputs."""
+        squares = self._least_squares
+        stepped = replace(self, tangent=self.tangent.stepped(share * squares.center), variance=self._next_variance())
+        tangent = stepped.tangent
+        moves = stepped.likeliest_inputs() - tangent.inputs
+        following = Tangent.at(
+            self.model, tangent.inputs + share * moves, tangent.params.clip(*self.model.bounds), tangent
+        )
+
+        own_sd = self._covariance.own_sd
+        of_inputs = (moves * tangent.slopes).sum(axis=1) / own_sd / np.sqrt(self.model.count)
+        of_variance = (stepped.variance - self.variance) / np.mean(own_sd**2)
+        return replace(stepped, tangent=following), np.r_[squares.X @ squares.center, of_inputs, of_variance]
+
+    def likeliest_inputs(self) -> Floats:
+        """The inputs less the best linear prediction of their errors."""
+        weights = self._covariance.weights(self._least_squares.residuals)
+        return self._inputs_for([part.expected(weights) for part in self._input_spreads])
+
+    def _next_variance(self) -> float:
+        """Newton's step towards a χ² that equals its degrees of freedom, as Paule and Mandel (1982) take it."""
         squares = self._least_squares
         weights = self._covariance.weights(squares.residuals)
-        moves = self._inputs_for([part.expected(weights) for part in self._input_spreads]) - tangent.inputs
-        own_sd = self._covariance.own_sd
-
-        variance = self.variance
-        if self._unknown_shape is not None and weights.any():
-            # Newton's step towards χ² = its degrees of freedom, as Paule and Mandel (1982) take it.
-            excess = squares.residuals @ squares.residuals - max(self.model.count - squares.rank, 1)
-            variance = max(variance + share * excess / (weights**2 @ self._unknown_shape), variance / LARGEST_FALL)
-        lengths = [
-            np.linalg.norm(squares.X @ squares.center),
-            np.abs(moves * tangent.slopes / own_sd[:, None]).max(),
-            abs(variance - self.variance) / np.mean(own_sd**2),
-        ]
-        params = (tangent.params + share * squares.center).clip(*self.model.bounds)
-        following = Tangent.at(self.model, tangent.inputs + share * moves, params, tangent)
-        return replace(self, tangent=following, variance=variance), float(max(lengths))
+        if self._unknown_shape is None or not weights.any():
+            return self.variance
+        excess = squares.residuals @ squares.residuals - max(self.model.count - squares.rank, 1)
+        return float(max(self.variance + excess / (weights**2 @ self._unknown_shape), self.variance / LARGEST_FALL))
 
     @property
     def _input_spreads(self) -> list[Spread]:
@@ -197,8 +204,8 @@ class Adjustment:
         return (self.tangent.bends * left_variances).sum(axis=1) / 2
 
     @cached_property
-    def stand_in(self) -> tuple[Floats, Floats]:
-        """The inputs of the ordinary fit, and what is added to its readings.
+    def stand_in(self) -> tuple[Self, Floats]:
+        """The state whose inputs the ordinary fit takes, and what is added to that fit's readings.
 
         The adjustment is unbiased for any likelihood if it is each error's mean given the residual. For normal errors,
         and where the likelihood goes by variances, the steps have found that already.
@@ -219,7 +226,7 @@ class Adjustment:
                     variances[k] = variance / self._factors[k] ** 2
             tangent = Tangent.at(self.model, self._inputs_for(expected), tangent.params, tangent)
             left = self._by_input(variances)
-        return tangent.inputs, tangent.moves - self._curvature_bias(left)
+        return replace(self, tangent=tangent), tangent.moves - self._curvature_bias(left)
 
     @cached_property
     def stretch(self) -> tuple[Floats, Floats]:

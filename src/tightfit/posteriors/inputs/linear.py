@@ -145,7 +145,9 @@ def _slopes_in_ball(model: NoisyInputs, readings: Readings, terms: TermSlopes) -
     # At center + root @ u, each slope has changed by at most `growth` times the length of u.
     steps = safe_lengths(root)
     growth = np.linalg.norm(terms.middle[..., 1:] @ root, axis=2)
-    term_rounding = PRODUCT_ROUNDING * np.abs(readings.X) + (0.0 if readings.X_rounding is None else readings.X_rounding)
+    term_rounding = PRODUCT_ROUNDING * np.abs(readings.X) + (
+        0.0 if readings.X_rounding is None else readings.X_rounding
+    )
     row_growth = (reach * (growth + terms.radius[..., 1:] @ steps)).sum(axis=1) + term_rounding @ steps
     room = np.linalg.svd(basis, compute_uv=False)[-1] - MARGIN * np.linalg.norm((row_growth / at_center)[rows])
     if room <= 0:

@@ -76,10 +76,10 @@ class InputPosterior(Posterior):
 
     def _ordinary(self, widening: float) -> Posterior:
         model = self.model
-        inputs, shifts = self.adjustment.stand_in
-        parts = [*self.adjustment.reading_parts, *self.adjustment.input_parts(widening)]
+        adjusted, shifts = self.adjustment.stand_in
+        parts = [*adjusted.reading_parts, *adjusted.input_parts(widening)]
         noise = sum(parts[1:], parts[0])
-        return model.posterior(model.frame_at(inputs), np.arange(model.count), shifts, noise)
+        return model.posterior(model.frame_at(adjusted.tangent.inputs), np.arange(model.count), shifts, noise)
 
     def _with_density(self, density: Posterior) -> Self:
         other = copy.copy(self)

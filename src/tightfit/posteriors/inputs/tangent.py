@@ -1,6 +1,6 @@
 """A model near some inputs and parameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -26,7 +26,7 @@ class Tangent:
         values, jacobian: the model, and its derivatives by the parameters.
         residuals, slopes, bends: the readings less the model, and their first and second derivatives by the inputs.
         jacobian_slopes: the derivatives of the Jacobian by the inputs.
-        moves: what the residuals would gain, along the slopes, at the inputs that were read.
+        errors: the inputs that were read, less these.
     """
 
     inputs: Floats
@@ -37,7 +37,7 @@ class Tangent:
     slopes: Floats
     bends: Floats
     jacobian_slopes: Floats
-    moves: Floats
+    errors: Floats
 
     @classmethod
     def at(cls, model: NoisyInputs, inputs: Floats, params: Floats, last: "Tangent | None" = None) -> Self:
@@ -60,10 +60,27 @@ class Tangent:
             slopes.append(np.nan_to_num(ahead + behind) / 2)
             bends.append(np.nan_to_num(ahead - behind)[:, 0] / step.sum(axis=1))
         both = np.stack(slopes, axis=1)
-        moves = (both[..., 0] * (model.inputs - inputs)).sum(axis=1)
+        errors = model.inputs - inputs
         return cls(
-            inputs, params, here[:, 1], here[:, 2:], here[:, 0], both[..., 0], np.array(bends).T, both[..., 2:], moves
+            inputs, params, here[:, 1], here[:, 2:], here[:, 0], both[..., 0], np.array(bends).T, both[..., 2:], errors
         )
+
+    def stepped(self, step: Floats) -> Self:
+        """After a step of the parameters, to first order."""
+        change = self.jacobian @ step
+        slopes = self.slopes - self.jacobian_slopes @ step
+        return replace(
+            self,
+            params=self.params + step,
+            values=self.values + change,
+            residuals=self.residuals - change,
+            slopes=slopes,
+        )
+
+    @property
+    def moves(self) -> Floats:
+        """What the residuals would gain, along the slopes, at the inputs that were read."""
+        return (self.slopes * self.errors).sum(axis=1)
 
 
 def _columns(model: NoisyInputs, inputs: Floats, params: Floats) -> Floats:
