@@ -1,8 +1,8 @@
 """Coverage of sums of errors and shared errors: `python -m benchmarks.studies.sums [RECORDS] [WORD ...]`.
 
-Each record is a line with a new truth and new draws of every error. The table gives the share of records in which
-the joint 95 % box holds both parameters, and in which the 95 % limits of a new reading hold one. A refusal by the
-test of fit counts as a miss.
+Each record has a new truth and new draws of every error. The table gives the share of records in which the joint
+95 % box holds both parameters, and in which the 95 % limits of a new reading hold one. A refusal by the test of fit
+counts as a miss.
 """
 
 import sys
@@ -59,7 +59,14 @@ REFERENCE = tf.Shared(tf.Uniform(bound=0.05)) + tf.Shared(tf.Uniform(bound=0.004
 REFERENCE_ERRORS = [offset(0.05), gain(0.004)]
 SHEET = tf.Learned(bound=tf.Datasheet("0.5 % of reading + 0.05"))
 
-#: The noise model, the inputs, the true errors, and whether the readings are then rounded.
+#: A model's values for its two parameters, and how it is fitted.
+LINE = (lambda a, b, x: a + b * x, lambda data, noise: tf.fit("y ~ x", data, noise=noise))
+DECAY = (
+    lambda a, b, x: 10 * a * np.exp(-b * x / 5),
+    lambda data, noise: tf.curve_fit("10 * a * exp(-b * x / 5)", data, "y", noise=noise, start={"a": 1, "b": 1}),
+)
+
+#: The noise model, the inputs, the true errors, whether the readings are then rounded, and any model but the line.
 CASES = {
     **{
         f"`Rounded + Gaussian()`, noise of {share} step, {where}": (
@@ -128,20 +135,34 @@ CASES = {
         )
         for share in (0, 0.15)
     },
+    "A decay: `Rounded + Gaussian(sd)`, shared offset and gain": (
+        ROUNDED + tf.Gaussian(sd="u") + REFERENCE,
+        RAMP,
+        [normal(U), *REFERENCE_ERRORS],
+        True,
+        DECAY,
+    ),
+    "A decay: `Gaussian()`, an unknown error for each of 8 days": (
+        tf.Gaussian() + tf.Shared(tf.Gaussian(), by="day8"),
+        RAMP,
+        [normal(0.05), days(8, normal(0.1))],
+        False,
+        DECAY,
+    ),
     "`Learned(bound=Datasheet)`": (SHEET, RAMP, [normal(0.002), offset(0.04), gain(0.008)], False),
 }
 
 
-def covered(case, rng):
+def covered(rng, noise, inputs, errors, is_rounded, model=LINE):
     """Whether the box holds the truth, and whether the limits of a new reading hold one."""
-    noise, inputs, errors, is_rounded = case
+    values, fitted = model
     truth = np.array([1, 2]) + rng.uniform(-0.1, 0.1, 2)
     x = np.r_[inputs, rng.uniform(0, 10)]
-    y = truth[0] + truth[1] * x + sum(error(rng, x) for error in errors)
+    y = values(*truth, x) + sum(error(rng, x) for error in errors)
     y = STEP * np.round(y / STEP) if is_rounded else y
     data = {"x": x[:-1], "y": y[:-1], "u": U[:-1], "day4": day_labels(4), "day8": day_labels(8)}
     try:
-        fit = tf.fit("y ~ x", data, noise=noise)
+        fit = fitted(data, noise)
     except tf.NoiseModelError:
         return False, False
     box = fit.estimate
@@ -154,7 +175,7 @@ def main(records="400", *words):
     for name, case in CASES.items():
         if all(word in name for word in words):
             rng = np.random.default_rng(0)
-            box, reading = np.mean([covered(case, rng) for _ in range(int(records))], axis=0)
+            box, reading = np.mean([covered(rng, *case) for _ in range(int(records))], axis=0)
             print(f"| {name} | {box:.3f} | {reading:.3f} |", flush=True)
 
 

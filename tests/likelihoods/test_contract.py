@@ -48,6 +48,7 @@ CASES = {
     "converter": (tf.Rounded(step=0.2) + tf.Gaussian(), 0.2 * ((TRUE + NORMAL) / 0.2).round()),
     "shared normal": (tf.Gaussian(sd=0.05) + tf.Shared(tf.Gaussian(sd=0.03), by="day"), TRUE + NORMAL),
     "shared uniform": (tf.Gaussian(sd=0.05) + OFFSET, TRUE + NORMAL),
+    "shared limits": (tf.Bounded(bound=0.1) + OFFSET + tf.Shared(tf.Uniform(bound=0.02), by="day"), TRUE + EVEN),
     "shared unknown": (tf.Gaussian() + tf.Shared(tf.Gaussian(), by="day"), TRUE + NORMAL + 0.03 * DAY),
     "datasheet": (tf.Learned(bound=tf.Datasheet("1 % of reading + 0.12")), TRUE + EVEN),
 }

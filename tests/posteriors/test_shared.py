@@ -168,3 +168,22 @@ def test_days_that_explain_all_the_scatter_and_steady_readings():
         interval(tf.Gaussian() + days, X @ TRUTH + 0.1 * DAY**2)
     steady = tf.estimate(np.ones(COUNT), np.full(COUNT, 10.0), noise=tf.Rounded(step=0.1) + tf.Gaussian() + days)
     assert 0.0475 < steady.radius < 0.07
+
+
+def test_a_curves_guarantee_against_a_grid():
+    y = 3 * np.exp(-0.4 * T) + EVEN / 5 + 0.06
+    noise = tf.Uniform(bound=0.02) + tf.Shared(tf.Uniform(bound=0.1))
+    fit = tf.curve_fit("a * exp(-b * t)", {"t": T, "y": y}, "y", noise=noise, bounds={"a": (0, 9), "b": (0, 3)})
+    grid = np.stack(np.meshgrid(np.linspace(2.9, 3.1, 400), np.linspace(0.37, 0.43, 400)), axis=-1).reshape(-1, 2)
+    residuals = y - grid[:, :1] * np.exp(-grid[:, 1:] * T)
+    fits = np.maximum(residuals.max(axis=1) - 0.02, -0.1) <= np.minimum(residuals.min(axis=1) + 0.02, 0.1)
+    worst = fit.estimate.worst_case
+    least, most = grid[fits].min(axis=0), grid[fits].max(axis=0)
+    assert (worst.lower <= least).all()
+    assert (most <= worst.upper).all()
+    assert (worst.upper - worst.lower < 1.1 * (most - least)).all()
+    values = grid[fits, 0] * np.exp(-2 * grid[fits, 1])
+    limits = fit.predict({"t": [2.0]}).iloc[0]
+    assert limits["worst_lower"] <= values.min() < values.max() <= limits["worst_upper"]
+    assert limits["worst_upper"] - limits["worst_lower"] < 1.1 * np.ptp(values)
+    assert "each reading's own error could be" in " ".join(fit.summary().split())

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._kernels.intervals import Tape
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import EPS, Floats
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.derivatives import depending_on, gradient
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
-from tightfit.expressions.graph import Node, Schedule, in_order, named, rebuilt
+from tightfit.expressions.graph import Node, Schedule, apply, in_order, named, rebuilt
 from tightfit.expressions.program import Code, Program
 
 
@@ -63,6 +63,19 @@ class Curve:
             derivatives = gradient(self._root, [self.parameters[j] for j in by]) if by else []
             self._schedules[by] = Schedule([self._root, *derivatives])
         return self._of_terms.run(self._schedules[by], [*params.T[:, :, None], *terms.T])
+
+    def plus_linear(self, terms: Approximate, columns: Floats) -> tuple["Curve", Approximate]:
+        """The model plus a further parameter times each of the `columns`, and its terms at the same rows."""
+        factors = [f"`factor {k}`" for k in range(columns.shape[1])]
+        names = [*self._term_names, *(f"`column {k}`" for k in range(columns.shape[1]))]
+        root = self._root
+        for factor, column in zip(factors, names[len(self._term_names) :], strict=True):
+            root = apply("add", root, apply("multiply", named(factor), named(column)))
+        curve = Curve(Expression(self.expression.text, root), [*self.parameters, *factors])
+        order = [names.index(str(term.root.leaf)) for term in curve.terms]
+        values = np.hstack([terms.values, columns])
+        errors = np.hstack([terms.error, 2 * EPS * np.abs(columns)])
+        return curve, Approximate(values[:, order], absolute=errors[:, order])
 
     def tape(self, terms: Approximate) -> Tape:
         """The model and its derivatives for interval arithmetic, at rows of terms."""

@@ -17,6 +17,7 @@ from tightfit.posteriors.curves.local_fits import LocalFits
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
 from tightfit.posteriors.curves.solution import Solution
 from tightfit.posteriors.feasible.curve import CurveSet
+from tightfit.posteriors.feasible.shared_curve import curve_set
 from tightfit.posteriors.joined import JoinedPosterior, require_spare_outliers
 from tightfit.sampling.draws import Sampler
 
@@ -52,7 +53,7 @@ class CurvePosterior(JoinedPosterior):
         require_repeatable(setup.model.inputs, setup.y, setup.y_rounding, self.likelihood, setup.labels)
         self.setup = setup
         self.parameters = setup.parameters
-        self.set = CurveSet(setup)
+        self.set = curve_set(setup)
 
     @property
     def solution(self) -> Solution:
