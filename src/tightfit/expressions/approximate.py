@@ -4,7 +4,7 @@ This is running error analysis; see Higham, Accuracy and Stability of Numerical 
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -62,10 +62,10 @@ class Approximate:
         error = self.error
         return None if (error <= allowed * np.abs(self.values)).all() else error
 
-    def indexed(self, index: object) -> Self:
+    def indexed(self, index: Any) -> Self:
         """The same for values[index]."""
         absolute = None if self.absolute is None else np.broadcast_to(self.absolute, self.values.shape)[index]
-        return replace(self, values=self.values[index], absolute=absolute)  # type: ignore[call-overload]
+        return replace(self, values=self.values[index], absolute=absolute)
 
 
 def operate(operation: str, *operands: Approximate) -> Approximate:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ EXACT_LIMIT = 2**68
 DOUBLE_LIMIT = 2**53
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
-Time = pd.Timestamp | pd.Timedelta
+Time: TypeAlias = pd.Timestamp | pd.Timedelta
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class Code:
     def of(cls, schedule: Schedule, parameters: Sequence[str], columns: Sequence[str] = ()) -> "Code":
         """Each name in the schedule is among the parameters or the columns."""
         rows = []
-        constants = []
+        constants: list[tuple[float, float]] = []
         for operation, operands, leaf in schedule.steps:
             if operands:
                 rows.append((interval_rules.OPERATIONS.index(operation), operands[0], operands[-1]))

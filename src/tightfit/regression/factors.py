@@ -108,7 +108,7 @@ def read_factor(text: str) -> Factor:
     label = ast.unparse(tree)
     reader = _TermReader()
     expansion = called(tree) if called(tree) in EXPANSIONS else ""
-    options = {}
+    options: dict[str, Any] = {}
     if expansion:
         tree, options = reader.arguments(tree, EXPANSIONS[expansion])
     root = reader.read(tree)

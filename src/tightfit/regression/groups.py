@@ -1,7 +1,7 @@
 """Factors that name groups. formulaic supplies the contrasts."""
 
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from tightfit.expressions.syntax import shortened
 from tightfit.regression.bases import Basis, reporting_options
 from tightfit.regression.factors import Call, Factor
 
-Level = str | bool | int | float | pd.Timestamp | pd.Timedelta
+Level: TypeAlias = str | bool | int | float | pd.Timestamp | pd.Timedelta
 
 #: formulaic's contrasts, under the names that it and patsy give them.
 _CONTRASTS = {f"contr.{name}": name for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly", "custom")} | {
