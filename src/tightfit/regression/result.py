@@ -128,7 +128,7 @@ class FormulaModel(TableModel):
         return self.design.grammar.groups_in(self.data.frame)
 
     def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
-        return self.design.regressors(frame, strict=False).usable.all(axis=1)
+        return np.all(self.design.regressors(frame, strict=False).usable, axis=1)
 
     def notes(self, params: Floats) -> list[str]:
         return [*self.design.notes(), *super().notes(params)]

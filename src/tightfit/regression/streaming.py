@@ -49,7 +49,7 @@ class Loader:
             if is_dask(data):
                 return self._on_dask(data)
             tables = blocks(data, self.request)
-            head = []
+            head: list[Table] = []
             for table in tables:
                 if is_path(data) and _row_count(head) > WHOLE:
                     return self._long_file(joined(head), chain([table], tables))

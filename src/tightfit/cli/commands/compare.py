@@ -48,7 +48,13 @@ def command(
         raise InputError("compare reads the table once for each formula, so it needs a file and not standard input.")
     else:
         check_paths((file,), (output,))
-        settings = {"noise": parsed_noise(noise), "risk": risk, "where": where, "outliers": outliers, "rng": seed}
+        settings: dict[str, Any] = {
+            "noise": parsed_noise(noise),
+            "risk": risk,
+            "where": where,
+            "outliers": outliers,
+            "rng": seed,
+        }
         settings["input_noise"] = parsed_input_noise(input_noise)
         table = _compared(models, lambda formula: tightfit.fit(formula, reading.source(file), **settings))
     table = table.set_index("model")
