@@ -54,6 +54,8 @@ class Sampler(ABC):
     confinable: bool = False
     #: How many times a density is evaluated for one draw.
     effort: int = 0
+    #: The most draws that are worth their cost, unless the risk needs more.
+    affordable: float = np.inf
 
     @abstractmethod
     def draw(self, count: int, *, thinned: bool = False) -> Draws:

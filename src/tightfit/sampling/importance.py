@@ -7,99 +7,53 @@ size (Koblents and Míguez, 2015), which lets it close in on a density that is f
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
 
 import numpy as np
-from scipy import special
 
 from tightfit._utils.arrays import Floats, Ints
+from tightfit.sampling.blends import SPARE_SHARE, Blend, fitted_part
 from tightfit.sampling.draws import CHAINS
-from tightfit.sampling.proposals import Proposal, squared_lengths
-from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.sampling.tempering import resampled
 
 #: At points in rows: the log density up to a constant, and what to hand out for each point.
 Evaluate = Callable[[Floats], tuple[Floats, Floats]]
 
-#: The draws of one round, at least, and for each part of the proposal and each dimension.
-ROUND_DRAWS = 2048
+#: The draws of the first round, at least, and for each part of the proposal and each dimension.
+FIRST_DRAWS = 2048
 DRAWS_PER_PART = 60
-MOST_ROUNDS = 10
+MOST_ROUNDS = 12
 #: The efficiency is the effective sample size over the number of draws. A proposal is used at once if it has the
-#: first of these, and if it has the second once it has stopped improving by the factor.
+#: first of these. With the second it will do, once so many rounds have not improved it by this factor.
 GOOD_EFFICIENCY = 0.55
-LEAST_EFFICIENCY = 0.2
-IMPROVEMENT = 1.15
-#: One draw with more than this share of the weight shows a tail that the proposal does not follow.
-HEAVIEST_SHARE = 0.015
-#: A part is fitted to at least so many effective draws for each dimension, and one more.
-ELITE = 10
-#: A part keeps its share for so many rounds while it has yet to find its mass.
-PATIENT_ROUNDS = 5
-#: Every part keeps some of this share, so that one which was thought negligible can prove otherwise.
-SPARE_SHARE = 0.08
-#: The first proposal keeps this share, and a copy so many times as wide the second (Hesterberg, 1995).
-DEFENSIVE_SHARE = 0.1
-WIDE_SHARE = 0.08
-WIDENING = 2.5
-_REWEIGHTINGS = 2
+LEAST_EFFICIENCY = 0.1
+STALLED_ROUNDS = 2
+IMPROVEMENT = 1.1
 #: A weight counts as at most this many times the mean. A walker would otherwise stay on such a draw for good.
 LARGEST_WEIGHT = 40.0
+#: A part is fitted to at least so many effective draws for each dimension and one more, and so is each component.
+ELITE = 10
+MOST_COMPONENTS = 16
+#: A part keeps its share for so many rounds while it has yet to find its mass.
+PATIENT_ROUNDS = 5
+#: The first proposal keeps this share, and a wider companion the second (Hesterberg, 1995).
+DEFENSIVE_SHARE = 0.1
+WIDE_SHARE = 0.1
 #: The walkers of a chain share each call of the density.
 WALKERS = 8 * CHAINS
 
 
-@dataclass(frozen=True)
-class Blend:
-    """A mixture of `parts`, each of which is for one mode, with their `shares`."""
-
-    parts: list[StudentMixture]
-    shares: Floats
-
-    @classmethod
-    def of(cls, parts: list[StudentMixture], weights: Floats) -> Self:
-        """With shares that follow the weights, but of which none is tiny."""
-        return cls(parts, (1 - SPARE_SHARE) * weights / weights.sum() + SPARE_SHARE / len(parts))
-
-    def beside(self, other: "Blend", share: float) -> "Blend":
-        """This, and with a share of the draws, another."""
-        return Blend([*self.parts, *other.parts], np.concatenate([(1 - share) * self.shares, share * other.shares]))
-
-    def widened(self) -> "Blend":
-        """A far wider Cauchy distribution for each part. A parameter that can run off to infinity has such tails."""
-        parts = []
-        for part in self.parts:
-            heaviest = part.weights.argmax()
-            parts.append(_student(part.centers[heaviest], WIDENING * part.roots[heaviest], 1.0))
-        return Blend(parts, self.shares)
-
-    def draws(self, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
-        """Independent points in rows, in double precision, and the part that made each."""
-        sources = rng.choice(len(self.parts), count, p=self.shares)
-        points = np.empty((count, self.parts[0].centers.shape[1]))
-        for k, part in enumerate(self.parts):
-            own = np.flatnonzero(sources == k)
-            components = rng.choice(len(part.weights), len(own), p=part.weights / part.weights.sum())
-            variates = rng.standard_normal((len(own), points.shape[1]))
-            variates *= np.sqrt(part.freedom / rng.chisquare(part.freedom, (len(own), 1)))
-            points[own] = part.centers[components] + np.einsum("ijk,ik->ij", part.roots[components], variates)
-        return points, sources
-
-    def log_density(self, points: Floats) -> Floats:
-        """At points in rows, up to a constant."""
-        size = points.shape[1]
-        total = np.full(len(points), -np.inf)
-        for part, share in zip(self.parts, self.shares, strict=True):
-            half = part.freedom / 2
-            height = math.lgamma(half + size / 2) - math.lgamma(half) - size / 2 * math.log(part.freedom)
-            with np.errstate(all="ignore"):
-                logs = part.log_density(points) + (height + math.log(share / part.weights.sum()))
-            total = np.logaddexp(total, np.nan_to_num(logs, nan=-np.inf))
-        return total
+def _shares(log_weights: Floats) -> Floats:
+    """The weights, which add up to 1 unless all are 0."""
+    if not np.isfinite(log_weights).any():
+        return np.zeros(len(log_weights))
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
 
 
-def _student(centre: Floats, root: Floats, freedom: float) -> StudentMixture:
-    return StudentMixture(np.ones(1), centre[None], root[None], freedom)
+def _effective_count(log_weights: Floats) -> float:
+    squares = float((_shares(log_weights) ** 2).sum())
+    return 1 / squares if squares else 0.0
 
 
 @dataclass(frozen=True)
@@ -112,30 +66,44 @@ class Weighted:
     @property
     def shares(self) -> Floats:
         """The weights, which add up to 1 unless all are 0."""
-        if not np.isfinite(self.log_weights).any():
-            return np.zeros(len(self.log_weights))
-        weights = np.exp(self.log_weights - self.log_weights.max())
-        return weights / weights.sum()
+        return _shares(self.log_weights)
 
-    @property
-    def efficiency(self) -> float:
-        """The effective sample size over the number of draws."""
-        squares = float((self.shares**2).sum())
-        return 1 / (squares * len(self.log_weights)) if squares else 0.0
-
-    @property
-    def is_usable(self) -> bool:
-        """Whether the proposal follows the density well enough to draw from it."""
-        return self.efficiency >= LEAST_EFFICIENCY and self.shares.max() <= HEAVIEST_SHARE
-
-    @property
+    @cached_property
     def log_cap(self) -> float:
-        """The log of the most that a weight may count as."""
-        return float(special.logsumexp(self.log_weights)) + math.log(LARGEST_WEIGHT / len(self.log_weights))
+        """The log of the most that a weight counts as: `LARGEST_WEIGHT` times the mean of the weights so truncated."""
+        ascending = np.sort(self.log_weights)
+        totals = np.logaddexp.accumulate(ascending)
+        # If all but the smallest k are truncated, then cap · (count / LARGEST_WEIGHT − truncated) is the sum of those.
+        room = len(ascending) / LARGEST_WEIGHT - np.arange(len(ascending))[::-1]
+        caps = totals[room > 0] - np.log(room[room > 0])
+        is_consistent = caps >= ascending[room > 0]
+        return float(caps[is_consistent][-1]) if is_consistent.any() else -np.inf
+
+    @cached_property
+    def efficiency(self) -> float:
+        """The effective sample size of the truncated weights, over the number of draws."""
+        return _effective_count(np.minimum(self.log_weights, self.log_cap)) / len(self.log_weights)
+
+    def excess(self, log_cap: float) -> Floats:
+        """The share of the density that each draw loses by being truncated there."""
+        is_heavy = self.log_weights > log_cap
+        excess = np.zeros(len(is_heavy))
+        excess[is_heavy] = -self.shares[is_heavy] * np.expm1(log_cap - self.log_weights[is_heavy])
+        return excess
+
+    @cached_property
+    def merit(self) -> float:
+        """The efficiency, less for what truncation loses."""
+        return self.efficiency * (1 - float(self.excess(self.log_cap).sum())) ** 2
+
+    @property
+    def is_good(self) -> bool:
+        """Whether the proposal follows the density closely, and no draw shows a tail that it misses."""
+        return self.efficiency >= GOOD_EFFICIENCY and self.log_weights.max() <= self.log_cap
 
     def picked(self, rng: np.random.Generator) -> Ints:
-        """As many draws again, chosen by their weights."""
-        return resampled(self.log_weights, rng)
+        """As many draws again, chosen by their truncated weights."""
+        return resampled(np.minimum(self.log_weights, self.log_cap), rng)
 
 
 def weighted(evaluate: Evaluate, proposal: Blend, count: int, rng: np.random.Generator) -> Weighted:
@@ -145,59 +113,58 @@ def weighted(evaluate: Evaluate, proposal: Blend, count: int, rng: np.random.Gen
     return Weighted(results, logs - proposal.log_density(points))
 
 
-def adapted(evaluate: Evaluate, first: Blend, rng: np.random.Generator) -> tuple[Blend, Weighted]:
-    """The best proposal that a few rounds find, and its draws. Ask those whether it is usable."""
-    count = max(ROUND_DRAWS, DRAWS_PER_PART * len(first.parts) * (first.parts[0].centers.shape[1] + 1))
+def adapted(evaluate: Evaluate, first: Blend, later_draws: int, rng: np.random.Generator) -> tuple[Blend, Weighted]:
+    """The best proposal that a few rounds find, and its draws. Rounds after the first make `later_draws`."""
+    count = max(FIRST_DRAWS, DRAWS_PER_PART * len(first.parts) * (first.size + 1))
     current = first
     proposal = first.beside(first.widened(), WIDE_SHARE)
-    before = 0.0
-    for number in range(1, MOST_ROUNDS + 1):
-        points, sources = proposal.draws(count, rng)
+    rounds: list[tuple[Blend, Weighted]] = []
+    for number in range(MOST_ROUNDS):
+        points, sources = proposal.draws(max(count, later_draws) if number else count, rng)
         logs, results = evaluate(points)
         found = Weighted(results, logs - proposal.log_density(points))
-        has_stalled = found.efficiency < IMPROVEMENT * before
-        if number == MOST_ROUNDS or (found.is_usable and (found.efficiency >= GOOD_EFFICIENCY or has_stalled)):
+        if found.is_good:
+            return proposal, found
+        rounds.append((proposal, found))
+        # The first round has too few draws to be trusted unless it is good.
+        merits = [draws.merit for _, draws in rounds[1:]]
+        earlier = max(merits[:-STALLED_ROUNDS], default=0.0)
+        if earlier >= LEAST_EFFICIENCY and max(merits) < IMPROVEMENT * earlier:
             break
-        before = found.efficiency
-        current = _refitted(current, points, found, sources % len(first.parts), patient=number < PATIENT_ROUNDS)
+        current = _refitted(current, points, found, sources % len(first.parts), rng, patient=number < PATIENT_ROUNDS)
         proposal = current.beside(Blend(first.parts, current.shares), DEFENSIVE_SHARE)
         proposal = proposal.beside(current.widened(), WIDE_SHARE)
-    return proposal, found
+    return max(reversed(rounds[1:]), key=lambda entry: entry[1].merit)
 
 
-def _refitted(blend: Blend, points: Floats, found: Weighted, sources: Ints, *, patient: bool) -> Blend:
+def _refitted(
+    blend: Blend, points: Floats, found: Weighted, sources: Ints, rng: np.random.Generator, *, patient: bool
+) -> Blend:
     """Each part, fitted to its own draws."""
-    elite = ELITE * (points.shape[1] + 1)
-    parts = []
-    has_found_mass = []
+    elite = ELITE * (blend.size + 1)
+    parts = list(blend.parts)
+    has_found_mass = np.zeros(len(parts), bool)
+    log_masses = np.full(len(parts), -np.inf)
     for k, part in enumerate(blend.parts):
         own = np.flatnonzero((sources == k) & np.isfinite(found.log_weights))
+        if len(own) < elite:
+            continue
         log_weights = found.log_weights[own]
-        is_enough = Weighted(points[own], log_weights).efficiency * len(own) >= elite
-        if not is_enough and len(own) >= elite:
-            log_weights = np.minimum(log_weights, np.sort(log_weights)[-elite])
-        parts.append(_fitted(points[own], log_weights, part.freedom) if len(own) >= elite else part)
-        has_found_mass.append(is_enough)
-    masses = np.bincount(sources, found.shares, len(parts))
-    if not any(has_found_mass):
+        has_found_mass[k] = _effective_count(log_weights) >= elite
+        log_masses[k] = np.logaddexp.reduce(log_weights)
+        log_weights = np.minimum(log_weights, np.sort(log_weights)[-elite])
+        components = int(np.clip(_effective_count(log_weights) / elite, 1, max(MOST_COMPONENTS // len(parts), 2)))
+        shares = _shares(log_weights)
+        matter = shares > shares.max() / len(own)
+        parts[k] = fitted_part(
+            points[own][matter], shares[matter] / shares[matter].sum(), components, part.freedom, rng
+        )
+    if not has_found_mass.any() and (patient or not np.isfinite(log_masses).any()):
         return Blend(parts, blend.shares)
+    masses = _shares(log_masses)
     if patient:
         masses = np.where(has_found_mass, masses, np.maximum(masses, blend.shares - SPARE_SHARE / len(parts)))
     return Blend.of(parts, masses)
-
-
-def _fitted(points: Floats, log_weights: Floats, freedom: float) -> StudentMixture:
-    """A Student distribution for weighted points, by a few steps of the EM algorithm."""
-    shares = Weighted(points, log_weights).shares
-    weights = shares
-    size = points.shape[1]
-    for _ in range(1 + _REWEIGHTINGS):
-        centre = weights @ points / weights.sum()
-        deviations = (points - centre) * np.sqrt(weights * len(points))[:, None]
-        # Proposal.fitted keeps thin directions. Mirrored, the deviations have the mean 0 that it takes off.
-        spread = Proposal.fitted(np.concatenate([deviations, -deviations]))
-        weights = shares * (freedom + size) / (freedom + squared_lengths(spread.standard(points - centre)))
-    return _student(centre, spread.root + np.diag(1e-15 * np.abs(centre) * np.sign(spread.root.diagonal())), freedom)
 
 
 class IndependenceChains:
@@ -217,7 +184,7 @@ class IndependenceChains:
         self._rng = rng
         starts = pilot.picked(rng)[:WALKERS]
         self._results = pilot.results[starts]
-        self._log_weights = pilot.log_weights[starts]
+        self._log_weights = np.minimum(pilot.log_weights[starts], pilot.log_cap)
         self._log_cap = pilot.log_cap
         #: About the steps that one independent draw takes.
         self.time = 2 / pilot.efficiency - 1

@@ -59,4 +59,4 @@ def draws_afforded(ideal: int, sampler: Sampler, design_effect: float, risk: flo
     least_saving = DENSITY_SAVING if sampler.effort else 1
     saving = min(max(design_effect * sampler.effort / EVALUATIONS_PER_SAVING, least_saving), MAX_SAVING)
     fewest = min(ideal, MIN_TAIL_DRAWS / risk)
-    return int(max(ideal / saving, fewest))
+    return int(max(min(ideal / saving, sampler.affordable / design_effect), fewest))

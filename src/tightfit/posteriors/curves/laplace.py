@@ -9,7 +9,7 @@ from tightfit.errors import UnboundedError
 from tightfit.posteriors.curves.density import Density
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
 from tightfit.posteriors.curves.solution import Solution
-from tightfit.sampling.importance import Blend
+from tightfit.sampling.blends import Blend, student
 from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.levenberg import triangles
 
@@ -51,7 +51,7 @@ def approximation(density: Density, solution: Solution) -> Blend:
     shares = list(weights[own])
     if len(ranked) > MOST_MODES:
         spread = np.diag(centres[ranked].std(axis=0) + np.median(np.linalg.norm(roots[ranked], axis=2), axis=0))
-        parts.append(StudentMixture(np.ones(1), centres[ranked].mean(axis=0)[None], spread[None], FREEDOM))
+        parts.append(student(centres[ranked].mean(axis=0), spread, FREEDOM))
         shares.append(weights[ranked[MOST_MODES:]].sum())
     return Blend.of(parts, np.array(shares))
 
@@ -82,7 +82,7 @@ def _part(density: Density, centre: Floats, root: Floats, tangents: Floats) -> S
     learned = density.likelihood.step_distribution()
     if learned is None or learned[0].shape[1] != fits.size:
         freedom = FREEDOM if density.likelihood.is_stated else min(FREEDOM, fits.count - fits.size)
-        return StudentMixture(np.ones(1), centre[None], root[None], freedom)
+        return student(centre, root, freedom)
     basis, steps = learned
     # The nearest rotation, which is exact for the mode that the likelihood learned from and for its mirror images.
     left, _, right = np.linalg.svd(tangents.T @ basis)

@@ -41,6 +41,11 @@ class LocalFits:
         """The coordinates, with the linear ones first."""
         return np.concatenate([self.linear, self.nonlinear])
 
+    @property
+    def work(self) -> int:
+        """The numbers in [J r] at one point."""
+        return self.count * (self.size + 1)
+
     def columns(self, points: Floats, by: Ints) -> Floats:
         """`Setup.columns`, for the rows that are fitted."""
         columns = self.setup.columns(points, by)

@@ -13,10 +13,11 @@ import numpy as np
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.observations.curve_parameters import Parameters
 from tightfit.posteriors.curves.density import Density
+from tightfit.sampling.blends import Blend
 from tightfit.sampling.chains import Chains
 from tightfit.sampling.curved_proposals import CurvedProposal
 from tightfit.sampling.draws import CHAINS, Draws, Sampler, independent_draws
-from tightfit.sampling.importance import GOOD_EFFICIENCY, Blend, IndependenceChains, adapted, weighted
+from tightfit.sampling.importance import LEAST_EFFICIENCY, IndependenceChains, adapted, weighted
 from tightfit.sampling.proposals import SHRINKAGE, Proposal
 from tightfit.sets.paving import Paving
 
@@ -32,8 +33,10 @@ COSTLY_WALKERS = 12 * CHAINS
 PIECES = 12
 #: The share of annealing's first points that come from the proposal as it was before adapting.
 UNADAPTED_SHARE = 0.3
-#: Unless a proposal is good, so many further draws look for what it misses.
-SURVEY_DRAWS = 2**15
+#: The evaluations of a row or of a derivative there that are worth spending on a closer limit, and the fewest and the
+#: most draws that this may come to. With the fewest, the allowance for chance widens a 95 % limit by about 2 %.
+AFFORDABLE_WORK = 3e6
+AFFORDABLE_DRAWS = (8000, 30_000)
 #: Rejection is used if at least this share of so many points of the boxes fit.
 LEAST_ACCEPTED = 0.03
 TRIAL_POINTS = 8000
@@ -52,7 +55,10 @@ FARTHEST = 1e15
 class CurveSampler(Sampler):
     """The draws of a `source`, in the coordinates that some `pilot` draws suggest."""
 
-    def __init__(self, source: Source, pilot: Floats, parameters: Parameters, effort: int) -> None:
+    def __init__(
+        self, source: Source, pilot: Floats, parameters: Parameters, effort: int, affordable: float = np.inf
+    ) -> None:
+        self.affordable = affordable
         self._source = source
         self.pilot = pilot
         self.effort = effort
@@ -123,8 +129,10 @@ class FromModes:
     def __init__(self, density: Density, first: Blend) -> None:
         self.density = density
         self.first = first
-        self.proposal, self.pilot = adapted(density.evaluate, first, np.random.default_rng(0))
-        self.is_direct = self.pilot.is_usable and not density.likelihood.is_multimodal
+        #: The draws that one step of the work can afford.
+        self.affordable = int(np.clip(AFFORDABLE_WORK / density.fits.work, *AFFORDABLE_DRAWS))
+        self.proposal, self.pilot = adapted(density.evaluate, first, self.affordable // 3, np.random.default_rng(0))
+        self.is_direct = self.pilot.efficiency >= LEAST_EFFICIENCY and not density.likelihood.is_multimodal
 
     def sampler(self, rng: np.random.Generator) -> CurveSampler:
         """Independence chains if the proposal serves, and otherwise walkers that are annealed from it."""
@@ -134,12 +142,14 @@ class FromModes:
         if self.is_direct:
             chains = IndependenceChains(partial(weighted, density.evaluate, self.proposal, rng=rng), self.pilot, rng)
             pilot = self.pilot.results[self.pilot.picked(rng)]
-            return CurveSampler(partial(_independence, chains), pilot, density.parameters, cost)
+            return CurveSampler(partial(_independence, chains), pilot, density.parameters, cost, self.affordable)
 
         reference = self.proposal.beside(self.first, UNADAPTED_SHARE)
         walkers = _annealed(density, reference, COSTLY_WALKERS if is_costly else WALKERS, rng)
         source = partial(_walked, density, walkers)
-        return CurveSampler(source, source(WALKERS, False)[0], density.parameters, cost * walkers.effort)
+        return CurveSampler(
+            source, source(WALKERS, False)[0], density.parameters, cost * walkers.effort, self.affordable
+        )
 
     def understated(self, share: float) -> Floats:
         """Points in the parts of the density that the samplers understate, leaving out at most this share of it."""
@@ -149,13 +159,13 @@ class FromModes:
     @cached_property
     def _excess(self) -> tuple[Floats, Floats]:
         """The draws whose weights are truncated, heaviest first, and the share of the density that each loses."""
-        is_needless = not self.is_direct or self.pilot.efficiency >= GOOD_EFFICIENCY
+        is_needless = not self.is_direct or self.pilot.is_good
         if is_needless or self.density.fits.setup.model.is_costly:
             return self.pilot.results[:0], np.empty(0)
-        found = weighted(self.density.evaluate, self.proposal, SURVEY_DRAWS, np.random.default_rng(1))
-        heavy = np.flatnonzero(found.log_weights > self.pilot.log_cap)
-        heavy = heavy[np.argsort(-found.log_weights[heavy])]
-        return found.results[heavy], -found.shares[heavy] * np.expm1(self.pilot.log_cap - found.log_weights[heavy])
+        found = weighted(self.density.evaluate, self.proposal, 2 * self.affordable, np.random.default_rng(1))
+        excess = found.excess(self.pilot.log_cap)
+        heavy = np.argsort(-excess)[: np.count_nonzero(excess)]
+        return found.results[heavy], excess[heavy]
 
 
 def _independence(chains: IndependenceChains, count: int, thinned: bool) -> tuple[Floats, Ints]:
