@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import TINY, Floats
 from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
 from tightfit.nonlinear.model import CurveModel
@@ -18,6 +18,9 @@ from tightfit.sampling.pieces import pieces
 #: Pieces are looked for among so many draws, and a summary lists so many.
 PIECE_DRAWS = 10_000
 LISTED_PIECES = 12
+#: A parameter ranges over decades if its size at this quantile is under this share of that at the opposite one.
+DECADES_QUANTILE = 0.02
+DECADES_RATIO = 1e-3
 
 
 class CurveFit(TableFit):
@@ -43,7 +46,11 @@ class CurveFit(TableFit):
         points = drawn.draws.points[:: 1 + len(drawn.draws.points) // PIECE_DRAWS]
         params = drawn.sampler.parameters(points)
         free = params[:, self.problem.setup.parameters.free]
-        return [params[members] for members in pieces(free / np.abs(free).max(axis=0, initial=1e-300))]
+        # A parameter that ranges over decades has gaps between its largest draws, but none between their logarithms.
+        small, large = np.quantile(np.abs(free), [DECADES_QUANTILE, 1 - DECADES_QUANTILE], axis=0) + TINY
+        logarithms = np.sign(free) * (np.log(np.abs(free) + small) - np.log(small))
+        viewed = np.where(small < DECADES_RATIO * large, logarithms, free / large)
+        return [params[members] for members in pieces(viewed)]
 
     @one_blas_thread
     def pieces(self) -> pd.DataFrame:
