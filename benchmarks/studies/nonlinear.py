@@ -33,9 +33,7 @@ MODELS = {
     ),
     "Hill": Model("top * x**n / (k**n + x**n)", np.geomspace(0.1, 30, 16), {"top": 10, "k": 3, "n": 1.6}),
     "Arrhenius": Model("A * exp(-E / x)", np.linspace(290, 350, 15), {"A": 1e8, "E": 6000}),
-    "peak": Model(
-        "h * exp(-((x - m) / w)**2 / 2) + c", np.linspace(0, 10, 50), {"h": 3, "m": 5, "w": 0.8, "c": 0.5}
-    ),
+    "peak": Model("h * exp(-((x - m) / w)**2 / 2) + c", np.linspace(0, 10, 50), {"h": 3, "m": 5, "w": 0.8, "c": 0.5}),
     "sine": Model("a * sin(w * x + p) + c", np.linspace(0, 20, 60), {"a": 1, "w": 2.3, "p": 0.7, "c": 0.2}),
     "Steinhart-Hart": Model(
         "1 / (A + B * log(x) + C * log(x)**3)", np.geomspace(700, 1e5, 15), {"A": 1.1e-3, "B": 2.3e-4, "C": 9e-8}

@@ -35,7 +35,7 @@ PIECES = 12
 UNADAPTED_SHARE = 0.3
 #: The evaluations of a row or of a derivative there that are worth spending on a closer limit, and the fewest and the
 #: most draws that this may come to. With the fewest, the allowance for chance widens a 95 % limit by about 2 %.
-AFFORDABLE_WORK = 3e6
+AFFORDABLE_WORK = 2e6
 AFFORDABLE_DRAWS = (8000, 30_000)
 #: Rejection is used if at least this share of so many points of the boxes fit.
 LEAST_ACCEPTED = 0.03
