@@ -18,7 +18,7 @@ NOISES = {
     "both, closed loop": {"equation": 0.1, "sensor": 0.1, "closed_loop": True},
 }
 #: How many records of each length there are for each plant and noise.
-RECORDS = {200: 60, 2000: 20, 20_000: 5}
+RECORDS = {200: 60, 2000: 8, 20_000: 2}
 
 
 def holds(fit, plant):

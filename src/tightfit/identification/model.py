@@ -143,7 +143,7 @@ class SystemModel(Model):
         if errors and len(steps):
             noise = self.points_noise(record, steps, outputs, params, predictions)
         return StepPoints(
-            predictions if predictions.radius.any() else predictions.linear,
+            predictions if predictions.radius.any() or predictions.shift.any() else predictions.linear,
             record.labels(steps, outputs),
             noise if errors else None,
             record.y[steps, outputs],

@@ -158,3 +158,23 @@ def test_a_prefilter_bounds_its_own_rounding_and_its_gain(poles):
     sums = np.cumsum([abs(value) for value in exactly_filtered(a, np.eye(1, 60)[0])])
     assert sums[-1] <= prefilter.gain.item() < 1.001 * sums[-1]
     assert (sums <= prefilter.carried(np.ones((60, 1)))[:, 0]).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_coupled_states_with_a_disturbance_and_a_sensor_at_their_corners(seed):
+    rng = np.random.default_rng(seed)
+    units = 10 ** rng.uniform(-4, 4, 2)
+    A = rng.uniform(0.5, 1.02) * np.linalg.qr(rng.normal(size=(2, 2)))[0]
+    B = rng.normal(size=(2, 2))
+    u = rng.uniform(-1, 1, (80, 2))
+    disturbance = seed % 2 * 10 ** rng.uniform(-4, -1)
+    sensor = 10 ** rng.uniform(-4, -1.5)
+    pushes = np.c_[u, disturbance * rng.choice([0.0, 1.0], (80, 2))]
+    x = signal.dlsim((A, np.c_[B, np.eye(2)], np.eye(2), np.zeros((2, 4)), 1), pushes, x0=[2, -1])[1]
+    y = (x + sensor * rng.choice([-1.0, 1.0], x.shape)) * units
+    y[rng.integers(80), 0] = np.nan
+    noise = [tf.Bounded(low=0, high=disturbance * unit) for unit in units] if disturbance else tf.Learned()
+    fit = tf.state_space(states=y, u=u, noise=noise, sensor_bound=sensor * units)
+    assert holds(fit, (units[:, None] * np.c_[A / units, B]).ravel())
+    assert widths(fit)[0] < 0.5
+    assert fit.check({"states": y[:30], "u": u[:30]}).passed

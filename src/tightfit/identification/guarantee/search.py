@@ -71,7 +71,9 @@ def enclosure(evidence: Evidence, nominal: Floats, *, divide: bool = True) -> En
 
     # Where a pole and a zero can cancel, both can wander out of the unit circle, and no filter can follow them.
     stable = stability_limits(evidence.structure)
-    if stable is None or spectral_radius(evidence.structure.recursion(nominal)) > LARGEST_STABLE_POLE:
+    if spectral_radius(evidence.structure.recursion(nominal)) > LARGEST_STABLE_POLE:
+        return Enclosure([] if cell is None else [whole])
+    if stable is None:
         return Enclosure([] if cell is None else _divided(cell, evidence))
     cuts = evidence.prior + stable
     cell = cell_within(evidence, nominal, cuts) if cell is None else replace(cell, cuts=cuts)
