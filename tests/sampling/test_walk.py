@@ -78,3 +78,12 @@ def test_a_long_run_in_several_calls_keeps_each_chain_together(monkeypatch):
     assert in_parts.chain.tolist() == whole.chain.tolist()
     assert in_parts.points[:16].tolist() == whole.points[:16].tolist()
     assert np.abs(in_parts.points.std(axis=0) - whole.points.std(axis=0)).max() < 0.1
+
+
+def test_scouts_in_many_dimensions_leave_a_cube_uniform():
+    size = 100
+    doubled = np.r_[np.eye(size), np.eye(size)]
+    walk = walk_on(Strips.between(doubled, np.repeat([0.0, -0.1], size), np.repeat([1.1, 1.0], size)))
+    x = walk.parameters(walk.draw(256, thinned=True).points[::4])
+    assert len(walk.near_facets()[1]) == 2 * size
+    assert stats.kstest(x.ravel(), "uniform").pvalue > 1e-3

@@ -72,7 +72,7 @@ def invert(rows: Floats, wanted: Ints, least_pivot: float, basis: Basis) -> None
         if row < size:
             continue
         combine(basis.inverse, rows[row], basis.rates)
-        place = np.int64(_VACANT)
+        place = int(np.int64(_VACANT))  # a plain literal would compile the callees twice
         largest = least_pivot
         for j in range(size):
             if members[j] == _VACANT and abs(basis.rates[j]) > largest:

@@ -191,7 +191,7 @@ def _climb(
     farthest = reach * _MOST_REACH_GROWTH
     _choose_sides(programme, basis, goal, guess)
     _place_vertex(programme, basis, guess, reach)
-    listed = np.int64(0)
+    listed = 0
     bar = 0.0
     refined = False
     for _ in range(_SPARE_PIVOTS + _PIVOTS_PER_UNKNOWN * len(goal)):

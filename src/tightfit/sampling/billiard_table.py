@@ -133,7 +133,7 @@ class BilliardTable:
         found = Draws(kept, np.repeat(np.arange(chains), counts))
         ends = points[:, : self._size].astype(float)
         share_inside = len(kept) / (chains * steps)
-        return Flights(found, share_inside, np.concatenate(broken), sum(hits)[: len(self._near)], ends)
+        return Flights(found, share_inside, np.concatenate(broken), np.sum(hits, axis=0)[: len(self._near)], ends)
 
     def most_steps(self, per_flight: int) -> int:
         """The steps that one call of `fly` should keep to, so that it can be interrupted."""

@@ -151,7 +151,7 @@ class Chains(Sampler):
         slow_runs = 0
         for _ in range(_MOST_RUNS):
             before = Proposal.fitted(self.points)
-            median_before = np.median(self._log_densities)
+            median_before = float(np.median(self._log_densities))
             visited, time = self._tune(int(min(2 + _TIMES_IN_RUN * time, _LONGEST_TIME)))
             self._fit_proposal(visited)
             steady_runs = steady_runs + 1 if self._is_steady(before, median_before) else 0

@@ -26,6 +26,7 @@ _INWARD = 1e-4  # single precision may have left a start outside by a far smalle
 # A pilot makes about 20 draws for each dimension, which gives its variances to within a factor of 1.5.
 _MOST_PILOTS = 60
 _FEWEST_PILOT_FLIGHTS = 5
+_FLIGHTS_WORTH_SCOUTING = 35  # from 90 dimensions on, the scouts save more than they cost
 _DIMENSIONS_PER_PILOT_FLIGHT = 3
 _PILOT_DRAWS_PER_FLIGHT = 2
 _DRAWS_TO_ROUND = 4  # for each of n + 5, without which a covariance means nothing
@@ -94,6 +95,8 @@ class Walk(Sampler):
         size = self._points.shape[1]
         flights = _FEWEST_PILOT_FLIGHTS + size // _DIMENSIONS_PER_PILOT_FLIGHT
         steps = flights * _PILOT_DRAWS_PER_FLIGHT
+        if flights > _FLIGHTS_WORTH_SCOUTING:
+            self._scout()
         for _ in range(_MOST_PILOTS):
             table = BilliardTable(self._body, self._near)
             pilot = table.fly(self._points, self._states, steps, _PILOT_DRAWS_PER_FLIGHT)
@@ -175,6 +178,13 @@ class Walk(Sampler):
     def well_inside(self, points: Floats) -> Bools:
         """Which draws are farther from the near facets than single precision could have moved them."""
         return self._table.well_inside(points)
+
+    def _scout(self) -> None:
+        """Before a long pilot, let a few flights show which of the near sides it need not bounce on."""
+        steps = _FEWEST_PILOT_FLIGHTS * _PILOT_DRAWS_PER_FLIGHT
+        scouts = BilliardTable(self._body, self._near).fly(self._points, self._states, steps, _PILOT_DRAWS_PER_FLIGHT)
+        self._go_on_from(scouts)
+        self._near = np.union1d(self._near[scouts.hits > 0], scouts.broken)
 
     def _fly(self, steps: int, per_flight: int) -> Draws:
         """Draws by the settled table. If the chains get out through a gap that the pilots missed, it is closed."""

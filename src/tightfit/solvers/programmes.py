@@ -82,7 +82,7 @@ class Slabs:
         found = working_set.maximise(goals)
         found.solved[~self._agree(goals, found)] = False
         for index in np.flatnonzero(~found.solved):
-            self._redo(goals[index], working_set.reach, found, index)
+            self._redo(goals[index], working_set.reach, found, int(index))
 
         usable = np.isfinite(self._sides(found)) & np.isfinite(found.duals)
         duals = np.where(usable, found.duals, 0.0) * sizes[:, None] / self.lengths[found.bases]
