@@ -111,7 +111,9 @@ class Loader:
         """The first rows that meet the condition."""
         where = self.request.where
         for k in range(data.npartitions):
-            some = data.partitions[k].map_partitions(lambda frame: frame if where else frame[:DASK_SAMPLE]).compute()
+            some = (
+                data.partitions[k].map_partitions(lambda frame: frame if where else frame.head(DASK_SAMPLE)).compute()
+            )
             for table in blocks(some, self.request, may_be_empty=True):
                 return table
         raise InputError(

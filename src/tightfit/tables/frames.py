@@ -49,11 +49,10 @@ def _block(data: Any, wanted: Wanted) -> Block:
     if hasattr(data, "keys") and not isinstance(data, pd.DataFrame):
         cells = _in_native_order(_from_mapping(data, wanted))
         return Block(cells, own=cells)
-    frame = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data)
+    frame = _in_native_order(data if isinstance(data, pd.DataFrame) else pd.DataFrame(data))
     named = _with_wanted_index(frame, wanted)
     found = wanted_positions(named.columns, wanted)
-    cells = named.iloc[:, list(found.values())].set_axis(list(found), axis=1)
-    return Block(_in_native_order(cells), own=_in_native_order(frame) if wanted.every_row else frame)
+    return Block(named.iloc[:, list(found.values())].set_axis(list(found), axis=1), own=frame)
 
 
 def _with_wanted_index(frame: pd.DataFrame, wanted: Wanted) -> pd.DataFrame:

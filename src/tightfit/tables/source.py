@@ -178,7 +178,7 @@ class _Reader:
                 shown = None if block.shown is None else block.shown[column.name].loc[rows]
                 steps[column.name] = column.steps(own, shown, may_be_unknown=self._request.every_row)
             elif column.name in self._request.glanced and own.digits is not None and block.shown is None:
-                finest = np.fmin.reduce(printed_steps(own.digits[:GLANCED_ROWS]), initial=1.0)
+                finest = np.fmin.reduce(printed_steps(own.digits.head(GLANCED_ROWS)), initial=1.0)
                 steps[column.name] = np.full(len(rows), finest)
         return steps
 

@@ -46,7 +46,7 @@ def table_section(heading: str, table: pd.DataFrame, risk: float, shown: int = L
     """A table with the five usual columns. A value has `shown` digits of its limits' width."""
     if not len(table):
         return Section(heading)
-    rows = list(export.as_rows(table[:MAX_ROWS], shown))
+    rows = list(export.as_rows(table.head(MAX_ROWS), shown))
     # With no distribution the probable limits are the guaranteed ones over again.
     kept = [k for k, name in enumerate(rows[0]) if risk or name not in ("lower", "upper")]
     rows[0] = [CAPTIONS.get(name, name) for name in rows[0]]
