@@ -184,7 +184,7 @@ def output_error():
 
 
 def system_questions(fit):
-    return {"table": fit.table(), "dc_gain": fit.dc_gain(), "step": fit.step(4).table[1:]}
+    return {"table": fit.table(), "dc_gain": fit.dc_gain(), "step": fit.step(4).table.iloc[1:]}
 
 
 KINDS = {
