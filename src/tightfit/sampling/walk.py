@@ -25,8 +25,8 @@ _INWARD = 1e-4  # single precision may have left a start outside by a far smalle
 
 # A pilot makes about 20 draws for each dimension, which gives its variances to within a factor of 1.5.
 _MOST_PILOTS = 60
-_FEWEST_PILOT_FLIGHTS = 5
-_FLIGHTS_WORTH_SCOUTING = 35  # from 90 dimensions on, the scouts save more than they cost
+_FEWEST_PILOT_FLIGHTS = 7
+_FLIGHTS_WORTH_SCOUTING = 36  # from 90 dimensions on, the scouts save more than they cost
 _DIMENSIONS_PER_PILOT_FLIGHT = 3
 _PILOT_DRAWS_PER_FLIGHT = 2
 _DRAWS_TO_ROUND = 4  # for each of n + 5, without which a covariance means nothing

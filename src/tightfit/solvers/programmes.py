@@ -78,7 +78,7 @@ class Slabs:
         """
         sizes = row_lengths(goals)
         goals = goals / np.where(sizes > 0, sizes, 1.0)[:, None]
-        working_set = WorkingSet(self.rows, self.low, self.high, likely)
+        working_set = WorkingSet(self.rows, self.low, self.high, likely, len(goals))
         found = working_set.maximise(goals)
         found.solved[~self._agree(goals, found)] = False
         for index in np.flatnonzero(~found.solved):

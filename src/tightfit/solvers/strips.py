@@ -25,8 +25,13 @@ def accurate_residuals(rows: Floats, y: Floats, x: Floats) -> tuple[Floats, Floa
     >>> accurate_residuals(np.array([[1e16, 1.0, -1e16]]), np.zeros(1), np.ones(3))[0].tolist()
     [-1.0]
     """
-    plain = [np.require(array, float, ["C", "W"]) for array in (rows, y, x)]  # each layout would compile afresh
-    return residuals(*plain)
+    return residuals(_plain(rows), _plain(y), _plain(x))
+
+
+def _plain(array: Floats) -> Floats:
+    """Contiguous, writable doubles. Any other layout would compile the kernel afresh."""
+    array = np.ascontiguousarray(array, float)
+    return array if array.flags.writeable else array.copy()
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ _FIRST_ROWS_PER_PARAMETER = 6
 _JOINING_ROWS_PER_PARAMETER = 4
 _SPARE_ROWS = 16
 _ROWS_NOT_WORTH_SIFTING = 64
+_OPERATIONS_NOT_WORTH_SIFTING = 200_000  # which take the kernel about as long as one round of sifting takes Python
 _FIRST_ROWS_OF_MANY = 8  # with many unknowns, a row that joins later costs more than a few spare ones
 
 # Rows are tested against the vertices in blocks that stay in the processor's cache.
@@ -28,25 +29,27 @@ class WorkingSet:
         low: their lower limits.
         high: their upper limits.
         likely: the rows to start from. The default is those nearest to the origin.
+        goal_count: how many programmes there will be.
 
     Attributes:
         reach: a guess at the distance of the farthest vertex.
     """
 
-    def __init__(self, rows: Floats, low: Floats, high: Floats, likely: Ints | None) -> None:
+    def __init__(self, rows: Floats, low: Floats, high: Floats, likely: Ints | None, goal_count: int) -> None:
         self._rows = rows
         self._low = low
         self._high = high
         self._distances = np.minimum(high, -low)  # negative if the origin breaks the row
-        self._members = self._first_members(likely)
+        self._members = self._first_members(likely, goal_count)
         nearest = np.sort(np.abs(self._distances[self._members]))[: 2 * rows.shape[1]]
         self._unit = float(nearest[nearest < np.inf].max(initial=0.0)) or 1.0
         self.reach = REACH * self._unit
 
-    def _first_members(self, likely: Ints | None) -> Ints:
+    def _first_members(self, likely: Ints | None, goal_count: int) -> Ints:
         count, size = self._rows.shape
         per_parameter = _FIRST_ROWS_PER_PARAMETER if size < MANY_UNKNOWNS else _FIRST_ROWS_OF_MANY
-        if count <= per_parameter * size + _ROWS_NOT_WORTH_SIFTING:
+        operations = goal_count * size * self._rows.size
+        if count <= per_parameter * size + _ROWS_NOT_WORTH_SIFTING or operations < _OPERATIONS_NOT_WORTH_SIFTING:
             return np.arange(count)
         if likely is not None:
             return likely
@@ -75,7 +78,7 @@ class WorkingSet:
 
     def _admit_broken_rows(self, vertices: Floats) -> Bools:
         """Add the rows that the vertices break most, and say which vertices break any."""
-        vertices = np.nan_to_num(vertices, nan=0.0, posinf=0.0, neginf=0.0)
+        vertices = np.where(np.isfinite(vertices), vertices, 0.0)
         lengths = row_lengths(vertices)
         within_reach = self._distances < lengths.max()
         within_reach[self._members] = False
