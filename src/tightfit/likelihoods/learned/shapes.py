@@ -29,8 +29,9 @@ SHAPE_ODDS = 0.1
 #: A shape is tried only if its fit rests on at least this many rows for each parameter.
 ROWS_FOR_EACH_PARAMETER = 3
 
-#: Fewer rows than this show no shape.
+#: Fewer rows than this, or than this for each parameter, show no shape that would pay for its caution.
 FEWEST_ROWS = 20
+FEWEST_FOR_EACH_PARAMETER = 12
 
 #: A longer record has its shape chosen on a random sample of this many rows, or of 200 for each parameter.
 SURVEYED_ROWS = 20_000
@@ -61,7 +62,7 @@ class ShapeGain:
 
 def shape_gain(fit: LocalFit, *, symmetric: bool, grid_step: float) -> ShapeGain | None:
     """None if no shape improves on least squares. `grid_step` is that of the readings, or 0."""
-    if fit.rows < FEWEST_ROWS:
+    if fit.rows < max(FEWEST_ROWS, FEWEST_FOR_EACH_PARAMETER * fit.size):
         return None
     basis = fit.basis if symmetric else _with_constant(fit.basis)
     unit = float(np.abs(fit.residuals).max())

@@ -84,13 +84,26 @@ class Strata:
         products = np.array([rows[start:stop].T @ rows[start:stop] for start, stop in pairwise(edges.tolist())])
         return cls(products, np.diff(edges).astype(float), offset_variance)
 
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return self.products.shape[1] - 2
+
+    def of_residuals(self) -> "Strata":
+        """For a model of no parameters: the residuals of ordinary least squares, with the freedom that it leaves."""
+        step = np.r_[0, -self.products[:, -1, 1:-1].sum(axis=0), 1]
+        products = np.zeros((len(self.counts), 2, 2))
+        products[:, 1, 1] = (self.products @ step @ step).clip(0)
+        leverages = np.einsum("kii->k", self.products[:, 1:-1, 1:-1])
+        return Strata(products, (self.counts - leverages).clip(0), 0.0)
+
     def fitted(self, variances: Floats, log_priors: Floats, cause: Cause, *, ordinary: bool = False) -> Components:
         """One component for each row of `variances`, which gives each stratum's variance up to a common factor.
 
         An `ordinary` component keeps the fit of ordinary least squares, with the covariance that it then has.
         """
         width = self.products.shape[1]
-        freedom = self.counts.sum() - (width - 2)
+        freedom = self.counts.sum() - self.size
         precisions = 1 / variances
         floor = VARIANCE_FLOOR * self.products[:, -1, -1].sum() / self.counts.sum()
 

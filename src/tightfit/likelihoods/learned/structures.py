@@ -11,7 +11,8 @@ import scipy
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.likelihoods.learned.components import Cause, Components
-from tightfit.likelihoods.learned.quadrature import Axis, integrated
+from tightfit.likelihoods.learned.families import Family
+from tightfit.likelihoods.learned.quadrature import Axis
 from tightfit.likelihoods.learned.set_points import group_sums
 from tightfit.likelihoods.learned.strata import Strata, Sums, WorkingReadings
 
@@ -92,14 +93,13 @@ def _drifts(runs: Sums, log_white: float) -> list[Dependence]:
             strength, memory = points.T[:, :, None]
             return 1 + strength / (1 + (2 * memory * np.sin(frequencies / 2)) ** 2) ** smoothness
 
-        def integrand(points: Floats) -> Components:
-            powers = spectra(points)
+        def odds(points: Floats) -> Floats:
             # Once a drift hides the white noise at every frequency, a stronger one is no further hypothesis.
-            log_priors = np.log(DRIFT_ODDS / powers[:, -1])
-            # Under a smooth drift, a generalised fit would take the slope from the ends, where the model has none.
-            return strata.fitted(powers, log_priors, Cause.DRIFT, ordinary=smoothness > 1)
+            return DRIFT_ODDS / spectra(points)[:, -1]
 
-        points, components = integrated(integrand, [STRENGTHS, memories], log_white)
+        # Under a smooth drift, a generalised fit would take the slope from the ends, where the model has none.
+        family = Family(Cause.DRIFT, [STRENGTHS, memories], spectra, odds, ordinary=smoothness > 1)
+        points, components = family.averaged(strata, log_white)
         powers = spectra(points) * strata.counts
         correlations = powers @ np.cos(frequencies) / powers.sum(axis=1)
         return Dependence(components, correlations < WEAK_CORRELATION)
@@ -115,12 +115,13 @@ def _set_point_errors(set_points: Sums, log_white: float) -> Dependence:
     strata = set_points.strata(set_points.between[order], np.r_[starts, len(repeats)])
     typical = repeats.mean()
 
-    def integrand(strengths: Floats) -> Components:
-        variances = 1 + strengths * np.r_[sizes, 0] / typical
-        odds = SET_POINT_ODDS / np.sqrt(1 + SET_POINT_KNEE / strengths[:, 0])
-        return strata.fitted(variances, np.log(odds), Cause.SET_POINTS)
+    def variances(strengths: Floats) -> Floats:
+        return 1 + strengths * np.r_[sizes, 0] / typical
 
-    strengths, components = integrated(integrand, [STRENGTHS], log_white)
+    def odds(strengths: Floats) -> Floats:
+        return SET_POINT_ODDS / np.sqrt(1 + SET_POINT_KNEE / strengths[:, 0])
+
+    strengths, components = Family(Cause.SET_POINTS, [STRENGTHS], variances, odds).averaged(strata, log_white)
     correlations = strengths[:, 0] / (strengths[:, 0] + typical)
     return Dependence(components, correlations < WEAK_CORRELATION)
 
@@ -138,11 +139,14 @@ def growing_sizes(
     strata = Strata.of_runs(readings.columns()[order], edges, readings.offset_variance)
     typical = np.add.reduceat(magnitudes[order], edges[:-1]) / strata.counts
 
-    def integrand(growths: Floats) -> Components:
-        log_priors = np.full(len(growths), np.log(SIZE_ODDS) + log_share)
-        return strata.fitted((1 + growths * typical) ** 2, log_priors, Cause.SIZES)
+    def variances(growths: Floats) -> Floats:
+        return (1 + growths * typical) ** 2
 
-    growths, components = integrated(integrand, [replace(GROWTHS, last=min(most, GROWTHS.last))], log_white)
+    def odds(growths: Floats) -> Floats:
+        return np.full(len(growths), SIZE_ODDS * np.exp(log_share))
+
+    family = Family(Cause.SIZES, [replace(GROWTHS, last=min(most, GROWTHS.last))], variances, odds)
+    growths, components = family.averaged(strata, log_white)
     # A size that is fitted to a few rows is too often too small (Kackar and Harville, 1984).
     components = replace(components, covariances=components.covariances * (1 + ROWS_SPENT_ON_SIZES / len(order)))
     return components, float(np.exp(components.probabilities @ np.log(growths[:, 0])))
