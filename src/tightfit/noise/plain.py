@@ -62,7 +62,7 @@ def _from_plain(plain: Any) -> Any:
         return Datasheet(**plain["datasheet"])
     if "distribution" in plain:
         return _made(_families(), plain["distribution"], plain["parameters"])
-    return _made(_models(Noise), plain["model"], plain["arguments"])
+    return _made(_models(Noise.__subclasses__()), plain["model"], plain["arguments"])
 
 
 def _made(known: dict[str, Any], name: str, arguments: dict[str, Any]) -> Any:
@@ -71,11 +71,12 @@ def _made(known: dict[str, Any], name: str, arguments: dict[str, Any]) -> Any:
     return known[name](**{key: _from_plain(value) for key, value in arguments.items()})
 
 
-def _models(base: type[Noise]) -> dict[str, type[Noise]]:
-    """The noise models that have been defined, by name."""
-    found = {} if isabstract(base) else {base.__name__: base}
-    for subclass in base.__subclasses__():
-        found = _models(subclass) | found
+def _models(classes: list[type[Noise]]) -> dict[str, type[Noise]]:
+    """The noise models among these classes and all their subclasses, by name."""
+    found: dict[str, type[Noise]] = {}
+    for model in classes:
+        own = {} if isabstract(model) else {model.__name__: model}
+        found = _models(model.__subclasses__()) | own | found
     return found
 
 
