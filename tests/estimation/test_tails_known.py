@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import tightfit as tf
 from tightfit.estimation.certify.floor import radius_floor
-from tightfit.estimation.certify.strips import Strips, certified
+from tightfit.estimation.certify.strips import FINE, Plan, Strips, certified
 from tightfit.estimation.roots import least_enough
 from tightfit.sampling.spherical import Normal
 
@@ -34,12 +34,22 @@ def test_the_risk_is_exceeded_no_more_often_than_the_confidence_allows(risk):
     strips, rng = Strips(Normal(), WEIGHTS, CENTERS, faces), np.random.default_rng(0)
 
     def radii(score):
-        return np.array([certified(strips, risk, score, 0.005, 1.4, 2.0, rng)[1] for _ in range(150)])
+        return np.array([certified(strips, risk, score, Plan(0.005, 1.4, 2.0, 0.01), rng)[1] for _ in range(150)])
 
     careful = radii(special.ndtri(0.9))
     assert at_most(sum(exact_mass(radius) > risk for radius in careful), 150, 0.1)
     assert exact_mass(0.98 * careful.max()) > risk
-    assert not at_most(sum(exact_mass(radius) > risk for radius in radii(0.0)), 150, 0.1)
+    assert not at_most(sum(exact_mass(radius) > risk for radius in radii(0.0) * (1 - FINE)), 150, 0.1)
+
+
+@pytest.mark.parametrize("risk", [0.9, 0.9999])
+@pytest.mark.parametrize("target", [None, [[1, 0], [0.9, 0], [-0.99, 0]]])
+def test_a_closed_form_at_a_risk_near_one(risk, target):
+    problem = tf.Problem(np.vander(np.linspace(0, 1, 9), 2), np.arange(9) % 3, noise=tf.Gaussian())
+    found = problem.estimate(risk, target=target)
+    draws = problem.sample(100_000) @ (np.eye(2) if target is None else np.transpose(target))
+    assert holds(found, draws)
+    assert found.radius < 3 * np.quantile(np.abs(draws - found.center).max(axis=1), 1 - risk)
 
 
 @pytest.mark.parametrize(("rows", "errors"), [(8, "normal"), (40, "exponential"), (200, "uniform")])

@@ -15,6 +15,8 @@ from tightfit._utils.arrays import Floats, Ints
 MOST_BINS = 2048
 FEWEST_BINS = 256
 ALL_BINS = 2**16
+#: At a large risk many draws lie beyond the bins, and would make the end bins the best window. The bins then widen.
+WIDENINGS = (1, 4, 16, 64)
 #: The floor is seldom under this share of the radius, so the search starts there.
 USUAL_FLOOR = 0.96
 
@@ -51,16 +53,20 @@ def grouped_floor(
     """
     count = int(np.max(axes)) + 1
     bins = min(max(ALL_BINS // count, FEWEST_BINS), MOST_BINS)
-    step = radius / bins
-    below = _cumulative(offsets / np.float32(step), axes, count, bins, weights)
+    for widening in WIDENINGS:
+        step = widening * radius / bins
+        below = _cumulative(offsets / np.float32(step), axes, count, bins, weights)
+        in_end_bins = np.maximum(below[:, 1], below[:, -1] - below[:, -2]).sum()
+        if in_end_bins < (below[:, -1].sum() - most_missed) / 2:
+            break
     least = int(2 * known / step) + 1
     width = _widest_missing(below, most_missed, least, least + 1 if known else int(2 * USUAL_FLOOR * bins))
     # A window that is one bin narrower lies within so many bins, wherever it starts.
-    return max((width - 1) * step / 2, known)
+    return min(max((width - 1) * step / 2, known), radius)
 
 
 def _cumulative(places: Floats, groups: Ints | int, count: int, bins: int, weights: Floats | None) -> Floats:
-    """For each of `count` groups, the weight under each edge of the bins. These span two radii on either side.
+    """For each of `count` groups, the weight under each edge of the bins. There are 2 · bins on either side.
 
     Draws beyond that go into the end bins. A window can then only hold more of them, so the floor stays valid.
     """
@@ -70,7 +76,7 @@ def _cumulative(places: Floats, groups: Ints | int, count: int, bins: int, weigh
 
 
 def _widest_missing(below: Floats, allowed: float, least: int, first: int) -> int:
-    """The widest window, from `least` bins up to two radii, that misses more than is allowed. `first` is a guess."""
+    """The widest window, from `least` bins up to half of all, that misses more than is allowed. `first` is a guess."""
     needed = below[:, -1].sum() - allowed
     too_wide = below.shape[1] // 2 + 1
     width = first

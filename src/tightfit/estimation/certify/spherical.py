@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from tightfit._utils.arrays import EPS, Floats
-from tightfit.estimation.certify.strips import FINE, Strips, certified
+from tightfit.estimation.certify.strips import FINE, Plan, Strips, certified
 from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.outer_balls import sign_patterns
 from tightfit.estimation.roots import least_enough
@@ -115,7 +115,7 @@ def _between_bounds(
         return ceiling, Certificate("exact", risk, 1.0, min(floor, ceiling))
 
     score = float(special.ndtri(confidence))
-    batch, radius = certified(strips, risk, score, MARGIN, REACH, (floor + ceiling) / 2, rng)
+    batch, radius = certified(strips, risk, score, Plan(MARGIN, REACH, (floor + ceiling) / 2, floor), rng)
     if batch.mass(-score, batch.start) > risk:
         floor = max(floor, least_enough(partial(batch.mass, -score), risk, radius, FINE) * (1 - FINE))
     if ceiling <= radius:

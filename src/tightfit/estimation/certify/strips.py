@@ -16,6 +16,7 @@ from scipy import special
 
 from tightfit._utils.arrays import TINY, Floats, Ints
 from tightfit._utils.threads import slices
+from tightfit.estimation.certify.budget import LOWEST_SCORE
 from tightfit.estimation.cloud import MAX_KEPT_NUMBERS
 from tightfit.estimation.roots import least_enough
 from tightfit.sampling.spherical import Spherical
@@ -173,34 +174,53 @@ class Batch:
         return self.strips.total(radius) * min(max(share, 0.0), 1.0)
 
 
-def certified(
-    strips: Strips, risk: float, score: float, margin: float, reach: float, guess: float, rng: np.random.Generator
-) -> tuple[Batch, float]:
+class Plan(NamedTuple):
+    """Where a batch should start, and how large it should be. This bears on size and time, not on coverage.
+
+    Attributes:
+        margin: the share of the radius that the allowance for chance should cost.
+        reach: the batch starts at a radius that leaves about this many times the risk outside.
+        guess: about that radius.
+        lowest: a radius that is too small, inside which no batch starts.
+    """
+
+    margin: float
+    reach: float
+    guess: float
+    lowest: float
+
+
+def certified(strips: Strips, risk: float, score: float, plan: Plan, rng: np.random.Generator) -> tuple[Batch, float]:
     """A batch of draws, and the least radius that it certifies.
 
     Args:
         strips: the ball's shape, and the distribution.
         risk: the most mass that may lie outside.
         score: the standard errors to allow.
-        margin: the share of the radius that this allowance should cost.
-        reach: the batch starts at a radius that leaves about this many times the risk outside.
-        guess: about that radius.
+        plan: where the draws start, and how many to make.
         rng: the source of the draws.
     """
+    margin, reach, start, lowest = plan
     most = strips.most_draws
-    start = guess
+
+    def radius_at(total: float) -> float:
+        if strips.total(lowest) <= total:
+            return lowest
+        return max(least_enough(strips.total, total, start, ROUGH), lowest)
+
     count = PILOT_DRAWS
     for _ in range(MOST_ROUNDS):
         batch = strips.beyond(start, count, rng)
         overlap = batch.overlap(start)
         # The overlap changes only slowly with the radius.
-        radius = least_enough(strips.total, risk / overlap.mean, start, ROUGH)
-        wanted = _draws_wanted(overlap, score, margin / _sensitivity(strips, radius))
+        radius = radius_at(risk / overlap.mean)
+        wanted = _draws_wanted(overlap, max(score, LOWEST_SCORE), margin / _sensitivity(strips, radius))
         held = strips.total(start) * overlap.mean / risk
-        if held > 1 + LEAST_SURPLUS * (reach - 1) and count >= min(NEARLY_ENOUGH * wanted * held, most):
+        far_enough_in = start == lowest or held > 1 + LEAST_SURPLUS * (reach - 1)
+        if far_enough_in and count >= min(NEARLY_ENOUGH * wanted * held, most):
             break
-        start = least_enough(strips.total, reach * risk / overlap.mean, start, ROUGH) * (1 - ROUGH / 2)
-        if held > 1 / reach:  # otherwise the overlap may yet change much
+        start = max(radius_at(reach * risk / overlap.mean) * (1 - ROUGH / 2), lowest)
+        if held > 1 / reach or far_enough_in:  # otherwise the overlap may yet change much
             count = int(min(max(SPARE * wanted * reach, PILOT_DRAWS), most))
     return batch, least_enough(partial(batch.mass, score), risk, max(radius, batch.start), FINE)
 

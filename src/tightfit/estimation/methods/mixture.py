@@ -8,7 +8,7 @@ from scipy import special
 from tightfit._utils.arrays import TINY, Floats, safe_lengths
 from tightfit.estimation.certify import budget
 from tightfit.estimation.certify.floor import radius_floor
-from tightfit.estimation.certify.strips import ROUGH, Batch, Strips, certified
+from tightfit.estimation.certify.strips import ROUGH, Batch, Plan, Strips, certified
 from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.finish import finished
 from tightfit.estimation.job import Job
@@ -22,6 +22,11 @@ from tightfit.sampling.student_mixture import MixtureDraws
 #: would miss if it were shifted a little. So many plain draws show that for larger shifts.
 REACH = 1.4
 PLAIN_DRAWS = 1500
+#: If fewer of those would lie outside than this, the draws start where they show any shift by themselves.
+FEWEST_PLAIN_EVENTS = 30
+WHOLE_REACH = 4.0
+#: They never start inside this share of the radius that the union bound gives.
+LOWEST_START = 1e-6
 #: For a greater risk the tails are most of the mass, and plain draws do as well.
 LARGEST_RISK = 0.5
 #: The allowance for chance should cost this share of the radius. It is under that of plain draws, as these are cheap.
@@ -69,7 +74,8 @@ def _ball(strips: Strips, spread: Floats, plain: Floats, job: Job) -> Ball:
     strips = replace(strips, centers=strips.centers - center)
 
     score = max(float(special.ndtri(job.confidence)), 0.0)
-    batch, radius = certified(strips, job.risk, score, MARGIN, REACH, guess, job.rng)
+    reach = REACH if job.risk * PLAIN_DRAWS >= FEWEST_PLAIN_EVENTS else WHOLE_REACH
+    batch, radius = certified(strips, job.risk, score, Plan(MARGIN, reach, guess, LOWEST_START * guess), job.rng)
     count = batch.z[0].size
     floor = _floor(batch, plain - center[:, None], radius, job.risk, score)
     return Ball(center, radius, Certificate("independent draws", job.risk, job.confidence, floor, count, count))
