@@ -15,8 +15,10 @@ from tightfit._utils.arrays import Floats, Ints
 MOST_BINS = 2048
 FEWEST_BINS = 256
 ALL_BINS = 2**16
-#: At a large risk many draws lie beyond the bins, and would make the end bins the best window. The bins then widen.
+#: At a large risk many draws lie beyond the bins, and would make the end bins the best window. The bins then widen,
+#: until the ends have under this share of what a cube must hold.
 WIDENINGS = (1, 4, 16, 64)
+END_SHARE = 0.1
 #: The floor is seldom under this share of the radius, so the search starts there.
 USUAL_FLOOR = 0.96
 
@@ -57,7 +59,7 @@ def grouped_floor(
         step = widening * radius / bins
         below = _cumulative(offsets / np.float32(step), axes, count, bins, weights)
         in_end_bins = np.maximum(below[:, 1], below[:, -1] - below[:, -2]).sum()
-        if in_end_bins < (below[:, -1].sum() - most_missed) / 2:
+        if in_end_bins < END_SHARE * (below[:, -1].sum() - most_missed):
             break
     least = int(2 * known / step) + 1
     width = _widest_missing(below, most_missed, least, least + 1 if known else int(2 * USUAL_FLOOR * bins))
