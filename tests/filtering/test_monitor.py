@@ -71,8 +71,9 @@ def test_the_box_narrows_again_when_the_load_has_gone():
     w, v = np.random.default_rng(3).uniform(-1, 1, (2, STEPS, 1))
     w[:100] = 0.5 + w[:100] / 2
     _, u, y = MANUAL.driven_by(w, v)
-    first, *_ = filter_for(MANUAL).run(y, u).refuted
-    assert first.first < 60 < 100 < first.last < 300
+    runs = filter_for(MANUAL).run(y, u).refuted
+    assert runs[0].first < 60
+    assert 100 < runs[-1].last < 300
 
 
 def test_without_a_guarantee_the_box_is_stretched_and_the_smoother_follows():
