@@ -8,6 +8,7 @@ some limit was infinite.
 
 import sys
 import time
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -70,7 +71,7 @@ def main(records, names):
     for name in names:
         for level, share in LEVELS.items():
             for rounded in (False, True):
-                rng = np.random.default_rng(0)
+                rng = np.random.default_rng(zlib.crc32(f"{name} {level} {rounded}".encode()))
                 began = time.process_time()
                 results = []
                 for _ in range(records):
