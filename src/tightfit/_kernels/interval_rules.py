@@ -76,8 +76,11 @@ def product(a: float, b: float, c: float, d: float) -> Interval:
     if (a == 0 and b == 0) or (c == 0 and d == 0):
         return 0.0, 0.0
     low, high = _hull(_end_product(a, c), _end_product(a, d), _end_product(b, c), _end_product(b, d), ONE_ROUNDING)
-    if a >= 0 and c >= 0:
+    # Widening must not take a product across 0, or a quotient by it would have a pole.
+    if (a >= 0 and c >= 0) or (b <= 0 and d <= 0):
         low = max(low, 0.0)
+    if (a >= 0 and d <= 0) or (b <= 0 and c >= 0):
+        high = min(high, 0.0)
     return low, high
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import TINY, Floats, Ints, safe_lengths
 from tightfit.errors import InputError
 from tightfit.likelihoods.goodness import FitResiduals, FitTest
 from tightfit.sampling.student_mixture import StudentMixture
@@ -34,6 +34,7 @@ class Linearisation:
         inputs, readings, fitted: the model's inputs, y and the model's values, in the user's units.
         rounding: the norm that floating-point rounding alone would give the residuals.
         floor: the smallest norm of the residuals that the model is computed well enough to resolve.
+        is_curve: the model is not linear, so rows with different inputs may have the same derivatives.
     """
 
     squares: Squares
@@ -44,11 +45,19 @@ class Linearisation:
     fitted: Floats
     rounding: float
     floor: float
+    is_curve: bool = False
 
     @property
     def basis(self) -> Floats:
         """Orthonormal columns that span the standardised model."""
         return self.squares.X @ self.squares.root
+
+    def layout(self, basis: Floats) -> Floats:
+        """Rows like those of its `basis`, which are alike only where the inputs are, even if a curve is flat."""
+        if not self.is_curve:
+            return basis
+        deviations = self.inputs - self.inputs.mean(axis=0)
+        return basis + (deviations / (safe_lengths(deviations.T) + TINY)).sum(axis=1, keepdims=True)
 
     def without_errors(self, column: Floats, sizes: Floats) -> Floats:
         """A column that was computed from the readings, as the model's values would give it. Any other is returned.

@@ -85,7 +85,9 @@ class Columns:
             return self.read(data, noise, self.response, where)
         except InputError as error:
             if isinstance(self.statement.form, Curve) and "no column" in str(error):
-                raise InputError(f"{error} If that is a parameter, give it a start or limits in bounds.") from None
+                missing, *beginning = str(error).split("\n")
+                advice = "If that is a parameter, give it a start (--start) or limits in bounds (--bounds)."
+                raise InputError("\n".join([f"{missing} {advice}", *beginning])) from None
             raise
 
     def origins(self, frame: pd.DataFrame) -> dict[str, Time]:

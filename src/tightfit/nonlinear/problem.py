@@ -67,16 +67,16 @@ class CurveProblem(Inference):
             return worst, self.posterior.inner_point()
         is_of_parameters = np.array_equal(question.target, np.eye(len(self.names)))
         if is_of_parameters and not self.setup.parameters.is_uniform:
-            estimate = self._widened(estimate)
+            estimate = self._widened(estimate, params)
         return estimate, params
 
-    def _widened(self, estimate: Estimate) -> Estimate:
+    def _widened(self, estimate: Estimate, params: Floats) -> Estimate:
         """The estimate, widened to where the readings allow parameters that the draws do not show."""
         free = self.setup.parameters.free
         box = np.array([estimate.lower, estimate.upper])
         reached = box.copy()
         reached[:, free] = profiles.reach(self.ordinary.solution, box[:, free], estimate.risk)
-        missed = self.ordinary.from_modes.understated(UNDERSTATED_SHARE * estimate.risk)
+        missed = self.ordinary.unseen(params, UNDERSTATED_SHARE * estimate.risk)
         reached[:, free] = profiles.holding(reached[:, free], missed)
         lower, upper = reached.clip(estimate.worst_case.lower, estimate.worst_case.upper)
         if np.array_equal([lower, upper], box):

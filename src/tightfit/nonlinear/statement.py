@@ -133,7 +133,7 @@ def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: A
     unknown = np.isnan(parameters.start) & np.isinf(limits).all(axis=0)
     if unknown.any():
         missing = [name for name, is_unknown in zip(names, unknown, strict=True) if is_unknown]
-        raise InputError(f"Give a start value or limits for {checks.listed(missing)}.")
+        raise InputError(f"Give a start value (--start) or limits for {checks.listed(missing)} (--bounds).")
     if not len(parameters.free):
         raise InputError("The bounds fix every parameter, so there is nothing to fit.")
     for name, value, (lower, upper) in zip(names, parameters.start, limits.T, strict=True):
@@ -141,7 +141,9 @@ def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: A
             raise InputError(f"The start of {name}, {value:g}, is outside its bounds of {lower:g} to {upper:g}.")
     if parameters.is_uniform and not parameters.is_boxed:
         missing = parameters.named(np.isinf(parameters.widths))
-        raise InputError(f"A uniform prior needs finite lower and upper limits for {checks.listed(missing)}.")
+        raise InputError(
+            f"A uniform prior needs finite lower and upper limits for {checks.listed(missing)} (--bounds)."
+        )
     return parameters
 
 

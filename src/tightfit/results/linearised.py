@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, robust_sd
+from tightfit._utils.arrays import TINY, Floats, robust_sd
 from tightfit.estimation.bands.quantities import Quantities
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.propagation import Covariance, Spread
@@ -24,7 +24,8 @@ def jacobian(quantities: Quantities, solution: Solution) -> Floats:
     widths = solution.estimate.upper - solution.estimate.lower
     if quantities.target is not None:
         return quantities.target * (widths > 0)
-    steps = np.maximum(STEP_OF_WIDTH * widths, STEP_OF_VALUE * np.abs(params)) + (widths == 0)
+    spreads = np.where(np.isfinite(widths), widths, np.abs(params) + TINY)
+    steps = np.maximum(STEP_OF_WIDTH * spreads, STEP_OF_VALUE * np.abs(params)) + (widths == 0)
     differences = quantities.at(params + np.diag(steps)) - quantities.at(params - np.diag(steps))
     return np.nan_to_num(differences.T / (2 * steps), posinf=0.0, neginf=0.0) * (widths > 0)
 

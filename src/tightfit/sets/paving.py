@@ -139,7 +139,10 @@ class Paving:
         axis = ((effects + WIDTH_WEIGHT * _normalised(shares)) * (shares > 0)).argmax(axis=1)
         each = np.arange(len(boxes))
         halves = np.stack([boxes, boxes])
-        halves[0, each, 1, axis] = halves[1, each, 0, axis] = boxes[each, :, axis].mean(axis=1)
+        lower, upper = boxes[each, :, axis].T
+        # A pole is most often at 0, and no box that straddles one can be pruned.
+        at_zero = np.isinf(self.gaps[chosen]) & (lower < 0) & (upper > 0)
+        halves[0, each, 1, axis] = halves[1, each, 0, axis] = np.where(at_zero, 0.0, (lower + upper) / 2)
         return self._with(~chosen, halves.reshape(-1, *boxes.shape[1:]))
 
     def _with(self, kept: Bools, fresh: Floats) -> Self:

@@ -119,7 +119,7 @@ def _with_scatter(fit: Linearisation, basis: Floats, steps: Floats | None, state
     errors = fit.residuals * stated.sizes
     magnitudes = magnitudes_of(fit.fitted, fit.inputs, errors)
     grid_step = 0.0 if steps is None else float((steps / stated.sizes).max()) / unit
-    assumed = Assumptions(stated.symmetric, stated.independent, set_points(basis), grid_step)
+    assumed = Assumptions(stated.symmetric, stated.independent, set_points(fit.layout(basis)), grid_step)
     average = averaged(local, [magnitude.of(fit.fitted, fit.inputs) for magnitude in magnitudes], assumed)
 
     growth = None if average.sizes is None else Growth(magnitudes[average.sizes.index], average.sizes.growth)

@@ -1,5 +1,7 @@
 """The likelihood of the default noise."""
 
+from functools import cached_property
+
 import numpy as np
 
 from tightfit._utils.arrays import Floats
@@ -58,17 +60,24 @@ class AveragedLikelihood(Likelihood):
         """
         unit = self.errors.unit
         mixture = self.errors.mixture
-        rows, size = self._basis.shape
+        rows = len(self._basis)
         residuals = (standardised / unit).clip(-FARTHEST, FARTHEST)
         steps = -residuals @ self._basis
 
         # The unit is never less than a grid's step, so a fit that is exact on its grid still has room.
         at_fit = float(self._residuals @ self._residuals) / unit**2
         off_plane = np.einsum("ij,ij->i", residuals, residuals) - np.einsum("ij,ij->i", steps, steps)
-        spread = float(np.mean(mixture.typical[1] ** 2)) * size
-        reference = max(at_fit, rows * spread)
+        reference = max(at_fit, rows * self._median_variance)
         growths = np.maximum(1 + (off_plane - at_fit) / reference, 1 / rows)
         return mixture.log_density(steps / np.sqrt(growths)[:, None]) - rows / 2 * np.log(growths)
+
+    @cached_property
+    def _median_variance(self) -> float:
+        """Of a step. The mean would follow the rare, very wide components, and let any curve pass for a fit."""
+        mixture = self.errors.mixture
+        variances = (mixture.roots**2).sum(axis=2).mean(axis=1)
+        order = np.argsort(variances)
+        return float(variances[order][np.searchsorted(np.cumsum(mixture.weights[order]), mixture.weights.sum() / 2)])
 
     def step_distribution(self) -> tuple[Floats, StudentMixture]:
         size = self._basis.shape[1]

@@ -31,7 +31,7 @@ def approximation(density: Density, solution: Solution) -> Blend:
     """In the coordinates of positions. Raises UnboundedError if nothing limits some parameters."""
     fits = density.fits
     modes = solution.modes
-    _require_determined(density, solution.point)
+    _require_determined(density, solution.point, is_exact=modes.misfits[0] <= modes.floor)
     centres = density.positions(modes.points)
     frames = [_frame(density, point) for point in modes.points]
     roots = np.array([root for root, _ in frames])
@@ -39,7 +39,7 @@ def approximation(density: Density, solution: Solution) -> Blend:
     with np.errstate(all="ignore"):
         log_masses = density.log_prior(modes.points) + density.placed(centres)[1] + np.linalg.slogdet(roots)[1]
         log_masses -= shortfalls(fits, modes.misfits, modes.misfits[0], density.size)
-    log_masses = np.nan_to_num(log_masses, nan=-np.inf, posinf=-np.inf)
+    log_masses = np.where(np.isfinite(log_masses), log_masses, -np.inf)
     # At a degenerate best fit the prior is 0, but there is mass beside it.
     log_masses[0] = max(log_masses[0], log_masses.max() - 1) if np.isfinite(log_masses).any() else 0.0
     ranked = np.argsort(-log_masses)
@@ -90,7 +90,7 @@ def _part(density: Density, centre: Floats, root: Floats, tangents: Floats) -> S
     return StudentMixture(mixture.weights, mixture.centers, mixture.roots, min(FREEDOM, mixture.freedom))
 
 
-def _require_determined(density: Density, point: Floats) -> None:
+def _require_determined(density: Density, point: Floats, *, is_exact: bool) -> None:
     """Raise if parameters without finite bounds can change together, and leave the model's values as they are."""
     fits = density.fits
     parameters = density.parameters
@@ -100,12 +100,14 @@ def _require_determined(density: Density, point: Floats) -> None:
     guess = parameters.first_guess[parameters.free]
     nudges = PROBE_REACH * np.random.default_rng(0).standard_normal((PROBES, fits.size))
     points = np.vstack([point, guess, point * np.exp(nudges), guess + nudges * parameters.typical[parameters.free]])
+    if is_exact:  # the posterior then stays at this fit, so it does not help that others are regular
+        points = points[:1]
     triangle = fits.triangles(points.clip(*parameters.limits), unbounded)[:, :-1, :-1]
     triangle = triangle[np.isfinite(triangle).all(axis=(1, 2))]
     sizes = np.abs(triangle).max(axis=1, keepdims=True, initial=1e-300)
     _, singular, directions = np.linalg.svd(triangle / sizes)
     ranks = (singular > DEPENDENT).sum(axis=1)
-    if ranks.max() == len(unbounded):
+    if not len(ranks) or ranks.max() == len(unbounded):
         return
     best = ranks.argmax()
     null = np.zeros((len(unbounded) - ranks[best], fits.size))
@@ -116,6 +118,6 @@ def _require_determined(density: Density, point: Floats) -> None:
     full[:, parameters.free] = null / np.hypot.reduce(null, axis=1, keepdims=True)
     raise UnboundedError(
         f"The readings do not determine {checks.listed(names)}: a small change there can leave every value of the "
-        "model as it is. Remove a parameter, or give finite bounds.",
+        "model as it is. Remove a parameter, or give finite bounds (--bounds).",
         full,
     )

@@ -25,6 +25,8 @@ from tightfit.sampling.draws import Sampler
 CHECKED_DRAWS = 512
 #: With fewer degrees of freedom than this, the draws' own means and variances are erratic.
 HEAVY_TAILS = 8
+#: Fits are equally likely if their log likelihoods differ by less than this.
+EQUALLY_LIKELY = 0.1
 #: A draw outside the set is moved towards a point inside by this factor, so many times at most.
 RETRACTION = 0.8
 RETRACTIONS = 20
@@ -97,7 +99,8 @@ class CurvePosterior(JoinedPosterior):
             exact = f"The {quality} solution is {self.parameters.described(solution.point, digits=10)}. "
         raise InputError(
             f"{count} readings and {solution.fits.size} parameters leave nothing to show the size of the errors. "
-            f"{exact}For limits, add readings, or state the size, as in Gaussian(sd=...) or Uniform(bound=...)."
+            f"{exact}For limits, add readings, or state the size, as in Gaussian(sd=...) or Uniform(bound=...) "
+            "(--noise gaussian:SD or uniform:BOUND)."
         )
 
     def chi_square(self, params: Floats) -> tuple[float, int]:
@@ -165,6 +168,17 @@ class CurvePosterior(JoinedPosterior):
             if self.likelihood.is_stated and self.set.inner_point is None:
                 raise NoPointFound from None
             raise
+
+    def unseen(self, params: Floats, share: float) -> Floats:
+        """Points that limits must hold, though draws may not show them. `params` are those that stand for the draws.
+
+        They are the parts of the density that the draws understate by more than this share, and any mode that is at
+        least as likely as `params`.
+        """
+        modes = self.parameters.filled(self.solution.modes.points)
+        logs = self.log_likelihood(np.vstack([params, modes]))
+        rivals = modes[(logs[1:] >= logs[0] - EQUALLY_LIKELY) & self.set.holds(modes)]
+        return np.concatenate([rivals[:, self.parameters.free], self.from_modes.understated(share)])
 
     def _left_out(self) -> ConvergenceError:
         cause = "Give tighter bounds around it."

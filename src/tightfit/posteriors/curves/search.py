@@ -98,7 +98,7 @@ class Search:
                 found, agreement = self._round(number, earlier)
                 if self._is_settled(earlier, found, agreement):
                     break
-            if self.parameters.is_boxed:
+            if self.parameters.is_boxed or len(self.fits.nonlinear) > 1:
                 found = self._with_mirror_images(found)
         return found
 
@@ -167,7 +167,8 @@ class Search:
 
     def _with_mirror_images(self, found: Modes) -> Modes:
         most = max(int(FITTING_WORK / self.rows), FEWEST_POINTS)
-        for _ in range(MOST_ROUNDS):
+        # Without bounds one round is enough to tell the user of them, as only one of them is kept.
+        for _ in range(MOST_ROUNDS if self.parameters.is_boxed else 1):
             images = mirrored(found.points, self.fits.nonlinear)
             inside = self.parameters.allows(self.fits.bare(images[:, self.fits.nonlinear]))
             if not inside.any():

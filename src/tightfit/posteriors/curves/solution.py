@@ -75,15 +75,21 @@ class Solution:
         kept = self.kept
         squares, _ = self.squares()
         readings = setup.standardised(np.zeros((1, len(setup.y))))
+        y = setup.y[kept]
+        fitted = setup.model.values(setup.parameters.filled(self.point))[kept]
+        if not np.ptp(y) and np.ptp(fitted) and self.modes.misfits[0] > self.modes.floor:
+            # One number for every row, as the 0 of a circle's equation, is no reading whose digits could show a step.
+            y, fitted = y - fitted, np.zeros(len(kept))
         return Linearisation(
             squares,
             squares.y,
             len(kept),
             np.nan_to_num(setup.model.inputs[kept], posinf=0.0, neginf=0.0),
-            setup.y[kept],
-            setup.model.values(setup.parameters.filled(self.point))[kept],
+            y,
+            fitted,
             rounding=2 * EPS * float(np.linalg.norm(readings)),
             floor=self.modes.floor,
+            is_curve=len(self.fits.nonlinear) > 0,
         )
 
 
