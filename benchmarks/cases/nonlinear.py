@@ -1,8 +1,9 @@
-"""Nonlinear models, beside codac."""
+"""Nonlinear models, beside codac and lmfit."""
 
 import time
 
 import codac
+import lmfit
 import numpy as np
 
 import tightfit as tf
@@ -29,7 +30,30 @@ def codac_box(model, y, bounds, resolution):
     return elapsed, np.array([hull[j].diam() for j in range(len(bounds[0]))])
 
 
+def from_start_values():
+    """Three parameters and 50 rows, with each library's defaults."""
+    t = np.linspace(0, 4, 50)
+    y = 2 * np.exp(-0.7 * t) + 0.3 + np.random.default_rng(0).normal(0, 0.05, len(t))
+    start = {"a": 1.0, "b": 1.0, "c": 0.0}
+
+    def residuals(p):
+        return p["a"].value * np.exp(-p["b"].value * t) + p["c"].value - y
+
+    def theirs():
+        minimizer = lmfit.Minimizer(residuals, lmfit.create_params(**start))
+        return lmfit.conf_interval(minimizer, minimizer.minimize())
+
+    return Case(
+        "Limits from start values, 3 parameters, 50 rows",
+        lambda: tf.curve_fit("a * exp(-b * t) + c", {"t": t}, y, start=start),
+        "lmfit",
+        theirs,
+        "its fit and conf_interval, one parameter at a time",
+    )
+
+
 def cases():
+    yield from_start_values()
     for text, (model, truth, bounds) in MODELS.items():
         y = model(truth, T, np.exp) + np.random.default_rng(1).uniform(-BOUND, BOUND, len(T))
 

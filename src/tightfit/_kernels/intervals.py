@@ -59,7 +59,7 @@ def _gated_state(nodes: Floats, first: int, second: int) -> float:
 
 
 @exact_helper
-def forward(code: Ints, start: int, stop: int, columns: Floats, box: Floats, nodes: Floats) -> None:
+def forward(code: Ints, start: int | np.int64, stop: int, columns: Floats, box: Floats, nodes: Floats) -> None:
     """Fill nodes[start:stop] with the range and the state of those rows of a tape.
 
     box[0] and box[1] are the parameters' lower and upper ends. columns[j] is the interval of column j.

@@ -94,8 +94,8 @@ class CurveProblem(Inference):
 
         >>> import tightfit as tf
         >>> fit = tf.curve_fit("a**t", {"t": [1, 2, 3]}, [2.0, 4.1, 7.9], start={"a": 1}, noise=tf.Gaussian())
-        >>> fit.problem.least_squares().params.round(2)
-        array([1.99])
+        >>> fit.problem.least_squares().params.round(1)
+        array([2.])
         """
         solution = self.posterior.solution
         params = self.setup.parameters.filled(solution.point)

@@ -74,15 +74,15 @@ class Paving:
         size = bounds.shape[1]
         no_boxes = (np.empty((0, 2, size)), np.empty(0), np.empty((0, size)))
         paving = cls(tape, limits, outliers, bounds, budget, *no_boxes, np.full((2, size, size), np.nan))
-        paving = paving._with(np.empty(0, bool), bounds[None].copy())
+        paving = paving.with_boxes(np.empty(0, bool), bounds[None].copy())
         left = budget
         with progress.task("Pruning boxes", budget) as advance:
             while left > 0 and paving.boxes.size < MOST_NUMBERS:
-                chosen = paving._outermost(int(left / paving._cost / 2) + 1)
+                chosen = paving.outermost(int(left / paving.cost / 2) + 1)
                 if not chosen.any():
                     break
-                spent = 2 * int(chosen.sum()) * paving._cost + ROUND_SECONDS + KEEPING_SECONDS * paving.boxes.size
-                paving = paving._split(chosen)
+                spent = 2 * int(chosen.sum()) * paving.cost + ROUND_SECONDS + KEEPING_SECONDS * paving.boxes.size
+                paving = paving.split(chosen)
                 left -= spent
                 advance(spent)
         return paving
@@ -103,13 +103,13 @@ class Paving:
         return self.boxes[:: -(-len(self.boxes) // count)].mean(axis=1).clip(*self.bounds)
 
     @property
-    def _cost(self) -> float:
+    def cost(self) -> float:
         """The seconds for one box."""
         programmes = PROGRAMME_SECONDS * self.bounds.shape[1] ** 3 * (1 + self.outliers)
         return BOX_SECONDS + len(self.tape.columns) * (OPERATION_SECONDS * len(self.tape.code) + programmes)
 
     @cached_property
-    def _shares(self) -> Floats:
+    def shares(self) -> Floats:
         """Each side of each box over that of the hull; 0 for one that is not to be halved."""
         widths = self.boxes[:, 1] - self.boxes[:, 0]
         shares = widths / (self.hull[1] - self.hull[0] + _TINY)
@@ -117,24 +117,24 @@ class Paving:
         shares[np.isinf(self.gaps) & (shares.max(axis=1) < SMALLEST_AT_JUMP)] = 0.0
         return shares
 
-    def _outermost(self, affordable: int) -> Bools:
+    def outermost(self, affordable: int) -> Bools:
         """The boxes to split next."""
         lower, upper = self.hull
         width = np.maximum(upper - lower, RESOLUTION * np.maximum(-lower, upper) + _TINY)
         reached = self.found.diagonal(axis1=1, axis2=2)
         known = np.where(np.isnan(reached), (lower + upper) / 2, reached)
         beyond = (np.maximum(known[0] - self.boxes[:, 0], self.boxes[:, 1] - known[1]) / width).max(axis=1)
-        beyond[~self._shares.any(axis=1)] = 0.0
+        beyond[~self.shares.any(axis=1)] = 0.0
         chosen = beyond > (0.0 if np.isnan(reached).any() else TOLERANCE)
         most = max(FEWEST_SPLIT, min(int(SHARE_SPLIT * len(beyond)), affordable))
         if chosen.sum() > most:
             chosen[np.argpartition(-beyond, most)[most:]] = False
         return chosen
 
-    def _split(self, chosen: Bools) -> Self:
+    def split(self, chosen: Bools) -> Self:
         """Halve each chosen box across the parameter that moves the model most, if every row has a derivative."""
         boxes = self.boxes[chosen]
-        shares = self._shares[chosen]
+        shares = self.shares[chosen]
         effects = _normalised(self.scores[chosen]) * np.isfinite(self.gaps[chosen, None])
         axis = ((effects + WIDTH_WEIGHT * _normalised(shares)) * (shares > 0)).argmax(axis=1)
         each = np.arange(len(boxes))
@@ -143,9 +143,9 @@ class Paving:
         # A pole is most often at 0, and no box that straddles one can be pruned.
         at_zero = np.isinf(self.gaps[chosen]) & (lower < 0) & (upper > 0)
         halves[0, each, 1, axis] = halves[1, each, 0, axis] = np.where(at_zero, 0.0, (lower + upper) / 2)
-        return self._with(~chosen, halves.reshape(-1, *boxes.shape[1:]))
+        return self.with_boxes(~chosen, halves.reshape(-1, *boxes.shape[1:]))
 
-    def _with(self, kept: Bools, fresh: Floats) -> Self:
+    def with_boxes(self, kept: Bools, fresh: Floats) -> Self:
         """Some of the boxes, and others once they are contracted."""
         size = fresh.shape[2]
         gaps = np.empty(len(fresh))
@@ -156,8 +156,8 @@ class Paving:
             contract(self.tape, self.limits, self.outliers, fresh[part], found, scores[part], gaps[part])
             return found
 
-        parts = slices(len(fresh), 1 + int(TASK_SECONDS / self._cost))
-        found = np.array(in_parallel(shrink, parts, seconds=len(fresh) * self._cost))
+        parts = slices(len(fresh), 1 + int(TASK_SECONDS / self.cost))
+        found = np.array(in_parallel(shrink, parts, seconds=len(fresh) * self.cost))
         outward = found.diagonal(axis1=2, axis2=3) * [[-1], [1]]
         farthest = np.nan_to_num(outward, nan=-np.inf).argmax(axis=0)
         alive = ~np.isnan(gaps)
@@ -175,15 +175,15 @@ class Paving:
     def refined(self) -> Self:
         """With the boxes inside the hull split too, so that they follow the set's shape."""
         paving = self
-        left = min(self.budget / 4 / self._cost, REFINING_SPLITS)
+        left = min(self.budget / 4 / self.cost, REFINING_SPLITS)
         while len(paving.boxes) < REFINED_BOXES:
-            widest = paving._shares.max(axis=1)
+            widest = paving.shares.max(axis=1)
             chosen = ((paving.gaps > REFINED_GAP) | (widest > REFINED_WIDTH)) & (widest > 0)
             if not 0 < 2 * chosen.sum() <= left:
                 break
             left -= 2 * chosen.sum()
             try:
-                paving = paving._split(chosen)
+                paving = paving.split(chosen)
             except EmptySet:  # the boxes so far are valid too
                 break
         return paving
@@ -193,7 +193,7 @@ class Paving:
         count = len(other.columns)
         # In random order, the limits so far soon spare most of the programmes.
         boxes = np.random.default_rng(0).permutation(self.refined.boxes)
-        cost = self._cost + count * OPERATION_SECONDS * (len(other.code) + 8)
+        cost = self.cost + count * OPERATION_SECONDS * (len(other.code) + 8)
         result = np.array([np.full(count, np.inf), np.full(count, -np.inf)])
 
         def widen(part: slice) -> Floats:

@@ -145,7 +145,7 @@ def linear_coordinates(setup: Setup, around: Floats) -> Ints:
     sizes = np.minimum(np.abs(around) + parameters.typical[parameters.free], parameters.widths)
     shifts = np.random.default_rng(0).uniform(-PROBE_REACH, PROBE_REACH, (PROBES, len(around))) * sizes
     linear: list[int] = []
-    for candidate in everything:
+    for candidate in range(len(around)):
         chosen = [*linear, candidate]
         points = np.tile(around, (PROBES + 2, 1))
         points[2:, chosen] += shifts[:, chosen]
