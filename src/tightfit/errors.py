@@ -21,7 +21,16 @@ class TightfitError(Exception):
 
 
 class InputError(TightfitError, ValueError):
-    """An argument or a file cannot be used as given."""
+    """An argument or a file cannot be used as given.
+
+    Example:
+        >>> import tightfit as tf
+        >>> try:
+        ...     tf.Uniform(bound=-1)
+        ... except tf.InputError as error:
+        ...     print(error)
+        bound must be at least 0, not -1.
+    """
 
 
 class InconsistentDataError(TightfitError):
@@ -33,6 +42,14 @@ class InconsistentDataError(TightfitError):
             nonlinear model it is a factor that is enough, and a smaller one may do. It is infinite if no widening is
             known to help, and NaN from a filter.
         sensors: from a filter, the names of the sensors whose readings conflict.
+
+    Example:
+        >>> import tightfit as tf
+        >>> try:
+        ...     tf.fit("y ~ 1", {"y": [0.0, 1.0, 3.0]}, noise=tf.Bounded(bound=1))
+        ... except tf.InconsistentDataError as error:
+        ...     print(error.rows, round(error.factor, 3))
+        [0, 2] 1.5
     """
 
     def __init__(
@@ -49,6 +66,14 @@ class UnboundedError(TightfitError):
 
     Attributes:
         directions: one unit vector a row, along which the parameters can move without limit.
+
+    Example:
+        >>> import tightfit as tf
+        >>> try:
+        ...     tf.estimate([[1, 0], [2, 0], [3, 0]], [1, 2, 3], noise=tf.Uniform(bound=1))
+        ... except tf.UnboundedError as error:
+        ...     print(abs(error.directions).round().tolist())
+        [[0.0, 1.0]]
     """
 
     def __init__(self, message: str, directions: "ArrayLike" = ()) -> None:
@@ -61,6 +86,14 @@ class NoiseModelError(TightfitError):
 
     Attributes:
         p_value: at most the chance of so poor a match if that distribution were right.
+
+    Example:
+        >>> import tightfit as tf
+        >>> try:
+        ...     tf.fit("y ~ 1", {"y": [0.0, 1.0, 3.0]}, noise=tf.Gaussian(sd=0.01))
+        ... except tf.NoiseModelError as error:
+        ...     print(error.p_value < 0.001)
+        True
     """
 
     def __init__(self, message: str, p_value: float = 0.0) -> None:
@@ -69,4 +102,10 @@ class NoiseModelError(TightfitError):
 
 
 class ConvergenceError(TightfitError):
-    """A computation used up its work budget without a result that can be trusted."""
+    """A computation used up its work budget without a result that can be trusted.
+
+    Example:
+        >>> import tightfit as tf
+        >>> issubclass(tf.ConvergenceError, tf.TightfitError)
+        True
+    """

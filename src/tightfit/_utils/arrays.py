@@ -12,7 +12,11 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 EPS = 2.0**-52  # the distance from 1 to the next double
 TINY = 2.0**-1000  # covers every underflow in a sum of products
+SCALE_FLOOR = TINY**0.25  # added to a scale that may be 0: its square and its reciprocal's stay far within range
 _SMALLEST_SCALE = 1e-300  # stands for the size of a row of zeros, so that nothing is divided by 0
+_CENTRAL_95 = (0.025, 0.975)
+_NORMAL_95 = 1.959964  # the half-width of that interval, in standard deviations of a normal distribution
+_PRIVATE_SEED = 0x7469_6768_7466_6974  # "tightfit" in ASCII, which no user will pick
 
 
 def frozen(values: Any) -> Floats:
@@ -63,10 +67,10 @@ def storage_error(values: Any) -> Floats:
 
 def robust_sd(draws: Floats) -> float:
     """The standard deviation of the normal distribution that has the same central 95 % as these draws."""
-    lower, upper = np.quantile(draws, [0.025, 0.975])
-    return float(upper - lower) / (2 * 1.959964)
+    lower, upper = np.quantile(draws, _CENTRAL_95)
+    return float(upper - lower) / (2 * _NORMAL_95)
 
 
 def private_rng(salt: int = 0) -> np.random.Generator:
     """Fixed random numbers that must be independent of the data, even of data simulated from a small seed."""
-    return np.random.default_rng([salt, 0x7469_6768_7466_6974])
+    return np.random.default_rng([salt, _PRIVATE_SEED])

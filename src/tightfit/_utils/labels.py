@@ -30,7 +30,7 @@ def phrase(labels: Any, rows: Iterable[Any], *, total: int | None = None) -> str
 
 
 def folded(label: str) -> str:
-    """A label without its letter case and blanks. Two labels that differ only in those are nearly always a slip."""
+    """A label without its letter case and blanks. Two labels that differ only in those are nearly always a typo."""
     return "".join(unicodedata.normalize("NFC", label).casefold().split())
 
 

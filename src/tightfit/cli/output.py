@@ -115,7 +115,7 @@ class Output(Destinations):
     ] = None
 
     def __post_init__(self) -> None:
-        parsed_bounds(self.tolerances, "--tolerance")  # a slip of the pen is found before the fit, not after it
+        parsed_bounds(self.tolerances, "--tolerance")  # a typing mistake is found before the fit, not after it
         if self._fields() and self.report is None:
             raise InputError("--instrument, --reference, --date, --operator and --unit are for a report. Add --report.")
 

@@ -28,7 +28,7 @@ _TOKENS = re.compile(
     r"|(?P<other>.)"
 )
 #: Habits from mathematics and from other languages.
-_SLIPS = {
+_COMMON_MISTAKES = {
     r"&&|\|\||\b(AND|OR|NOT)\b": "Join conditions with and, or and not, in lower case.",
     r"<>|~=|=<|=>": "The comparisons are <, <=, >, >=, == and !=.",
     r"^[^(]*[^<>=!(]=[^=]": "In a condition, write ==. In a model, leave out the left side.",
@@ -79,9 +79,9 @@ def parsed(text: str, what: str) -> ast.expr:
 
 
 def _advice(text: str) -> str:
-    """What to write in place of the first slip that the text has outside its quotes, if it has one."""
+    """What to write in place of the first common mistake that the text has outside its quotes, if it has one."""
     unquoted = _TOKENS.sub(lambda token: "x" if token[0][0] in "'\"`" else token[0], text)
-    return next((f" {advice}" for slip, advice in _SLIPS.items() if re.search(slip, unquoted)), "")
+    return next((f" {advice}" for mistake, advice in _COMMON_MISTAKES.items() if re.search(mistake, unquoted)), "")
 
 
 def name_of(node: ast.Name) -> str:
@@ -112,16 +112,25 @@ def _with_stand_ins(text: str) -> tuple[str, dict[str, str | ast.Constant]]:
     leaves: dict[str, str | ast.Constant] = {}
     pieces = []
     for token in _TOKENS.finditer(text):
-        kind, word = token.lastgroup, token[0]
+        kind = token.lastgroup
+        word = token[0]
         if kind == "other":
             raise ValueError(f"{printable(word)} has no meaning here. Put a name with such a character in `backticks`")
         if kind == "symbol" or word in _KEYWORDS:
             pieces.append(word.replace("^", "**"))
         elif kind != "space":
             stand_in = f"_{len(leaves)}"
-            leaves[stand_in] = word if kind == "name" else ast.Constant(word[1:-1] if kind == "text" else _number(word))
+            leaves[stand_in] = _leaf(kind, word)
             pieces.append(stand_in)
     return " ".join(pieces), leaves
+
+
+def _leaf(kind: str | None, word: str) -> str | ast.Constant:
+    if kind == "name":
+        return word
+    if kind == "text":
+        return ast.Constant(word[1:-1])
+    return ast.Constant(_number(word))
 
 
 def _number(word: str) -> int | DecimalLiteral:

@@ -54,7 +54,7 @@ class Model:
         self.outliers = _outliers(given.get("outliers"), dynamics.outputs)
 
         self.bounds = np.array(checked_bounds(given.get("bounds"), self.names))
-        self.initial = overlap(np.array(checked_bounds(given.get("initial"), self.names)), self.bounds)
+        self.initial = overlap(np.array(checked_bounds(given.get("initial"), self.names, "initial")), self.bounds)
         if not np.isfinite(self.initial).all():
             raise InputError("initial needs finite limits. Wide ones do no harm.")
         if (self.initial[0] > self.initial[1]).any():

@@ -115,7 +115,7 @@ class StatedNoise:
         sizes = _sizes_given(model)
         if not model.by_row or sizes == self.count:
             return 0
-        if self.count == 1 and sizes != states:  # as many sizes as states are more likely a slip than a record
+        if self.count == 1 and sizes != states:  # as many sizes as states are more likely a mistake than a record
             return sizes
         raise InputError(
             f"{self.name} needs one size, or one for each of its {self.count} components, and has {sizes}. "

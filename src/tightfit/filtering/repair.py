@@ -7,7 +7,7 @@ the particles by more than their own sampling error, so that what they lose make
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import TINY, Floats, Ints
+from tightfit._utils.arrays import SCALE_FLOOR, TINY, Floats, Ints
 from tightfit.filtering.maps import half_widths, middle
 from tightfit.filtering.particles import Particles
 from tightfit.filtering.sensors import Sensor, Sensors
@@ -35,7 +35,7 @@ _WITHIN_LIMITS = np.linspace(0.0, 1.0, 129)
 
 def covariance_root(covariance: Floats) -> Floats:
     """R with R @ R.T = covariance, which may be singular and have any units."""
-    scales = np.sqrt(covariance.diagonal().clip(0)) + TINY**0.25
+    scales = np.sqrt(covariance.diagonal().clip(0)) + SCALE_FLOOR
     variances, axes = np.linalg.eigh(covariance / scales / scales[:, None])
     return scales[:, None] * axes * np.sqrt(variances.clip(0))
 

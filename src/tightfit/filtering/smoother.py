@@ -14,7 +14,7 @@ import numpy as np
 
 from tightfit._kernels.window import Stages
 from tightfit._utils import progress
-from tightfit._utils.arrays import TINY, Floats
+from tightfit._utils.arrays import SCALE_FLOOR, Floats
 from tightfit._utils.threads import slices
 from tightfit.errors import ConvergenceError
 from tightfit.filtering.belief import Belief, five_columns
@@ -64,7 +64,7 @@ class _Link:
         n = len(generation.parents)
         pairs = np.concatenate([generation.parents, generation.children])
         mean, covariance = _moments(pairs.compress(np.isfinite(pairs).all(axis=0), axis=1))
-        scales = np.sqrt(covariance.diagonal()[n:]) + TINY**0.25
+        scales = np.sqrt(covariance.diagonal()[n:]) + SCALE_FLOOR
         inverse = np.linalg.pinv(covariance[n:, n:] / scales / scales[:, None], _SINGULAR, hermitian=True)
         gain = covariance[:n, n:] / scales @ inverse / scales
         return cls(mean[:n], covariance[:n, :n], mean[n:], gain, covariance[:n, :n] - gain @ covariance[n:, :n])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import TINY, Bools, Floats
+from tightfit._utils.arrays import SCALE_FLOOR, TINY, Bools, Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.filtering.belief import PATIENCE, Belief
 from tightfit.filtering.enclosure import Enclosure
@@ -106,7 +106,7 @@ class StateSet(ParameterSet):
 
     @cached_property
     def _directions(self) -> Floats:
-        scales = 1 / (half_widths(self._enclosure.box) + _ROUNDING * magnitudes(self._enclosure.box) + TINY**0.25)
+        scales = 1 / (half_widths(self._enclosure.box) + _ROUNDING * magnitudes(self._enclosure.box) + SCALE_FLOOR)
         count = next((count for most, count in _DIRECTIONS_IN_PLANE.items() if self.size <= most), 0)
         directions = list(np.eye(self.size))
         for pair in itertools.combinations(range(self.size), 2):

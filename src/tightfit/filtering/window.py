@@ -12,7 +12,7 @@ import numpy as np
 
 from tightfit._kernels.window import Stages, lifted, term_sizes
 from tightfit._kernels.window_limits import DOUBTFUL, DROPPED, TRUSTED, upper_limits
-from tightfit._utils.arrays import EPS, TINY, Floats, Ints
+from tightfit._utils.arrays import EPS, SCALE_FLOOR, TINY, Floats, Ints
 from tightfit._utils.threads import slices
 from tightfit.filtering.maps import half_widths, magnitudes, middle, overlap
 from tightfit.sampling.walk import uniform_on
@@ -139,7 +139,7 @@ class Programme:
     def _is_empty(self, status: Ints, wrong: int) -> bool:
         # Any goal would do. One in which every state counts keeps the pivots from being degenerate.
         stage = self._start + len(self._lifted.maps) - 1
-        goal = 1 / (half_widths(self.stages.box[stage]) + _SAMPLING_ROOM * self._sizes[0, stage] + TINY**0.25)
+        goal = 1 / (half_widths(self.stages.box[stage]) + _SAMPLING_ROOM * self._sizes[0, stage] + SCALE_FLOOR)
         return bool(self._upper_limits(stage, goal[None], status, wrong)[0, 0] == -np.inf)
 
     def conflict(self, without: Sequence[int] = ()) -> Ints | None:

@@ -49,8 +49,8 @@ def oe(
         noise: what is known of e; one model, or a list with one for each output.
         sensor_bound: a further bound on e, which has no distribution. It leaves guaranteed limits only.
         outliers: how many readings of each output may be wrong by any amount.
-
-    The other arguments, and the names of the parameters, are those of `arx`.
+        u, y, na, nb, nk, offset, dt: as for `arx`, which also names the parameters in the same way.
+        risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
         The fitted system.
@@ -110,8 +110,7 @@ def arx(
             guaranteed limits only.
         dt: the time between steps.
         outliers: how many equations of each output may be wrong. One wrong reading spoils na + 1 of them.
-
-    The other arguments are those of `Problem` and its `estimate`.
+        risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
         The fitted system.
@@ -152,8 +151,8 @@ def fir(
     Args:
         taps: how many terms there are; one number, or one for each input.
         nk: the lag of the first.
-
-    The other arguments are those of `arx`.
+        u, y, offset, noise, dt, outliers: as for `arx`.
+        risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
         The fitted system.
@@ -194,8 +193,8 @@ def state_space(
     Args:
         states: time runs down the rows, with a column for each state.
         u: likewise. It may be one step shorter than the states.
-
-    The other arguments are those of `arx`, and the noise is treated as it is there.
+        offset, noise, sensor_bound, dt, outliers: as for `arx`.
+        risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
         The fitted system.

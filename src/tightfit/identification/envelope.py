@@ -18,6 +18,12 @@ class Envelope:
             are labelled by time or frequency, and where there are several, by output and input too.
         risk: of the probable limits.
         quantity: what the values are.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+        >>> round(float(fit.step(10).table["value"].iloc[-1]), 1)
+        2.0
     """
 
     table: pd.DataFrame
@@ -53,7 +59,14 @@ class Envelope:
 
 @dataclass(frozen=True, eq=False)
 class BodeEnvelope:
-    """The envelopes of the `magnitude` in decibels and of the `phase` in degrees. The two hold jointly."""
+    """The envelopes of the `magnitude` in decibels and of the `phase` in degrees. The two hold jointly.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+        >>> round(float(fit.bode().magnitude.table["value"].iloc[0]))
+        6
+    """
 
     magnitude: Envelope
     phase: Envelope

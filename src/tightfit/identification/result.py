@@ -139,6 +139,7 @@ class SystemFit(Fit):
             new: a dict with "u", and "y" or "states".
             noise: the sizes of its errors, if the fit's were given step by step.
             mean_of, shared: these are for static models, and are refused here.
+            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The free run's fit in per cent, the rows outside its envelope, and a plot.
@@ -240,7 +241,21 @@ class SystemFit(Fit):
         return [answers.to_control(self.model, params) for params in self.problem.sample(samples, rng=rng)]
 
     def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None) -> Any:
-        """As `Fit.plot`. "fit" shows the one-step predictions, and "residuals" shows `residuals`."""
+        """Draw the fit, as `Fit.plot` does.
+
+
+        Args:
+            kind: "fit" shows the one-step predictions, and "residuals" shows `residuals`.
+            ax, parameters: as for `Fit.plot`.
+
+        Returns:
+            The matplotlib axes.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> ax = fit.plot("residuals")
+        """
         simulated = self.model.simulation_residuals(self.solution.params) if kind == "residuals" else None
         if simulated is None:
             return super().plot(kind, ax=ax, parameters=parameters)

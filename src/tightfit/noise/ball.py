@@ -1,7 +1,6 @@
 """Errors whose total energy has a limit."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from tightfit.errors import InputError
 from tightfit.likelihoods.ball import BallLikelihood
 from tightfit.likelihoods.base import Likelihood
 from tightfit.noise.base import Noise
-from tightfit.noise.sizes import per_row, positive_definite, positive_size
+from tightfit.noise.sizes import Size, per_row, positive_definite, positive_size
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -28,18 +27,20 @@ class UniformBall(Noise):
         [4.5] [5.5]
     """
 
-    radius: Any
-    weight: Any = None
+    radius: float
+    weight: Size | None = None
 
     def __post_init__(self) -> None:
         self._keep("radius", float(checks.vector(self.radius, "radius", 1, "ball")[0]))
         if not self.radius > 0:
             raise InputError(f"radius must be above 0, not {self.radius:g}.")
+        if self.weight is None:
+            return
         if np.ndim(self.weight) == 2 and np.shape(self.weight)[1] > 1:
             weight, root = positive_definite(self.weight, "weight")
             self._keep("weight", weight)
             self._keep("_root", root)
-        elif self.weight is not None:
+        else:
             self._keep("weight", positive_size(self.weight, "weight"))
 
     @property
@@ -47,7 +48,7 @@ class UniformBall(Noise):
         return True
 
     def likelihood(self, count: int) -> Likelihood:
-        if np.ndim(self.weight) == 2:
+        if isinstance(self.weight, np.ndarray) and self.weight.ndim == 2:
             size = per_row(self.weight.diagonal(), "weight", count) ** -0.5
             return BallLikelihood(repr(self), self.radius, size, self.weight, vars(self)["_root"])
         size = per_row(1.0 if self.weight is None else self.weight, "weight", count) ** -0.5

@@ -12,16 +12,16 @@ from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.bounded import BoundedLikelihood
 from tightfit.likelihoods.uniform import RoundedLikelihood, UniformLikelihood
 from tightfit.noise.base import Noise
-from tightfit.noise.sizes import checked_size, is_deferred, per_row, positive_size, within_bound
+from tightfit.noise.sizes import Bound, Size, checked_size, is_deferred, per_row, positive_size, within_bound
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Limited(Noise):
     """A model that takes either a bound, or a low and a high limit."""
 
-    bound: Any = None
-    low: Any = None
-    high: Any = None
+    bound: Bound | None = None
+    low: Size | None = None
+    high: Size | None = None
 
     _may_be_infinite: ClassVar[bool]
 
@@ -112,7 +112,7 @@ class Rounded(Noise):
         [0.325] [0.35]
     """
 
-    step: Any = None
+    step: Size | None = None
 
     def __post_init__(self) -> None:
         if self.step is not None:
@@ -135,4 +135,4 @@ class Rounded(Noise):
 
     def likelihood(self, count: int) -> Likelihood:
         per_row(self.step, "step", count)  # refuses a step that is not yet numbers
-        return RoundedLikelihood(repr(self), count, limits=within_bound(self.step / 2, "step", count))
+        return RoundedLikelihood(repr(self), count, limits=within_bound(np.asarray(self.step) / 2, "step", count))

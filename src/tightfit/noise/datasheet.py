@@ -113,7 +113,20 @@ class Datasheet:
         return (values + self.bound(np.zeros(len(values)), steps)) / max(1 - self._terms.share, LEAST_REMAINDER)
 
     def bound(self, readings: Floats, steps: Floats | None = None) -> Floats:
-        """The limit on the error of each reading, rounded up. `steps` are their last printed digits."""
+        """The limit on the error of each reading, rounded up.
+
+        Args:
+            readings: what the instrument showed.
+            steps: their last printed digits, if the text has counts of no stated size.
+
+        Returns:
+            One limit for each reading.
+
+        Example:
+            >>> import tightfit as tf
+            >>> tf.Datasheet("1 % of reading + 0.02").bound([1.0, 10.0]).round(6).tolist()
+            [0.03, 0.12]
+        """
         terms = self._terms
         if terms.counts and steps is None:
             raise InputError(f"The value of a count in {self.text!r} is not known. Give step=.")

@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.gaussian import CorrelatedGaussianLikelihood, GaussianLikelihood, UnsizedGaussianLikelihood
 from tightfit.noise.base import Noise
-from tightfit.noise.sizes import checked_size, per_row, positive_definite, positive_size
+from tightfit.noise.sizes import Size, checked_size, per_row, positive_definite, positive_size
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -31,9 +31,9 @@ class Gaussian(Noise):
         [4.902] [5.098]
     """
 
-    sd: Any = None
-    cov: Any = None
-    mean: Any = None
+    sd: Size | None = None
+    cov: ArrayLike | None = None
+    mean: Size | None = None
 
     def __post_init__(self) -> None:
         if self.sd is not None and self.cov is not None:
@@ -58,7 +58,7 @@ class Gaussian(Noise):
     def likelihood(self, count: int) -> Likelihood:
         center = per_row(0.0 if self.mean is None else self.mean, "mean", count)
         if self.cov is not None:
-            size = per_row(np.sqrt(self.cov.diagonal()), "The diagonal of cov", count)
+            size = per_row(np.sqrt(np.diagonal(self.cov)), "The diagonal of cov", count)
             return CorrelatedGaussianLikelihood(repr(self), center, size, vars(self)["_root"])
         if self.sd is not None:
             return GaussianLikelihood(repr(self), count, center=center, size=per_row(self.sd, "sd", count))

@@ -13,7 +13,7 @@ from tightfit.likelihoods.learned.grid import hides_digits
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.noise.base import Noise
 from tightfit.noise.shared import datasheet_terms
-from tightfit.noise.sizes import positive_size, within_bound
+from tightfit.noise.sizes import Bound, positive_size, within_bound
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -36,7 +36,7 @@ class Learned(Noise):
         Learned(bound=0.5, independent=True)
     """
 
-    bound: Any = None
+    bound: Bound | None = None
     symmetric: bool = False
     independent: bool = False
     #: The last digit that a file prints of the readings, if it is always a zero. It is filled in from the data.

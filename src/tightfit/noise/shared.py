@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import printable
@@ -14,7 +15,7 @@ from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.noise.base import Noise, checked_noise
 from tightfit.noise.bounded import Uniform
 from tightfit.noise.datasheet import Datasheet
-from tightfit.noise.sizes import checked_size, per_row
+from tightfit.noise.sizes import Size, checked_size, per_row
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,8 +39,8 @@ class Shared(Noise):
     """
 
     noise: Noise
-    by: Any = None
-    times: Any = None
+    by: ArrayLike | str | None = None
+    times: Size | None = None
     name: str | None = None
 
     #: Whether the limits of the other errors already allow for this one.

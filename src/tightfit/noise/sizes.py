@@ -3,11 +3,16 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, frozen, storage_error
 from tightfit.errors import InputError
 from tightfit.noise.datasheet import Datasheet
+
+#: What a user may give as a size: a number, one value a row, or a column's name. A bound may be a datasheet too.
+Size = ArrayLike | str
+Bound = Size | Datasheet
 
 #: How far a matrix may be from symmetric, relative to its diagonal, by the rounding of whatever computed it.
 SYMMETRY_TOLERANCE = 1e-10

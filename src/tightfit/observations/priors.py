@@ -23,13 +23,13 @@ def checked_names(names: Any, count: int) -> tuple[str, ...]:
     return names
 
 
-def checked_bounds(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
-    """Lower and upper limits from `(lower, upper)`, or from a mapping of names to such pairs."""
+def checked_bounds(bounds: Any, names: Sequence[str], argument: str = "bounds") -> tuple[Floats, Floats]:
+    """Limits from `(lower, upper)`, or from a mapping of names to such pairs. A refusal names the `argument`."""
     if bounds is None:
         bounds = (None, None)
     elif hasattr(bounds, "items"):
-        bounds = _sides_by_name(bounds, names)
-    given_lower, given_upper = checks.pair(bounds, "bounds", "(lower, upper)")
+        bounds = _sides_by_name(bounds, names, argument)
+    given_lower, given_upper = checks.pair(bounds, argument, "(lower, upper)")
     lower = _checked_side(given_lower, "The lower bound", -np.inf, len(names))
     upper = _checked_side(given_upper, "The upper bound", np.inf, len(names))
     wrong = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
@@ -39,11 +39,11 @@ def checked_bounds(bounds: Any, names: Sequence[str]) -> tuple[Floats, Floats]:
     return lower, upper
 
 
-def _sides_by_name(bounds: Any, names: Sequence[str]) -> tuple[list[Any], list[Any]]:
+def _sides_by_name(bounds: Any, names: Sequence[str], argument: str) -> tuple[list[Any], list[Any]]:
     unknown = [name for name in bounds if name not in names]
     if unknown:
-        raise InputError(f"bounds names {checks.listed(unknown)}; the parameters are {checks.listed(names)}.")
-    pairs = [checks.pair(bounds.get(name, (None, None)), f"bounds[{name!r}]", "(lower, upper)") for name in names]
+        raise InputError(f"{argument} names {checks.listed(unknown)}; the parameters are {checks.listed(names)}.")
+    pairs = [checks.pair(bounds.get(name, (None, None)), f"{argument}[{name!r}]", "(lower, upper)") for name in names]
     lower = [-np.inf if low is None else low for low, _ in pairs]
     upper = [np.inf if high is None else high for _, high in pairs]
     return lower, upper

@@ -37,21 +37,37 @@ def fit(
     sheet: str | int | None = None,
     skip_bad_rows: bool = False,
 ) -> Any:
-    """Fit a formula such as "y ~ x", and return a `TableFit`.
+    """Fit a formula such as "y ~ x" to a table, with limits on every parameter.
 
     Args:
         formula: terms joined by +, with arithmetic inside I(...), such as "y ~ t + I(t**2) + C(channel)".
-        data: a pandas, Polars or Dask frame, a dict, or the path of a text, xlsx or Parquet file.
+        data: a frame, a dict of columns, or the path of a text, spreadsheet, Parquet or MATLAB file.
+        noise: what is known of the readings' errors. By default their size and shape are learned.
         input_noise: the errors of any columns that are not exact, such as `{"x": Gaussian(sd="ux")}`. A column that
             the left side transforms may be among them.
+        risk: the probability that the probable limits miss some parameter.
         where: a condition that chooses rows, such as "t <= 760".
-        by: a column that names units. Each is fitted by itself, in parallel, and `Fits` come back.
+        by: a column that names units. Each is fitted by itself, in parallel.
+        bounds: prior limits on the parameters, as (lower, upper) or by name, such as `{"x": (0, 5)}`.
+        constraints: a pair (G, h), for the prior limits G x ≤ h.
+        outliers: how many rows may be wrong by any amount.
+        scale: the shape of the box. With "auto", each parameter counts in units of its own spread.
+        method: how the centre of the box is found; a name, or settings such as `SPSA()`.
+        confidence: the chance that the random draws do not understate the risk.
+        rng: the seed of those draws, or a NumPy generator.
         columns: names for the columns by position, such as "t,,y". An empty name passes a column over.
         encoding: that of a text file, if it is not Unicode or Windows-1252.
         sheet: a workbook's sheet, by name or by number from 1.
         skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
 
-    The other options are those of `Problem` and its `estimate`.
+    Returns:
+        A `TableFit`, or with `by`, a `Fits`.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+        >>> fit.table().loc["x", ["worst_lower", "worst_upper"]].round(6).tolist()
+        [1.9, 2.1]
     """
     data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
     options = Options.checked(bounds, constraints, outliers)

@@ -79,7 +79,6 @@ class Factor:
     expression: Expression = field(compare=False)
     tree: ast.expr = field(compare=False)
     statistics: tuple[Statistic, ...] = field(compare=False)
-    is_bare_name: bool = False
 
     @property
     def columns(self) -> list[str]:
@@ -103,7 +102,7 @@ def read_factor(text: str) -> Factor:
     """The factor that a formula has as a name, a `quoted name`, a call or an {expression}."""
     if re.fullmatch(r"[\w.]+|`[^`]*`", text):
         name = text.strip("`")
-        return Factor(name, "", {}, Expression(name, named(name)), ast.Name(f"`{name}`"), (), is_bare_name=True)
+        return Factor(name, "", {}, Expression(name, named(name)), ast.Name(f"`{name}`"), ())
     tree = parsed(text[1:-1] if text.startswith("{") and text.endswith("}") else text, "The term")
     label = ast.unparse(tree)
     reader = _TermReader()

@@ -112,7 +112,10 @@ class Fits(Mapping[Hashable, FormulaFit]):
         return {unit: outcome for unit, outcome in self._outcomes.items() if isinstance(outcome, str)}
 
     def table(self) -> pd.DataFrame:
-        """The five usual columns by unit and parameter, and `error`. A unit that failed has one row, of NaN.
+        """The parameters of every unit, with their limits.
+
+        Returns:
+            The five usual columns by unit and parameter, and `error`. A unit that failed has one row, of NaN.
 
         Example:
             >>> import tightfit as tf
@@ -165,6 +168,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
         Args:
             new: rows of inputs; by default each unit's own. If they have the column that names the units, each row
                 goes to its own unit, as in `apply`. If not, every unit answers every row.
+            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns by unit and row, with `status` if some row is outside its unit's range; or if the
@@ -201,6 +205,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
         Args:
             new: rows with the column that names the units.
             inverse, exact, within, noise, mean_of, shared: as for `TableFit.apply`.
+            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The table of `TableFit.apply`. A row whose unit is unknown, or was not fitted, has the status "no fit".
@@ -234,7 +239,18 @@ class Fits(Mapping[Hashable, FormulaFit]):
         return Request(grammar.inputs, (), labels, blank_rows="gap", every_row=True)
 
     def summary(self) -> str:
-        """The table as text, with limits rounded outward, and then the failures."""
+        """The table as text, with limits rounded outward, and then the failures.
+
+        Returns:
+            The text, with a line for each parameter of each unit.
+
+        Example:
+            >>> import tightfit as tf
+            >>> run = {"unit": ["A", "A", "B", "B"], "x": [0, 1, 0, 1], "y": [0, 2, 1, 3]}
+            >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
+            >>> "Intercept" in fits.summary()
+            True
+        """
         table = self.table()
         fitted = table[table["error"] == ""].drop(columns="error")
         risk = self._recipe.risk
@@ -245,7 +261,19 @@ class Fits(Mapping[Hashable, FormulaFit]):
         return "\n".join([title, "", export.as_text(fitted, VALUE_DIGITS), "", *map(printable, lines)])
 
     def to_dict(self) -> dict[str, Any]:
-        """The table in plain types, ready for strict JSON."""
+        """The table in plain types, ready for strict JSON.
+
+        Returns:
+            Dicts, lists, texts and numbers, with None for what is infinite.
+
+        Example:
+            >>> import tightfit as tf
+            >>> import json
+            >>> run = {"unit": ["A", "A", "B", "B"], "x": [0, 1, 0, 1], "y": [0, 2, 1, 3]}
+            >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
+            >>> "Intercept" in json.dumps(fits.to_dict(), allow_nan=False)
+            True
+        """
         return {
             "risk": self._recipe.risk,
             "parameters": export.as_records(self.table()),

@@ -19,6 +19,7 @@ MAX_FORMULA_LENGTH = 100_000
 MAX_FACTORS = 4 * MAX_PARAMETERS
 
 ARITHMETIC = "In a formula, operators combine terms; arithmetic goes inside I(...)"
+_SHOWN_DIGITS = 20  # of a number in a message
 _WORD = re.compile(r"[\w.]+")
 _BRACKETS = re.compile(r"""`[^`]*`|'[^']*'|"[^"]*"|[(\[{]|[)\]}]""")
 _NUMBER = re.compile(r"[0-9.]+([eE][0-9]*)?")
@@ -35,6 +36,11 @@ class _Token:
 
     text: str
     is_factor: bool = False
+
+    @property
+    def symbol(self) -> str:
+        """The operator, bracket or number; nothing for a factor."""
+        return "" if self.is_factor else self.text
 
 
 def read_sides(text: str) -> tuple[Factor, list[Term]]:
@@ -63,15 +69,17 @@ def _tokens(text: str) -> Iterator[_Token]:
     start = 0
     while start < len(text):
         word = _WORD.match(text, start)
-        stop = word.end() if word else start + 1
         if word and _NUMBER.fullmatch(word[0]):
-            yield _Token(word[0])
-        elif word or text[start] in "`{":
-            stop = _factor_end(text, stop if word else start, after_word=bool(word))
-            yield _Token(text[start:stop], is_factor=True)
-        elif not text[start].isspace():
-            yield _Token(text[start])
-        start = stop
+            token = _Token(word[0])
+        elif word:
+            token = _Token(text[start : _factor_end(text, word.end(), after_word=True)], is_factor=True)
+        elif text[start] in "`{":
+            token = _Token(text[start : _factor_end(text, start, after_word=False)], is_factor=True)
+        else:
+            token = _Token(text[start])
+        if not token.text.isspace():
+            yield token
+        start += len(token.text)
 
 
 def _factor_end(text: str, position: int, *, after_word: bool) -> int:
@@ -92,29 +100,41 @@ def _factor_end(text: str, position: int, *, after_word: bool) -> int:
 def _check_symbols(tokens: list[_Token]) -> None:
     """Refuse arithmetic among the terms."""
     depth = 0
-    words = ["" if token.is_factor else token.text for token in tokens]
-    for k, token in enumerate(tokens):
-        before = words[k - 1] if k else "+"
-        after = words[k + 1] if k + 1 < len(words) else "+"
-        depth += (words[k] == "(") - (words[k] == ")")
+    symbols = ["+", *(token.symbol for token in tokens), "+"]  # either end counts as a plus
+    for k, (before, symbol, after) in enumerate(zip(symbols, symbols[1:], symbols[2:], strict=False)):
+        if symbol == "(":
+            depth += 1
+        elif symbol == ")":
+            depth -= 1
         if depth > MAX_DEPTH:
             raise InputError(f"The formula is past the limit of {MAX_DEPTH} levels of brackets.")
-        if words[k] == "^" or words[k] == after == "*":
-            base = tokens[k - 1].text if tokens[k - 1].is_factor else "x"
-            power = f"{base}{'^' if words[k] == '^' else '**'}2"
-            raise InputError(f"{power} and the like are not powers. {ARITHMETIC}: write I({base}**2).")
-        if words[k] != "." and _NUMBER.fullmatch(words[k]):
-            is_summand = before in ("+", "-", "(") and after in ("+", "-", ")")
-            is_intercept = words[k] in ("0", "1") if depth == 0 else words[k] == "1" and before != "-"
-            if not (is_summand and is_intercept):
-                raise InputError(
-                    f"A formula cannot use the number {token.text[:20]} there: + 1 and - 1 only give and remove the "
-                    f"intercept. {ARITHMETIC}, as in I(2 * x). A column whose name is a number goes in backticks."
-                )
-        elif words[k] not in ("", "+", "-", "*", ":", "(", ")"):
-            raise InputError(f"The operator {token.text!r} is not supported. {ARITHMETIC}, as in I(a / b).")
-        if words[k] in ("+", "-") and before in ("*", ":"):
+        if symbol == "^":
+            raise _not_a_power(tokens[k - 1], "^")
+        if symbol == after == "*":
+            raise _not_a_power(tokens[k - 1], "**")
+        if symbol != "." and _NUMBER.fullmatch(symbol):
+            _require_intercept(before, symbol, after, depth)
+        elif symbol not in ("", "+", "-", "*", ":", "(", ")"):
+            raise InputError(f"The operator {symbol!r} is not supported. {ARITHMETIC}, as in I(a / b).")
+        if symbol in ("+", "-") and before in ("*", ":"):
             raise InputError(f"A term cannot have a sign. {ARITHMETIC}, as in I(a * -b).")
+
+
+def _not_a_power(previous: _Token, operator: str) -> InputError:
+    base = previous.text if previous.is_factor else "x"
+    return InputError(f"{base}{operator}2 and the like are not powers. {ARITHMETIC}: write I({base}**2).")
+
+
+def _require_intercept(before: str, number: str, after: str, depth: int) -> None:
+    """A number may only give or remove the intercept, and inside brackets only give it."""
+    is_summand = before in ("+", "-", "(") and after in ("+", "-", ")")
+    gives = number == "1" and before != "-"
+    stands_outside = depth == 0 and number in ("0", "1")
+    if not (is_summand and (gives or stands_outside)):
+        raise InputError(
+            f"A formula cannot use the number {number[:_SHOWN_DIGITS]} there: + 1 and - 1 only give and remove the "
+            f"intercept. {ARITHMETIC}, as in I(2 * x). A column whose name is a number goes in backticks."
+        )
 
 
 def _expanded(text: str, tokens: list[_Token]) -> Terms:

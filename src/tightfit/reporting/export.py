@@ -54,6 +54,8 @@ def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """For strict JSON."""
 
     def plain(cell: Any) -> Any:
-        return json_number(cell) if isinstance(cell, float) else cell if isinstance(cell, int | str) else str(cell)
+        if isinstance(cell, float):
+            return json_number(cell)
+        return cell if isinstance(cell, int | str) else str(cell)
 
     return [{str(name): plain(cell) for name, cell in row.items()} for row in flat(table).to_dict("records")]

@@ -117,7 +117,18 @@ class Conformity:
         return self._acceptance()
 
     def to_dict(self) -> dict[str, Any]:
-        """The decision and its evidence in plain types, ready for strict JSON."""
+        """The decision and its evidence in plain types, ready for strict JSON.
+
+        Returns:
+            Dicts, lists, texts and numbers, with None for what is infinite.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ 1", {"y": [9.9, 10.1, 10.0, 10.0]}, noise=tf.Gaussian(sd=0.1))
+            >>> found = fit.conformity("Intercept", lower=9.8, upper=10.2)
+            >>> found.to_dict()["decision"]
+            'pass'
+        """
         return {
             "decision": self.decision,
             "verdict": self.verdict,
@@ -128,7 +139,18 @@ class Conformity:
         }
 
     def limits(self) -> pd.DataFrame:
-        """`table` and `acceptance` side by side."""
+        """`table` and `acceptance` side by side.
+
+        Returns:
+            A row for each quantity.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ 1", {"y": [9.9, 10.1, 10.0, 10.0]}, noise=tf.Gaussian(sd=0.1))
+            >>> found = fit.conformity("Intercept", lower=9.8, upper=10.2)
+            >>> found.limits()[["value", "accept_upper"]].round(3).values.tolist()
+            [[10.0, 10.118]]
+        """
         return self.table.assign(**{name: column.to_numpy() for name, column in self.acceptance.items()})
 
     def evidence(self) -> str:

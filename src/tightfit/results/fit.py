@@ -104,6 +104,7 @@ class Fit:
 
         Args:
             new: the rows; those that were fitted by default.
+            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
@@ -122,6 +123,7 @@ class Fit:
 
         Args:
             new: the rows; those that were fitted by default.
+            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
@@ -159,6 +161,7 @@ class Fit:
             mean_of: each reading is the mean of so many, which reduces their independent errors.
             shared: True if the readings have the very `Shared` errors that the fit had, as when the same reference is
                 used again; or the names of those that they have. By default each is drawn anew, which is safe.
+            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
@@ -187,6 +190,7 @@ class Fit:
         Args:
             new: the rows, with their readings.
             noise, mean_of, shared: as for `new_reading`.
+            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The limits and the verdict for each row, and whether the readings pass as a whole.
@@ -278,6 +282,9 @@ class Fit:
     def notes(self) -> list[str]:
         """What was assumed, checked or learned, in sentences.
 
+        Returns:
+            The notes that the summary ends with.
+
         Example:
             >>> import tightfit as tf
             >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
@@ -295,6 +302,9 @@ class Fit:
 
     def summary(self) -> str:
         """The table as text, with the assumptions and their tests. Limits are rounded outward.
+
+        Returns:
+            The text, which `print(fit)` shows too.
 
         Example:
             >>> import tightfit as tf

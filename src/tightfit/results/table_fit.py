@@ -40,6 +40,12 @@ class TableFit(Fit):
 
     Its `apply` and `inverse` have a `status` beside the five usual columns. That is "ok", or "outside range" where an
     input lies beyond those that were fitted. `predict`, `band` and `new_reading` add it if some row is outside.
+
+    Example:
+        >>> import tightfit as tf
+        >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+        >>> fit.inverse([4.0])["status"].tolist()
+        ['ok']
     """
 
     model: TableModel
@@ -68,6 +74,7 @@ class TableFit(Fit):
             inverse: the name of a column of readings, to find their inputs instead. If the fit took the sizes of its
                 errors from columns, the table must have those too.
             exact, within, noise, mean_of, shared: as for the method `inverse`. The noise may name columns of the table.
+            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns and `status`, which is "ok", "outside range", "blank", "unreadable", or "undefined"

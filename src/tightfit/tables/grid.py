@@ -173,8 +173,8 @@ class Grid:
         position = len(last.cells) - 1
         if position not in self.layout.positions.values() or not above or not is_cut_short(last, above):
             return
-        doubt = f"Line {last.line} ends the file with {last.cells[position]!r}, which seems to be cut short."
+        warning = f"Line {last.line} ends the file with {last.cells[position]!r}, which seems to be cut short."
         if len(above) == _FIXED_FORMAT_ROWS:
-            self._faults[last.line] = f"{doubt} If it is whole, put a line ending after it."
+            self._faults[last.line] = f"{warning} If it is whole, put a line ending after it."
         else:
-            self._notes.add(doubt)
+            self._notes.add(warning)

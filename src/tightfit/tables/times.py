@@ -20,9 +20,15 @@ _TIMESTAMP = re.compile(
     r"(?=.*\d{4})(?:\w{3} \w{3} +)?\d\S{0,9}(?: \w{3,9}\.? \d{4})?[T_ ]\d\d?:\d\d:\d\d[\w.: +-]{0,12}"
     r"|(?:19|20)\d{6}[T_ ]\d{6}(?:\.\d+)?Z?"
 )
-_LONGEST_SECONDS = 2**63 // 10**9 - 1  # what 64 bits of nanoseconds hold: 292 years
+_SECONDS_A_MINUTE = 60
+_MINUTES_AN_HOUR = 60
+_SECONDS_A_DAY = 86_400
+_DECIMALS = 9  # of a second
+_NANOSECONDS = 10**_DECIMALS  # in a second
+_LONGEST_SECONDS = 2**63 // _NANOSECONDS - 1  # what 64 bits of nanoseconds hold: 292 years
 _HOUR = pd.Timedelta(hours=1)
-_MIDNIGHT_DROP = 12 * _HOUR  # a clock that goes back by more has passed midnight
+_NOON = 12
+_MIDNIGHT_DROP = _NOON * _HOUR  # a clock that goes back by more has passed midnight
 
 
 def looks_like_time(cell: str) -> bool:
@@ -57,11 +63,12 @@ class Times:
             )
         days, minutes, seconds = (_integers(parts[name]) for name in ("days", "minute", "second"))
         hours, is_hour = hours_of_day(parts)
-        whole = 3600 * hours + 60 * minutes + seconds
-        valid = is_hour & ~is_short.to_numpy(bool) & (minutes < 60) & (seconds < 60)
-        valid &= whole + 86400 * np.abs(days) < _LONGEST_SECONDS
-        clock = 10**9 * whole + _integers(parts["fraction"].str.pad(9, "right", "0").str.slice(0, 9))
-        nanoseconds = 86400 * 10**9 * days + np.where(parts["sign"] == "-", -clock, clock)
+        whole = _SECONDS_A_MINUTE * (_MINUTES_AN_HOUR * hours + minutes) + seconds
+        valid = is_hour & ~is_short.to_numpy(bool) & (minutes < _MINUTES_AN_HOUR) & (seconds < _SECONDS_A_MINUTE)
+        valid &= whole + _SECONDS_A_DAY * np.abs(days) < _LONGEST_SECONDS
+        fraction = parts["fraction"].str.pad(_DECIMALS, "right", "0").str.slice(0, _DECIMALS)
+        clock = _NANOSECONDS * whole + _integers(fraction)
+        nanoseconds = _SECONDS_A_DAY * _NANOSECONDS * days + np.where(parts["sign"] == "-", -clock, clock)
         times = pd.Series(nanoseconds.astype("timedelta64[ns]"), cells.index).where(valid)
         self._refuse_midnight(times.dropna())
         return times
@@ -76,8 +83,8 @@ class Times:
         if len(drops):
             where = phrase(times.index, drops[:1])
             raise InputError(f"{self._name!r} seems to pass midnight in {where}. Add the date.")
-        passes_one = (earlier // _HOUR == 12) & (times // _HOUR == 1)
-        if passes_one.any() and times.max() < 13 * _HOUR:
+        passes_one = (earlier // _HOUR == _NOON) & (times // _HOUR == 1)
+        if passes_one.any() and times.max() < (_NOON + 1) * _HOUR:
             where = phrase(times.index, [passes_one.argmax()])
             raise InputError(f"{self._name!r} goes back from 12 to 1 o'clock in {where}. Add AM and PM.")
 

@@ -38,7 +38,7 @@ class _Formulas:
             self._zeros.append(place)
 
     def uncalculated(self, asks_for_calculation: bool) -> list[Place]:
-        """Zeros count if no formula has any other value, unless there is only one and the file does not doubt it."""
+        """Zeros count if no formula has any other value, unless there is only one and the file trusts it."""
         doubts_zeros = not self._some_calculated and (asks_for_calculation or len(self._zeros) > 1)
         return sorted(self._empty + self._zeros) if doubts_zeros else self._empty
 

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from tightfit._kernels import innovations
-from tightfit._utils.arrays import EPS, TINY, Bools, Floats, Ints
+from tightfit._utils.arrays import EPS, SCALE_FLOOR, Bools, Floats, Ints
 from tightfit.identification.descent import Descent
 from tightfit.identification.diagnosis.colour import Colour
 from tightfit.identification.records import Record
@@ -50,7 +50,7 @@ class Equations:
         """The equations of the steps that are `used`, which must all be complete."""
         steps = np.flatnonzero(used)
         y = record.y[steps]
-        floor = RESOLVED * EPS * np.sqrt(np.square(y).mean(axis=0)) + TINY**0.25
+        floor = RESOLVED * EPS * np.sqrt(np.square(y).mean(axis=0)) + SCALE_FLOOR
         return cls(structure, structure.regressors(record)[steps], y, Segments.of(used, 0).ages, free, floor)
 
 

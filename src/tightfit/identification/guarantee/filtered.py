@@ -11,7 +11,7 @@ factors once F is close to every A that is still possible and the intervals have
 
 import numpy as np
 
-from tightfit._utils.arrays import TINY, Floats
+from tightfit._utils.arrays import SCALE_FLOOR, TINY, Floats
 from tightfit.identification.guarantee.evidence import OUTWARD, Evidence, Intervals
 from tightfit.identification.guarantee.prefilter import Prefilter, UnusableFilter
 from tightfit.identification.guarantee.zonotope import Zonotope
@@ -121,7 +121,7 @@ class FilteredEquations:
         """For each column of changes to the parameters, a row with the impulse response that they add to F⁻¹ A."""
         polynomials = self.structure.recursion(changes[: len(self.nominal)].T)
         # In units of each output's own radius, so that the outputs' units do not matter.
-        units = self._radii.max(axis=0) + TINY**0.25
+        units = self._radii.max(axis=0) + SCALE_FLOOR
         return np.array([(self._filter.response(one) * units / units[:, None]).ravel() for one in polynomials])
 
     def rounding(self, extent: Floats) -> Floats:

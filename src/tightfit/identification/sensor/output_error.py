@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._kernels.recursions import recur
-from tightfit._utils.arrays import EPS, TINY, Bools, Floats, Ints
+from tightfit._utils.arrays import EPS, SCALE_FLOOR, Bools, Floats, Ints
 from tightfit.identification.descent import Descent
 from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.recursion import Recursion, for_each_output, impulse_response, with_poles_within
@@ -185,7 +185,7 @@ class OutputError:
         carried = np.einsum("kij,kj->ki", gains[self.segments.ages], forcing)[self.observed]
         # A poor fit can magnify without end, and must not pass for one that fits to within rounding.
         carried = np.fmin(carried, MOST_ROUNDING * np.abs(self._readings).max())
-        return carried + self.at_readings(self.record.y_rounding) + EPS * np.abs(self._readings) + TINY**0.25
+        return carried + self.at_readings(self.record.y_rounding) + EPS * np.abs(self._readings) + SCALE_FLOOR
 
     @np.errstate(all="ignore")
     def least_squares(self) -> Floats:
