@@ -61,7 +61,7 @@ class Spread:
         """The factor on each independent variable in weights @ errors. Their squares add up to its variance."""
         source = self.source
         if isinstance(source, SharedLikelihood):
-            return np.bincount(source.groups, self.sd * weights)
+            return np.bincount(source.groups, self.sd * weights).astype(float)
         if isinstance(source, CorrelatedGaussianLikelihood):
             return (self.sd / source.size * weights) @ source.root
         return self.sd * weights

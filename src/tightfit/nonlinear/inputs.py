@@ -129,8 +129,8 @@ class _Enclosures:
     def __init__(self, curve: Curve, model: NoisyInputs, origins: dict[str, Time]) -> None:
         scope = Scope(model.frame, origins)
         exact = [name for name in curve.inputs if name not in model.names]
-        corners = [scope.doubles(Expression(name, named(name))).interval() for name in exact]
-        corners = np.reshape(corners, (len(exact), 2, model.count)).transpose(1, 2, 0)
+        ends = [scope.doubles(Expression(name, named(name))).interval() for name in exact]
+        corners = np.reshape(ends, (len(exact), 2, model.count)).transpose(1, 2, 0)
         self._corners = np.concatenate([model.intervals, corners], axis=2)
         self._curve = curve
         self._inputs = [*model.names, *exact]

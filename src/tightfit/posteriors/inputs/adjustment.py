@@ -167,7 +167,7 @@ class Adjustment:
         if self._unknown_shape is None or not weights.any():
             return self.variance
         excess = squares.residuals @ squares.residuals - max(self.model.count - squares.rank, 1)
-        return float(max(self.variance + excess / (weights**2 @ self._unknown_shape), self.variance / LARGEST_FALL))
+        return max(self.variance + float(excess / (weights**2 @ self._unknown_shape)), self.variance / LARGEST_FALL)
 
     @property
     def _input_spreads(self) -> list[Spread]:
@@ -218,7 +218,7 @@ class Adjustment:
             weights = self._covariance.weights(self._least_squares.residuals)
             total = self._covariance.own_sd**2 * weights
             expected = [part.expected(weights) for part in self._input_spreads]
-            variances = [np.zeros(self.model.count)] * len(expected)
+            variances: list[Floats] = [np.zeros(self.model.count)] * len(expected)
             for k, part in enumerate(self._input_spreads):
                 if not part.source.is_shared:
                     others = [source for source in own if source is not part.source]

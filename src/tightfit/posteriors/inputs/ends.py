@@ -67,7 +67,7 @@ def at_ends(model: NoisyInputs, slopes: Slopes) -> Posterior:
 
 
 def _own_limits_and_shared(model: NoisyInputs) -> tuple[tuple[Floats, Floats], list[Noise]]:
-    limits = [(np.zeros(model.count), np.zeros(model.count))]
+    limits: list[tuple[Floats, Floats]] = [(np.zeros(model.count), np.zeros(model.count))]
     shared = []
     for part in model.noise.parts:
         source = part.likelihood(model.count)

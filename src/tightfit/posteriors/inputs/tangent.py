@@ -98,7 +98,7 @@ def _quotient(model: NoisyInputs, inputs: Floats, moved: Floats, params: Floats,
 
 def _steps(model: NoisyInputs) -> list[Floats]:
     """For each input, a change of that one alone."""
-    steps = []
+    steps: list[Floats] = []
     for position, read in enumerate(model.inputs.T):
         sizes = [STEP_OF_RANGE * (np.ptp(read) or 1.0) + STEP_PLACES * np.spacing(np.abs(read))]
         for error, source in zip(model.errors, model.sources, strict=True):
