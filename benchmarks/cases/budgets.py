@@ -49,7 +49,9 @@ def cases():
         yield Case(f"A sum, two shared errors and errors in x, 3 × {rows:,}", fit)
     for rows in (50, 5000):
         limits = {"noise": tf.Bounded(bound=0.05), "input_noise": {"x": tf.Bounded(bound=0.015)}}
-        yield Case(f"Guaranteed box with errors in x, 3 × {rows:,}", partial(tf.fit, FORMULA, calibration(rows), **limits))
+        yield Case(
+            f"Guaranteed box with errors in x, 3 × {rows:,}", partial(tf.fit, FORMULA, calibration(rows), **limits)
+        )
 
     data = calibration(50)
     normal = partial(budget, data, tf.Gaussian(sd="u"))

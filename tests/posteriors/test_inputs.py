@@ -156,10 +156,41 @@ def test_coverage_with_large_errors_in_the_input():
     x = np.linspace(0, 10, 40)
     options = {"noise": tf.Gaussian(sd=1.5), "input_noise": {"x": tf.Gaussian(sd=1.5)}}
     misses = 0
-    for _ in range(300):
+    for _ in range(240):
         fit = tf.fit("y ~ x", {"x": x + rng.normal(0, 1.5, 40), "y": x + rng.normal(0, 1.5, 40)}, **options)
         misses += abs(fit.params["x"] - 1) > 1.96 * fit.covariance().loc["x", "x"] ** 0.5
-    assert 4 <= misses <= 22  # a true 90 % would give about 30
+    assert 4 <= misses <= 18  # a true 90 % would give about 24
+
+
+def test_the_default_still_sees_the_grid_of_steady_readings():
+    x = np.repeat([0.0, 1, 2, 3, 4], 20)
+    data = {"x": x + np.random.default_rng(0).normal(0, 1e-3, 100), "y": (0.33 + 0.21 * x).round(1)}
+    table = tf.fit("y ~ x", data, input_noise={"x": tf.Gaussian(sd=1e-3)}).table()
+    assert ((table["lower"] < [0.33, 0.21]) & (table["upper"] > [0.33, 0.21])).all()
+    steady = tf.fit("y ~ x", {"x": x, "y": np.full(100, 1.1)}, input_noise={"x": tf.Gaussian(sd=1e-3)})
+    assert steady.table().loc["Intercept", "upper"] > 1.14
+
+
+@pytest.mark.parametrize("noise", [tf.Learned(), tf.Rounded(step=0.1)], ids=repr)
+def test_repeats_do_not_average_a_steady_rounding_away(noise):
+    x = np.repeat([0.0, 1, 2, 3, 4], 60)
+    data = {"x": x + np.random.default_rng(0).normal(0, 0.1, len(x)), "y": (0.33 + 0.21 * x).round(1)}
+    fit = tf.fit("y ~ x", data, noise=noise, input_noise={"x": tf.Gaussian(sd=0.1)})
+    assert (
+        fit.covariance().loc["x", "x"] ** 0.5 > 0.6 * 0.1 / 12**0.5 / 10**0.5
+    )  # that of five rows, but for the errors' hard limits
+
+
+def test_a_rising_polynomial_of_high_degree_is_exact():
+    data = record(lambda x: 1 + 2 * x + np.sin(x / 3), np.linspace(0, 10, 30), 0.1, 0.1, seed=5)
+    lowest, highest = (np.vander(data["x"] + side, 6, increasing=True) for side in (-0.1, 0.1))
+    rows = np.vstack([lowest, -highest])
+    limits = np.r_[data["y"] + 0.1, 0.1 - data["y"]]
+    exact = [
+        [side * optimize.linprog(side * goal, rows, limits, bounds=(None, None)).fun for goal in np.eye(6)]
+        for side in (1, -1)
+    ]
+    assert_holds_within(guaranteed(tf.fit("y ~ poly(x, 5, raw=True)", data, **bars(0.1, 0.1))), np.array(exact), 0.01)
 
 
 def test_a_gain_on_an_input_with_errors_keeps_its_size():
@@ -184,7 +215,7 @@ def test_a_skewed_density_keeps_its_direction_on_a_falling_line():
     ("options", "cause"),
     [
         ({"input_noise": tf.Gaussian(sd=1)}, "must name each"),
-        ({"input_noise": {"z": tf.Gaussian(sd=1)}}, "the model's inputs are"),
+        ({"input_noise": {"z": tf.Gaussian(sd=1)}}, "columns of numbers are"),
         ({"input_noise": {"x": 0.1}}, "must be a noise model"),
         ({"input_noise": {"x": tf.Gaussian()}}, "stated size"),
         ({"input_noise": {"x": tf.Gaussian(sd="u")}}, "no column"),

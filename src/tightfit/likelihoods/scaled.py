@@ -7,7 +7,7 @@ from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Rows
 from tightfit.likelihoods.bounded import BoundedLikelihood
 from tightfit.likelihoods.gaussian import CorrelatedGaussianLikelihood, GaussianLikelihood
 from tightfit.likelihoods.independent import IndependentLikelihood
-from tightfit.likelihoods.uniform import UniformLikelihood
+from tightfit.likelihoods.uniform import RoundedLikelihood, UniformLikelihood
 
 
 def scaled(name: str, source: Likelihood, factors: Floats) -> Likelihood:
@@ -21,9 +21,19 @@ def scaled(name: str, source: Likelihood, factors: Floats) -> Likelihood:
     if not source.is_flat:
         assert isinstance(source, IndependentLikelihood)
         return ScaledLikelihood(name, source, factors)
-    # An input's rounding puts no grid on the readings, so it is just uniform.
+    if source.has_rounding:
+        return _RoundedInput(name, source.count, limits=(center - size, center + size))
     kind = UniformLikelihood if source.has_distribution else BoundedLikelihood
     return kind(name, source.count, limits=(center - size, center + size))
+
+
+class _RoundedInput(RoundedLikelihood):
+    """Inputs that show the same value may differ, and so may their readings."""
+
+    is_deterministic = False
+
+    def notes(self) -> list[str]:
+        return ["The only error is taken to be the rounding of the input."]
 
 
 class ScaledLikelihood(IndependentLikelihood):

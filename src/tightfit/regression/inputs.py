@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,10 @@ from tightfit.results.input_noise import InputNoise
 from tightfit.results.input_problem import InputProblem
 from tightfit.solvers.squares import Squares
 from tightfit.tables.source import Table
+
+#: Each input's interval is cut into at most so many pieces, which together have at most so many terms.
+MAX_PIECES = 64
+MAX_PIECE_NUMBERS = 2**16
 
 
 class FormulaInputs(NoisyInputs):
@@ -76,16 +79,24 @@ class FormulaInputs(NoisyInputs):
         for name in {name for expression in expressions for name in expression.names} - {*self.names, *exact}:
             exact[name] = scope.doubles(Expression(name, named(name)))
 
-        corners = np.array([value.interval() for value in exact.values()]).reshape(len(exact), 2, self.count)
-        lower, upper = np.concatenate([self.intervals, corners.transpose(1, 2, 0)], axis=2)
-        found = Program(expressions, [*self.names, *exact], by=self.names).enclose(lower, upper)
-        slopes = np.stack([found.slope_lower, found.slope_upper]).transpose(0, 1, 3, 2)
-        is_smooth = found.continuous.all(axis=1) & np.isfinite(slopes).all(axis=(0, 2, 3))
+        is_straight = not any(depending_on(slope, self.names) for root in roots for slope in gradient(root, self.names))
+        pieces = self._pieces(1 if is_straight else MAX_PIECE_NUMBERS // (self.count * len(roots)))
+        corners = np.array([value.interval() for value in exact.values()]).reshape(len(exact), 2, 1, self.count)
+        corners = np.broadcast_to(corners.transpose(1, 2, 3, 0), (*pieces.shape[:-1], len(exact)))
+        program = Program(expressions, [*self.names, *exact], by=self.names)
+        found = program.enclose(*np.concatenate([pieces, corners], axis=-1))
+
+        slopes = np.stack([found.slope_lower, found.slope_upper]).swapaxes(-1, -2)
+        is_smooth = found.continuous.all(axis=(0, 2)) & np.isfinite(slopes).all(axis=(0, 1, 3, 4))
         least, most = np.where(is_smooth[:, None, None], slopes, 0.0)
         middle = least / 2 + most / 2
-        radius = np.maximum(most - middle, middle - least) * (1 + 4 * EPS)
-        bends = any(depending_on(slope, self.names) for root in roots for slope in gradient(root, self.names))
-        return TermSlopes(middle, radius, is_smooth, is_straight=not bends)
+        return TermSlopes(middle, np.maximum(most - middle, middle - least) * (1 + 4 * EPS), is_smooth, is_straight)
+
+    def _pieces(self, affordable: int) -> Floats:
+        """The lower and the upper ends of equal pieces of the inputs' intervals. Only a single input is divided."""
+        count = min(max(affordable, 1), MAX_PIECES) if len(self.names) == 1 else 1
+        ends = np.linspace(*self.intervals, count + 1).clip(*self.intervals)
+        return np.stack([ends[:-1], ends[1:]])
 
     def _nodes(self, factor: Factor, reduced: bool, scope: Scope, exact: dict[str, Approximate]) -> list[Node]:
         """The graph of each of a factor's columns. Those that have no errors are added to the `exact` columns."""
@@ -93,7 +104,7 @@ class FormulaInputs(NoisyInputs):
         if not set(factor.columns) & set(self.names):
             columns = basis.columns(scope, reduced)
             # A backtick cannot be part of a column's name, so these names are free.
-            names = [f"`{k}`" for k, _ in zip(count(len(exact)), columns.values.T, strict=False)]
+            names = [f"`{len(exact) + k}`" for k in range(columns.values.shape[1])]
             exact |= {name: columns.indexed(np.s_[:, k]) for k, name in enumerate(names)}
             return [named(name) for name in names]
         graphs = basis.graphs()

@@ -34,7 +34,9 @@ class InputNoise:
             raise InputError("outliers cannot be combined with input_noise. Leave out the rows that are wrong.")
         for name, noise in given.items():
             if name not in columns:
-                raise InputError(f"input_noise names {name!r}; the model's inputs are {checks.listed(list(columns))}.")
+                raise InputError(
+                    f"input_noise names {name!r}; the model's columns of numbers are {checks.listed(list(columns))}."
+                )
             for part in checked_noise(noise, f"input_noise[{name!r}]").parts:
                 source = part.template()
                 if not source.is_stated or source.radius is not None:

@@ -31,6 +31,12 @@ DAMPING = 0.6
 LARGEST_FALL = 10
 #: If the errors left in the inputs make up more than this share of what the rows seem to show, the rest is unsure.
 MAX_FALSE_INFORMATION = 0.5
+#: Errors of the inputs are minor if they are under this share of each row's variance, and would bias a fit that
+#: ignored them by less than this share of its standard uncertainty, which costs 0.005 of coverage.
+MINOR_VARIANCE = 0.25
+MINOR_BIAS = 0.2
+#: Residuals under this share of the model's values are only the computer's rounding.
+ROUNDING_FLOOR = 1e-13
 
 
 @dataclass(frozen=True)
@@ -170,6 +176,12 @@ class Adjustment:
         return max(self.variance + float(excess / (weights**2 @ self._unknown_shape)), self.variance / LARGEST_FALL)
 
     @property
+    def reading_sd(self) -> Floats:
+        """The standard deviation of each reading's own error, as stated or as it has been found."""
+        own = [part.sd for part in self._spreads[: len(self.reading_parts)] if not part.source.is_shared]
+        return np.hypot.reduce([np.zeros(self.model.count), *own], axis=0)
+
+    @property
     def _input_spreads(self) -> list[Spread]:
         return self._spreads[len(self.reading_parts) :]
 
@@ -229,6 +241,35 @@ class Adjustment:
         return replace(self, tangent=tangent), tangent.moves - self._curvature_bias(left)
 
     @cached_property
+    def _frame(self) -> tuple[Floats, Floats, Floats]:
+        """The weighted Jacobian, what makes its columns orthonormal, and the slopes of those columns by the inputs."""
+        own_sd = self._covariance.own_sd
+        rows = self.tangent.jacobian * (self.model.bounds[0] < self.model.bounds[1]) / own_sd[:, None]
+        root, _ = orthonormal(rows)
+        return rows, root, self.tangent.jacobian_slopes @ root / own_sd[:, None, None]
+
+    @property
+    def influences(self) -> tuple[Floats, Floats]:
+        """Two matrices: errors e in the rows move the least-squares parameters by first @ (e @ second)."""
+        rows, root, _ = self._frame
+        return root, rows @ root / self._covariance.own_sd[:, None]
+
+    @property
+    def is_minor(self) -> bool:
+        """Whether the inputs' errors could as well be left among those that a fit learns from its residuals."""
+        if self._unknown_shape is None or any(source.center.any() for source in self.model.sources):
+            return False
+        tangent = self.tangent
+        own_sd = self._covariance.own_sd + ROUNDING_FLOOR * np.abs(tangent.values)
+        weighted = self._input_variances / own_sd[:, None]
+        if ((weighted * tangent.slopes**2).sum(axis=1) > MINOR_VARIANCE * own_sd).any():
+            return False
+        rows, root, changes = self._frame
+        flattening = np.einsum("ik,ika->a", weighted * tangent.slopes, changes)
+        bending = (weighted * tangent.bends).sum(axis=1) / 2 @ rows @ root
+        return bool(np.linalg.norm(flattening) + np.linalg.norm(bending) < MINOR_BIAS)
+
+    @cached_property
     def stretch(self) -> tuple[Floats, Floats]:
         """Two matrices, whose product with a step of the parameters is what the ordinary fit leaves out of it.
 
@@ -237,9 +278,7 @@ class Adjustment:
         """
         tangent = self.tangent
         own_sd = self._covariance.own_sd
-        rows = tangent.jacobian * (self.model.bounds[0] < self.model.bounds[1]) / own_sd[:, None]
-        root, basis = orthonormal(rows)
-        changes = tangent.jacobian_slopes @ root / own_sd[:, None, None]
+        rows, root, changes = self._frame
         false = np.einsum("ik,ika,ikb->ab", self._left_variances, changes, changes)
         if np.linalg.eigvalsh(false).max(initial=0.0) > MAX_FALSE_INFORMATION:
             raise InputError(
@@ -254,4 +293,4 @@ class Adjustment:
             scatter = identity + 2 * np.outer(pull, pull) / (shape @ shape)
         variances, axes = np.linalg.eigh(scatter)
         stretched = np.linalg.solve(identity - false, axes * np.sqrt(variances) @ axes.T)
-        return root @ (stretched - identity), basis.T @ rows
+        return root @ (stretched - identity), (rows @ root).T @ rows

@@ -33,7 +33,8 @@ class TermSlopes:
     """The residual's slope by an input is [left, −X] differentiated, times [1, parameters].
 
     Attributes:
-        middle, radius: an interval for each row, input and term. The left side is the first term.
+        middle, radius: an interval for each piece of the inputs' intervals, row, input and term. The left side is
+            the first term. Short pieces keep more of the cancellation between a polynomial's terms.
         is_smooth: the rows in which the model is defined and has no jump.
         is_straight: whether the slopes do not depend on the inputs that have errors.
     """
@@ -49,7 +50,7 @@ class TermSlopes:
         spread = _products(radius, np.r_[1.0, sizes])
         lower = np.where(self.is_smooth[:, None], self.middle[..., 0] + spans[0] - spread, -np.inf)
         upper = np.where(self.is_smooth[:, None], self.middle[..., 0] + spans[1] + spread, np.inf)
-        return lower, upper
+        return lower.min(axis=0), upper.max(axis=0)
 
 
 def _products(weights: Floats, sizes: Floats) -> Floats:
@@ -62,7 +63,7 @@ def linear_cases(model: NoisyInputs, readings: Readings, terms: TermSlopes) -> l
     slopes = intersected(_slopes_in_bounds(model, terms), _slopes_in_ball(model, readings, terms))
     if terms.is_straight and terms.is_smooth.all():
         unknown = ~has_sign(slopes)
-        described = np.concatenate([terms.middle, terms.radius], axis=2)[unknown]
+        described = np.concatenate([terms.middle[0], terms.radius[0]], axis=2)[unknown]
         distinct, which = np.unique(described, axis=0, return_inverse=True)
         if len(distinct) <= MAX_UNKNOWN_SIGNS:
             signs = product([True, False], repeat=len(distinct))
@@ -105,8 +106,9 @@ def _contracted(model: NoisyInputs, terms: TermSlopes, slopes: Slopes) -> Poster
         unknown = ~has_sign(slopes) & terms.is_smooth[:, None]
         if not unknown.any():
             break
-        spans = np.stack([np.full(unknown.shape, -np.inf), np.full(unknown.shape, np.inf)])
-        spans[:, unknown] = case.limits(terms.middle[unknown][:, 1:])
+        spans = np.multiply.outer([-np.inf, np.inf], np.ones(terms.middle.shape[:-1]))
+        weights = terms.middle[:, unknown, 1:]
+        spans[:, :, unknown] = np.reshape(case.limits(np.concatenate(weights)), (2, *weights.shape[:-1]))
         sizes = np.abs(case.limits(np.eye(model.bounds.shape[1]))).max(axis=0)
         before = allowances(model, slopes)[0][terms.is_smooth].sum()
         slopes = intersected(slopes, terms.over((spans[0], spans[1]), sizes))
@@ -134,7 +136,9 @@ def _slopes_in_ball(model: NoisyInputs, readings: Readings, terms: TermSlopes) -
     reach = np.maximum(greatest - model.inputs, model.inputs - least)
     own = np.abs(model.noise.likelihood(model.count).reach()).max(axis=0)
     steepest = np.abs(terms.middle @ np.r_[1.0, center]) + terms.radius @ np.r_[1.0, np.abs(center)]
-    at_center = own + (reach * steepest).sum(axis=1) + readings.residual_rounding(center, np.arange(model.count))
+    at_center = (
+        own + (reach * steepest.max(axis=0)).sum(axis=1) + readings.residual_rounding(center, np.arange(model.count))
+    )
     rows = np.flatnonzero(terms.is_smooth & np.isfinite(at_center) & (at_center > 0))
     if len(rows) < len(center):
         return unlimited
@@ -144,11 +148,11 @@ def _slopes_in_ball(model: NoisyInputs, readings: Readings, terms: TermSlopes) -
 
     # At center + root @ u, each slope has changed by at most `growth` times the length of u.
     steps = safe_lengths(root)
-    growth = np.linalg.norm(terms.middle[..., 1:] @ root, axis=2)
+    growth = np.linalg.norm(terms.middle[..., 1:] @ root, axis=-1)
     term_rounding = PRODUCT_ROUNDING * np.abs(readings.X) + (
         0.0 if readings.X_rounding is None else readings.X_rounding
     )
-    row_growth = (reach * (growth + terms.radius[..., 1:] @ steps)).sum(axis=1) + term_rounding @ steps
+    row_growth = (reach * (growth + terms.radius[..., 1:] @ steps).max(axis=0)).sum(axis=1) + term_rounding @ steps
     room = np.linalg.svd(basis, compute_uv=False)[-1] - MARGIN * np.linalg.norm((row_growth / at_center)[rows])
     if room <= 0:
         return unlimited

@@ -12,13 +12,15 @@ from tightfit._utils.arrays import Floats
 from tightfit.errors import InconsistentDataError, InputError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.goodness import FitTest
-from tightfit.noise import Gaussian
+from tightfit.noise import Gaussian, Noise
 from tightfit.noise.base import Sum
 from tightfit.noise.carried import carried
 from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.feasible.union import UnionSet
 from tightfit.posteriors.inputs.adjustment import Adjustment
 from tightfit.posteriors.inputs.model import NoGuarantee, NoisyInputs
+from tightfit.posteriors.inputs.steady import steady_root
+from tightfit.posteriors.inputs.tangent import Tangent
 from tightfit.posteriors.joined import JoinedPosterior
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.moved import MovedDraws
@@ -64,7 +66,14 @@ class InputPosterior(Posterior):
 
     @cached_property
     def density(self) -> Posterior:
-        """The ordinary fit at the adjusted inputs, whose readings also have the errors of those."""
+        """The ordinary fit at the adjusted inputs, whose readings also have the errors of those.
+
+        Adjusting would hide the readings' grid and the shape of their errors from the default noise. So where the
+        inputs' errors are minor, the rows stay as they were read.
+        """
+        model = self.model
+        if self.adjustment.is_minor:
+            return model.posterior(model.frame, np.arange(model.count), np.zeros(model.count), self._noise_as_read())
         for widening in WIDENINGS[:-1]:
             posterior = self._ordinary(widening)
             try:
@@ -73,6 +82,14 @@ class InputPosterior(Posterior):
                 continue
             return posterior
         return self._ordinary(WIDENINGS[-1])
+
+    def _noise_as_read(self) -> Noise:
+        """That of the readings, and the errors of the inputs that no residual can show."""
+        as_read = replace(
+            self.adjustment, tangent=Tangent.at(self.model, self.model.inputs, self.adjustment.tangent.params)
+        )
+        pairs = zip(as_read.input_parts(), self.model.sources, strict=True)
+        return sum((part for part, source in pairs if source.couples_rows), self.model.noise)
 
     def _ordinary(self, widening: float) -> Posterior:
         model = self.model
@@ -90,6 +107,10 @@ class InputPosterior(Posterior):
         """Columns of steps of the parameters, as the errors that are left in the inputs lengthen them."""
         outward, inward = self.adjustment.stretch
         return steps + outward @ (inward @ steps)
+
+    @cached_property
+    def _steady(self) -> Floats:
+        return steady_root(self.adjustment)
 
     def _moved(self, params: Floats) -> Floats:
         center = self.adjustment.tangent.params
@@ -110,11 +131,14 @@ class InputPosterior(Posterior):
         plain = self.density.elliptical if self.has_distribution else None
         if plain is None:
             return None
-        return replace(plain, center=self._moved(plain.center), root=self._stretched(plain.root))
+        root = self._stretched(plain.root)
+        if self._steady.size:
+            root = np.linalg.qr(np.hstack([root, self._steady]).T, mode="r").T
+        return replace(plain, center=self._moved(plain.center), root=root)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         plain = self.density.sampler(rng)
-        return MovedDraws(plain, self._moved(plain.origin), self._stretched(plain.basis))
+        return MovedDraws(plain, self._moved(plain.origin), self._stretched(plain.basis), self._steady, rng)
 
     def limits(self, target: Floats) -> tuple[Floats, Floats]:
         lower, upper = np.stack([case.limits(target) for case in self._cases], axis=1)
@@ -145,7 +169,7 @@ class InputPosterior(Posterior):
         return self.within_set(sampler.parameters(points))
 
     def representative(self, sampler: Sampler, points: Floats) -> Floats:
-        return self.within_set(self._moved(self.density.representative(cast(MovedDraws, sampler).inner, points)))
+        return self.within_set(self._moved(self.density.representative(*cast(MovedDraws, sampler).unmoved(points))))
 
     def rounding_bound(self, target: Floats) -> Floats:
         return self.density.rounding_bound(target)
@@ -160,7 +184,7 @@ class InputPosterior(Posterior):
     def shared_draws(
         self, wanted: Mapping[str, Sequence[str]], sampler: Sampler, points: Floats, rng: np.random.Generator
     ) -> dict[str, Floats]:
-        return self.density.shared_draws(wanted, cast(MovedDraws, sampler).inner, points, rng)
+        return self.density.shared_draws(wanted, *cast(MovedDraws, sampler).unmoved(points), rng)
 
     def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
         return self.density.relative_sizes(values, inputs)
@@ -180,4 +204,6 @@ class InputPosterior(Posterior):
             notes += cast(JoinedPosterior, self.density).assumptions()
         else:
             notes.append("Some errors have limits but no distribution, so all the limits are the guaranteed ones.")
+        if self.has_distribution and self._steady.size:
+            notes.append("Rounded values that repeat may have one error in common, and the limits allow for that.")
         return [*notes, self._why_no_guarantee] if self._why_no_guarantee else notes

@@ -6,7 +6,7 @@ may be below that of least squares if they are bounded, or above it if they may 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from tightfit._utils.arrays import Floats
 from tightfit.errors import TightfitError
 from tightfit.estimation.bands.limits import Bands
 from tightfit.estimation.bands.quantities import Quantities
+from tightfit.estimation.tradeoff import USUAL_RISK
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.propagation import Spread, orthonormal
 from tightfit.likelihoods.shared import SharedLikelihood
@@ -44,6 +45,9 @@ class Contributions:
     """The sources of error in a fit, for any of its quantities."""
 
     def __init__(self, model: TableModel, solution: Solution) -> None:
+        bands = solution.bands
+        if bands.posterior is not model.problem.posterior:  # one that stands in at a small risk is too wide elsewhere
+            solution = replace(solution, bands=Bands(model.problem.posterior, USUAL_RISK, bands.confidence, bands.seed))
         self._solution = solution
         self._posterior = solution.bands.posterior
         self._names = [name for name, _ in model.error_sources()]

@@ -94,7 +94,8 @@ class Budget(pd.DataFrame):
         ]
         if np.isfinite(last["guaranteed_limit"]):
             sentences.append(guaranteed)
-        return [" ".join(sentences), "Type A sizes were learned from the readings, and type B sizes were stated."]
+        kinds = "A size of type A was learned from the readings, and one of type B was stated."
+        return [" ".join(sentences), kinds] if self.attrs["learned"] else [" ".join(sentences)]
 
     def summary(self, *, with_probability: bool = True) -> Summary:
         """The heading, the table and the sentences, as text. A report states the coverage probability elsewhere."""
