@@ -1,8 +1,8 @@
 """The true inputs, as far as the readings show them, and the ordinary fit that stands in for one with errors in them.
 
 About the adjusted inputs, an error δ in an input is one of slope · δ in the residual. Least squares on that, repeated,
-is the estimate of York et al. (2004), Am. J. Phys. 72, 367–375, and of ISO/TS 28037. The corrections for curvature and
-for the errors that are left in the adjusted inputs follow Fuller, Measurement Error Models (1987), 1.2, 1.3 and 3.2.
+is the estimate of York et al. (2004), Am. J. Phys. 72, 367–375, and of ISO/TS 28037. The correction for curvature
+follows Fuller, Measurement Error Models (1987).
 """
 
 from dataclasses import dataclass, replace
@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 
 from tightfit._utils.arrays import TINY, Floats
-from tightfit.errors import ConvergenceError, InputError
-from tightfit.likelihoods.propagation import Covariance, Spread, orthonormal, standard_deviations
+from tightfit.errors import ConvergenceError
+from tightfit.likelihoods.propagation import Covariance, Spread, standard_deviations
 from tightfit.noise import Noise, Shared
 from tightfit.noise.carried import carried
 from tightfit.posteriors.inputs.conditional import conditional_moments
@@ -29,14 +29,6 @@ SWING = 0.5
 DAMPING = 0.6
 #: An unknown variance falls by at most this factor in a step, so that it stays positive.
 LARGEST_FALL = 10
-#: If the errors left in the inputs make up more than this share of what the rows seem to show, the rest is unsure.
-MAX_FALSE_INFORMATION = 0.5
-#: Errors of the inputs are minor if they are under this share of each row's variance, and would bias a fit that
-#: ignored them by less than this share of its standard uncertainty, which costs 0.005 of coverage.
-MINOR_VARIANCE = 0.25
-MINOR_BIAS = 0.2
-#: Residuals under this share of the model's values are only the computer's rounding.
-ROUNDING_FLOOR = 1e-13
 
 
 @dataclass(frozen=True)
@@ -112,7 +104,7 @@ class Adjustment:
         return self.variance**0.5 / float(part.sd.mean())
 
     @cached_property
-    def _unknown_shape(self) -> Floats | None:
+    def unknown_shape(self) -> Floats | None:
         """Each row's factor on the unknown `variance`, if there is one."""
         for part in self._spreads:
             if not part.source.is_stated and not part.source.is_shared:
@@ -120,7 +112,8 @@ class Adjustment:
         return None
 
     @cached_property
-    def _covariance(self) -> Covariance:
+    def covariance(self) -> Covariance:
+        """That of all the errors, in the residuals."""
         return Covariance(self._spreads)
 
     @cached_property
@@ -131,8 +124,8 @@ class Adjustment:
     @cached_property
     def _least_squares(self) -> Squares:
         """For the step of the parameters. One that would pass a bound is held there."""
-        bias = self._curvature_bias(self._left_variances)
-        whitened = self._covariance.whitened(np.column_stack([self.tangent.jacobian, self._errors - bias]))
+        bias = self._curvature_bias(self.left_variances)
+        whitened = self.covariance.whitened(np.column_stack([self.tangent.jacobian, self._errors - bias]))
         columns = whitened[:, :-1]
         lower, upper = self.model.bounds - self.tangent.params
         held = np.where(lower == upper, 0.0, np.nan)
@@ -156,24 +149,24 @@ class Adjustment:
             self.model, tangent.inputs + share * moves, tangent.params.clip(*self.model.bounds), tangent
         )
 
-        own_sd = self._covariance.own_sd
+        own_sd = self.covariance.own_sd
         of_inputs = (moves * tangent.slopes).sum(axis=1) / own_sd / np.sqrt(self.model.count)
         of_variance = (stepped.variance - self.variance) / np.mean(own_sd**2)
         return replace(stepped, tangent=following), np.r_[squares.X @ squares.center, of_inputs, of_variance]
 
     def likeliest_inputs(self) -> Floats:
         """The inputs less the best linear prediction of their errors."""
-        weights = self._covariance.weights(self._least_squares.residuals)
+        weights = self.covariance.weights(self._least_squares.residuals)
         return self._inputs_for([part.expected(weights) for part in self._input_spreads])
 
     def _next_variance(self) -> float:
         """Newton's step towards a χ² that equals its degrees of freedom, as Paule and Mandel (1982) take it."""
         squares = self._least_squares
-        weights = self._covariance.weights(squares.residuals)
-        if self._unknown_shape is None or not weights.any():
+        weights = self.covariance.weights(squares.residuals)
+        if self.unknown_shape is None or not weights.any():
             return self.variance
         excess = squares.residuals @ squares.residuals - max(self.model.count - squares.rank, 1)
-        return max(self.variance + float(excess / (weights**2 @ self._unknown_shape)), self.variance / LARGEST_FALL)
+        return max(self.variance + float(excess / (weights**2 @ self.unknown_shape)), self.variance / LARGEST_FALL)
 
     @property
     def reading_sd(self) -> Floats:
@@ -202,14 +195,15 @@ class Adjustment:
         return total
 
     @cached_property
-    def _input_variances(self) -> Floats:
+    def input_variances(self) -> Floats:
+        """Those of each row's own errors, for each input."""
         return self._by_input([standard_deviations(source) ** 2 for source in self.model.sources])
 
     @cached_property
-    def _left_variances(self) -> Floats:
+    def left_variances(self) -> Floats:
         """Those of the errors that are left in the adjusted inputs."""
-        explained = self._input_variances * (self.tangent.slopes / self._covariance.own_sd[:, None]) ** 2
-        return self._input_variances * (1 - explained).clip(0)
+        explained = self.input_variances * (self.tangent.slopes / self.covariance.own_sd[:, None]) ** 2
+        return self.input_variances * (1 - explained).clip(0)
 
     def _curvature_bias(self, left_variances: Floats) -> Floats:
         """The mean that the model's bend gives the residuals. More rows would not average it away."""
@@ -224,11 +218,11 @@ class Adjustment:
         """
         own = [part.source for part in self._spreads if not part.source.is_shared]
         tangent = self.tangent
-        left = self._left_variances
+        left = self.left_variances
         is_stated = all(source.is_stated and source.has_distribution and not source.couples_rows for source in own)
         if is_stated and not all(source.is_normal for source in own):
-            weights = self._covariance.weights(self._least_squares.residuals)
-            total = self._covariance.own_sd**2 * weights
+            weights = self.covariance.weights(self._least_squares.residuals)
+            total = self.covariance.own_sd**2 * weights
             expected = [part.expected(weights) for part in self._input_spreads]
             variances: list[Floats] = [np.zeros(self.model.count)] * len(expected)
             for k, part in enumerate(self._input_spreads):
@@ -239,58 +233,3 @@ class Adjustment:
             tangent = Tangent.at(self.model, self._inputs_for(expected), tangent.params, tangent)
             left = self._by_input(variances)
         return replace(self, tangent=tangent), tangent.moves - self._curvature_bias(left)
-
-    @cached_property
-    def _frame(self) -> tuple[Floats, Floats, Floats]:
-        """The weighted Jacobian, what makes its columns orthonormal, and the slopes of those columns by the inputs."""
-        own_sd = self._covariance.own_sd
-        rows = self.tangent.jacobian * (self.model.bounds[0] < self.model.bounds[1]) / own_sd[:, None]
-        root, _ = orthonormal(rows)
-        return rows, root, self.tangent.jacobian_slopes @ root / own_sd[:, None, None]
-
-    @property
-    def influences(self) -> tuple[Floats, Floats]:
-        """Two matrices: errors e in the rows move the least-squares parameters by first @ (e @ second)."""
-        rows, root, _ = self._frame
-        return root, rows @ root / self._covariance.own_sd[:, None]
-
-    @property
-    def is_minor(self) -> bool:
-        """Whether the inputs' errors could as well be left among those that a fit learns from its residuals."""
-        if self._unknown_shape is None or any(source.center.any() for source in self.model.sources):
-            return False
-        tangent = self.tangent
-        own_sd = self._covariance.own_sd + ROUNDING_FLOOR * np.abs(tangent.values)
-        weighted = self._input_variances / own_sd[:, None]
-        if ((weighted * tangent.slopes**2).sum(axis=1) > MINOR_VARIANCE * own_sd).any():
-            return False
-        rows, root, changes = self._frame
-        flattening = np.einsum("ik,ika->a", weighted * tangent.slopes, changes)
-        bending = (weighted * tangent.bends).sum(axis=1) / 2 @ rows @ root
-        return bool(np.linalg.norm(flattening) + np.linalg.norm(bending) < MINOR_BIAS)
-
-    @cached_property
-    def stretch(self) -> tuple[Floats, Floats]:
-        """Two matrices, whose product with a step of the parameters is what the ordinary fit leaves out of it.
-
-        That fit takes the errors that are left in its inputs for more spread, and so is too sure. This is the sandwich
-        variance, with a term for the uncertainty of an unknown size, on which the adjustment rests.
-        """
-        tangent = self.tangent
-        own_sd = self._covariance.own_sd
-        rows, root, changes = self._frame
-        false = np.einsum("ik,ika,ikb->ab", self._left_variances, changes, changes)
-        if np.linalg.eigvalsh(false).max(initial=0.0) > MAX_FALSE_INFORMATION:
-            raise InputError(
-                f"The errors in {' and '.join(self.model.names)} are too large beside their spread for a probability "
-                "to be stated. Spread the inputs further, or state limits with Bounded."
-            )
-        identity = np.eye(len(false))
-        scatter = identity
-        if self._unknown_shape is not None:
-            shape = self._unknown_shape / own_sd**2
-            pull = np.einsum("ik,ika->a", tangent.slopes * self._input_variances * (shape / own_sd)[:, None], changes)
-            scatter = identity + 2 * np.outer(pull, pull) / (shape @ shape)
-        variances, axes = np.linalg.eigh(scatter)
-        stretched = np.linalg.solve(identity - false, axes * np.sqrt(variances) @ axes.T)
-        return root @ (stretched - identity), (rows @ root).T @ rows

@@ -19,6 +19,7 @@ from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.feasible.union import UnionSet
 from tightfit.posteriors.inputs.adjustment import Adjustment
 from tightfit.posteriors.inputs.model import NoGuarantee, NoisyInputs
+from tightfit.posteriors.inputs.sandwich import Sandwich
 from tightfit.posteriors.inputs.steady import steady_root
 from tightfit.posteriors.inputs.tangent import Tangent
 from tightfit.posteriors.joined import JoinedPosterior
@@ -65,6 +66,10 @@ class InputPosterior(Posterior):
         return Adjustment.of(self.model)
 
     @cached_property
+    def _sandwich(self) -> Sandwich:
+        return Sandwich(self.adjustment)
+
+    @cached_property
     def density(self) -> Posterior:
         """The ordinary fit at the adjusted inputs, whose readings also have the errors of those.
 
@@ -72,7 +77,7 @@ class InputPosterior(Posterior):
         inputs' errors are minor, the rows stay as they were read.
         """
         model = self.model
-        if self.adjustment.is_minor:
+        if self._sandwich.is_minor:
             return model.posterior(model.frame, np.arange(model.count), np.zeros(model.count), self._noise_as_read())
         for widening in WIDENINGS[:-1]:
             posterior = self._ordinary(widening)
@@ -105,12 +110,12 @@ class InputPosterior(Posterior):
 
     def _stretched(self, steps: Floats) -> Floats:
         """Columns of steps of the parameters, as the errors that are left in the inputs lengthen them."""
-        outward, inward = self.adjustment.stretch
+        outward, inward = self._sandwich.stretch
         return steps + outward @ (inward @ steps)
 
     @cached_property
     def _steady(self) -> Floats:
-        return steady_root(self.adjustment)
+        return steady_root(self._sandwich)
 
     def _moved(self, params: Floats) -> Floats:
         center = self.adjustment.tangent.params
@@ -133,7 +138,7 @@ class InputPosterior(Posterior):
             return None
         root = self._stretched(plain.root)
         if self._steady.size:
-            root = np.linalg.qr(np.hstack([root, self._steady]).T, mode="r").T
+            root = np.transpose(np.linalg.qr(np.hstack([root, self._steady]).T, mode="r"))
         return replace(plain, center=self._moved(plain.center), root=root)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:

@@ -1,8 +1,8 @@
 """Rounded values that repeat may all be one true value, whose rounding error no number of rows averages away.
 
-An ordinary fit sees that from its repeated inputs. Errors in the inputs hide it, so what the rows that show the same value
-would do to the parameters, if they had one error, is added to the uncertainty. If their true values do differ, that
-only widens the limits. It must not weight the fit: within such rows the readings are flat, whatever the slope.
+An ordinary fit sees that from its repeated inputs. Errors in the inputs hide it, so what the rows that show the same
+value would do to the parameters, if they had one error, is added to the uncertainty. If their true values do differ,
+that only widens the limits. It must not weight the fit: within such rows the readings are flat, whatever the slope.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.learned.grid import grid_steps
 from tightfit.likelihoods.propagation import standard_deviations
 from tightfit.posteriors.inputs.adjustment import Adjustment
+from tightfit.posteriors.inputs.sandwich import Sandwich
 
 #: A value counts as steady from so many rows on. Fewer meet by chance, and gain little by being taken as independent.
 STEADY_ROWS = 3
@@ -18,11 +19,12 @@ STEADY_ROWS = 3
 SPREADING = 0.5
 
 
-def steady_root(adjustment: Adjustment) -> Floats:
+def steady_root(sandwich: Sandwich) -> Floats:
     """A root of the covariance that steady readings and inputs add to the parameters. It may have no columns."""
+    adjustment = sandwich.adjustment
     model = adjustment.model
     slopes = adjustment.tangent.slopes
-    root, influences = adjustment.influences
+    root, influences = sandwich.influences
     found = [_in_common(model.readings, _half_steps(adjustment), influences)]
     for error, source in zip(model.errors, model.sources, strict=True):
         if source.has_rounding:
@@ -34,7 +36,7 @@ def steady_root(adjustment: Adjustment) -> Floats:
             is_spread = np.hypot.reduce(others, axis=0) > SPREADING * 2 * source.size
             factors = np.where(is_spread, 0.0, source.size * slopes[:, error.position])
             found.append(_in_common(model.inputs[:, error.position], factors, influences))
-    return root @ np.linalg.qr(np.concatenate(found), mode="r").T
+    return root @ np.transpose(np.linalg.qr(np.concatenate(found), mode="r"))
 
 
 def _half_steps(adjustment: Adjustment) -> Floats:
