@@ -53,6 +53,11 @@ class Spread:
         standard = np.divide(standard_deviations(each), each.size, out=np.zeros(each.count), where=each.size > 0)
         return cls(source, source.factors * standard)
 
+    @property
+    def shared(self) -> SharedLikelihood | None:
+        """The source, if rows share it."""
+        return self.source if isinstance(self.source, SharedLikelihood) else None
+
     def times(self, factors: Floats | float) -> Self:
         """The same with the error of each row multiplied."""
         return replace(self, sd=self.sd * factors)

@@ -1,8 +1,10 @@
 """The error of an input, as it shows in the residuals."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
+
+import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.likelihoods.base import Likelihood
@@ -41,3 +43,12 @@ def carried(part: Noise, slopes: Floats, name: str) -> Noise:
     if isinstance(part, Shared):
         return Shared(part.noise, part.by, part.multipliers(len(slopes)) * slopes, name)
     return Carried(part, slopes, name)
+
+
+def with_gain_on(part: Noise, columns: Iterable[tuple[Floats, Floats]]) -> Noise:
+    """If this is a gain on the first column of one of these pairs, the same gain on the second."""
+    if isinstance(part, Shared):
+        for old, new in columns:
+            if np.array_equal(part.times, old):
+                return replace(part, times=new, name=part.source_name)
+    return part

@@ -14,8 +14,8 @@ import numpy as np
 from tightfit._utils.arrays import TINY, Floats
 from tightfit.errors import ConvergenceError
 from tightfit.likelihoods.propagation import Covariance, Spread, standard_deviations
-from tightfit.noise import Noise, Shared
-from tightfit.noise.carried import carried
+from tightfit.noise import Noise
+from tightfit.noise.carried import carried, with_gain_on
 from tightfit.posteriors.inputs.conditional import conditional_moments
 from tightfit.posteriors.inputs.model import NoisyInputs
 from tightfit.posteriors.inputs.tangent import Tangent
@@ -83,13 +83,8 @@ class Adjustment:
 
     def on_true_values(self, part: Noise) -> Noise:
         """A gain acts on the true value. Times the value that was read, it could explain that one's error away."""
-        if not isinstance(part, Shared) or not isinstance(part.times, np.ndarray):
-            return part
         read = [*self.model.inputs.T, self.model.readings]
-        for as_read, true in zip(read, [*self.tangent.inputs.T, self.tangent.values], strict=True):
-            if np.array_equal(part.times, as_read):
-                return replace(part, times=true, name=part.source_name)
-        return part
+        return with_gain_on(part, zip(read, [*self.tangent.inputs.T, self.tangent.values], strict=True))
 
     @cached_property
     def _spreads(self) -> list[Spread]:

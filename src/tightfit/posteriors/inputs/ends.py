@@ -10,7 +10,7 @@ import numpy as np
 from tightfit._utils.arrays import EPS, Floats
 from tightfit._utils.labels import phrase
 from tightfit.errors import InconsistentDataError
-from tightfit.likelihoods.shared import SharedLikelihood
+from tightfit.likelihoods.shared import shared_sources
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Bounded, Noise
 from tightfit.posteriors.base import Posterior
@@ -71,9 +71,9 @@ def _own_limits_and_shared(model: NoisyInputs) -> tuple[tuple[Floats, Floats], l
     shared = []
     for part in model.noise.parts:
         source = part.likelihood(model.count)
-        if not isinstance(source, SharedLikelihood) or not source.is_bounded:
+        if not source.is_shared or not source.is_bounded:
             limits.append(source.reach())
-        elif not source.within_limits:
+        elif not shared_sources(source)[0].within_limits:
             shared.append(part)
     return summed_limits(limits), shared
 

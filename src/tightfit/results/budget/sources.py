@@ -18,7 +18,6 @@ from tightfit.estimation.bands.quantities import Quantities
 from tightfit.estimation.tradeoff import USUAL_RISK
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.propagation import Spread, orthonormal
-from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.noise import Noise
 from tightfit.posteriors.further import steady_share
 from tightfit.results.linearised import Linearised, jacobian, learned_spread
@@ -77,8 +76,8 @@ class Contributions:
         return sources
 
     def _is_followed(self, spread: Spread) -> bool:
-        source = spread.source
-        if not isinstance(source, SharedLikelihood) or source.draws > 1 or not source.is_stated:
+        source = spread.shared
+        if source is None or source.draws > 1 or not source.is_stated:
             return False
         column = self._covariance.whitened(spread.sd[:, None])[:, 0]
         left = column - self._basis @ (column @ self._basis)
@@ -91,8 +90,8 @@ class Contributions:
         for spread in self._spreads:
             own, new = self._repeated_loadings(spread, repeated.get(spread.source.name))
             later.append(np.append(own, new))
-            if isinstance(spread.source, SharedLikelihood):
-                known += spread.sd * own[spread.source.groups]
+            if spread.shared is not None:
+                known += spread.sd * own[spread.shared.groups]
         # A repeated error shows in the residuals too; see Robinson (1991), Statistical Science 6, 15–32.
         shown = self._covariance.whitened(known[:, None])[:, 0]
         weights = self._covariance.weights(shown + self._basis @ (gradient @ self._root - shown @ self._basis))
@@ -101,14 +100,14 @@ class Contributions:
 
     def _repeated_loadings(self, spread: Spread, again: Spread | None) -> tuple[Floats, float]:
         """A new reading's factors on the fit's draws of this error, and on a draw for a group that the fit lacked."""
-        source = spread.source
-        own = np.zeros(source.draws if isinstance(source, SharedLikelihood) else source.count)
-        if again is None or not isinstance(source, SharedLikelihood) or not isinstance(again.source, SharedLikelihood):
+        source = spread.shared
+        own = np.zeros(len(spread.sd) if source is None else source.draws)
+        if source is None or again is None or again.shared is None:
             return own, 0.0
         factor = float(again.sd[0])
         if not source.is_stated:
             factor *= float(np.abs(spread.sd).max() / source.size.max())
-        group = source.groups_of(list(again.source.labels))[0]
+        group = source.groups_of(list(again.shared.labels))[0]
         if group < 0:
             return own, factor
         own[group] = factor
