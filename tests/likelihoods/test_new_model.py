@@ -1,7 +1,6 @@
 """A new noise model takes two classes, and then works everywhere."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ import tightfit as tf
 from tightfit.likelihoods.base import ALL_ROWS
 from tightfit.likelihoods.independent import IndependentLikelihood
 from tightfit.noise import Noise
-from tightfit.noise.sizes import per_row
+from tightfit.noise.sizes import Size, per_row, positive_size
 
 
 class LogisticLikelihood(IndependentLikelihood):
@@ -27,7 +26,10 @@ class LogisticLikelihood(IndependentLikelihood):
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Logistic(Noise):
-    scale: Any
+    scale: Size
+
+    def __post_init__(self):
+        self._keep("scale", positive_size(self.scale, "scale"))
 
     def likelihood(self, count):
         return LogisticLikelihood(repr(self), count, size=per_row(self.scale, "scale", count))
@@ -79,3 +81,9 @@ def test_it_takes_a_column_is_tested_and_is_saved(tmp_path):
     assert tf.load(tmp_path / "fit.json").predict({"x": [1.0]}).equals(fit.predict({"x": [1.0]}))
     with pytest.raises(tf.NoiseModelError, match=r"refute Logistic\(scale=0.01\)"):
         line(Logistic(scale=0.01))
+
+
+@pytest.mark.parametrize("scale", [-1, np.nan, "x", [0.05, 0.05]])
+def test_a_bad_size_is_refused(scale):
+    with pytest.raises(tf.InputError, match="scale"):
+        line(Logistic(scale=scale))

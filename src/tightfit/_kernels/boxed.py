@@ -197,7 +197,8 @@ def boxed_simplex(
         ends[1, d + i] = high[i]
         duals[i] = 0.0
 
-    count = np.int64(0)  # typed, so that the helpers are not compiled a second time for the literal 0
+    # Typed, so that the helpers are not compiled a second time for the literal 0.
+    count: int = np.int64(0)  # type: ignore[assignment]
     degenerate = 0
     work = 0.0
     for _ in range(_LEAST_ALLOWANCE + _ALLOWANCE * m):

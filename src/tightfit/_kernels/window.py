@@ -118,10 +118,15 @@ def lifted(stages: Stages, start: int, stop: int) -> Lifted:
             m += _may_bind(C[k, i], limits[k, 0, i], limits[k, 1, i], box[k])
 
     rows = np.zeros((m, d))
-    low, high, units = np.empty(m), np.empty(m), np.empty(m)
-    centers, maps = np.empty((stop - start, n)), np.zeros((stop - start, n, d))
-    center, earlier_center = np.empty(n), np.empty(n)
-    state_map, earlier_map = np.zeros((n, d)), np.zeros((n, d))
+    low = np.empty(m)
+    high = np.empty(m)
+    units = np.empty(m)
+    centers = np.empty((stop - start, n))
+    maps = np.zeros((stop - start, n, d))
+    center = np.empty(n)
+    earlier_center = np.empty(n)
+    state_map = np.zeros((n, d))
+    earlier_map = np.zeros((n, d))
     for i in range(n):
         center[i] = box[0, 0, i] / 2 + box[0, 1, i] / 2
         state_map[i, i] = box[0, 1, i] / 2 - box[0, 0, i] / 2
@@ -181,7 +186,9 @@ def proved(
     A, G, offset, slack, box, C, limits, _ = stages
     count, n, g = G.shape
     q = C.shape[1]
-    weights, earlier, pushes = np.zeros(n), np.empty(n), np.empty(g)
+    weights = np.zeros(n)
+    earlier = np.empty(n)
+    pushes = np.empty(g)
     bound = 0.0
     size = 0.0  # of every term and partial sum, which is what rounding errors are in proportion to
     reliance = 0.0

@@ -39,7 +39,9 @@ def _one_limit(
     """
     rows = programme.rows
     m, d = rows.shape
-    low, high, scaled = np.empty(m), np.empty(m), np.empty(d)
+    low = np.empty(m)
+    high = np.empty(m)
+    scaled = np.empty(d)
     for i in range(m):
         low[i] = -np.inf if status[i] == DROPPED else programme.low[i]
         high[i] = np.inf if status[i] == DROPPED else programme.high[i]
@@ -115,7 +117,7 @@ def upper_limits(
     m, d = programme.rows.shape
     found = np.zeros((3, len(goals)))
     stack = np.empty((programmes + wrong + 1, m + 2), np.int64)
-    case = np.empty(m + 2, np.int64)
+    case: Ints = np.empty(m + 2, np.int64)
     z = np.zeros(d)
     for which in range(len(goals)):
         found[0, which] = -np.inf

@@ -12,8 +12,10 @@ Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 EPS = 2.0**-52  # the distance from 1 to the next double
 TINY = 2.0**-1000  # covers every underflow in a sum of products
+FEW_ROUNDINGS = 8 * EPS  # covers the relative error of a short formula: up to 16 operations, at EPS / 2 each
+SQUARED_WIDTH_OVER_VARIANCE = 12  # of a uniform distribution, such as that of a rounding error
 SCALE_FLOOR = TINY**0.25  # added to a scale that may be 0: its square and its reciprocal's stay far within range
-_SMALLEST_SCALE = 1e-300  # stands for the size of a row of zeros, so that nothing is divided by 0
+SMALLEST_SCALE = 1e-300  # stands for the size of a row of zeros, so that nothing is divided by 0
 _CENTRAL_95 = (0.025, 0.975)
 _NORMAL_95 = 1.959964  # the half-width of that interval, in standard deviations of a normal distribution
 _PRIVATE_SEED = 0x7469_6768_7466_6974  # "tightfit" in ASCII, which no user will pick
@@ -48,8 +50,13 @@ def row_lengths(rows: Floats) -> Floats:
 
 def safe_lengths(rows: Floats) -> Floats:
     """The same, for rows whose squares may overflow or underflow."""
-    sizes = np.abs(rows).max(axis=1, initial=_SMALLEST_SCALE)
+    sizes = np.abs(rows).max(axis=1, initial=SMALLEST_SCALE)
     return sizes * row_lengths(rows / sizes[:, None])
+
+
+def is_narrow_float(dtype: np.dtype) -> bool:
+    """Whether a type holds floats with fewer digits than a double, as float32 does."""
+    return dtype.kind == "f" and dtype.itemsize < np.dtype(float).itemsize
 
 
 def storage_error(values: Any) -> Floats:

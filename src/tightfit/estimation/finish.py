@@ -34,7 +34,8 @@ def finished(job: Job, scaling: Scaling, ball: Ball, mean: Floats, method: str) 
     if radius < worst.radius and (lower <= upper).all():
         lower, upper = job.posterior.tightened(question.target, lower, upper, ball.reached)
     if radius >= worst.radius or (lower > upper).any():
-        center, radius = worst.center, worst.radius
+        center = worst.center
+        radius = worst.radius
         lower, upper = worst.lower, worst.upper
         risk_bound = 0.0
 

@@ -38,7 +38,7 @@ class Approximate:
     @classmethod
     def stored(cls, values: Floats) -> Self:
         """Floats of any type, each within half its last place of the number that was meant."""
-        if values.dtype.itemsize < 8:
+        if values.dtype.itemsize < np.dtype(float).itemsize:
             return cls(values.astype(float), absolute=storage_error(values), is_narrow=True)
         return cls(values.astype(float, copy=False), HALF_ULP)
 
@@ -70,7 +70,8 @@ class Approximate:
 
 def operate(operation: str, *operands: Approximate) -> Approximate:
     """The result of an elementary operation, other than a comparison."""
-    first, last = operands[0], operands[-1]
+    first = operands[0]
+    last = operands[-1]
     is_narrow = first.is_narrow or last.is_narrow
     if operation in ("sign", "floor", "round"):
         return Approximate(OPERATIONS[operation].values(_snapped(first)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import EPS, TINY, Bools, Floats
+from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, TINY, Bools, Floats
 from tightfit.errors import InputError
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import Node
@@ -181,7 +181,7 @@ def _parsed(text: str, what: str, states: Sequence[str], inputs: Sequence[str]) 
 def _in_radians(root: Node) -> Node:
     """An expression without a wrap to one turn of 2π, if it has one."""
     plain, period = unwrapped(root)
-    return plain if abs(period - TURN) <= 8 * EPS * TURN else root
+    return plain if abs(period - TURN) <= FEW_ROUNDINGS * TURN else root
 
 
 def _angle_states(moves: Sequence[Node], reads: Sequence[Node], states: Sequence[str]) -> list[str]:

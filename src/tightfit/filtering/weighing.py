@@ -30,6 +30,8 @@ _SURVIVORS_PER_STATE = 10
 _FAMILIES = 256
 _FEWEST_FAMILIES = 20
 _FAMILIES_PER_STATE = 2
+#: The mean direction only picks the turn, so one particle in this many is enough for it.
+_ANGLE_STRIDE = 8
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,8 @@ def on_one_turn(points: Floats, model: Model, box: Floats) -> Floats:
         if np.isfinite(box[:, angle]).all():
             center = middle(box[:, angle])
         else:
-            direction = np.arctan2(np.nansum(np.sin(values[::8])), np.nansum(np.cos(values[::8])))
-            center = nearest_turn(direction, np.nanmean(values[::8]))
+            some = values[::_ANGLE_STRIDE]
+            direction = np.arctan2(np.nansum(np.sin(some)), np.nansum(np.cos(some)))
+            center = nearest_turn(direction, np.nanmean(some))
         points[angle] = nearest_turn(values, center)
     return points

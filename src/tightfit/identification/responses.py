@@ -10,7 +10,7 @@ from itertools import islice
 
 import numpy as np
 
-from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, Floats
 from tightfit._utils.checks import MAX_MAGNITUDE
 from tightfit._utils.threads import slices
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
@@ -118,7 +118,7 @@ class Simulation(Quantities):
         """The relative rounding error of `_through_nominal`: that of one step, times the gain of A₀⁻¹."""
         impulse = np.eye(steps, 1)[:, :, None] * np.eye(len(self.structure.outputs))
         gain = np.abs(self._through_nominal(impulse)).sum(axis=(0, 2)).max()
-        return 16 * EPS * self.structure.size * gain * (1 + np.abs(self.nominal).sum())
+        return 2 * FEW_ROUNDINGS * self.structure.size * gain * (1 + np.abs(self.nominal).sum())
 
     def _regressors(self, history: Floats, outputs: Floats | float, constant: float) -> Floats:
         """A row for each simulated step, if the outputs at those steps are these."""

@@ -21,6 +21,9 @@ SMALLEST_SHOWN = 1e-12
 TESTED_RESIDUALS = 2**13
 #: Ranks are kept this far from 0 and 1, where their normal scores would be infinite.
 RANK_MARGIN = 1e-16
+#: With these two, Kolmogorov's limiting distribution serves for short records too (Stephens, 1970).
+STEPHENS_OFFSET = 0.12
+STEPHENS_TERM = 0.11
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ def uniformity_test(ranks: Floats, outliers: int = 0) -> list[FitTest]:
     # Each wrong row moves the empirical distribution by one step at most.
     distance = max(float(np.median(distances)) - outliers / count, 0.0)
     root = count**0.5
-    p_value = 2 * float(special.kolmogorov((root + 0.12 + 0.11 / root) * distance))
+    p_value = 2 * float(special.kolmogorov((root + STEPHENS_OFFSET + STEPHENS_TERM / root) * distance))
     return [FitTest("Kolmogorov–Smirnov D", distance, min(p_value, 1.0))]
 
 

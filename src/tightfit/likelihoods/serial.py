@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import SMALLEST_SCALE, Floats
 
 #: A standard normal score that chance exceeds about once in 1,000, on one side.
 STRIKING_SCORE = 3.1
@@ -15,7 +15,7 @@ def correlation_score(first: Floats, second: Floats) -> float:
     """The correlation of two series, in standard errors."""
     first = first - first.mean()
     second = second - second.mean()
-    return float(first @ second / (np.sqrt((first @ first) * (second @ second)) + 1e-300)) * len(first) ** 0.5
+    return float(first @ second / (np.sqrt((first @ first) * (second @ second)) + SMALLEST_SCALE)) * len(first) ** 0.5
 
 
 def normal_scores(values: Floats) -> Floats:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.arrays import FEW_ROUNDINGS, Floats
 from tightfit.errors import InputError
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
@@ -131,4 +131,4 @@ class Datasheet:
         if terms.counts and steps is None:
             raise InputError(f"The value of a count in {self.text!r} is not known. Give step=.")
         counted = 0.0 if steps is None else terms.counts * steps
-        return (terms.share * np.abs(readings) + terms.fixed + counted) * (1 + 8 * EPS)
+        return (terms.share * np.abs(readings) + terms.fixed + counted) * (1 + FEW_ROUNDINGS)

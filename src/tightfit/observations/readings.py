@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InputError, UnboundedError
 from tightfit.likelihoods.base import Likelihood
@@ -188,7 +188,7 @@ class Readings:
 
     def _moving(self, directions: Floats) -> Bools:
         """The parameters that change along some of the directions."""
-        changes = np.abs(directions) * np.maximum(np.abs(self.X).max(axis=0), 1e-300)
+        changes = np.abs(directions) * np.maximum(np.abs(self.X).max(axis=0), SMALLEST_SCALE)
         moving = (changes > MOVING_SHARE * changes.max(axis=1, keepdims=True)).any(axis=0)
         return moving | (directions.any(axis=0) & ~self.X.any(axis=0))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, storage_error
+from tightfit._utils.arrays import Floats, is_narrow_float, storage_error
 from tightfit.solvers.recession import null_space
 
 #: Covers the rounding of the bound's own arithmetic many times over, and costs nothing that shows.
@@ -13,6 +13,10 @@ SAFETY = 1.001
 MAX_FEEDBACK = 0.9
 #: Where the last place is this fine, rounding makes a whole number of only one value in a thousand.
 WHOLE_BY_CHANCE = 2.0**-11
+#: A row is weighted as if its limits were at least this share of the widest. Any weights give a valid enclosure.
+_LEAST_REACH_SHARE = 1e-8
+#: Stands in for a size of 0, so that nothing is divided by it.
+_LEAST_SIZE = 1e-150
 
 
 def last_place(values: Any) -> Floats | None:
@@ -27,7 +31,7 @@ def last_place(values: Any) -> Floats | None:
             return None
         return np.column_stack([np.zeros(len(values)) if column is None else column for column in columns])
     array = np.asarray(values)
-    if array.dtype.kind != "f" or array.dtype.itemsize >= 8:
+    if not is_narrow_float(array.dtype):
         return None
     return storage_error(array)
 
@@ -73,8 +77,8 @@ def _enclosure(X: Floats, X_rounding: Floats, y: Floats, reach: Floats) -> Float
     size = X.shape[1]
     if len(y) < size:
         return np.full(size, np.inf)
-    weights = 1 / np.maximum(reach, 1e-8 * reach.max() + 1e-150)
-    scales = np.abs(X * weights[:, None]).max(axis=0, initial=1e-150)
+    weights = 1 / np.maximum(reach, _LEAST_REACH_SHARE * reach.max() + _LEAST_SIZE)
+    scales = np.abs(X * weights[:, None]).max(axis=0, initial=_LEAST_SIZE)
     inverse = np.linalg.pinv(X * weights[:, None] / scales) * weights
     feedback = np.abs(inverse) @ (X_rounding / scales) + np.abs(np.eye(size) - inverse @ (X / scales))
     if not np.abs(np.linalg.eigvals(feedback)).max() < MAX_FEEDBACK:

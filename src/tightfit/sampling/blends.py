@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import SMALLEST_SCALE, Floats, Ints
 from tightfit.sampling.proposals import Proposal, squared_lengths
 from tightfit.sampling.student_mixture import StudentMixture
 
@@ -19,6 +19,10 @@ EM_STEPS = 6
 #: A component's scale matrix is drawn towards a small share of the whole cloud's, as by so many points a dimension.
 PRIOR_POINTS = 0.5
 PRIOR_SHARE = 0.02
+#: Keeps a component that has lost all its points from having a logarithm of 0.
+LEAST_MASS = 1e-12
+#: This share of its trace is added to a matrix's diagonal, so that rounding cannot make it indefinite.
+RIDGE = 1e-12
 
 
 def student(centre: Floats, root: Floats, freedom: float) -> StudentMixture:
@@ -94,14 +98,14 @@ def fitted_part(points: Floats, shares: Floats, count: int, freedom: float, rng:
     pulls = np.broadcast_to((freedom + size) / (freedom + squared_lengths(w)), memberships.shape)
     prior_mass = PRIOR_POINTS * size * float(shares @ shares)
     for _ in range(EM_STEPS):
-        masses = memberships @ shares + 1e-12
+        masses = memberships @ shares + LEAST_MASS
         weights = memberships * pulls * shares
-        centres = weights @ w / (weights.sum(axis=1, keepdims=True) + 1e-300)
+        centres = weights @ w / (weights.sum(axis=1, keepdims=True) + SMALLEST_SCALE)
         deviations = w - centres[:, None]
         matrices = (deviations * weights[:, :, None]).transpose(0, 2, 1) @ deviations
         # A component that rests on few points is kept broad, or it would shrink onto them.
         prior = prior_mass * np.maximum(PRIOR_SHARE, prior_mass / (masses + prior_mass))[:, None, None] * np.eye(size)
-        matrices += prior + 1e-12 * np.einsum("kii->k", matrices)[:, None, None] * np.eye(size)
+        matrices += prior + RIDGE * np.einsum("kii->k", matrices)[:, None, None] * np.eye(size)
         roots = np.linalg.cholesky(matrices / (masses + prior_mass)[:, None, None])
 
         whitened = deviations @ np.linalg.inv(roots).transpose(0, 2, 1)

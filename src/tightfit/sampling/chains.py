@@ -53,6 +53,8 @@ _SPREAD_DRIFT = 2
 _DENSITY_DRIFT = 1.5
 _HARMLESS_DENSITY_DRIFT = 0.3  # in the median log density, which jumps where the density has steps
 _STEADY_RUNS = 2
+#: The spread of the walkers' log densities is the distance between these quantiles, which stragglers do not move.
+_SPREAD_QUANTILES = (0.8, 0.2)
 
 
 def walker_count(dimension: int) -> int:
@@ -235,7 +237,7 @@ class Chains(Sampler):
         """Whether the walkers differ from those before the last run by no more than chance."""
         w = before.standard(self.points) * SHRINKAGE**0.5
         chance = _STANDARD_ERRORS / len(w) ** 0.5
-        upper, lower = np.quantile(self._log_densities, [0.8, 0.2])
+        upper, lower = np.quantile(self._log_densities, _SPREAD_QUANTILES)
         density_drift = abs(np.median(self._log_densities) - median_before)
         return bool(
             np.abs(w.mean(axis=0)).max() < _MEAN_DRIFT * chance

@@ -41,6 +41,8 @@ DEFENSIVE_SHARE = 0.1
 WIDE_SHARE = 0.1
 #: The walkers of a chain share each call of the density.
 WALKERS = 8 * CHAINS
+#: Proposals are made in batches of about this many, which bounds the memory.
+PROPOSALS_AT_ONCE = 2**16
 
 
 def _shares(log_weights: Floats) -> Floats:
@@ -193,7 +195,7 @@ class IndependenceChains:
         """About `count` draws that are `spacing` steps apart, and the chain of each."""
         each = math.ceil(count / WALKERS)
         draws = np.empty((WALKERS, each, self._results.shape[1]))
-        batch = max(1, 2**16 // (WALKERS * spacing))
+        batch = max(1, PROPOSALS_AT_ONCE // (WALKERS * spacing))
         for first in range(0, each, batch):
             steps = min(batch, each - first) * spacing
             offered = self._propose(steps * WALKERS)

@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tightfit._utils import progress
-from tightfit._utils.arrays import EPS, Bools, Floats, Ints
+from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, Bools, Floats, Ints
 from tightfit._utils.threads import slices
 
 #: The calibrated range starts as a few cells, or as many if nodes cost less than a round of halving does. Beyond it
@@ -195,7 +195,7 @@ class Grid:
         defined, limits, samples = self.envelope.at_nodes(nodes.inputs[places])
         offsets = limits - samples.value
         # This covers the subtraction here, and the few operations of an interpolation.
-        rounding = samples.rounding + 8 * EPS * np.abs(offsets).max(axis=0)
+        rounding = samples.rounding + FEW_ROUNDINGS * np.abs(offsets).max(axis=0)
         with np.errstate(invalid="ignore"):
             nodes.offsets[:, places[defined]] = offsets[0] - rounding, offsets[1] + rounding
         nodes.features[:, places[defined]] = samples.features

@@ -9,7 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from tightfit._utils.arrays import EPS, Bools, Floats, Ints
+from tightfit._utils.arrays import FEW_ROUNDINGS, Bools, Floats, Ints
 from tightfit.estimation.bands.curves import FittedCurve, OnCurve
 from tightfit.estimation.bands.grid import Envelope, Grid, Samples
 from tightfit.estimation.bands.new_errors import NewErrors
@@ -66,7 +66,7 @@ class ProbableGrids:
             features = REMAINDER_SDS * self.root.T @ quantities.target.T
         else:
             features = (quantities.at(self.probes) - value) * (REMAINDER_SDS / len(self.probes))
-        return Samples(value, features, 8 * EPS * np.abs(value))
+        return Samples(value, features, FEW_ROUNDINGS * np.abs(value))
 
     def _between_rungs(self, points: OnCurve, samples: Samples, errors: NewErrors) -> Floats:
         rungs = list(_rungs(errors.scales))

@@ -27,6 +27,8 @@ BOUND_ROUNDING = 1e-12
 WORST_INVERSE = 0.5
 #: Each cell is enclosed in this many pieces, since intervals overestimate less on short ones.
 PIECES = 16
+#: Far above rounding, and far below any term that the readings determine.
+FRAME_RIDGE = EPS**0.75
 
 
 class Remainder(ABC):
@@ -58,7 +60,7 @@ class LinearRemainder(Remainder):
         sizes = safe_lengths(terms.T)
         sizes[sizes == 0] = 1.0
         # The small rows keep the frame invertible where the terms are dependent, and prior limits hold the set.
-        frame = np.linalg.qr(np.vstack([terms / sizes, EPS**0.75 * np.eye(size)]), mode="r")
+        frame = np.linalg.qr(np.vstack([terms / sizes, FRAME_RIDGE * np.eye(size)]), mode="r")
         inverse = np.linalg.inv(frame) / sizes[:, None]
         frame = frame * sizes
         try:

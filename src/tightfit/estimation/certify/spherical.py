@@ -42,7 +42,8 @@ def ball(
 ) -> Ball:
     """The smallest ball about zero that holds matrix @ w with probability 1 − risk."""
     if not matrix.any():
-        radius, certificate = 0.0, Certificate("exact", 0.0, 1.0, 0.0)
+        radius = 0.0
+        certificate = Certificate("exact", 0.0, 1.0, 0.0)
     elif norm == 2:
         radius = euclidean_radius(distribution, np.linalg.svd(matrix, compute_uv=False), risk)
         certificate = Certificate("exact", risk, 1.0, radius * (1 - OPTIMALITY))

@@ -33,6 +33,10 @@ PRIOR_AXES = 10
 TRUSTED_REACH = 4.0
 #: Jeffreys' prior counts for at most this many nats above its mean, so that one odd walker cannot take all the weight.
 HIGHEST_PRIOR = 3.5
+#: The prior's level is its mean over the draws, cut off at this quantile so that a few of them cannot set it.
+LEVEL_QUANTILE = 0.99
+#: However long the record is, this many plants are simulated at once.
+FEWEST_IN_BLOCK = 8
 
 
 class _Prior:
@@ -45,7 +49,7 @@ class _Prior:
         self._whitening = axes[kept].T / lengths[kept] * len(params) ** 0.5
         self._weights = np.linalg.lstsq(self._terms(params), logs)[0]
         fitted = self._terms(params) @ self._weights
-        self._level = special.logsumexp(np.minimum(fitted, np.quantile(fitted, 0.99))) - np.log(len(fitted))
+        self._level = special.logsumexp(np.minimum(fitted, np.quantile(fitted, LEVEL_QUANTILE))) - np.log(len(fitted))
 
     def _terms(self, params: Floats) -> Floats:
         standard = ((params - self._middle) @ self._whitening).clip(-TRUSTED_REACH, TRUSTED_REACH)
@@ -135,7 +139,7 @@ class Curved:
         if self._budget < 0:
             raise ConvergenceError("The Markov chains did not settle.")
         logs = np.zeros(len(points)) if self._prior is None else self._prior(self._params(points))
-        for block in slices(len(points), max(8, BLOCK // len(linear.X))):
+        for block in slices(len(points), max(FEWEST_IN_BLOCK, BLOCK // len(linear.X))):
             residuals = linear.model.many_residuals(unknowns[block])
             for group in linear.groups:
                 standardised = group.posterior.likelihood.standardise(residuals[:, group.rows] / group.units)

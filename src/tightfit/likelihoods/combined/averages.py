@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 from scipy import special
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
 from tightfit.errors import NoiseModelError
 from tightfit.likelihoods.base import Likelihood, Linearisation
 from tightfit.likelihoods.combined.pieces import Pieces
@@ -41,6 +41,8 @@ AT_FLOOR = 10
 SMOOTHED_ROWS = 5
 #: A learned size is quoted by these quantiles.
 QUOTED_RANGE = (0.05, 0.5, 0.95)
+#: The upper end of a 95 % interval, at which a normal distribution is made to match Student's.
+MATCHED_QUANTILE = 0.975
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def _mixed_model(sources: Sources, fit: Linearisation, basis: Floats, sizes: Flo
         unknown.learned(fit)  # refuses an exact fit
     variance = np.sum([np.zeros(fit.count), *(part.sd**2 for part in sources.other_stated)], axis=0)
     roundings = [Rounding(part.high - part.low, _same_counts(fit.readings)) for part in sources.roundings]
-    stated_variance = variance + sum(rounding.step**2 / 12 for rounding in roundings)
+    stated_variance = variance + sum(rounding.step**2 / SQUARED_WIDTH_OVER_VARIANCE for rounding in roundings)
     unit = float(np.sqrt(max(np.mean(fit.residuals**2), np.mean(stated_variance / sizes**2), fit.floor**2)))
     unsized_shared: list[Effect] = [(source, source.factors) for source in sources.shared if not source.is_stated]
     model = MixedModel(
@@ -207,7 +209,7 @@ def _excess_over_white(
     second_moments = found.covariances + found.means[:, :, None] * found.means[:, None, :]
     excess = replace(found, covariances=positive_part(second_moments - local.variance * np.eye(size)))
     # The components are normal, so they take the excess as wide as Student's 95 % limits would be.
-    widening = special.stdtrit(local.freedom, 0.975) / special.ndtri(0.975)
+    widening = special.stdtrit(local.freedom, MATCHED_QUANTILE) / special.ndtri(MATCHED_QUANTILE)
     return excess.mapped(np.zeros(size), np.linalg.inv(triangle) * unit * widening)
 
 

@@ -12,7 +12,7 @@ from itertools import product
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
 from tightfit.errors import InputError
 from tightfit.likelihoods.combined.pieces import Pieces
 from tightfit.likelihoods.learned.components import Cause, Components
@@ -47,7 +47,7 @@ class Rounding:
     @property
     def variance(self) -> Floats:
         """That of each row's rounding error."""
-        return self.step**2 / 12
+        return self.step**2 / SQUARED_WIDTH_OVER_VARIANCE
 
     def repeats(self, noise_variance: Floats) -> Floats:
         """How many other rows have each row's rounding error, in effect, so that it does not average out.

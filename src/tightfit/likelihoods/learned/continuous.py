@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats, Ints
 from tightfit.likelihoods.learned import allowances
 from tightfit.likelihoods.learned.components import Components
 from tightfit.likelihoods.learned.local_fit import LocalFit
@@ -113,7 +113,7 @@ def _growth(
         return None
     log_share = -np.log(len(magnitudes))
     # No error is smaller than its rounding, although repeats that read the same make it seem so.
-    most = np.sqrt(12 * fit.variance) / grid_step if grid_step else np.inf
+    most = np.sqrt(SQUARED_WIDTH_OVER_VARIANCE * fit.variance) / grid_step if grid_step else np.inf
     families = [growing_sizes(readings, magnitude, most, log_share, log_white) for magnitude in magnitudes]
     index = int(np.argmax([components.log_total for components, _ in families]))
     growth = families[index][1]

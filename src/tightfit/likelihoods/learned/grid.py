@@ -24,6 +24,12 @@ _COINCIDENCE = 1e-3
 _GLANCE = 64
 
 _SINGLE = np.finfo(np.float32)
+#: A converter's step must be this many printed digits, or it is the digit itself.
+_LEAST_STEP_OVER_DIGIT = 1.5
+#: Readings that flicker between neighbouring counts leave residuals that span about a step.
+_FLICKER_STEP_OVER_RANGE = 1.5
+#: From tenths to halves, and from twentieths to quarters.
+_TO_HALVES = 5
 
 
 def grid_matters(residuals: Floats, steps: Floats, freedom: int) -> bool:
@@ -51,8 +57,10 @@ def grid_steps(readings: Floats, residuals: Floats, printed_step: float | None =
         digit = _last_digit(readings, last_place)
 
     # A converter's steps may have been rounded again, to the digits that were printed.
-    for tolerance in [last_place] if digit is None else [digit / 2, last_place]:
-        converter = _converter_step(readings, residuals, tolerance, max(finest, 1.5 * (digit or 0.0)))
+    tolerances = [last_place] if digit is None else [digit / 2, last_place]
+    least_step = max(finest, _LEAST_STEP_OVER_DIGIT * (digit or 0.0))
+    for tolerance in tolerances:
+        converter = _converter_step(readings, residuals, tolerance, least_step)
         if converter is not None:
             return np.full(len(readings), converter)
     if digit is None:
@@ -87,8 +95,8 @@ def _last_digit(readings: Floats, last_place: float) -> float | None:
 def _round_multiple(readings: Floats, digit: float, last_place: float) -> float:
     """An instrument that shows only 21.5 may count in halves, and one that shows 21.25 in quarters."""
     step = digit
-    while 5 * step < 1 and _divides(5 * step, readings, last_place).all():
-        step *= 5
+    while _TO_HALVES * step < 1 and _divides(_TO_HALVES * step, readings, last_place).all():
+        step *= _TO_HALVES
     return step
 
 
@@ -138,7 +146,8 @@ def _converter_step(readings: Floats, residuals: Floats, tolerance: float, fines
     # The gap that gave the step confirms nothing.
     log_chances = np.sort(np.log(np.minimum(2 * allowed / step, 1.0)))
     is_confirmed = log_chances[1:].sum() < np.log(_COINCIDENCE)
-    is_flickering = step == smallest and 2 * (len(gaps) + 1) <= len(readings) and step < 1.5 * scatter
+    mostly_repeat = 2 * (len(gaps) + 1) <= len(readings)
+    is_flickering = step == smallest and mostly_repeat and step < _FLICKER_STEP_OVER_RANGE * scatter
     if not (is_confirmed or is_flickering) or step > _MOST_STEP_OVER_RANGE * scatter:
         return None
     counted = allowed < step / 2

@@ -11,6 +11,8 @@ MOST_INPUTS = 3
 
 #: Two magnitudes that differ by less than this share of their range are the same hypothesis.
 _ALIKE = 0.02
+#: A magnitude that varies by under this share of itself is constant.
+_CONSTANT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ def magnitudes_of(fitted: Floats, inputs: Floats, errors: Floats) -> list[Magnit
     for column in columns:
         sizes = np.abs(fitted if column is None else inputs[:, column])
         magnitude = Magnitude(column, float(sizes.min()), float(sizes.max()))
-        if magnitude.most - magnitude.least <= 1e-9 * magnitude.most:
+        if magnitude.most - magnitude.least <= _CONSTANT * magnitude.most:
             continue
         share = magnitude.of(fitted, inputs)
         if all(np.abs(share - other).max() > _ALIKE for other in shares):

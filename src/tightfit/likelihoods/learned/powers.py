@@ -19,6 +19,12 @@ _TOLERANCE = 1e-2
 
 #: Keeps the Hessian invertible where fewer rows have curvature than there are parameters, as a share of its mean.
 _RIDGE = 1e-9
+#: As good as 0, but it keeps the powers of a residual of 0 finite.
+_NO_BLUNTING = 1e-60
+#: The best bandwidth of a kernel density estimate goes as the count to this power (Silverman, 1986).
+_BANDWIDTH_RATE = -0.2
+#: For residuals of which most are 0.
+_LEAST_BANDWIDTH = 1e-12
 
 
 @dataclass(frozen=True)
@@ -70,9 +76,9 @@ def _loss(errors: Floats, shape: Shape, blunting: float) -> tuple[float, Floats,
 def _blunting(errors: Floats, shape: Shape, grid_step: float) -> float:
     """A power under 2 has endless curvature at 0. It is rounded over a density estimate's bandwidth, or a grid step."""
     if shape.power >= 2:
-        return 1e-60
-    bandwidth = float(np.median(np.abs(errors))) * len(errors) ** -0.2
-    return max(bandwidth, grid_step, 1e-12) ** 2
+        return _NO_BLUNTING
+    bandwidth = float(np.median(np.abs(errors))) * len(errors) ** _BANDWIDTH_RATE
+    return max(bandwidth, grid_step, _LEAST_BANDWIDTH) ** 2
 
 
 @np.errstate(over="ignore", under="ignore", invalid="ignore")
@@ -105,7 +111,7 @@ def shape_fit(basis: Floats, residuals: Floats, shape: Shape, start: Floats, gri
         total, slopes, curvatures = trial
 
     if shape.power < 2:
-        total = _loss(residuals - basis @ step, shape, 1e-60)[0]
+        total = _loss(residuals - basis @ step, shape, _NO_BLUNTING)[0]
     curvature = float(curvatures.sum()) / rows
     influences = slopes / curvature
     squares = influences * influences

@@ -35,6 +35,13 @@ _PROPOSAL_FREEDOM = 6
 
 #: An interval whose edges are more than this many standard deviations from every draw has no say.
 _OUT_OF_REACH = 4.0
+#: Floors on two shares that are positive in exact arithmetic, and are divided by.
+_LEAST_OTHERS_SHARE = 1e-9
+_LEAST_VARIANCE_SHARE = 1e-6
+#: Against the weighted draws, the normal approximation counts as this many draws, and two more for each parameter.
+_PRIOR_DRAWS = 8
+#: The correction is repeated until it multiplies the mean variance by less than this.
+_SETTLED_GROWTH = 1.5
 
 
 @dataclass(frozen=True)
@@ -68,7 +75,7 @@ def propagated(rows: Floats, intervals: SoftIntervals, log_priors: Floats) -> Mo
         variances = np.einsum("hkn,kn->hk", rows @ covariances, rows)
 
         # The cavity is the posterior of a fitted value without its own site.
-        others_share = np.maximum(1 - precision * variances, 1e-9)
+        others_share = np.maximum(1 - precision * variances, _LEAST_OTHERS_SHARE)
         cavity_variances = variances / others_share
         cavity_means = (means @ rows.T - shift * variances) / others_share
         logs, slopes, curvatures = intervals[active].smoothed(cavity_means, cavity_variances)
@@ -84,7 +91,7 @@ def propagated(rows: Floats, intervals: SoftIntervals, log_priors: Floats) -> Mo
         found.covariances[active] = covariances
         roughness[active] = (variances / intervals.variance[active]).max(axis=1)
 
-        gains = 1 / np.maximum(1 - curvatures * cavity_variances, 1e-6)
+        gains = 1 / np.maximum(1 - curvatures * cavity_variances, _LEAST_VARIANCE_SHARE)
         precisions[active] += _DAMPING * (curvatures * gains - precision)
         shifts[active] += _DAMPING * ((slopes + curvatures * cavity_means) * gains - shift)
         if sweep > 2:
@@ -127,7 +134,7 @@ def _correct(
         log_total = np.logaddexp.reduce(log_weights)
         weights = np.exp(log_weights - log_total)
         effective = 1 / (weights @ weights)
-        trust = effective / (effective + 2 * size + 8)
+        trust = effective / (effective + 2 * size + _PRIOR_DRAWS)
 
         mean = weights @ standard
         deviations = standard - mean
@@ -138,5 +145,5 @@ def _correct(
         found.log_evidences[k] += trust * (log_evidence - found.log_evidences[k])
         found.means[k] += trust * root @ mean
         found.covariances[k] = root @ covariance @ root.T
-        if np.trace(covariance) < 1.5 * size:
+        if np.trace(covariance) < _SETTLED_GROWTH * size:
             break

@@ -20,6 +20,8 @@ RIDGE_CELLS = 12
 
 #: One component for each row of parameters, with the log of prior density times evidence as its weight.
 Integrand = Callable[[Floats], Components]
+#: In cells: beyond the next one, and short of the one after it.
+NEIGHBOURHOOD = 1.5
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def integrated(integrand: Integrand, axes: Sequence[Axis], log_others: float = -
         if shares.max() < CROWDED or halvings == MOST_HALVINGS:
             break
         # The peak may lie in a neighbour of the crowded cell, or further along a ridge, so those are split too.
-        split = (np.abs(points - points[shares.argmax()]) < 1.5 * cell).all(axis=1)
+        split = (np.abs(points - points[shares.argmax()]) < NEIGHBOURHOOD * cell).all(axis=1)
         split[np.argsort(-found.log_weights)[: RIDGE_CELLS ** (len(axes) - 1)]] = True
         settled_points.append(points[~split])
         settled.append(found[~split])

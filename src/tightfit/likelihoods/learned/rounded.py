@@ -33,6 +33,14 @@ TAIL_ALLOWANCE = 1.2
 
 #: Of a longer record without repeats, a sample of about this many rows is used. Its limits are valid, only wider.
 MOST_ROWS = 50_000
+#: Residuals of one set-point that agree to one part in this many of a step come from the same reading.
+_CELLS_A_STEP = 64
+#: The least noise that is tried falls with the mean leverage of a row, which counts as this at most.
+_MOST_LEVERAGE = 0.1
+#: The ratio of neighbouring sizes of the noise, before the quadrature is refined.
+_NOISE_RATIO = 2.5
+#: Scores under this are rounding, and show nothing of a drift.
+_NO_SCORE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ class _Record:
         self.rows = basis if groups is None else group_means(basis, groups)
         if groups is not None:
             # Repeats that read the same count once, with a weight. Their residuals differ by rounding alone.
-            cells = np.column_stack([groups, np.round(residuals / steps * 64)])
+            cells = np.column_stack([groups, np.round(residuals / steps * _CELLS_A_STEP)])
             _, self._distinct, self._repeats = np.unique(cells, axis=0, return_index=True, return_counts=True)
 
     def intervals(self, noises: Floats) -> SoftIntervals:
@@ -109,7 +117,7 @@ def _sample(basis: Floats) -> Bools:
 
 def _average(record: _Record, unit: float, independent: bool) -> RoundedAverage:
     count, size = record.rows.shape
-    noises = Axis(LEAST_NOISE * min(size / count, 0.1) * record.steps.min(), MOST_NOISE, 2.5)
+    noises = Axis(LEAST_NOISE * min(size / count, _MOST_LEVERAGE) * record.steps.min(), MOST_NOISE, _NOISE_RATIO)
 
     sizes, components = integrated(record.components, [noises])
     sizes = np.column_stack([sizes, np.zeros(len(sizes))])
@@ -138,7 +146,7 @@ def _with_drift(record: _Record, components: Components, noise: float) -> Compon
 
     orthonormal, triangle = np.linalg.qr(basis)
     scores = scores - orthonormal @ (scores @ orthonormal)
-    if np.abs(scores).max() < 1e-6:
+    if np.abs(scores).max() < _NO_SCORE:
         return components
     # A score is an error times the information in a row, which is about 1 over the variance of a coordinate.
     readings = WorkingReadings(orthonormal, scores * variances.sum() / basis.shape[1])

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats, Ints
 
 #: A set-point's likelihood is integrated on this many points, over a window that is narrowed this many times.
 _POINTS = 96
@@ -21,6 +21,10 @@ _LOG_DROP = 14.0
 
 #: An interval keeps at least this share of its variance in its width, so that the two Φ do not cancel.
 _LEAST_WIDTH = 1e-3
+#: Two tails that rounding has made equal are taken to differ by this much, so that the mass between has a logarithm.
+_LEAST_LOG_RATIO = 1e-15
+#: The excess kurtosis of a uniform distribution.
+_UNIFORM_KURTOSIS = -1.2
 
 
 def log_mass(lower: Floats, upper: Floats) -> Floats:
@@ -28,7 +32,7 @@ def log_mass(lower: Floats, upper: Floats) -> Floats:
     near = np.minimum(upper, -lower)
     far = np.minimum(lower, -upper)
     log_near = special.log_ndtr(near)
-    return log_near + np.log1p(-np.exp(np.minimum(special.log_ndtr(far) - log_near, -1e-15)))
+    return log_near + np.log1p(-np.exp(np.minimum(special.log_ndtr(far) - log_near, -_LEAST_LOG_RATIO)))
 
 
 @dataclass(frozen=True)
@@ -92,12 +96,12 @@ class SoftIntervals:
         total = weights.sum(axis=2)
         centre = (weights * values).sum(axis=2) / total
         squares = (values - centre[..., None]) ** 2
-        variance = (weights * squares).sum(axis=2) / total + spacing**2 / 12
+        variance = (weights * squares).sum(axis=2) / total + spacing**2 / SQUARED_WIDTH_OVER_VARIANCE
         kurtosis = (weights * squares * squares).sum(axis=2) / total / variance**2 - 3
 
         # A uniform part with the share w of the variance gives an excess kurtosis of −1.2 w².
         least_noise = np.minimum(noises[:, None] ** 2 / np.add.reduceat(repeats, starts) / variance, 0.5)
-        uniform_share = np.sqrt((-kurtosis / 1.2).clip(0)).clip(_LEAST_WIDTH, 1 - least_noise)
+        uniform_share = np.sqrt((kurtosis / _UNIFORM_KURTOSIS).clip(0)).clip(_LEAST_WIDTH, 1 - least_noise)
         half_width = np.sqrt(3 * uniform_share * variance)
         log_height = peak + np.log(total * spacing / (2 * half_width))
         return cls(centre, half_width, (1 - uniform_share) * variance, log_height)

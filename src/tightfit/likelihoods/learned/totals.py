@@ -21,6 +21,7 @@ BUCKET_BITS = 12
 
 #: Multiplying by 2⁶⁴ over the golden ratio spreads a number's bits into its highest ones (Knuth, 1973).
 _FIBONACCI = np.uint64(0x9E3779B97F4A7C15)
+_WORD_BITS = 64
 
 
 @dataclass(frozen=True)
@@ -74,5 +75,5 @@ def _buckets(X: Floats) -> Ints:
     hashes = np.zeros(len(X), np.uint64)
     for column in X.T:
         bits = (column + 0.0).view(np.uint64)  # adding zero turns −0 into 0
-        hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * _FIBONACCI
-    return (hashes >> np.uint64(64 - BUCKET_BITS)).astype(int)
+        hashes = (hashes ^ bits ^ (bits >> np.uint64(_WORD_BITS // 2))) * _FIBONACCI
+    return (hashes >> np.uint64(_WORD_BITS - BUCKET_BITS)).astype(int)

@@ -37,13 +37,15 @@ _FOUND = 0.9
 
 #: With no more set-points than this beyond the number of parameters, allowing for their errors costs much width.
 _FEW_SPARE_SET_POINTS = 2
+#: The skewness of n normal errors has about this variance, over n.
+_SKEWNESS_VARIANCE = 6
 
 
 def of_average(average: Average, sd: float, assumed: Assumptions) -> list[str]:
     """For readings whose grid does not matter, with residuals of this standard deviation."""
     fit = average.fit
     looks = next(words for limit, words in _SHAPES.items() if average.shape.power < limit)
-    if abs(fit.skewness) > max(_SKEWED, _CLEARLY * math.sqrt(6 / fit.rows)):
+    if abs(fit.skewness) > max(_SKEWED, _CLEARLY * math.sqrt(_SKEWNESS_VARIANCE / fit.rows)):
         looks = "skewed"
     centred = "be symmetric about zero" if assumed.symmetric else "have zero mean"
     notes = [

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import EPS, TINY, Bools, Floats
+from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, TINY, Bools, Floats
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
@@ -122,7 +122,7 @@ class CurveSet(ParameterSet):
         radius = setup.likelihood.radius
         if radius is not None:
             return np.linalg.norm(setup.standardised(values), axis=1) <= radius * (1 + MEMBERSHIP_TOLERANCE)
-        slack = 8 * EPS * np.abs(np.nan_to_num(values, posinf=0.0, neginf=0.0))
+        slack = FEW_ROUNDINGS * np.abs(np.nan_to_num(values, posinf=0.0, neginf=0.0))
         agree = (self.value_limits[0] - slack <= values) & (values <= self.value_limits[1] + slack)
         return np.asarray((~agree).sum(axis=1) <= setup.outliers)
 
