@@ -3,11 +3,11 @@
 import time
 
 import codac
-import lmfit
 import numpy as np
 
 import tightfit as tf
-from benchmarks.harness import Case, seconds
+from benchmarks import lmfit_peer
+from benchmarks.harness import Case, python, seconds
 
 T, BOUND = np.linspace(0, 4, 20), 0.1
 MODELS = {
@@ -31,23 +31,11 @@ def codac_box(model, y, bounds, resolution):
 
 
 def from_start_values():
-    """Three parameters and 50 rows, with each library's defaults."""
-    t = np.linspace(0, 4, 50)
-    y = 2 * np.exp(-0.7 * t) + 0.3 + np.random.default_rng(0).normal(0, 0.05, len(t))
-    start = {"a": 1.0, "b": 1.0, "c": 0.0}
-
-    def residuals(p):
-        return p["a"].value * np.exp(-p["b"].value * t) + p["c"].value - y
-
-    def theirs():
-        minimizer = lmfit.Minimizer(residuals, lmfit.create_params(**start))
-        return lmfit.conf_interval(minimizer, minimizer.minimize())
-
     return Case(
         "Limits from start values, 3 parameters, 50 rows",
-        lambda: tf.curve_fit("a * exp(-b * t) + c", {"t": t}, y, start=start),
+        lambda: tf.curve_fit("a * exp(-b * t) + c", {"t": lmfit_peer.T}, lmfit_peer.Y, start=lmfit_peer.START),
         "lmfit",
-        theirs,
+        float(python("-m", "benchmarks.lmfit_peer")()),
         "its fit and conf_interval, one parameter at a time",
     )
 
