@@ -235,3 +235,24 @@ def test_no_file_is_left_for_the_garbage_collector_to_close(saved):
         table(saved("x,y\n" + PLAIN))
         gc.collect()
     assert not caught
+
+
+@pytest.mark.parametrize("separator", [",", "\t", " "])
+@pytest.mark.parametrize("header", ["unit,x,y\n", ""])
+@pytest.mark.parametrize("labels", ["#1 A2 #3 A4 #5b", "#1 #2 #3 #4 spare", "#1 #2 #3 #4 #5"])
+def test_numbered_labels_are_no_comments(saved, labels, header, separator):
+    rows = [f"{label},{x},{y}\n" for label, x, y in zip(labels.split(), X, Y, strict=True)]
+    rows.insert(2, "# paused,9,9\n")
+    path = saved((header + "".join(rows)).replace(",", separator))
+    assert_readings(table(path) if header else table(path, columns="unit,x,y"))
+
+
+def test_a_numbered_row_keeps_its_quoted_and_unreadable_cells(saved):
+    log = saved('unit,note,y\nA,,1\n#2,"a, b",2\n#3,,OVLD\n#4 was swapped\n')
+    found = read(log, Request(numbers=["y"], every_row=True))
+    assert found.own.to_numpy().tolist() == [["A", "", "1"], ["#2", "a, b", "2"], ["#3", "", "OVLD"]]
+
+
+@pytest.mark.parametrize("first", ["{k}", "-{k}.5", "{k}A", "2026-01-0{k}T10:00:00"])
+def test_a_reading_that_was_commented_out_stays_out(saved, first):
+    assert_readings(table(saved("n,x,y\n" + body(first + ",{x},{y}").replace("-00T", "-09T") + "#7,9,9\n")))

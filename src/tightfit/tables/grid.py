@@ -12,7 +12,7 @@ from tightfit.tables.cells import Block, Dialect, Notes, Wanted
 from tightfit.tables.layout import Layout
 from tightfit.tables.numerals import is_number
 from tightfit.tables.oddities import is_cut_short, refuse_other_header, summary_word
-from tightfit.tables.rows import Row, cell_at, filled_width, is_comment, is_measure
+from tightfit.tables.rows import Row, cell_at, filled_width, is_measure
 
 _SUMMARY_ROWS = 6  # a summary stands this near the end
 #: A last line is judged by this many above it. Numbers without trailing zeros rarely keep one length so long.
@@ -106,7 +106,7 @@ class Grid:
     def _other_than_reading(self, row: Row) -> str:
         """What a row is, if it is no reading."""
         cells = row.cells
-        if self.layout.has_comments and is_comment(cells):
+        if self.layout.is_comment(cells):
             return "comments"
         if row.line in self._unit_lines:
             return "units"

@@ -12,7 +12,16 @@ from tightfit.tables.header import Header, header_with
 from tightfit.tables.names import positions
 from tightfit.tables.numerals import MISSING, marks_shown
 from tightfit.tables.positional import header_by_position
-from tightfit.tables.rows import Row, cell_at, has_content, is_measure, measured_columns
+from tightfit.tables.rows import (
+    Row,
+    cell_at,
+    content_rows,
+    is_comment,
+    is_measure,
+    is_numbered_reading,
+    measured_columns,
+    starts_with_labels,
+)
 
 _MOST_UNIT_ROWS = 8  # loggers write up to four: units, processing, channel and serial number
 _SAMPLED_ROWS = 200  # enough readings to show the decimal mark
@@ -39,7 +48,8 @@ class Layout:
         above: the rows above the readings that were passed over unread, when columns are named by position.
         units: the rows between the header and the readings.
         marks: the decimal marks that the first readings show.
-        has_comments: False if every row starts like a comment, as "#1" does.
+        has_comments: False if every row starts like a comment, as "#A" does.
+        has_labels: the first column holds labels, among which "#1" is no comment.
     """
 
     header: Header
@@ -48,6 +58,7 @@ class Layout:
     units: list[Row]
     marks: frozenset[str]
     has_comments: bool
+    has_labels: bool
 
     @classmethod
     def of(cls, header: Header, head: list[Row], wanted: Wanted, first_lines: dict[int, str]) -> Self:
@@ -61,7 +72,7 @@ class Layout:
             raise InputError(f"{error}\n{_advice(filled, first_lines)}") from None
         by_position = wanted.options.columns is not None
         under = [row for row in filled if row.line > header.line]
-        readings = [row for row in under if has_content(row)]
+        readings = content_rows(under)
         return cls(
             header,
             found,
@@ -69,7 +80,14 @@ class Layout:
             units=[] if by_position or wanted.every_row else _rows_of_units(readings),
             marks=marks_shown(cell for row in readings[:_SAMPLED_ROWS] for cell in row.cells),
             has_comments=bool(readings) or not any(measured_columns(row.cells) for row in under),
+            has_labels=starts_with_labels(under),
         )
+
+    def is_comment(self, cells: list[str]) -> bool:
+        """Whether a row under the header is a comment."""
+        if not self.has_comments or not is_comment(cells):
+            return False
+        return not (self.has_labels and is_numbered_reading(cells, len(self.header.cells)))
 
 
 def _positions(header: Header, wanted: Wanted) -> dict[str, int]:

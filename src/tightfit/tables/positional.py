@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tightfit.tables.header import NO_HEADER, Header, Merit
 from tightfit.tables.numerals import MISSING
-from tightfit.tables.rows import Row, cell_at, filled_width, has_content, measured_columns
+from tightfit.tables.rows import Row, cell_at, content_rows, filled_width, measured_columns
 
 #: What a row looks like: how many cells it has, and which of them are numbers or times.
 Pattern = tuple[int, frozenset[int]]
@@ -14,7 +14,7 @@ Pattern = tuple[int, frozenset[int]]
 def header_by_position(columns: Sequence[str], rows: list[Row]) -> Header:
     """The given names, above the first row that looks like the bulk of the rows."""
     named = {position for position, name in enumerate(columns) if name}
-    rows = [row for row in rows if has_content(row)]
+    rows = content_rows(rows)
     patterns = [(len(row.cells), measured_columns(row.cells)) for row in rows]
     counts = Counter(
         (length, measured) for length, measured in patterns if length >= filled_width(columns) and measured & named

@@ -11,6 +11,8 @@ from tightfit.tables.times import looks_like_time
 HEAD_ROWS = 1000
 #: "#N/A", "#DIV/0!" and "####" are a spreadsheet's errors, and no comments.
 _COMMENT = re.compile(r"//|%\s|#(?!#+$|[A-Z/0]+[!?]$|N/A$|NV$)")
+#: The start of a label such as "#1", or of a number that was commented out.
+NUMBERED = re.compile(r"#\d")
 
 
 class Row(NamedTuple):
@@ -37,6 +39,23 @@ def is_comment(cells: list[str]) -> bool:
 def has_content(row: Row) -> bool:
     """Whether a row is neither blank nor a comment."""
     return any(row.cells) and not is_comment(row.cells)
+
+
+def starts_with_labels(rows: list[Row]) -> bool:
+    """Whether no reading among these rows starts with a number, so that "#1" cannot be one that was commented out."""
+    firsts = [row.cells[0] for row in rows if has_content(row) and any(map(is_measure, row.cells))]
+    return not any(cell[:1].isdigit() or is_measure(cell) for cell in firsts)
+
+
+def is_numbered_reading(cells: list[str], width: int | None = None) -> bool:
+    """Whether a row has a label such as "#1", and then some number, or the `width` of its table."""
+    return bool(cells and NUMBERED.match(cells[0])) and (len(cells) == width or any(map(is_measure, cells)))
+
+
+def content_rows(rows: list[Row]) -> list[Row]:
+    """The rows that are neither blank nor comments. In a column of labels, "#1" is a label."""
+    has_labels = starts_with_labels(rows)
+    return [row for row in rows if has_content(row) or (has_labels and is_numbered_reading(row.cells))]
 
 
 def filled_width(cells: Sequence[str]) -> int:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 
-from tightfit.tables.rows import Row, measured_columns
+from tightfit.tables.rows import NUMBERED, Row, measured_columns
 
 _QUOTED = r'"([^"]*)"'
 #: The ways in which blanks part cells. Each pattern finds one cell, quoted or bare.
@@ -32,7 +32,7 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
         fault = ""
         if separator in SPACED:
             cells = [quoted.strip() or bare for quoted, bare in SPACED[separator].findall(line)]
-        elif '"' not in line or line.startswith("#"):  # a quotation mark in a comment opens nothing
+        elif '"' not in line or _is_remark(line):
             cells = _split_plainly(line, separator)
         elif record := _quoted_record(lines, start, separator, next_line):
             cells, length = record
@@ -42,6 +42,11 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
         rows.append(Row(first_line + start, cells, fault))
         start += length
     return [*rows, Row(first_line + len(lines), [])]
+
+
+def _is_remark(line: str) -> bool:
+    """A quotation mark in a comment opens nothing. A line that starts with "#1" may be a reading."""
+    return line.startswith("#") and not NUMBERED.match(line)
 
 
 def _split_plainly(line: str, separator: str) -> list[str]:
