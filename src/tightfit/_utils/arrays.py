@@ -11,6 +11,7 @@ Bools = NDArray[np.bool_]
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
 EPS = 2.0**-52  # the distance from 1 to the next double
+LARGEST_EXACT_INTEGER = 2**53  # a double holds every whole number up to this
 TINY = 2.0**-1000  # covers every underflow in a sum of products
 FEW_ROUNDINGS = 8 * EPS  # covers the relative error of a short formula: up to 16 operations, at EPS / 2 each
 SQUARED_WIDTH_OVER_VARIANCE = 12  # of a uniform distribution, such as that of a rounding error

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Floats
 from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.curve import Curve
@@ -22,6 +22,18 @@ from tightfit.tables.source import Request, Table, read
 from tightfit.tables.times import origins_of, with_one_origin
 
 MAX_ROWS = 100_000
+#: Integer inputs may be rounded by this share of their range, which is under the resolution of any converter. That lets
+#: in the nanosecond timestamps of a record of some minutes or more.
+NEGLIGIBLE_ROUNDING = 1e-9
+
+
+def _loses_digits(column: Any) -> bool:
+    """Whether a column has integers that no double holds."""
+    values = np.asarray(column)
+    if values.dtype.kind not in "iu":
+        return False
+    long = values[np.abs(values.astype(float)) >= LARGEST_EXACT_INTEGER]
+    return any(value != float(value) for value in long.tolist())
 
 
 @dataclass(frozen=True)
@@ -77,6 +89,11 @@ class Columns:
             raise InputError("data and y have different indexes. Align them, or pass plain arrays.")
         given = table.frame[y] if isinstance(y, str) else y
         readings = checks.vector(given, "y", count, "row of data", allow_one=True)
+        if _loses_digits(given):
+            raise InputError(
+                f"{self.response or 'y'} has integers too long for a double, and a curve is fitted in doubles. "
+                "Subtract an origin or a reference from it first."
+            )
         own_type = np.asarray(given).dtype
         return table, readings.astype(own_type) if own_type.kind == "f" and own_type.itemsize < 8 else readings
 
@@ -93,6 +110,23 @@ class Columns:
     def origins(self, frame: pd.DataFrame) -> dict[str, Time]:
         """For each input that holds times, the time that counts as 0 seconds."""
         return with_one_origin(origins_of(frame, self.statement.inputs))
+
+    def require_precise(self, frame: pd.DataFrame, terms: Approximate) -> None:
+        """Refuse long integers that meet a parameter, or enter a function, while their last digits still matter."""
+        long = {name for name in self.statement.inputs if _loses_digits(frame[name])}
+        form = self.statement.form
+        if isinstance(form, Curve):
+            used = [term.names for term in form.terms]
+        else:
+            used = [(name,) for name in self.statement.inputs]
+        for names, values in zip(used, terms.values.T, strict=True):
+            rounded = [name for name in names if name in long and frame[name].nunique() > 1]
+            if rounded and np.spacing(np.abs(values).max()) / 2 > NEGLIGIBLE_ROUNDING * np.ptp(values):
+                name = rounded[0]
+                raise InputError(
+                    f"{name!r} has integers too long for a double, and this model would lose their last digits. "
+                    f"Subtract an origin from the column, or in an expression write ({name} - {frame[name].min()})."
+                )
 
     def terms(self, frame: pd.DataFrame, origins: dict[str, Time]) -> Approximate:
         """A row of an expression's terms, or of a function's inputs, for each row of the frame."""

@@ -101,6 +101,7 @@ class CurveModel(TableModel):
         self.noise = stated.resolved(self.y, data.frame, data.steps.get(response or ""))
 
         terms = self.columns.terms(data.frame, self.origins)
+        self.columns.require_precise(data.frame, terms)
         form: Any = statement.form
         if not isinstance(form, Curve):
             form = Function.tried(form, terms.values, parameters.bounds, parameters.typical, parameters.first_guess)

@@ -53,6 +53,11 @@ class Stretch:
     def of(cls, curve: Callable[[Floats], Floats], defined: Callable[[Floats], Bools], ends: Floats, name: str) -> Self:
         """Between two ends, and a margin beyond each as far as the curve is `defined`. `name` is that of the input."""
         grid = np.linspace(min(ends), max(ends), GRID_POINTS)
+        if grid[0] < grid[-1] and not (np.diff(grid) > 0).all():
+            raise InputError(
+                f"{name} is too far from zero for its range, so doubles cannot hold an inverse reading. "
+                "Subtract an origin from that column, and fit again."
+            )
         values = curve(grid)
         sign = np.sign(values[-1] - values[0])
         turns = np.flatnonzero(~(sign * np.diff(values) > 0))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Bools, Floats
 from tightfit.errors import InputError
 from tightfit.estimation.bands.curves import MANY_ROWS
 from tightfit.estimation.bands.quantities import Quantities
@@ -31,8 +31,6 @@ from tightfit.tables.times import is_time, seconds_since
 
 #: A band that holds at this many evenly spaced inputs holds, to the width of a drawn line, along the whole curve.
 TRACE_POINTS = 400
-#: A double holds every whole number up to this.
-LARGEST_EXACT_INTEGER = 2**53
 
 
 def evenly_spaced(column: pd.Series, count: int) -> pd.DataFrame:
@@ -112,6 +110,11 @@ class TableModel(Model):
     def groups(self) -> Collection[str]:
         """The inputs that name groups, even if their labels are numbers."""
         return ()
+
+    @property
+    def difference(self) -> tuple[str, str] | None:
+        """The two columns, if the response is the first less the second."""
+        return None
 
     @property
     def is_pointwise(self) -> bool:

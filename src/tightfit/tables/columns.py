@@ -2,14 +2,14 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Bools, Floats
 from tightfit._utils.labels import folded, phrase
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, TEXT_CELL, Dialect, Notes
@@ -82,6 +82,18 @@ class Column:
         if missing.any():
             blank[missing] = text[missing].str.lower().isin(MISSING)
         return Parsed(values, blank, missing & ~blank, digits if is_printed else None)
+
+    def with_exact_integers(self, cells: pd.Series, parsed: Parsed, dialect: Dialect) -> Parsed:
+        """Gaps make doubles of a column. Integers that this would round go into pandas' type for those with gaps."""
+        present = ~(parsed.blank | parsed.unreadable)
+        if present.all() or parsed.values.dtype.kind != "f" or not parsed.values.abs().max() >= LARGEST_EXACT_INTEGER:
+            return parsed
+        numbers = self.read(cells[present], dialect).values.to_numpy()
+        if numbers.dtype.kind not in "iu":
+            return parsed
+        filled = np.zeros(len(cells), numbers.dtype)
+        filled[present] = numbers
+        return replace(parsed, values=pd.Series(pd.arrays.IntegerArray(filled, ~present), cells.index))
 
     def _from_binary(self, cells: pd.Series) -> Parsed:
         kind = cells.dtype.kind

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tightfit._utils.arrays import LARGEST_EXACT_INTEGER
 from tightfit._utils.checks import is_dask
 from tightfit.errors import InputError
 from tightfit.tables.cells import Block, Wanted
@@ -80,8 +81,17 @@ def _from_mapping(data: Mapping[Any, Any], wanted: Wanted) -> pd.DataFrame:
     return pd.DataFrame(columns, index=None if any(map(np.ndim, columns.values())) else [0])
 
 
+def _is_long_integers(column: Any) -> bool:
+    """Whether a list has None among integers that pandas would then round to doubles."""
+    if not isinstance(column, list | tuple) or pd.api.types.infer_dtype(column) != "integer" or None not in column:
+        return False
+    return any(cell is not None and abs(cell) > LARGEST_EXACT_INTEGER for cell in column)
+
+
 def _plain(column: Any) -> Any:
     """The array within one of pint's quantities or of xarray's arrays."""
+    if _is_long_integers(column):
+        return np.array(column, object)
     if hasattr(column, "magnitude"):
         return column.magnitude
     return column.to_numpy() if hasattr(column, "coords") else column

@@ -236,6 +236,9 @@ class _Reader:
             for column in self._columns:
                 if self._request.blank_rows == "skip":
                     column.refuse_blank(parsed[column.name])
+        if self._request.every_row:
+            for column in self._columns:
+                parsed[column.name] = column.with_exact_integers(cells[column.name], parsed[column.name], block.dialect)
         return cells, parsed
 
     def finish(self, may_be_empty: bool) -> None:
