@@ -170,3 +170,20 @@ def test_one_report_for_a_run(report):
     assert found.text.count("95 %") == 1
     nothing = tf.fit("y ~ 1", run, by="unit", noise=tf.Uniform(bound=0.001))
     assert "0 of 3" in report(nothing, conformity=nothing.conformity("Intercept", upper=1)).text
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("I(shown - t) ~ t", {}),
+        ("I(t - shown) ~ t", {}),
+        ("I(ref - shown) ~ shown", {}),
+        ("I(t - shown) ~ shown", {"reference_column": "t"}),
+    ],
+)
+def test_a_fitted_deviation_gives_the_same_corrections(formula, options, report):
+    fit = tf.fit(formula, DATA | {"ref": REFERENCE}, noise=tf.Gaussian())
+    header, *rows = report(fit, units={"shown": "°C"}, **options).tables["Calibration points"]
+    assert header[2] == "Correction / °C"
+    at, _, correction, _ = np.array(rows, float).T
+    assert correction == pytest.approx(-0.5 - 0.002 * at, abs=0.04)

@@ -127,6 +127,14 @@ class FormulaModel(TableModel):
     def groups(self) -> Collection[str]:
         return self.design.grammar.groups_in(self.data.frame)
 
+    @property
+    def difference(self) -> tuple[str, str] | None:
+        root = self.design.grammar.left.expression.root
+        if root.operation != "subtract" or any(operand.operation != "name" for operand in root.operands):
+            return None
+        first, second = root.operands
+        return str(first.leaf), str(second.leaf)
+
     def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
         return np.all(self.design.regressors(frame, strict=False).usable, axis=1)
 

@@ -21,6 +21,7 @@ CHOSEN_POINTS = 25
 #: With no units to go by, a reading and its reference are one quantity if they differ by at most this share of the
 #: largest. An instrument that is further off is showing something else.
 SAME_QUANTITY = 0.2
+_ADD_IT = "Add it to a reading to get the reference's value."
 _NAMES_A_REFERENCE = re.compile(r"(?<![a-z])(ref|reference|standard|std|true|nominal|actual)(?![a-z])", re.IGNORECASE)
 
 
@@ -31,6 +32,14 @@ class Listed(NamedTuple):
     readings: Floats
     counts: np.ndarray
     total: int
+
+
+class Corrections(NamedTuple):
+    """The correction at each point, a sentence on its meaning, and the part that each column plays in it."""
+
+    values: Floats
+    meaning: str
+    roles: dict[str | None, str]
 
 
 def _points(model: TableModel) -> Listed:
@@ -53,7 +62,7 @@ def _reference_name(model: TableModel, given: str | None) -> str | None:
     if given is not None or len(model.inputs) != 1:
         return given
     name = model.inputs[0]
-    is_column = model.response in model.data.frame  # and not a term such as I(reading - reference)
+    is_column = model.response in model.data.frame  # and not a term such as log(reference)
     if is_column and _NAMES_A_REFERENCE.search(model.response) and not _NAMES_A_REFERENCE.search(name):
         return model.response
     return name if name in model.ranges and name not in model.origins else None
@@ -68,6 +77,50 @@ def _is_one_quantity(model: TableModel, cover: Cover, inputs: pd.DataFrame, fitt
         return False
     x = inputs.iloc[:, 0].to_numpy(float)
     return bool(np.abs(fitted - x).max() <= SAME_QUANTITY * np.abs(x).max())
+
+
+def _of_readings(
+    model: TableModel, cover: Cover, points: Listed, fitted: Floats, reference_column: str | None
+) -> Corrections:
+    """Where the response is a reading or a reference."""
+    reference = _reference_name(model, reference_column)
+    response = model.response
+    if reference is None or not _is_one_quantity(model, cover, points.inputs, fitted):
+        corrections = fitted - points.readings
+        meaning = (
+            f"The correction is the fitted {response} less the observed one. It brings that reading onto the curve, "
+            "and does not apply to later readings: for those, use the model."
+        )
+    else:
+        name = model.inputs[0]
+        corrections = fitted - points.inputs[name].to_numpy(float)
+        difference = f"the fitted {response} less {name}"
+        if reference == name:
+            corrections = -corrections
+            difference = f"{name} less the fitted {response}"
+        meaning = f"The correction is {difference}. {_ADD_IT}"
+
+    reading = model.inputs[0] if reference == response and len(model.inputs) == 1 else response
+    return Corrections(corrections, meaning, {reading: "Reading", reference: "Reference"})
+
+
+def _of_differences(
+    model: TableModel, columns: tuple[str, str], fitted: Floats, reference_column: str | None
+) -> Corrections:
+    """Where the response is a reading less its reference, or the reverse. The fit is then the correction itself."""
+    if reference_column not in (None, *columns):
+        raise InputError(f"reference_column must be {columns[0]!r} or {columns[1]!r}, not {reference_column!r}.")
+
+    def likeness_to_reference(name: str) -> tuple[bool, ...]:
+        is_named_so = bool(_NAMES_A_REFERENCE.search(name))
+        return name == reference_column, is_named_so, name in model.inputs, name == columns[1]
+
+    reading, reference = sorted(columns, key=likeness_to_reference)
+    return Corrections(
+        fitted if reference == columns[0] else -fitted,
+        f"The correction is {reference} less {reading}, as fitted. {_ADD_IT}",
+        {reading: "Reading", reference: "Reference", model.response: "Difference"},
+    )
 
 
 def _texts(column: pd.Series) -> list[str]:
@@ -122,25 +175,11 @@ def calibration_section(model: TableModel, solution: Solution, cover: Cover, ref
     points = _points(model)
     table = solution.each(model.at(points.inputs, solution.params), None)
     fitted = table["value"].to_numpy()
-    reference = _reference_name(model, reference_column)
     response = model.response
-    if reference is None or not _is_one_quantity(model, cover, points.inputs, fitted):
-        corrections = fitted - points.readings
-        meaning = (
-            f"The correction is the fitted {response} less the observed one. It brings that reading onto the curve, "
-            "and does not apply to later readings: for those, use the model."
-        )
+    if model.difference is None:
+        corrections, meaning, roles = _of_readings(model, cover, points, fitted, reference_column)
     else:
-        name = model.inputs[0]
-        corrections = fitted - points.inputs[name].to_numpy(float)
-        difference = f"the fitted {response} less {name}"
-        if reference == name:
-            corrections = -corrections
-            difference = f"{name} less the fitted {response}"
-        meaning = f"The correction is {difference}. Add it to a reading to get the reference's value."
-
-    reading = model.inputs[0] if reference == response and len(model.inputs) == 1 else response
-    roles = {reading: "Reading", reference: "Reference"}
+        corrections, meaning, roles = _of_differences(model, model.difference, fitted, reference_column)
 
     def caption(name: str) -> str:
         role = roles.get(name, name)
@@ -151,7 +190,7 @@ def calibration_section(model: TableModel, solution: Solution, cover: Cover, ref
     finest = min(int(Decimal(text).as_tuple().exponent) for text in uncertain["Correction"])
     read = {name: _texts(points.inputs[name]) for name in model.inputs}
     read[response] = digits.as_written(points.readings, finest)
-    columns = {caption(name): read[name] for name in sorted(read, key=lambda name: name != reference)}
+    columns = {caption(name): read[name] for name in sorted(read, key=lambda name: roles.get(name) != "Reference")}
     if np.ptp(points.counts):
         columns["Count"] = [f"{count:,}" for count in points.counts]
     columns |= {cover.label(name, response): texts for name, texts in uncertain.items()}

@@ -1,7 +1,7 @@
 """The report of one fit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -26,9 +26,14 @@ from tightfit.results.table_model import TableModel
 def cover_for(model: Model, **given: Any) -> Cover:
     """The checked title, fields and units."""
     names = [model.response, *model.problem.names]
-    if isinstance(model, TableModel):
-        return Cover.checked("Calibration report", list(dict.fromkeys([*model.inputs, *names])), **given)
-    return Cover.checked("Estimation report", names, **given)
+    if not isinstance(model, TableModel):
+        return Cover.checked("Estimation report", names, **given)
+    subtracted = model.difference or ()
+    cover = Cover.checked("Calibration report", list(dict.fromkeys([*model.inputs, *subtracted, *names])), **given)
+    units = {cover.units[name] for name in subtracted if name in cover.units}
+    if len(units) != 1:
+        return cover
+    return replace(cover, units={model.response: units.pop()} | cover.units)  # a difference has its columns' unit
 
 
 @dataclass(frozen=True)
@@ -58,8 +63,8 @@ class FitReport:
             self._calibration(),
             *self._budgets(),
             self._parameters(),
-            *sections.further_sections(self.tables, solution.risk),
             evidence.correlation_section(solution, self._labels()),
+            *sections.further_sections(self.tables, solution.risk),
             evidence.tests_section(model, solution, self.notes, self.cover),
             Section("Figures", figures={text: partial(self._drawn, draw) for text, draw in self.figures.items()}),
         ]
