@@ -9,7 +9,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
-from tightfit.likelihoods.learned.grid import hides_digits
+from tightfit.likelihoods.learned.grid import hides_step
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.noise.base import Noise
 from tightfit.noise.shared import datasheet_terms
@@ -39,8 +39,8 @@ class Learned(Noise):
     bound: Bound | None = None
     symmetric: bool = False
     independent: bool = False
-    #: The last digit that a file prints of the readings, if it is always a zero. It is filled in from the data.
-    printed_step: float | None = None
+    #: The instrument's step, if the values that are fitted hide it. It is filled in from the data.
+    hidden_step: float | None = None
 
     def __post_init__(self) -> None:
         if self.bound is not None:
@@ -58,15 +58,15 @@ class Learned(Noise):
     def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Noise:
         """A datasheet's limits are mostly systematic, and no scatter shows those, so they become shared errors."""
         own = super().resolved(readings, table, steps)
-        if steps is not None and len(steps) and hides_digits(readings, float(steps.min())):
-            own = replace(cast(Learned, own), printed_step=float(steps.min()))
+        if steps is not None and len(steps) and hides_step(readings, float(steps.min())):
+            own = replace(cast(Learned, own), hidden_step=float(steps.min()))
         systematic = [term for sheet in self.datasheets for term in datasheet_terms(sheet, readings, steps)]
         return sum(systematic, own)
 
     def joined(self, parts: Sequence[Noise], counts: Sequence[int]) -> Self:
         # Further rows may show other digits, so the values themselves must then show the step.
-        plain = [replace(part, printed_step=None) if isinstance(part, Learned) else part for part in parts]
-        return super(Learned, replace(self, printed_step=None)).joined(plain, counts)
+        plain = [replace(part, hidden_step=None) if isinstance(part, Learned) else part for part in parts]
+        return super(Learned, replace(self, hidden_step=None)).joined(plain, counts)
 
     def likelihood(self, count: int) -> Likelihood:
         limits = None if self.bound is None else within_bound(self.bound, "bound", count)
@@ -76,5 +76,5 @@ class Learned(Noise):
             limits,
             symmetric=self.symmetric,
             independent=self.independent,
-            printed_step=self.printed_step,
+            hidden_step=self.hidden_step,
         )

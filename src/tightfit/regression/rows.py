@@ -9,6 +9,7 @@ import pandas as pd
 
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
+from tightfit.likelihoods.learned.grid import grid_steps, hides_step
 from tightfit.noise import Noise, checked_noise
 from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import Part
@@ -16,6 +17,9 @@ from tightfit.regression.design import Design, Side
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
 from tightfit.tables.source import Request, Table
+
+#: A column in steps of this or more may hold nominal values, and no readings.
+NOMINAL_STEP = 0.5
 
 
 def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels: Collection[str] = ()) -> Request:
@@ -35,7 +39,7 @@ def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels
         numbers=[*reading, *noise.columns],
         labels=[*grammar.groups, *(name for name in labels if name not in used), *noise.labels_beside(used)],
         printed=reading if noise.needs_digits else [],
-        glanced=[grammar.reading] if noise.uses_digits and grammar.reading else [],
+        glanced=grammar.outputs if noise.uses_digits and grammar.reading else [],
         where=where,
     )
 
@@ -71,4 +75,27 @@ class Rows:
 def resolved(noise: Noise, grammar: Grammar, columns: Any, steps: dict[str, Floats], y: Floats) -> Noise:
     """The noise with numbers for its sizes. A datasheet describes the reading, which may not be all of y."""
     readings = np.asarray(columns[grammar.reading], float) if noise.is_relative else y
-    return noise.resolved(readings, columns, steps.get(grammar.reading or ""))
+    own_steps = steps.get(grammar.reading or "")
+    if noise.uses_digits and not noise.is_relative and grammar.reading is not None and len(grammar.outputs) > 1:
+        own_steps = _steps_behind_deviation(grammar, columns, steps, y)
+    return noise.resolved(readings, columns, own_steps)
+
+
+def _steps_behind_deviation(grammar: Grammar, columns: Any, printed: dict[str, Floats], y: Floats) -> Floats | None:
+    """The steps of the instrument in a left side such as I(dut - ref). A column that is an input too is a reference."""
+    measured = [name for name in grammar.outputs if name not in grammar.inputs]
+    name = grammar.reading if grammar.reading in measured or len(measured) != 1 else measured[0]
+    column = np.asarray(columns[name])
+    if column.dtype.kind != "f":
+        return None
+    steps = grid_steps(
+        column.astype(float), y - y.mean(), None if name not in printed else _hidden(column, printed[name])
+    )
+    # Where either column may be the instrument's, whole numbers and halves are more likely nominal values.
+    if steps is None or (len(measured) > 1 and steps.min() >= NOMINAL_STEP):
+        return None
+    return steps
+
+
+def _hidden(column: Floats, printed: Floats) -> float | None:
+    return float(printed.min()) if hides_step(column, float(printed.min())) else None

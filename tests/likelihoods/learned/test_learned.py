@@ -156,3 +156,25 @@ def test_the_shortcut_for_many_parameters_gives_about_the_same_limits(size, monk
     quick = case.widths(0)
     monkeypatch.setattr(families, "MANY_PARAMETERS", 500)
     assert quick == pytest.approx(case.widths(0), rel=0.15)
+
+
+@pytest.mark.parametrize("formula", ["I(dut - ref) ~ ref", "I(ref - dut) ~ ref", "I(dut - ref) ~ 1"])
+@pytest.mark.parametrize("reference", [[0, 25, 50, 75, 100], [0.031, 25.033, 50.029, 75.032, 100.034]])
+def test_a_deviation_keeps_the_step_of_its_instrument(formula, reference):
+    reference = np.tile(np.array(reference, float), 3)
+    fit = tf.fit(formula, {"ref": reference, "dut": np.round(reference + 0.19, 1)})
+    assert "grid of step 0.1." in " ".join(fit.summary().split())
+    assert half_widths(fit.table())[0] > 0.04
+
+
+def test_nominal_values_are_not_taken_for_a_coarse_instrument():
+    nominal = np.arange(30.0)
+    data = {"ref": nominal, "dut": np.round(nominal + 0.01 * gaussian(np.random.default_rng(0), 30), 4)}
+    assert half_widths(tf.fit("I(ref - dut) ~ 1", data).table())[0] < 0.01
+
+
+def test_a_steady_converter_whose_counts_happen_to_be_evenly_spaced_is_not_taken_to_be_exact():
+    counts = np.tile(np.arange(5), 4)
+    fit = tf.fit("y ~ x", {"x": counts, "y": 7 * counts * 5 / 1023})
+    assert half_widths(fit.table())[0] > 5 / 1023 / 2
+    assert "digits alone" in " ".join(fit.summary().split())

@@ -28,6 +28,9 @@ from tightfit.sampling.student_mixture import StudentMixture
 #: Residuals within this many times what the computer resolves are no errors of measurement.
 EXACT_FIT = 30
 
+#: Residuals under this share of a step show nothing of it.
+STEADY = 1e-3
+
 #: On a grid the size of the noise is averaged over already, so each component is as good as Gaussian.
 GRID_FREEDOM = 200.0
 
@@ -39,13 +42,13 @@ class Stated:
     Attributes:
         symmetric, independent: as for `Learned`.
         sizes: what each row's residual was divided by, to standardise it.
-        printed_step: the last digit of the readings as they were printed, if they came from text.
+        hidden_step: the instrument's step, if that is known and the readings hide it.
     """
 
     symmetric: bool
     independent: bool
     sizes: Floats
-    printed_step: float | None
+    hidden_step: float | None
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,11 @@ def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
     """From a least-squares fit, and the orthonormal `basis` of its model."""
     rows, size = basis.shape
     errors = fit.residuals * stated.sizes
-    steps = grid_steps(fit.readings, errors, stated.printed_step)
+    steps = grid_steps(fit.readings, errors, stated.hidden_step)
     if steps is not None and grid_matters(errors, steps, rows - size):
-        return on_grid(basis, errors, steps, stated)
+        found = on_grid(basis, errors, steps, stated)
+        is_steady = errors.std() < STEADY * steps.min()
+        return replace(found, notes=[*found.notes, words.GUESSED_STEP]) if is_steady else found
     if np.linalg.norm(fit.residuals) < EXACT_FIT * fit.floor:
         return _exact(fit, rows, size)
     true_sizes = fit.without_errors(stated.sizes, stated.sizes)

@@ -23,6 +23,15 @@ _COINCIDENCE = 1e-3
 #: The digits are first tried on this many readings, which settles most records.
 _GLANCE = 64
 
+#: A difference of two readings carries their last place, which may be up to this share of a step.
+_CANCELLATION = 1e-6
+
+#: A last digit under this share of the readings comes from converting counts to units, and is no instrument's step.
+_MOST_DIGITS = 1e-8
+
+#: Residuals under this share of the readings are the computer's rounding.
+_EXACT = 1e-13
+
 _SINGLE = np.finfo(np.float32)
 #: A converter's step must be this many printed digits, or it is the digit itself.
 _LEAST_STEP_OVER_DIGIT = 1.5
@@ -37,15 +46,19 @@ def grid_matters(residuals: Floats, steps: Floats, freedom: int) -> bool:
     return float(residuals @ residuals) / freedom < GRID_MATTERS**2 * float(np.mean(steps**2))
 
 
-def hides_digits(readings: Floats, printed_step: float) -> bool:
-    """Whether every reading was printed with a trailing zero, which its value no longer shows."""
-    return printed_step < 1 and bool(_divides(10 * printed_step, readings, printed_step / 2).all())
+def hides_step(values: Floats, step: float) -> bool:
+    """Whether the values do not show that they come from readings with this step.
+
+    Either each was printed with a trailing zero, or a reference has been subtracted, which took them off the grid.
+    """
+    on_coarser_grid = step < 1 and _divides(10 * step, values, step / 2).all()
+    return bool(on_coarser_grid or not _divides(step, values, _CANCELLATION * step).all())
 
 
-def grid_steps(readings: Floats, residuals: Floats, printed_step: float | None = None) -> Floats | None:
+def grid_steps(readings: Floats, residuals: Floats, hidden_step: float | None = None) -> Floats | None:
     """The step of the grid at each reading, or None if there is none that could matter.
 
-    `printed_step` is their last printed digit, if their values hide it.
+    `hidden_step` is the instrument's step, if that is known and the values hide it.
     """
     largest = float(np.abs(readings).max())
     finest = FINEST_STEP * float(residuals.std())
@@ -63,12 +76,25 @@ def grid_steps(readings: Floats, residuals: Floats, printed_step: float | None =
         converter = _converter_step(readings, residuals, tolerance, least_step)
         if converter is not None:
             return np.full(len(readings), converter)
+    if hidden_step is not None and (hidden_step > (digit or 0.0) or residuals.std() < hidden_step):
+        return np.full(len(readings), hidden_step)
+    if digit is None or digit < _MOST_DIGITS * largest:
+        coarsest = _coarsest_step(readings, residuals)
+        if coarsest is not None:
+            return np.full(len(readings), coarsest)
     if digit is None:
         return None
-    if printed_step is not None and residuals.std() < printed_step < digit:
-        return np.full(len(readings), printed_step)  # the readings are steady, and their trailing zeros were shown
     steps = np.maximum(_round_multiple(readings, digit, last_place), _significant_steps(readings, digit))
     return steps if steps.max() > finest else None
+
+
+def _coarsest_step(readings: Floats, residuals: Floats) -> float | None:
+    """For readings that repeat and fit exactly, as a steady converter's may: the largest step that it can have."""
+    if residuals.std() > _EXACT * np.abs(readings).max():
+        return None
+    gaps = np.diff(np.unique(readings))
+    gaps = gaps[gaps > _MOST_DIGITS * np.abs(readings).max()]
+    return float(gaps.min()) if len(gaps) and 2 * (len(gaps) + 1) <= len(readings) else None
 
 
 def _is_single(readings: Floats) -> bool:
@@ -86,7 +112,8 @@ def _last_digit(readings: Floats, last_place: float) -> float | None:
     glance = readings[:_GLANCE]
     power = min(int(np.log10(np.abs(readings).max() + last_place) // 1), 0)
     while (digit := 10.0**power) >= _DISTINCT * last_place:
-        if _divides(digit, glance, last_place).all() and _divides(digit, readings, last_place).all():
+        tolerance = max(last_place, _CANCELLATION * digit)
+        if _divides(digit, glance, tolerance).all() and _divides(digit, readings, tolerance).all():
             return digit
         power -= 1
     return None
@@ -95,7 +122,7 @@ def _last_digit(readings: Floats, last_place: float) -> float | None:
 def _round_multiple(readings: Floats, digit: float, last_place: float) -> float:
     """An instrument that shows only 21.5 may count in halves, and one that shows 21.25 in quarters."""
     step = digit
-    while _TO_HALVES * step < 1 and _divides(_TO_HALVES * step, readings, last_place).all():
+    while _TO_HALVES * step < 1 and _divides(_TO_HALVES * step, readings, max(last_place, _CANCELLATION * step)).all():
         step *= _TO_HALVES
     return step
 

@@ -28,10 +28,10 @@ class LearnedLikelihood(Likelihood):
         *,
         symmetric: bool,
         independent: bool,
-        printed_step: float | None,
+        hidden_step: float | None,
     ) -> None:
         super().__init__(name, count, limits=limits)
-        self.stated = Stated(symmetric, independent, self.size, printed_step)
+        self.stated = Stated(symmetric, independent, self.size, hidden_step)
 
     def learned(self, fit: Linearisation) -> "AveragedLikelihood":
         require_spare_rows(fit.count, fit.squares.rank)

@@ -14,6 +14,11 @@ EXACT = (
     "If they were measured, state their errors."
 )
 
+GUESSED_STEP = (
+    "The readings fit exactly, so that step rests on their digits alone. If the instrument's step is another, "
+    "state it with Rounded(step=...) + Gaussian()."
+)
+
 #: How a shape is described, by the power that it is under.
 _SHAPES = {
     1.25: "heavy-tailed",
