@@ -117,7 +117,7 @@ def upper_limits(
     m, d = programme.rows.shape
     found = np.zeros((3, len(goals)))
     stack = np.empty((programmes + wrong + 1, m + 2), np.int64)
-    case: Ints = np.empty(m + 2, np.int64)
+    case = np.empty(m + 2, np.int64)
     z = np.zeros(d)
     for which in range(len(goals)):
         found[0, which] = -np.inf
@@ -138,7 +138,7 @@ def upper_limits(
                 found[1, which] = reliance
             found[2, which] = max(found[2, which], work)
             if case[m]:
-                top = _branch(case, duals, case[m], case[m + 1], stack, top)
+                top = _branch(case, duals, int(case[m]), int(case[m + 1]), stack, top)
         if found[0, which] == -np.inf:
             break
     return found

@@ -114,7 +114,9 @@ def require_fit(tests: Sequence[FitTest], name: str) -> None:
     if not failed:
         return
     ratios = [(test.statistic / test.freedom) ** 0.5 for test in failed if test.freedom]
-    size = f" They are {ratios[0]:.3g} times the stated size." if ratios else ""
+    size = " They may be smaller than stated, or of another shape."
+    if ratios:
+        size = f" They are {ratios[0]:.3g} times the stated size."
     raise NoiseModelError(
         f"The residuals refute {name}: {'; '.join(map(str, failed))}.{size} A probability computed from it would be "
         "wrong. Check the model for a missing term. Learned() takes the size and shape of the errors from the "

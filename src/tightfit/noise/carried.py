@@ -47,8 +47,8 @@ def carried(part: Noise, slopes: Floats, name: str) -> Noise:
 
 def with_gain_on(part: Noise, columns: Iterable[tuple[Floats, Floats]]) -> Noise:
     """If this is a gain on the first column of one of these pairs, the same gain on the second."""
-    if isinstance(part, Shared) and isinstance(part.times, np.ndarray):
+    if isinstance(part, Shared) and isinstance(times := part.times, np.ndarray):
         for old, new in columns:
-            if np.array_equal(part.times, old):
+            if np.array_equal(times, old):
                 return replace(part, times=new, name=part.source_name)
     return part

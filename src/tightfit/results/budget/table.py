@@ -109,7 +109,17 @@ class Budget(pd.DataFrame):
         return "quantity" in self.attrs and COMBINED in self.index and needed == set(self.columns)
 
     def record(self) -> dict[str, Any]:
-        """The budget in plain types, ready for strict JSON: what is infinite is None."""
+        """The budget in plain types, ready for strict JSON: what is infinite is None.
+
+        Returns:
+            Dicts, lists, texts and numbers.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ 1", {"y": [9.9, 10.1, 10.0, 10.0]}, noise=tf.Gaussian(sd=0.1))
+            >>> fit.budget("Intercept").record()["quantity"]
+            'Intercept'
+        """
         sources = [
             {"name": name, "type": "A" if name in self.attrs["learned"] else "B", **row.to_dict()}
             for name, row in self.iloc[:-1, :2].iterrows()
