@@ -80,3 +80,11 @@ def test_uncertain_matrices_and_normal_noise(run):
     Path("m.toml").write_text(WALK + 'measurement_noise = "gaussian:0.1"')
     found = answer(run, "y.csv", "m.toml", "--report", "r.html")
     assert (found["worst_upper"][0], found["upper"][0]) == ([None], [pytest.approx(2.2, abs=0.03)])
+
+
+def test_a_saved_filter_takes_its_sizes_from_the_next_file(run):
+    Path("m.toml").write_text(WALK + 'measurement_noise = "uniform:size"')
+    Path("first.csv").write_text("y,size\n1,0.1\n")
+    Path("second.csv").write_text("y,size\n1,0.02\n")
+    answer(run, "first.csv", "m.toml", "--save", "kept.json")
+    assert answer(run, "second.csv", "kept.json")["worst_upper"] == [[pytest.approx(1.02)]]

@@ -12,15 +12,24 @@ from tightfit.expressions.operations import OPERATIONS
 
 TURN = 2 * math.pi
 #: The turns that a sensor may wrap at, in radians and in degrees, and how near a number must be to count as one.
-_TURNS = (TURN, 360.0)
+_TURNS = {"(2 * pi)": TURN, "360": 360.0}
 TURN_TOLERANCE = 1e-3
+#: An error within this share of a turn may be a wrap, since the angle also moves in a step.
+_LIKE_A_WRAP = 0.05
 #: Two periods that agree to within this share are one period, but for rounding.
 _PERIOD_ROUNDING = 8 * EPS
+_WAVES = ("sin", "cos", "tan")
 
 
 def nearest_turn(angles: Floats, center: float | Floats, period: float = TURN) -> Floats:
     """The angles, each moved by whole turns to within half a turn of the centre."""
     return angles - period * np.rint((angles - center) / period)
+
+
+def turn_among(errors: Floats) -> str | None:
+    """A whole turn, as an expression, if some error is about that large."""
+    near = [text for text, turn in _TURNS.items() if (np.abs(np.abs(errors) / turn - 1) < _LIKE_A_WRAP).any()]
+    return near[0] if near else None
 
 
 def possible_turns(allowed: Floats, lower: Floats, upper: Floats, periods: Floats) -> tuple[Floats, Floats]:
@@ -96,37 +105,48 @@ def unwrapped(root: Node, angles: Sequence[str] = (), *, other_cut: bool = False
         found[node] = found[node][0], sorted(set(found[node][1]))
     plain, periods = found[root]
     is_one_period = periods and periods[-1] - periods[0] <= _PERIOD_ROUNDING * periods[0]
-    if is_one_period and any(abs(periods[0] / turn - 1) < TURN_TOLERANCE for turn in _TURNS):
+    if is_one_period and any(abs(periods[0] / turn - 1) < TURN_TOLERANCE for turn in _TURNS.values()):
         return plain, periods[0]
     return root, 0.0
 
 
-def turns_gained(root: Node, name: str) -> int | None:
-    """How many turns an expression gains when a name gains one. None if it changes in any other way."""
-    gained: dict[Node, int | None] = {}
+def turns_gained(root: Node, name: str) -> float | None:
+    """How many times 2π an expression gains when a name gains 2π. None if that is not the same everywhere."""
+    constants = _constants(root)
+    gained: dict[Node, float | None] = {}
     for node in in_order([root]):
         gains = [gain for operand in node.operands if (gain := gained[operand]) is not None]
-        factors = [each.leaf for each in node.operands if isinstance(each.leaf, Fraction)]
+        factors = [constants[operand] for operand in node.operands if operand in constants]
         if len(gains) < len(node.operands):
             gained[node] = None
         elif node.operation == "name":
-            gained[node] = int(node.leaf == name)
-        elif not any(gains) or node.operation in ("sin", "cos", "tan"):
-            gained[node] = 0
+            gained[node] = float(node.leaf == name)
+        elif not any(gains) or (node.operation in _WAVES and gains[0].is_integer()):
+            gained[node] = 0.0
         elif node.operation == "add":
             gained[node] = gains[0] + gains[1]
         elif node.operation == "subtract":
             gained[node] = gains[0] - gains[1]
         elif node.operation == "negative":
             gained[node] = -gains[0]
-        elif node.operation == "multiply" and factors and factors[0].denominator == 1:
-            gained[node] = int(factors[0]) * sum(gains)
+        elif node.operation == "multiply" and factors:
+            gained[node] = factors[0] * sum(gains)
+        elif node.operation == "divide" and constants.get(node.operands[1]):
+            gained[node] = gains[0] / factors[0]
         else:
             gained[node] = None
     return gained[root]
 
 
+def is_whole_periods(gain: float | None, period: float) -> bool:
+    """Whether a gain from `turns_gained` is lost on a sensor with this period, which is 0 if it has none."""
+    if not gain or not period:
+        return gain == 0
+    periods = gain * TURN / period
+    return bool(abs(periods - np.rint(periods)) <= _PERIOD_ROUNDING * abs(periods))
+
+
 def is_under_sine(roots: Sequence[Node], name: str) -> bool:
     """Whether some expression takes a sine, cosine or tangent that turns with this name."""
-    waves = [node for node in in_order(roots) if node.operation in ("sin", "cos", "tan")]
+    waves = [node for node in in_order(roots) if node.operation in _WAVES]
     return any(turns_gained(wave.operands[0], name) for wave in waves)

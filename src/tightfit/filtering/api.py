@@ -18,9 +18,9 @@ from tightfit.filtering.dynamics import Drive
 from tightfit.filtering.faults import SensorHistory
 from tightfit.filtering.findings import Findings
 from tightfit.filtering.model import Model
-from tightfit.filtering.noises import Noises
+from tightfit.filtering.noises import Noises, StatedNoise
 from tightfit.filtering.particles import SMALLEST_RISK
-from tightfit.filtering.record import Record, checked_inputs, checked_series, require_timed
+from tightfit.filtering.record import Record, checked_inputs, checked_series, checked_sizes, held_inputs, require_timed
 from tightfit.filtering.report import Provenance
 from tightfit.filtering.saving import cursor_from_plain, cursor_to_plain, model_from_plain, model_to_plain
 from tightfit.filtering.smoother import Smoother
@@ -45,8 +45,9 @@ class Filter:
         transition, measurement: in place of A, B, C and D, an expression for each state and for each sensor, in terms
             of `names` and `inputs`.
         process_noise, measurement_noise: a noise model for w or v, with one size or one for each component; or a list
-            with a model for each component, whose sizes may be one for each step. A model without a distribution
-            leaves only the guaranteed limits, and one without limits only the probable ones.
+            with a model for each component, whose sizes may be one for each step. A size may also name a column of
+            the readings' table. A model without a distribution leaves only the guaranteed limits, and one without
+            limits only the probable ones.
         initial: `(lower, upper)`, a box that holds the first state.
         outliers: `(k, steps)`, if up to k readings in any run of so many steps may be wrong by any amount.
         risk: for the probable box at each step, from 0.0001 up. None asks for the guaranteed box alone.
@@ -159,7 +160,7 @@ class Filter:
         """Take a reading of the present state.
 
         Args:
-            y: what each sensor shows. NaN or None is a missing reading.
+            y: what each sensor shows, in order or by name. NaN or None is a missing reading.
             u: the inputs, if the measurement depends on them.
             C, D, noise: the matrices and the sensors' noise, for this reading alone.
             skip: leave out a sensor that contradicts the model.
@@ -178,6 +179,7 @@ class Filter:
             [2.5]
         """
         model = self._model
+        sizes = {name: column[0] for name, column in checked_sizes(model, [y], 1).items()}
         y = checked_series(y, "y", model.outputs, single=True)[0]
         matrices = self._for_one_step({"C": C, "D": D})
         if u is None and not ((model.dynamics.measures_inputs or "D" in matrices) and np.isfinite(y).any()):
@@ -186,10 +188,10 @@ class Filter:
             u = checked_inputs(model, u, 1, single=True)[0]
         errors = None if noise is None else model.measurement_noise.replaced(noise)
         cursor = self._cursor if self._cursor.drive is None else self._cursor.stamped(None, None)
-        cursor = cursor.read(model.reading(cursor.step, y, u, matrices, errors), skip)
+        cursor = cursor.read(model.reading(cursor.step, y, u, matrices, sizes, errors), skip)
         findings = Findings(model.outputs)
         findings.add_reading(cursor)
-        track = self._track(cursor.belief.limits(), findings)
+        track = self._track(cursor.belief.limits(), findings, None, cursor.step)
         self._cursor = cursor
         return track
 
@@ -225,9 +227,9 @@ class Filter:
             u=checked_inputs(self._model, u, 1, single=True)[0],
             matrices=self._for_one_step({"A": A, "B": B, "G": G}),
             interval=self._intervals(dt, 1)[0],
-            noise=None if noise is None else self._model.process_noise.replaced(noise),
+            noise=self._disturbances(noise),
         )
-        cursor = self._cursor.moved(drive)
+        cursor = self._cursor.at_known_time().moved(drive)
         track = self._present(cursor, None)
         self._cursor = cursor
         return track
@@ -243,7 +245,8 @@ class Filter:
             skip: leave out the sensors that contradict the model, and keep the others.
 
         Returns:
-            The limits at each step. The filter is then one step past the last of them.
+            The limits at each step. The filter is then one step past the last of them; or if the time of that step
+            is not known, at the last of them.
 
         Raises:
             InconsistentDataError: a reading contradicts the model. The filter then stays as it was before the call.
@@ -262,8 +265,9 @@ class Filter:
         for k, cursor in enumerate(record.followed(self._cursor, skip)):
             findings.add_reading(cursor)
             limits[:, k] = cursor.belief.limits(target)
-        self._cursor = cursor.moved(Drive(record.inputs[-1]))
-        return self._track(limits, findings, target, made=("filtered", record))
+        track = self._track(limits, findings, target, self._cursor.step, ("filtered", record))
+        self._cursor = record.moved(cursor, -1)
+        return track
 
     @one_blas_thread
     def smooth(self, y: Any, u: Any = None, *, times: Any = None, target: Any = None, skip: bool = False) -> Track:
@@ -289,7 +293,7 @@ class Filter:
         for cursor in record.followed(self._cursor, skip):
             findings.add_reading(cursor)
             smoother.add(cursor)
-        return self._track(smoother.limits(target), findings, target, made=("smoothed", record))
+        return self._track(smoother.limits(target), findings, target, self._cursor.step, ("smoothed", record))
 
     @one_blas_thread
     def limits(self, target: Any = None) -> Track:
@@ -312,19 +316,22 @@ class Filter:
             >>> tracker.limits(target=[1, 1]).upper.round(6).tolist()
             [2.5]
         """
-        return self._present(self._cursor, self._target(target))
+        return self._present(self._cursor.at_known_time(), self._target(target))
 
     @one_blas_thread
-    def forecast(self, steps: int, u: Any = None, *, target: Any = None, dt: Any = None) -> Track:
+    def forecast(
+        self, steps: int, u: Any = None, *, target: Any = None, dt: Any = None, noise: Noises | None = None
+    ) -> Track:
         """The limits of the next states if no more is read: the tube of a predictive controller.
 
         The filter itself does not move.
 
         Args:
             steps: how many. The first is one step past the present state.
-            u: the inputs, with a row for each step.
+            u: the inputs, with a row for each step, or one row that is held.
             target: as for `limits`.
             dt: the length of the steps, or of each, for a continuous-time model.
+            noise: the process noise of these steps, in place of the model's own.
 
         Returns:
             The limits at each of those steps.
@@ -339,14 +346,16 @@ class Filter:
         if checks.whole(steps, "steps", 1) > LONGEST_FORECAST:
             raise InputError(f"A forecast is limited to {LONGEST_FORECAST:,} steps.")
         target = self._target(target)
-        cursor = self._cursor
+        cursor = self._cursor.at_known_time()
+        first_step = cursor.step + 1
+        disturbances = self._disturbances(noise)
         findings = Findings(self._model.outputs)
         limits = []
-        for inputs, interval in zip(checked_inputs(self._model, u, steps), self._intervals(dt, steps), strict=True):
-            cursor = cursor.moved(Drive(inputs, interval=interval))
+        for inputs, interval in zip(held_inputs(self._model, u, steps), self._intervals(dt, steps), strict=True):
+            cursor = cursor.moved(Drive(inputs, interval=interval, noise=disturbances))
             findings.add(cursor.step, cursor.present)
             limits.append(cursor.present.limits(target))
-        return self._track(np.stack(limits, axis=1), findings, target)
+        return self._track(np.stack(limits, axis=1), findings, target, first_step)
 
     @property
     def step(self) -> int:
@@ -369,10 +378,15 @@ class Filter:
         return self._model.outputs
 
     @property
+    def size_columns(self) -> tuple[str, ...]:
+        """The names of the columns that the noises take their sizes from."""
+        return self._model.size_columns
+
+    @property
     @one_blas_thread
     def set(self) -> StateSet:
         """A set that is guaranteed to hold the present state, with `support`, `contains` and `halfspaces`."""
-        belief = self._cursor.present
+        belief = self._cursor.at_known_time().present
         if belief.enclosure is None:
             raise InputError("This noise has no limits, so there is no guaranteed set. Use limits() or sample().")
         return StateSet(belief, belief.enclosure)
@@ -398,7 +412,7 @@ class Filter:
         """
         if checks.whole(count, "count", 1) * len(self._model.names) > checks.MAX_NUMBERS:
             raise InputError(f"A sample is limited to {checks.MAX_NUMBERS:,} numbers.")
-        return self._cursor.present.sample(count, checks.generator(rng)).T
+        return self._cursor.at_known_time().present.sample(count, checks.generator(rng)).T
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and all that the filter knows. `tf.load` gives a filter that goes on with the same answers.
@@ -435,6 +449,9 @@ class Filter:
         own = self._model.dynamics.matrices
         return {name: own.checked_for_step(name, value) for name, value in matrices.items() if value is not None}
 
+    def _disturbances(self, noise: Noises | None) -> StatedNoise | None:
+        return None if noise is None else self._model.process_noise.replaced(noise)
+
     def _intervals(self, dt: Any, steps: int) -> list[float | None]:
         if dt is None:
             return [None] * steps
@@ -452,12 +469,23 @@ class Filter:
     def _present(self, cursor: Cursor, target: Floats | None) -> Track:
         findings = Findings(self._model.outputs)
         findings.add(cursor.step, cursor.present)
-        return self._track(cursor.present.limits(target), findings, target)
+        return self._track(cursor.present.limits(target), findings, target, cursor.step)
 
     def _track(
-        self, limits: Floats, findings: Findings, target: Floats | None = None, made: tuple[str, Record] | None = None
+        self,
+        limits: Floats,
+        findings: Findings,
+        target: Floats | None,
+        first_step: int,
+        made: tuple[str, Record] | None = None,
     ) -> Track:
         belief = self._cursor.belief
+        provenance = None
+        if made is not None:
+            kind, record = made
+            provenance = Provenance(
+                self._model, belief.risk, self._window, belief.seed, kind, record.digest, record.times
+            )
         value, lower, upper, least, most = limits
         return Track(
             value,
@@ -470,8 +498,8 @@ class Filter:
             skipped=tuple(findings.skipped),
             suspects=findings.suspects,
             refuted=tuple(findings.refuted),
-            provenance=made
-            and Provenance(self._model, belief.risk, self._window, belief.seed, made[0], made[1].digest),
+            first_step=first_step,
+            provenance=provenance,
         )
 
     def __repr__(self) -> str:

@@ -92,11 +92,18 @@ class ContinuousDynamics(LinearDynamics):
         self._intervals = None if dt is None else checked_intervals(dt, "dt")
         self._last: tuple[float, _Ball, Floats | None] | None = None
 
+    def knows_interval(self, step: int, drive: Drive) -> bool:
+        is_stated = self._intervals is not None and (not self._intervals.ndim or step < len(self._intervals))
+        return is_stated or drive.interval is not None
+
     def _interval(self, step: int, drive: Drive) -> float:
         if drive.interval is not None:
             return drive.interval
-        if self._intervals is None or (self._intervals.ndim and step >= len(self._intervals)):
-            raise InputError(f"The time from step {step} to the next is not known. Give dt=, or times= for a record.")
+        if self._intervals is None or not self.knows_interval(step, drive):
+            raise InputError(
+                f"The time from step {step} to the next is not known. Move on with predict(dt=), give times= for a "
+                "record, or give the model a dt."
+            )
         return float(self._intervals[step] if self._intervals.ndim else self._intervals)
 
     def _sampled(self, interval: float) -> tuple[_Ball, Floats | None]:

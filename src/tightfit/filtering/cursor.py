@@ -10,10 +10,12 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import InconsistentDataError
+from tightfit.filtering.angles import turn_among
 from tightfit.filtering.belief import Belief
 from tightfit.filtering.contraction import misses
 from tightfit.filtering.dynamics import Drive
 from tightfit.filtering.faults import Fault, SensorHistory, conflicting_sensors
+from tightfit.filtering.maps import middle
 from tightfit.filtering.steps import Move, Reading
 from tightfit.solvers.outcomes import EmptySet
 
@@ -39,6 +41,12 @@ class Cursor:
     def _move(self) -> Move:
         model = self.belief.model
         return model.still if self.drive is None else model.move(self.step - 1, self.drive)
+
+    def at_known_time(self) -> Self:
+        """This cursor; or, if its move waits for the next time stamp, the one at the last reading."""
+        if self.drive is None or self.belief.model.dynamics.knows_interval(self.step - 1, self.drive):
+            return self
+        return replace(self, step=self.step - 1, drive=None)
 
     @cached_property
     def present(self) -> Belief:
@@ -126,6 +134,9 @@ class Cursor:
             f"The reading {shown} at step {self.step} contradicts the model and the other readings. The filter is as "
             f"it was: skip the reading, or if many fail, {remedy} or widen the limits on the noise."
         )
+        errors = reading.residuals(middle(self.belief.box)[:, None])[culprits, 0]
+        if turn := turn_among(errors):
+            message += f' If it is an angle that has wrapped, write its measurement as "(...) % {turn}".'
         return InconsistentDataError(message, [self.step], np.nan, sensors=names)
 
     def stamped(self, time: Any, interval: Floats | None) -> Self:

@@ -122,6 +122,10 @@ class Dynamics(ABC):
         self.wrapped: list[int] = []
         self.compasses: dict[int, int] = {}
 
+    def knows_interval(self, step: int, drive: Drive) -> bool:
+        """Whether the time from this step to the next is known, or is not needed."""
+        return True
+
     @abstractmethod
     def move(self, step: int, drive: Drive, noise: StepNoise) -> Move:
         """From this step to the next."""

@@ -14,7 +14,7 @@ from tightfit.filtering.continuous import ContinuousDynamics
 from tightfit.filtering.dynamics import Drive, Dynamics, limited
 from tightfit.filtering.linear import LinearDynamics
 from tightfit.filtering.maps import LinearMap, everywhere, overlap
-from tightfit.filtering.noises import StatedNoise
+from tightfit.filtering.noises import Sizes, StatedNoise
 from tightfit.filtering.nonlinear import NonlinearDynamics, texts
 from tightfit.filtering.steps import Move, Reading
 from tightfit.observations.priors import checked_bounds, checked_constraints, checked_names
@@ -51,6 +51,8 @@ class Model:
         self.inputs = _names(given.get("inputs"), "inputs", "u", dynamics.inputs)
         self.process_noise = StatedNoise(given.get("process_noise"), "process_noise", dynamics.disturbances, n)
         self.measurement_noise = StatedNoise(given.get("measurement_noise"), "measurement_noise", dynamics.outputs, n)
+        #: The columns of a record that the noises take sizes from.
+        self.size_columns = tuple(dict.fromkeys([*self.process_noise.columns, *self.measurement_noise.columns]))
         self.outliers = _outliers(given.get("outliers"), dynamics.outputs)
 
         self.bounds = np.array(checked_bounds(given.get("bounds"), self.names))
@@ -105,12 +107,18 @@ class Model:
         return self.dynamics.move(step, drive, noise)
 
     def reading(
-        self, step: int, y: Floats, u: Floats, matrices: Mapping[str, Floats], noise: StatedNoise | None = None
+        self,
+        step: int,
+        y: Floats,
+        u: Floats,
+        matrices: Mapping[str, Floats],
+        sizes: Sizes,
+        noise: StatedNoise | None = None,
     ) -> Reading:
         """What the sensors showed at a step. The matrices and the noise are any that are for this step alone."""
         if np.isnan(y).all():
             return self.no_reading
-        errors = self.measurement_noise.at(step, y) if noise is None else noise.at(0, y)
+        errors = self.measurement_noise.at(step, y, sizes) if noise is None else noise.at(0, y)
         return Reading(self.dynamics.measurement(step, u, matrices), y, errors, self.dynamics.periods)
 
     def arguments(self) -> dict[str, Any]:

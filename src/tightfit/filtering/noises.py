@@ -1,6 +1,6 @@
 """The disturbances, or the sensors' errors: as the user states them, and as they are at one step."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
@@ -16,6 +16,8 @@ from tightfit.noise import Noise, checked_noise
 
 #: One model for all the components, or one for each.
 Noises = Noise | Sequence[Noise]
+#: One step's number in each column that a size comes from.
+Sizes = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -87,12 +89,14 @@ class StatedNoise:
     """A checked `process_noise` or `measurement_noise`.
 
     A model's sizes are one for each component. In a list, or if there is only one component, they are one for each
-    step.
+    step. A size may also be steps × components, or the name of a column of the record.
     """
 
     def __init__(self, given: Any, name: str, count: int, states: int) -> None:
         self.name = name
         self.count = count
+        if isinstance(given, Noise) and given.tables:
+            given = _by_component(given, name, count)
         if isinstance(given, list | tuple):
             if len(given) != count:
                 raise InputError(f"{name} has {len(given)} models, but needs one for each of its {count} components.")
@@ -105,9 +109,11 @@ class StatedNoise:
             self._steps = [self._steps_of_one_model(self.given, states)]
         for model, _ in self._models:
             self._check(model)
+        #: The columns of a record that sizes come from.
+        self.columns = tuple(dict.fromkeys(name for model, _ in self._models for name in model.columns))
         self._varies = any(self._steps) or any(model.is_relative for model, _ in self._models)
         #: The noise at the first step, which has the same traits as at any other.
-        self.typical = self._made(0, np.ones(count))
+        self.typical = self._made(0, np.ones(count), dict.fromkeys(self.columns, 1.0))
         self._varies |= name == "measurement_noise" and any(part.couples_rows for part, _ in self.typical.parts)
 
     def _steps_of_one_model(self, model: Noise, states: int) -> int:
@@ -119,12 +125,12 @@ class StatedNoise:
             return sizes
         raise InputError(
             f"{self.name} needs one size, or one for each of its {self.count} components, and has {sizes}. "
-            "For sizes that change by step, give a list with one model for each component."
+            "For sizes that change by step, give an array of steps × components."
         )
 
     def _check(self, model: Noise) -> None:
-        if model.columns or model.needs_digits:
-            raise InputError(f"{self.name} needs numbers, and {model} takes its sizes from a column or printed digits.")
+        if model.needs_digits:
+            raise InputError(f"{self.name} needs numbers, and {model} takes its sizes from printed digits.")
         if model.is_relative and self.name != "measurement_noise":
             raise InputError(f"A datasheet describes a reading, so it cannot be the {self.name}.")
         likelihood = model.template()
@@ -141,28 +147,58 @@ class StatedNoise:
                 "Uniform(bound=0.5) or Gaussian(sd=0.2)."
             )
 
-    def at(self, step: int, readings: Floats | None = None) -> StepNoise:
+    def at(self, step: int, readings: Floats | None = None, sizes: Sizes | None = None) -> StepNoise:
         """The noise at a step. For sensors, `readings` are what they show, with NaN for a missing one."""
-        return self._made(step, readings) if self._varies else self.typical
+        return self._made(step, readings, sizes or {}) if self._varies or self.columns else self.typical
 
-    def _made(self, step: int, readings: Floats | None) -> StepNoise:
+    def _made(self, step: int, readings: Floats | None, sizes: Sizes) -> StepNoise:
         parts = []
         for (model, components), steps in zip(self._models, self._steps, strict=True):
-            if 0 < steps <= step:
-                raise InputError(f"{self.name} was given for {steps} steps, and this is one more.")
-            if steps:
-                model = model.of_rows(slice(step, step + 1), steps)
+            model = self._of_step(model, step, steps)
             present = np.ones(len(components), bool)
+            shown = np.ones(len(components))
             if readings is not None:
                 present = ~np.isnan(readings[components])
-                model = model.resolved(np.where(present, readings[components], 1.0))
+                shown[present] = readings[components][present]
+            # The size of a missing reading is never used, so it may be blank too.
+            own = self._sizes_of(model, step, sizes) if present.any() else dict.fromkeys(model.columns, 1.0)
+            model = model.resolved(shown, own)
             parts += _likelihoods(model, components, present)
         return StepNoise(tuple(parts), self.count)
+
+    def _of_step(self, model: Noise, step: int, steps: int) -> Noise:
+        if 0 < steps <= step:
+            raise InputError(
+                f"{self.name} was given for {steps} steps, and this is one more. For a filter that goes on, state "
+                "each size as one number or as a column's name."
+            )
+        return model.of_rows(slice(step, step + 1), steps) if steps else model
+
+    def _sizes_of(self, model: Noise, step: int, sizes: Sizes) -> Sizes:
+        for name in model.columns:
+            if name not in sizes:
+                raise InputError(
+                    f"{self.name} takes a size from the column {name!r}. Give the record as a table that has it, or "
+                    "give noise= for a single step."
+                )
+            if np.isnan(sizes[name]):
+                raise InputError(f"The size {name!r} of the {self.name} is blank at step {step}.")
+        return sizes
+
+    def sized(self, step: int, sizes: Sizes) -> "StatedNoise | None":
+        """The disturbances of a single step, with numbers for their columns. None if they name no column."""
+        if not self.columns:
+            return None
+        models = []
+        for (model, _), steps in zip(self._models, self._steps, strict=True):
+            model = self._of_step(model, step, steps).resolved(np.ones(1), self._sizes_of(model, step, sizes))
+            models.append(model)
+        return self.replaced(models[0] if len(models) == 1 else models)
 
     def replaced(self, given: Any) -> "StatedNoise":
         """Other noise for the same components, for a single step."""
         other = StatedNoise(given, self.name, self.count, 0)
-        if other.is_by_step:
+        if other.is_by_step or other.columns:
             raise InputError(f"The noise of one step needs one size, or one for each of its {self.count} components.")
         if not other.typical.has_distribution and self.typical.has_distribution:
             raise InputError(f"The noise of this step has no distribution, but the filter's {self.name} has one.")
@@ -172,11 +208,25 @@ class StatedNoise:
 
     @property
     def is_by_step(self) -> bool:
-        """Whether some size is given for each step."""
-        return any(self._steps)
+        """Whether some size is given for each of several steps."""
+        return max(self._steps) > 1
 
     def __str__(self) -> str:
         return ", ".join(str(model) for model, _ in self._models)
+
+
+def _by_component(model: Noise, name: str, count: int) -> list[Noise]:
+    """A model for each component, from one with sizes that are steps × components."""
+    steps = len(model.tables[0][1])
+    for part in model.parts:
+        for size in part.given().values():
+            # A plain vector beside a table could be by step or by component.
+            if isinstance(size, np.ndarray) and (size.shape != (steps, count) or not part.tables):
+                raise InputError(
+                    f"{name} has sizes of shape {size.shape}. With steps × components, each size must be one "
+                    f"number, or have a row for each step and a column for each of the {count} components."
+                )
+    return [model.of_component(j) for j in range(count)]
 
 
 def _sizes_given(model: Noise) -> int:

@@ -12,7 +12,7 @@ from tightfit.errors import InputError
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import Node
 from tightfit.expressions.program import Enclosure, Program
-from tightfit.filtering.angles import TURN, is_under_sine, turns_gained, unwrapped
+from tightfit.filtering.angles import TURN, is_under_sine, is_whole_periods, turns_gained, unwrapped
 from tightfit.filtering.dynamics import MOST_INPUTS, Drive, Dynamics, limited
 from tightfit.filtering.maps import Affine, half_widths, magnitudes, middle
 from tightfit.filtering.noises import StepNoise
@@ -193,8 +193,7 @@ def _angle_states(moves: Sequence[Node], reads: Sequence[Node], states: Sequence
             continue
         readings = [unwrapped(root, [name]) for root in reads]
         read_gains = [turns_gained(plain, name) for plain, _ in readings]
-        in_radians = [0 < period < 2 * TURN for _, period in readings]
-        if not all(gain == 0 or (gain and wraps) for gain, wraps in zip(read_gains, in_radians, strict=True)):
+        if not all(is_whole_periods(gain, period) for gain, (_, period) in zip(read_gains, readings, strict=True)):
             continue
         is_in_bearing = any(gain and unwrapped(root)[1] for gain, root in zip(read_gains, reads, strict=True))
         is_wrapped = _in_radians(moves[j]) is not moves[j]

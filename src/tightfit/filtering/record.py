@@ -1,7 +1,7 @@
 """A record of readings and inputs: checking it, and taking a filter through it."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -14,6 +14,16 @@ from tightfit.filtering.continuous import checked_intervals
 from tightfit.filtering.cursor import Cursor
 from tightfit.filtering.dynamics import Drive
 from tightfit.filtering.model import Model
+from tightfit.filtering.noises import Sizes
+
+
+def _with_gaps(values: Any, name: str) -> Floats:
+    """Numbers, with NaN for each that is None or masked."""
+    if values is None:
+        return np.array(np.nan)
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), np.nan, checks.numeric(values.data, name))
+    return checks.with_gaps(values, name)
 
 
 def checked_series(values: Any, name: str, labels: tuple[str, ...], *, single: bool = False) -> Floats:
@@ -22,8 +32,14 @@ def checked_series(values: Any, name: str, labels: tuple[str, ...], *, single: b
     if single and values is None:
         return np.full((1, width), np.nan)
     if hasattr(values, "keys") and all(label in values for label in labels):
-        values = np.transpose([values[label] for label in labels])
-    array = checks.with_gaps(values, name)
+        columns = [_with_gaps(values[label], f"{name}[{label!r}]") for label in labels]
+        if len({column.shape for column in columns}) > 1:
+            raise InputError(f"The columns {checks.listed(labels)} of {name} must have the same length.")
+        values = np.transpose(columns)
+    elif isinstance(values, Mapping):
+        absent = [label for label in labels if label not in values]
+        raise InputError(f"{name} lacks {checks.listed(absent)}. For a missing reading, give None.")
+    array = _with_gaps(values, name)
     if (single and array.size == width) or (width == 1 and array.ndim == 1 and not single):
         array = array.reshape(-1, width)
     if array.ndim != 2 or array.shape[1] != width or not len(array) or (single and len(array) > 1):
@@ -47,6 +63,28 @@ def checked_inputs(model: Model, u: Any, count: int, *, single: bool = False) ->
     return inputs
 
 
+def held_inputs(model: Model, u: Any, count: int) -> Floats:
+    """The inputs of `count` steps, for which those of a single step may stand."""
+    if model.inputs and u is not None and not hasattr(u, "keys") and _with_gaps(u, "u").size == len(model.inputs):
+        return checked_inputs(model, u, 1, single=True).repeat(count, axis=0)
+    return checked_inputs(model, u, count)
+
+
+def checked_sizes(model: Model, tables: Iterable[Any], count: int) -> dict[str, np.ndarray]:
+    """Those of the columns that sizes come from which the tables have."""
+    sizes = {}
+    for table in tables:
+        for name in model.size_columns:
+            if hasattr(table, "keys") and name in table:
+                column = _with_gaps(table[name], name).ravel()
+                if len(column) != count:
+                    raise InputError(f"The column {name!r} has {len(column)} sizes, but needs {count}.")
+                given = np.asarray(table[name]).dtype
+                # A noise model allows for the rounding of a short type, so that type is kept.
+                sizes[name] = column.astype(given) if given.kind == "f" else column
+    return sizes
+
+
 def require_timed(model: Model, name: str) -> None:
     """Refuse a time for a model that has no use for one."""
     if not model.dynamics.is_timed:
@@ -64,7 +102,7 @@ def _checked_times(times: Any, count: int) -> np.ndarray:
         stamps = checks.finite(checks.numeric(times, "times"), "times")
     if stamps.shape != (count,):
         raise InputError(f"times has shape {stamps.shape}, but needs one time stamp for each of the {count} steps.")
-    return stamps
+    return stamps.copy()
 
 
 def _intervals(earlier: Any, later: Any) -> Floats:
@@ -78,11 +116,12 @@ def _intervals(earlier: Any, later: Any) -> Floats:
 
 @dataclass(frozen=True)
 class Record:
-    """Readings and inputs, with time down the rows, and perhaps a time stamp for each."""
+    """Readings and inputs, with time down the rows, and perhaps a time stamp and sizes of the noise for each."""
 
     readings: Floats
     inputs: Floats
     times: np.ndarray | None
+    sizes: Mapping[str, np.ndarray]
 
     @classmethod
     def checked(cls, model: Model, y: Any, u: Any, times: Any) -> Self:
@@ -91,7 +130,9 @@ class Record:
         if times is not None:
             require_timed(model, "times")
             times = _checked_times(times, len(readings))
-        return cls(readings, checked_inputs(model, u, len(readings)), times)
+        return cls(
+            readings, checked_inputs(model, u, len(readings)), times, checked_sizes(model, [u, y], len(readings))
+        )
 
     def __len__(self) -> int:
         return len(self.readings)
@@ -100,7 +141,16 @@ class Record:
     def digest(self) -> str:
         """The SHA-256 of its numbers."""
         stamps = np.empty((len(self), 0)) if self.times is None else self.times.astype(float)
-        return hashlib.sha256(np.c_[self.readings, self.inputs, stamps].astype("<f8").tobytes()).hexdigest()
+        numbers = np.column_stack([self.readings, self.inputs, stamps, *self.sizes.values()])
+        return hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()
+
+    def _sizes_at(self, row: int) -> Sizes:
+        return {name: column[row] for name, column in self.sizes.items()}
+
+    def moved(self, cursor: Cursor, row: int) -> Cursor:
+        """The cursor, which is at a row of this record, at the step after it."""
+        noise = cursor.belief.model.process_noise.sized(cursor.step, self._sizes_at(row))
+        return cursor.moved(Drive(self.inputs[row], noise=noise))
 
     def followed(self, cursor: Cursor, skip: bool) -> Iterator[Cursor]:
         """The cursor after each reading. The move with the last inputs is left to the caller."""
@@ -108,12 +158,12 @@ class Record:
         with progress.task("Filtering", len(self)) as advance:
             for k, (y, u) in enumerate(zip(self.readings, self.inputs, strict=True)):
                 if k:
-                    cursor = cursor.moved(Drive(self.inputs[k - 1]))
+                    cursor = self.moved(cursor, k - 1)
                 if self.times is not None:
                     interval = None if cursor.time is None else _intervals(cursor.time, self.times[k])
                     cursor = cursor.stamped(self.times[k], interval)
                 elif cursor.time is not None:
                     cursor = cursor.stamped(None, None)
-                cursor = cursor.read(model.reading(cursor.step, y, u, {}), skip)
+                cursor = cursor.read(model.reading(cursor.step, y, u, {}, self._sizes_at(k)), skip)
                 advance()
                 yield cursor

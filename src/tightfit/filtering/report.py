@@ -18,7 +18,7 @@ _MOST_SHOWN = 100
 
 @dataclass(frozen=True)
 class Provenance:
-    """How a track was made. Its `kind` is "filtered" or "smoothed", and the `digest` is that of its record."""
+    """How a track was made. Its `kind` is "filtered" or "smoothed", and `digest` and `times` are its record's."""
 
     model: Model
     risk: float
@@ -26,6 +26,7 @@ class Provenance:
     seed: int
     kind: str
     digest: str
+    times: np.ndarray | None
 
     @property
     def details(self) -> dict[str, str]:

@@ -46,6 +46,9 @@ class StateSet(ParameterSet):
         self._belief = belief
         self._enclosure = enclosure
 
+    def __repr__(self) -> str:
+        return f"StateSet({self.size} states)"
+
     def upper_limits(self, goals: Floats) -> Floats:
         return self._belief.guaranteed(goals)[1]
 

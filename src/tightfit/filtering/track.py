@@ -2,19 +2,18 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Frozen
 from tightfit.filtering.findings import Refutation, Suspect
+from tightfit.filtering.picture import Picture
 from tightfit.filtering.report import Provenance, write_report
 from tightfit.reporting.columns import COLUMNS, json_number
-from tightfit.reporting.plots.bands import plot_bands
 from tightfit.reporting.summary import Summary, limit_rows
 
 if TYPE_CHECKING:
@@ -40,6 +39,7 @@ class Track(Frozen):
         suspects: the readings that were skipped or are taken to be outliers, each as (step, sensor).
         refuted: the runs of steps in which the readings refuted the stated distributions, each as
             (first, last, sensor, finding). There the probable limits are widened.
+        first_step: the step of the first row.
         provenance: how the track was made, for its report.
 
     Example:
@@ -64,6 +64,17 @@ class Track(Frozen):
     suspects: tuple[Suspect, ...] = ()
     refuted: tuple[Refutation, ...] = ()
     provenance: Provenance | None = None
+    first_step: int = 0
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """The time stamp of each row, if the record had them. Dates with a zone are in UTC."""
+        return None if self.provenance is None else self.provenance.times
+
+    @property
+    def steps(self) -> Ints:
+        """The step of each row."""
+        return self.first_step + np.arange(len(np.atleast_2d(self.value)))
 
     @property
     def suspect_sensors(self) -> dict[str, int]:
@@ -72,12 +83,19 @@ class Track(Frozen):
 
     @property
     def notes(self) -> list[str]:
-        """Sentences on the suspect readings, and on when and why the probable limits were widened."""
+        """Sentences on the suspect readings, and on when and why the probable limits were widened or left out."""
         notes = []
         for sensor, count in self.suspect_sensors.items():
             steps = checks.listed([step for step, name in self.suspects if name == sensor], _MOST_LISTED)
             readings = "1 suspect reading, at step" if count == 1 else f"{count:,} suspect readings, at steps"
             notes.append(f"The sensor {sensor} gave {readings} {steps}.")
+        if self.skipped:
+            notes.append(
+                "Skipping is no guarantee. The limits hold only if the readings that were kept are right, and the "
+                "model is too. If a skipped run follows a sudden move, widen process_noise."
+            )
+        if self.provenance is not None and self.provenance.model.dynamics.is_uncertain:
+            notes.append("A_bound and B_bound have no distribution, so there are only guaranteed limits.")
         if self.refuted:
             notes.append(
                 "The readings refute the stated distributions, so the probable limits are widened, at "
@@ -89,7 +107,7 @@ class Track(Frozen):
         """The value and the four limits, as columns.
 
         Returns:
-            A DataFrame with a row for each step and state.
+            A DataFrame with a row for each step and state. If there are time stamps, its last column is `time`.
 
         Example:
             >>> import tightfit as tf
@@ -100,9 +118,10 @@ class Track(Frozen):
         """
         import pandas as pd
 
-        steps = range(len(np.atleast_2d(self.value)))
-        index = pd.MultiIndex.from_product([steps, self.names], names=["step", "state"])
+        index = pd.MultiIndex.from_product([self.steps, self.names], names=["step", "state"])
         table = pd.DataFrame({name: getattr(self, name).ravel() for name in COLUMNS}, index)
+        if self.times is not None:
+            table["time"] = self.times.repeat(len(self.names))
         return table if self.value.ndim == 2 else table.droplevel("step")
 
     def to_dict(self) -> dict[str, Any]:
@@ -126,6 +145,7 @@ class Track(Frozen):
         return {
             "risk": self.risk,
             "parameters": last,
+            "first_step": self.first_step,
             "skipped": list(self.skipped),
             "suspects": [suspect._asdict() for suspect in self.suspects],
             "refuted": [run._asdict() for run in self.refuted],
@@ -133,12 +153,14 @@ class Track(Frozen):
             **columns,
         }
 
-    def plot(self, state: str | int = 0, *, ax: Any = None) -> Any:
-        """Draw one state with both its bands.
+    def plot(self, state: str | int = 0, *, ax: Any = None, relative: bool = False) -> Any:
+        """Draw one state with both its bands, its suspect readings, and where the distributions were refuted.
 
         Args:
             state: its name or its position.
-            ax: matplotlib axes; new ones by default.
+            ax: matplotlib axes; new ones by default. If the bands are too thin to see, new ones get a second panel
+                with the `relative` plot.
+            relative: draw the limits less the value.
 
         Returns:
             The axes.
@@ -150,12 +172,15 @@ class Track(Frozen):
             >>> tracker.run([2, 3]).plot("x0").get_ylabel()
             'x0'
         """
+        picture = self._picture(state)
+        return picture.draw_relative(ax) if relative else picture.draw(ax)
+
+    def _picture(self, state: str | int) -> Picture:
         if state not in (*self.names, *range(len(self.names))):
             raise InputError(f"state must be one of {checks.listed(self.names)}, or its position.")
         j = self.names.index(state) if isinstance(state, str) else state
         columns = {name: np.atleast_2d(getattr(self, name))[:, j] for name in COLUMNS}
-        steps = np.arange(len(columns["value"]))
-        return plot_bands(steps, columns, self.risk, ("step", self.names[j]), ax, line=len(steps) > 1)
+        return Picture(self.names[j], columns, self.risk, self.steps, self.times, self.suspects, self.refuted)
 
     def report(self, path: Any) -> None:
         """Write one self-contained HTML page.
@@ -169,14 +194,15 @@ class Track(Frozen):
             >>> tracker = tf.Filter(A=1, C=1, process_noise=noise, measurement_noise=noise, initial=(-9, 9))
             >>> tracker.run([2, 3]).report("track.html")
         """
-        figures = {f"The track of {name}.": partial(self._draw, name) for name in self.names}
+        figures = {}
+        for picture in map(self._picture, self.names):
+            figures[f"The track of {picture.name}."] = picture.draw
+            if picture.is_thin:
+                figures[f"The limits of {picture.name}, less its value."] = picture.draw_relative
         guaranteed = bool(np.isfinite(self.worst_lower).any() and np.isfinite(self.worst_upper).any())
         write_report(
             path, self._summary(), self.risk, guaranteed, figures, self.provenance, self.to_dict()["parameters"]
         )
-
-    def _draw(self, name: str, ax: Any) -> None:
-        self.plot(name, ax=ax)
 
     def _summary(self) -> Summary:
         value, lower, upper, least, most = (np.atleast_2d(getattr(self, name))[-1] for name in COLUMNS)

@@ -13,10 +13,12 @@ from tightfit.likelihoods.addition import added
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise.datasheet import Datasheet
-from tightfit.noise.sizes import is_deferred, per_row
+from tightfit.noise.sizes import is_deferred, per_row, table_refused
 
 #: The most parts of a sum. Each costs a convolution or a parameter, and no budget is longer.
 MAX_TERMS = 50
+#: The sizes that may be steps × components. A covariance or a weight with two axes is something else.
+_TABULAR = ("bound", "low", "high", "sd", "step")
 
 
 class Noise(ABC):
@@ -35,13 +37,13 @@ class Noise(ABC):
 
     def __add__(self, other: "Noise") -> "Sum":
         """The sum of two errors that are independent of each other."""
-        return Sum((*self.parts, *checked_noise(other, "What is added to a noise model").parts))
+        return Sum((*self.parts, *_any_model(other, "What is added to a noise model").parts))
 
     def __radd__(self, other: Any) -> "Noise":
         """Lets the built-in `sum`, which starts from 0, add up a list of models."""
         if isinstance(other, int) and other == 0:
             return self
-        return checked_noise(other, "What is added to a noise model") + self
+        return _any_model(other, "What is added to a noise model") + self
 
     @property
     def parts(self) -> tuple["Noise", ...]:
@@ -106,6 +108,15 @@ class Noise(ABC):
     def by_row(self) -> bool:
         """Whether some size is given row by row."""
         return any(isinstance(value, np.ndarray) for value in self.given().values())
+
+    @property
+    def tables(self) -> list[tuple[str, Floats]]:
+        """The sizes that are given as steps × components, with their names. Only a filter takes those."""
+        return [(name, value) for name, value in self.given().items() if name in _TABULAR and np.ndim(value) == 2]
+
+    def of_component(self, component: int) -> Self:
+        """The model for one column of its `tables`."""
+        return self._with({name: value[:, component] for name, value in self.tables})
 
     @property
     def family(self) -> Hashable:
@@ -194,7 +205,7 @@ class Sum(Noise):
     terms: tuple[Noise, ...]
 
     def __post_init__(self) -> None:
-        self._keep("terms", tuple(part for term in self.terms for part in checked_noise(term).parts))
+        self._keep("terms", tuple(part for term in self.terms for part in _any_model(term, "noise").parts))
         if not 1 <= len(self.terms) <= MAX_TERMS:
             raise InputError(f"A sum of errors takes from 1 to {MAX_TERMS} parts, not {len(self.terms)}.")
 
@@ -231,6 +242,13 @@ class Sum(Noise):
         return any(part.by_row for part in self.parts)
 
     @property
+    def tables(self) -> list[tuple[str, Floats]]:
+        return [table for part in self.parts for table in part.tables]
+
+    def of_component(self, component: int) -> Self:
+        return replace(self, terms=tuple(part.of_component(component) for part in self.parts))
+
+    @property
     def stated_rows(self) -> int:
         return max(part.stated_rows for part in self.parts)
 
@@ -263,7 +281,14 @@ class Sum(Noise):
 
 
 def checked_noise(noise: Any, name: str = "noise") -> Noise:
-    """Refuse anything but a noise model."""
+    """Refuse anything but a noise model for one series of rows."""
+    model = _any_model(noise, name)
+    if model.tables:
+        raise table_refused(*model.tables[0])
+    return model
+
+
+def _any_model(noise: Any, name: str) -> Noise:
     if not isinstance(noise, Noise):
         raise InputError(f"{name} must be a noise model such as tf.Uniform(bound=0.5), not {noise!r}.")
     return noise

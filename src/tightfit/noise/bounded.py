@@ -33,11 +33,11 @@ class _Limited(Noise):
         if set(self.given()) not in forms:
             raise InputError(f"{kind} takes either bound=, or low= and high=.")
         for name, value in self.given().items():
-            size = checked_size(value, name, least=0 if name == "bound" else -np.inf, infinite=True)
+            size = checked_size(value, name, least=0 if name == "bound" else -np.inf, infinite=True, table=True)
             if not self._may_be_infinite and not is_deferred(size) and np.isinf(size).any():
                 raise InputError(f"{kind} needs a finite {name}. For a missing limit use Bounded.")
             self._keep(name, size)
-        if not any(map(is_deferred, self.given().values())):
+        if not self.tables and not any(map(is_deferred, self.given().values())):
             self._require_room()
 
     def _require_room(self) -> None:
@@ -116,7 +116,7 @@ class Rounded(Noise):
 
     def __post_init__(self) -> None:
         if self.step is not None:
-            self._keep("step", positive_size(self.step, "step"))
+            self._keep("step", positive_size(self.step, "step", table=True))
 
     @property
     def needs_digits(self) -> bool:

@@ -39,7 +39,7 @@ class Gaussian(Noise):
         if self.sd is not None and self.cov is not None:
             raise InputError("Gaussian takes sd= or cov=, not both.")
         if self.sd is not None:
-            self._keep("sd", positive_size(self.sd, "sd"))
+            self._keep("sd", positive_size(self.sd, "sd", table=True))
         if self.cov is not None:
             cov, root = positive_definite(self.cov, "cov")
             self._keep("cov", cov)

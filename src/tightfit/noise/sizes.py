@@ -26,15 +26,25 @@ def is_deferred(value: Any) -> bool:
 
 
 def checked_size(
-    value: Any, name: str, *, least: float = -np.inf, infinite: bool = False, exclusive: bool = False
+    value: Any,
+    name: str,
+    *,
+    least: float = -np.inf,
+    infinite: bool = False,
+    exclusive: bool = False,
+    table: bool = False,
 ) -> Any:
-    """A number or one for each row, checked and copied. With `exclusive`, `least` itself is refused."""
+    """A number or one for each row, checked and copied. With `exclusive`, `least` itself is refused.
+
+    With `table`, it may also be steps × components, which only a filter takes.
+    """
     if isinstance(value, Datasheet) and name != "bound":
         raise InputError(f"A datasheet states a bound. Pass it as bound=, not as {name}=.")
     if is_deferred(value):
         return value
     array = checks.finite(checks.numeric(value, name), name, allow_infinite=infinite)
-    if array.ndim > 2 or (array.ndim == 2 and array.shape[1] != 1) or not array.size:
+    is_table = array.ndim == 2 and array.shape[1] != 1
+    if array.ndim > 2 or (is_table and not table) or not array.size:
         raise InputError(f"{name} must be a number or one value for each row, not of shape {array.shape}.")
     if array.min() < least or (exclusive and array.min() == least):
         rule = "above" if exclusive else "at least"
@@ -43,18 +53,25 @@ def checked_size(
     if name in OUTWARD and given.dtype in (np.float16, np.float32):
         array = array + OUTWARD[name] * np.where(np.isfinite(array) & (array != 0), storage_error(given), 0.0)
     array = np.where(np.abs(array) > checks.MAX_MAGNITUDE, np.copysign(np.inf, array), array)
-    return float(array) if array.ndim == 0 else frozen(array.ravel())
+    return float(array) if array.ndim == 0 else frozen(array if is_table else array.ravel())
 
 
-def positive_size(value: Any, name: str) -> Any:
+def positive_size(value: Any, name: str, *, table: bool = False) -> Any:
     """A size that must be above zero."""
-    return checked_size(value, name, least=0, exclusive=True)
+    return checked_size(value, name, least=0, exclusive=True, table=table)
+
+
+def table_refused(name: str, value: Floats) -> InputError:
+    """The error for a size of steps × components outside a filter."""
+    return InputError(f"{name} must be a number or one value for each row, not of shape {value.shape}.")
 
 
 def per_row(value: Any, name: str, count: int) -> Floats:
     """One value for each of `count` rows. A single number takes no memory."""
     if is_deferred(value) or value is None:
         raise InputError(f"{name} must be numbers here, and no column, datasheet or printed digits.")
+    if np.ndim(value) > 1:
+        raise table_refused(name, value)
     if np.ndim(value) and np.size(value) != count:
         raise InputError(f"{name} has {np.size(value)} values, but there are {count} rows. Give one, or one a row.")
     return np.broadcast_to(value, count)

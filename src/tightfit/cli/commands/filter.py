@@ -68,37 +68,41 @@ def _each(noises: Any) -> list["Noise"]:
     return noises if isinstance(noises, list) else [noises]
 
 
-def _with_sizes(noises: Any, table: "Table", outputs: list[str] | None) -> Any:
-    """The noise, with numbers for the sizes that come from the record. Those are one for each step."""
+def _with_digits(noises: Any, table: "Table", outputs: list[str]) -> Any:
+    """The sensors' noise, with a number for each step where a size comes from the printed digits."""
     import numpy as np
 
     models = _each(noises)
-    if not any(model.columns or model.needs_digits for model in models):
+    if not any(model.needs_digits for model in models):
         return noises
-    if outputs is not None and not isinstance(noises, list):
+    if not isinstance(noises, list):
         models = models * len(outputs)
-    if outputs is not None and len(models) != len(outputs):
+    if len(models) != len(outputs):
         return models  # for the filter to refuse
     sized = []
-    for j, model in enumerate(models):
-        shown = np.ones(len(table.frame)) if outputs is None else table.frame[outputs[j]].to_numpy(float)
+    for output, model in zip(outputs, models, strict=True):
+        shown = table.frame[output].to_numpy(float)
         missing = np.isnan(shown)
         # The size of a missing reading is never used, so it may be blank too.
         columns = {name: np.where(missing, 1.0, table.frame[name].to_numpy(float)) for name in model.columns}
-        steps = table.steps[outputs[j]] if outputs and model.needs_digits else None
+        steps = table.steps[output] if model.needs_digits else None
         sized.append(model.resolved(np.where(missing, 1.0, shown), columns, steps))
     return sized
 
 
 def _record(
-    source: Any, outputs: Sequence[str], inputs: Sequence[str], time: str | None, noises: list["Noise"]
+    source: Any,
+    outputs: Sequence[str],
+    inputs: Sequence[str],
+    time: str | None,
+    sizes: Sequence[str],
+    needs_digits: bool,
 ) -> "Table":
     """The columns that a filter needs."""
     from tightfit._utils.labels import phrase
     from tightfit.tables.source import Request, read
 
-    sizes = [name for noise in noises for name in noise.columns]
-    printed = outputs if any(noise.needs_digits for noise in noises) else []
+    printed = outputs if needs_digits else []
     request = Request([time] if time else [], [*outputs, *inputs, *sizes], printed=printed, blank_rows="refuse")
     table = read(source, request)
     blank = table.frame[list(inputs)].isna().any(axis=1).to_numpy().nonzero()[0]
@@ -144,16 +148,19 @@ def command(
         if guaranteed or seed or risk != _USUAL_RISK:
             raise InputError("A saved filter goes on with its own risk and seed, so they cannot be given again.")
         tracker = _saved(model)
-        table = _record(reading.source(file), tracker.outputs, tracker.inputs, time, [])
+        table = _record(
+            reading.source(file), tracker.outputs, tracker.inputs, time, tracker.size_columns, needs_digits=False
+        )
     else:
         given = _model(model)
         stated_time = given.pop("time", None)
         time = time or stated_time
         target = given.pop("target", None)
         noises = [noise for key in _NOISES for noise in _each(given[key])]
-        table = _record(reading.source(file), given["outputs"], given["inputs"], time, noises)
-        given["process_noise"] = _with_sizes(given["process_noise"], table, None)
-        given["measurement_noise"] = _with_sizes(given["measurement_noise"], table, given["outputs"])
+        sizes = [name for noise in noises for name in noise.columns]
+        needs_digits = any(noise.needs_digits for noise in noises)
+        table = _record(reading.source(file), given["outputs"], given["inputs"], time, sizes, needs_digits)
+        given["measurement_noise"] = _with_digits(given["measurement_noise"], table, given["outputs"])
         tracker = Filter(**given, risk=None if guaranteed else risk, rng=seed)
 
     frame = table.frame
