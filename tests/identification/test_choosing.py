@@ -1,10 +1,13 @@
 """Ranking orders, and checking a model on a second record."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from references.plants import PLANTS, Plant
+from scipy import signal
 
 import tightfit as tf
+from tightfit.cli import systems
 
 SLOW = PLANTS["second, slow"]
 
@@ -25,6 +28,57 @@ def test_the_true_orders_rank_first(name, noise, delay):
     )
     assert table.iloc[0].to_dict() == plant.orders | {"nk": delay, "score": 0}
     assert table["score"].is_monotonic_increasing
+
+
+def heater(delay):
+    """A first-order plant with a dead time, read to a quarter of a degree in a room at 21."""
+    u = np.repeat(np.random.default_rng(0).choice([0.0, 1.0], 60), 7)
+    return {"u": u, "y": np.round(4 * signal.lfilter([0] * delay + [3], [1, -0.9], u)) / 4 + 21}
+
+
+def test_a_long_dead_time_is_found_unless_the_delay_is_limited():
+    record = heater(delay=14)
+    assert tf.orders(**record, offset=True, max_order=1).iloc[0].tolist() == [1, 1, 14, 0]
+    assert tf.orders(**record, offset=True, max_order=1, max_delay=10)["nk"].max() == 10
+
+
+@pytest.mark.parametrize("ambient", [0, 21])
+def test_the_commands_add_an_offset_only_if_it_is_needed(ambient, capsys):
+    record = heater(delay=2)
+    chosen = systems.chosen_orders(systems.System(), {"u": record["u"], "y": record["y"] - 21 + ambient})
+    assert chosen == {"na": 1, "nb": 1, "nk": 2, "offset": bool(ambient)}
+    assert ("--offset" in capsys.readouterr().err) == bool(ambient)
+
+
+def test_a_second_record_may_be_a_table_but_must_have_something_to_check():
+    record = heater(delay=1)
+    fit = tf.oe(**record, na=1, nb=1, offset=True, noise=tf.Rounded(step=0.25))
+    table = pd.DataFrame(record).assign(unused="text")
+    assert fit.check(table).fit_percent == fit.check(record).fit_percent
+    with pytest.raises(tf.InputError, match="no column 'u'"):
+        fit.check(table.drop(columns="u"))
+    for empty in (table[:1], table.assign(y=np.nan), table.assign(u=np.nan)):
+        with pytest.raises(tf.InputError, match="nothing to check"):
+            fit.check(empty)
+
+
+def test_a_fit_with_no_guarantee_has_a_gain_and_no_polytope():
+    fit = tf.fir(**heater(delay=1), taps=2, offset=True)
+    gain = fit.dc_gain().iloc[0]
+    assert -np.inf == gain["worst_lower"] < gain["lower"] < gain["value"] < gain["upper"] < gain["worst_upper"]
+    with pytest.raises(tf.InputError, match="no guaranteed limits"):
+        fit.halfspaces()
+
+
+def test_a_fit_with_only_a_guarantee_does_not_blame_its_noise():
+    fit = tf.oe(**heater(delay=1), na=1, nb=1, offset=True, noise=tf.Rounded(step=0.25), sensor_bound=0.01)
+    with pytest.raises(tf.InputError, match="guaranteed limits only"):
+        fit.scenarios(3)
+
+
+def test_time_along_the_columns_is_named():
+    with pytest.raises(tf.InputError, match="transpose"):
+        tf.arx(u=np.ones((1, 50)), y=np.ones((1, 50)), na=1, nb=1)
 
 
 def test_strong_feedback_rules_out_a_delay_of_zero():

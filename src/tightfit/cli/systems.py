@@ -78,8 +78,7 @@ def identify(files: list[str], system: System, reading: options.Reading, output:
     # Once a datasheet's sizes are numbers, nothing shows that they describe a sensor.
     fit = (oe if at_sensor or (noise.describes_reading and system.inputs) else arx)(
         **signals,
-        **_orders(system, signals),
-        offset=system.offset,
+        **chosen_orders(system, signals),
         noise=_noises(noise, system.outputs, tables),
         sensor_bound=system.sensor_bound,
         dt=system.dt,
@@ -115,15 +114,15 @@ def _noises(noise: Any, outputs: list[str], tables: list[Any]) -> list[Any]:
     return [noise.resolved(filled[name].to_numpy(float), filled, whole.steps.get(name)) for name in outputs]
 
 
-def _orders(system: System, signals: dict[str, Any]) -> dict[str, int]:
-    """Those that were given, and the best of the others."""
-    from tightfit.identification.ranking import DEFAULT_DELAY, DEFAULT_ORDER, orders
+def chosen_orders(system: System, signals: dict[str, Any]) -> dict[str, Any]:
+    """Those that were given, and the best of the others, with an offset if they need one."""
+    from tightfit.identification.ranking import DEFAULT_DELAY, DEFAULT_ORDER, orders_and_offset
 
     given = {name: value for name in ("na", "nb", "nk") if (value := getattr(system, name)) is not None}
     if "na" in given and "nb" in given:
-        return given
+        return given | {"offset": system.offset}
     largest = max(given.get("na", 0), given.get("nb", 0))
-    ranked = orders(
+    ranked, offset = orders_and_offset(
         **signals,
         max_order=largest if largest > DEFAULT_ORDER else None,
         max_delay=given["nk"] if given.get("nk", 0) > DEFAULT_DELAY else None,
@@ -135,5 +134,7 @@ def _orders(system: System, signals: dict[str, Any]) -> dict[str, int]:
         raise InputError("None of the models that were compared has the orders given. Give both --na and --nb.")
     chosen = {name: int(ranked[name].iloc[0]) for name in ("na", "nb", "nk")}
     flags = " ".join(f"--{name} {value}" for name, value in chosen.items())
+    if offset:
+        flags += " --offset"
     print(f"tightfit: the record is best explained by {flags}.", file=sys.stderr)
-    return chosen
+    return chosen | {"offset": offset}

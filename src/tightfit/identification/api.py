@@ -224,6 +224,8 @@ def _given(noise: Any, sensor_bound: Any, bounds: Any, constraints: Any, outlier
 
 
 def _polynomial(record: Record, na: Any, nb: Any, nk: Any, offset: Any) -> Structure:
+    if len(record.y) == 1 < len(record.outputs):
+        raise InputError(f"y has one step of {len(record.outputs)} signals. Time must run down the rows: transpose it.")
     counts = _for_each_input(nb, "nb", record)
     has_input_terms = sum(counts) > 0 if record.inputs else bool(np.any(nb))
     if has_input_terms != bool(record.inputs):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tightfit._utils.arrays import Floats, down, up
+from tightfit.errors import InputError
 from tightfit.estimation.bands.limits import SMALLEST_RISK
 from tightfit.estimation.bands.quantities import FAR, Limits, Linear
 from tightfit.identification.answers import simulation_from
@@ -26,12 +27,16 @@ LONGEST_GUARANTEED_RUN = 2000
 def free_run(model: SystemModel, solution: Solution, record: Record, noise: Noise | None, one_step: Check) -> FreeRun:
     """Each unbroken stretch starts from the initial state that fits it best."""
     structure = model.structure
+    can_run = has_no_gap(structure.regressors(record.with_outputs(np.zeros(record.y.shape))))
+    if np.isnan(record.y[can_run]).all():
+        raise InputError(f"There is nothing to check: that needs a reading after {structure.order} steps of the input.")
     if not structure.has_feedback:
         return FreeRun(one_step.table, structure.outputs, 1.0)
     params = solution.params
     errors = model.errors(record, params, noise)
     centred = record.with_outputs(record.y - errors.sensor.center)
-    sizes = np.broadcast_to(np.nan_to_num(np.nanstd(record.y, axis=0)) + np.finfo(float).tiny ** 0.25, record.y.shape)
+    spreads = np.ma.masked_invalid(record.y).std(axis=0).filled(0.0)
+    sizes = np.broadcast_to(spreads + np.finfo(float).tiny ** 0.25, record.y.shape)
     runs = OutputError(structure, centred, sizes, params, params, all_segments=True)
     values, sensitivities = runs.free_runs(params, errors.disturbance.center)
     order = np.argsort(runs.places[1], kind="stable")

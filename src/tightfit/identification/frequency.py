@@ -179,10 +179,12 @@ class DCGain(_Transfer):
             return best
         side = np.sign(denominators[0])
         smallest, largest = np.sort(np.abs(denominators))
+        is_bounded = np.isfinite(self.posterior.limits(side * sign * Q)[1])
 
         def excess_at(guess: Floats) -> Floats:
             rounding = 8 * EPS * np.abs(guess) * (1 + np.abs(P) @ np.abs(self.nominal))
-            return self.posterior.limits(side * (sign * Q + guess[:, None] * P))[1] - side * guess + rounding
+            largest_term = self.posterior.limits(side * (sign * Q + guess[:, None] * P))[1]
+            return np.where(is_bounded, largest_term - side * guess + rounding, 0.0)
 
         guess = sign * self.at(self.nominal)
         excess = excess_at(guess)
@@ -196,4 +198,4 @@ class DCGain(_Transfer):
             slope = slope.clip(smallest, largest)
             guess = next_guess
             excess = next_excess
-        return best
+        return np.where(is_bounded, best, np.inf)

@@ -119,9 +119,11 @@ class SystemModel(Model):
         """The record that the user gave as `new`; the fitted one for None."""
         if new is None:
             return self.record
+        if isinstance(new, pd.DataFrame):
+            new = self._signals_of(new)
         keys = [key for key in ("y", "states") if isinstance(new, dict) and key in new]
         if not isinstance(new, dict) or set(new) - {"u", *keys} or not (keys or new.get("u") is not None):
-            raise InputError('New data must be a dict with "u", and "y" or "states".')
+            raise InputError('New data must be a dict with "u", and "y" or "states"; or a table with their columns.')
         if keys:
             record = Record.checked(new.get("u"), new[keys[0]], keys[0])
         elif needs_outputs or self.structure.has_feedback:
@@ -129,6 +131,16 @@ class SystemModel(Model):
         else:
             record = Record.of_inputs(new["u"], self.structure.outputs)
         return record.named_as(self.structure.outputs, self.structure.inputs)
+
+    def _signals_of(self, table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        """The columns that have the names of the inputs, and those of the outputs if there are any."""
+        table = table.rename(columns=str)
+        wanted = {"u": list(self.structure.inputs), "y": list(self.structure.outputs)}
+        if not table.columns.isin(wanted["y"]).any():
+            del wanted["y"]
+        if missing := [name for names in wanted.values() for name in names if name not in table]:
+            raise InputError(f"The table has no column {checks.listed([repr(name) for name in missing])}.")
+        return {key: table[names] for key, names in wanted.items() if names}
 
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> StepPoints:
         """The one-step predictions."""

@@ -1,12 +1,11 @@
 """`tf.orders`: which orders and delay a record supports."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools
@@ -16,6 +15,7 @@ from tightfit.identification.diagnosis.model import output_error_start
 from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
 from tightfit.identification.diagnosis.verdict import likeliest
 from tightfit.identification.equation_error import least_squares
+from tightfit.identification.feedback import input_follows_outputs, misfit
 from tightfit.identification.options import Options
 from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.structure import Structure
@@ -24,6 +24,10 @@ from tightfit.solvers.frames import triangle_of
 
 DEFAULT_ORDER = 5
 DEFAULT_DELAY = 10
+#: The default delay is doubled up to this, for a plant with a long dead time.
+LONGEST_DEFAULT_DELAY = 80
+#: A score this much worse is strong evidence against a model (Kass and Raftery, 1995).
+STRONG_EVIDENCE = 6.0
 #: The defaults shrink until the largest model has this many equations for each parameter. It must have at least two.
 STEPS_PER_PARAMETER = 6
 #: Of a longer record only this many steps are used, which is plenty to choose by.
@@ -36,9 +40,7 @@ MOST_FULL_FITS = 40
 MOVES = ((-1, -1, 0), (-1, 0, 0), (0, -1, 0), (0, -1, 1), (0, 1, 0), (0, 1, -1), (1, 0, 0), (1, 1, 0))
 #: The score of a model whose fit overflowed.
 WORST_SCORE = 10**9
-#: A delay of zero is left out if the input follows past outputs at this level, since feedback would pass for it.
-FEEDBACK_LEVEL = 0.01
-#: Feedback that is too faint to fail that test can still gain this much for a delay of zero, so that is its handicap.
+#: Feedback passes for a delay of zero. Even when too faint to be found it can gain this much, the handicap.
 ZERO_DELAY_PENALTY = 80.0
 
 
@@ -59,7 +61,7 @@ def orders(
     Args:
         u, y: the record, as for `arx`. Several inputs share one `nb` and one `nk`.
         max_order: the largest `na` and `nb`; by default 5, or less for a short record.
-        max_delay: the largest `nk`; by default 10, or less for a short record.
+        max_delay: the largest `nk`; by default 10, less for a short record, and up to 80 if the best model asks for it.
         offset: give every model an offset.
 
     Returns:
@@ -75,17 +77,49 @@ def orders(
         >>> tf.orders(u=u, y=y, max_order=2, max_delay=3).loc[0, ["na", "nb", "nk"]].tolist()
         [1, 1, 2]
     """
-    record = Record.checked(u, y).part(slice(MOST_STEPS))
-    order, delay = _limits(record, max_order, max_delay, bool(offset))
-    widest = _structure(record, Orders(order, order + delay, 0), bool(offset))
+    scores = _search(Record.checked(u, y), max_order, max_delay, bool(offset))[0]
+    return _table(scores)
+
+
+@one_blas_thread
+def orders_and_offset(
+    *, u: Any, y: Any, max_order: int | None, max_delay: int | None, offset: bool
+) -> tuple[pd.DataFrame, bool]:
+    """The table of `orders`, and whether it is for models with an offset: as asked, or because the record needs one."""
+    scores, comparison = _search(Record.checked(u, y), max_order, max_delay, offset=True)
+    best = min(scores, key=scores.__getitem__)
+    return _table(scores), offset or replace(comparison, offset=False).score(best) > scores[best] + STRONG_EVIDENCE
+
+
+def _search(record: Record, max_order: Any, max_delay: Any, offset: bool) -> tuple[dict[Orders, float], "_Comparison"]:
+    """With no `max_delay`, longer delays are tried while the best model reaches for lags beyond those tried."""
+    record = record.part(slice(MOST_STEPS))
+    default_delay = DEFAULT_DELAY
+    while True:
+        order, delay = _limits(record, max_order, max_delay, offset, default_delay)
+        scores, comparison = _scores(record, order, delay, offset)
+        best = min(scores, key=scores.__getitem__)
+        can_grow = max_delay is None and delay == default_delay < LONGEST_DEFAULT_DELAY
+        if not can_grow or best.nk + best.nb <= delay or order**2 * (2 * delay + 1) > MOST_CANDIDATES:
+            return scores, comparison
+        default_delay *= 2
+
+
+def _scores(record: Record, order: int, delay: int, offset: bool) -> tuple[dict[Orders, float], "_Comparison"]:
+    """Of every model up to this order and delay."""
+    widest = _structure(record, Orders(order, order + delay, 0), offset)
     complete = has_no_gap(widest.regressors(record), record.y)
     if complete.sum() < 2 * widest.size:
         raise InputError(
             f"Orders up to {order} and delays up to {delay} need {2 * widest.size} complete equations, and there are "
             f"{complete.sum()}. Lower max_order or max_delay."
         )
-    comparison = _Comparison(record, complete, bool(offset))
-    delays = range(min(int(_has_feedback(record, widest, complete)), delay), delay + 1) if record.inputs else range(1)
+    comparison = _Comparison(record, complete, offset)
+    delays = (
+        range(min(int(input_follows_outputs(record, widest, complete)), delay), delay + 1)
+        if record.inputs
+        else range(1)
+    )
     scores: dict[Orders, float] = {}
     for na in range(1, order + 1):
         scores |= comparison.rough_scores(na, range(1, order + 1) if record.inputs else range(1), delays)
@@ -94,6 +128,10 @@ def orders(
     while len(fitted) < MOST_FULL_FITS and (waiting := _next_to_fit(scores, fitted)):
         scores[waiting] = comparison.score(waiting)
         fitted.add(waiting)
+    return scores, comparison
+
+
+def _table(scores: dict[Orders, float]) -> pd.DataFrame:
     ranked = sorted(scores, key=scores.__getitem__)
     # With whole scores too, a row that is taken from the table keeps its orders as whole numbers.
     excess = np.array([scores[one] - scores[ranked[0]] for one in ranked])
@@ -113,10 +151,10 @@ def _next_to_fit(scores: dict[Orders, float], fitted: set[Orders]) -> Orders | N
     return next((one for one in wanted if one in scores and one not in fitted), None)
 
 
-def _limits(record: Record, max_order: Any, max_delay: Any, offset: bool) -> tuple[int, int]:
+def _limits(record: Record, max_order: Any, max_delay: Any, offset: bool, default_delay: int) -> tuple[int, int]:
     """The largest order and delay to try."""
     order = DEFAULT_ORDER if max_order is None else checks.whole(max_order, "max_order", 1)
-    delay = DEFAULT_DELAY if max_delay is None else checks.whole(max_delay, "max_delay")
+    delay = default_delay if max_delay is None else checks.whole(max_delay, "max_delay")
     if not record.inputs:
         delay = 0
     if order**2 * (delay + 1) > MOST_CANDIDATES:
@@ -139,26 +177,6 @@ def _limits(record: Record, max_order: Any, max_delay: Any, offset: bool) -> tup
 def _structure(record: Record, chosen: Orders, offset: bool) -> Structure:
     inputs = len(record.inputs)
     return Structure.polynomial(record, chosen.na, [chosen.nb] * inputs, [chosen.nk] * inputs, offset)
-
-
-def _has_feedback(record: Record, widest: Structure, complete: Bools) -> bool:
-    """Whether past outputs help to predict an input beyond what past inputs do (Granger, 1969)."""
-    X = np.c_[widest.regressors(record)[complete, : len(widest.terms)], np.ones(complete.sum())]
-    is_past = np.array([term.lag > 0 for term in widest.terms] + [True])
-    is_input = ~np.isin(np.arange(len(is_past)), widest.feedback)
-    for present in record.u[complete].T:
-        without, with_outputs = (_misfit(X[:, columns], present) for columns in (is_past & is_input, is_past))
-        floor = np.finfo(float).eps * float(present @ present) + np.finfo(float).tiny
-        statistic = (len(X) - is_past.sum()) * np.log((without + floor) / (with_outputs + floor))
-        if special.chdtrc(len(widest.feedback), max(statistic, 0.0)) < FEEDBACK_LEVEL:
-            return True
-    return False
-
-
-def _misfit(X: np.ndarray, y: np.ndarray) -> float:
-    """The least sum of squares."""
-    X = X / (np.linalg.norm(X, axis=0) + np.finfo(float).tiny)
-    return float(np.square(y - X @ np.linalg.lstsq(X, y)[0]).sum())
 
 
 @dataclass(frozen=True)
@@ -196,7 +214,7 @@ class _Comparison:
         for nb, nk in product(counts, delays):
             kept = [term.column < len(structure.outputs) or nk <= term.lag < nk + nb for term in structure.terms]
             columns = np.tile([*kept, True][: structure.size], len(structure.outputs))
-            added = _misfit(triangle[:, :-1][:, columns], triangle[:, -1]) - float(residuals @ residuals)
+            added = misfit(triangle[:, :-1][:, columns], triangle[:, -1]) - float(residuals @ residuals)
             growth = len(residuals) * np.log1p(max(added, 0.0) / len(residuals))
             scores[Orders(na, nb, nk)] = 2 * full.cost + float(growth) + self._penalty(int(columns.sum()), nk)
         return scores

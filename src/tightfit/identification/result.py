@@ -10,6 +10,7 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
 from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
+from tightfit.errors import InputError
 from tightfit.identification import answers
 from tightfit.identification.envelope import BodeEnvelope, Envelope
 from tightfit.identification.free_run import free_run
@@ -30,8 +31,8 @@ LARGEST_STABLE_POLE = 1 - 1e-12
 class SystemFit(Fit):
     """What `oe`, `arx`, `fir` and `state_space` return.
 
-    `new` is a dict with "u", and "y" or "states". `predict` is the one-step prediction from measured outputs, and
-    allows for their errors. `simulate` feeds back the model's own.
+    `new` is a dict with "u", and "y" or "states", or a DataFrame with the signals' names as columns. `predict` is the
+    one-step prediction from measured outputs, and allows for their errors. `simulate` feeds back the model's own.
 
     Example:
         >>> import tightfit as tf
@@ -136,7 +137,7 @@ class SystemFit(Fit):
         """Compare a second record with the one-step predictions, and with a free run from its input alone.
 
         Args:
-            new: a dict with "u", and "y" or "states".
+            new: a dict with "u", and "y" or "states"; or a DataFrame with the signals' names as columns.
             noise: the sizes of its errors, if the fit's were given step by step.
             mean_of, shared: these are for static models, and are refused here.
             file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
@@ -170,6 +171,7 @@ class SystemFit(Fit):
         """
         if not self.model.structure.has_feedback:
             return 1.0
+        self._require_distribution()
         poles = Poles(self.problem.posterior, self.model.structure)
         return self.solution.bands.chance_within(poles, np.zeros(1), np.full(1, LARGEST_STABLE_POLE))[0]
 
@@ -186,6 +188,11 @@ class SystemFit(Fit):
             >>> bool((G @ [-0.5, 1] <= h).all())
             True
         """
+        if not np.isfinite(self.table()[["worst_lower", "worst_upper"]].to_numpy()).any():
+            raise InputError(
+                "This fit has no guaranteed limits, so no polytope holds every possible plant. "
+                "State a noise with limits, or draw probable plants with scenarios()."
+            )
         return self.problem.set.halfspaces(irredundant=True)
 
     def matrices(self) -> tuple[Floats, Floats, Floats, Floats]:
@@ -218,6 +225,7 @@ class SystemFit(Fit):
             >>> fit.scenarios(20)[0].shape
             (20, 1, 1)
         """
+        self._require_distribution()
         return self.model.structure.matrices(self.problem.sample(count, rng=rng))
 
     def to_control(self, samples: int | None = None, *, rng: Seed = 0) -> Any:
@@ -238,7 +246,17 @@ class SystemFit(Fit):
         """
         if samples is None:
             return answers.to_control(self.model, self.solution.params)
+        self._require_distribution()
         return [answers.to_control(self.model, params) for params in self.problem.sample(samples, rng=rng)]
+
+    def _require_distribution(self) -> None:
+        """A stated noise that has a distribution can still leave none, as it does for an unstable plant."""
+        noises = self.model.statement.options.noises
+        if not self.problem.posterior.has_distribution and all(one.template().has_distribution for one in noises):
+            raise InputError(
+                "This fit has guaranteed limits only, so there is no probability and no plants to draw. "
+                "Use halfspaces() for the set, or arx with its default noise for probable plants."
+            )
 
     def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None) -> Any:
         """Draw the fit, as `Fit.plot` does.

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
-from tightfit.identification.diagnosis.model import diagnosed
+from tightfit.identification.diagnosis.model import ColouredErrors, diagnosed
 from tightfit.identification.equation_error import EquationError
 from tightfit.identification.errors import Sizes
+from tightfit.identification.feedback import errors_reach_input
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.sensor.disturbed import DisturbedSensor
 from tightfit.identification.sensor.model import SensorError
@@ -22,7 +23,7 @@ def model_for(statement: Statement) -> SystemModel:
         return EquationError(statement if options.sensor_bound is None else _with_one_bound(statement))
     describes_sensor = [noise.describes_reading for noise in options.noises]
     if options.at_sensor:
-        return output_error(statement)
+        return _in_disturbed_loop(statement) or output_error(statement)
     if all(describes_sensor):
         return SensorError(statement)
     if any(describes_sensor):
@@ -33,6 +34,23 @@ def model_for(statement: Statement) -> SystemModel:
     if options.sensor_bound is not None:
         return DisturbedSensor(statement) if options.states_noise else SensorError(statement)
     return EquationError(statement) if options.states_noise else diagnosed(statement)
+
+
+def _in_disturbed_loop(statement: Statement) -> SystemModel | None:
+    """The model of the default `arx`, if nothing was said of the noise and an output-error fit would be biased.
+
+    Feedback carries past errors into the input. That does no harm only if they are white at the output.
+    """
+    options = statement.options
+    if options.states_noise or options.sensor_bound is not None:
+        return None
+    if not errors_reach_input(statement.structure, statement.record, options):
+        return None
+    spoilt_equations = options.outliers * (statement.structure.memory + 1)
+    as_for_arx = replace(options, at_sensor=False, outliers=spoilt_equations)
+    title = f"{statement.title}, fitted as by arx, since feedback carries a disturbance to the input"
+    model = diagnosed(replace(statement, title=title, options=as_for_arx))
+    return None if isinstance(model, ColouredErrors) and model.is_all_at_sensor else model
 
 
 def _with_one_bound(statement: Statement) -> Statement:

@@ -109,10 +109,13 @@ class SystemCheck(Check):
         outside = np.flatnonzero(~self.free_run["inside"])
         envelope = f"{digits.percent(self.risk)} envelope" if self.risk else "guaranteed envelope"
         which = f": {phrase(self.free_run.index, outside)}" if len(outside) else ""
-        return (
+        words = (
             f"{super().__repr__()}\nThe free run's fit is {fits}. "
             f"{len(outside):,} of {len(self.free_run):,} readings are outside its {envelope}{which}."
         )
+        if super().passed and not self.passed:
+            words += "\nIt is the free run that disagrees: an error that is small in one step adds up over many."
+        return words
 
 
 @np.errstate(all="ignore")

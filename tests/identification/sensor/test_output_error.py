@@ -230,7 +230,8 @@ def test_an_unstable_plant_in_a_closed_loop():
     assert inside(np.array([-1.2, 1]), fit.table(), "worst_").all()
     assert fit.table().loc["a1", "worst_upper"] < -1.19
     with pytest.raises(tf.InputError, match="unstable"):
-        tf.oe(u=u, y=y, na=1, nb=1)
+        tf.oe(u=u, y=y, na=1, nb=1, noise=tf.Gaussian())
+    assert inside(np.array([-1.2, 1]), tf.oe(u=u, y=y, na=1, nb=1).table()).all()
 
 
 @pytest.mark.parametrize(

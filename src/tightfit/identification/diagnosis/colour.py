@@ -1,7 +1,8 @@
-"""The ways in which the errors of A y = B u can be correlated. Each is a moving average of order `na`.
+"""The ways in which the errors of A y = B u can be correlated. Each is a moving average, or filters to one.
 
 `weights` gives that average by lag, output and independent source, for A by lag and a size for each output. The
-arguments may be complex, so nothing here takes a modulus.
+arguments may be complex, so nothing here takes a modulus. `poles` gives, for each output, the d for which that average
+is q[k] − d q[k − 1], or None if it is the error q itself.
 """
 
 from dataclasses import dataclass
@@ -45,6 +46,9 @@ class TwoSources:
         weights[0, :, : self.outputs] = disturbance
         return weights
 
+    def poles(self, shape: np.ndarray) -> None:
+        return None
+
 
 @dataclass(frozen=True)
 class AnyAverage:
@@ -62,5 +66,24 @@ class AnyAverage:
         first = _mixing(correlations, self.outputs)
         return sizes[:, None] * np.concatenate([first[None], lagged.reshape(self.memory, self.outputs, -1)])
 
+    def poles(self, shape: np.ndarray) -> None:
+        return None
 
-Colour = TwoSources | AnyAverage
+
+@dataclass(frozen=True)
+class Drifting:
+    """C ε / (1 − d z⁻¹), which is the ARARMAX model. A drifting load gives it, wherever that acts on the plant.
+
+    Its shape is that of the `average` C, and then the inverse hyperbolic tangent of d for each output.
+    """
+
+    average: AnyAverage
+
+    def weights(self, A: np.ndarray, shape: np.ndarray, sizes: Floats) -> np.ndarray:
+        return self.average.weights(A, shape[: -len(sizes)], sizes)
+
+    def poles(self, shape: np.ndarray) -> np.ndarray:
+        return np.tanh(shape[-self.average.outputs :])
+
+
+Colour = TwoSources | AnyAverage | Drifting

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils import checks
+from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.labels import printable
 from tightfit.errors import InputError
 from tightfit.identification.descent import inverse_triangle
@@ -18,7 +19,7 @@ from tightfit.identification.errors import Errors, Sizes
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.options import Options
 from tightfit.identification.records import Record, has_no_gap
-from tightfit.identification.recursion import output_deviations
+from tightfit.identification.recursion import impulse_response, output_deviations
 from tightfit.identification.sensor import search
 from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Structure
@@ -129,7 +130,22 @@ class ColouredErrors(SystemModel):
         if isinstance(best.colour, TwoSources):
             disturbance, sensor = best.colour.deviations(best.shape, best.sizes)
             return disturbance[None], sensor
-        return best.colour.weights(np.empty(0), best.shape, best.sizes), np.zeros(len(best.sizes))
+        weights = best.colour.weights(np.empty(0), best.shape, best.sizes)
+        if (poles := best.colour.poles(best.shape)) is not None:
+            drift = np.stack([np.eye(len(poles)), np.diag(poles)])
+            weights = impulse_response(drift, len(self.record.y), weights)
+        return weights, np.zeros(len(best.sizes))
+
+    def _is_at_sensor(self, params: Floats) -> Bools:
+        """The outputs to whose errors the disturbance adds next to nothing."""
+        colour, sensor = self._deviations()
+        carried = output_deviations(self.structure.recursion(params), colour, len(self.record.y))
+        return carried**2 < MINOR_SHARE * sensor**2
+
+    @property
+    def is_all_at_sensor(self) -> bool:
+        """Whether the output-error model describes the record."""
+        return bool(self._is_at_sensor(self._best.params).all())
 
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         colour, sensor = self._deviations()
@@ -139,19 +155,31 @@ class ColouredErrors(SystemModel):
         limits = "The limits allow for that, and for errors of uneven size. The errors are taken to have zero mean."
         return [*self._findings(params), limits, *self.gap_notes()]
 
+    def _drift_finding(self, poles: Floats) -> str:
+        finding = (
+            "The errors of the equations were found to be correlated over many steps, as a drifting load makes them. "
+            f"They are taken to be a moving average of order {self.structure.memory + 1} through a filter with a pole "
+            f"at {checks.listed([f'{pole:.4g}' for pole in poles])} (ARARMAX)."
+        )
+        if self.structure.offset:
+            return finding
+        return f"{finding} A missing offset has the same effect: if the output is not zero at rest, ask for one."
+
     def _findings(self, params: Floats) -> list[str]:
         colour, sensor = self._deviations()
+        if (poles := self._best.colour.poles(self._best.shape)) is not None:
+            return [self._drift_finding(poles)]
         if not isinstance(self._best.colour, TwoSources):
             return [
                 "The errors of the equations were found to be correlated, and not as a sensor alone would make them. "
                 f"They are taken to be a moving average of order {self.structure.memory} (ARMAX)."
             ]
         disturbance = np.linalg.norm(colour[0], axis=1)
-        carried = output_deviations(self.structure.recursion(params), colour, len(self.record.y))
+        is_at_sensor = self._is_at_sensor(params)
         findings = []
-        for name, own, other, effect in zip(self.structure.outputs, sensor, disturbance, carried, strict=True):
+        for name, own, other, is_alone in zip(self.structure.outputs, sensor, disturbance, is_at_sensor, strict=True):
             words = f"both at the sensor (standard deviation about {own:.3g}) and in the equation (about {other:.3g})."
-            if effect**2 < MINOR_SHARE * own**2:
+            if is_alone:
                 words = f"at the sensor (standard deviation about {own:.3g}). If it is all there, oe may be narrower."
             subject = f"The noise of {printable(name)}" if len(sensor) > 1 else "The noise"
             findings.append(f"{subject} was found to enter {words}")

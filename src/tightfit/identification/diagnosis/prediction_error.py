@@ -1,7 +1,7 @@
-"""The exact normal likelihood of a record whose equation errors are a moving average, and its maximum.
+"""The normal likelihood of a record whose equation errors are correlated, and its maximum.
 
 Each innovation is independent of all that came before it, the inputs included, so the fit is as good in a closed
-loop as in an open one (Ljung, System Identification, 1999).
+loop as in an open one (Ljung, System Identification, 1999). The likelihood of a moving average is exact.
 """
 
 from dataclasses import dataclass, replace
@@ -72,22 +72,39 @@ class Candidate:
         weights = self.colour.weights(A, shape.astype(complex), self.sizes).astype(complex)
         # Before the first step nothing has been seen, so each past source still has its whole variance.
         padded = np.concatenate([weights[1:], np.zeros(weights[1:].shape)])
-        past = np.hstack([np.concatenate(padded[lag : lag + structure.memory]) for lag in range(structure.memory)])
+        lags = len(weights) - 1
+        past = np.hstack([np.concatenate(padded[lag : lag + lags]) for lag in range(lags)])
         innovations.triangularise(past)
         found = np.zeros((self.equations.ages.max() + 1, len(weights) * outputs, outputs), complex)
         steps = innovations.gains(np.concatenate(weights), past[:, : len(past)].copy(), found)
         return found[:steps]
 
-    def _scaled_innovations(self, errors: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _without_drift(self, errors: np.ndarray, shape: np.ndarray) -> tuple[np.ndarray, np.ndarray | float]:
+        """The errors as a moving average, and the geometric mean of the factors by which that shrinks them.
+
+        The first error of a stretch has none before it, and is scaled instead (Prais and Winsten, 1954).
+        """
+        poles = self.colour.poles(shape)
+        if poles is None:
+            return errors, 1.0
+        is_first = self.equations.ages == 0
+        first_scale = np.sqrt(1 - poles**2)
+        filtered = np.where(is_first[:, None], first_scale * errors, errors - poles * np.roll(errors, 1, axis=0))
+        return filtered, first_scale ** -is_first.mean()
+
+    def _scaled_innovations(
+        self, errors: np.ndarray, gains: np.ndarray, shape: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Standardised innovations times their geometric mean deviation, and that mean.
 
         The sum of their squares then stands for the likelihood, determinant and all (Ansley, 1979).
         """
         ages = self.equations.ages
         deviations = gains[:, : errors.shape[1]].diagonal(axis1=1, axis2=2)
-        series = errors.astype(complex, order="C")
+        filtered, shrinkage = self._without_drift(errors, shape)
+        series = filtered.astype(complex, order="C")
         innovations.standardise(series, ages, gains, np.ascontiguousarray(1 / deviations))
-        mean = np.exp(np.bincount(ages.clip(max=len(gains) - 1)) @ np.log(deviations) / len(ages))
+        mean = shrinkage * np.exp(np.bincount(ages.clip(max=len(gains) - 1)) @ np.log(deviations) / len(ages))
         return series * mean, mean
 
     @cached_property
@@ -100,7 +117,7 @@ class Candidate:
 
     @cached_property
     def _scaled(self) -> tuple[Floats, Floats]:
-        series, mean = self._scaled_innovations(self._errors, self._own_gains)
+        series, mean = self._scaled_innovations(self._errors, self._own_gains, self.shape)
         return series.real, mean.real
 
     @cached_property
@@ -136,7 +153,7 @@ class Candidate:
                 errors[:, j // structure.size] -= COMPLEX_STEP * 1j * equations.X[:, j % structure.size]
             changes_colour = j >= size or j in structure.feedback_parameters
             gains = self._gains(moved[:size], moved[size:]) if changes_colour else self._own_gains
-            columns.append((self._scaled_innovations(errors, gains)[0].imag / self._spread).ravel())
+            columns.append((self._scaled_innovations(errors, gains, moved[size:])[0].imag / self._spread).ravel())
         return np.array(columns).T / -COMPLEX_STEP
 
     def _moved_to(self, values: Floats, free_shape: Bools) -> "Candidate":

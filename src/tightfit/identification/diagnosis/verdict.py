@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from tightfit._utils.arrays import Floats
 from tightfit.identification.descent import inverse_triangle
 from tightfit.identification.diagnosis.averaging import Spread, at_least_one, averaged
-from tightfit.identification.diagnosis.colour import AnyAverage, TwoSources
+from tightfit.identification.diagnosis.colour import AnyAverage, Drifting, TwoSources
 from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
 from tightfit.identification.recursion import impulse_response, with_poles_within
 
@@ -27,6 +27,12 @@ COARSE_GAIN = 0.2
 FINAL_STEPS = 40
 #: The general moving average is fitted only if a test of the innovations gives a p-value under this.
 WORTH_TRYING = 0.2
+#: A drift shows weakly at each lag, so its test takes in this many more. Its fit is slow, and its level stricter.
+DRIFT_LAGS = 10
+DRIFT_WORTH_TRYING = 0.02
+#: The search for a drift starts with this pole. It ends short of 1, where a drift is a random walk.
+FIRST_DRIFT_POLE = 0.8
+LARGEST_DRIFT_POLE = 0.9999
 #: The spread rests on the noise's spectrum near the plant's poles, which is known far less well than its variance.
 #: With this many degrees of freedom for each root of a step, `benchmarks.studies.identification` covers at 200 steps.
 FREEDOM_PER_ROOT = 1.5
@@ -78,15 +84,32 @@ def verdict(equations: Equations, least_squares: Floats, output_error: Floats) -
     # A ratio cannot be negative, so half of the white records give no evidence at all.
     is_white = not _is_evidence(white.cost - best.cost, outputs, 2 * FALSE_ALARM)
 
-    kept = white if is_white else best
-    if _are_correlated(kept.innovations, equations.structure.memory):
-        general = _any_average(white, best)
-        if _is_evidence(best.cost - general.cost, equations.structure.memory * outputs**2, FALSE_AVERAGE):
-            unknown = np.ones(len(general.shape), bool)
-            return Verdict(general, False, _robust(Spread.of(general, unknown), general, general.jacobian(unknown)))
+    general = _other_colour(white, best, white if is_white else best, output_error)
+    if general is not None:
+        unknown = np.ones(len(general.shape), bool)
+        return Verdict(general, False, _robust(Spread.of(general, unknown), general, general.jacobian(unknown)))
     if is_white:
         return Verdict(white, True, averaged(best, limits, least_squares[equations.free]))
     return Verdict(best, False, _robust(averaged(best, limits), best, best.jacobian(~is_ratio)))
+
+
+def _other_colour(white: Candidate, best: Candidate, kept: Candidate, output_error: Floats) -> Candidate | None:
+    """A more general fit, if the record refutes white noise in the two places. `kept` is the fit to test."""
+    structure = white.equations.structure
+    per_lag = len(structure.outputs) ** 2
+    general = None
+    if _are_correlated(kept.innovations, structure.memory, WORTH_TRYING):
+        average = _any_average(white, best)
+        if _is_evidence(best.cost - average.cost, structure.memory * per_lag, FALSE_AVERAGE):
+            general = average
+    # With no input, the pole of a drift could not be told from those of the plant.
+    lags = structure.memory + DRIFT_LAGS
+    if structure.inputs and _are_correlated((general or kept).innovations, lags, DRIFT_WORTH_TRYING):
+        rival = general or best
+        drifting = _drifting(white, rival, output_error)
+        if _is_evidence(rival.cost - drifting.cost, len(drifting.shape) - len(rival.shape), FALSE_AVERAGE):
+            general = drifting
+    return general
 
 
 def _is_evidence(gain: float, freedom: int, level: float) -> bool:
@@ -129,11 +152,11 @@ def _most_likely(white: Candidate, output_error: Floats, limits: tuple[float, fl
     return min(refined, key=lambda one: one.cost)
 
 
-def _are_correlated(innovations: Floats, lags: int) -> bool:
+def _are_correlated(innovations: Floats, lags: int, level: float) -> bool:
     """A portmanteau test (Box and Pierce, 1970). It only saves time, so its level is generous."""
     steps, outputs = innovations.shape
     squares = sum(np.square(innovations[lag:].T @ innovations[:-lag]).sum() for lag in range(1, lags + 2))
-    return bool(special.chdtrc(lags * outputs**2, squares / steps) < WORTH_TRYING)
+    return bool(special.chdtrc(lags * outputs**2, squares / steps) < level)
 
 
 def _any_average(white: Candidate, best: Candidate) -> Candidate:
@@ -142,6 +165,23 @@ def _any_average(white: Candidate, best: Candidate) -> Candidate:
     unknown = np.ones(len(colour.white()), bool)
     starts = [replace(white, colour=colour, params=one.params, shape=colour.white()) for one in (white, best)]
     return min((start.refined(unknown, FINAL_STEPS) for start in starts), key=lambda one: one.cost)
+
+
+def _drifting(white: Candidate, rival: Candidate, output_error: Floats) -> Candidate:
+    """The ARARMAX fit, from a drift in the equation and from one at the output."""
+    structure = white.equations.structure
+    outputs = len(white.sizes)
+    average = AnyAverage(outputs, structure.memory + 1)
+    in_equation = np.r_[average.white(), np.full(outputs, np.arctanh(FIRST_DRIFT_POLE))]
+    starts = [replace(white, colour=Drifting(average), shape=in_equation)]
+    for params in (rival.params, output_error):
+        lagged = -with_poles_within(structure.recursion(params), 1.0)[1:] * white.sizes / white.sizes[:, None]
+        starts.append(replace(starts[0], params=params, shape=np.r_[lagged.ravel(), in_equation[lagged.size :]]))
+    unknown = np.ones(len(in_equation), bool)
+    farthest = np.r_[np.full(len(average.white()), np.inf), np.full(outputs, np.arctanh(LARGEST_DRIFT_POLE))]
+    limits = (-farthest, farthest)
+    leader = min((start.refined(unknown, COARSE_STEPS, limits) for start in starts), key=lambda one: one.cost)
+    return leader.refined(unknown, FINAL_STEPS, limits)
 
 
 def _robust(spread: Spread, fit: Candidate, jacobian: Floats) -> Spread:

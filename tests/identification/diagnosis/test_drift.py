@@ -1,0 +1,61 @@
+"""A load that drifts, in open and closed loop."""
+
+import numpy as np
+import pytest
+from references.coverage import covers_at_rate
+from scipy import signal
+
+import tightfit as tf
+
+A = np.array([1, -1.5, 0.7])
+B = np.array([0, 1, 0.5])
+TRUTH = np.r_[A[1:], B[1:]]
+
+
+def record(seed, *, gain=0.2, pole=0.9, size=1.5, steps=1000):
+    """A proportional controller, with a load at the output."""
+    rng = np.random.default_rng(seed)
+    reference = np.repeat(rng.choice([-1.0, 1.0], steps // 5), 5)
+    load = signal.lfilter([1], [1, -pole], rng.normal(0, size, steps))
+    y = signal.lfilter(B, A + gain * B, reference) + signal.lfilter(A, A + gain * B, load)
+    return {"u": reference - gain * y, "y": y}
+
+
+def misses(fit, truth=TRUTH):
+    return not ((fit.estimate.lower <= truth) & (truth <= fit.estimate.upper)).all()
+
+
+def test_coverage_in_a_closed_loop():
+    fits = [(tf.oe if seed % 2 else tf.arx)(**record(seed), na=2, nb=2) for seed in range(20)]
+    assert covers_at_rate([misses(fit) for fit in fits], 0.05)
+    assert all("ARARMAX" in str(fit) for fit in fits)
+    assert "fitted as by arx" in str(fits[1])
+
+
+def test_the_rerouted_fit_is_saved_as_it_is(tmp_path):
+    fit = tf.oe(**record(0, steps=300), na=2, nb=2)
+    fit.save(tmp_path / "plant.json")
+    assert str(tf.load(tmp_path / "plant.json")) == str(fit)
+
+
+@pytest.mark.parametrize("case", [{"gain": 0, "size": 0.05}, {"pole": 0, "size": 0.3}])
+def test_oe_keeps_its_model_in_an_open_loop_or_with_white_errors(case):
+    assert "The noise is the sensor's" in str(tf.oe(**record(1, **case), na=2, nb=2))
+
+
+def test_a_missing_offset_leaves_the_dynamics_right_and_is_named():
+    plain = record(2, gain=0, pole=0, size=0.1)
+    fit = tf.arx(u=plain["u"], y=plain["y"] + 21, na=2, nb=2)
+    assert not misses(fit)
+    assert "missing offset" in " ".join(fit.notes())
+
+
+def test_two_outputs_in_different_units():
+    first = record(3, gain=0, size=0.1, steps=500)
+    load = signal.lfilter([1], [1, -0.9], np.random.default_rng(4).normal(0, 0.3, 500))
+    y = np.c_[signal.lfilter([0, 1], [1, 0.5], first["u"]) + load, 1e3 * signal.lfilter([0, 2], [1, -0.6], first["u"])]
+    y[:, 1] += np.random.default_rng(5).normal(0, 50, 500)
+    fit = tf.arx(u=first["u"], y=y, na=1, nb=1)
+    assert "ARARMAX" in str(fit)
+    assert not misses(fit, np.array([0.5, 0, 1, 0, -0.6, 2e3]))
+    assert fit.check({"u": first["u"], "y": y}).passed
