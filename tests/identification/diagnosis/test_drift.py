@@ -26,14 +26,16 @@ def misses(fit, truth=TRUTH):
 
 
 def test_coverage_in_a_closed_loop():
-    fits = [(tf.oe if seed % 2 else tf.arx)(**record(seed), na=2, nb=2) for seed in range(20)]
-    assert covers_at_rate([misses(fit) for fit in fits], 0.05)
-    assert all("ARARMAX" in str(fit) for fit in fits)
-    assert "fitted as by arx" in str(fits[1])
+    records = [record(seed, steps=500) for seed in range(80)]
+    assert covers_at_rate([misses(tf.arx(**one, na=2, nb=2, risk=0.2)) for one in records], 0.2)
+    naive = [misses(tf.arx(**one, na=2, nb=2, risk=0.2, noise=tf.Gaussian())) for one in records]
+    assert not covers_at_rate(naive, 0.2)
 
 
-def test_the_rerouted_fit_is_saved_as_it_is(tmp_path):
+def test_oe_hands_a_disturbed_loop_to_arx_and_saves_that_fit(tmp_path):
     fit = tf.oe(**record(0, steps=300), na=2, nb=2)
+    assert "fitted as by arx" in str(fit)
+    assert fit.table().equals(tf.arx(**record(0, steps=300), na=2, nb=2).table())
     fit.save(tmp_path / "plant.json")
     assert str(tf.load(tmp_path / "plant.json")) == str(fit)
 

@@ -56,6 +56,16 @@ def sensor_errors_of(statement: Statement, record: Record, noise: Noise | None) 
     return Errors(sensor, Sizes.within(record, 0.0), np.zeros((1, len(record.outputs), 1)))
 
 
+def _share_needed(start: Floats, end: Floats, low: Floats, high: Floats) -> float:
+    """How far residuals must go from `start` to `end` to be within every limit that `end` is within.
+
+    A minimax fit leaves the initial state anywhere that does not raise the largest residual, so it goes too far.
+    """
+    excess = start - start.clip(low, high)
+    can_mend = (excess != 0) & (low <= end) & (end <= high)
+    return min(FITS * float((excess[can_mend] / (start - end)[can_mend]).max(initial=0.0)), 1.0)
+
+
 class SensorError(SystemModel):
     """y = B/A u + e, for any noise on e, and with `sensor_bound` added to it."""
 
@@ -180,7 +190,8 @@ class SensorError(SystemModel):
         low = model.at_readings(self._sensor.low)
         high = model.at_readings(self._sensor.high)
         if ((residuals < low) | (residuals > high)).any() and np.isfinite(self._sensor.radius).any():
-            unknowns = self._minimax(unknowns, Strips.between(np.eye(len(params)), params, params)).unknowns
+            fitting = self._minimax(unknowns, Strips.between(np.eye(len(params)), params, params)).unknowns
+            unknowns = unknowns + _share_needed(residuals, model.residuals(fitting), low, high) * (fitting - unknowns)
         steps, outputs = model.places
         order = np.argsort(outputs, kind="stable")
         labels = self.record.labels(steps[order], outputs[order])
