@@ -129,6 +129,69 @@ def test_a_parameter_that_the_readings_do_not_limit(tmp_path):
     assert np.isinf(unsaturated.estimate.upper).all()
 
 
+def test_growth_that_has_not_yet_slowed_has_no_ceiling():
+    """Its profile overflows long before the last step, and the draws alone keep K and the forecast far too low."""
+    t = np.arange(9.0)
+    y = 1e4 / (1 + np.exp(-0.5 * (t - 29))) + 0.015 * NORMAL[:9]
+    fit = tf.curve_fit("K / (1 + exp(-r * (t - m)))", {"t": t}, y, start=[1, 1, 5], noise=GAUSSIAN)
+    assert np.isinf(fit.estimate.upper).tolist() == [True, False, True]
+    (a, r), _ = optimize.curve_fit(lambda t, a, r: a * np.exp(r * t), t, y, [0.01, 0.5])
+    for question in (fit.predict, fit.band, fit.new_reading):
+        assert question({"t": [24]})["upper"].item() > 2 * a * np.exp(r * 24)  # r is uncertain too
+    K, r, m = fit.problem.sample(4000).T
+    among_readings = fit.predict({"t": [6]})[["lower", "upper"]].to_numpy()[0]
+    assert among_readings == pytest.approx(np.quantile(K / (1 + np.exp(-r * (6 - m))), [0.025, 0.975]), abs=0.005)
+
+
+def test_a_best_fit_so_far_out_that_two_derivatives_agree():
+    t = np.arange(9.0)
+    y = 100 / (1 + np.exp(-0.5 * (t - 20))) + np.random.default_rng(18).normal(0, 0.01, 9)
+    fit = tf.curve_fit("K / (1 + exp(-r * (t - m)))", {"t": t}, y, start=[1, 1, 5], noise=GAUSSIAN)
+    assert covers(fit.estimate, [100, 0.5, 20])
+
+
+@pytest.mark.parametrize("model", ["c + a * exp(-b * t)", "c + a * exp(-t / b)"])
+def test_a_straight_line_sets_no_limit_on_the_level_that_a_decay_tends_to(model):
+    fit = tf.curve_fit(model, {"t": T}, 1 + 0.1 * T + 0.03 * NORMAL, start=[2, -1, 1], noise=GAUSSIAN)
+    assert np.isinf([fit.estimate.lower[:2], fit.estimate.upper[:2]]).all()
+
+
+def test_a_factor_that_ranges_over_many_decades_still_has_limits():
+    year = np.arange(2001, 2007)
+    y = 50 * np.exp(0.2 * (year - 2001)) + 4 * NORMAL[:6]
+    fit = tf.curve_fit("a * exp(b * year)", {"year": year}, y, start=[1, 0.01], noise=GAUSSIAN)
+    assert np.isfinite([fit.estimate.lower, fit.estimate.upper]).all()
+
+
+@pytest.mark.parametrize(("model", "start"), [("a * t + (t > b)", [1, 30]), ("0.3 * t + (t > b)", [1])])
+@pytest.mark.parametrize("noise", [GAUSSIAN, tf.Learned()], ids=repr)
+def test_a_start_is_enough_for_the_position_of_a_jump(model, start, noise):
+    fit = tf.curve_fit(model, {"t": T}, 0.3 * T + (T > 2.4) + 0.05 * NORMAL, start=start, noise=noise)
+    gap = T[14:16]
+    assert [fit.estimate.lower[-1], fit.estimate.upper[-1]] == pytest.approx(gap, abs=0.05)
+
+
+def test_a_jump_that_is_not_there_may_be_anywhere():
+    fit = tf.curve_fit("a * t + h * (t > b)", {"t": T}, T + 0.05 * NORMAL, start=[1, 1, 2], noise=GAUSSIAN)
+    assert covers(fit.estimate, [1, 0, 1e9])
+
+
+def test_the_summary_names_a_bound_that_keeps_out_a_better_fit():
+    for lowest, is_named in ((1.5, True), (1.0, False), (0.0, False)):
+        bounds = {"b": (lowest, 3)}
+        fit = tf.curve_fit("a * exp(-b * t)", {"t": T}, DECAY, start={"a": 1}, bounds=bounds, noise=GAUSSIAN)
+        assert ("beyond the bounds of b." in " ".join(fit.notes())) == is_named
+
+
+def test_without_bounds_a_guarantee_comes_up_only_when_it_is_asked_for():
+    fit = tf.curve_fit("a * exp(-b * t)", {"t": T}, DECAY, start=[1, 1], noise=GAUSSIAN)
+    assert "guarantee" not in fit.summary()
+    with pytest.raises(tf.InputError, match="needs finite bounds for a and b"):
+        fit.problem.sweep_bound()
+    bounded = tf.curve_fit("a * exp(-b * t)", {"t": T}, DECAY, start=[1, 1], noise=tf.Bounded(bound=0.3))
+    assert "There are no guaranteed limits: a guarantee needs finite bounds for a and b." in bounded.notes()
+
+
 def test_parameters_that_nothing_tells_apart():
     with pytest.raises(tf.UnboundedError, match="do not determine a and b:"):
         tf.curve_fit("a * b * exp(-c * t)", {"t": T}, DECAY, start={"a": 1, "b": 1, "c": 1})
@@ -239,7 +302,13 @@ def test_the_command_takes_starts_and_speaks_of_its_own_options(run):
     expected = tf.curve_fit(command[2][4:], "d.txt", "v", start={"a": 1, "b": 3}, bounds={"b": (0, None)})
     assert tf.load("fit.json").table().equals(expected.table())
     assert tf.load("fit.json").predict({"t": [1]}).equals(expected.predict({"t": [1]}))
-    for arguments in ((), ("--start", "a=1"), ("--start", "a"), ("--bounds", "a=,", "--bounds", "b=0,1")):
+    for arguments in (
+        (),
+        ("--start", "a=1"),
+        ("--start", "a"),
+        ("--start", "a=1,b=1"),
+        ("--bounds", "a=,", "--bounds", "b=0,1"),
+    ):
         code, _, error = run(*command, *arguments)
         assert code != 0
         assert "--start" in error

@@ -9,6 +9,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Seed, safe_lengths
 from tightfit._utils.labels import labelled
 from tightfit._utils.threads import one_blas_thread
+from tightfit.errors import InputError
 from tightfit.estimation import sweep
 from tightfit.estimation.estimate import Estimate, PointFit
 from tightfit.estimation.methods.base import Method
@@ -145,7 +146,13 @@ class CurveProblem(Inference):
         setup = self.setup
 
         def posterior_with(noise: Noise) -> CurvePosterior:
-            return CurvePosterior(replace(setup, noise=noise, budget=setup.budget / len(sweep.USUAL_MULTIPLES)))
+            posterior = CurvePosterior(replace(setup, noise=noise, budget=setup.budget / len(sweep.USUAL_MULTIPLES)))
+            if reason := posterior.set.why_no_guarantee:
+                raise InputError(
+                    f"There are no guaranteed limits to sweep: {reason}. The residuals of minimax() show the smallest "
+                    "bound that fits."
+                )
+            return posterior
 
         return sweep.swept(posterior_with, self.minimax(), setup.likelihood, question, bounds)
 

@@ -81,7 +81,14 @@ class CurveFit(TableFit):
         notes = super().notes()
         if not self.solution.risk:
             return notes
-        return [*notes, *self._prior_notes(), *self._piece_notes()]
+        return [*notes, *self._bound_notes(), *self._prior_notes(), *self._piece_notes()]
+
+    def _bound_notes(self) -> list[str]:
+        solution = self.problem.ordinary.solution
+        held = self.problem.setup.parameters.named(solution.held_by_bounds())
+        if not held:
+            return []
+        return [f"The readings would fit clearly better beyond the bounds of {checks.listed(held)}. Check those."]
 
     def _prior_notes(self) -> list[str]:
         parameters = self.problem.setup.parameters

@@ -133,7 +133,9 @@ def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: A
     unknown = np.isnan(parameters.start) & np.isinf(limits).all(axis=0)
     if unknown.any():
         missing = [name for name, is_unknown in zip(names, unknown, strict=True) if is_unknown]
-        raise InputError(f"Give a start value (--start) or limits for {checks.listed(missing)} (--bounds).")
+        raise InputError(
+            f"Give a rough value or limits for {checks.listed(missing)}, with start= or bounds= (--start or --bounds)."
+        )
     if not len(parameters.free):
         raise InputError("The bounds fix every parameter, so there is nothing to fit.")
     for name, value, (lower, upper) in zip(names, parameters.start, limits.T, strict=True):

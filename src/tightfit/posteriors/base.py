@@ -120,6 +120,10 @@ class Posterior(ABC):
         """
         return lower, upper
 
+    def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
+        """Parameters far beyond the draws at `points` that the readings do not rule out at this risk, one a row."""
+        return sampler.origin[None][:0]
+
     def rounding_bound(self, target: Floats) -> Floats:
         """How far each quantity may lie from the draws, where those leave out a thickness of rounding size."""
         return np.zeros(len(target))

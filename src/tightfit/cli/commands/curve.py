@@ -75,6 +75,8 @@ def _parsed_start(texts: list[str] | None) -> dict[str, float] | None:
         name, _, value = (part.strip() for part in text.rpartition("="))
         if name in values:
             raise InputError(f"--start names {name!r} twice.")
+        if "," in name and "=" in name:
+            raise InputError(f"Give each parameter a --start of its own; {text!r} has several.")
         try:
             values[name] = float(value if name else "")
         except ValueError:

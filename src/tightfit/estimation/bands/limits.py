@@ -90,7 +90,7 @@ class Bands:
         if self.risk < SMALLEST_RISK:
             return self._each_at_small_risk(quantities, noise)
         if noise is None:
-            return self._each_with(quantities, None)
+            return self._holding_far_fits(quantities, self._each_with(quantities, None))
         values = quantities.at(self.drawn.sampler.origin)
         terms = self._further.terms(
             noise, len(values), lambda: self.posterior.relative_sizes(values, quantities.target)
@@ -98,7 +98,7 @@ class Bands:
         errors = None
         if terms.scales:
             errors = NewErrors(np.zeros(len(values)), np.column_stack(terms.scales), np.array(terms.draws))
-        lower, upper = self._each_with(quantities, errors)
+        lower, upper = self._holding_far_fits(quantities, self._each_with(quantities, errors))
         return lower + terms.center + terms.low, upper + terms.center + terms.high
 
     def _each_with(self, quantities: Quantities, errors: NewErrors | None) -> Limits:
@@ -109,7 +109,8 @@ class Bands:
     def together(self, quantities: Quantities) -> Limits:
         """Limits that hold all the quantities at once."""
         if self.risk >= SMALLEST_RISK:
-            return self.drawn.together(quantities.evaluator(self.drawn.sampler), self.risk, self.confidence)
+            limits = self.drawn.together(quantities.evaluator(self.drawn.sampler), self.risk, self.confidence)
+            return self._holding_far_fits(quantities, limits)
         distribution = self.posterior.elliptical
         if distribution is None or quantities.target is None:
             return _finite(quantities.guaranteed())
@@ -128,6 +129,19 @@ class Bands:
         if distribution is None:
             return self.drawn.moments()
         return distribution.center, distribution.root * distribution.spherical.variance**0.5
+
+    def _holding_far_fits(self, quantities: Quantities, limits: Limits) -> Limits:
+        lower, upper = limits
+        for params in self._far_fits:
+            values = quantities.at(params)
+            lower = np.fmin(lower, values)
+            upper = np.fmax(upper, values)
+        return lower, upper
+
+    @cached_property
+    def _far_fits(self) -> Floats:
+        sampler, draws = self.drawn
+        return self.posterior.far_fits(sampler, draws.points, self.risk)
 
     @cached_property
     def _further(self) -> FurtherErrors:

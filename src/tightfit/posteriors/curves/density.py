@@ -13,7 +13,8 @@ import numpy as np
 from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.base import Likelihood
 from tightfit.observations.curve_setup import UNDEFINED, finite
-from tightfit.posteriors.curves.local_fits import LocalFits, without_poles
+from tightfit.posteriors.curves.local_fits import without_poles
+from tightfit.posteriors.curves.solution import Solution
 from tightfit.solvers.levenberg import solved, triangles
 
 #: Where the readings would not notice a change of this many times the width of a parameter's bounds, its prior is
@@ -36,15 +37,19 @@ def log_likelihood(likelihood: Likelihood, residuals: Floats) -> Floats:
 
 
 class Density:
-    """The posterior for a `likelihood` that has learned all that it needs. `size` is that of a standardised error."""
+    """The posterior for a `likelihood` that has learned all that it needs."""
 
-    def __init__(self, fits: LocalFits, likelihood: Likelihood, size: float) -> None:
-        self.fits = fits
+    def __init__(self, solution: Solution, likelihood: Likelihood) -> None:
+        self.fits = fits = solution.fits
         self.likelihood = likelihood
-        self.size = size
+        #: That of a standardised error.
+        self.size = size = solution.error_size
         self.parameters = fits.setup.parameters
         count = len(fits.linear)
-        widths = self.parameters.widths[fits.order]
+        self._limits = solution.jumps.limits
+        #: Those of the prior's limits.
+        self.widths = self._limits[1] - self._limits[0]
+        widths = self.widths[fits.order]
         #: Rows to put under [J r] of the linear parameters, and under J of all of them.
         self._pull = np.zeros((count + 1, count))
         self._pull[:count] = np.diag(size / (BOUND_SHARE * widths[:count]))
@@ -85,7 +90,7 @@ class Density:
         """The log density at each position, up to a constant, and the point there."""
         logs = np.full(len(positions), -np.inf)
         points = np.zeros(positions.shape)
-        lower, upper = self.parameters.limits[:, self.fits.nonlinear]
+        lower, upper = self._limits[:, self.fits.nonlinear]
         nonlinear = positions[:, len(self.fits.linear) :]
         inside = np.flatnonzero(((lower <= nonlinear) & (nonlinear <= upper)).all(axis=1))
         points[inside], logs[inside] = self.placed(positions[inside])

@@ -31,7 +31,7 @@ def approximation(density: Density, solution: Solution) -> Blend:
     """In the coordinates of positions. Raises UnboundedError if nothing limits some parameters."""
     fits = density.fits
     modes = solution.modes
-    _require_determined(density, solution.point, is_exact=modes.misfits[0] <= modes.floor)
+    _require_determined(solution)
     centres = density.positions(modes.points)
     frames = [_frame(density, point) for point in modes.points]
     roots = np.array([root for root, _ in frames])
@@ -61,7 +61,7 @@ def _frame(density: Density, point: Floats) -> tuple[Floats, Floats]:
     fits = density.fits
     parameters = density.parameters
     count = len(fits.linear)
-    reach = np.minimum(np.abs(point) + parameters.typical[parameters.free], WIDEST_SHARE * parameters.widths)
+    reach = np.minimum(np.abs(point) + parameters.typical[parameters.free], WIDEST_SHARE * density.widths)
     reach[fits.linear] = WIDEST_SHARE * parameters.widths[fits.linear]
     ridge = np.vstack([np.diag(density.size / reach[fits.order]), np.zeros(fits.size)])
     columns = np.nan_to_num(fits.columns(point[None], fits.order), posinf=0.0, neginf=0.0)
@@ -90,11 +90,13 @@ def _part(density: Density, centre: Floats, root: Floats, tangents: Floats) -> S
     return StudentMixture(mixture.weights, mixture.centers, mixture.roots, min(FREEDOM, mixture.freedom))
 
 
-def _require_determined(density: Density, point: Floats, *, is_exact: bool) -> None:
+def _require_determined(solution: Solution) -> None:
     """Raise if parameters without finite bounds can change together, and leave the model's values as they are."""
-    fits = density.fits
-    parameters = density.parameters
-    unbounded = np.flatnonzero(np.isinf(parameters.widths))
+    fits = solution.fits
+    point = solution.point
+    parameters = fits.setup.parameters
+    is_exact = solution.modes.misfits[0] <= solution.modes.floor
+    unbounded = np.flatnonzero(np.isinf(parameters.widths) & ~solution.jumps.chosen)
     if not len(unbounded):
         return
     guess = parameters.first_guess[parameters.free]

@@ -11,7 +11,7 @@ from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, Rows
 from tightfit.observations.curve_setup import Setup
 from tightfit.observations.magnitudes import reading_decades
 from tightfit.observations.repeats import require_repeatable
-from tightfit.posteriors.curves import laplace, sampling
+from tightfit.posteriors.curves import laplace, profiles, sampling
 from tightfit.posteriors.curves.density import Density, log_likelihood
 from tightfit.posteriors.curves.local_fits import LocalFits
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
@@ -23,6 +23,8 @@ from tightfit.sampling.draws import Sampler
 
 #: So many draws are enough to check the sampler against the modes, and to find a typical curve.
 CHECKED_DRAWS = 512
+#: The profiles for predictions start from a box that leaves out this share of the draws on each side.
+BOX_TAIL = 0.01
 #: With fewer degrees of freedom than this, the draws' own means and variances are erratic.
 HEAVY_TAILS = 8
 #: Fits are equally likely if their log likelihoods differ by less than this.
@@ -126,7 +128,7 @@ class CurvePosterior(JoinedPosterior):
     @cached_property
     def from_modes(self) -> sampling.FromModes:
         """The proposal, and the samplers that it gives."""
-        density = Density(self.solution.fits, self.learned, self.solution.error_size)
+        density = Density(self.solution, self.learned)
         return sampling.FromModes(density, laplace.approximation(density, self.solution))
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
@@ -172,13 +174,20 @@ class CurvePosterior(JoinedPosterior):
     def unseen(self, params: Floats, share: float) -> Floats:
         """Points that limits must hold, though draws may not show them. `params` are those that stand for the draws.
 
-        They are the parts of the density that the draws understate by more than this share, and any mode that is at
-        least as likely as `params`.
+        They are the parts of the density that the draws understate by more than this share, `params` themselves, and
+        any mode that is at least as likely.
         """
         modes = self.parameters.filled(self.solution.modes.points)
         logs = self.log_likelihood(np.vstack([params, modes]))
-        rivals = modes[(logs[1:] >= logs[0] - EQUALLY_LIKELY) & self.set.holds(modes)]
+        rivals = np.vstack([params, modes[(logs[1:] >= logs[0] - EQUALLY_LIKELY) & self.set.holds(modes)]])
         return np.concatenate([rivals[:, self.parameters.free], self.from_modes.understated(share)])
+
+    def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
+        if self.parameters.is_uniform:
+            return super().far_fits(sampler, points, risk)
+        draws = sampler.parameters(points[:: max(1, len(points) // CHECKED_DRAWS)])[:, self.parameters.free]
+        box = np.quantile(draws, [BOX_TAIL, 1 - BOX_TAIL], axis=0)
+        return self.parameters.filled(profiles.far_fits(self.solution, box, risk))
 
     def _left_out(self) -> ConvergenceError:
         cause = "Give tighter bounds around it."

@@ -5,11 +5,16 @@ well. All those rates together are hardly one prediction, so the invariant prior
 the readings do not rule them out. Following the profile likelihood finds them (Raue and others, 2009).
 """
 
+from itertools import product
+from typing import NamedTuple
+
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Bools, Floats, Ints, safe_lengths
+from tightfit.posteriors.curves.local_fits import LocalFits
 from tightfit.posteriors.curves.solution import Solution
+from tightfit.solvers.levenberg import solved
 
 #: A profile's first step goes this many half-widths of the box from its middle, and each further step this many
 #: times as far. After so many steps, a parameter that still fits is taken to fit however far it goes.
@@ -18,53 +23,64 @@ GROWTH = 4.0
 STEPS = 8
 #: Another parameter goes with it without limit if its last step was this many times its previous one.
 DIVERGING = 1.5
+#: A profile would overflow before its last step if one step changes a parameter by this factor. It ends there, and
+#: has no limit, if that step changed χ² by less than so much.
+RUNAWAY_FACTOR = 1e15
+LEVEL_CHI_SQUARE = 0.01
+#: A linear parameter has a profile of its own if its linearised limits are at least this share of its size away. One
+#: that can be infinite has a reciprocal that can be 0, which takes a share of about 1.
+POORLY_KNOWN = 0.5
+#: Beside an open end, a coordinate is moved by these shares of the box's width, from all of it down to about 1 %.
+SIDESTEPS = 0.9 ** np.arange(44)
 #: A far point is ruled out at this share of the risk. Limits are joint, so each parameter has only a part of it.
 RISK_SHARE = 0.25
 #: The standard deviation of a uniform error over its limit, which is its standardised size.
 UNIFORM_SD = 3**-0.5
 
 
+class Ends(NamedTuple):
+    """The ends of the profiles that the readings did not stop.
+
+    Attributes:
+        points: the last fit of each.
+        limits: the same, but infinite in the coordinates that grow without limit.
+    """
+
+    points: Floats
+    limits: Floats
+
+
 def reach(solution: Solution, box: Floats, risk: float) -> Floats:
     """A box of points, widened on every side where the readings set no limit."""
+    ends = _open_ends(solution, box, RISK_SHARE * risk)
+    return holding(box, ends.limits).clip(*solution.fits.setup.parameters.limits)
+
+
+def far_fits(solution: Solution, box: Floats, risk: float) -> Floats:
+    """The points at the open ends, and beside each, the farthest along each nonlinear coordinate that still fit."""
     fits = solution.fits
-    modes = solution.modes
-    rivals = modes.points[_is_allowed(solution, modes.misfits, risk)]
-    reached = box.copy()
+    parameters = fits.setup.parameters
+    ends = _open_ends(solution, box, risk).points
+    largest_misfit = np.hypot(solution.modes.misfits[0], _margin(solution, risk))
+    found = [ends]
+    for end, axis, sign in product(ends, fits.nonlinear, (-1, 1)):
+        points = np.tile(end, (len(SIDESTEPS), 1))
+        points[:, axis] += sign * SIDESTEPS * (box[1, axis] - box[0, axis])
+        points = points.clip(*parameters.limits)
+        if len(fits.linear):
+            points = fits.completed(points[:, fits.nonlinear])[0].clip(*parameters.limits)
+        found.append(points[fits.misfits(points) <= largest_misfit][:1])
+    return np.concatenate(found)
 
-    count = len(fits.nonlinear)
-    axes = np.tile(fits.nonlinear, 2)
-    sides = np.repeat([0, 1], count)
-    signs = 2.0 * sides - 1
-    ends = fits.setup.parameters.limits[sides, axes]
-    middle = box.mean(axis=0)[axes]
-    distances = FIRST_STEP * (box[1] - box[0])[axes] / 2
-    pinned = np.eye(fits.size, dtype=bool)[axes]
-    # Each profile starts from the rival that is farthest out on its side.
-    points = rivals[(signs * rivals[:, axes]).argmax(axis=0)]
-    moves = np.zeros(points.shape)
 
-    going = np.flatnonzero(signs * (ends - middle) > distances)
-    for step in range(STEPS):
-        if not len(going):
-            break
-        starts = points[going]
-        starts[pinned[going]] = (middle + signs * distances * GROWTH**step)[going]
-        found, misfit = fits.fitted(starts.clip(*fits.setup.parameters.limits), pinned=pinned[going])
-        is_allowed = _is_allowed(solution, misfit, risk)
-        going = going[is_allowed]
-        found = found[is_allowed]
-        earlier = moves[going]
-        moves[going] = found - points[going]
-        points[going] = found
-
-        has_arrived = found[pinned[going]] == ends[going]
-        if step == STEPS - 1:
-            is_diverging = np.abs(moves[going]) > np.maximum(DIVERGING * np.abs(earlier), box[1] - box[0])
-            found = np.where(is_diverging, np.copysign(np.inf, moves[going]), found)
-            has_arrived[:] = True
-        reached = holding(reached, found[has_arrived])
-        going = going[~has_arrived]
-    return reached.clip(*fits.setup.parameters.limits)
+def _open_ends(solution: Solution, box: Floats, risk: float) -> Ends:
+    """Follow the profiles outward from a box that holds most of the posterior, while a test at this risk keeps them."""
+    fits = solution.fits
+    found = [_followed(solution, fits, fits.nonlinear, box, risk)]
+    for axis in _poorly_known(solution, risk):
+        others_solved = LocalFits(fits.setup, fits.rows, fits.linear[fits.linear != axis])
+        found.append(_followed(solution, others_solved, np.array([axis]), box, risk))
+    return Ends(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def holding(box: Floats, points: Floats) -> Floats:
@@ -73,16 +89,79 @@ def holding(box: Floats, points: Floats) -> Floats:
     return np.array([both.min(axis=0), both.max(axis=0)])
 
 
-def _is_allowed(solution: Solution, misfit: Floats, risk: float) -> np.ndarray:
-    """Whether the F test of one parameter keeps fits with these misfits."""
+def _poorly_known(solution: Solution, risk: float) -> Ints:
+    """The linear coordinates that may grow while the others stay finite, as c + a * exp(-b * t) does near b = 0."""
+    fits = solution.fits
+    if not len(fits.linear) or not len(fits.nonlinear):
+        return fits.linear[:0]
+    triangle = fits.triangles(solution.point[None], np.arange(fits.size))
+    with np.errstate(all="ignore"):
+        inverse = solved(np.tile(triangle, (fits.size, 1, 1)), np.eye(fits.size)).T
+        is_well_known = _margin(solution, risk) * safe_lengths(inverse) < POORLY_KNOWN * np.abs(solution.point)
+    return fits.linear[~is_well_known[fits.linear]]
+
+
+def _followed(solution: Solution, fits: LocalFits, coordinates: Ints, box: Floats, risk: float) -> Ends:
+    """The profiles of some coordinates, to both sides. `fits` does not solve for those."""
+    modes = solution.modes
+    limits = fits.setup.parameters.limits
+    largest_misfit = np.hypot(modes.misfits[0], _margin(solution, risk))
+    rivals = modes.points[modes.misfits <= largest_misfit]
+
+    axes = np.tile(coordinates, 2)
+    sides = np.repeat([0, 1], len(coordinates))
+    signs = 2.0 * sides - 1
+    bounds = limits[sides, axes]
+    middle = box.mean(axis=0)[axes]
+    distances = FIRST_STEP * (box[1] - box[0])[axes] / 2
+    pinned = np.eye(fits.size, dtype=bool)[axes]
+    # Each profile starts from the rival that is farthest out on its side.
+    points = rivals[(signs * rivals[:, axes]).argmax(axis=0)]
+    misfits = np.full(len(points), np.inf)
+    moves = np.zeros(points.shape)
+    is_open = np.zeros(len(points), bool)
+    is_diverging = np.zeros(points.shape, bool)
+
+    going = np.flatnonzero(signs * (bounds - middle) > distances)
+    for step in range(STEPS):
+        if not len(going):
+            break
+        starts = points[going]
+        starts[pinned[going]] = (middle + signs * distances * GROWTH**step)[going]
+        found, misfit = fits.fitted(starts.clip(*limits), pinned=pinned[going])
+        is_allowed = misfit <= largest_misfit
+        going = going[is_allowed]
+        found = found[is_allowed]
+        misfit = misfit[is_allowed]
+
+        is_level = np.abs(misfit**2 - misfits[going] ** 2) < LEVEL_CHI_SQUARE * solution.error_size**2
+        is_last = (is_level & _runs_away(points[going], found)) | (step == STEPS - 1)
+        # A linear parameter may range over more decades than the steps do and have a limit, as in a * exp(b * year).
+        is_endless = is_last & (is_level | np.isin(axes[going], solution.fits.nonlinear))
+        move = found - points[going]
+        is_growing = np.abs(move) > np.maximum(DIVERGING * np.abs(moves[going]), box[1] - box[0])
+        is_diverging[going] = is_endless[:, None] & (is_growing | pinned[going])
+        is_open[going] = is_last | (found[pinned[going]] == bounds[going])
+        moves[going] = move
+        points[going] = found
+        misfits[going] = misfit
+        going = going[~is_open[going]]
+    return Ends(points[is_open], np.where(is_diverging, np.copysign(np.inf, moves), points)[is_open])
+
+
+def _runs_away(before: Floats, after: Floats) -> Bools:
+    """Whether some coordinate of each point grew or shrank by a vast factor."""
+    smaller, larger = np.sort(np.abs([before, after]), axis=0)
+    return np.asarray(((smaller > 0) & (smaller < larger / RUNAWAY_FACTOR)).any(axis=1))
+
+
+def _margin(solution: Solution, risk: float) -> float:
+    """The F test of one parameter keeps a fit whose squared misfit exceeds the best by the square of this."""
     fits = solution.fits
     likelihood = fits.setup.likelihood
-    best = solution.modes.misfits[0]
     size = solution.error_size
-    if likelihood.is_stated:
-        if likelihood.is_flat and likelihood.radius is None:
-            size *= UNIFORM_SD
-        score = special.ndtri(RISK_SHARE * risk / 2)
-    else:
-        score = special.stdtrit(fits.count - fits.size, RISK_SHARE * risk / 2)
-    return misfit <= np.hypot(best, score * size)
+    if not likelihood.is_stated:
+        return -float(special.stdtrit(fits.count - fits.size, risk / 2)) * size
+    if likelihood.is_flat and likelihood.radius is None:
+        size *= UNIFORM_SD
+    return -float(special.ndtri(risk / 2)) * size

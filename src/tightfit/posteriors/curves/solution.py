@@ -1,17 +1,26 @@
 """The least-squares solution of a nonlinear model, and the other modes that rival it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import qr
 
-from tightfit._utils.arrays import EPS, Floats, Ints
+from tightfit._utils.arrays import EPS, Bools, Floats, Ints
 from tightfit.likelihoods.base import Linearisation
 from tightfit.observations.curve_setup import Setup
+from tightfit.posteriors.curves.jumps import Jumps
 from tightfit.posteriors.curves.local_fits import LocalFits
 from tightfit.posteriors.curves.search import Modes, Search, error_size
+from tightfit.solvers.outcomes import UnboundedSet
 from tightfit.solvers.squares import Squares
 from tightfit.solvers.trimming import standing_out
+
+#: A fit is clearly better if it is so many standard errors away.
+CLEAR_GAIN = 3.0
+#: A derivative is well clear of the others' rounding if this share of it is left beside them.
+INDEPENDENT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -63,17 +72,43 @@ class Solution:
         """About the standard deviation of a standardised error."""
         return error_size(self.fits, self.modes.misfits[0], self.modes.floor)
 
+    @cached_property
+    def jumps(self) -> Jumps:
+        """The parameters without finite bounds that move the model only in jumps."""
+        return Jumps.found(self.fits, self.point)
+
+    def held_by_bounds(self) -> Bools:
+        """The coordinates that lie on a bound, where the linearisation promises a clearly better fit beyond it."""
+        is_on_bound = np.asarray((self.point == self.fits.setup.parameters.limits).any(axis=0))
+        if not is_on_bound.any():
+            return is_on_bound
+        triangle = self.fits.triangles(self.point[None], np.arange(self.fits.size))[0]
+        # The fit is already the best along the other coordinates, so any gain comes from these.
+        gain = np.linalg.norm(triangle[:-1, -1])
+        return is_on_bound & (gain > CLEAR_GAIN * self.error_size)
+
     def squares(self) -> tuple[Squares, Floats]:
         """Least squares on the Jacobian at the best fit, and the sizes that its columns were divided by."""
         jacobian, residuals = self.fits.setup.linearised(self.point)
         unit_columns, sizes = _unit_columns(jacobian[self.kept])
-        return Squares.of(unit_columns, residuals[self.kept]), sizes
+        try:
+            return Squares.of(unit_columns, residuals[self.kept]), sizes
+        except UnboundedSet:
+            # Far out where a model levels off, two derivatives agree to nearly every digit. One of them will do.
+            triangle, order = qr(unit_columns, mode="r", pivoting=True)
+            pivots = np.abs(triangle.diagonal())
+            rank = np.count_nonzero(pivots > INDEPENDENT * pivots[0])
+            unit_columns[:, order[rank:]] = 0.0
+            return Squares.of(unit_columns, residuals[self.kept]), sizes
 
     def linearisation(self) -> Linearisation:
         """For a likelihood to learn from."""
         setup = self.fits.setup
         kept = self.kept
         squares, _ = self.squares()
+        if not squares.X.any():
+            # A model that only jumps has no derivative to learn along. A shift of all its values stands in for one.
+            squares = Squares.of(np.ones((len(kept), 1)), squares.y)
         readings = setup.standardised(np.zeros((1, len(setup.y))))
         y = setup.y[kept]
         fitted = setup.model.values(setup.parameters.filled(self.point))[kept]

@@ -56,7 +56,7 @@ class CurveSet(ParameterSet):
     def _boxes(self) -> Paving | None:
         """The same, or None if the set is empty."""
         setup = self._setup
-        if self._why_no_guarantee:
+        if self.why_no_guarantee:
             return None
         tape = setup.model.tape
         assert tape is not None
@@ -67,15 +67,15 @@ class CurveSet(ParameterSet):
 
     @property
     def _is_proved_empty(self) -> bool:
-        return self._boxes is None and not self._why_no_guarantee
+        return self._boxes is None and not self.why_no_guarantee
 
     @cached_property
-    def _why_no_guarantee(self) -> str:
+    def why_no_guarantee(self) -> str:
         """The reason why the guaranteed limits are only the bounds, or nothing if they are more."""
         setup = self._setup
-        reasons = []
         if not np.isfinite(self.value_limits).any():
-            reasons.append("the errors have no bound")
+            return "the errors have no bound"
+        reasons = []
         if not isinstance(setup.model.form, Curve):
             reasons.append("a Python function cannot be bounded")
         unbounded = setup.parameters.named(np.isinf(setup.parameters.widths))
@@ -183,8 +183,13 @@ class CurveSet(ParameterSet):
         notes = []
         if self._setup.likelihood.is_bounded and self.inner_point is None:
             notes.append("No parameters that fit every reading were found, so the values are those of the closest fit.")
+        if not self._setup.likelihood.is_bounded and np.isinf(self._bounds).all():
+            return notes
         if self.paving is None:
-            return [*notes, f"The guaranteed limits are only the bounds: {self._why_no_guarantee}."]
+            lead = "There are no guaranteed limits"
+            if np.isfinite(self._bounds).any():
+                lead = "The guaranteed limits are only the bounds"
+            return [*notes, f"{lead}: {self.why_no_guarantee}."]
         widths = self.widths()
         lower, upper = self.inner_limits(np.eye(self.size))
         spanned = float(np.divide(upper - lower, widths, out=np.ones(len(widths)), where=widths > 0).min())
