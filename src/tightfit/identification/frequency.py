@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import EPS, Bools, Floats
+from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, Bools, Floats
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.identification.responses import HUGE, deviations, largest_parameters
 from tightfit.identification.structure import Structure
@@ -22,6 +22,9 @@ LARGEST_REMAINDER = HUGE / 1e20
 CONVERSION_ROUNDING = 1e-10
 #: The secant method gains digits so fast that this many steps reach the last one.
 SECANT_STEPS = 8
+#: The operations that a gain takes beside those for each power of the polynomials.
+FIXED_OPERATIONS = 8
+DECIBELS_A_DECADE = 20
 
 
 @dataclass(eq=False)
@@ -83,7 +86,7 @@ class _Transfer(Quantities):
 
     def _rectangle(self, rows: np.ndarray, term_sizes: Floats) -> tuple[Limits, Limits]:
         """Limits on the real and the imaginary part of (x − nominal) @ rows, whose terms add up to these sizes."""
-        rounding = 16 * EPS * (self.structure.order + 8) * term_sizes
+        rounding = 2 * FEW_ROUNDINGS * (self.structure.order + FIXED_OPERATIONS) * term_sizes
 
         def limits(part: Floats) -> Limits:
             lower, upper = deviations(self.posterior, np.moveaxis(part, 0, -1), self.nominal, 0.0)
@@ -122,7 +125,7 @@ class Bode(_Transfer):
         first_angle, skipped = divmod(part.start, self._values_per_angle)
         angles = slice(first_angle, -(-part.stop // self._values_per_angle))
         G = self._gain(params, self.angles[angles])
-        decibels = 20 * np.log10(np.abs(G) + NEXT_TO_ZERO)
+        decibels = _decibels(np.abs(G) + NEXT_TO_ZERO)
         # Of the phases that differ by whole turns, take the one nearest to the nominal model's.
         nominal_phase = self._nominal_phase[angles]
         degrees = np.degrees(nominal_phase + np.angle(G * np.exp(-1j * nominal_phase)))
@@ -138,8 +141,8 @@ class Bode(_Transfer):
             """A rectangle that may hold zero allows any phase."""
             return np.where(near > 0, np.arctan2(np.abs(sideways), near), np.inf)
 
-        lower = np.stack([20 * np.log10(near.clip(0)), np.degrees(self._nominal_phase - swing(right))], axis=1)
-        upper = np.stack([20 * np.log10(farthest), np.degrees(self._nominal_phase + swing(left))], axis=1)
+        lower = np.stack([_decibels(near.clip(0)), np.degrees(self._nominal_phase - swing(right))], axis=1)
+        upper = np.stack([_decibels(farthest), np.degrees(self._nominal_phase + swing(left))], axis=1)
         return lower.ravel() - CONVERSION_ROUNDING, upper.ravel() + CONVERSION_ROUNDING
 
 
@@ -182,7 +185,7 @@ class DCGain(_Transfer):
         is_bounded = np.isfinite(self.posterior.limits(side * sign * Q)[1])
 
         def excess_at(guess: Floats) -> Floats:
-            rounding = 8 * EPS * np.abs(guess) * (1 + np.abs(P) @ np.abs(self.nominal))
+            rounding = FEW_ROUNDINGS * np.abs(guess) * (1 + np.abs(P) @ np.abs(self.nominal))
             largest_term = self.posterior.limits(side * (sign * Q + guess[:, None] * P))[1]
             return np.where(is_bounded, largest_term - side * guess + rounding, 0.0)
 
@@ -199,3 +202,7 @@ class DCGain(_Transfer):
             guess = next_guess
             excess = next_excess
         return np.where(is_bounded, best, np.inf)
+
+
+def _decibels(gains: Floats) -> Floats:
+    return DECIBELS_A_DECADE * np.log10(gains)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Floats, Ints
 from tightfit._utils.labels import printable
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
@@ -173,7 +173,7 @@ def _checked_labels(values: Any) -> np.ndarray:
     missing = np.flatnonzero(isna(labels))
     if len(missing):
         raise InputError(f"by[{missing[0]}] is missing. Give every row the label of its group.")
-    if labels.dtype.kind == "f" and (labels == labels.round()).all() and np.abs(labels).max() < 2**53:
+    if labels.dtype.kind == "f" and (labels == labels.round()).all() and np.abs(labels).max() < LARGEST_EXACT_INTEGER:
         labels = labels.astype(np.int64)  # so that 1.0 is the group 1
     texts = labels.astype(str)
     texts.flags.writeable = False

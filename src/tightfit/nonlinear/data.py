@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Floats
+from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Floats, is_narrow_float
 from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.curve import Curve
@@ -50,11 +50,12 @@ class Columns:
         readings = [response] if response else []
         numbers = [*readings, *(noise.columns if noise else [])]
         labels = noise.labels_beside([*inputs, *numbers]) if noise else []
-        form = self.statement.form
+        if isinstance(self.statement.form, Curve):
+            labels += self.statement.form.expression.worded
         request = Request(
             inputs,
             numbers,
-            [*labels, *(form.expression.worded if isinstance(form, Curve) else [])],
+            labels,
             printed=readings if noise and noise.needs_digits else [],
             glanced=readings if noise and noise.uses_digits else [],
             where=where,
@@ -95,7 +96,9 @@ class Columns:
                 "Subtract an origin or a reference from it first."
             )
         own_type = np.asarray(given).dtype
-        return table, readings.astype(own_type) if own_type.kind == "f" and own_type.itemsize < 8 else readings
+        if is_narrow_float(own_type):
+            readings = readings.astype(own_type)
+        return table, readings
 
     def _read_to_fit(self, data: Any, noise: Noise, where: str | None) -> Table:
         try:

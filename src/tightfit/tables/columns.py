@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Bools, Floats
+from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Bools, Floats, is_narrow_float
 from tightfit._utils.labels import folded, phrase
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, TEXT_CELL, Dialect, Notes
@@ -21,6 +21,8 @@ Kind = Literal["number", "time", "label", "any"]
 _SAMPLED_CELLS = 1000  # different cells that decide a column's kind
 _FEW_GROUPS = 12  # up to this many cells such as "10k" or "2a" may name groups
 _FEWEST_QUANTITIES = 3  # through two values, a line and two groups are the same model
+#: A message quotes this much of a cell.
+_SHOWN_CHARACTERS = 40
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ class Column:
         if self._kind == "any":
             self._kind = _kind_of(text)
             if self._kind == "label" and _starts_like_number(text.iloc[0]):
-                self._notes.add(f"{self.name!r} holds text such as {text.iloc[0][:40]!r}, so it names groups.")
+                example = text.iloc[0][:_SHOWN_CHARACTERS]
+                self._notes.add(f"{self.name!r} holds text such as {example!r}, so it names groups.")
         digits = None
         if self._kind == "label":
             values = self._labels(text)
@@ -157,7 +160,7 @@ class Column:
             groups = "" if self._kind == "time" else " If the column names groups, use C(...)."
             raise InputError(
                 f"{self.name!r} is not {kind} in {phrase(cells.index, bad)}: it holds "
-                f"{str(cells.iloc[bad[0]])[:40]!r}. Mend that, or {SKIP_ADVICE}.{groups}"
+                f"{str(cells.iloc[bad[0]])[:_SHOWN_CHARACTERS]!r}. Mend that, or {SKIP_ADVICE}.{groups}"
             )
 
     def refuse_blank(self, parsed: Parsed) -> None:
@@ -203,8 +206,8 @@ def _numbers(cells: pd.Series, blank: Bools) -> pd.Series:
     """Integers as 64 bits, and floats in their own precision, whose last place the guarantee allows for."""
     dtype = np.dtype(getattr(cells.dtype, "numpy_dtype", getattr(cells.dtype, "subtype", cells.dtype)))
     if dtype.kind == "f" or blank.any():
-        narrow = dtype.kind == "f" and dtype.itemsize < 8
+        narrow = is_narrow_float(dtype)
         return pd.Series(cells.to_numpy(dtype if narrow else float, na_value=np.nan), cells.index)
     values = cells.to_numpy(dtype)
-    needs_unsigned = dtype == np.uint64 and values.max(initial=0) >= 2**63
+    needs_unsigned = dtype == np.uint64 and values.max(initial=0) > np.iinfo(np.int64).max
     return pd.Series(values if needs_unsigned else values.astype(np.int64), cells.index)

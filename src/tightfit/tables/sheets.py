@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, BinaryIO
 
+from tightfit._utils.arrays import LARGEST_EXACT_INTEGER
 from tightfit.tables.cells import TEXT_CELL
 from tightfit.tables.numerals import DOUBLE_DIGITS
 from tightfit.tables.rows import Row
@@ -110,7 +111,7 @@ def _xlsx_rows(sheet: Any, width: int | None) -> Iterator[Row]:
 def _text(value: Any) -> str:
     """A stored value in full."""
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < 2**53 else repr(value)
+        return str(int(value)) if value.is_integer() and abs(value) < LARGEST_EXACT_INTEGER else repr(value)
     if isinstance(value, datetime.date) and value.year == _DAY_ZERO.year + 1:
         leap_day = datetime.timedelta(days=value.month > 2)  # spreadsheets count a 29 February 1900
         value = datetime.datetime.fromisoformat(value.isoformat()) - _DAY_ZERO + leap_day

@@ -1,6 +1,5 @@
 """`tightfit filter`."""
 
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
@@ -8,86 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from tightfit.cli import options
-from tightfit.cli.noise_text import parsed_noise
+from tightfit.cli.filter_model import NOISES, as_list, read_model, with_digits
 from tightfit.cli.output import Destinations
 from tightfit.errors import InconsistentDataError, InputError
 
 if TYPE_CHECKING:
     from tightfit.filtering.api import Filter
-    from tightfit.noise import Noise
     from tightfit.tables.source import Table
 
 _USUAL_RISK = 0.05
-_NOISES = ("process_noise", "measurement_noise")
-_NEEDED = (*_NOISES, "initial")
-_DYNAMICS = ("A", "B", "C", "D", "G", "A_bound", "B_bound", "transition", "measurement")
-_TIMING = ("continuous", "dt", "disturbance", "time")
-_OPTIONAL = ("outliers", "bounds", "constraints", "window", "target", "names", "outputs", "inputs")
-_KEYS = (*_DYNAMICS, *_NEEDED, *_OPTIONAL, *_TIMING)
-
-
-def _noise(value: Any, name: str) -> "Noise":
-    """Text as for `--noise`, or a table such as {kind = "uniform", bound = [0.1, 0.2]}."""
-    from tightfit import noise
-
-    if isinstance(value, str):
-        return parsed_noise(value)
-    kinds = {"uniform": noise.Uniform, "bounded": noise.Bounded, "rounded": noise.Rounded, "gaussian": noise.Gaussian}
-    try:
-        return kinds[value.pop("kind")](**value)
-    except (AttributeError, KeyError, TypeError):
-        raise InputError(
-            f'{name} must be like "uniform:0.5" or {{kind = "uniform", bound = [0.1, 0.2]}}, or a list of those.'
-        ) from None
-
-
-def _model(path: Path) -> dict[str, Any]:
-    """The model file's keys, with noise models for its noises, and the columns to read filled in."""
-    try:
-        model = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{str(path)!r} is not TOML in UTF-8: {error}") from None
-    needed = ("transition", "measurement") if "transition" in model else ("A", "C")
-    wrong = [f"lacks {key}" for key in (*needed, *_NEEDED) if key not in model]
-    wrong += [f"has the unknown key {key!r}" for key in model if key not in _KEYS]
-    for key in ("outputs", "inputs"):
-        names = model.get(key, [])
-        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-            wrong.append(f"needs a list of column names as {key}")
-    if not isinstance(model.get("time", ""), str):
-        wrong.append("needs a column's name as time")
-    if wrong:
-        raise InputError(f"The model {', and '.join(wrong)}. Its keys are {', '.join(_KEYS)}.")
-    for key in _NOISES:
-        given = model[key]
-        model[key] = [_noise(each, key) for each in given] if isinstance(given, list) else _noise(given, key)
-    return {"outputs": ["y"], "inputs": ["u"] if "B" in model or "D" in model else []} | model
-
-
-def _each(noises: Any) -> list["Noise"]:
-    return noises if isinstance(noises, list) else [noises]
-
-
-def _with_digits(noises: Any, table: "Table", outputs: list[str]) -> Any:
-    """The sensors' noise, with a number for each step where a size comes from the printed digits."""
-    import numpy as np
-
-    models = _each(noises)
-    if not any(model.needs_digits for model in models):
-        return noises
-    if not isinstance(noises, list):
-        models = models * len(outputs)
-    if len(models) != len(outputs):
-        return models  # for the filter to refuse
-    sized = []
-    for output, model in zip(outputs, models, strict=True):
-        shown = table.frame[output].to_numpy(float)
-        missing = np.isnan(shown)
-        # The size of a missing reading is never used, so it may be blank too.
-        columns = {name: np.where(missing, 1.0, table.frame[name].to_numpy(float)) for name in model.columns}
-        steps = table.steps[output] if model.needs_digits else None
-        sized.append(model.resolved(np.where(missing, 1.0, shown), columns, steps))
-    return sized
 
 
 def _record(
@@ -152,15 +80,15 @@ def command(
             reading.source(file), tracker.outputs, tracker.inputs, time, tracker.size_columns, needs_digits=False
         )
     else:
-        given = _model(model)
+        given = read_model(model)
         stated_time = given.pop("time", None)
         time = time or stated_time
         target = given.pop("target", None)
-        noises = [noise for key in _NOISES for noise in _each(given[key])]
+        noises = [noise for key in NOISES for noise in as_list(given[key])]
         sizes = [name for noise in noises for name in noise.columns]
         needs_digits = any(noise.needs_digits for noise in noises)
         table = _record(reading.source(file), given["outputs"], given["inputs"], time, sizes, needs_digits)
-        given["measurement_noise"] = _with_digits(given["measurement_noise"], table, given["outputs"])
+        given["measurement_noise"] = with_digits(given["measurement_noise"], table, given["outputs"])
         tracker = Filter(**given, risk=None if guaranteed else risk, rng=seed)
 
     frame = table.frame

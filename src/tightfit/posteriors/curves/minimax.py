@@ -25,6 +25,10 @@ SHRINKING = 4.0
 MOST_STARTS = 4
 #: A row whose error has no width counts as one with this share of the usual width.
 LEAST_WIDTH = 1e-8
+#: A parameter whose slope is under this share of the largest does not move.
+LEAST_SLOPE_SHARE = 1e-100
+#: A side of the box of steps that lies this far away counts as open.
+NO_LIMIT = 1e100
 
 
 @dataclass(frozen=True)
@@ -58,13 +62,15 @@ def _descended(setup: Setup, point: Floats, rows: Ints, middle: Floats, half_wid
         # A step of 1 in these units moves the model by up to the present largest residual.
         largest = np.abs(ratios).max()
         slopes = np.abs(jacobian).max(axis=0)
-        moving = np.flatnonzero(slopes > 1e-100 * largest)
+        moving = np.flatnonzero(slopes > LEAST_SLOPE_SHARE * largest)
         if not largest or not len(moving):
             break
         units = largest / slopes[moving]
         with np.errstate(over="ignore"):
-            box = ((np.array([lower, upper]) - point)[:, moving] / units).clip(-min(reach, 1e100), min(reach, 1e100))
-        box[np.abs(box) == 1e100] *= np.inf
+            room = (np.array([lower, upper]) - point)[:, moving] / units
+        farthest = min(reach, NO_LIMIT)
+        box = room.clip(-farthest, farthest)
+        box[np.abs(box) == NO_LIMIT] *= np.inf
         exact = np.zeros(len(rows))
         strips = Strips(jacobian[:, moving] / slopes[moving], ratios / largest, exact, exact)
         margins = np.concatenate([np.ones(len(rows)), np.zeros(len(moving))])

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats, Ints
 from tightfit.observations.curve_parameters import Parameters
 from tightfit.posteriors.curves.density import Density
 from tightfit.sampling.blends import Blend
@@ -66,7 +66,7 @@ class CurveSampler(Sampler):
         self._bounds = parameters.bounds
 
         tamed = pilot.clip(*np.quantile(pilot, [WINSORISED, 1 - WINSORISED], axis=0))
-        self._units = np.abs(tamed).max(axis=0, initial=1e-300)
+        self._units = np.abs(tamed).max(axis=0, initial=SMALLEST_SCALE)
         view = Proposal.fitted(tamed / self._units)
         spreads = np.linalg.norm(view.root, axis=1)
         spans_decades = (np.abs(pilot) < TINY_SHARE * spreads * self._units).mean(axis=0) > DECADES_SHARE

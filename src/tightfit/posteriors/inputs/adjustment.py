@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import TINY, Floats
+from tightfit._utils.arrays import SCALE_FLOOR, TINY, Floats
 from tightfit.errors import ConvergenceError
 from tightfit.likelihoods.propagation import Covariance, Spread, standard_deviations
 from tightfit.noise import Noise
@@ -78,7 +78,7 @@ class Adjustment:
         for error, source in zip(self.model.errors, self.model.sources, strict=True):
             slopes = self.tangent.slopes[:, error.position]
             bends = 0.0 if source.is_shared else self.tangent.bends[:, error.position] * source.size
-            found.append(np.copysign(np.hypot(slopes, bends) + TINY**0.25, slopes))
+            found.append(np.copysign(np.hypot(slopes, bends) + SCALE_FLOOR, slopes))
         return found
 
     def on_true_values(self, part: Noise) -> Noise:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
 from tightfit.errors import TightfitError
 from tightfit.estimation.bands.limits import Bands
 from tightfit.estimation.bands.quantities import Quantities
@@ -122,7 +122,7 @@ class Contributions:
         else:  # limits add up as they are, and each stands for a rectangular distribution
             power = 1
             lower, upper = quantity.guaranteed()
-            total = float(upper[0] - lower[0]) / np.sqrt(12)
+            total = float(upper[0] - lower[0]) / np.sqrt(SQUARED_WIDTH_OVER_VARIANCE)
         kept = float(np.sum(propagated[followed] ** power))
         others = float(np.sum(propagated[~followed] ** power))
         rest = total - kept
