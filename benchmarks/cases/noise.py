@@ -1,4 +1,4 @@
-"""Learned errors, sums beside emcee, and outliers beside an integer programme."""
+"""Sums of errors beside emcee, and outliers beside an integer programme."""
 
 import time
 
@@ -66,9 +66,6 @@ def calibration(rows):
 def cases():
     for rows in (50, 500, 5000):
         yield from calibration(rows)
-    for n, m in [(3, 300), (3, 3000), (10, 3000), (3, 300_000)]:
-        X, y = problem(n, m)
-        yield Case(f"Learned(), {n} × {m:,}", lambda X=X, y=y: tf.estimate(X, y, scale="auto"))
     for n, m in [(3, 300), (10, 300)]:
         ours, theirs = sampler_seconds(*problem(n, m))
         yield Case(f"{EFFECTIVE:,} effective draws under a sum, {n} × {m}", ours, "emcee", theirs)

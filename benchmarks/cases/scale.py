@@ -21,7 +21,8 @@ def watch():
     while not time.sleep(0.01):
         peak = max(peak, int(re.search(r"RssAnon:\\s+(\\d+)", open("/proc/self/status").read())[1]))
 threading.Thread(target=watch, daemon=True).start()
-start, path, noise = time.perf_counter(), sys.argv[1], tf.Uniform(bound=0.5)
+start, path = time.perf_counter(), sys.argv[1]
+noise = tf.Uniform(bound=0.5) if sys.argv[2] == "uniform" else tf.Learned()
 if path.endswith("npy"):
     rows = np.load(path, mmap_mode="r")
     tf.estimate(rows[:, :3], rows[:, 3], noise=noise)
@@ -82,12 +83,13 @@ def cases():
         X, y = X[ranks := np.argsort(X[:, 0])], y[ranks]
     X, y = problem(3, 50_000)
     units = pd.DataFrame(X, columns=list("abc")).assign(y=y, serial=np.arange(len(y)) // 50)
-    yield Case(
-        "1,000 units of 3 × 50, two cores",
-        on_two_threads(lambda: tf.fit("y ~ a + b + c - 1", units, noise=NOISE, by="serial")),
-    )
-    for suffix, millions in ((".npy", 100), (".parquet", 100), (".csv", 30)):
+    for name, noise in (("uniform", NOISE), ("default", tf.Learned())):
+        seconds_taken = on_two_threads(lambda noise=noise: tf.fit("y ~ a + b + c - 1", units, noise=noise, by="serial"))
+        yield Case(f"1,000 units of 3 × 50, {name} noise, two cores", seconds_taken)
+    for suffix, millions in ((".npy", 30), (".parquet", 30), (".csv", 10)):
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder) / f"long{suffix}", millions)
-            elapsed, memory = map(float, python("-c", STREAM, path)().split())
-        yield Case(f"3 × {millions} million from {suffix}", elapsed, note=f"{memory:.0f} MB of its own memory")
+            for name in ("uniform", "default"):
+                elapsed, memory = map(float, python("-c", STREAM, path, name)().split())
+                note = f"{memory:.0f} MB of its own memory"
+                yield Case(f"3 × {millions} million from {suffix}, {name} noise", elapsed, note=note)
