@@ -74,7 +74,7 @@ class Cursor:
     def moved(self, drive: Drive) -> Self:
         """At the next step."""
         time = self.time if self.drive is None else None
-        return replace(self, belief=self.present, step=self.step + 1, drive=drive, time=time, skipped=())
+        return type(self)(self.present, self.history, self.step + 1, drive, time)
 
     def read(self, reading: Reading, skip: bool) -> Self:
         """With a reading of this step. If it conflicts, that is an error, or with `skip` the cause is left out."""
@@ -94,7 +94,7 @@ class Cursor:
             if (reading.present & ~culprits).any():
                 history = replace(history, blamed=history.blamed | culprits, suspect=culprits)
         skipped = tuple(Fault(self.step, int(sensor)) for sensor in np.flatnonzero(blamed))
-        return replace(self, belief=belief, history=history, drive=None, skipped=skipped)
+        return type(self)(belief, history, self.step, None, self.time, skipped)
 
     def _resolved(self, move: Move, reading: Reading, history: SensorHistory) -> tuple[Belief, Bools]:
         """The belief without the sensors that cause a conflict, and those sensors."""
