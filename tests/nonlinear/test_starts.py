@@ -7,6 +7,7 @@ from references.sampling import covers
 from scipy import optimize
 
 import tightfit as tf
+from tightfit.sampling.importance import weighted
 
 T = np.linspace(0, 4, 25)
 NORMAL = np.random.default_rng(3).standard_normal(25)
@@ -141,6 +142,22 @@ def test_growth_that_has_not_yet_slowed_has_no_ceiling():
     K, r, m = fit.problem.sample(4000).T
     among_readings = fit.predict({"t": [6]})[["lower", "upper"]].to_numpy()[0]
     assert among_readings == pytest.approx(np.quantile(K / (1 + np.exp(-r * (6 - m))), [0.025, 0.975]), abs=0.005)
+
+
+def test_predictions_hold_the_part_of_the_posterior_that_the_draws_understate():
+    """Against importance weights that are not truncated. The draws alone leave out 7 % here."""
+
+    def curve(x, a, b, c, d):
+        return a * (x**2 + b * x) / (x**2 + c * x + d)
+
+    x = np.geomspace(0.06, 4, 11)
+    y = curve(x, 0.2, 0.2, 0.12, 0.14) + np.random.default_rng(4).normal(0, 0.007, 11)
+    fit = tf.curve_fit("a * (x**2 + b * x) / (x**2 + c * x + d)", {"x": x}, y, start=[0.25, 0.4, 0.4, 0.4])
+    limits = fit.predict({"x": [40]}).iloc[0]
+    modes = fit.problem.posterior.from_modes
+    found = weighted(modes.density.evaluate, modes.proposal, 100_000, np.random.default_rng(0))
+    values = curve(40, *found.results.T)
+    assert found.shares[(values < limits["lower"]) | (values > limits["upper"])].sum() < 0.05
 
 
 def test_a_best_fit_so_far_out_that_two_derivatives_agree():

@@ -21,9 +21,6 @@ from tightfit.posteriors.curves.minimax import minimax_point
 from tightfit.posteriors.curves.posterior import CurvePosterior, NoPointFound
 from tightfit.problem import Inference
 
-#: The limits are widened to hold any part of the posterior that the draws understate by this share of the risk.
-UNDERSTATED_SHARE = 0.1
-
 
 class CurveProblem(Inference):
     """A curve fit's `problem`.
@@ -77,7 +74,7 @@ class CurveProblem(Inference):
         box = np.array([estimate.lower, estimate.upper])
         reached = box.copy()
         reached[:, free] = profiles.reach(self.ordinary.solution, box[:, free], estimate.risk)
-        missed = self.ordinary.unseen(params, UNDERSTATED_SHARE * estimate.risk)
+        missed = self.ordinary.unseen(params, estimate.risk)
         reached[:, free] = profiles.holding(reached[:, free], missed)
         lower, upper = reached.clip(estimate.worst_case.lower, estimate.worst_case.upper)
         if np.array_equal([lower, upper], box):

@@ -121,7 +121,7 @@ class Posterior(ABC):
         return lower, upper
 
     def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
-        """Parameters far beyond the draws at `points` that the readings do not rule out at this risk, one a row."""
+        """Parameters, one a row, that limits at this risk must hold though the draws at `points` may not show them."""
         return sampler.origin[None][:0]
 
     def rounding_bound(self, target: Floats) -> Floats:

@@ -23,6 +23,8 @@ from tightfit.sampling.draws import Sampler
 
 #: So many draws are enough to check the sampler against the modes, and to find a typical curve.
 CHECKED_DRAWS = 512
+#: The limits are widened to hold any part of the posterior that the draws understate by this share of the risk.
+UNDERSTATED_SHARE = 0.1
 #: The profiles for predictions start from a box that leaves out this share of the draws on each side.
 BOX_TAIL = 0.01
 #: With fewer degrees of freedom than this, the draws' own means and variances are erratic.
@@ -171,23 +173,24 @@ class CurvePosterior(JoinedPosterior):
                 raise NoPointFound from None
             raise
 
-    def unseen(self, params: Floats, share: float) -> Floats:
+    def unseen(self, params: Floats, risk: float) -> Floats:
         """Points that limits must hold, though draws may not show them. `params` are those that stand for the draws.
 
-        They are the parts of the density that the draws understate by more than this share, `params` themselves, and
-        any mode that is at least as likely.
+        They are the parts of the density that the draws understate, `params` themselves, and any mode that is at least
+        as likely.
         """
         modes = self.parameters.filled(self.solution.modes.points)
         logs = self.log_likelihood(np.vstack([params, modes]))
         rivals = np.vstack([params, modes[(logs[1:] >= logs[0] - EQUALLY_LIKELY) & self.set.holds(modes)]])
-        return np.concatenate([rivals[:, self.parameters.free], self.from_modes.understated(share)])
+        return np.concatenate([rivals[:, self.parameters.free], self.from_modes.understated(UNDERSTATED_SHARE * risk)])
 
     def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
         if self.parameters.is_uniform:
             return super().far_fits(sampler, points, risk)
         draws = sampler.parameters(points[:: max(1, len(points) // CHECKED_DRAWS)])[:, self.parameters.free]
         box = np.quantile(draws, [BOX_TAIL, 1 - BOX_TAIL], axis=0)
-        return self.parameters.filled(profiles.far_fits(self.solution, box, risk))
+        understated = self.from_modes.understated(UNDERSTATED_SHARE * risk)
+        return self.parameters.filled(np.concatenate([profiles.far_fits(self.solution, box, risk), understated]))
 
     def _left_out(self) -> ConvergenceError:
         cause = "Give tighter bounds around it."
