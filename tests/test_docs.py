@@ -12,6 +12,17 @@ import tightfit as tf
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+#: A parameter's row with both boxes: its name, its value and four limits.
+LIMITS = re.compile(r"\S+(?: +-?\d[\d.e+-]*){5}")
+
+
+def assert_same_limits(line, output):
+    """The guaranteed limits must be as shown. The others come from draws, which vary a little between machines."""
+    name, *shown = line.split()
+    found = next(row.split()[1:] for row in output.splitlines() if LIMITS.fullmatch(row) and row.split()[0] == name)
+    assert found[3:] == shown[3:]
+    width = float(shown[2]) - float(shown[1])
+    assert [*map(float, found[:3])] == pytest.approx([*map(float, shown[:3])], abs=0.05 * width, rel=0)
 
 
 def run_commands(block, capsys):
@@ -23,9 +34,13 @@ def run_commands(block, capsys):
     for command, expected in re.findall(r"^\$ tightfit ((?:.*\\\n)*.*)\n((?:[^$].*\n|\n)*)", block, re.MULTILINE):
         with pytest.raises(SystemExit) as stop:
             main(shlex.split(command.replace("\\\n", " ")))
-        printed = " ".join("".join(capsys.readouterr()).split())
+        output = "".join(capsys.readouterr())
+        printed = " ".join(output.split())
         assert bool(stop.value.code) == expected.startswith("tightfit:"), printed
         for line in expected.splitlines():
+            if LIMITS.fullmatch(line):
+                assert_same_limits(line, output)
+                continue
             for piece in line.split("..."):
                 assert " ".join(piece.split()) in printed
 
