@@ -26,7 +26,9 @@ def numeric(values: Any, name: str, *, copy: bool = True) -> Floats:
             raise TypeError("None")
         if array.dtype.kind not in "biufO":
             raise TypeError(f"it holds {array.dtype.name}")
-        return np.array(array, dtype=float, order="C") if copy else np.asarray(array, dtype=float)
+        if copy:
+            return np.array(array, dtype=float, order="C")
+        return np.asarray(array, dtype=float)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be real numbers in a regular array ({error}).") from None
 

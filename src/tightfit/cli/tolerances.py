@@ -38,7 +38,9 @@ def judged(result: Any, tolerances: dict[str, Sides] | None) -> Judgement | None
     lower = [-math.inf if low is None else low for low, _ in tolerances.values()]
     upper = [math.inf if high is None else high for _, high in tolerances.values()]
     conformity = result.conformity(list(tolerances), lower=lower, upper=upper)
-    return _of_run(conformity, result) if isinstance(result, Mapping) else _of_fit(conformity)
+    if isinstance(result, Mapping):
+        return _of_run(conformity, result)
+    return _of_fit(conformity)
 
 
 def _of_fit(conformity: Any) -> Judgement:

@@ -136,7 +136,9 @@ class Belief:
             return None
         programme = self.enclosure.programme()
         try:
-            return Particles(programme.draws(count, rng)[-1]) if programme.variables <= most_variables else None
+            if programme.variables <= most_variables:
+                return Particles(programme.draws(count, rng)[-1])
+            return None
         except (ConvergenceError, EmptySet, UnboundedSet):
             return None
 

@@ -38,7 +38,9 @@ class LinearDynamics(Dynamics):
     def _feedthrough(self, D: Any) -> Any:
         """A plain 0 stands for a matrix of zeros, as it does in python-control."""
         D = checks.numeric(D, "D")
-        return np.zeros((self.outputs, self.inputs)) if self.inputs and D.ndim == 0 and D == 0 else D
+        if self.inputs and D.ndim == 0 and D == 0:
+            return np.zeros((self.outputs, self.inputs))
+        return D
 
     def _add_bound(self, name: str, bound: Any) -> None:
         if bound is None:

@@ -149,7 +149,9 @@ class StatedNoise:
 
     def at(self, step: int, readings: Floats | None = None, sizes: Sizes | None = None) -> StepNoise:
         """The noise at a step. For sensors, `readings` are what they show, with NaN for a missing one."""
-        return self._made(step, readings, sizes or {}) if self._varies or self.columns else self.typical
+        if self._varies or self.columns:
+            return self._made(step, readings, sizes or {})
+        return self.typical
 
     def _made(self, step: int, readings: Floats | None, sizes: Sizes) -> StepNoise:
         parts = []

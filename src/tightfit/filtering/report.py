@@ -43,7 +43,9 @@ def _shown(value: Any) -> str:
     if isinstance(value, tuple):
         return ", ".join(map(_shown, value))
     if isinstance(value, np.ndarray):
-        return "one for each step" if value.ndim > 2 or len(np.atleast_1d(value)) > _MOST_SHOWN else str(value.tolist())
+        if value.ndim > 2 or len(np.atleast_1d(value)) > _MOST_SHOWN:
+            return "one for each step"
+        return str(value.tolist())
     return "; ".join(value) if isinstance(value, list) else str(value)
 
 

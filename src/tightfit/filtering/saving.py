@@ -35,11 +35,15 @@ _FEWEST_PARTICLES = 64
 
 
 def _noises_to_plain(noises: Noises) -> Any:
-    return noise_to_plain(noises) if isinstance(noises, Noise) else [noise_to_plain(noise) for noise in noises]
+    if isinstance(noises, Noise):
+        return noise_to_plain(noises)
+    return [noise_to_plain(noise) for noise in noises]
 
 
 def _noises_from_plain(plain: Any) -> Noises:
-    return [noise_from_plain(part) for part in plain] if isinstance(plain, list) else noise_from_plain(plain)
+    if isinstance(plain, list):
+        return [noise_from_plain(part) for part in plain]
+    return noise_from_plain(plain)
 
 
 def model_to_plain(model: Model) -> dict[str, Any]:

@@ -84,7 +84,9 @@ def plain_least_squares(statement: Statement) -> Floats | None:
     X = statement.structure.regressors(statement.record)
     y = statement.record.y
     complete = has_no_gap(X, y)
-    return least_squares(X[complete], y[complete], statement.options) if complete.any() else None
+    if complete.any():
+        return least_squares(X[complete], y[complete], statement.options)
+    return None
 
 
 class EquationError(SystemModel):

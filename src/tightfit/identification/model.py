@@ -113,7 +113,9 @@ class SystemModel(Model):
 
     def fitted_residuals(self, params: Floats) -> Floats:
         simulated = self.simulation_residuals(params)
-        return super().fitted_residuals(params) if simulated is None else simulated.residuals.to_numpy()
+        if simulated is None:
+            return super().fitted_residuals(params)
+        return simulated.residuals.to_numpy()
 
     def record_of(self, new: Any, *, needs_outputs: bool) -> Record:
         """The record that the user gave as `new`; the fitted one for None."""
@@ -237,7 +239,9 @@ class SystemModel(Model):
         complete = has_no_gap(self.structure.regressors(self.record))
         fewest = int((complete[:, None] & ~np.isnan(self.record.y)).sum(axis=0).min())
         lost = int((self.record.ages >= self.structure.order).sum()) - fewest
-        return [f"{lost:,} steps have no equation, because they reach into a gap."] if lost else []
+        if lost:
+            return [f"{lost:,} steps have no equation, because they reach into a gap."]
+        return []
 
     def to_plain(self) -> dict[str, Any]:
         return self.statement.to_plain()

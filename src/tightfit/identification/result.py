@@ -53,7 +53,9 @@ class SystemFit(Fit):
     def residuals(self) -> pd.Series:
         """Each reading less the model: the simulation if the stated noise is the sensor's, and else the prediction."""
         simulated = self.model.simulation_residuals(self.solution.params)
-        return super().residuals if simulated is None else simulated.residuals.rename("residual")
+        if simulated is None:
+            return super().residuals
+        return simulated.residuals.rename("residual")
 
     def dc_gain(self) -> pd.DataFrame:
         """The steady gain from each input to each output. It says nothing of stability.

@@ -89,7 +89,8 @@ class SystemCheck(Check):
         table, names = one_channel(self.free_run, output=output)
         is_numbered = table.index.nlevels == 1 and table.index.dtype.kind in "iuf"
         x = table.index.to_numpy() if is_numbered else np.arange(len(table))
-        labels = (str(table.index.name or "step") if is_numbered else "reading", names[0] if names else "output")
+        along = str(table.index.name or "step") if is_numbered else "reading"
+        labels = (along, names[0] if names else "output")
         ax = plot_bands(x, table, self.risk, labels, ax)
         readings = table["reading"].to_numpy()
         plot_readings(x, readings, ax)

@@ -43,7 +43,11 @@ class ScaledLikelihood(IndependentLikelihood):
         self._source = source
         self._mirrored = float(np.mean(factors < 0))
         low, high = source.standard_limits
-        ends = [*([low, high] if self._mirrored < 1 else []), *([-low, -high] if self._mirrored else [])]
+        ends = []
+        if self._mirrored < 1:
+            ends += [low, high]
+        if self._mirrored:
+            ends += [-low, -high]
         center = factors * source.center
         size = np.abs(factors) * source.size
         limits = center + min(ends) * size, center + max(ends) * size

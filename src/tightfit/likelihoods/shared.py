@@ -80,7 +80,9 @@ class SharedLikelihood(Likelihood):
 
     @property
     def sd(self) -> Floats:
-        return self.size * self.distribution.standard_sd if self.is_stated and self.has_distribution else super().sd
+        if self.is_stated and self.has_distribution:
+            return self.size * self.distribution.standard_sd
+        return super().sd
 
     @cached_property
     def membership(self) -> "scipy.sparse.csr_array":

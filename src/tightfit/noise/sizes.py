@@ -53,7 +53,9 @@ def checked_size(
     if name in OUTWARD and given.dtype in (np.float16, np.float32):
         array = array + OUTWARD[name] * np.where(np.isfinite(array) & (array != 0), storage_error(given), 0.0)
     array = np.where(np.abs(array) > checks.MAX_MAGNITUDE, np.copysign(np.inf, array), array)
-    return float(array) if array.ndim == 0 else frozen(array if is_table else array.ravel())
+    if array.ndim == 0:
+        return float(array)
+    return frozen(array if is_table else array.ravel())
 
 
 def positive_size(value: Any, name: str, *, table: bool = False) -> Any:

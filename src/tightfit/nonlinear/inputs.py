@@ -167,7 +167,9 @@ class CurveInputPosterior(InputPosterior):
     set: CurveSet
 
     def notes(self) -> list[str]:
-        return super().notes() if self.set.paving is None else [*super().notes(), *self.set.notes()]
+        if self.set.paving is None:
+            return super().notes()
+        return [*super().notes(), *self.set.notes()]
 
 
 class CurveInputProblem(InputProblem, CurveProblem):  # type: ignore[misc]

@@ -162,7 +162,9 @@ class CurveModel(TableModel):
 
     def _model_at(self, frame: pd.DataFrame) -> Model:
         fitted = self._fitted
-        return fitted if frame is self.data.frame else Model(fitted.form, self.columns.terms(frame, self.origins))
+        if frame is self.data.frame:
+            return fitted
+        return Model(fitted.form, self.columns.terms(frame, self.origins))
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         model = self._model_at(frame)

@@ -54,7 +54,9 @@ class Setup:
     def _standardise(self, columns: Floats) -> Floats:
         """For centred residuals or derivatives, with the readings along the last axis. They may be overwritten."""
         if not self.likelihood.couples_rows:
-            return columns if self._weights is None else np.multiply(columns, self._weights, out=columns)
+            if self._weights is None:
+                return columns
+            return np.multiply(columns, self._weights, out=columns)
         rows = columns.reshape(-1, len(self.y))
         is_finite = np.isfinite(rows).all(axis=1, keepdims=True)
         whitened = self.likelihood.standardised(np.where(is_finite, rows, 0.0).T, self.y)[0].T

@@ -25,7 +25,9 @@ def extended(old: Part, stated: Noise, outliers: int, X: Any, y: Any, noise: Noi
     new = _new_readings(old.readings, X, y, labels)
     part = merged([old, Part(new, checked_noise(new_noise).resolved(new.y), old.readings.count)])
     is_reduced_already = old.readings.dropped is not None
-    return part.reduced() if is_reduced_already or can_reduce(old.noise, outliers) else part
+    if is_reduced_already or can_reduce(old.noise, outliers):
+        return part.reduced()
+    return part
 
 
 def _noise_of_new_rows(own: Noise, stated: Noise, given: Noise | None) -> Noise:

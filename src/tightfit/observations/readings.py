@@ -206,7 +206,9 @@ def label_array(labels: Any) -> np.ndarray:
     """Any labels as an array."""
     if isinstance(labels, range):
         return np.arange(labels.start, labels.stop)
-    return labels if isinstance(labels, np.ndarray) else np.fromiter(labels, object, len(labels))
+    if isinstance(labels, np.ndarray):
+        return labels
+    return np.fromiter(labels, object, len(labels))
 
 
 def _shared_index(X: Any, y: Any) -> Any:

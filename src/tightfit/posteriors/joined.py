@@ -50,7 +50,9 @@ class JoinedPosterior(Posterior):
     @cached_property
     def learned(self) -> Likelihood:
         """The likelihood, once it has learned what was not stated."""
-        return self.likelihood if self.likelihood.is_stated else self.likelihood.learned(self.linearisation())
+        if self.likelihood.is_stated:
+            return self.likelihood
+        return self.likelihood.learned(self.linearisation())
 
     def rows_to_test(self, params: Floats, rng: np.random.Generator) -> Ints:
         """Every row, or of a long record a sample that does not depend on the readings."""

@@ -157,7 +157,9 @@ class LinearPosterior(JoinedPosterior):
 
     def _support_within(self, goals: Floats, cut: Strips) -> Floats:
         """An upper limit on each goal @ x over the part of the set within `cut`; infinite if none is known."""
-        return np.full(len(goals), np.inf) if self.polytope is None else self.polytope.support(goals, cut)
+        if self.polytope is None:
+            return np.full(len(goals), np.inf)
+        return self.polytope.support(goals, cut)
 
     def rounding_bound(self, target: Floats) -> Floats:
         polytope = self.polytope

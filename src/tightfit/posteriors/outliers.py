@@ -160,7 +160,9 @@ class TrimmedPosterior(OutlierPosterior):
         return standing_out(*self.readings.standardised(self.likelihood), self.outliers)
 
     def suspects(self) -> Ints:
-        return np.union1d(self._standing_out, super().suspects()) if self.closed else self._standing_out
+        if self.closed:
+            return np.union1d(self._standing_out, super().suspects())
+        return self._standing_out
 
     @cached_property
     def _rest(self) -> LinearPosterior:

@@ -44,7 +44,9 @@ class Side:
     def usable(self) -> Bools:
         """The entries that are finite, small enough to multiply, and have some digits left."""
         usable = np.abs(self.values) <= checks.MAX_MAGNITUDE
-        return usable if self.rounding is None else usable & (self.rounding <= checks.MAX_MAGNITUDE)
+        if self.rounding is None:
+            return usable
+        return usable & (self.rounding <= checks.MAX_MAGNITUDE)
 
 
 class Design:
@@ -179,7 +181,9 @@ def _origins(grammar: Grammar, frame: pd.DataFrame) -> dict[str, Time]:
     origins = origins_of(frame, dict.fromkeys(name for factor in factors for name in factor.columns))
     stamped = {name for name, origin in origins.items() if isinstance(origin, pd.Timestamp)}
     are_compared = any(len(stamped.intersection(factor.columns)) > 1 for factor in factors)
-    return with_one_origin(origins) if are_compared or stamped.intersection(grammar.outputs) else origins
+    if are_compared or stamped.intersection(grammar.outputs):
+        return with_one_origin(origins)
+    return origins
 
 
 def _basis(factor: Factor, scope: Scope, is_sample: bool) -> Basis:

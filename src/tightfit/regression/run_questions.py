@@ -73,7 +73,9 @@ def read_inputs(recipe: Recipe, fitted: pd.DataFrame, new: Any) -> pd.DataFrame:
 
 def _spelling(label: Hashable) -> str:
     """A label as a file would have it, so that the unit 17 of a frame is the "17" of a file."""
-    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))
+    return str(label)
 
 
 def rows_of_units(labels: pd.Series, fitted: Iterable[Hashable]) -> dict[Hashable, Ints]:

@@ -108,4 +108,6 @@ def _text(value: float, place: int, rounding: str) -> str:
     number = Decimal(repr(float(value))).quantize(Decimal(1).scaleb(place), rounding, _EXACT)
     if not number:
         return "0"
-    return f"{number:f}" if number.adjusted() in POSITIONAL and place <= 0 else f"{number:e}"
+    if number.adjusted() in POSITIONAL and place <= 0:
+        return f"{number:f}"
+    return f"{number:e}"

@@ -46,7 +46,9 @@ class TableCurve(FittedCurve):
 
     def numbers(self, column: pd.Series) -> Floats:
         """A column of the input, as doubles."""
-        return seconds_since(column, self.origin) if is_time(column) else column.to_numpy(float)
+        if is_time(column):
+            return seconds_since(column, self.origin)
+        return column.to_numpy(float)
 
     def at(self, inputs: Floats) -> Quantities:
         return self._at(self._frame(inputs), self.params)

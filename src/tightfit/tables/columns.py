@@ -179,7 +179,9 @@ def _kind_of(text: pd.Series) -> Kind:
         return "any"
     if 2 * sum(map(looks_like_time, sample)) >= len(sample):
         return "time"
-    return "number" if any(map(is_number, sample)) or _are_quantities(sample, len(text)) else "label"
+    if any(map(is_number, sample)) or _are_quantities(sample, len(text)):
+        return "number"
+    return "label"
 
 
 def _are_quantities(distinct: list[str], rows: int) -> bool:

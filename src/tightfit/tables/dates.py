@@ -108,7 +108,9 @@ def _possible_orders(parts: pd.DataFrame) -> list[str]:
         return ["month first"]
     # Nobody who writes dots puts the month first.
     orders = ["day first"] if date["middle"].isalpha() or date["mark"] == "." else ["day first", "month first"]
-    return orders if len(date["last"]) == 4 or date["middle"].isalpha() else [*orders, "year first"]
+    if len(date["last"]) == 4 or date["middle"].isalpha():
+        return orders
+    return [*orders, "year first"]
 
 
 def _iso_date(parts: pd.DataFrame, order: str) -> pd.Series:

@@ -111,7 +111,9 @@ def _xlsx_rows(sheet: Any, width: int | None) -> Iterator[Row]:
 def _text(value: Any) -> str:
     """A stored value in full."""
     if isinstance(value, float):
-        return str(int(value)) if value.is_integer() and abs(value) < LARGEST_EXACT_INTEGER else repr(value)
+        if value.is_integer() and abs(value) < LARGEST_EXACT_INTEGER:
+            return str(int(value))
+        return repr(value)
     if isinstance(value, datetime.date) and value.year == _DAY_ZERO.year + 1:
         leap_day = datetime.timedelta(days=value.month > 2)  # spreadsheets count a 29 February 1900
         value = datetime.datetime.fromisoformat(value.isoformat()) - _DAY_ZERO + leap_day

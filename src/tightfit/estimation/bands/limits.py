@@ -66,7 +66,9 @@ class Bands:
 
     def sharing(self, count: int) -> "Bands":
         """For one of `count` bands that must all hold."""
-        return self if count == 1 else Bands(self.posterior, self.risk / count, self.confidence, self.seed)
+        if count == 1:
+            return self
+        return Bands(self.posterior, self.risk / count, self.confidence, self.seed)
 
     def with_errors_of(self, part: Posterior, columns: slice) -> "Bands":
         """For readings whose errors are those of one part of the posterior, which has these parameters."""

@@ -54,7 +54,9 @@ def averaged(best: Candidate, ratio_limits: tuple[float, float], center: Floats 
     correlations = np.arange(len(best.shape)) >= outputs
     if outputs > MOST_AVERAGED_OUTPUTS:
         joint = Spread.of(best, correlations | (best.shape > ratio_limits[0]) | (center is None))
-        return joint if center is None else Spread(center, np.c_[joint.root, joint.mean - center])
+        if center is None:
+            return joint
+        return Spread(center, np.c_[joint.root, joint.mean - center])
     own = Spread.of(best, correlations)
     frame = own.square_root()
     shift = np.zeros(len(frame))
@@ -71,7 +73,9 @@ def averaged(best: Candidate, ratio_limits: tuple[float, float], center: Floats 
         covariance += widening @ widening.T - np.eye(len(frame))
     root = frame @ np.linalg.cholesky(covariance)
     mean = own.mean + frame @ shift
-    return Spread(mean, root) if center is None else Spread(center, np.c_[root, mean - center])
+    if center is None:
+        return Spread(mean, root)
+    return Spread(center, np.c_[root, mean - center])
 
 
 def at_least_one(covariance: Floats) -> Floats:

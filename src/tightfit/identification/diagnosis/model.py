@@ -65,7 +65,9 @@ def _equations(plain: EquationError) -> Equations | None:
         return None
     equations = Equations.of(structure, record, complete, options.free)
     residuals = equations.y - equations.X @ structure.by_output(least_squares(equations.X, equations.y, options))
-    return None if (np.sqrt(np.square(residuals).mean(axis=0)) <= equations.floor).all() else equations
+    if (np.sqrt(np.square(residuals).mean(axis=0)) <= equations.floor).all():
+        return None
+    return equations
 
 
 def output_error_start(structure: Structure, record: Record, options: Options, fallback: Floats) -> Floats:

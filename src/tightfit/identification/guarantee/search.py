@@ -77,7 +77,9 @@ def enclosure(evidence: Evidence, nominal: Floats, *, divide: bool = True) -> En
         return Enclosure([] if cell is None else _divided(cell, evidence))
     cuts = evidence.prior + stable
     cell = cell_within(evidence, nominal, cuts) if cell is None else replace(cell, cuts=cuts)
-    return Enclosure([]) if cell is None else Enclosure(_divided(cell, evidence), assumes_stability=True)
+    if cell is None:
+        return Enclosure([])
+    return Enclosure(_divided(cell, evidence), assumes_stability=True)
 
 
 def _divided(cell: Cell, evidence: Evidence) -> list[Contracted]:

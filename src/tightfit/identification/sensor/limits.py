@@ -33,7 +33,9 @@ def enclosed(statement: Statement, sensor: Sizes, disturbance: Sizes, nominal: F
         statement.options.prior_readings(statement.structure).prior,
     )
     outliers = statement.options.outliers * len(record.outputs)
-    return enclosure_with_outliers(evidence, nominal, outliers, suspects) if outliers else enclosure(evidence, nominal)
+    if outliers:
+        return enclosure_with_outliers(evidence, nominal, outliers, suspects)
+    return enclosure(evidence, nominal)
 
 
 def least_factor(attempt: Callable[[float], object]) -> float:

@@ -98,7 +98,9 @@ class SensorError(SystemModel):
         if params is None:
             return None
         fastest_growth = MOST_GROWTH ** (1 / (self._model.segments.ages.max() + 1))
-        return params if spectral_radius(self.structure.recursion(params)) > fastest_growth else None
+        if spectral_radius(self.structure.recursion(params)) > fastest_growth:
+            return params
+        return None
 
     def _minimax(self, start: Floats, prior: Strips | None = None) -> Minimax:
         model = self._model

@@ -143,16 +143,8 @@ def _mixed_model(sources: Sources, fit: Linearisation, basis: Floats, sizes: Flo
     )
     model.require_visible()
     average = averaged(model)
-
-    if (
-        unknown is not None
-        and not sources.stated
-        and average.typical_sizes[0] * unknown.size.min() < AT_FLOOR * model.floor
-    ):
-        raise NoiseModelError(
-            f"The shared errors of {sources.name} explain the readings exactly, so nothing shows the size of each "
-            "reading's own error. State it, or add the instrument's resolution with Rounded(step=...)."
-        )
+    if unknown is not None and not sources.stated:
+        _require_own_error(sources.name, average.typical_sizes[0] * unknown.size.min(), model.floor)
 
     components = average.components()
     if isinstance(unknown, LearnedLikelihood):
@@ -171,6 +163,14 @@ def _mixed_model(sources: Sources, fit: Linearisation, basis: Floats, sizes: Flo
     own_sizes = np.zeros(len(average.sizes)) if unknown is None else average.sizes[:, 0] / unit
     own = NoiseAndRounding(own_sizes, average.probabilities, 0.0)
     return Found(LearnedErrors(unit, _mixture_of_pieces(components), own, notes), further)
+
+
+def _require_own_error(name: str, own_size: float, floor: float) -> None:
+    if own_size < AT_FLOOR * floor:
+        raise NoiseModelError(
+            f"The shared errors of {name} explain the readings exactly, so nothing shows the size of each "
+            "reading's own error. State it, or add the instrument's resolution with Rounded(step=...)."
+        )
 
 
 def _same_counts(readings: Floats) -> Floats:

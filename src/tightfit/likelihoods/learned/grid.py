@@ -94,7 +94,9 @@ def _coarsest_step(readings: Floats, residuals: Floats) -> float | None:
         return None
     gaps = np.diff(np.unique(readings))
     gaps = gaps[gaps > _MOST_DIGITS * np.abs(readings).max()]
-    return float(gaps.min()) if len(gaps) and 2 * (len(gaps) + 1) <= len(readings) else None
+    if len(gaps) and 2 * (len(gaps) + 1) <= len(readings):
+        return float(gaps.min())
+    return None
 
 
 def _is_single(readings: Floats) -> bool:

@@ -85,7 +85,9 @@ class AveragedLikelihood(Likelihood):
 
     def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
         growth = self.errors.growth
-        return super().relative_sizes(values, inputs) if growth is None else growth.sizes(values, inputs)
+        if growth is None:
+            return super().relative_sizes(values, inputs)
+        return growth.sizes(values, inputs)
 
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
         return self.errors.unit * self.errors.further.draws(count, rng)

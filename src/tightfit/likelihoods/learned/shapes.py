@@ -170,4 +170,6 @@ class _Survey:
             return None
         neighbour = Shape(POWERS[power], RATIOS[ratio])
         rows, size = self.basis.shape
-        return neighbour if neighbour.sharpness <= min(self.sharpest, rows / size / ROWS_FOR_EACH_PARAMETER) else None
+        if neighbour.sharpness <= min(self.sharpest, rows / size / ROWS_FOR_EACH_PARAMETER):
+            return neighbour
+        return None

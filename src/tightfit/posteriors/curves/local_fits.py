@@ -49,7 +49,9 @@ class LocalFits:
     def columns(self, points: Floats, by: Ints) -> Floats:
         """`Setup.columns`, for the rows that are fitted."""
         columns = self.setup.columns(points, by)
-        return columns if self.rows is None or len(self.rows) == len(self.setup.y) else columns[:, :, self.rows]
+        if self.rows is None or len(self.rows) == len(self.setup.y):
+            return columns
+        return columns[:, :, self.rows]
 
     def triangles(self, points: Floats, by: Ints, extra: Floats | None = None, *, trim: bool = False) -> Floats:
         """The triangle of [J r] at each point, with the `extra` rows of `levenberg.triangles`."""

@@ -78,7 +78,9 @@ class CurvePosterior(JoinedPosterior):
 
     @property
     def fitted_rows(self) -> Rows:
-        return self.solution.kept if self.outliers and not self.likelihood.is_stated else ALL_ROWS
+        if self.outliers and not self.likelihood.is_stated:
+            return self.solution.kept
+        return ALL_ROWS
 
     @cached_property
     def learned(self) -> Likelihood:

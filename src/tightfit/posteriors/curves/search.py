@@ -156,7 +156,9 @@ class Search:
     @property
     def _rival(self) -> float:
         """The ratio of misfits at which a fit is negligible. With stated errors it depends on the best, so none is."""
-        return np.inf if self.setup.likelihood.is_stated else float(np.exp(NEGLIGIBLE / self.fits.count))
+        if self.setup.likelihood.is_stated:
+            return np.inf
+        return float(np.exp(NEGLIGIBLE / self.fits.count))
 
     def _is_settled(self, earlier: Modes, found: Modes, agreement: float) -> bool:
         """Whether a round found no better fit and no further mode, and reached the best more than by luck."""

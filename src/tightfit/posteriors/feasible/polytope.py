@@ -44,7 +44,9 @@ class ConsistencySet(LinearSet):
             (2, 1)
         """
         with self._explained():
-            return irredundant_halfspaces(self.polytope) if irredundant else halfspaces(self.polytope.strips)
+            if irredundant:
+                return irredundant_halfspaces(self.polytope)
+            return halfspaces(self.polytope.strips)
 
     @one_blas_thread
     def vertices(self) -> Floats:

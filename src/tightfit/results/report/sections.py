@@ -55,7 +55,9 @@ def table_section(heading: str, table: pd.DataFrame, risk: float, shown: int = L
 
 def cut_sentences(count: int) -> list[str]:
     """A sentence for a table of `count` rows, if it had to be cut."""
-    return [f"These are the first {MAX_ROWS:,} rows of {count:,}."] if count > MAX_ROWS else []
+    if count > MAX_ROWS:
+        return [f"These are the first {MAX_ROWS:,} rows of {count:,}."]
+    return []
 
 
 def further_sections(tables: Any, risk: float) -> list[Section]:
