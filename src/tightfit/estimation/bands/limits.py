@@ -33,13 +33,15 @@ ESTIMATED_SCATTER = 0.015
 PROBES = 8
 #: Each scale that differs between rows doubles the grids that a row needs. Past this many, rows are worked out alone.
 MOST_VARYING_SCALES = 5
+#: A limit beyond this comes from draws that were cut off at `FAR`.
+OVERFLOWED = FAR / 10
 
 
 def within(probable: Limits, guaranteed: Limits) -> Limits:
     """Probable limits cut to the guaranteed ones. Where the two do not meet, the guarantee stands."""
     lower, upper = probable
     least, most = guaranteed
-    overflowed = np.maximum(-lower, upper) > FAR / 10
+    overflowed = np.maximum(-lower, upper) > OVERFLOWED
     usable = (lower <= most) & (upper >= least) & ~overflowed
     return np.where(usable, np.maximum(lower, least), least), np.where(usable, np.minimum(upper, most), most)
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import SMALLEST_SCALE, Floats
 from tightfit.errors import UnboundedError
 from tightfit.posteriors.curves.density import Density
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
@@ -25,6 +25,8 @@ PROBES = 6
 PROBE_REACH = 0.3
 #: A derivative depends on the others if less than this share of it is left. Difference quotients are right to that.
 DEPENDENT = 1e-9
+#: A floor on the diagonal of a triangle with columns of size 1, which keeps it invertible.
+LEAST_PIVOT = 1e-14
 
 
 def approximation(density: Density, solution: Solution) -> Blend:
@@ -68,9 +70,9 @@ def _frame(density: Density, point: Floats) -> tuple[Floats, Floats]:
     triangle = triangles(columns, ridge)[0, :-1, :-1]
 
     # A derivative that is huge and dependent leaves no room for the ridge in double precision.
-    sizes = np.abs(triangle).max(axis=0, initial=1e-300)
+    sizes = np.abs(triangle).max(axis=0, initial=SMALLEST_SCALE)
     unit = triangle / sizes
-    unit[np.diag_indices(fits.size)] = np.maximum(unit.diagonal(), 1e-14)
+    unit[np.diag_indices(fits.size)] = np.maximum(unit.diagonal(), LEAST_PIVOT)
     inverse = solve_triangular(unit, np.eye(fits.size))
     root = block_diag(np.eye(count), density.size * inverse[count:, count:] / sizes[count:, None])
     return root, (columns[:-1, 0].T / sizes) @ inverse
@@ -106,7 +108,7 @@ def _require_determined(solution: Solution) -> None:
         points = points[:1]
     triangle = fits.triangles(points.clip(*parameters.limits), unbounded)[:, :-1, :-1]
     triangle = triangle[np.isfinite(triangle).all(axis=(1, 2))]
-    sizes = np.abs(triangle).max(axis=1, keepdims=True, initial=1e-300)
+    sizes = np.abs(triangle).max(axis=1, keepdims=True, initial=SMALLEST_SCALE)
     _, singular, directions = np.linalg.svd(triangle / sizes)
     ranks = (singular > DEPENDENT).sum(axis=1)
     if not len(ranks) or ranks.max() == len(unbounded):
