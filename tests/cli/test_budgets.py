@@ -35,6 +35,16 @@ def test_compare_keeps_the_row_of_a_refuted_formula(run):
     rows = json.loads(out)
     assert [row["preferred"] for row in rows] == [False, True, False]
     assert rows[0]["band_width"] is None
+    code, _, error = run("compare", "cal.csv", "y ~ 1", "y ~ x", "--noise", "bounded:0.001")
+    assert code == 1
+    assert "refute every formula. For y ~ x:" in error
+
+
+def test_an_inverse_budget_takes_the_columns_of_its_errors(run):
+    Path("u.csv").write_text("x,y,u\n0,1,0.5\n3,7,0.5\n6,13,0.5\n")
+    run("fit", "u.csv", "y ~ x", "--noise", "gaussian:u", "--save", "u.json")
+    budget = json.loads(run("budget", "u.json", "y=7,u=0.2", "--json")[1])
+    assert budget["sources"][-1]["standard_uncertainty"] == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(

@@ -111,6 +111,8 @@ def test_it_goes_into_the_report_and_into_json(tmp_path):
         ({}, "needs one of"),
         ({"quantity": "x", "inverse": 3}, "needs one of"),
         ({"quantity": {"x": [1, 2]}}, "one quantity"),
+        ({"quantity": {"x": 2}, "inverse": 3}, "depend on: none"),
+        ({"quantity": 5.0}, "Say what 5.0 is"),
         ({"quantity": "slope"}, "no parameter"),
         ({"quantity": "x", "mean_of": 3}, "needs its inputs"),
         ({"quantity": "x", "exact": True}, "inverse="),
@@ -120,3 +122,51 @@ def test_it_goes_into_the_report_and_into_json(tmp_path):
 def test_refusals(arguments, cause):
     with pytest.raises(tf.InputError, match=cause):
         tf.fit("y ~ x", LINE, noise=tf.Gaussian()).budget(**arguments)
+
+
+@pytest.mark.parametrize("name", [None, "reference"])
+def test_shared_errors_of_one_name_stay_apart(name, tmp_path):
+    offset = tf.Shared(tf.Gaussian(sd=1), name=name)
+    tf.fit("y ~ x", LINE, noise=tf.Gaussian() + offset + offset).save(tmp_path / "fit.json")
+    both_cancel = tf.load(tmp_path / "fit.json").budget(inverse=3, shared=True).loc["combined"]
+    without = tf.fit("y ~ x", LINE, noise=tf.Gaussian()).budget(inverse=3).loc["combined"]
+    assert both_cancel["expanded_uncertainty"] == pytest.approx(without["expanded_uncertainty"], rel=0.05)
+
+
+def test_a_reading_of_a_fit_whose_reference_alone_has_no_distribution():
+    fit = tf.fit("y ~ x", LINE, noise=tf.Uniform(bound=1) + tf.Shared(tf.Bounded(bound=2), name="reference"))
+    budget = fit.budget({"x": 2}, new_reading=True)
+    assert budget.loc["new reading: reference", "standard_uncertainty"] == pytest.approx(2 / 3**0.5)
+
+
+def test_an_inverse_reading_takes_its_columns():
+    data = {**LINE, "u": np.full(40, 0.004)}
+    fit = tf.fit("y ~ x", data, noise=tf.Gaussian(sd="u") + tf.Shared(tf.Gaussian(sd=0.2), by="day"))
+    budget = fit.budget({"u": 0.3, "day": 1}, inverse=3, shared=True)
+    assert budget.loc["new reading: Gaussian(sd=0.3)", "standard_uncertainty"] == pytest.approx(0.3 / fit.params["x"])
+    row = fit.apply({"y": [3], "u": [0.3], "day": [1]}, inverse="y", shared=True).iloc[0]
+    expanded = budget.loc["combined", "expanded_uncertainty"]
+    assert expanded == pytest.approx(max(row["upper"] - row["value"], row["value"] - row["lower"]))
+
+
+def test_another_meters_datasheet_counts_in_full():
+    fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian())
+    meter = tf.Learned(bound=tf.Datasheet("2 counts", step=0.5))
+    curve = fit.predict({"x": [2]})
+    reading = fit.new_reading({"x": [2]}, noise=meter, mean_of=9)
+    assert (reading["upper"] - curve["upper"]).item() == pytest.approx(1, abs=0.01)
+    assert fit.budget(inverse=3, noise=meter)["share"].iloc[1] > 0.9
+
+
+def test_it_says_when_it_is_outside_the_calibrated_range():
+    fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian())
+    assert "outside the calibrated" not in str(fit.budget({"x": 2}))
+    assert "outside the calibrated" in str(fit.budget({"x": 100}))
+    assert "outside the calibrated" in str(fit.budget(inverse=200, within=(0, 1000)))
+
+
+@pytest.mark.parametrize("own", [tf.Gaussian(), tf.Gaussian(sd=0.005), tf.Uniform(bound=0.01)])
+def test_a_large_reference_error_leaves_the_value_where_it_is(own):
+    data = {"x": X, "y": 1 + 2 * X + np.random.default_rng(0).uniform(-0.01, 0.01, 40)}
+    fit = tf.fit("y ~ x", data, noise=own + tf.Shared(tf.Uniform(low=-9, high=11)))
+    assert fit.params["Intercept"] + 1 == pytest.approx(tf.fit("y ~ x", data, noise=own).params["Intercept"], abs=1e-4)

@@ -60,3 +60,16 @@ def test_refusals():
     for wrong in ([], None, ["y ~ x"]):
         with pytest.raises(tf.InputError, match="list of results"):
             tf.compare(wrong)
+
+
+def test_it_says_when_even_the_best_model_leaves_a_pattern():
+    rng = np.random.default_rng(0)
+    x = rng.permutation(np.linspace(0, 10, 40))
+
+    def reason(y, noise):
+        data = {"x": x, "y": y + rng.normal(0, 0.01, 40), "day": x // 2.6}
+        return tf.compare([tf.fit("y ~ x", data, noise=noise)])["reason"].item()
+
+    assert "pattern in x" in reason(np.sin(x), tf.Gaussian())
+    assert "pattern" not in reason(x, tf.Gaussian())
+    assert "pattern" not in reason(x + x // 2.6 % 2, tf.Gaussian() + tf.Shared(tf.Gaussian(sd=1), by="day"))

@@ -13,16 +13,17 @@ def asked_budget(fit: Any, text: str, **readings: Any) -> Any:
         raise InputError("A budget is for one result of fit or curve. Choose one unit of a run with --where.")
     if text in fit.problem.names or "=" not in text:
         return fit.budget(text, **readings)
-    name, _, reading = (part.strip() for part in text.rpartition("="))
+    name, _, value = (part.strip() for part in text.rpartition("="))
     if name == fit.model.response:
-        return fit.budget(inverse=_number(reading, name), **readings)
+        return fit.budget(inverse=_number(value, name), **readings)
     row: dict[str, list[Any]] = {}
     for assignment in text.split(","):
         name, _, value = (part.strip() for part in assignment.rpartition("="))
         if not name or not value or name in row:
             raise InputError(f"Give each input once, as in x=5,day=A, and not as {text!r}.")
         row[name] = [_like_fitted(fit.model.data.frame, name, value)]
-    return fit.budget(row, **readings)
+    reading = row.pop(fit.model.response, None)
+    return fit.budget(row, inverse=reading, **readings)
 
 
 def _like_fitted(frame: Any, name: str, text: str) -> Any:

@@ -1,7 +1,7 @@
 """What every noise model can say about itself, and the sum of several."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -183,6 +183,10 @@ class Noise(ABC):
         """The model for rows that are each considered on their own, so that their groups do not matter."""
         return self
 
+    def named_apart(self, taken: Collection[str]) -> "Noise":
+        """The model under a name that is not `taken`, if it is one that is looked up by its name."""
+        return self
+
     def _with(self, changes: Mapping[str, Any]) -> Self:
         return replace(self, **changes) if changes else self  # type: ignore[type-var]
 
@@ -191,10 +195,7 @@ class Noise(ABC):
         object.__setattr__(self, name, value)
 
     def __repr__(self) -> str:
-        shown = [
-            f"{name}=<{value.size} values>" if isinstance(value, np.ndarray) else f"{name}={value!r}"
-            for name, value in self.given().items()
-        ]
+        shown = [f"{name}={_shown(value)}" for name, value in self.given().items()]
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
@@ -205,9 +206,15 @@ class Sum(Noise):
     terms: tuple[Noise, ...]
 
     def __post_init__(self) -> None:
-        self._keep("terms", tuple(part for term in self.terms for part in _any_model(term, "noise").parts))
-        if not 1 <= len(self.terms) <= MAX_TERMS:
-            raise InputError(f"A sum of errors takes from 1 to {MAX_TERMS} parts, not {len(self.terms)}.")
+        given = [part for term in self.terms for part in _any_model(term, "noise").parts]
+        if not 1 <= len(given) <= MAX_TERMS:
+            raise InputError(f"A sum of errors takes from 1 to {MAX_TERMS} parts, not {len(given)}.")
+        parts: list[Noise] = []
+        names: set[str] = set()
+        for part in given:
+            parts.append(part.named_apart(names))
+            names.add(parts[-1].source_name)
+        self._keep("terms", tuple(parts))
 
     @property
     def parts(self) -> tuple[Noise, ...]:
@@ -286,6 +293,14 @@ def checked_noise(noise: Any, name: str = "noise") -> Noise:
     if model.tables:
         raise table_refused(*model.tables[0])
     return model
+
+
+def _shown(value: Any) -> str:
+    if not isinstance(value, np.ndarray):
+        return repr(value)
+    if value.size == 1 and value.dtype.kind == "f":
+        return f"{value.item():g}"
+    return f"<{value.size} values>"
 
 
 def _any_model(noise: Any, name: str) -> Noise:

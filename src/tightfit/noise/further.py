@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.noise.base import Noise, Sum, checked_noise
+from tightfit.noise.bounded import Bounded
+from tightfit.noise.learned import Learned
 from tightfit.noise.shared import Shared
 
 
@@ -67,6 +69,9 @@ class Further(Sum):
         """For a fit whose noise the user `stated` so, and which became `fitted` when it met the data."""
         same_draws = asked.same_draws(fitted)
         parts = list((stated if asked.noise is None else asked.noise).parts)
+        if not any(map(_is_learned_within_bound, fitted.parts)):
+            # The fit cannot tell how another instrument's errors lie within its limit, so that counts in full.
+            parts = [Bounded(bound=part.bound) if _is_learned_within_bound(part) else part for part in parts]
         given = {part.source_name for part in parts}
         parts += [part for part in stated.parts if part.source_name in set(same_draws) - given]
         # Groups matter only where a draw is to be the fit's own.
@@ -96,3 +101,7 @@ class Further(Sum):
         if self.sought not in super().columns:
             return self
         return replace(self, sought=None).resolved(readings, {str(self.sought): inputs})
+
+
+def _is_learned_within_bound(part: Noise) -> TypeGuard[Learned]:
+    return isinstance(part, Learned) and part.bound is not None

@@ -1,6 +1,6 @@
 """Errors that rows have in common, such as those of a reference."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -28,7 +28,7 @@ class Shared(Noise):
         noise: the distribution of the draw, or its limits. `Gaussian()` has a size that is learned from the groups.
         by: the name of a column, or one label a row. Rows with the same label share a draw.
         times: the name of a column, or one number a row, that the draw is multiplied by. That makes it a gain.
-        name: what summaries and budgets call this error.
+        name: what summaries and budgets call this error. In a sum, a name that has been used gets a number.
 
     Example:
         >>> import tightfit as tf
@@ -119,6 +119,14 @@ class Shared(Noise):
 
     def ungrouped(self) -> Self:
         return self if self.by is None else self._with({"by": None})
+
+    def named_apart(self, taken: Collection[str]) -> Self:
+        name = self.source_name
+        number = 1
+        while name in taken:
+            number += 1
+            name = f"{self.source_name} ({number})"
+        return self if number == 1 else self._with({"name": name})
 
     def _with(self, changes: Mapping[str, Any]) -> Self:
         """Once columns have become numbers, only the name says which error this is, so it is fixed first."""

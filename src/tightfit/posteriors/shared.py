@@ -11,7 +11,7 @@ from typing import cast
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats, Ints, column_means
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.shared import SharedLikelihood, shared_sources
 from tightfit.noise import Noise
@@ -88,8 +88,13 @@ class SharedPosterior(LinearPosterior):
 
     @cached_property
     def _absorbed(self) -> list[Absorbed]:
+        return [] if self._is_flat else self._followed
+
+    @cached_property
+    def _followed(self) -> list[Absorbed]:
+        """The errors that the model's terms can follow exactly."""
         # Prior limits on the parameters would say something of an error that moves them.
-        if self._is_flat or len(self.readings.prior):
+        if len(self.readings.prior):
             return []
         squares = self.squares
         basis = squares.X @ squares.root
@@ -171,6 +176,26 @@ class SharedPosterior(LinearPosterior):
         params = sampler.parameters(points) + (self._inner.within_set(inner) - inner)[:, :size]
         return self._guarantee.within_set(params) if self._whole_size == size else params
 
+    def representative(self, sampler: Sampler, points: Floats) -> Floats:
+        # Where a large shared error cancels, the chance in the mean of its draws would exceed the limits that are left.
+        if not isinstance(sampler, SharedDraws):
+            return super().representative(sampler, points)
+        if not (self._is_flat and self.convex):
+            return super().representative(sampler, sampler.centred(points))
+        middle = column_means(points)
+        params = sampler.parameters(middle)
+        draws = self._parameter_draws(sampler, middle[None])
+        for error in self._followed:
+            if error.source.name in draws:
+                params = params + error.moves @ draws[error.source.name][0]
+        return self.within_set(params)
+
+    def _parameter_draws(self, sampler: SharedDraws, points: Floats) -> dict[str, Floats]:
+        """For each error that is a further parameter, by name, its standardised draws at these points."""
+        params = sampler.inner.parameters(sampler.inner_points(points))[:, self.readings.size :]
+        names = np.array(self._inner.readings.names[self.readings.size :])
+        return {name: params[:, names == name] for name in set(names)}
+
     def within_set(self, params: Floats) -> Floats:
         if self._whole_size == self.readings.size:
             return self._guarantee.within_set(params)
@@ -195,12 +220,8 @@ class SharedPosterior(LinearPosterior):
         self, wanted: Mapping[str, Sequence[str]], sampler: Sampler, points: Floats, rng: np.random.Generator
     ) -> dict[str, Floats]:
         assert isinstance(sampler, SharedDraws)
-        drawn = sampler.absorbed_draws(points)
+        drawn = sampler.absorbed_draws(points) | self._parameter_draws(sampler, points)
         inner_points = sampler.inner_points(points)
-        if self._inner.readings.size > self.readings.size:
-            params = sampler.inner.parameters(inner_points)[:, self.readings.size :]
-            names = np.array(self._inner.readings.names[self.readings.size :])
-            drawn |= {name: params[:, names == name] for name in set(names)}
         found = {}
         for source in self._shared:
             if source.name in wanted and source.name in drawn:

@@ -61,6 +61,17 @@ class SharedDraws(Sampler):
         """The inner sampler's part of these points."""
         return points[:, : self.inner.basis.shape[1]]
 
+    def centred(self, points: Floats) -> Floats:
+        """These points, with each symmetric absorbed error at its mean."""
+        centred = points.copy()
+        start = self.inner.basis.shape[1]
+        for error in self._absorbed:
+            distribution = error.source.distribution
+            if distribution.is_normal or distribution.is_flat:
+                centred[:, start : start + error.source.draws] = 0
+            start += error.source.draws
+        return centred
+
     def absorbed_draws(self, points: Floats) -> dict[str, Floats]:
         """For each absorbed error by name, its standardised draws at these points: a column for each group."""
         found = {}

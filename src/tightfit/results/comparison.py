@@ -12,6 +12,7 @@ from tightfit._utils.arrays import EPS, Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.likelihoods.propagation import Covariance, orthonormal
+from tightfit.likelihoods.serial import serial_correlation
 from tightfit.noise import Gaussian
 from tightfit.problem import Problem
 from tightfit.results.linearised import Linearised, jacobian
@@ -49,6 +50,11 @@ class _Candidate:
 
     def least_squares(self, covariance: Covariance | None) -> tuple[float, int]:
         """The least sum of squared, whitened residuals, and its degrees of freedom."""
+        left, readings, freedom = self._whitened_fit(covariance)
+        return float(left @ left + np.sum((EXACT_FIT * readings) ** 2)), freedom
+
+    def _whitened_fit(self, covariance: Covariance | None) -> tuple[Floats, Floats, int]:
+        """The whitened residuals of least squares, the whitened readings, and the degrees of freedom."""
         # A parameter of its own takes a row out of the fit, and leaves the covariance of the others as it is.
         outliers = np.arange(len(self.kept))[:, None] == np.flatnonzero(~self.kept)
         columns = np.column_stack([self.linearised.rows, outliers, self.fit.model.y, self.residuals])
@@ -56,7 +62,20 @@ class _Candidate:
             columns = covariance.whitened(columns)
         _, basis = orthonormal(columns[:, :-2])
         left = columns[:, -1] - basis @ (columns[:, -1] @ basis)
-        return float(left @ left + np.sum((EXACT_FIT * columns[:, -2]) ** 2)), len(basis) - basis.shape[1]
+        return left, columns[:, -2], len(basis) - basis.shape[1]
+
+    def patterned_input(self) -> str | None:
+        """An input along which neighbouring residuals are alike, once the shared errors have been taken off them."""
+        covariance = self.linearised.covariance
+        left, readings, _ = self._whitened_fit(covariance)
+        if np.linalg.norm(left) <= EXACT_FIT * np.linalg.norm(readings):
+            return None
+        own = pd.Series(covariance.weights(left) * covariance.own_sd)[self.kept]
+        for name in self.fit.model.ranges:
+            inputs = self.fit.model.data.frame[name].to_numpy()[self.kept]
+            if serial_correlation(own.groupby(inputs).mean().to_numpy()):
+                return name
+        return None
 
     def smallest_bound(self) -> float:
         """The largest residual of the minimax fit. Of a nonlinear model it is the least that was found."""
@@ -168,6 +187,10 @@ def _verdict(candidates: Sequence[_Candidate], table: pd.DataFrame) -> tuple[int
             reasons.append("It has as many parameters as the preferred one, and fits no better.")
         elif table["p_value"][k] < SIGNIFICANCE:
             reasons.append("It is the best of these, but its residuals are too large for the stated errors.")
+        elif not closest.is_stated and (name := candidates[k].patterned_input()):
+            reasons.append(
+                f"It is the best of these, but its residuals have a pattern in {name}: a term may be missing."
+            )
         elif freedom == min(freedom for _, freedom in fitted):
             reasons.append("It fits best. No larger model was tried.")
         else:

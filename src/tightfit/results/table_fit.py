@@ -17,7 +17,7 @@ from tightfit.estimation.bands.quantities import Limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
 from tightfit.results import applying
-from tightfit.results.budget.questions import budget_of_inverse, budget_of_reading, budget_of_value
+from tightfit.results.budget.questions import budget_of_inverse, budget_of_reading, budget_of_value, with_columns
 from tightfit.results.budget.table import Budget
 from tightfit.results.fit import Fit
 from tightfit.results.inverse import Stretch
@@ -186,7 +186,8 @@ class TableFit(Fit):
         Args:
             quantity: a parameter's name; a row of weights on the parameters; or one row of inputs, such as
                 `{"x": [5.0]}`, for the model's true value there.
-            inverse: in place of that, one reading, for the input that gives it. Its own errors are listed too.
+            inverse: in place of that, one reading, for the input that gives it. Its own errors are listed too. If
+                they depend on columns, `quantity` gives those, as in `{"u": 0.01}`.
             new_reading: the budget is for a further reading at the inputs, with its own errors.
             exact, within: as for the method `inverse`.
             noise, mean_of, shared: as for the method `new_reading`. With inputs, they imply `new_reading=True`.
@@ -201,13 +202,16 @@ class TableFit(Fit):
             >>> fit.budget({"x": [1.5]})["standard_uncertainty"].round(3).to_dict()
             {'Gaussian(sd=0.08)': 0.04, 'reference': 0.03, 'combined': 0.05}
         """
-        if (quantity is None) == (inverse is None):
+        if quantity is None and inverse is None:
             raise InputError(
                 "A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING."
             )
         asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
-            return self._inverse_budget(checks.vector(inverse, "inverse", 1, "budget"), exact, within, asked)
+            reading = checks.vector(inverse, "inverse", 1, "budget")
+            if quantity is not None:
+                noise = with_columns(self.model, self._inverse_noise(asked, exact), reading, quantity)
+            return self._inverse_budget(reading, exact, within, NewReadings(noise, mean_of, shared))
         if exact or within is not None:
             raise InputError("exact and within describe an inverse reading. Give it with inverse=.")
         if new_reading or noise is not None or not asked.is_plain:
@@ -228,7 +232,8 @@ class TableFit(Fit):
         if noise.columns or noise.label_columns:
             raise InputError(
                 f"The errors depend on {checks.listed([*noise.columns, *noise.label_columns])}, so those of these "
-                "readings need noise= with numbers. To take them from a table's columns, use apply(table, inverse=...)."
+                "readings need noise= with numbers. To take them from a table's columns, use "
+                "apply(table, inverse=...). A budget takes their values beside the reading."
             )
         return self.model.noise_at(noise.of_rows(np.flatnonzero(answered), len(readings)), readings[answered], None)
 

@@ -76,6 +76,7 @@ def _compared(formulas: list[str], fitted: Callable[[str], Any]) -> Any:
             fits[k] = fitted(formula)
         except (InconsistentDataError, NoiseModelError) as error:
             if k == len(formulas) - 1 and not fits:
+                error.args = (f"The stated errors refute every formula. For {formula}: {error}",)
                 raise
             refused[k] = {"model": formula, "preferred": False, "reason": str(error)}
     table = compare(fits.values()).set_axis(list(fits)).astype({"parameters": object})

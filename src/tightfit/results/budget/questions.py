@@ -1,20 +1,24 @@
 """The three things that a budget can be for: a parameter or a prediction, a new reading, and an inverse reading."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.noise import Noise
-from tightfit.noise.further import NewReadings
+from tightfit.noise.further import Further, NewReadings
 from tightfit.reporting import digits
 from tightfit.results.budget.sources import Contributions
 from tightfit.results.budget.table import Budget
 from tightfit.results.points import Points
 from tightfit.results.quantity import chosen_points
 from tightfit.results.solution import Solution
+from tightfit.results.status import Status
 from tightfit.results.table_model import TableModel
 
 #: The curve's slope at an inverse reading is taken over this share of the calibrated range.
@@ -39,7 +43,8 @@ def _of_points(model: TableModel, solution: Solution, points: Points) -> Budget:
     described = _described(model, points)
     # A formula names a slope after its input, whose unit is not the slope's.
     parameter = None if described in model.inputs else described
-    return Budget.of(described, parameter if points.frame is None else model.response, sources, limits, solution.risk)
+    measures = parameter if points.frame is None else model.response
+    return Budget.of(described, measures, sources, limits, solution.risk, _is_outside(model, points))
 
 
 def budget_of_reading(model: TableModel, solution: Solution, new: Any, asked: NewReadings) -> Budget:
@@ -49,7 +54,7 @@ def budget_of_reading(model: TableModel, solution: Solution, new: Any, asked: Ne
     points, table = model.further_limits(solution, _as_rows(new), asked)
     sources = Contributions(model, solution).of(_single(points).quantities, points.noise)
     described = f"a new reading of {_described(model, points)}"
-    return Budget.of(described, model.response, sources, table.iloc[0], solution.risk)
+    return Budget.of(described, model.response, sources, table.iloc[0], solution.risk, _is_outside(model, points))
 
 
 def budget_of_inverse(model: TableModel, solution: Solution, limits: pd.Series, noise: Noise | None) -> Budget:
@@ -64,14 +69,36 @@ def budget_of_inverse(model: TableModel, solution: Solution, limits: pd.Series, 
     sources = Contributions(model, solution).of(curve.at(value), noise)
     sources = [replace(source, uncertainty=source.uncertainty / slope) for source in sources]
     quantity = f"{model.inputs[0]} at {model.response} = {digits.shortest(limits.name)}"
-    return Budget.of(quantity, model.inputs[0], sources, limits, solution.risk)
+    return Budget.of(
+        quantity, model.inputs[0], sources, limits, solution.risk, limits["status"] == Status.OUTSIDE_RANGE
+    )
+
+
+def with_columns(model: TableModel, noise: Further | None, reading: Floats, columns: Any) -> Noise:
+    """The noise of an inverse reading, with the sizes and labels that it takes from one row of `columns`."""
+    needed = [] if noise is None else [*noise.columns, *noise.label_columns]
+    if noise is None or not isinstance(columns, dict) or not columns or set(columns) - set(needed):
+        raise InputError(
+            "A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING. Beside "
+            f"inverse=, give only the columns that the reading's errors depend on: {checks.listed(needed) or 'none'}."
+        )
+    row = _as_rows(columns)
+    if any(np.size(value) != 1 for value in row.values()):
+        raise InputError("A budget is for one reading. Give one value for each of its columns.")
+    return model.noise_at(noise, reading, pd.DataFrame({name: np.ravel(value) for name, value in row.items()}))
 
 
 def _as_rows(quantity: Any) -> Any:
     """One row may be given as a number for each input."""
+    if isinstance(quantity, Real):
+        raise InputError(f"Say what {quantity} is: an input, as in {{'x': {quantity}}}, or a reading, with inverse=.")
     if not isinstance(quantity, dict):
         return quantity
     return {name: [value] if np.ndim(value) == 0 else value for name, value in quantity.items()}
+
+
+def _is_outside(model: TableModel, points: Points) -> bool:
+    return points.frame is not None and bool(model.outside(points.frame).any())
 
 
 def _single(points: Points) -> Points:

@@ -152,6 +152,8 @@ class Contributions:
     @cached_property
     def _is_least_squares(self) -> bool:
         """Whether the fit's own uncertainty is the law of propagation's, with the usual estimate of an unknown size."""
+        if not self._posterior.has_distribution:
+            return False
         bands = self._apart if self._followed.any() and self._apart is not None else self._solution.bands
         return bands.posterior.elliptical is not None
 

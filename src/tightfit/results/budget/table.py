@@ -25,8 +25,8 @@ class Budget(pd.DataFrame):
 
     Every row has a `standard_uncertainty`, in the quantity's own unit, and a `share` of the combined variance. The last
     also has the `coverage_factor`, the `expanded_uncertainty` and the `guaranteed_limit`, which is infinite if there is
-    none. Both of those are ± about the value. `attrs` holds the `quantity`, its `value`, the `risk`, and the names of
-    the sources that were `learned` from the readings.
+    none. Both of those are ± about the value. `attrs` holds the `quantity`, its `value`, the `risk`, the names of the
+    sources that were `learned` from the readings, and whether the inputs are `outside_range`.
 
     Example:
         >>> import tightfit as tf
@@ -42,7 +42,15 @@ class Budget(pd.DataFrame):
     """
 
     @classmethod
-    def of(cls, quantity: str, measures: str | None, sources: Sequence[Source], limits: pd.Series, risk: float) -> Self:
+    def of(
+        cls,
+        quantity: str,
+        measures: str | None,
+        sources: Sequence[Source],
+        limits: pd.Series,
+        risk: float,
+        outside: bool,
+    ) -> Self:
         """From the sources, and the quantity's row in a table of limits. It has the unit of what it `measures`."""
         value = float(limits["value"])
         sizes = np.array([source.uncertainty for source in sources])
@@ -62,6 +70,7 @@ class Budget(pd.DataFrame):
         budget = cls(columns, index=pd.Index([*names, COMBINED], name="source"))
         learned = [name for name, source in zip(names, sources, strict=True) if source.is_learned]
         budget.attrs = {"quantity": quantity, "measures": measures, "value": value, "risk": risk, "learned": learned}
+        budget.attrs["outside_range"] = outside
         return budget
 
     def _rows(self) -> Rows:
@@ -100,7 +109,10 @@ class Budget(pd.DataFrame):
     def summary(self, *, with_probability: bool = True) -> Summary:
         """The heading, the table and the sentences, as text. A report states the coverage probability elsewhere."""
         probability = f", coverage probability {digits.percent(self.attrs['risk'])}" if with_probability else ""
-        return Summary([f"Uncertainty budget for {self.attrs['quantity']}"], self._rows(), self._sentences(probability))
+        sentences = self._sentences(probability)
+        if self.attrs.get("outside_range"):
+            sentences.append("This lies outside the calibrated range, where nothing has checked the model.")
+        return Summary([f"Uncertainty budget for {self.attrs['quantity']}"], self._rows(), sentences)
 
     @property
     def is_whole(self) -> bool:
