@@ -131,3 +131,48 @@ def test_an_integrator_has_an_infinite_gain(a):
     magnitudes = fit.bode([0, 0.1]).magnitude.table
     assert np.isinf(magnitudes.iloc[0]).all()
     assert np.isfinite(magnitudes.iloc[1, :3]).all()
+
+
+def coarsely_read_unstable_loop(rng):
+    u, y = np.zeros((2, 300))
+    state = 0.0
+    for k, reference in enumerate(np.repeat(rng.choice([-1.0, 1.0], 101), 3)[:300]):
+        y[k] = np.round(state / 0.02) * 0.02
+        u[k] = reference - 1.2 * y[k]
+        state = 1.1 * state + 0.5 * u[k]
+    return {"u": u, "y": y}
+
+
+def test_one_step_limits_hold_errors_that_take_few_values():
+    rng = np.random.default_rng(0)
+    records = [coarsely_read_unstable_loop(rng) for _ in range(6)]
+    fit = tf.arx(**records[3], na=1, nb=1)
+    checks = [fit.check(record) for record in records]
+    assert all(check.passed for check in checks)
+    assert np.mean([check.table["inside"].mean() for check in checks]) > 0.93
+    assert not fit.check({"u": 1.05 * records[0]["u"], "y": records[0]["y"]}).passed
+
+
+def test_misses_that_come_together_count_for_less():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=2000)
+    y = 2 * u + signal.lfilter([0.19**0.5], [1, -0.9], rng.normal(size=2000))
+    fit = tf.fir(u=u, y=y, taps=1, noise=tf.Gaussian())
+    assert fit.check({"u": u, "y": y}).readings_as_one == pytest.approx((1 + 0.81) / (1 - 0.81), rel=0.3)
+    assert not fit.check({"u": u, "y": y + 3}).passed
+
+
+@pytest.mark.parametrize("function", [tf.oe, tf.arx])
+def test_a_plot_shows_one_output_under_its_own_name(function):
+    u = np.random.default_rng(0).normal(size=60)
+    y = np.c_[signal.lfilter([0, 1], [1, -0.5], u), signal.lfilter([0, -3], [1, -0.2], u)].round(1)
+    fit = function(u=u, y=y, na=1, nb=1, noise=tf.Rounded(step=0.1))
+    for column, output in enumerate([None, "y1"]):
+        ax = fit.plot(output=output)
+        assert ax.get_ylabel() == f"y{column}"
+        assert ax.lines[-1].get_ydata().tolist() == y[1:, column].tolist()
+        ax = fit.plot("residuals", output=output)
+        assert ax.get_ylabel() == f"residual of y{column}"
+        assert 55 < len(ax.lines[-1].get_ydata()) <= 60
+    with pytest.raises(tf.InputError, match="no output 'z'"):
+        fit.plot(output="z")

@@ -10,7 +10,6 @@ import pandas as pd
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import printable
 from tightfit.errors import InconsistentDataError, InputError
-from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.identification.descent import Descent
 from tightfit.identification.errors import Errors, Sizes, resolved
 from tightfit.identification.model import Statement, StepPoints, SystemModel
@@ -175,7 +174,7 @@ class EquationError(SystemModel):
             bands = solution.bands
             if len(self.parts) > 1:
                 bands = bands.with_errors_of(part.posterior, self.structure.block(output))
-            tables.append(solution.table(_part(points.quantities, rows), None, partial(bands.each, noise=own), own))
+            tables.append(solution.table(self.at_rows(points, rows), None, partial(bands.each, noise=own), own))
         return pd.concat(tables).set_axis(points.index)
 
     def notes(self, params: Floats) -> list[str]:
@@ -194,10 +193,3 @@ class EquationError(SystemModel):
 def _deviation(rows: Regression, params: Floats) -> float:
     """The usual estimate of the errors' standard deviation."""
     return float(np.linalg.norm(rows.y - rows.X @ params)) / max(len(rows.y) - len(params), 1) ** 0.5
-
-
-def _part(quantities: Quantities, rows: Ints) -> Quantities:
-    if isinstance(quantities, Predictions):
-        return quantities.part(rows)
-    assert quantities.target is not None
-    return Linear(quantities.posterior, quantities.target[rows])

@@ -20,7 +20,7 @@ from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.responses import largest_parameters, weighted_radii
 from tightfit.identification.structure import Structure
 from tightfit.noise import Bounded, Noise
-from tightfit.results.model import Model
+from tightfit.results.model import Channel, Model
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
 
@@ -116,6 +116,13 @@ class SystemModel(Model):
         if simulated is None:
             return super().fitted_residuals(params)
         return simulated.residuals.to_numpy()
+
+    def one_step_residuals(self, params: Floats) -> list[Floats]:
+        """Each fitted reading less its prediction, for each output."""
+        points = self.points(None, params, readings=True)
+        assert points.readings is not None
+        residuals = points.readings - points.quantities.at(params)
+        return [residuals[points.outputs == output] for output in range(len(self.structure.outputs))]
 
     def record_of(self, new: Any, *, needs_outputs: bool) -> Record:
         """The record that the user gave as `new`; the fitted one for None."""
@@ -218,10 +225,20 @@ class SystemModel(Model):
         ]
         return predictions.plus(sensor.center[steps, outputs], sensor.radius[steps, outputs], addends)
 
-    def first(self, points: Points, count: int) -> Quantities:
+    def at_rows(self, points: Points, rows: Ints) -> Quantities:
         if isinstance(points.quantities, Predictions):
-            return points.quantities.part(slice(count))
-        return super().first(points, count)
+            return points.quantities.part(rows)
+        return super().at_rows(points, rows)
+
+    def channel(self, index: pd.Index, output: str | None) -> Channel:
+        outputs = self.structure.outputs
+        name = outputs[0] if output is None else output
+        if name not in outputs:
+            raise InputError(f"There is no output {name!r}.")
+        if len(outputs) == 1:
+            return super().channel(index, output)
+        rows = np.flatnonzero(index.get_level_values("output") == name)
+        return Channel(rows, index[rows].droplevel("output"), name)
 
     def checked_noise(self, noise: Noise) -> Noise:
         if len(self.structure.outputs) > 1:

@@ -12,6 +12,7 @@ from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.identification import answers
+from tightfit.identification.dependence import Dependence
 from tightfit.identification.envelope import BodeEnvelope, Envelope
 from tightfit.identification.free_run import free_run
 from tightfit.identification.model import Statement, SystemModel
@@ -21,6 +22,7 @@ from tightfit.identification.validation import SystemCheck
 from tightfit.noise import Noise
 from tightfit.reporting.plots.bands import plot_residuals
 from tightfit.reporting.plots.style import Draw
+from tightfit.results.figures import draw
 from tightfit.results.fit import Fit
 from tightfit.tables.options import FileKeywords
 
@@ -156,7 +158,8 @@ class SystemFit(Fit):
         """
         one_step = super().check(new, noise=noise, mean_of=mean_of, shared=shared, **file)
         record = self.model.record_of(new, needs_outputs=True)
-        return SystemCheck.with_free_run(one_step, free_run(self.model, self.solution, record, noise, one_step))
+        run = free_run(self.model, self.solution, record, noise, one_step)
+        return SystemCheck.with_free_run(one_step, run, Dependence.of(self.model, self.solution.params, one_step))
 
     @one_blas_thread
     def probability_stable(self) -> float:
@@ -260,13 +263,13 @@ class SystemFit(Fit):
                 "Use halfspaces() for the set, or arx with its default noise for probable plants."
             )
 
-    def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None) -> Any:
+    def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None, output: str | None = None) -> Any:
         """Draw the fit, as `Fit.plot` does.
-
 
         Args:
             kind: "fit" shows the one-step predictions, and "residuals" shows `residuals`.
             ax, parameters: as for `Fit.plot`.
+            output: the name of the output to draw; the first by default.
 
         Returns:
             The matplotlib axes.
@@ -278,11 +281,13 @@ class SystemFit(Fit):
         """
         simulated = self.model.simulation_residuals(self.solution.params) if kind == "residuals" else None
         if simulated is None:
-            return super().plot(kind, ax=ax, parameters=parameters)
-        residuals = simulated.residuals.to_numpy()
+            return draw(self.model, self.solution, kind, ax, parameters, output)
+        channel = self.model.channel(simulated.residuals.index, output)
+        residuals = simulated.residuals.to_numpy()[channel.rows]
+        low, high = (limit[channel.rows] for limit in simulated.limits)
         marked = {"deciding rows": np.empty(0, int), "suspect rows": np.empty(0, int)}
-        labels = ("reading", f"residual of {self.model.response}")
-        return plot_residuals(np.arange(len(residuals)), residuals, simulated.limits, marked, labels, ax)
+        labels = ("reading", f"residual of {channel.name}")
+        return plot_residuals(np.arange(len(residuals)), residuals, (low, high), marked, labels, ax)
 
     def figures(self) -> dict[str, Draw]:
         """Those of any fit, and the step and frequency responses from the first input to the first output."""

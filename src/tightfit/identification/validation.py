@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from tightfit._utils.labels import phrase, printable
+from tightfit.identification.dependence import Dependence, chance_of_misses
 from tightfit.identification.envelope import keep_in_view, one_channel
 from tightfit.reporting import digits
 from tightfit.reporting.plots.bands import plot_bands, plot_readings
@@ -32,6 +32,7 @@ class SystemCheck(Check):
         free_run: the same table for the model run from the input alone, from the initial state that fits best.
         fit_percent: 100 (1 − ‖y − free run‖ / ‖y − mean of y‖); for several outputs, a Series with one for each.
         free_run_p_value: the chance of so many readings outside the free run's probable limits.
+        readings_as_one: how many one-step predictions count as one independent reading in `p_value`.
 
     Example:
         >>> import tightfit as tf
@@ -44,9 +45,10 @@ class SystemCheck(Check):
     free_run: pd.DataFrame
     fit_percent: float | pd.Series
     free_run_p_value: float
+    readings_as_one: float
 
     @classmethod
-    def with_free_run(cls, one_step: Check, run: FreeRun) -> Self:
+    def with_free_run(cls, one_step: Check, run: FreeRun, dependence: Dependence) -> Self:
         """Join the two comparisons."""
         table = run.table
         if len(run.outputs) == 1:
@@ -54,11 +56,14 @@ class SystemCheck(Check):
         else:
             outputs = table.index.get_level_values("output")
             fit = pd.Series({name: _fit_percent(table[outputs == name]) for name in run.outputs}, name="fit_percent")
-        missed = int((~table["inside"]).sum()) / run.correlation_steps
-        trials = len(table) / run.correlation_steps
-        # The binomial tail, for numbers that need not be whole.
-        chance = float(special.betainc(missed, trials - missed + 1, one_step.risk)) if missed else 1.0
-        return cls(one_step.table, one_step.risk, table, fit, chance)
+        steps = dependence.serial if table is one_step.table else run.correlation_steps
+        chance = chance_of_misses(table["inside"].to_numpy(), one_step.risk, steps * dependence.shared)
+        return cls(one_step.table, one_step.risk, table, fit, chance, dependence.serial * dependence.shared)
+
+    @property
+    def p_value(self) -> float:
+        """The chance of so many readings outside the one-step limits, given how far they miss together."""
+        return chance_of_misses(self.table["inside"].to_numpy(), self.risk, self.readings_as_one)
 
     @property
     def outside(self) -> list[Hashable]:

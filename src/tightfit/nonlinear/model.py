@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.fields import Fields
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
@@ -187,10 +187,10 @@ class CurveModel(TableModel):
             noise = noise.resolved(y, table.frame, table.steps.get(self.response))
         return table, y, noise
 
-    def first(self, points: Points, count: int) -> Quantities:
+    def at_rows(self, points: Points, rows: Ints) -> Quantities:
         values = points.quantities
         assert isinstance(values, CurveValues)
-        return CurveValues(values.posterior, values.model.of_rows(slice(count)), values.params)
+        return CurveValues(values.posterior, values.model.of_rows(rows), values.params)
 
     @property
     def expression(self) -> Curve | None:

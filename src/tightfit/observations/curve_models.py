@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tightfit._kernels.intervals import Tape
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.threads import slices
 from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate
@@ -116,7 +116,7 @@ class Model:
         """For interval arithmetic, which a Python function does not allow."""
         return self.form.tape(self.terms) if isinstance(self.form, Curve) else None
 
-    def of_rows(self, rows: slice) -> "Model":
+    def of_rows(self, rows: slice | Ints) -> "Model":
         """The same at fewer rows."""
         return Model(self.form, self.terms.indexed(rows))
 

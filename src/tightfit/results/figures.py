@@ -34,12 +34,14 @@ class Abscissa(NamedTuple):
 
 
 @one_blas_thread
-def draw(model: Model, solution: Solution, kind: str, ax: Any, parameters: Any = None) -> Any:
+def draw(
+    model: Model, solution: Solution, kind: str, ax: Any, parameters: Any = None, output: str | None = None
+) -> Any:
     """One of the figures that `Fit.plot` names."""
     if kind in ("fit", "deviation"):
-        return _bands(model, solution, ax, less_fit=kind == "deviation")
+        return _bands(model, solution, ax, output, less_fit=kind == "deviation")
     if kind == "residuals":
-        return _residuals(model, solution, ax)
+        return _residuals(model, solution, ax, output)
     if kind == "set":
         return plot_pair(pair_of(model.problem, solution, parameters), ax)
     if kind == "tradeoff":
@@ -71,7 +73,7 @@ def for_report(model: Model, solution: Solution) -> dict[str, Draw]:
 def _fit_caption(model: Model, solution: Solution) -> str:
     if _trace(model, solution) is not None:
         return "The readings and the fit, with limits that hold for the whole curve at once."
-    count = len(model.points(None, solution.params).index)
+    count = len(model.channel(model.points(None, solution.params).index, None).rows)
     readings = "The readings" if count <= DRAWN_POINTS else f"The first {DRAWN_POINTS} readings"
     return f"{readings} and the fit, with limits that hold for all these rows at once."
 
@@ -108,21 +110,22 @@ def _trace(model: Model, solution: Solution) -> Points | None:
         return None
 
 
-def _bands(model: Model, solution: Solution, ax: Any, *, less_fit: bool) -> Any:
+def _bands(model: Model, solution: Solution, ax: Any, output: str | None, *, less_fit: bool) -> Any:
     points = model.points(None, solution.params, errors=True, readings=True)
-    y, _ = points.observed()
-    x, name = _abscissa(model, points.index)
+    channel = model.channel(points.index, output)
+    y = points.observed()[0][channel.rows]
+    x, name = _abscissa(model, channel.index)
     trace = _trace(model, solution)
     if trace is None:
         x = np.asarray(x)[:DRAWN_POINTS]
         y = y[:DRAWN_POINTS]
         along = x
-        table = solution.together(model.first(points, DRAWN_POINTS), None)
+        table = solution.together(model.at_rows(points, channel.rows[:DRAWN_POINTS]), None)
     else:
         assert trace.frame is not None
         along = _drawable(trace.frame[name])
         table = solution.together(trace.quantities, None)
-    response = model.response
+    response = channel.name
     if less_fit:
         table = table.sub(table["value"], axis=0)
         response = f"{response} less the fit"
@@ -130,13 +133,17 @@ def _bands(model: Model, solution: Solution, ax: Any, *, less_fit: bool) -> Any:
     return ax if less_fit else plot_readings(x, y, ax)
 
 
-def _residuals(model: Model, solution: Solution, ax: Any) -> Any:
+def _residuals(model: Model, solution: Solution, ax: Any, output: str | None) -> Any:
     points = model.points(None, solution.params, errors=True, readings=True)
     y, noise = points.observed()
-    x, name = _abscissa(model, points.index)
+    channel = model.channel(points.index, output)
+    rows = channel.rows
+    x, name = _abscissa(model, channel.index)
     residuals = y - points.quantities.at(solution.params)
     posterior = model.problem.posterior
     marked = {"deciding rows": posterior.deciding(), "suspect rows": posterior.suspects()}
+    marked = {label: np.flatnonzero(np.isin(rows, some)) for label, some in marked.items()}
+    low, high = model.residual_limits(noise, len(y))
     return plot_residuals(
-        x, residuals, model.residual_limits(noise, len(y)), marked, (name, f"residual of {model.response}"), ax
+        x, residuals[rows], (low[rows], high[rows]), marked, (name, f"residual of {channel.name}"), ax
     )

@@ -1,11 +1,12 @@
 """What a front end hands to `Fit`."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
+import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.noise import Noise
@@ -14,6 +15,14 @@ from tightfit.observations.patterns import residual_flags
 from tightfit.problem import Inference
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
+
+
+class Channel(NamedTuple):
+    """The rows of one output: their positions, their labels, and the output's name."""
+
+    rows: Ints
+    index: pd.Index
+    name: str
 
 
 class Model(Protocol):
@@ -82,11 +91,15 @@ class Model(Protocol):
         """How many readings were fitted. After row reduction that is more than the `fitted` points."""
         return len(fitted.index)
 
-    def first(self, points: Points, count: int) -> Quantities:
-        """The model at the first `count` of these points."""
+    def channel(self, index: pd.Index, output: str | None) -> Channel:
+        """Those of the rows with these labels that one figure shows. Of several outputs, None is the first."""
+        return Channel(np.arange(len(index)), index, self.response)
+
+    def at_rows(self, points: Points, rows: Ints) -> Quantities:
+        """The model at some of these points."""
         target = points.quantities.target
-        assert target is not None, "a nonlinear model must write its own `first`"
-        return Linear(self.problem.posterior, target[:count])
+        assert target is not None, "a nonlinear model must write its own `at_rows`"
+        return Linear(self.problem.posterior, target[rows])
 
     def axis(self) -> pd.Series | None:
         """The fitted values of the one input, if the model is a curve."""

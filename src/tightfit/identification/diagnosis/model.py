@@ -1,6 +1,7 @@
 """The default `arx` and `state_space`, whose limits hold wherever the noise enters."""
 
 import numpy as np
+import pandas as pd
 from scipy import special
 from scipy.linalg import solve_triangular
 
@@ -16,7 +17,7 @@ from tightfit.identification.diagnosis.screening import is_worth_a_search
 from tightfit.identification.diagnosis.verdict import Verdict, verdict
 from tightfit.identification.equation_error import EquationError, Regression, least_squares, regressions
 from tightfit.identification.errors import Errors, Sizes
-from tightfit.identification.model import Statement, SystemModel
+from tightfit.identification.model import Statement, StepPoints, SystemModel
 from tightfit.identification.options import Options
 from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.recursion import impulse_response, output_deviations
@@ -25,6 +26,8 @@ from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Structure
 from tightfit.noise import Gaussian, Noise
 from tightfit.problem import Problem
+from tightfit.results.points import Points
+from tightfit.results.solution import Solution
 
 #: A widening of under this factor is not worth a problem that differs from the record's own.
 WORTH_WIDENING = 1.01
@@ -152,6 +155,26 @@ class ColouredErrors(SystemModel):
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         colour, sensor = self._deviations()
         return Errors(Sizes.unbounded(record, sensor), Sizes.unbounded(record, np.zeros(len(sensor))), colour)
+
+    def reading_limits(self, solution: Solution, points: Points, noise: Noise | None) -> pd.DataFrame:
+        """Normal limits, widened until they hold their share of the fitted record.
+
+        Only the errors' correlation was fitted, and not their shape. Coarse rounding puts many on one outer value.
+        """
+        assert isinstance(points, StepPoints)
+        table = super().reading_limits(solution, points, noise)
+        reaches = [self._reach(residuals, solution.risk) for residuals in self.one_step_residuals(solution.params)]
+        reach = np.array(reaches)[points.outputs]
+        return table.assign(
+            lower=np.minimum(table["lower"], table["value"] - reach),
+            upper=np.maximum(table["upper"], table["value"] + reach),
+        )
+
+    def _reach(self, residuals: Floats, risk: float) -> float:
+        """The size that no more than the share `risk` of the residuals pass, apart from any outliers."""
+        sizes = np.sort(np.abs(residuals))
+        kept = max(len(sizes) - self.statement.options.outliers, 1)
+        return float(np.quantile(sizes[:kept], 1 - risk, method="higher"))
 
     def notes(self, params: Floats) -> list[str]:
         limits = "The limits allow for that, and for errors of uneven size. The errors are taken to have zero mean."
