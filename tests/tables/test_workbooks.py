@@ -183,3 +183,18 @@ def test_another_archive_is_named_as_one(tmp_path):
         archive.writestr("a.csv", "x,y\n1,2\n")
     with pytest.raises(tf.InputError, match="Unpack it"):
         read(tmp_path / "a.zip", Request(["x", "y"]))
+
+
+@pytest.mark.parametrize("beside", [["Total"], [None, "mean:"]])
+def test_a_summary_that_is_labelled_beside_the_table_is_no_reading(book, table, beside):
+    book.active.append([6, 2.08, *beside])
+    with pytest.raises(tf.InputError, match="Line 5 says .* summary"):
+        table(book)
+    assert table(book, skip_bad_rows=True).frame["x"].tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("place", ["E3", "D4"])
+def test_a_figure_with_its_label_beside_the_table_costs_no_reading(book, table, place):
+    book.active["D3"] = "Mean"
+    book.active[place] = 0.69
+    assert table(book).frame["x"].tolist() == [1, 2, 3]

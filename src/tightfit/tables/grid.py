@@ -129,10 +129,11 @@ class Grid:
     def _gaps(self) -> Iterator[Row]:
         """The blank rows between two readings. An empty line among several columns may or may not be a row."""
         for row in self._blank_rows:
+            lines = range(row.line, row.line + row.repeats)
             if len(row.cells) > 1 or self.width == 1:
-                yield row
+                yield from (Row(line, row.cells, row.fault, row.shown) for line in lines)
             elif self._wanted.options.skip_bad_rows:
-                self._notes.add_lines("Skipped as empty", [row.line])
+                self._notes.add_lines("Skipped as empty", lines)
             elif self._wanted.blank_rows == "refuse":
                 raise InputError(f"Line {row.line} is empty. Delete it, or if it is a step, write NaN in it.")
         self._blank_rows = []

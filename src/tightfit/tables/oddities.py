@@ -25,6 +25,8 @@ def summary_word(row: Row, readings: list[Row]) -> str:
     for position, cell in enumerate(row.cells):
         if SUMMARY.fullmatch(cell) and sum(cell_at(other.cells, position) == cell for other in readings) == 1:
             return cell
+    if SUMMARY.fullmatch(row.label) and sum(other.label == row.label for other in readings) == 1:
+        return row.label
     return ""
 
 

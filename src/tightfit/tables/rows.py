@@ -23,12 +23,16 @@ class Row(NamedTuple):
         cells: its text, stripped of blanks.
         fault: why it could not be split into cells, if so.
         shown: the cells as a spreadsheet displays them.
+        label: a word that stands beside it in a sheet, outside the table's columns.
+        repeats: how many lines it stands for. A run of empty lines is one row.
     """
 
     line: int
     cells: list[str]
     fault: str = ""
     shown: Sequence[str] = ()
+    label: str = ""
+    repeats: int = 1
 
 
 def is_comment(cells: list[str]) -> bool:

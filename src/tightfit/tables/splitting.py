@@ -28,6 +28,11 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
     start = 0
     while start < len(lines):
         line = lines[start]
+        if not line.strip(" "):
+            length = _empty_run(lines, start)
+            rows.append(Row(first_line + start, [] if separator in SPACED else [""], repeats=length))
+            start += length
+            continue
         length = 1
         fault = ""
         if separator in SPACED:
@@ -42,6 +47,12 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
         rows.append(Row(first_line + start, cells, fault))
         start += length
     return [*rows, Row(first_line + len(lines), [])]
+
+
+def _empty_run(lines: list[str], start: int) -> int:
+    """How many lines from this empty one on are the same as it."""
+    empty = lines[start]
+    return next((stop for stop in range(start, len(lines)) if lines[stop] != empty), len(lines)) - start
 
 
 def _is_remark(line: str) -> bool:

@@ -3,7 +3,7 @@
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import BinaryIO
 
 from tightfit._utils.checks import listed
@@ -12,10 +12,11 @@ from tightfit.tables.cells import Block, Notes, Wanted
 from tightfit.tables.grid import Grid
 from tightfit.tables.header import Header
 from tightfit.tables.layout import Layout, best_header
-from tightfit.tables.rows import HEAD_ROWS, Row
+from tightfit.tables.rows import HEAD_ROWS, Row, is_measure
 from tightfit.tables.sheets import Sheet, calamine_sheets, xlsx_sheets
 
 BLOCK_ROWS = 2**17
+_LABEL_COLUMNS = 4  # a row's label stands this near the table
 
 
 def read_workbook(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block]:
@@ -29,10 +30,20 @@ def read_workbook(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block
         layout = Layout.of(header, head, wanted, first_lines)
         _check_unseen(sheet, layout, notes)
         grid = Grid(layout, wanted, "", notes)
-        rows = sheet.rows(grid.width)  # a cell beside the table, such as a remark, is no part of it
+        rows = _table_rows(sheet, grid.width)
         while some := list(islice(rows, BLOCK_ROWS)):
             grid.add_rows(some)
             yield grid.take_block()
+
+
+def _table_rows(sheet: Sheet, width: int) -> Iterator[Row]:
+    """The rows without the cells beside the table. A word there labels its row, unless it has a number of its own."""
+    for row, below in pairwise(chain(sheet.rows(width + _LABEL_COLUMNS), [Row(0, [])])):
+        beside = row.cells[width:]
+        label = ""
+        if any(beside) and not any(map(is_measure, [*beside, *below.cells[width:]])):
+            label = next(filter(None, beside))
+        yield Row(row.line, row.cells[:width], row.fault, row.shown[:width], label)
 
 
 @contextmanager
