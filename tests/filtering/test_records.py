@@ -122,3 +122,19 @@ def test_a_later_run_is_shown_at_its_own_steps_with_bands_that_can_be_seen():
     assert below.get_ylim() == pytest.approx((-2, 2))
     assert len(walk().run([0, 1]).plot().figure.axes) == 1
     pyplot.close("all")
+
+
+def test_the_initial_box_is_shown_state_by_state():
+    by_name = pair(initial={"x0": (0, 5), "x1": (1, 6)})
+    assert repr(by_name) == repr(pair(initial=[(0, 1), (5, 6)]))
+    assert repr(by_name) == "Filter(2 states, at step 0; initially x0 from 0 to 5 and x1 from 1 to 6)"
+    assert "The initial box has x0 from 0 to 5 and x1 from 1 to 6." in by_name.run([[2, 2]]).summary()
+
+
+@pytest.mark.parametrize("call", ["run", "smooth"])
+def test_a_record_may_have_its_own_noise(call):
+    track = getattr(walk(), call)([1, 2, 3], noise=tf.Bounded(bound=2))
+    assert half_widths(track).ravel() == pytest.approx([2, 2, 2])
+    assert track.provenance.details["Process and measurement noise"].endswith("Bounded(bound=2.0)")
+    with pytest.raises(tf.InputError, match="belong in the filter's measurement_noise"):
+        getattr(walk(), call)([1, 2, 3], noise=tf.Bounded(bound=[1, 2, 3]))

@@ -188,7 +188,7 @@ def test_another_archive_is_named_as_one(tmp_path):
 @pytest.mark.parametrize("beside", [["Total"], [None, "mean:"]])
 def test_a_summary_that_is_labelled_beside_the_table_is_no_reading(book, table, beside):
     book.active.append([6, 2.08, *beside])
-    with pytest.raises(tf.InputError, match="Line 5 says .* summary"):
+    with pytest.raises(tf.InputError, match=r"Line 5 says .* summary"):
         table(book)
     assert table(book, skip_bad_rows=True).frame["x"].tolist() == [1, 2, 3]
 

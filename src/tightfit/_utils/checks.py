@@ -153,6 +153,11 @@ def optional(module: str, extra: str) -> Any:
         raise InputError(f'This needs the {module} package. Install tightfit with its "{extra}" extra.') from None
 
 
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, whose plural ends in s: "1 row" or "2 rows"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
 def listed(items: Sequence[Any], most: int = MOST_LISTED, *, total: int | None = None) -> str:
     """Items as a message names them: "a, b and c", cut short if there are many. They may be the first of `total`."""
     words = [str(item) for item in items[:most]]

@@ -48,7 +48,8 @@ class Filter:
             with a model for each component, whose sizes may be one for each step. A size may also name a column of
             the readings' table. A model without a distribution leaves only the guaranteed limits, and one without
             limits only the probable ones.
-        initial: `(lower, upper)`, a box that holds the first state.
+        initial: a box that holds the first state: `(lower, upper)`, each with one number or one for each state; or a
+            dict from the states' names to `(low, high)`.
         outliers: `(k, steps)`, if up to k readings in any run of so many steps may be wrong by any amount.
         risk: for the probable box at each step, from 0.0001 up. None asks for the guaranteed box alone.
         bounds, constraints: limits that the state always keeps, as for `Problem`.
@@ -235,13 +236,23 @@ class Filter:
         return track
 
     @one_blas_thread
-    def run(self, y: Any, u: Any = None, *, times: Any = None, target: Any = None, skip: bool = False) -> Track:
+    def run(
+        self,
+        y: Any,
+        u: Any = None,
+        *,
+        times: Any = None,
+        target: Any = None,
+        noise: Noises | None = None,
+        skip: bool = False,
+    ) -> Track:
         """For each row of a record: update with y[k], note the limits, and predict with u[k].
 
         Args:
             y, u: the readings and the inputs, with time down the rows. NaN is a missing reading.
             times: a time stamp for each row, for a continuous-time model.
             target: as for `limits`, to follow combinations of the state in its place.
+            noise: the sensors' noise for these readings alone, as for `update`.
             skip: leave out the sensors that contradict the model, and keep the others.
 
         Returns:
@@ -258,7 +269,7 @@ class Filter:
             >>> tracker.run([2.0, 50.0, 2.5], skip=True).suspects
             (Suspect(step=1, sensor='y0'),)
         """
-        record = Record.checked(self._model, y, u, times)
+        record = Record.checked(self._model, y, u, times, noise)
         findings = Findings(self._model.outputs)
         target = self._target(target)
         limits = np.empty((5, len(record), len(self._model.names if target is None else target)))
@@ -270,11 +281,20 @@ class Filter:
         return track
 
     @one_blas_thread
-    def smooth(self, y: Any, u: Any = None, *, times: Any = None, target: Any = None, skip: bool = False) -> Track:
+    def smooth(
+        self,
+        y: Any,
+        u: Any = None,
+        *,
+        times: Any = None,
+        target: Any = None,
+        noise: Noises | None = None,
+        skip: bool = False,
+    ) -> Track:
         """As `run`, but each step's limits use the later readings too. The filter itself does not move.
 
         Args:
-            y, u, times, target, skip: as for `run`.
+            y, u, times, target, noise, skip: as for `run`.
 
         Returns:
             The limits at each step.
@@ -286,7 +306,7 @@ class Filter:
             >>> tracker.smooth([2.0, 3.25]).lower.round(6).tolist()
             [[2.25], [2.75]]
         """
-        record = Record.checked(self._model, y, u, times)
+        record = Record.checked(self._model, y, u, times, noise)
         findings = Findings(self._model.outputs)
         target = self._target(target)
         smoother = Smoother(self._cursor.belief, len(record))
@@ -427,7 +447,7 @@ class Filter:
             >>> _ = tracker.run([2.0, 3.25])
             >>> tracker.save("tracker.json")
             >>> tf.load("tracker.json")
-            Filter(1 states, at step 2)
+            Filter(1 state, at step 2; initially x0 from -9 to 9)
         """
         from tightfit.results.storage.file import write_saved
 
@@ -484,7 +504,7 @@ class Filter:
         if made is not None:
             kind, record = made
             provenance = Provenance(
-                self._model, belief.risk, self._window, belief.seed, kind, record.digest, record.times
+                self._model, belief.risk, self._window, belief.seed, kind, record.digest, record.times, record.noise
             )
         value, lower, upper, least, most = limits
         return Track(
@@ -503,4 +523,5 @@ class Filter:
         )
 
     def __repr__(self) -> str:
-        return f"Filter({len(self._model.names)} states, at step {self._cursor.step})"
+        states = checks.counted(len(self._model.names), "state")
+        return f"Filter({states}, at step {self._cursor.step}; initially {self._model.initial_in_words()})"

@@ -8,6 +8,7 @@ import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.labels import printable
 from tightfit.errors import InputError
 from tightfit.filtering.angles import TURN, TURN_TOLERANCE
 from tightfit.filtering.continuous import ContinuousDynamics
@@ -87,6 +88,11 @@ class Model:
         silence = np.zeros(dynamics.outputs)
         #: The reading at a step that has none.
         self.no_reading = Reading(LinearMap(np.zeros((len(silence), n)), silence, silence), silence + np.nan, sensors)
+
+    def initial_in_words(self) -> str:
+        """The initial box state by state, which shows how the user's numbers were paired."""
+        spans = zip(self.names, *self.initial, strict=True)
+        return checks.listed([f"{printable(name)} from {low:.12g} to {high:.12g}" for name, low, high in spans])
 
     def _free_angles(self) -> Ints:
         """The angles that can go round. Bounds of one turn only say how an angle is written, and are not kept.

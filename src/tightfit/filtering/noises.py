@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.filtering.maps import half_widths, middle
@@ -201,7 +202,10 @@ class StatedNoise:
         """Other noise for the same components, for a single step."""
         other = StatedNoise(given, self.name, self.count, 0)
         if other.is_by_step or other.columns:
-            raise InputError(f"The noise of one step needs one size, or one for each of its {self.count} components.")
+            raise InputError(
+                f"noise= needs one size, or one for each of its {checks.counted(self.count, 'component')}. "
+                f"Sizes that change by step belong in the filter's {self.name}."
+            )
         if not other.typical.has_distribution and self.typical.has_distribution:
             raise InputError(f"The noise of this step has no distribution, but the filter's {self.name} has one.")
         if (self.typical.bounded & ~other.typical.bounded).any():

@@ -14,7 +14,7 @@ from tightfit.filtering.continuous import checked_intervals
 from tightfit.filtering.cursor import Cursor
 from tightfit.filtering.dynamics import Drive
 from tightfit.filtering.model import Model
-from tightfit.filtering.noises import Sizes
+from tightfit.filtering.noises import Noises, Sizes, StatedNoise
 
 
 def _with_gaps(values: Any, name: str) -> Floats:
@@ -116,23 +116,27 @@ def _intervals(earlier: Any, later: Any) -> Floats:
 
 @dataclass(frozen=True)
 class Record:
-    """Readings and inputs, with time down the rows, and perhaps a time stamp and sizes of the noise for each."""
+    """Readings and inputs, with time down the rows, and perhaps a time stamp and sizes of the noise for each.
+
+    `noise` is any that stands in for the model's own at the sensors.
+    """
 
     readings: Floats
     inputs: Floats
     times: np.ndarray | None
     sizes: Mapping[str, np.ndarray]
+    noise: StatedNoise | None
 
     @classmethod
-    def checked(cls, model: Model, y: Any, u: Any, times: Any) -> Self:
+    def checked(cls, model: Model, y: Any, u: Any, times: Any, noise: Noises | None) -> Self:
         """From what the user gave."""
         readings = checked_series(y, "y", model.outputs)
         if times is not None:
             require_timed(model, "times")
             times = _checked_times(times, len(readings))
-        return cls(
-            readings, checked_inputs(model, u, len(readings)), times, checked_sizes(model, [u, y], len(readings))
-        )
+        inputs = checked_inputs(model, u, len(readings))
+        errors = None if noise is None else model.measurement_noise.replaced(noise)
+        return cls(readings, inputs, times, checked_sizes(model, [u, y], len(readings)), errors)
 
     def __len__(self) -> int:
         return len(self.readings)
@@ -164,6 +168,6 @@ class Record:
                     cursor = cursor.stamped(self.times[k], interval)
                 elif cursor.time is not None:
                     cursor = cursor.stamped(None, None)
-                cursor = cursor.read(model.reading(cursor.step, y, u, {}, self._sizes_at(k)), skip)
+                cursor = cursor.read(model.reading(cursor.step, y, u, {}, self._sizes_at(k), self.noise), skip)
                 advance()
                 yield cursor

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tightfit.filtering.model import Model
+from tightfit.filtering.noises import StatedNoise
 from tightfit.reporting import digits
 from tightfit.reporting.page import Page, Section, write_page
 from tightfit.reporting.plots.style import Draw
@@ -18,7 +19,7 @@ _MOST_SHOWN = 100
 
 @dataclass(frozen=True)
 class Provenance:
-    """How a track was made. Its `kind` is "filtered" or "smoothed", and `digest` and `times` are its record's."""
+    """How a track was made. Its `kind` is "filtered" or "smoothed", and the last three are its record's."""
 
     model: Model
     risk: float
@@ -27,13 +28,15 @@ class Provenance:
     kind: str
     digest: str
     times: np.ndarray | None
+    noise: StatedNoise | None
 
     @property
     def details(self) -> dict[str, str]:
         """The facts that are needed to repeat it."""
         stated = self.model.arguments()
         details = {name: _shown(value) for name, value in stated.items() if value is not None and "noise" not in name}
-        details["Process and measurement noise"] = f"{self.model.process_noise}; {self.model.measurement_noise}"
+        sensors = self.model.measurement_noise if self.noise is None else self.noise
+        details["Process and measurement noise"] = f"{self.model.process_noise}; {sensors}"
         details["Track, risk, window, seed"] = f"{self.kind}, {self.risk:g}, {self.window or 'adaptive'}, {self.seed}"
         details["SHA-256 of the numbers read"] = self.digest
         return {name: text for name, text in details.items() if text}

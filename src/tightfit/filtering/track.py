@@ -206,10 +206,14 @@ class Track(Frozen):
 
     def _summary(self) -> Summary:
         value, lower, upper, least, most = (np.atleast_2d(getattr(self, name))[-1] for name in COLUMNS)
-        heading = f"The state at the last of {len(self.value):,} steps." if self.value.ndim == 2 else "The state."
+        has_several_steps = self.value.ndim == 2 and len(self.value) > 1
+        heading = f"The state at the last of {len(self.value):,} steps." if has_several_steps else "The state."
         if self.skipped:
             heading += f" Skipped as impossible: step {checks.listed(self.skipped)}."
-        return Summary([heading], limit_rows(self.names, value, self.risk, (lower, upper), (least, most)), self.notes)
+        sentences = self.notes
+        if self.provenance is not None:
+            sentences.append(f"The initial box has {self.provenance.model.initial_in_words()}.")
+        return Summary([heading], limit_rows(self.names, value, self.risk, (lower, upper), (least, most)), sentences)
 
     def summary(self) -> str:
         """The last step and the notes. Limits are rounded outward.
