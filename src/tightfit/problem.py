@@ -349,7 +349,9 @@ class Problem(Inference):
         return sweep.sweep_bound(self.readings, self._noise, self._outliers, question, bounds)
 
     def __repr__(self) -> str:
-        return f"Problem({self.readings.count} readings, {len(self.names)} parameters, {self._noise})"
+        readings = checks.counted(self.readings.count, "reading")
+        parameters = checks.counted(len(self.names), "parameter")
+        return f"Problem({readings}, {parameters}, {self._noise})"
 
 
 @one_blas_thread

@@ -125,3 +125,10 @@ def test_pictures_draw_on_the_given_axes(noise):
             ax.figure.canvas.draw()
             pyplot.close()
     assert "<table>" in fit._repr_html_()
+
+
+@pytest.mark.parametrize(("sd", "advice"), [(100, "stated size and its unit"), (3, "its unit"), (0.2, "missing term")])
+def test_the_advice_on_a_refuted_size_depends_on_its_direction(sd, advice):
+    data = {"y": np.random.default_rng(0).normal(size=100)}
+    with pytest.raises(tf.NoiseModelError, match=advice):
+        tf.fit("y ~ 1", data, noise=tf.Gaussian(sd=sd))

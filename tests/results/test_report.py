@@ -187,3 +187,12 @@ def test_a_fitted_deviation_gives_the_same_corrections(formula, options, report)
     assert header[2] == "Correction / °C"
     at, _, correction, _ = np.array(rows, float).T
     assert correction == pytest.approx(-0.5 - 0.002 * at, abs=0.04)
+
+
+def test_an_unreadable_reading_shows_its_text(fit, report):
+    rows = report(fit, tables={"inverse": fit.inverse([50.5, "OVLD"])}).tables["Inverse"]
+    assert [(row[0], row[-1]) for row in rows[1:]] == [("50.5", "ok"), ("OVLD", "unreadable")]
+
+
+def test_a_count_of_one_is_singular():
+    assert "1 reading, 1 parameter," in tf.fit("y ~ 1", {"y": [2.0]}, noise=tf.Bounded(bound=1)).summary()

@@ -170,7 +170,7 @@ def _names(names: Sequence[str] | None, argument: str, letter: str, count: int) 
     if isinstance(names, str):
         names = [names]
     if not hasattr(names, "__len__") or len(names) != count:
-        raise InputError(f"{argument} must be a list of {count} names, as the model has that many.")
+        raise InputError(f"{argument} must be a list of {checks.counted(count, 'name')}, as the model has that many.")
     return checked_names(names, count)
 
 

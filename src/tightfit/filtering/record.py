@@ -43,7 +43,7 @@ def checked_series(values: Any, name: str, labels: tuple[str, ...], *, single: b
     if (single and array.size == width) or (width == 1 and array.ndim == 1 and not single):
         array = array.reshape(-1, width)
     if array.ndim != 2 or array.shape[1] != width or not len(array) or (single and len(array) > 1):
-        values_needed = "1 value" if width == 1 else f"{width} values"
+        values_needed = checks.counted(width, "value")
         each = "" if single else " at each step, with time down the rows"
         raise InputError(f"{name} has shape {array.shape}, but needs {values_needed}{each}.")
     return array
@@ -59,7 +59,7 @@ def checked_inputs(model: Model, u: Any, count: int, *, single: bool = False) ->
         raise InputError("u was given, but the model has no B, D or inputs.")
     inputs = checks.finite(checked_series(u, "u", model.inputs, single=single), "u")
     if len(inputs) != count:
-        raise InputError(f"u has {len(inputs)} steps, but needs {count}.")
+        raise InputError(f"u has {checks.counted(len(inputs), 'step')}, but needs {count}.")
     return inputs
 
 
@@ -101,7 +101,9 @@ def _checked_times(times: Any, count: int) -> np.ndarray:
     if stamps.dtype.kind not in "mMi":
         stamps = checks.finite(checks.numeric(times, "times"), "times")
     if stamps.shape != (count,):
-        raise InputError(f"times has shape {stamps.shape}, but needs one time stamp for each of the {count} steps.")
+        raise InputError(
+            f"times has shape {stamps.shape}, but needs one time stamp for each of the {checks.counted(count, 'step')}."
+        )
     return stamps.copy()
 
 

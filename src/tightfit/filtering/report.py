@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit.filtering.model import Model
 from tightfit.filtering.noises import StatedNoise
 from tightfit.reporting import digits
@@ -56,8 +57,8 @@ def _assumptions(model: Model, risk: float) -> list[str]:
     sentences = ["Every reading that was used agrees with the model and with the readings before it."]
     if model.outliers.count:
         sentences = [
-            f"In any run of {model.outliers.steps} steps, up to {model.outliers.count} of the readings may be wrong "
-            "by any amount. The others agree with the model."
+            f"In any run of {checks.counted(model.outliers.steps, 'step')}, "
+            f"up to {model.outliers.count} of the readings may be wrong by any amount. The others agree with the model."
         ]
     if not model.has_guarantee:
         sentences = ["The noise has no limits, so there are no guaranteed ones."]

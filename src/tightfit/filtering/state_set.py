@@ -47,7 +47,7 @@ class StateSet(ParameterSet):
         self._enclosure = enclosure
 
     def __repr__(self) -> str:
-        return f"StateSet({self.size} states)"
+        return f"StateSet({checks.counted(self.size, 'state')})"
 
     def upper_limits(self, goals: Floats) -> Floats:
         return self._belief.guaranteed(goals)[1]

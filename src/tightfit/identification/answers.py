@@ -117,7 +117,9 @@ def _history(structure: Structure, u: Any, initial: Any) -> Record:
     inputs = checks.finite(checks.numeric(u, "u"), "u")
     shape = (*inputs.shape, 1) if inputs.ndim == 1 else inputs.shape
     if len(shape) != 2 or shape[1] != len(structure.inputs) or shape[0] <= (0 if initial is None else order):
-        raise InputError(f"u has shape {shape}, but needs steps to simulate and {len(structure.inputs)} columns.")
+        raise InputError(
+            f"u has shape {shape}, but needs steps to simulate and {checks.counted(len(structure.inputs), 'column')}."
+        )
     record = Record.of_inputs(u if hasattr(u, "shape") else inputs, structure.outputs)
     signals = np.nan_to_num(record.signals)
     rounding = record.rounding.copy()

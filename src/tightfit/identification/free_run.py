@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, down, up
 from tightfit.errors import InputError
 from tightfit.estimation.bands.limits import SMALLEST_RISK
@@ -29,7 +30,10 @@ def free_run(model: SystemModel, solution: Solution, record: Record, noise: Nois
     structure = model.structure
     can_run = has_no_gap(structure.regressors(record.with_outputs(np.zeros(record.y.shape))))
     if np.isnan(record.y[can_run]).all():
-        raise InputError(f"There is nothing to check: that needs a reading after {structure.order} steps of the input.")
+        raise InputError(
+            f"There is nothing to check: "
+            f"that needs a reading after {checks.counted(structure.order, 'step')} of the input."
+        )
     if not structure.has_feedback:
         return FreeRun(one_step.table, structure.outputs, 1.0)
     params = solution.params

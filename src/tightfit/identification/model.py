@@ -256,6 +256,8 @@ class SystemModel(Model):
         complete = has_no_gap(self.structure.regressors(self.record))
         fewest = int((complete[:, None] & ~np.isnan(self.record.y)).sum(axis=0).min())
         lost = int((self.record.ages >= self.structure.order).sum()) - fewest
+        if lost == 1:
+            return ["1 step has no equation, because it reaches into a gap."]
         if lost:
             return [f"{lost:,} steps have no equation, because they reach into a gap."]
         return []

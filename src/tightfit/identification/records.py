@@ -85,7 +85,10 @@ class Record:
     def named_as(self, outputs: tuple[str, ...], inputs: tuple[str, ...]) -> Self:
         """A further record with a model's names. Columns that have those names in another order are put in theirs."""
         if len(outputs) != len(self.outputs) or len(inputs) != len(self.inputs):
-            raise InputError(f"The model has {len(inputs)} inputs and {len(outputs)} outputs; the data differ.")
+            raise InputError(
+                f"The model has {checks.counted(len(inputs), 'input')} and {checks.counted(len(outputs), 'output')}; "
+                f"the data differ."
+            )
         columns = np.r_[_places(outputs, self.outputs), len(outputs) + _places(inputs, self.inputs)]
         signals = self.signals[:, columns]
         return replace(self, signals=signals, rounding=self.rounding[:, columns], outputs=outputs, inputs=inputs)

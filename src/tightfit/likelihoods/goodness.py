@@ -24,6 +24,8 @@ RANK_MARGIN = 1e-16
 #: With these two, Kolmogorov's limiting distribution serves for short records too (Stephens, 1970).
 STEPHENS_OFFSET = 0.12
 STEPHENS_TERM = 0.11
+#: Too large a stated size lowers the mean rank of the residuals' sizes by about half the distance D, and skew by none.
+SMALLER_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,14 @@ class FitTest:
         statistic: its value.
         p_value: the chance of a value so large, if the stated distribution is right.
         freedom: its degrees of freedom, if it has any.
+        finds_smaller: the residuals depart from the distribution mainly by being smaller.
     """
 
     name: str
     statistic: float
     p_value: float
     freedom: int | None = None
+    finds_smaller: bool = False
 
     def __str__(self) -> str:
         chance = f"p = {self.p_value:.2g}" if self.p_value >= SMALLEST_SHOWN else f"p < {SMALLEST_SHOWN:g}"
@@ -94,12 +98,14 @@ def uniformity_test(ranks: Floats, outliers: int = 0) -> list[FitTest]:
     count = ranks.shape[1]
     if not count:
         return []
-    distances = np.maximum(_distance_from_uniform(ranks), _distance_from_uniform(np.abs(2 * ranks - 1)))
+    sizes = np.abs(2 * ranks - 1)
+    distances = np.maximum(_distance_from_uniform(ranks), _distance_from_uniform(sizes))
     # Each wrong row moves the empirical distribution by one step at most.
     distance = max(float(np.median(distances)) - outliers / count, 0.0)
     root = count**0.5
     p_value = 2 * float(special.kolmogorov((root + STEPHENS_OFFSET + STEPHENS_TERM / root) * distance))
-    return [FitTest("Kolmogorov–Smirnov D", distance, min(p_value, 1.0))]
+    finds_smaller = bool(0.5 - sizes.mean() > SMALLER_SHARE * distance)
+    return [FitTest("Kolmogorov–Smirnov D", distance, min(p_value, 1.0), finds_smaller=finds_smaller)]
 
 
 def _distance_from_uniform(values: Floats) -> Floats:
@@ -114,12 +120,16 @@ def require_fit(tests: Sequence[FitTest], name: str) -> None:
     if not failed:
         return
     ratios = [(test.statistic / test.freedom) ** 0.5 for test in failed if test.freedom]
-    size = " They may be smaller than stated, or of another shape."
+    size = " They may be of another size or shape than stated."
+    advice = "Check the model for a missing term."
     if ratios:
         size = f" They are {ratios[0]:.3g} times the stated size."
+    elif all(test.finds_smaller for test in failed):
+        size = " Most of them are smaller than stated."
+        advice = "Check the stated size and its unit: it may be a limit or an expanded uncertainty."
     raise NoiseModelError(
         f"The residuals refute {name}: {'; '.join(map(str, failed))}.{size} A probability computed from it would be "
-        "wrong. Check the model for a missing term. Learned() takes the size and shape of the errors from the "
+        f"wrong. {advice} Learned() takes the size and shape of the errors from the "
         "data, Learned(bound=...) also keeps the guaranteed limits, and Bounded needs no distribution.",
         min(test.p_value for test in failed),
     )

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.likelihoods.addition import added
@@ -300,7 +301,7 @@ def _shown(value: Any) -> str:
         return repr(value)
     if value.size == 1 and value.dtype.kind == "f":
         return f"{value.item():g}"
-    return f"<{value.size} values>"
+    return f"<{checks.counted(value.size, 'value')}>"
 
 
 def _any_model(noise: Any, name: str) -> Noise:

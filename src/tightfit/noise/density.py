@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Ints
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
@@ -94,7 +95,7 @@ class Density(Noise):
 
     def __repr__(self) -> str:
         shown = [
-            f"{name}=<{np.size(value)} values>" if np.ndim(value) else f"{name}={value:g}"
+            f"{name}=<{checks.counted(np.size(value), 'value')}>" if np.ndim(value) else f"{name}={value:g}"
             for name, value in (self._shapes | self._placement).items()
         ]
         return f"Density({self.distribution.dist.name or 'distribution'}({', '.join(shown)}))"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed, safe_lengths
 from tightfit._utils.labels import labelled
 from tightfit._utils.threads import one_blas_thread
@@ -154,4 +155,6 @@ class CurveProblem(Inference):
         return sweep.swept(posterior_with, self.minimax(), setup.likelihood, question, bounds)
 
     def __repr__(self) -> str:
-        return f"Problem({len(self.setup.y)} readings, {len(self.names)} parameters, {self.noise})"
+        readings = checks.counted(len(self.setup.y), "reading")
+        parameters = checks.counted(len(self.names), "parameter")
+        return f"Problem({readings}, {parameters}, {self.noise})"

@@ -45,7 +45,9 @@ def _noise_of_new_rows(own: Noise, stated: Noise, given: Noise | None) -> Noise:
 def _new_readings(old: Readings, X: Any, y: Any, labels: Any) -> Readings:
     new = Readings.checked(_in_old_columns(X, old), y, None, None, None, labels)
     if new.size != old.size:
-        raise InputError(f"X has {new.size} columns, but there are {old.size} parameters.")
+        raise InputError(
+            f"X has {checks.counted(new.size, 'column')}, but the model has {checks.counted(old.size, 'parameter')}."
+        )
     if isinstance(new.labels, range):
         return replace(new, labels=range(old.count, old.count + new.count))
     return new

@@ -16,7 +16,7 @@ def checked_names(names: Any, count: int) -> tuple[str, ...]:
     if names is None:
         return tuple(f"x{j}" for j in range(count))
     if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != count:
-        raise InputError(f"names must be a list of {count} names, one for each parameter.")
+        raise InputError(f"names must be a list of {checks.counted(count, 'name')}, one for each parameter.")
     names = tuple(map(str, names))
     if len(set(names)) < count:
         raise InputError(f"Two parameters are named {max(names, key=names.count)!r}.")

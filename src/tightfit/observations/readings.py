@@ -224,5 +224,5 @@ def _checked_labels(labels: Any, count: int) -> Any:
     if labels is None:
         return range(count)
     if len(labels) != count:
-        raise InputError(f"There are {len(labels)} labels for {count} rows.")
+        raise InputError(f"There are {len(labels)} labels for {checks.counted(count, 'row')}.")
     return labels if hasattr(labels, "is_unique") else tuple(labels)

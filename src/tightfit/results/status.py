@@ -54,11 +54,13 @@ class LenientReadings(NamedTuple):
         values: as doubles, with NaN for the bad ones.
         unreadable: which of those held something other than a number. The rest were blank.
         rounding: how far each may have moved when it was stored in a type that is shorter than a double.
+        labels: the values, but with its own text for each unreadable one.
     """
 
     values: Floats
     unreadable: Bools
     rounding: Floats
+    labels: np.ndarray
 
 
 def lenient_readings(readings: Any) -> LenientReadings:
@@ -70,7 +72,7 @@ def lenient_readings(readings: Any) -> LenientReadings:
     rounding: Floats = np.zeros(len(values))
     if cells.dtype.kind == "f" and cells.dtype.itemsize < values.dtype.itemsize:
         rounding = storage_error(np.nan_to_num(cells, posinf=0, neginf=0))
-    return LenientReadings(values, np.zeros(len(values), bool), rounding)
+    return LenientReadings(values, np.zeros(len(values), bool), rounding, values)
 
 
 def _cells(readings: Any) -> np.ndarray:
@@ -94,4 +96,6 @@ def _from_text(cells: pd.Series) -> LenientReadings:
     if filled.any():
         table = read({"reading": texts[filled]}, Request(numbers=["reading"], lenient=True))
         values[filled] = table.frame["reading"].to_numpy(float)
-    return LenientReadings(values, filled & np.isnan(values), np.zeros(len(values)))
+    unreadable = filled & np.isnan(values)
+    labels = np.where(unreadable, texts.to_numpy(object), values) if unreadable.any() else values
+    return LenientReadings(values, unreadable, np.zeros(len(values)), labels)

@@ -133,6 +133,7 @@ class TableFit(Fit):
         Returns:
             The five usual columns and `status`, by reading. That is "ok" or "outside range"; or with NaN in the other
             columns, "blank", "unreadable" or "off the curve". A bad reading loses no other's result.
+            An unreadable one is labelled with its text.
 
         Example:
             >>> import tightfit as tf
@@ -153,13 +154,13 @@ class TableFit(Fit):
         ends = checks.vector(self.model.ranges[name] if within is None else within, "within", 2, "end")
         stretch = Stretch.of(lambda x: curve.at(x).at(curve.params), curve.defined, ends, name)
         further = self._inverse_noise(NewReadings(noise, mean_of, shared), exact)
-        y, unreadable, rounding = lenient_readings(readings)
+        y, unreadable, rounding, labels = lenient_readings(readings)
         answered = stretch.reaches(y)
         found = None
         if answered.any():
             errors = None if further is None else self._noise_of(y, answered, further)
             found = self._inverted(curve, stretch, y[answered], rounding[answered], errors)
-        table = with_gaps(found, answered, pd.Index(y, name=self.model.response))
+        table = with_gaps(found, answered, pd.Index(labels, name=self.model.response))
         reasons = (
             (Status.UNREADABLE, unreadable),
             (Status.BLANK, np.isnan(y)),

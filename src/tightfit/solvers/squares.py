@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import EPS, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.solvers.fits import least_squares
@@ -20,7 +21,8 @@ def require_spare_rows(count: int, rank: int) -> None:
     """Refuse to learn the size of the errors from an exact fit of `rank` parameters to `count` readings."""
     if count <= rank:
         raise InputError(
-            f"{count} readings and {rank} parameters leave nothing to show the size of the errors. "
+            f"{checks.counted(count, 'reading')} and {checks.counted(rank, 'parameter')} "
+            f"leave nothing to show the size of the errors. "
             "Add readings, or state the size, as in Gaussian(sd=...) or Uniform(bound=...)."
         )
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
+from tightfit._utils import checks
 from tightfit._utils.checks import listed
 from tightfit.errors import InputError
 from tightfit.tables.numerals import is_number
@@ -66,5 +67,5 @@ def _position(name: str, header: Sequence[str], where: str) -> int:
 def named_by_position(columns: Sequence[str], count: int) -> list[str]:
     """The header that the option `columns` gives a table of `count` columns."""
     if any(columns[count:]):
-        raise InputError(f"columns names {len(columns)} columns, but the table has {count}.")
+        raise InputError(f"columns names {checks.counted(len(columns), 'column')}, but the table has {count}.")
     return [*columns[:count], *[""] * (count - len(columns))]

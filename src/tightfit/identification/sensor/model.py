@@ -203,7 +203,8 @@ class SensorError(SystemModel):
         notes = list(self._notes)
         unused = int((~np.isnan(self.record.y)).sum() - self._model.observed.sum())
         if unused > self._model.segments.count * len(self.record.outputs) * self.structure.order:
-            notes.append(f"{unused:,} readings are not used: the input has gaps, and only the longest stretches count.")
+            readings = "1 reading is" if unused == 1 else f"{unused:,} readings are"
+            notes.append(f"{readings} not used: the input has gaps, and only the longest stretches count.")
         if self._distribution is not None:
             notes += self._distribution.notes([printable(name) for name in self.record.outputs])
         return notes

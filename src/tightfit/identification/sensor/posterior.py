@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.identification.sensor.distribution import Distribution
 from tightfit.noise import Noise
@@ -142,4 +143,6 @@ class SystemProblem(Inference):
         self._count = count
 
     def __repr__(self) -> str:
-        return f"Problem({self._count} readings, {len(self.names)} parameters, {self.noise})"
+        readings = checks.counted(self._count, "reading")
+        parameters = checks.counted(len(self.names), "parameter")
+        return f"Problem({readings}, {parameters}, {self.noise})"

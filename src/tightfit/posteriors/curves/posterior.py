@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import ConvergenceError, InputError
 from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, Rows
@@ -104,7 +105,8 @@ class CurvePosterior(JoinedPosterior):
             quality = "exact" if solution.modes.misfits[0] <= solution.modes.floor else "closest"
             exact = f"The {quality} solution is {self.parameters.described(solution.point, digits=10)}. "
         raise InputError(
-            f"{count} readings and {solution.fits.size} parameters leave nothing to show the size of the errors. "
+            f"{checks.counted(count, 'reading')} and {checks.counted(solution.fits.size, 'parameter')} "
+            f"leave nothing to show the size of the errors. "
             f"{exact}For limits, add readings, or state the size, as in Gaussian(sd=...) or Uniform(bound=...) "
             "(--noise gaussian:SD or uniform:BOUND)."
         )

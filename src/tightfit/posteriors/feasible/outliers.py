@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import ConvergenceError, InconsistentDataError, UnboundedError
 from tightfit.observations.conflict import conflict, least_factor, require_possible_prior
@@ -64,7 +65,8 @@ class OutlierSet(LinearSet):
             raise UnboundedError(message, endless.directions) from None
         except OverBudget:
             raise ConvergenceError(
-                f"The search for {self._outliers} outliers is past its work budget, so no limits are given. "
+                f"The search for {checks.counted(self._outliers, 'outlier')} is past its work budget, "
+                f"so no limits are given. "
                 "Allow fewer with a wider bound, or use Learned() with no bound."
             ) from None
 
