@@ -13,6 +13,7 @@ from tightfit.observations.curve_setup import Setup
 from tightfit.observations.magnitudes import reading_decades
 from tightfit.observations.repeats import require_repeatable
 from tightfit.posteriors.curves import laplace, profiles, sampling
+from tightfit.posteriors.curves.centring import mean_curve
 from tightfit.posteriors.curves.density import Density, log_likelihood
 from tightfit.posteriors.curves.local_fits import LocalFits
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
@@ -217,7 +218,7 @@ class CurvePosterior(JoinedPosterior):
         logs = self.log_likelihood(params)
         params = params[logs >= np.median(logs)]
         curves = self.setup.model.values(params)
-        mean = np.nan_to_num(curves).mean(axis=0)
+        mean = mean_curve(np.nan_to_num(curves), self.solution, self.likelihood)
         fits = self.solution.fits
         to_mean = LocalFits(replace(self.setup, y=mean + self.likelihood.center), fits.rows, fits.linear)
         points = params[:, self.parameters.free]
