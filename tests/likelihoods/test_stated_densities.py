@@ -25,11 +25,13 @@ def test_a_density_against_its_posterior_on_a_grid(distribution):
 
 
 def test_a_density_with_a_scale_for_each_row_and_one_that_is_refuted():
-    X, y, _ = simulated(2, 300, 3)
+    X, uniform_y, truth = simulated(2, 300, 3)
     sd = np.linspace(0.2, 0.4, 300)
+    y = X @ truth + np.random.default_rng(3).normal(0, sd)
     ours, exact = (tf.estimate(X, y, noise=noise) for noise in (tf.Density(stats.norm(0, sd)), tf.Gaussian(sd=sd)))
     assert ours.radius == pytest.approx(exact.radius, rel=0.025)
-    with pytest.raises(tf.NoiseModelError):
-        tf.estimate(X, y, noise=tf.Density(stats.laplace(scale=0.1)))
+    for refuted in (tf.Density(stats.laplace(scale=0.1)), tf.Gaussian(sd=sd)):
+        with pytest.raises(tf.NoiseModelError):
+            tf.estimate(X, uniform_y, noise=refuted)
     with pytest.raises(tf.InputError, match="frozen continuous"):
         tf.Density(stats.poisson(3))

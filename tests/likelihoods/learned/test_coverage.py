@@ -46,4 +46,4 @@ def test_little_is_lost_on_white_noise(X, most):
 @pytest.mark.parametrize(("name", "most"), [("uniform", 0.45), ("uniform + 4 % Gaussian", 0.7), ("exponential", 0.6)])
 def test_the_slopes_gain_from_the_shape(name, most):
     case = Case("", scattered(300, 3), DISTRIBUTIONS[name])
-    assert np.median([case.widths(seed)[1:].mean() for seed in range(30)]) < most
+    assert np.median([case.widths(seed)[1:].mean() for seed in range(200)]) < most

@@ -15,7 +15,7 @@ _USUAL_LEVERAGE = 2
 
 #: Along a growth of skewed errors, a fit is moved this share of the way to least squares. The same share of its
 #: variance, and of the squared distance, is added. `benchmarks.studies.learned` shows the coverage that results.
-GROWTH_SHARE = 0.33
+GROWTH_SHARE = 0.6
 
 
 def uneven_sizes(fit: LocalFit, errors: Floats) -> Floats:

@@ -36,6 +36,10 @@ SMOOTHNESSES = (1, 2)
 #: The ratio of the largest error's size to the smallest's, less one.
 GROWTHS = Axis(0.3, 1e5, 2.5)
 
+#: Past this growth its prior falls as 1 / growth. Once only the smallest rows feel a further growth, the data cannot
+#: rule it out, and a flat prior would trust those few rows to be exact.
+GROWTH_KNEE = 10.0
+
 #: Estimated weights cost about as much precision as losing this many rows would, by `benchmarks.studies.learned`.
 ROWS_SPENT_ON_SIZES = 6
 
@@ -143,7 +147,7 @@ def growing_sizes(
         return (1 + growths * typical) ** 2
 
     def odds(growths: Floats) -> Floats:
-        return np.full(len(growths), SIZE_ODDS * np.exp(log_share))
+        return SIZE_ODDS * np.exp(log_share) / (1 + growths[:, 0] / GROWTH_KNEE)
 
     family = Family(Cause.SIZES, [replace(GROWTHS, last=min(most, GROWTHS.last))], variances, odds)
     growths, components = family.averaged(strata, log_white)
