@@ -1,6 +1,7 @@
 """Settings for the whole suite."""
 
 import os
+import sys
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -16,6 +17,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("tightfit")
+
+
+@pytest.fixture(autouse=True)
+def _closed_figures():
+    """Matplotlib warns once 20 figures are open, which would fail whichever test came next."""
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

@@ -91,11 +91,11 @@ def test_apply_with_a_group_that_was_not_fitted():
 def test_times_may_be_asked_as_text_or_in_another_zone(zone):
     when = pd.date_range("2026-03-01", periods=30, freq="h", tz=zone)
     fit = tf.fit("y ~ when", {"when": when, "y": X.round(2)}, noise=ROUNDED)
-    inside = pd.to_datetime(["2026-03-01 12:00"])
+    texts = ["2026-03-01 12:00", "2026-03-05 00:00"]
     for ask in (fit.predict, fit.band, fit.new_reading, fit.apply):
-        found = ask({"when": ["2026-03-01 12:00", "2026-03-05 00:00"]})
+        found = ask({"when": texts})
         assert found["status"].tolist() == ["ok", "outside range"]
-        assert found["value"].iloc[0] == ask({"when": inside})["value"].item()
+        assert found["value"].tolist() == ask({"when": pd.to_datetime(texts)})["value"].tolist()
     assert fit.predict({"when": [3600, -1]})["status"].tolist() == ["ok", "outside range"]
 
 
