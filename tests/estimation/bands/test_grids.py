@@ -196,7 +196,7 @@ def test_inverse_readings_against_the_exact_band(count, sign):
         )
 
     ends = [[optimize.brentq(gap, -1, 5, (way, k), xtol=1e-12) for k in range(12)] for way in (1, -1)]
-    outside = excess(ours[:12], pd.DataFrame({"worst_lower": ends[0], "worst_upper": ends[1]}), "worst_")
+    outside = excess(ours.iloc[:12], pd.DataFrame({"worst_lower": ends[0], "worst_upper": ends[1]}), "worst_")
     assert 0 <= outside.min() <= outside.max() < (0.005 if count >= MANY_ROWS else 1e-4)
     covered = (ours["upper"] - ours["lower"]) / (ours["worst_upper"] - ours["worst_lower"])
     assert 0.5 < covered.min() <= covered.max() < 1
