@@ -13,6 +13,9 @@ _LEAST_SHOWN = 0.05
 #: Up to this many times the mean leverage, a row is an ordinary one.
 _USUAL_LEVERAGE = 2
 
+#: The variance is raised by this many times skewness² / rows, to make up for the coverage that skew costs.
+_VARIANCE_FOR_SKEW = 3
+
 #: Along a growth of skewed errors, a fit is moved this share of the way to least squares. The same share of its
 #: variance, and of the squared distance, is added. `benchmarks.studies.learned` shows the coverage that results.
 GROWTH_SHARE = 0.6
@@ -35,7 +38,12 @@ def uneven_sizes(fit: LocalFit, errors: Floats) -> Floats:
 
 def skew(fit: LocalFit) -> Floats:
     """With skewed errors, a t-interval misses more often by about skewness² / rows (Hall, 1992)."""
-    return np.eye(fit.size) * fit.variance * 3 * fit.skewness**2 / fit.rows
+    return np.eye(fit.size) * fit.variance * _VARIANCE_FOR_SKEW * fit.skewness**2 / fit.rows
+
+
+def lopsidedness(fit: LocalFit) -> float:
+    """From 0 for symmetric errors to 1 for those with a skewness of 1 or more."""
+    return min(fit.skewness**2, 1.0)
 
 
 def lone_rows(fit: LocalFit, gain: ShapeGain) -> Floats:
@@ -52,6 +60,6 @@ def unseen_growth(fit: LocalFit, gain: ShapeGain, magnitudes: Floats) -> tuple[F
     """
     trend = magnitudes - magnitudes.mean()
     direction = trend @ fit.basis / np.linalg.norm(trend)
-    share = GROWTH_SHARE * min(fit.skewness**2, 1.0)
+    share = GROWTH_SHARE * lopsidedness(fit)
     distance = float(gain.readings.values @ fit.basis @ direction)
     return -share * distance * direction, share * (fit.variance + distance**2) * np.outer(direction, direction)

@@ -133,7 +133,9 @@ def _with_shapes(
     fit: LocalFit, gaussian: Dependence, assumed: Assumptions, magnitudes: list[Floats], growth_odds: float
 ) -> tuple[Components, Shape]:
     """The Gaussian components and then those of the other shapes, and the more probable shape."""
-    components = gaussian.components.widened(_gaussian_allowance(fit))
+    uneven = allowances.uneven_sizes(fit, fit.residuals)
+    skew = allowances.skew(fit)
+    components = gaussian.components.widened(uneven + skew)
     # The evidence for a shape counts the rows as independent, so it goes only to structures where they nearly are.
     log_weak = components[gaussian.weak].log_total
     gain = shape_gain(fit, symmetric=assumed.symmetric, grid_step=assumed.grid_step)
@@ -142,7 +144,7 @@ def _with_shapes(
 
     shaped = _structures(gain.readings, white(gain.readings), assumed).components
     shaped = shaped.widened(allowances.uneven_sizes(fit, gain.errors) + allowances.lone_rows(fit, gain))
-    shaped = shaped.widened(_level_allowance(fit, assumed) + allowances.uneven_sizes(fit, fit.residuals))
+    shaped = shaped.widened(_level_allowance(fit, skew, assumed) + uneven)
     if magnitudes:
         shift, covariance = allowances.unseen_growth(fit, gain, magnitudes[0])
         shaped = replace(shaped, means=shaped.means + shift).widened(covariance)
@@ -150,13 +152,16 @@ def _with_shapes(
     log_misled = _log_odds_misled(fit, gain, growth_odds)
     log_total = log_weak + gain.log_odds - np.logaddexp(0, log_misled)
     parts = [components, shaped.with_total(log_total), components.with_total(log_total + log_misled)]
-    return Components.joined(parts), gain.shape if log_total > components.log_total else GAUSSIAN
+    leading_shape = gain.shape if log_total > components.log_total else GAUSSIAN
+    return Components.joined(parts), leading_shape
 
 
-def _level_allowance(fit: LocalFit, assumed: Assumptions) -> Floats:
+def _level_allowance(fit: LocalFit, skew: Floats, assumed: Assumptions) -> Floats:
     """The level still comes from the mean, so it keeps the allowance for skew."""
+    if assumed.symmetric:
+        return np.zeros_like(skew)
     level = fit.basis.sum(axis=0) / np.sqrt(fit.rows)
-    return np.outer(level, level) @ allowances.skew(fit) * (not assumed.symmetric)
+    return np.outer(level, level) @ skew
 
 
 def _log_odds_misled(fit: LocalFit, gain: ShapeGain, growth_odds: float) -> float:
@@ -164,5 +169,5 @@ def _log_odds_misled(fit: LocalFit, gain: ShapeGain, growth_odds: float) -> floa
     difference = gain.readings.values @ fit.basis
     chi_square = float(difference @ difference) / fit.variance
     log_evidence = (chi_square * (1 - 1 / MISLED_VARIANCE) - fit.size * np.log(MISLED_VARIANCE)) / 2
-    prior_odds = MISLED_ODDS + min(fit.skewness**2, 1.0) * MISLED_BY_GROWTH * min(growth_odds, _CERTAIN)
+    prior_odds = MISLED_ODDS + allowances.lopsidedness(fit) * MISLED_BY_GROWTH * min(growth_odds, _CERTAIN)
     return float(np.log(prior_odds) + log_evidence)

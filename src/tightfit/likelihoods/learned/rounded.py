@@ -53,7 +53,7 @@ class RoundedAverage:
 
 
 def _log_prior(sizes: Floats) -> Floats:
-    """The density of the logarithm of a size in steps. Its square root has a half-Cauchy distribution."""
+    """The density of the logarithm of a size in steps. The size's own is as `TYPICAL_SIZE` describes."""
     roots = np.sqrt(sizes / TYPICAL_SIZE)
     return np.log(np.sqrt(2) / np.pi * roots / (1 + roots**4))
 
