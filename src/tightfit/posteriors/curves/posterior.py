@@ -21,6 +21,7 @@ from tightfit.posteriors.curves.solution import Solution
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.feasible.shared_curve import curve_set
 from tightfit.posteriors.joined import JoinedPosterior, require_spare_outliers
+from tightfit.posteriors.retraction import retract
 from tightfit.sampling.draws import Sampler
 
 #: So many draws are enough to check the sampler against the modes, and to find a typical curve.
@@ -33,9 +34,6 @@ BOX_TAIL = 0.01
 HEAVY_TAILS = 8
 #: Fits are equally likely if their log likelihoods differ by less than this.
 EQUALLY_LIKELY = 0.1
-#: A draw outside the set is moved towards a point inside by this factor, so many times at most.
-RETRACTION = 0.8
-RETRACTIONS = 20
 
 
 class NoPointFound(ConvergenceError):
@@ -236,13 +234,7 @@ class CurvePosterior(JoinedPosterior):
         """A learned density takes no notice of a bound on the errors, so its draws may lie outside the set."""
         points = np.atleast_2d(params).clip(*self.parameters.bounds)
         if self.likelihood.learns_shape and self.likelihood.is_bounded:
-            outside = np.flatnonzero(~self.set.holds(points))
-            for share in [RETRACTION] * RETRACTIONS + [0.0]:
-                if not len(outside):
-                    break
-                inner = self.inner_point()
-                points[outside] = inner + share * (points[outside] - inner)
-                outside = outside[~self.set.holds(points[outside])]
+            retract(points, self.set.holds, self.inner_point)
         return points.reshape(params.shape)
 
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:

@@ -23,14 +23,13 @@ from tightfit.posteriors.inputs.sandwich import Sandwich
 from tightfit.posteriors.inputs.steady import steady_root
 from tightfit.posteriors.inputs.tangent import Tangent
 from tightfit.posteriors.joined import JoinedPosterior
+from tightfit.posteriors.retraction import retract
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.moved import MovedDraws
 from tightfit.sampling.spherical import Elliptical
 
 #: Linearising can empty a set that is very small. The inputs' errors are then widened by these factors in turn.
 WIDENINGS = (1.0, 1.02, 1.1, 1.5)
-#: Each step towards the middle of the set keeps this share of the distance, and the last goes all the way.
-RETRACTIONS = (*[0.8] * 20, 0.0)
 
 
 class InputPosterior(Posterior):
@@ -161,13 +160,7 @@ class InputPosterior(Posterior):
         has_shared = any(part.likelihood(self.model.count).is_shared for part in self.model.noise.parts)
         if has_shared and len(points) > 1:  # each point would take a linear programme
             return points
-        outside = np.flatnonzero(~self.set.holds(points))
-        for share in RETRACTIONS:
-            if not len(outside):
-                break
-            inner = self.inner_point()
-            points[outside] = inner + share * (points[outside] - inner)
-            outside = outside[~self.set.holds(points[outside])]
+        retract(points, self.set.holds, self.inner_point)
         return points.reshape(params.shape)
 
     def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
