@@ -4,7 +4,9 @@
 """
 
 import copy
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -66,6 +68,47 @@ def curve_with_input_errors():
     data = {"x": X + 0.05 * errors(21, 1), "y": 8 * np.exp(-X / 4) + 0.1 * errors(21), "ux": np.full(21, 0.03)}
     options = {"noise": tf.Gaussian(sd=0.06), "input_noise": {"x": tf.Gaussian(sd="ux")}}
     return tf.curve_fit("a * exp(-x / tau)", data, "y", start={"a": 5, "tau": 3}, **options)
+
+
+def outliers():
+    y = LINE["y"] + 3 * (np.arange(21) == 7)
+    return tf.fit("y ~ x", {"x": X, "y": y}, noise=tf.Uniform(bound=0.1), outliers=1)
+
+
+def datasheet():
+    sheet = tf.Datasheet("0.5 % of reading + 2 counts", step=0.05)
+    return tf.fit("y ~ x", LINE, noise=tf.Learned(bound=sheet))
+
+
+def covariance():
+    lags = np.abs(np.subtract.outer(np.arange(21), np.arange(21)))
+    return tf.fit("y ~ x", LINE, noise=tf.Gaussian(cov=0.06**2 * 0.3**lags))
+
+
+def ball():
+    return tf.fit("y ~ x", LINE, noise=tf.UniformBall(radius=0.32))
+
+
+def true_curve_questions(fit):
+    """Errors that tie the fitted rows together say nothing of a later reading."""
+    return {"table": fit.table(), "predict": fit.predict(AT), "band": fit.band(AT)}
+
+
+LONG = 1_100_000  # far more rows than are loaded or saved whole
+
+
+def long_record():
+    x = np.linspace(0, 10, LONG)
+    return tf.fit("y ~ x", {"x": x, "y": 0.5 + 2 * x + 0.1 * errors(LONG)}, noise=tf.Uniform(bound=0.1))
+
+
+def long_file():
+    """The default noise saves a record reduced only if it was reduced as it was read."""
+    x = np.linspace(0, 10, LONG)
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "long.parquet"
+        pd.DataFrame({"x": x, "y": 0.5 + 2 * x + 0.1 * errors(LONG)}).to_parquet(file)
+        return tf.fit("y ~ x", file)
 
 
 def budget():
@@ -178,6 +221,11 @@ def arx():
     return tf.arx(u=U, y=y, na=1, nb=1, noise=tf.Uniform(bound=0.1), dt=0.5)
 
 
+def default_arx():
+    y = signal.lfilter([0, 1], [1, -0.6], U) + 0.1 * errors(80, 4)
+    return tf.arx(u=U, y=y, na=1, nb=1)
+
+
 def output_error():
     y = signal.lfilter([0, 1], [1, -0.6], U).round(1)
     return tf.oe(u=U, y=y, na=1, nb=1, noise=tf.Rounded(step=0.1))
@@ -193,6 +241,12 @@ KINDS = {
     "formula-density": Kind(density, curve_questions),
     "formula-sum": Kind(budget, budget_questions),
     "formula-groups-and-times": Kind(groups_and_times, groups_and_times_questions),
+    "formula-outliers": Kind(outliers, curve_questions),
+    "formula-datasheet": Kind(datasheet, curve_questions),
+    "formula-covariance": Kind(covariance, true_curve_questions),
+    "formula-ball": Kind(ball, true_curve_questions),
+    "formula-reduced": Kind(long_record, curve_questions),
+    "formula-reduced-default": Kind(long_file, curve_questions),
     "curve": Kind(curve, curve_questions),
     "formula-input-noise": Kind(input_errors, curve_questions),
     "curve-input-noise": Kind(curve_with_input_errors, curve_questions),
@@ -200,6 +254,7 @@ KINDS = {
     "filter": Kind(tracker, tracker_questions),
     "filter-nonlinear": Kind(robot, robot_questions),
     "system-arx": Kind(arx, system_questions),
+    "system-arx-default": Kind(default_arx, system_questions),
     "system-oe": Kind(output_error, system_questions),
     "units": Kind(units, units_questions),
 }
