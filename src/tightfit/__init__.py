@@ -58,7 +58,7 @@ if TYPE_CHECKING:
     from tightfit.results.fit import Fit as Fit
     from tightfit.results.table_fit import TableFit as TableFit
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 _MODULES = {
     "errors": (
