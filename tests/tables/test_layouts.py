@@ -120,7 +120,7 @@ def test_a_row_of_readings_is_never_offered_as_the_header(names, saved):
         ("x,y\n" + PLAIN, {"sheet": 1}, "not a workbook"),
         ("x,y\n" + PLAIN, {"encoding": "zip"}, "not a known encoding"),
         ("x,y\n" + PLAIN, {"columns": "x,x"}, "one name to two"),
-        (gzip.compress(PLAIN.encode())[:-12], {}, "Cannot read"),
+        (gzip.compress(PLAIN.encode(), mtime=0)[:-12], {}, "Cannot read"),
     ],
 )
 def test_refusals_name_the_cause(content, options, words, saved):
