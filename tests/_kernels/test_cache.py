@@ -54,7 +54,7 @@ print([(kernel(), bool(kernel.stats.cache_hits)) for kernel in KERNELS])
 @pytest.fixture
 def kernels(tmp_path):
     """The copy's folder of kernels."""
-    for name in ("_kernels/jit.py", "_kernels/cache.py", "_utils/arrays.py"):
+    for name in ("_kernels/jit.py", "_kernels/cache.py", "_utils/arrays.py", "errors.py"):
         copy = tmp_path / "tightfit" / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         (copy.parent / "__init__.py").touch()
@@ -116,3 +116,18 @@ def test_a_read_only_installation_uses_what_was_compiled_into_it(kernels, tmp_pa
     for home in ("home", "no home"):
         variables = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(tmp_path / home))
         assert run(kernels, READ_ONLY, **variables) == str([(1, True)] * 5)
+
+
+def test_an_entry_that_was_compiled_for_other_arguments_is_not_run(kernels):
+    """As after a crash between the writing of the index and of the data."""
+    (kernels / "caller.py").write_text(CALLER + "\n@fast\ndef doubled(x):\n    return 2 * x\n")
+    prelude = "from tightfit._kernels.caller import doubled\nprint(doubled(1), doubled(0.25))"
+    assert run(kernels, prelude).startswith("2 0.5")
+    for_integers, for_floats = sorted((kernels / "__pycache__").glob("caller.doubled-*.nbc"))
+    shutil.copy(for_integers, for_floats)
+    assert run(kernels, prelude).startswith("2 0.5")
+
+
+def test_without_compiling_it_says_why_it_cannot_run(kernels):
+    with pytest.raises(AssertionError, match="TightfitError: NUMBA_DISABLE_JIT is set"):
+        run(kernels, NUMBA_DISABLE_JIT="1")

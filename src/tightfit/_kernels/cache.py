@@ -30,7 +30,21 @@ def source_digest() -> str:
 
 
 class _CheckedFiles(caching.IndexDataCacheFile):
-    """Files that end in a checksum. Damage within the machine code leaves a valid pickle, and would be run."""
+    """Files that end in a checksum. Damage within the machine code leaves a valid pickle, and would be run.
+
+    Each also holds its key and numba's version. numba writes its index first, so after a crash the index can point
+    to a whole file that was compiled for other arguments.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (self._version, key, data))
+
+    def load(self, key: Any) -> Any:
+        stored = super().load(key)
+        if stored is None:
+            return None
+        version, stored_key, data = stored
+        return data if (version, stored_key) == (self._version, key) else None
 
     def _checksum(self, content: bytes) -> bytes:
         return hashlib.sha256(str(self._source_stamp).encode() + content).digest()

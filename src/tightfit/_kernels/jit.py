@@ -8,6 +8,13 @@ import numba
 from numba.core import codegen, compiler, event
 
 from tightfit._kernels.cache import attach_cache
+from tightfit.errors import TightfitError
+
+if numba.config.DISABLE_JIT:
+    raise TightfitError(
+        "NUMBA_DISABLE_JIT is set, and tightfit cannot run without compiling: some of its inner loops are vector "
+        "instructions that have no form in Python. Unset it, or set it to 0."
+    )
 
 F = TypeVar("F", bound=Callable[..., Any])
 
