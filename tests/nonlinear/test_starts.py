@@ -173,6 +173,20 @@ def test_a_straight_line_sets_no_limit_on_the_level_that_a_decay_tends_to(model)
     assert np.isinf([fit.estimate.lower[:2], fit.estimate.upper[:2]]).all()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_no_limit_does_not_hang_on_rounding(seed):
+    """The best time constant is negative, so a descent from the start ends wherever rounding stops it."""
+    y = 1 + 0.1 * T + 0.03 * NORMAL + 1e-13 * np.random.default_rng(seed).standard_normal(25)
+    fit = tf.curve_fit("c + a * exp(-t / b)", {"t": T}, y, start=[2, -1, 1], noise=GAUSSIAN)
+    assert np.isinf([fit.estimate.lower, fit.estimate.upper]).all()
+
+
+def test_a_level_that_is_large_beside_the_errors_keeps_its_limits():
+    fit = tf.curve_fit("c + a * exp(-b * t)", {"t": T}, 1e11 + DECAY, start=[1e11, 2, 1], noise=GAUSSIAN)
+    assert covers(fit.estimate, [1e11, 2, 1])
+    assert (fit.estimate.upper - fit.estimate.lower < 1).all()
+
+
 def test_a_factor_that_ranges_over_many_decades_still_has_limits():
     year = np.arange(2001, 2007)
     y = 50 * np.exp(0.2 * (year - 2001)) + 4 * NORMAL[:6]

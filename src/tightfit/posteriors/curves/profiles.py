@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import Bools, Floats, Ints, safe_lengths
+from tightfit._utils.arrays import EPS, Bools, Floats, Ints, safe_lengths
 from tightfit.posteriors.curves.local_fits import LocalFits
 from tightfit.posteriors.curves.solution import Solution
 from tightfit.solvers.levenberg import solved
@@ -27,6 +27,11 @@ DIVERGING = 1.5
 #: has no limit, if that step changed χ² by less than so much.
 RUNAWAY_FACTOR = 1e15
 LEVEL_CHI_SQUARE = 0.01
+#: A profile is lost in rounding once the other parameters cancel a term of which the last place is this share of the
+#: test's margin. Descents stall well before the share is 1, and a stalled one must not pass for a limit.
+LOST_SHARE = 1e-4
+#: A term has been cancelled if no more than this share of it, which is half its digits, is left in the misfit.
+CANCELLED = EPS**0.5
 #: A linear parameter has a profile of its own if its linearised limits are at least this share of its size away. One
 #: that can be infinite has a reciprocal that can be 0, which takes a share of about 1.
 POORLY_KNOWN = 0.5
@@ -42,8 +47,8 @@ class Ends(NamedTuple):
     """The ends of the profiles that the readings did not stop.
 
     Attributes:
-        points: the last fit of each.
-        limits: the same, but infinite in the coordinates that grow without limit.
+        points: the last fit of each that the readings allow.
+        limits: the end of each, which is infinite in the coordinates that grow without limit.
     """
 
     points: Floats
@@ -76,10 +81,15 @@ def far_fits(solution: Solution, box: Floats, risk: float) -> Floats:
 def _open_ends(solution: Solution, box: Floats, risk: float) -> Ends:
     """Follow the profiles outward from a box that holds most of the posterior, while a test at this risk keeps them."""
     fits = solution.fits
-    found = [_followed(solution, fits, fits.nonlinear, box, risk)]
+    modes = solution.modes
+    rivals = modes.points[modes.misfits <= np.hypot(modes.misfits[0], _margin(solution, risk))]
+    found = [_followed(solution, fits, fits.nonlinear, rivals, box, risk)]
+    # A time constant changes its sign by way of infinity, where no descent can follow it.
+    has_either_sign = np.isin(np.arange(fits.size), fits.nonlinear) & (box[0] < 0) & (box[1] > 0)
+    starts = [rivals, np.where(has_either_sign, -rivals, rivals)] if has_either_sign.any() else [rivals]
     for axis in _poorly_known(solution, risk):
         others_solved = LocalFits(fits.setup, fits.rows, fits.linear[fits.linear != axis])
-        found.append(_followed(solution, others_solved, np.array([axis]), box, risk))
+        found += [_followed(solution, others_solved, np.array([axis]), each, box, risk) for each in starts]
     return Ends(*map(np.concatenate, zip(*found, strict=True)))
 
 
@@ -101,12 +111,11 @@ def _poorly_known(solution: Solution, risk: float) -> Ints:
     return fits.linear[~is_well_known[fits.linear]]
 
 
-def _followed(solution: Solution, fits: LocalFits, coordinates: Ints, box: Floats, risk: float) -> Ends:
+def _followed(solution: Solution, fits: LocalFits, coordinates: Ints, rivals: Floats, box: Floats, risk: float) -> Ends:
     """The profiles of some coordinates, to both sides. `fits` does not solve for those."""
-    modes = solution.modes
     limits = fits.setup.parameters.limits
-    largest_misfit = np.hypot(modes.misfits[0], _margin(solution, risk))
-    rivals = modes.points[modes.misfits <= largest_misfit]
+    margin = _margin(solution, risk)
+    largest_misfit = np.hypot(solution.modes.misfits[0], margin)
 
     axes = np.tile(coordinates, 2)
     sides = np.repeat([0, 1], len(coordinates))
@@ -129,24 +138,35 @@ def _followed(solution: Solution, fits: LocalFits, coordinates: Ints, box: Float
         starts = points[going]
         starts[pinned[going]] = (middle + signs * distances * GROWTH**step)[going]
         found, misfit = fits.fitted(starts.clip(*limits), pinned=pinned[going])
-        is_allowed = misfit <= largest_misfit
-        going = going[is_allowed]
-        found = found[is_allowed]
-        misfit = misfit[is_allowed]
+        terms = _pinned_terms(solution, found, axes[going])
+        is_lost = (EPS * terms > LOST_SHARE * margin) & (misfit < CANCELLED * terms)
+        is_kept = (misfit <= largest_misfit) | is_lost
+        going, found, misfit, is_lost = (each[is_kept] for each in (going, found, misfit, is_lost))
 
         is_level = np.abs(misfit**2 - misfits[going] ** 2) < LEVEL_CHI_SQUARE * solution.error_size**2
-        is_last = (is_level & _runs_away(points[going], found)) | (step == STEPS - 1)
+        is_last = is_lost | (is_level & _runs_away(points[going], found)) | (step == STEPS - 1)
         # A linear parameter may range over more decades than the steps do and have a limit, as in a * exp(b * year).
-        is_endless = is_last & (is_level | np.isin(axes[going], solution.fits.nonlinear))
+        is_endless = is_last & (is_lost | is_level | np.isin(axes[going], solution.fits.nonlinear))
         move = found - points[going]
-        is_growing = np.abs(move) > np.maximum(DIVERGING * np.abs(moves[going]), box[1] - box[0])
+        is_growing = np.abs(move) > np.maximum(DIVERGING * np.abs(moves[going]), (box[1] - box[0]) / 2)
         is_diverging[going] = is_endless[:, None] & (is_growing | pinned[going])
         is_open[going] = is_last | (found[pinned[going]] == bounds[going])
         moves[going] = move
-        points[going] = found
-        misfits[going] = misfit
+        points[going[~is_lost]] = found[~is_lost]
+        misfits[going[~is_lost]] = misfit[~is_lost]
         going = going[~is_open[going]]
-    return Ends(points[is_open], np.where(is_diverging, np.copysign(np.inf, moves), points)[is_open])
+    ends = np.where(is_diverging, np.copysign(np.inf, moves), points)
+    return Ends(points[is_open & np.isfinite(misfits)], ends[is_open])
+
+
+def _pinned_terms(solution: Solution, points: Floats, axes: Ints) -> Floats:
+    """How far one coordinate of each point would move the curve, in the misfit's units, if no other made up for it."""
+    each = np.arange(len(points))
+    values = points[each, axes]
+    distances = np.minimum(np.abs(values), np.abs(values - solution.point[axes]))
+    triangles = solution.fits.triangles(points, np.arange(solution.fits.size))
+    with np.errstate(all="ignore"):
+        return distances * safe_lengths(triangles[each, :, axes])
 
 
 def _runs_away(before: Floats, after: Floats) -> Bools:
