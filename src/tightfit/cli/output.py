@@ -1,7 +1,6 @@
 """Results on standard output and in files."""
 
 import json
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -32,12 +31,14 @@ def for_terminal(text: str) -> str:
 
 def check_paths(inputs: Iterable[str | Path | None], outputs: Iterable[Path | None]) -> None:
     """Refuse, before any work is done, an output that cannot be written or that would replace another file in use."""
+    from tightfit._utils.files import is_same_file
+
     inputs = [path for path in inputs if path is not None]
     if inputs.count("-") > 1:
         raise InputError("Standard input can stand for only one file.")
     taken = [path for path in inputs if path != "-"]
     for path in filter(None, outputs):
-        if any(_is_same_file(path, other) for other in taken):
+        if any(is_same_file(path, other) for other in taken):
             raise InputError(f"Writing {str(path)!r} would overwrite another file of this command. Choose another.")
         if path.suffix.lower() in _OTHER_FORMATS:
             raise InputError(f"Cannot write {str(path)!r}: the output is text, not {path.suffix}. A table is CSV.")
@@ -46,13 +47,6 @@ def check_paths(inputs: Iterable[str | Path | None], outputs: Iterable[Path | No
         if path.exists() and not path.is_file():
             raise InputError(f"Cannot write {str(path)!r}: it is not a regular file.")
         taken.append(path)
-
-
-def _is_same_file(first: str | Path, second: str | Path) -> bool:
-    """Names that differ in letter case may be one file, so the file system is asked where it can be."""
-    if os.path.exists(first) and os.path.exists(second):
-        return os.path.samefile(first, second)
-    return os.path.realpath(first) == os.path.realpath(second)
 
 
 @dataclass(frozen=True)
