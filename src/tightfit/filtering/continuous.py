@@ -156,6 +156,11 @@ def checked_intervals(values: Any, name: str) -> Floats:
 
 def system_arguments(system: Any, dt: Any) -> dict[str, Any]:
     """The arguments of a model that state a linear system of python-control or SciPy."""
+    if hasattr(system, "isctime") and system.dt is None:  # only to SciPy does None mean continuous
+        raise InputError(
+            "The system has dt=None, which in python-control may be continuous or discrete time. Make it with dt=0 "
+            "if it is continuous, or else with its step."
+        )
     if not hasattr(system, "A"):
         if not hasattr(system, "to_ss"):
             raise InputError(f"system must be a linear system of python-control or SciPy, not {system!r:.80}.")

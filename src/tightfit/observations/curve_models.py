@@ -21,6 +21,20 @@ DIFFERENCE_STEP = 6e-6
 NEAR_ZERO = 1e-2
 
 
+def _real(returned: Any) -> Floats:
+    """What a function returned, as doubles."""
+    try:
+        values = np.asarray(returned)
+    except ValueError as error:
+        raise InputError(f"The model must return one number for each row ({error}).") from None
+    if values.dtype.kind == "c" and (np.abs(values.imag) > 0).any():
+        raise InputError(
+            "The model returns complex numbers, but the readings are real. Return what was measured, such as the "
+            "real part or abs(...)."
+        )
+    return np.asarray(values.real, float)
+
+
 @dataclass(frozen=True)
 class Function:
     """f(x, *params), as SciPy has it.
@@ -56,7 +70,7 @@ class Function:
         x = inputs[:, 0] if inputs.shape[1] == 1 else inputs.T
         with np.errstate(all="ignore"):
             if self.broadcasts:
-                values = np.asarray(self.call(x.copy(), *params.T[:, :, None].copy()), float)
+                values = _real(self.call(x.copy(), *params.T[:, :, None].copy()))
                 rows = values if values.ndim == 2 else [values]
             else:
                 rows = [self._one_call(x, row, len(inputs)) for row in params]
@@ -67,7 +81,7 @@ class Function:
     def _one_call(self, x: Floats, params: Floats, count: int) -> Floats:
         try:
             if np.isfinite(params).all():
-                return np.ravel(self.call(x.copy(), *params)).astype(float)
+                return _real(self.call(x.copy(), *params)).flatten()
         except ArithmeticError:
             pass
         except ValueError as error:
