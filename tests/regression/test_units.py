@@ -90,3 +90,61 @@ def test_units_keep_the_allowance_for_a_short_type():
     fits = tf.fit("y ~ x", short, by="unit", noise=tf.Rounded(step=0.001))
     alone = tf.fit("y ~ x", short, noise=tf.Rounded(step=0.001))
     np.testing.assert_array_equal(fits.table()[COLUMNS], alone.table())
+
+
+LOTS = pd.concat([RUN.assign(lot="A"), RUN.assign(lot="B", y=RUN["y"] + 1)], ignore_index=True)
+
+
+def test_units_may_be_named_by_several_columns(tmp_path):
+    fitted = tf.fit("y ~ x", LOTS, by=["lot", "unit"], noise=NOISE)
+    fitted.save(tmp_path / "run.json")
+    alone = tf.fit("y ~ x", LOTS.query("lot == 'B' and unit == 18"), noise=NOISE)
+    for fits in (fitted, tf.load(tmp_path / "run.json")):
+        assert fits.by == ("lot", "unit")
+        assert list(fits.errors) == [("A", 20), ("B", 20)]
+        assert fits["B", 18].table().equals(alone.table())
+        assert fits.table().loc[("B", 18, "x"), "upper"] == alone.table().loc["x", "upper"]
+        assert fits.predict({"x": [1]}).loc[("B", 18, 0), "value"] == alone.predict({"x": [1]})["value"].item()
+        rows = fits.apply({"lot": ["B", "C", None], "unit": ["18", "18", "17"], "y": [3.3] * 3}, inverse="y")
+        assert rows["status"].tolist() == ["ok", "no fit", "blank"]
+        assert rows["value"][0] == alone.inverse([3.3])["value"].item()
+        assert "lot B, unit 20: " in fits.summary()
+    decisions = fitted.conformity("Intercept", upper=0.5)
+    assert decisions["decision"].xs(18, level="unit").to_dict() == {"A": "pass", "B": "fail"}
+    with pytest.raises(tf.InputError, match="lack 'lot'"):
+        fitted.predict({"unit": [17], "x": [1]})
+
+
+def test_several_columns_name_units_at_the_command_line(run):
+    LOTS.dropna().to_csv("run.csv", index=False)
+    options = "--by lot --by unit --noise uniform:0.02 --tolerance Intercept=,0.5 --save run.json --report run.html"
+    code, output, _ = run("fit", "run.csv", "y ~ x", *options.split(), "--output", "decisions.csv")
+    assert (code, "3 pass, 3 fail" in output) == (3, True)
+    assert pd.read_csv("decisions.csv").query("decision == 'fail'")["lot"].tolist() == ["B"] * 3
+    assert run("apply", "run.json", "run.csv", "--output", "out.csv")[0] == 0
+    answers = pd.read_csv("out.csv")
+    assert answers["value"].to_numpy() == pytest.approx(answers["y"], abs=0.04)
+
+
+def test_units_may_be_given_as_labels(fits, tmp_path):
+    labels = RUN["unit"]
+    rest = RUN[["x", "y"]]
+    for by in (labels, labels[::-1], labels.to_numpy(), [labels], labels.rename("x")):
+        assert tf.fit("y ~ x", rest, by=by, noise=NOISE).table().equals(fits.table())
+    mixed = tf.fit("y ~ x", LOTS, by=["lot", LOTS["unit"].rename("serial")], where="x > 0", noise=NOISE)
+    mixed.save(tmp_path / "run.json")
+    alone = tf.fit("y ~ x", RUN.query("unit == 19 and x > 0"), noise=NOISE)
+    assert tf.load(tmp_path / "run.json")["A", 19].residuals.equals(alone.residuals)
+    for by in (labels[1:], labels.to_numpy()[1:], [], 3, ["x", "x"], rest):
+        with pytest.raises(tf.InputError, match="by "):
+            tf.fit("y ~ x", rest, by=by, noise=NOISE)
+
+
+def test_several_keys_name_units_on_dask():
+    import dask.dataframe as dd
+
+    lazy = dd.from_pandas(LOTS, npartitions=2)
+    expected = tf.fit("y ~ x", LOTS, by=["lot", "unit"], noise=tf.Bounded(bound=0.02)).table()
+    found = tf.fit("y ~ x", lazy, by=["lot", lazy["unit"]], noise=tf.Bounded(bound=0.02)).table()
+    assert found.index.equals(expected.index)
+    np.testing.assert_allclose(found["worst_upper"], expected["worst_upper"])

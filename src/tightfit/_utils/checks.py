@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Seed
+from tightfit._utils.quantities import unitless
 from tightfit.errors import InputError
 
 MAX_PARAMETERS = 500  # time grows as up to the fourth power of their number
@@ -20,6 +21,7 @@ def numeric(values: Any, name: str, *, copy: bool = True) -> Floats:
     """Real numbers of any shape, as doubles."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries. Drop those rows or fill them in.")
+    values = unitless(values, name)
     try:
         array = np.asarray(values)
         if values is None:
@@ -66,6 +68,11 @@ def with_gaps(values: Any, name: str) -> Floats:
 def is_dask(data: Any) -> bool:
     """Whether this is a Dask array or frame. The wrappers of xarray and pint have Dask's methods, and are not."""
     return hasattr(data, "__dask_graph__") and type(data).__module__.startswith("dask")
+
+
+def in_memory(data: Any) -> Any:
+    """The data, computed if they are Dask's."""
+    return data.compute() if is_dask(data) else data
 
 
 def vector(

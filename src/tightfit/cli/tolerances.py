@@ -67,13 +67,17 @@ def _accepted(row: Any) -> str:
 
 
 def _of_run(table: Any, fits: Any) -> Judgement:
+    from tightfit.regression.units import unit_labels
     from tightfit.reporting import digits, export
     from tightfit.results.conformity import decision_rule
 
     counts = Counter(table["decision"])
     tally = ", ".join(f"{counts[decision]:,} {decision}" for decision in ("pass", "fail", "inconclusive"))
-    rows = [[fits.by, "decision", "nearest to its limit"]]
-    rows += [[str(unit), row["decision"], str(row["quantity"])] for unit, row in table.iterrows()]
+    by = table.index.names
+    rows = [[*by, "decision", "nearest to its limit"]]
+    rows += [
+        [*map(str, unit_labels(unit, by)), row["decision"], str(row["quantity"])] for unit, row in table.iterrows()
+    ]
     rule = decision_rule(fits.risk)
     text = "\n".join([f"Conformity: {tally}.", "", *digits.aligned(rows), "", textwrap.fill(rule, _WIDTH)])
     plain = {"rule": rule, "units": export.as_records(table)}

@@ -127,7 +127,9 @@ def _history(structure: Structure, u: Any, initial: Any) -> Record:
         signals = np.pad(signals, ((order, 0), (0, 0)))
         rounding = np.pad(rounding, ((order, 0), (0, 0)))
     elif order:
-        first = checks.vector(np.ravel(initial), "initial", order * outputs, "output at each of the first steps")
+        first = checks.vector(
+            checks.numeric(initial, "initial").ravel(), "initial", order * outputs, "output at each of the first steps"
+        )
         signals[:order, :outputs] = first.reshape(order, outputs)
         rounding[:order, :outputs] = Record.checked(None, np.reshape(initial, (order, outputs))).rounding
     steps = np.arange(len(signals))
@@ -158,7 +160,7 @@ def _checked_frequencies(frequencies: Any, nyquist: float) -> Floats:
     if frequencies is None:
         lowest, highest, count = DEFAULT_FREQUENCIES
         return np.geomspace(nyquist * lowest, nyquist * highest, count)
-    omega = checks.vector(frequencies, "frequencies", np.size(frequencies), "frequency")
+    omega = checks.vector(frequencies, "frequencies", checks.numeric(frequencies, "frequencies").size, "frequency")
     if not len(omega) or omega[0] < 0 or omega[-1] > nyquist * (1 + NYQUIST_TOLERANCE) or (np.diff(omega) <= 0).any():
         raise InputError(f"frequencies must rise, from 0 or more up to π / dt = {nyquist:g}.")
     return omega

@@ -11,6 +11,7 @@ import pandas as pd
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.fields import Fields
+from tightfit._utils.quantities import unitless
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.identification.errors import ErrorDraws, Errors, Sizes
@@ -133,6 +134,7 @@ class SystemModel(Model):
         keys = [key for key in ("y", "states") if isinstance(new, dict) and key in new]
         if not isinstance(new, dict) or set(new) - {"u", *keys} or not (keys or new.get("u") is not None):
             raise InputError('New data must be a dict with "u", and "y" or "states"; or a table with their columns.')
+        new = {key: unitless(signals, key) for key, signals in new.items()}
         if keys:
             record = Record.checked(new.get("u"), new[keys[0]], keys[0])
         elif needs_outputs or self.structure.has_feedback:

@@ -9,6 +9,7 @@ import pandas as pd
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.fields import Fields
+from tightfit._utils.quantities import magnitudes
 from tightfit.errors import InputError
 from tightfit.observations.rounding import last_place, regressor_rounding
 from tightfit.results.storage.tables import index_from_plain, index_to_plain
@@ -36,6 +37,7 @@ class Record:
     @classmethod
     def checked(cls, u: Any, y: Any, name: str = "y") -> Self:
         """Check what the user gave. `name` is what the user calls the outputs: "y" or "states"."""
+        u, y = _plain(u, "u"), _plain(y, name)
         output_runs, outputs = _experiments(y, name)
         lengths = [run.shape[1] for run in output_runs]
         if u is None:
@@ -134,6 +136,13 @@ def has_no_gap(*tables: Floats) -> Bools:
     return np.logical_and.reduce([~np.isnan(table).any(axis=1) for table in tables])
 
 
+def _plain(signals: Any, name: str) -> Any:
+    """In memory, and without a unit. Several experiments take that of the first."""
+    if _is_several(signals):
+        signals = [checks.in_memory(one) for one in signals]
+    return magnitudes(checks.in_memory(signals), name)
+
+
 def _places(wanted: tuple[str, ...], names: tuple[str, ...]) -> Ints:
     """Where each wanted column is: by name if the names are the same ones, and otherwise by position."""
     if set(wanted) == set(names) and len(set(names)) == len(names):
@@ -155,7 +164,7 @@ def _is_several(values: Any) -> bool:
     """A list of arrays or frames is several experiments. A list of numbers, or of lists of them, is one."""
     if not isinstance(values, list | tuple) or not values:
         return False
-    return all(hasattr(one, "shape") and np.ndim(one) for one in values)
+    return all(getattr(one, "shape", ()) for one in values)
 
 
 def _columns(given: Any, name: str) -> Floats:

@@ -36,7 +36,8 @@ class UniformBall(Noise):
             raise InputError(f"radius must be above 0, not {self.radius:g}.")
         if self.weight is None:
             return
-        if np.ndim(self.weight) == 2 and np.shape(self.weight)[1] > 1:
+        shape = () if isinstance(self.weight, str) else checks.numeric(self.weight, "weight").shape
+        if len(shape) == 2 and shape[1] > 1:
             weight, root = positive_definite(self.weight, "weight")
             self._keep("weight", weight)
             self._keep("_root", root)

@@ -178,6 +178,8 @@ def _checked_labels(values: Any) -> np.ndarray:
     labels = np.asarray(values, dtype=None if hasattr(values, "dtype") else object)
     if labels.ndim != 1 or not len(labels):
         raise InputError(f"by must be the name of a column or one label for each row, not of shape {labels.shape}.")
+    if labels.dtype == object and any(isinstance(label, list | tuple | np.ndarray) for label in labels):
+        raise InputError("by holds lists, but needs one label for each row.")
     missing = np.flatnonzero(isna(labels))
     if len(missing):
         raise InputError(f"by[{missing[0]}] is missing. Give every row the label of its group.")

@@ -13,6 +13,7 @@ from tightfit.nonlinear.result import CurveFit
 from tightfit.nonlinear.statement import Statement, checked_parameters
 from tightfit.results.input_noise import InputNoise, size_columns
 from tightfit.results.settings import Settings
+from tightfit.results.stated_sizes import of_kept_rows
 from tightfit.tables.options import with_options
 
 
@@ -74,7 +75,7 @@ def curve_fit(
     """
     data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
     given = {"start": start, "bounds": bounds, "prior": prior, "outliers": outliers, "budget": budget}
-    given["input noise"] = input_noise or None
+    given["input noise"] = input_noise
     settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | given)
     outliers = checks.whole(outliers, "outliers")
     if not checks.vector(budget, "budget", 1, "search")[0] > 0:
@@ -87,6 +88,7 @@ def curve_fit(
     parameters = checked_parameters(statement.names, start, bounds, prior)
     inputs = InputNoise.checked(input_noise, statement.inputs, outliers)
     table, readings = Columns(statement, response, inputs).fitted_rows(data, y, noise, where)
+    noise = of_kept_rows(noise, table)
     if inputs is not None:
         inputs, table = inputs.settled(table, response)
     fitted = CurveModel(statement, parameters, response, table, readings, noise, outliers, budget, inputs)

@@ -1,6 +1,7 @@
 """The columns that a nonlinear model reads."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Floats, is_narrow_float
+from tightfit._utils.quantities import magnitudes, unit_of
 from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.curve import Curve
@@ -16,8 +18,9 @@ from tightfit.expressions.exact import Time
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import named
 from tightfit.noise import Noise
-from tightfit.nonlinear.statement import Statement, is_array
+from tightfit.nonlinear.statement import Statement, is_array, plain_inputs
 from tightfit.results.input_noise import InputNoise
+from tightfit.results.stated_sizes import require_like_terms, require_sizes_in
 from tightfit.tables.source import Request, Table, read
 from tightfit.tables.times import origins_of, with_one_origin
 
@@ -36,13 +39,25 @@ def _loses_digits(column: Any) -> bool:
     return any(value != float(value) for value in long.tolist())
 
 
+def _input_column(row: Any) -> Any:
+    """A row of SciPy's x, as a column of numbers."""
+    if unit_of(row):
+        return row
+    values = np.atleast_1d(row)
+    return values if values.dtype.kind in "iuf" else values.astype(float)
+
+
 @dataclass(frozen=True)
 class Columns:
-    """A model, the name of the column of readings if they come from the table, and any noise of the inputs."""
+    """A model, the name of the column of readings if they come from the table, and any noise of the inputs.
+
+    Quantities are converted to the `units` of a fit that has been made.
+    """
 
     statement: Statement
     response: str | None
     input_noise: InputNoise | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
 
     def read(self, data: Any, noise: Noise | None, response: str | None, where: str | None = None) -> Table:
         """The inputs, with any columns that the noise and the readings need."""
@@ -59,23 +74,30 @@ class Columns:
             printed=readings if noise and noise.needs_digits else [],
             glanced=readings if noise and noise.uses_digits else [],
             where=where,
+            readings=readings,
+            units=self.units,
+            marks_rows=noise is not None and noise.by_row,
         )
         if self.input_noise is not None:
             request = self.input_noise.added_to(request)
-        return read(self._as_frame(data) if is_array(data) else data, request)
+        return read(self._as_table(data) if is_array(data) else data, request)
 
-    def _as_frame(self, array: Any) -> pd.DataFrame:
+    def _as_table(self, array: Any) -> Any:
+        """Each input keeps its own type, which says how exact it is, and its unit."""
         inputs = self.statement.inputs
-        rows = checks.numeric(array, "data")
-        if np.asarray(array).dtype.kind in "iuf":  # their own type says how exact they are
-            rows = np.asarray(array)
-        rows = np.atleast_2d(rows)
-        if rows.ndim > 2 or len(rows) != len(inputs):
-            raise InputError(f"data has shape {rows.shape}, but needs a row for each of {checks.listed(inputs)}.")
-        return pd.DataFrame(dict(zip(inputs, rows, strict=True)), array.index if isinstance(array, pd.Series) else None)
+        array = checks.in_memory(array)
+        doubles = plain_inputs(array)
+        shape = np.atleast_2d(doubles).shape
+        if len(shape) > 2 or shape[0] != len(inputs):
+            raise InputError(f"data has shape {shape}, but needs a row for each of {checks.listed(inputs)}.")
+        rows = array if doubles.ndim == 2 else [array]
+        columns = {name: _input_column(row) for name, row in zip(inputs, rows, strict=True)}
+        return pd.DataFrame(columns, array.index) if isinstance(array, pd.Series) else columns
 
     def fitted_rows(self, data: Any, y: Any, noise: Noise, where: str | None) -> tuple[Table, Floats]:
         """The table to fit, and its readings. Floats of less than double precision keep their type."""
+        y_unit = unit_of(y)
+        y = magnitudes(checks.in_memory(y), "y")
         is_one_number = not isinstance(y, str) and checks.numeric(y, "y").ndim == 0
         if where is not None and self.response is None and not is_one_number:
             raise InputError("With where, give y as the name of a column, so that its rows are chosen too.")
@@ -83,10 +105,15 @@ class Columns:
             table = Table(pd.DataFrame(index=range(np.size(y))))
         else:
             table = self._read_to_fit(data, noise, where)
+        if y_unit and "y" not in self.statement.inputs:
+            table = replace(table, units=table.units | {"y": y_unit})
+        require_sizes_in(table.units.get(self.response) if self.response else y_unit, noise, table.units)
+        if isinstance(self.statement.form, Curve):
+            require_like_terms([self.statement.form.expression], table.units)
         count = len(table.frame)
         if count > MAX_ROWS:
             raise InputError(f"A curve can be fitted to up to {MAX_ROWS:,} rows, and there are {count:,}.")
-        if hasattr(y, "iloc") and hasattr(data, "iloc") and not y.index.equals(data.index):
+        if hasattr(y, "iloc") and isinstance(data, pd.DataFrame | pd.Series) and not y.index.equals(data.index):
             raise InputError("data and y have different indexes. Align them, or pass plain arrays.")
         given = table.frame[y] if isinstance(y, str) else y
         readings = checks.vector(given, "y", count, "row of data", allow_one=True)

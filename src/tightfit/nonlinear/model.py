@@ -89,7 +89,7 @@ class CurveModel(TableModel):
         budget: float,
         input_noise: InputNoise | None,
     ) -> None:
-        self.columns = Columns(statement, response)
+        self.columns = Columns(statement, response, units=data.units)
         self.title = statement.title
         self.inputs = statement.inputs
         self.response = response or "y"

@@ -9,6 +9,7 @@ import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
+from tightfit._utils.quantities import magnitudes
 from tightfit.errors import InputError
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
@@ -23,6 +24,12 @@ PRIORS = ("invariant", "uniform")
 def is_array(data: Any) -> bool:
     """Whether the data are SciPy's x: one input, or a row for each."""
     return column_names(data) is None and not is_path(data)
+
+
+def plain_inputs(array: Any) -> Floats:
+    """SciPy's x as doubles. In a list of inputs each may have a unit of its own."""
+    has_rows = isinstance(array, list | tuple) and all(getattr(row, "shape", ()) for row in array)
+    return checks.numeric([magnitudes(row, "data") for row in array] if has_rows else magnitudes(array, "data"), "data")
 
 
 @dataclass(frozen=True)
@@ -47,7 +54,7 @@ class Statement:
         names = _function_parameters(model, start, bounds)
         if not is_array(data):
             inputs = tuple(name for name in column_names(data) or () if name not in taken)
-        elif checks.numeric(data, "data").ndim < 2:
+        elif plain_inputs(data).ndim < 2:
             inputs = ("x",)
         else:
             inputs = tuple(f"x{j}" for j in range(len(data)))
@@ -115,8 +122,8 @@ def _count(start: Any, bounds: Any) -> int | None:
         return checks.numeric(start, "start").size
     if bounds is None or _is_mapping(bounds):
         return None
-    sides = [side for side in checks.pair(bounds, "bounds", "(lower, upper)") if np.ndim(side)]
-    return max(map(len, sides), default=None)
+    given = [side for side in checks.pair(bounds, "bounds", "(lower, upper)") if side is not None]
+    return max((len(side) for side in given if checks.numeric(side, "bounds").ndim), default=None)
 
 
 def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: Any) -> Parameters:

@@ -9,11 +9,13 @@ import numpy as np
 
 from tightfit._utils import checks, progress
 from tightfit._utils.checks import is_dask
+from tightfit._utils.quantities import magnitudes
 from tightfit._utils.threads import slices
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise
 from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import BLOCK, Part, can_stream, require_reducible, streamed
+from tightfit.observations.rounding import float_types, in_types
 
 #: How many reduced parts one task merges. More would make the tree shallower and each task's memory larger.
 MERGED_AT_ONCE = 8
@@ -21,13 +23,18 @@ MERGED_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class _Block:
-    """All that a block of rows needs besides its numbers: prior limits and labels, its noise and its first row."""
+    """All that a block of rows needs besides its numbers: prior limits and labels, its noise and its first row.
+
+    `types` are those of X and of y as they were given, before a frame's columns were put into one array.
+    """
 
     template: Readings
     noise: Noise
     start: int
+    types: tuple[list[np.dtype], list[np.dtype]]
 
     def part(self, X: Any, y: Any) -> Part:
+        X, y = map(in_types, (X, y), self.types)
         try:
             rows = Readings.checked(X, y, None, None, None, None, copy=False)
         except InputError as error:
@@ -56,19 +63,22 @@ def gathered(
 ) -> Part:
     """The checked input of a `Problem`. Of Dask's arrays and long mapped ones, only the rows that matter."""
     noise = checked_noise(noise)
+    X, y = magnitudes(X, "X"), magnitudes(y, "y")
     if not _stays_out_of_memory(X, y, noise, outliers):
         readings = Readings.checked(X, y, *prior, names, labels, copy=copy)
         return Part(readings, noise.resolved(readings.y))
     require_reducible(noise, outliers, "these rows are not there")
     if names is None:
         names = getattr(X, "columns", None)
+    given = X, y
     X, y = _as_arrays(X, y, labels)
+    types = float_types(given[0]), float_types(given[1])
     count = len(X)
     template = Readings.checked(np.zeros((1, X.shape[1])), [0], *prior, names, None)
     all_labels = range(count) if labels is None else labels
 
     def block(rows: slice) -> _Block:
-        return _Block(replace(template, labels=all_labels[rows]), noise.of_rows(rows, count), rows.start)
+        return _Block(replace(template, labels=all_labels[rows]), noise.of_rows(rows, count), rows.start, types)
 
     if is_dask(X) or is_dask(y):
         return _from_dask(X, y, block)
@@ -103,7 +113,7 @@ def _with_shape(data: Any) -> Any:
         data = data.to_dask_array(lengths=True)
     if is_dask(data) and np.isnan(data.shape).any():
         return data.compute_chunk_sizes()
-    return data if hasattr(data, "shape") else np.asarray(data)
+    return data if hasattr(data, "shape") else checks.numeric(data, "X or y")
 
 
 def _mapped_parts(X: Any, y: Any, block: Callable[[slice], _Block]) -> Iterator[Part]:

@@ -3,13 +3,12 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tightfit._utils import checks
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise
 from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import Part, can_reduce, merged
+from tightfit.observations.rounding import float_types, in_types
 
 
 def extended(old: Part, stated: Noise, outliers: int, X: Any, y: Any, noise: Noise | None, labels: Any) -> Part:
@@ -59,6 +58,7 @@ def _in_old_columns(X: Any, old: Readings) -> Any:
         columns = [str(column) for column in X.columns]
         reordered = columns != list(old.names) and sorted(columns) == sorted(old.names)
         return X[list(old.names)] if reordered else X
-    if old.size == 1 and np.ndim(X) < 2:
-        X = np.reshape(X, (-1, 1))
-    return checks.matrix(X, "X", old.size)
+    doubles = checks.numeric(X, "X")
+    if old.size == 1 and doubles.ndim < 2:
+        doubles = doubles.reshape(-1, 1)
+    return in_types(checks.matrix(doubles, "X", old.size), float_types(X))

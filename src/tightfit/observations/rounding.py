@@ -1,5 +1,6 @@
 """Allowing for the last place of numbers that were given in less than double precision."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,19 +26,46 @@ def last_place(values: Any) -> Floats | None:
     None for doubles and integers. An integer beyond 2⁵³ loses less in becoming a double than every guarantee allows
     for. The columns of a DataFrame may differ in type.
     """
-    if hasattr(values, "columns") and hasattr(values, "dtypes"):
-        columns = [last_place(values[name]) for name in values.columns] if _has_narrow_columns(values) else [None]
-        if all(column is None for column in columns):
-            return None
-        return np.column_stack([np.zeros(len(values)) if column is None else column for column in columns])
-    array = np.asarray(values)
-    if not is_narrow_float(array.dtype):
+    types = float_types(values)
+    if not any(map(is_narrow_float, types)):
         return None
-    return storage_error(array)
+    if len(set(types)) == 1:
+        return storage_error(in_types(values, types))
+    columns = zip(np.asarray(values, float).T, types, strict=True)
+    return np.column_stack([storage_error(column.astype(kind)) * is_narrow_float(kind) for column, kind in columns])
 
 
-def _has_narrow_columns(frame: Any) -> bool:
-    return any(width in str(dtype).lower() for dtype in frame.dtypes for width in ("float32", "float16", "float["))
+def float_types(values: Any) -> list[np.dtype]:
+    """The float that says how exact an array is, or one for each column of a frame. Nothing lazy is computed."""
+    if hasattr(values, "column_names"):  # an Arrow table
+        types = values.schema.types
+    elif hasattr(values, "dtypes") and len(values.shape) == 2:  # a Series has dtypes too
+        types = values.dtypes
+    else:
+        types = [values.dtype if hasattr(values, "dtype") else np.asarray(values).dtype]
+    return [_float_type(kind) for kind in types]
+
+
+def _float_type(kind: Any) -> np.dtype:
+    """Each library has types of its own, which only their names have in common."""
+    kind = getattr(getattr(kind, "categories", None), "dtype", kind)
+    if isinstance(kind, np.dtype):
+        return np.dtype(kind.type if is_narrow_float(kind) else float)
+    name = str(kind).lower().removesuffix("[pyarrow]")
+    if "float16" in name or name == "halffloat":
+        return np.dtype(np.float16)
+    return np.dtype(np.float32 if "float32" in name or name == "float" else float)
+
+
+def in_types(values: Any, types: Sequence[np.dtype]) -> Any:
+    """Numbers that were widened to one type, in their `float_types` again. Columns that differ need a frame."""
+    if not any(map(is_narrow_float, types)):
+        return values
+    if len(set(types)) == 1:
+        return np.asarray(values).astype(types[0], copy=False)
+    import pandas as pd
+
+    return pd.DataFrame(np.asarray(values)).astype(dict(enumerate(types)))
 
 
 def regressor_rounding(given: Any, X: Floats) -> Floats | None:

@@ -13,6 +13,7 @@ from tightfit.regression.rows import request_for
 from tightfit.regression.streaming import Loader
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.settings import Settings
+from tightfit.results.stated_sizes import of_kept_rows
 from tightfit.tables.options import with_options
 
 
@@ -24,7 +25,7 @@ def fit(
     input_noise: Mapping[str, Noise] | None = None,
     risk: float = 0.05,
     where: str | None = None,
-    by: str | None = None,
+    by: Any = None,
     bounds: Any = None,
     constraints: Any = None,
     outliers: int = 0,
@@ -47,7 +48,8 @@ def fit(
             the left side transforms may be among them.
         risk: the probability that the probable limits miss some parameter.
         where: a condition that chooses rows, such as "t <= 760".
-        by: a column that names units. Each is fitted by itself, in parallel.
+        by: a column that names units, a Series with a label for each row, or a list of those. Each unit is fitted by
+            itself, in parallel.
         bounds: prior limits on the parameters, as (lower, upper) or by name, such as `{"x": (0, 5)}`.
         constraints: a pair (G, h), for the prior limits G x ≤ h.
         outliers: how many rows may be wrong by any amount.
@@ -71,7 +73,7 @@ def fit(
     """
     data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
     options = Options.checked(bounds, constraints, outliers)
-    given = {"data": data, "where": where, "input noise": input_noise or None} | vars(options)
+    given = {"data": data, "where": where, "input noise": input_noise} | vars(options)
     settings = Settings.checked(risk, confidence, rng, scale, method, given)
     grammar = Grammar.of(formula)
     inputs = InputNoise.checked(input_noise, numeric_columns(grammar), options.outliers)
@@ -79,13 +81,12 @@ def fit(
         if inputs is not None:
             raise InputError("input_noise cannot be combined with by. Fit each unit on its own, with where=.")
         from tightfit.regression.batch import fitted_units
-        from tightfit.regression.units import Recipe
 
-        return fitted_units(Recipe(grammar, noise, by, options, settings), data, where)
+        return fitted_units(grammar, data, by, noise, where, options, settings)
     request = request_for(grammar, noise, where)
     if inputs is None:
         design, table, part = Loader(grammar, request, noise, options).load(data)
     else:
         design, table, part = Loader(grammar, inputs.added_to(request), noise, options).every_row(data)
         inputs, table = inputs.settled(table, grammar.reading)
-    return FormulaFit(FormulaModel.of(design, table, part, noise, options, inputs), settings)
+    return FormulaFit(FormulaModel.of(design, table, part, of_kept_rows(noise, table), options, inputs), settings)

@@ -1,6 +1,6 @@
 """Fitting one formula to each of many units. A unit that fails loses no other's result."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import Ints
-from tightfit._utils.checks import is_dask
+from tightfit._utils.checks import in_memory, is_dask
 from tightfit._utils.labels import phrase
 from tightfit._utils.processes import in_processes
 from tightfit.errors import InputError, TightfitError
@@ -19,19 +19,30 @@ from tightfit.regression.design import Design
 from tightfit.regression.fits import Fits
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
-from tightfit.regression.rows import Rows, request_for, resolved
+from tightfit.regression.rows import Rows, request_for, require_matching_units, resolved
 from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe
 from tightfit.results.settings import Settings
+from tightfit.results.stated_sizes import of_kept_rows
 from tightfit.tables.names import positions
+from tightfit.tables.options import as_source
 from tightfit.tables.source import Request, Table, blocks, joined, read
 
 
-def fitted_units(recipe: Recipe, data: Any, where: str | None) -> Fits:
+def fitted_units(
+    grammar: Grammar, data: Any, by: Any, noise: Noise, where: str | None, options: Options, settings: Settings
+) -> Fits:
     """Fit every unit on this machine's cores, or for a Dask frame, on its workers."""
-    request = replace(request_for(recipe.grammar, recipe.noise, where, [recipe.by]), lenient=True)
+    keys = _named_keys(by, request_for(grammar, noise).kinds())
+    beside = {name: key for name, key in keys.items() if not isinstance(key, str)}
     if is_dask(data):
-        return _on_dask(recipe, data, request)
-    table = read(data, request)
+        request = replace(request_for(grammar, noise, where, keys), lenient=True)
+        return _on_dask(Recipe(grammar, noise, tuple(keys), options, settings), data, beside, request)
+    request = request_for(grammar, noise, where, [name for name in keys if name not in beside])
+    table = read(data, replace(request, lenient=True, marks_rows=True))
+    require_matching_units(grammar, noise, table)
+    labels = {name: _kept_labels(key, data, table) for name, key in beside.items()}
+    table = replace(table, frame=table.frame.assign(**labels))
+    recipe = Recipe(grammar, of_kept_rows(noise, table), tuple(keys), options, settings)
     units = recipe.rows_by_unit(table.frame)
     jobs = list(_jobs(recipe, table, units.values()))
     solve = partial(_solved, recipe.options, recipe.settings)
@@ -39,12 +50,54 @@ def fitted_units(recipe: Recipe, data: Any, where: str | None) -> Fits:
     return Fits(recipe, table, dict(zip(units, outcomes, strict=True)))
 
 
-def _on_dask(recipe: Recipe, data: Any, request: Request) -> Fits:
+def _named_keys(by: Any, used: Collection[str]) -> dict[str, Any]:
+    """Each column's name or array of labels in `by`, under the name that it has in the results."""
+    keys = list(by) if isinstance(by, list | tuple) else [by]
+    columns = [key for key in keys if isinstance(key, str)]
+    are_labels = [len(getattr(key, "shape", ())) == 1 for key in keys if not isinstance(key, str)]
+    if not keys or not all(are_labels) or len(set(columns)) < len(columns):
+        raise InputError(
+            "by must be a column's name, a Series or an array with a label for each row, or a list of different ones."
+        )
+    named: dict[str, Any] = {}
+    for key in keys:
+        named[key if isinstance(key, str) else _free_name(key, [*used, *columns, *named])] = key
+    return named
+
+
+def _free_name(labels: Any, taken: Collection[str]) -> str:
+    """Labels that were worked out from a column have its name, and must not take its place."""
+    own = None if hasattr(labels, "chunks") else getattr(labels, "name", None)  # a Dask array's name is a digest
+    name = own if isinstance(own, str) and own and own not in taken else "unit"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def _kept_labels(labels: Any, data: Any, table: Table) -> Any:
+    """The labels of the rows that were kept. Those of a Series go by its index, if the data have one too."""
+    labels = in_memory(labels)
+    frame = as_source(data).data
+    if isinstance(labels, pd.Series) and isinstance(frame, pd.DataFrame) and not labels.index.equals(frame.index):
+        if not labels.index.is_unique or not frame.index.isin(labels.index).all():
+            raise InputError("data and by have different indexes. Align them, or pass a plain array.")
+        labels = labels.reindex(frame.index)
+    column = read({"by": labels}, Request(labels=["by"], lenient=True)).frame["by"]
+    kept = np.concatenate(table.kept)
+    if len(column) != len(kept):
+        raise InputError(f"by has {len(column)} labels, but the data have {len(kept)} rows.")
+    return column.array[kept]
+
+
+def _on_dask(recipe: Recipe, data: Any, beside: dict[str, Any], request: Request) -> Fits:
     """A shuffle brings each unit's rows into one partition. The columns that were read come back with the results."""
     import dask
 
-    position = positions([recipe.by], [str(name) for name in data.columns])[recipe.by]
-    partitions = data.shuffle(data.columns[position]).to_delayed()
+    if recipe.noise.by_row or not all(is_dask(key) and hasattr(key, "divisions") for key in beside.values()):
+        raise InputError("On Dask, give the errors' sizes as columns, and the units as columns or as Dask Series.")
+    data = data.assign(**beside) if beside else data
+    places = positions(recipe.by, [str(name) for name in data.columns])
+    partitions = data.shuffle([data.columns[place] for place in places.values()]).to_delayed()
     fit_partition = dask.delayed(partial(_partition, recipe, request))
     parts = [part for part in dask.compute(*map(fit_partition, partitions)) if part is not None]
     if not parts:
@@ -59,6 +112,7 @@ def _partition(recipe: Recipe, request: Request, frame: pd.DataFrame) -> tuple[T
     if not tables:
         return None
     table = joined(tables)
+    require_matching_units(recipe.grammar, recipe.noise, table)
     units = recipe.rows_by_unit(table.frame)
     outcomes = [_solved(recipe.options, recipe.settings, job) for job in _jobs(recipe, table, units.values())]
     return table, dict(zip(units, outcomes, strict=True))

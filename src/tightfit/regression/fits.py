@@ -9,6 +9,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 import pandas as pd
 
+from tightfit._utils.checks import listed
 from tightfit._utils.fields import Fields
 from tightfit._utils.labels import printable
 from tightfit._utils.processes import in_processes
@@ -18,7 +19,7 @@ from tightfit.regression import run_questions
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
 from tightfit.regression.result import FormulaFit
-from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe, Unit
+from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe, Unit, unit_labels, unit_name
 from tightfit.reporting import digits, export
 from tightfit.reporting.columns import COLUMNS
 from tightfit.results.applying import readings_request
@@ -82,7 +83,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
 
     def _unit(self, label: Hashable) -> Unit:
         if label not in self._outcomes:
-            raise MissingUnitError(f"There is no unit {label!r} in the column {self.by!r}.")
+            raise MissingUnitError(f"There is no unit {label!r} in {listed([repr(name) for name in self._recipe.by])}.")
         if label not in self._found:
             raise MissingUnitError(f"The unit {label!r} has no fit. {self._outcomes[label]}")
         rows = self._rows[label]
@@ -97,9 +98,10 @@ class Fits(Mapping[Hashable, FormulaFit]):
         return {unit.label: found for (unit, _), found in zip(jobs, answers, strict=True)}
 
     @property
-    def by(self) -> str:
-        """The column that names the units."""
-        return self._recipe.by
+    def by(self) -> str | tuple[str, ...]:
+        """The column that names the units. If there are several, this and each unit's label are tuples."""
+        columns = self._recipe.by
+        return columns[0] if len(columns) == 1 else columns
 
     @property
     def risk(self) -> float:
@@ -124,20 +126,21 @@ class Fits(Mapping[Hashable, FormulaFit]):
             >>> fits.table().loc[("B", "Intercept"), "value"].round(2).item()
             1.0
         """
+        by = self._recipe.by
         labels = []
         values = []
         errors = []
         for unit, outcome in self._outcomes.items():
             if isinstance(outcome, str):
-                labels.append((unit, ""))
+                labels.append((*unit_labels(unit, by), ""))
                 values.append(np.full((1, len(COLUMNS)), np.nan))
                 errors.append(outcome)
                 continue
             box, params = outcome
-            labels += [(unit, name) for name in box.names]
+            labels += [(*unit_labels(unit, by), name) for name in box.names]
             values.append(np.column_stack([params, box.lower, box.upper, box.worst_case.lower, box.worst_case.upper]))
             errors += [""] * len(params)
-        index = pd.MultiIndex.from_tuples(labels, names=[self.by, "parameter" if self.by == "name" else "name"])
+        index = pd.MultiIndex.from_tuples(labels, names=[*by, "parameter" if "name" in by else "name"])
         return pd.DataFrame(np.concatenate(values), index, list(COLUMNS)).assign(error=errors)
 
     def conformity(self, quantity: Any, *, lower: Any = -np.inf, upper: Any = np.inf) -> pd.DataFrame:
@@ -160,7 +163,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
         """
         question = partial(run_questions.conformity_row, quantity, lower, upper)
         answers = self._ask((unit, question) for unit in self)
-        return run_questions.conformity_table(self._outcomes, answers, self.by)
+        return run_questions.conformity_table(self._outcomes, answers, self._recipe.by)
 
     def predict(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """Every fitted unit's `predict`.
@@ -182,11 +185,11 @@ class Fits(Mapping[Hashable, FormulaFit]):
             {('A', 0): 1.0, ('B', 0): 2.0}
         """
         new = with_options(new, **file)
-        if new is not None and run_questions.names_units(new, self.by):
+        if new is not None and run_questions.names_units(new, self._recipe.by):
             return self.apply(new)
-        frame = None if new is None else run_questions.read_inputs(self._recipe, self._table.frame, new)
+        frame = None if new is None else run_questions.read_inputs(self._recipe, self._table, new)
         question = partial(FormulaFit.predict, new=frame)
-        return run_questions.stacked(self._ask((unit, question) for unit in self), self.by)
+        return run_questions.stacked(self._ask((unit, question) for unit in self), self._recipe.by)
 
     def apply(
         self,
@@ -218,12 +221,12 @@ class Fits(Mapping[Hashable, FormulaFit]):
             ['ok', 'no fit']
         """
         table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared))
-        rows = run_questions.rows_of_units(table.frame[self.by], self)
+        rows = run_questions.rows_of_units(table.frame, self._recipe.by, self)
         apply = partial(
             FormulaFit.apply, inverse=inverse, exact=exact, within=within, noise=noise, mean_of=mean_of, shared=shared
         )
         answers = self._ask((unit, partial(apply, new=table.of_rows(own))) for unit, own in rows.items())
-        return run_questions.scattered(answers, rows, table, self.by)
+        return run_questions.scattered(answers, rows, table, self._recipe.by)
 
     def request_for_apply(
         self, inverse: str | None, noise: Noise | None, exact: bool, shared: bool | str | Sequence[str] = False
@@ -231,12 +234,12 @@ class Fits(Mapping[Hashable, FormulaFit]):
         """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
         if inverse is not None and len(self):
             request = next(iter(self.values())).request_for_apply(inverse, noise, exact, shared)
-            return replace(request, labels=[*request.labels, self.by])
+            return replace(request, labels=[*request.labels, *self._recipe.by])
         if inverse is not None:
-            return readings_request(inverse, None, [self.by])
+            return readings_request(inverse, None, self._recipe.by)
         grammar = self._recipe.grammar
-        labels = [*grammar.groups_in(self._table.frame), self.by]
-        return Request(grammar.inputs, (), labels, blank_rows="gap", every_row=True)
+        labels = [*grammar.groups_in(self._table.frame), *self._recipe.by]
+        return Request(grammar.inputs, (), labels, blank_rows="gap", every_row=True, units=self._table.units)
 
     def summary(self) -> str:
         """The table as text, with limits rounded outward, and then the failures.
@@ -256,7 +259,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
         risk = self._recipe.risk
         level = f"lower and upper are joint {digits.percent(risk)} limits" if risk else "All limits are guaranteed"
         lines = [f"{len(self):,} of {len(self._outcomes):,} units were fitted. {level}.", *self._table.notes]
-        lines += [f"{self.by} {unit}: {message}" for unit, message in self.errors.items()]
+        lines += [f"{unit_name(unit, self._recipe.by)}: {message}" for unit, message in self.errors.items()]
         title = printable(self._recipe.grammar.text)
         return "\n".join([title, "", export.as_text(fitted, VALUE_DIGITS), "", *map(printable, lines)])
 
@@ -305,8 +308,9 @@ class Fits(Mapping[Hashable, FormulaFit]):
         from tightfit.regression.run_report import run_page
         from tightfit.reporting.page import write_page
 
+        self._recipe.settings.protect_data(path)
         table = self.table()
-        names = dict.fromkeys([*self._table.frame.columns, *filter(None, table.index.get_level_values(1))])
+        names = dict.fromkeys([*self._table.frame.columns, *filter(None, table.index.get_level_values(-1))])
         checked = Cover.checked("Production report", names, **cover)
         write_page(path, run_page(self._recipe, table, self._table.notes, checked, conformity, tables, self.to_dict()))
 
@@ -325,6 +329,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
             ['A', 'B']
         """
         recipe = self._recipe
+        recipe.settings.protect_data(path)
         units = [
             {"unit": unit, "error": outcome}
             if isinstance(outcome, str)
@@ -333,7 +338,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
         ]
         model = {
             "formula": recipe.grammar.text,
-            "by": recipe.by,
+            "by": self.by,
             **recipe.options.to_plain(),
             "noise": noise_to_plain(recipe.noise),
             "data": table_to_plain(self._table),
@@ -347,7 +352,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
         recipe = Recipe(
             Grammar.of(model.text("formula")),
             noise_from_plain(model["noise"]),
-            model.text("by"),
+            tuple(model.texts("by")) if isinstance(model["by"], list) else (model.text("by"),),
             Options.from_plain(model),
             Settings.from_plain(content.part("options")),
         )

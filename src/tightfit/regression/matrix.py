@@ -1,8 +1,10 @@
 """A linear model that is given as a matrix."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
@@ -10,7 +12,9 @@ from tightfit._utils.arrays import Floats
 from tightfit._utils.fields import Fields
 from tightfit.estimation.bands.quantities import Linear
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
+from tightfit.observations.rounding import float_types, in_types, regressor_rounding
 from tightfit.problem import Problem
+from tightfit.regression.predictions import RoundedLinear, parameter_magnitudes
 from tightfit.results.fit import Fit
 from tightfit.results.model import Model
 from tightfit.results.points import Points
@@ -23,36 +27,51 @@ class MatrixModel(Model):
     problem: Problem
     noise: Noise
 
-    def __init__(self, X: Floats, y: Floats, names: Sequence[str], noise: Noise, outliers: int) -> None:
+    def __init__(self, X: Any, y: Floats, names: Sequence[str], noise: Noise, outliers: int) -> None:
         self.title = "y ~ X"
         self.response = "y"
         self.problem = Problem(X, y, noise=noise, outliers=outliers, names=names)
         self.noise = self.problem.noise
         self.stated = noise
         self.outliers = outliers
+        self._types = float_types(X), float_types(y)
 
     def to_plain(self) -> dict[str, Any]:
         readings = self.problem.readings
         noise = noise_to_plain(self.stated)
-        return {"names": readings.names, "outliers": self.outliers, "noise": noise, "X": readings.X, "y": readings.y}
+        X, y = map(in_types, (readings.X, readings.y), self._types)
+        if isinstance(X, pd.DataFrame):
+            X = {"columns": [column.to_numpy() for _, column in X.items()]}
+        return {"names": readings.names, "outliers": self.outliers, "noise": noise, "X": X, "y": y}
+
+    @cached_property
+    def _parameter_sizes(self) -> Floats:
+        return parameter_magnitudes(self.problem.posterior, len(self.problem.names))
 
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
         y: Floats | None = None
         if new is None:
             X = self.problem.readings.X
             y = self.problem.readings.y
-        elif readings:
-            rows, given = checks.pair(new, "new", "(X, y)")
-            X = checks.matrix(rows, "X", len(params))
-            y = checks.vector(given, "y", len(X), "row of X")
+            rounding = self.problem.readings.X_rounding
         else:
-            X = checks.matrix(new, "X", len(params))
-        return Points(Linear(self.problem.posterior, X), pd.RangeIndex(len(X)), self.noise, y)
+            rows, given = checks.pair(new, "new", "(X, y)") if readings else (new, None)
+            X = checks.matrix(rows, "X", len(params))
+            y = checks.vector(given, "y", len(X), "row of X") if readings else None
+            rounding = regressor_rounding(rows, X)
+        posterior = self.problem.posterior
+        values = (
+            Linear(posterior, X) if rounding is None else RoundedLinear(posterior, X, rounding, self._parameter_sizes)
+        )
+        return Points(values, pd.RangeIndex(len(X)), self.noise, y)
 
 
 def restored(content: Fields) -> Fit:
     """The fit of a `MatrixModel` that `save` wrote."""
     fields = content.part("model")
     noise = noise_from_plain(fields["noise"])
-    model = MatrixModel(fields["X"], fields["y"], fields.texts("names"), noise, fields.whole("outliers"))
+    X = fields["X"]
+    if not isinstance(X, np.ndarray):
+        X = pd.DataFrame(dict(enumerate(fields.part("X").items_of("columns"))))
+    model = MatrixModel(X, fields["y"], fields.texts("names"), noise, fields.whole("outliers"))
     return Fit.restored(model, content)

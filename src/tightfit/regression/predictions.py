@@ -8,10 +8,15 @@ from tightfit.expressions.approximate import SAFETY
 from tightfit.posteriors.base import Posterior
 
 
+def parameter_magnitudes(posterior: Posterior, count: int) -> Floats:
+    """A guaranteed limit on the magnitude of each parameter."""
+    return np.abs(posterior.limits(np.eye(count))).max(axis=0)
+
+
 class RoundedLinear(Linear):
     """target @ x, where each entry of the target is known only to within `rounding`.
 
-    `sizes` is a guaranteed limit on the magnitude of each parameter.
+    `sizes` are the `parameter_magnitudes`.
     """
 
     def __init__(self, posterior: Posterior, target: Floats, rounding: Floats, sizes: Floats) -> None:

@@ -7,7 +7,9 @@ import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
+from tightfit._utils.quantities import magnitudes, unitless
 from tightfit.noise import DEFAULT_NOISE, Noise
+from tightfit.observations.rounding import float_types, in_types
 from tightfit.regression.matrix import MatrixModel
 from tightfit.results.fit import Fit
 from tightfit.results.settings import Settings
@@ -54,8 +56,12 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.confidence = confidence
         self.random_state = random_state
 
-    def _rows(self, X: Floats) -> Floats:
-        return np.c_[np.ones(len(X)), X] if self.fit_intercept else X
+    def _rows(self, doubles: Floats, given: Any) -> Any:
+        """The checked inputs in the types that they were given in, whose last place the guarantee allows for."""
+        types = float_types(given)
+        if not self.fit_intercept:
+            return in_types(doubles, types)
+        return in_types(np.c_[np.ones(len(doubles)), doubles], [types[0], *types])
 
     def fit(self, X: Any, y: Any) -> Self:
         """Estimate the coefficients and their limits.
@@ -73,11 +79,13 @@ class Regressor(RegressorMixin, BaseEstimator):
             >>> round(model.intercept_, 2)
             1.0
         """
-        X, y = validate_data(self, X, y, y_numeric=True, dtype=float, ensure_min_samples=2)
+        given_X, given_y = magnitudes(X, "X"), magnitudes(y, "y")
+        X, y = validate_data(self, given_X, given_y, y_numeric=True, dtype=float, ensure_min_samples=2)
+        y = in_types(y, float_types(given_y))
         names = list(getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])]))
         if self.fit_intercept:
             names.insert(0, "Intercept")
-        model = MatrixModel(self._rows(X), y, names, self.noise or DEFAULT_NOISE, self.outliers)
+        model = MatrixModel(self._rows(X, given_X), y, names, self.noise or DEFAULT_NOISE, self.outliers)
         self.result_ = Fit(model, Settings.checked(self.risk, self.confidence, self.random_state))
         params = self.result_.params.to_numpy()
         self.coef_ = params[-X.shape[1] :].copy()
@@ -86,7 +94,7 @@ class Regressor(RegressorMixin, BaseEstimator):
 
     def _checked(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return validate_data(self, X, reset=False, dtype=float)
+        return validate_data(self, unitless(X, "X"), reset=False, dtype=float)
 
     def predict(self, X: Any) -> Floats:
         """The model's value at each row.
@@ -122,5 +130,5 @@ class Regressor(RegressorMixin, BaseEstimator):
             >>> model.predict_limits([[0.5]])["worst_upper"].round(2).tolist()
             [2.1]
         """
-        rows = self._rows(self._checked(X))
+        rows = self._rows(self._checked(X), X)
         return self.result_.new_reading(rows) if new_reading else self.result_.predict(rows)

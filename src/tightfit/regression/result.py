@@ -20,7 +20,7 @@ from tightfit.regression.design import Design, Side
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.inputs import FormulaInputProblem
 from tightfit.regression.options import Options
-from tightfit.regression.predictions import RoundedLinear
+from tightfit.regression.predictions import RoundedLinear, parameter_magnitudes
 from tightfit.regression.rows import Rows, request_for
 from tightfit.regression.stored_rows import part_from_plain, rows_to_plain
 from tightfit.results.input_noise import InputNoise
@@ -96,20 +96,19 @@ class FormulaModel(TableModel):
 
     @cached_property
     def _parameter_sizes(self) -> Floats:
-        """A guaranteed limit on the magnitude of each parameter."""
-        return np.abs(self.problem.posterior.limits(np.eye(len(self.design.names)))).max(axis=0)
+        return parameter_magnitudes(self.problem.posterior, len(self.design.names))
 
     def read_inputs(self, new: Any, noise: Noise | None) -> Table:
         if noise is None:
-            return read(new, Request(self.inputs, (), self.groups))
+            return read(new, Request(self.inputs, (), self.groups, units=self.data.units))
         labels = [*self.groups, *noise.labels_beside(self.inputs)]
-        return read(new, Request(self.inputs, noise.columns, labels))
+        return read(new, Request(self.inputs, noise.columns, labels, units=self.data.units))
 
     def read_with_readings(self, new: Any, noise: Noise | None) -> tuple[Table, Floats, Noise | None]:
         # Gaussian() asks nothing of the table, so it stands in where no noise is wanted.
         stated = noise or Gaussian()
         request = request_for(self.design.grammar, stated)
-        table = read(new, replace(request, labels=[*request.labels, *self.groups]))
+        table = read(new, replace(request, labels=[*request.labels, *self.groups], units=self.data.units))
         rows = Rows.of(self.design, table, stated)
         return table, rows.y.values, rows.noise
 

@@ -16,6 +16,7 @@ from tightfit.observations.reduction import Part
 from tightfit.regression.design import Design, Side
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
+from tightfit.results.stated_sizes import require_like_terms, require_sizes_in
 from tightfit.tables.source import Request, Table
 
 #: A column in steps of this or more may hold nominal values, and no readings.
@@ -41,7 +42,15 @@ def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels
         printed=reading if noise.needs_digits else [],
         glanced=grammar.outputs if noise.uses_digits and grammar.reading else [],
         where=where,
+        readings=grammar.outputs,
+        marks_rows=noise.by_row,
     )
+
+
+def require_matching_units(grammar: Grammar, noise: Noise, table: Table) -> None:
+    """Refuse columns whose units would have to be converted to give the formula and the noise their meaning."""
+    require_like_terms([factor.expression for factor in (grammar.left, *grammar.factors)], table.units)
+    require_sizes_in(table.units.get(grammar.reading or ""), noise, table.units)
 
 
 @dataclass(frozen=True)

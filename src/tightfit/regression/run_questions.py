@@ -1,15 +1,16 @@
 """Putting one question to many units, and gathering their answers into one table."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import Ints
+from tightfit._utils.checks import listed
 from tightfit.errors import InputError, TightfitError
 from tightfit.regression.result import FormulaFit
-from tightfit.regression.units import Outcome, Recipe, Unit
+from tightfit.regression.units import Outcome, Recipe, Unit, rows_by_labels, unit_index, unit_labels, unit_name
 from tightfit.reporting.columns import COLUMNS
 from tightfit.results.acceptance import ACCEPTANCE_COLUMNS
 from tightfit.results.status import Status, statuses
@@ -44,31 +45,41 @@ def conformity_row(quantity: Any, lower: Any, upper: Any, fit: FormulaFit) -> di
     return dict(zip(DECISION_COLUMNS, decision, strict=True)) | limits.iloc[nearest].to_dict() | {"error": ""}
 
 
-def conformity_table(outcomes: Mapping[Hashable, Outcome], answers: Mapping[Hashable, Any], by: str) -> pd.DataFrame:
+def conformity_table(
+    outcomes: Mapping[Hashable, Outcome], answers: Mapping[Hashable, Any], by: Sequence[str]
+) -> pd.DataFrame:
     """A row for every unit, whether or not it has an answer."""
     _require_some(answers)
     unjudged = {"decision": "inconclusive", "verdict": "undecided", "quantity": ""}
     found = [answers.get(unit, outcome) for unit, outcome in outcomes.items()]
     rows = [row if isinstance(row, dict) else unjudged | {"error": str(row)} for row in found]
-    index = pd.Index(list(outcomes), name=by, tupleize_cols=False)
+    index = unit_index(outcomes, by)
     return pd.DataFrame(rows, index, [*DECISION_COLUMNS, *COLUMNS, *ACCEPTANCE_COLUMNS, "error"])
 
 
-def names_units(new: Any, by: str) -> bool:
-    """Whether new data have the column that names the units."""
+def names_units(new: Any, by: Sequence[str]) -> bool:
+    """Whether new data have the columns that name the units."""
+    missing = [repr(name) for name in by if not _has_column(new, name)]
+    if 0 < len(missing) < len(by):
+        raise InputError(f"The new rows name their units only in part: they lack {listed(missing)}.")
+    return not missing
+
+
+def _has_column(new: Any, name: str) -> bool:
     known = column_names(new)
     if known is not None:
-        return by in known
+        return name in known
     try:
-        read(new, Request(labels=[by], lenient=True))
+        read(new, Request(labels=[name], lenient=True))
     except InputError:  # any other fault of the file shows again when its inputs are read
         return False
     return True
 
 
-def read_inputs(recipe: Recipe, fitted: pd.DataFrame, new: Any) -> pd.DataFrame:
+def read_inputs(recipe: Recipe, fitted: Table, new: Any) -> pd.DataFrame:
     """The formula's inputs in new data."""
-    return read(new, Request(recipe.grammar.inputs, labels=recipe.grammar.groups_in(fitted))).frame
+    groups = recipe.grammar.groups_in(fitted.frame)
+    return read(new, Request(recipe.grammar.inputs, labels=groups, units=fitted.units)).frame
 
 
 def _spelling(label: Hashable) -> str:
@@ -78,35 +89,37 @@ def _spelling(label: Hashable) -> str:
     return str(label)
 
 
-def rows_of_units(labels: pd.Series, fitted: Iterable[Hashable]) -> dict[Hashable, Ints]:
+def rows_of_units(frame: pd.DataFrame, by: Sequence[str], fitted: Iterable[Hashable]) -> dict[Hashable, Ints]:
     """The positions of the rows that name each of the fitted units."""
-    units = {_spelling(unit): unit for unit in fitted}
-    spellings = labels.reset_index(drop=True).astype("category").map(_spelling, na_action="ignore")
-    groups = spellings.groupby(spellings, observed=True).indices
+    units: dict[Hashable, Hashable] = {tuple(map(_spelling, unit_labels(unit, by))): unit for unit in fitted}
+    spelled = {name: frame[name].astype("category").map(_spelling, na_action="ignore").array for name in by}
+    groups = {unit_labels(unit, by): rows for unit, rows in rows_by_labels(pd.DataFrame(spelled), by).items()}
     return {units[spelling]: rows for spelling, rows in groups.items() if spelling in units}
 
 
-def stacked(answers: Mapping[Hashable, Any], by: str) -> pd.DataFrame:
+def stacked(answers: Mapping[Hashable, Any], by: Sequence[str]) -> pd.DataFrame:
     """The units' tables, one under another."""
     if not answers:
         raise InputError("No unit was fitted. The reasons are in errors.")
     for unit, found in answers.items():
         if isinstance(found, TightfitError):
-            raise InputError(f"{by} {unit}: {found}")
+            raise InputError(f"{unit_name(unit, by)}: {found}")
     tables = list(answers.values())
     if any("status" in table for table in tables):
         tables = [table if "status" in table else table.assign(status=statuses(len(table))) for table in tables]
-    return pd.concat(tables, keys=pd.Index(list(answers), tupleize_cols=False), names=[by])
+    return pd.concat(tables, keys=unit_index(answers, by), names=list(by))
 
 
-def scattered(answers: Mapping[Hashable, Any], rows: Mapping[Hashable, Ints], table: Table, by: str) -> pd.DataFrame:
+def scattered(
+    answers: Mapping[Hashable, Any], rows: Mapping[Hashable, Ints], table: Table, by: Sequence[str]
+) -> pd.DataFrame:
     """The units' answers, with each row of the table back in its place."""
     assert table.unreadable is not None
-    labels = table.frame[by]
+    labels = table.frame[list(by)]
     _require_some(answers)
     count = len(labels)
     values = np.full((count, len(COLUMNS)), np.nan)
-    nameless = labels.isna().to_numpy()
+    nameless = labels.isna().any(axis=1).to_numpy()
     status = statuses(
         count, (Status.UNREADABLE, nameless & table.unreadable), (Status.BLANK, nameless), (Status.NO_FIT, ~nameless)
     )

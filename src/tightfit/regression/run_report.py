@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tightfit._utils.checks import listed
 from tightfit.errors import InputError
 from tightfit.regression.run_questions import DECISION_COLUMNS
-from tightfit.regression.units import Recipe
+from tightfit.regression.units import Recipe, unit_labels, unit_name
 from tightfit.reporting.page import Page, Section
 from tightfit.reporting.plots.bands import plot_units
 from tightfit.results.report import sections
@@ -26,8 +27,9 @@ def run_page(
 ) -> Page:
     """The decisions, every unit's parameters, and the units that failed. `table` is that of `Fits`."""
     fitted = table[table["error"] == ""].drop(columns="error")
-    failures = [f"{recipe.by} {unit}: {error}" for (unit, _), error in table["error"].items() if error]
-    count = fitted.index.get_level_values(0).nunique()
+    errors = table["error"].droplevel(-1)
+    failures = [f"{unit_name(unit, recipe.by)}: {error}" for unit, error in errors.items() if error]
+    count = len(fitted.index.droplevel(-1).unique())
     guaranteed = np.isfinite(fitted[["worst_lower", "worst_upper"]]).any(axis=None)
     body = [
         _decisions(conformity, recipe),
@@ -42,7 +44,7 @@ def run_page(
     if cover.units:
         fields["Units of measurement"] = ", ".join(map(cover.label, cover.units))
     details = {"Model": recipe.grammar.text, "Noise": repr(recipe.noise), **sections.settings_facts(recipe.settings)}
-    return Page(cover.title, f"{recipe.grammar.text}, for each {recipe.by}", body, details, record, fields)
+    return Page(cover.title, f"{recipe.grammar.text}, for each {listed(recipe.by)}", body, details, record, fields)
 
 
 def _decisions(table: Any, recipe: Recipe) -> Section:
@@ -53,10 +55,10 @@ def _decisions(table: Any, recipe: Recipe) -> Section:
         raise InputError("conformity must be the table that this run's conformity() returned.")
     ordered = table.sort_values("decision", key=lambda column: column.map(DECISIONS.index), kind="stable")
     shown = ordered[: sections.MAX_ROWS]
-    rows = [[recipe.by, "decision", "quantity", *sections.TOLERANCE_CAPTIONS]]
+    rows = [[*recipe.by, "decision", "quantity", *sections.TOLERANCE_CAPTIONS]]
     for unit, row in zip(shown.index, shown.to_dict("records"), strict=True):
         cells = ["", "", ""] if row["error"] else sections.tolerance_cells(row)
-        rows.append([str(unit), row["decision"], row["quantity"], *cells])
+        rows.append([*map(str, unit_labels(unit, recipe.by)), row["decision"], row["quantity"], *cells])
     counts = table["decision"].value_counts()
     tally = ", ".join(f"{counts[decision]:,} {decision}" for decision in reversed(DECISIONS) if decision in counts)
     sentences = [*sections.cut_sentences(len(table)), sections.rule_sentence(recipe.risk)]
@@ -65,8 +67,8 @@ def _decisions(table: Any, recipe: Recipe) -> Section:
 
 def _figures(fitted: pd.DataFrame, recipe: Recipe, cover: Cover) -> dict[str, Any]:
     figures = {}
-    for name in fitted.index.get_level_values(1).unique()[:DRAWN_PARAMETERS]:
+    for name in fitted.index.get_level_values(-1).unique()[:DRAWN_PARAMETERS]:
         label = name if name in recipe.grammar.inputs else cover.label(name)
-        draw = partial(plot_units, fitted.xs(name, level=1), recipe.risk, (recipe.by, label))
+        draw = partial(plot_units, fitted.xs(name, level=-1), recipe.risk, (listed(recipe.by), label))
         figures[f"The parameter {name}, unit by unit."] = draw
     return figures

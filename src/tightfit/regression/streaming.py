@@ -16,7 +16,8 @@ from tightfit.observations.reduction import Part, can_stream, require_reducible,
 from tightfit.regression.design import Design
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.options import Options
-from tightfit.regression.rows import Rows
+from tightfit.regression.rows import Rows, require_matching_units
+from tightfit.results.stated_sizes import of_kept_rows
 from tightfit.tables.options import is_path
 from tightfit.tables.source import Request, Table, blocks, joined
 
@@ -68,7 +69,8 @@ class Loader:
         return self._whole(joined(tables))
 
     def _part(self, design: Design, table: Table, salt: int = 0) -> Part:
-        return Rows.of(design, table, self.noise).part(self.options, table.frame, salt)
+        require_matching_units(self.grammar, self.noise, table)
+        return Rows.of(design, table, of_kept_rows(self.noise, table)).part(self.options, table.frame, salt)
 
     def _whole(self, table: Table) -> Loaded:
         design = Design.of(self.grammar, table.frame)
@@ -105,7 +107,7 @@ class Loader:
         shared = delayed(design, traverse=False)
         part = reduced_on_dask(self._partition, [(frame, shared, k) for k, frame in enumerate(data.to_delayed())])
         assert part is not None, "the sample had rows"
-        return Loaded(design, Table(part.frame), part)
+        return Loaded(design, Table(part.frame, units=sample.units), part)
 
     def _dask_sample(self, data: Any) -> Table:
         """The first rows that meet the condition."""

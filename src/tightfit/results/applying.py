@@ -10,6 +10,7 @@ from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise
 from tightfit.noise.further import Further
 from tightfit.results.solution import Solution
+from tightfit.results.stated_sizes import require_sizes_in
 from tightfit.results.status import Status, statuses, with_gaps
 from tightfit.results.table_model import TableModel
 from tightfit.tables.source import Request, Table
@@ -45,6 +46,7 @@ def backward(
     model: TableModel, table: Table, column: str, noise: Further | None, invert: Callable[..., pd.DataFrame]
 ) -> pd.DataFrame:
     """The input behind each reading, with its status. `invert` is the fit's `inverse`. Exact ones have no noise."""
+    require_sizes_in(table.units.get(column, model.reading_unit), noise, table.units)
     frame = table.frame
     complete = frame.notna().all(axis=1).to_numpy()
     answered = complete

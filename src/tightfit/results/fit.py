@@ -384,6 +384,7 @@ class Fit:
         from tightfit.reporting.page import write_page
         from tightfit.results.report.fit_report import FitReport, cover_for
 
+        self.solution.settings.protect_data(path)
         report = FitReport(
             model=self.model,
             solution=self.solution,
@@ -414,6 +415,7 @@ class Fit:
             >>> tf.load("probe.json").table().equals(fit.table())
             True
         """
+        self.solution.settings.protect_data(path)
         model = self.model.to_plain()
         content = {
             "parameters": estimate_to_plain(self.estimate, self.solution.params),

@@ -12,6 +12,7 @@ from tightfit._utils.labels import printable
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise, noise_from_plain, noise_to_plain
 from tightfit.posteriors.inputs.model import InputSource
+from tightfit.results.stated_sizes import of_kept_rows, require_sizes_in
 from tightfit.tables.source import Request, Table
 
 
@@ -57,27 +58,24 @@ class InputNoise:
             numbers=list(dict.fromkeys([*numbers, *printed])),
             labels=list(dict.fromkeys([*request.labels, *labels])),
             printed=list(dict.fromkeys([*request.printed, *printed])),
+            marks_rows=request.marks_rows or any(noise.by_row for noise in noises),
         )
 
     def settled(self, table: Table, reading: str | None) -> tuple[Self, Table]:
-        """With the steps that the inputs' digits show, and the table with only those of the `reading`."""
-        stated = {
-            name: self._resolved(name, table) if noise.needs_digits else noise for name, noise in self.stated.items()
-        }
+        """For the table's rows, with the steps that their digits show; and the table with only the `reading`'s."""
+        kept = {name: of_kept_rows(noise, table) for name, noise in self.stated.items()}
+        stated = {}
+        for name, noise in kept.items():
+            require_sizes_in(table.units.get(name), noise, table.units)
+            stated[name] = _resolved(noise, name, table) if noise.needs_digits else noise
         steps = {name: steps for name, steps in table.steps.items() if name == reading or name not in stated}
         return type(self)(stated), replace(table, steps=steps)
-
-    def _resolved(self, name: str, table: Table) -> Noise:
-        column = table.frame[name]
-        if column.dtype.kind not in "iuf":
-            raise InputError(f"input_noise needs a column of numbers, and {name!r} holds {_kind_of(column)}.")
-        return self.stated[name].resolved(column.to_numpy(float), table.frame, table.steps.get(name))
 
     def sources(self, table: Table) -> list[InputSource]:
         """Each source of error in each input, with numbers for its sizes."""
         sources = []
         for position, (name, noise) in enumerate(self.stated.items()):
-            for stated, part in zip(noise.parts, self._resolved(name, table).parts, strict=True):
+            for stated, part in zip(noise.parts, _resolved(noise, name, table).parts, strict=True):
                 sources.append(InputSource(position, f"input {printable(name)}: {stated.source_name}", part))
         return sources
 
@@ -96,6 +94,13 @@ def size_columns(given: Any) -> list[str]:
     """The columns that only give sizes or groups for an `input_noise`, which has not been checked yet."""
     noises = [noise for noise in given.values() if isinstance(noise, Noise)] if isinstance(given, Mapping) else []
     return [name for noise in noises for name in (*noise.columns, *noise.label_columns) if name not in given]
+
+
+def _resolved(noise: Noise, name: str, table: Table) -> Noise:
+    column = table.frame[name]
+    if column.dtype.kind not in "iuf":
+        raise InputError(f"input_noise needs a column of numbers, and {name!r} holds {_kind_of(column)}.")
+    return noise.resolved(column.to_numpy(float), table.frame, table.steps.get(name))
 
 
 def _kind_of(column: pd.Series) -> str:

@@ -1,6 +1,7 @@
 """A fit to the columns of a table. It knows its calibrated range, and with one input it can be inverted."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.quantities import magnitudes, unitless
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation.bands.curves import MANY_ROWS
@@ -103,7 +105,13 @@ class TableFit(Fit):
         """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
         if inverse is None:
             return self.model.input_request()
-        return applying.readings_request(inverse, self._inverse_noise(NewReadings(noise, shared=shared), exact))
+        request = applying.readings_request(inverse, self._inverse_noise(NewReadings(noise, shared=shared), exact))
+        unit = self.model.reading_unit
+        return replace(request, units=self.model.data.units | ({inverse: unit} if unit else {}))
+
+    def _in_reading_unit(self, readings: Any, name: str) -> Any:
+        unit = self.model.reading_unit
+        return magnitudes(readings, name, unit) if unit else unitless(readings, name)
 
     def _inverse_noise(self, asked: NewReadings, exact: bool) -> Further | None:
         """The noise of inverse readings, before it is looked up in their table; None if they are exact."""
@@ -154,7 +162,7 @@ class TableFit(Fit):
         ends = checks.vector(self.model.ranges[name] if within is None else within, "within", 2, "end")
         stretch = Stretch.of(lambda x: curve.at(x).at(curve.params), curve.defined, ends, name)
         further = self._inverse_noise(NewReadings(noise, mean_of, shared), exact)
-        y, unreadable, rounding, labels = lenient_readings(readings)
+        y, unreadable, rounding, labels = lenient_readings(self._in_reading_unit(readings, "readings"))
         answered = stretch.reaches(y)
         found = None
         if answered.any():
@@ -209,7 +217,7 @@ class TableFit(Fit):
             )
         asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
-            reading = checks.vector(inverse, "inverse", 1, "budget")
+            reading = checks.vector(self._in_reading_unit(inverse, "inverse"), "inverse", 1, "budget")
             if quantity is not None:
                 noise = with_columns(self.model, self._inverse_noise(asked, exact), reading, quantity)
             return self._inverse_budget(reading, exact, within, NewReadings(noise, mean_of, shared))

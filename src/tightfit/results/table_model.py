@@ -24,6 +24,7 @@ from tightfit.results.input_noise import InputNoise
 from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
+from tightfit.results.stated_sizes import require_sizes_in
 from tightfit.results.status import Status, statuses
 from tightfit.results.table_curve import TableCurve
 from tightfit.tables.source import Request, Table
@@ -117,6 +118,13 @@ class TableModel(Model):
         return None
 
     @property
+    def reading_unit(self) -> str | None:
+        """The unit of the response, if it came as a quantity."""
+        if self.difference is not None:
+            return self.data.units.get(self.difference[0])
+        return None if self.response in self.inputs else self.data.units.get(self.response)
+
+    @property
     def is_pointwise(self) -> bool:
         """Whether each row's value depends on that row alone. A Python function may integrate along its rows."""
         return True
@@ -180,7 +188,7 @@ class TableModel(Model):
         fitted = self.data.frame
         numbers = [name for name in self.ranges if not is_time(fitted[name])]
         labels = [name for name in self.inputs if name not in self.ranges]
-        return Request(self.inputs, numbers, labels, blank_rows="gap", every_row=True)
+        return Request(self.inputs, numbers, labels, blank_rows="gap", every_row=True, units=self.data.units)
 
     @property
     def stated_noise(self) -> Noise:
@@ -217,8 +225,11 @@ class TableModel(Model):
     def _new_points(self, new: Any, params: Floats, further: Further | None, readings: bool) -> Points:
         if readings:
             table, y, noise = self.read_with_readings(new, further)
+            require_sizes_in(self.reading_unit, further, table.units)
             return Points(self.quantities(table.frame, params), table.frame.index, noise, y, table.frame)
-        frame = self.read_inputs(new, further).frame
+        table = self.read_inputs(new, further)
+        require_sizes_in(self.reading_unit, further, table.units)
+        frame = table.frame
         quantities = self.quantities(frame, params)
         noise = None if further is None else self.noise_at(further, quantities.at(params), frame, quantities)
         return Points(quantities, frame.index, noise, None, frame)

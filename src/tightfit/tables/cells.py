@@ -1,7 +1,7 @@
 """What passes between the reader of each format and the code that gives cells their meaning."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Literal
@@ -20,12 +20,14 @@ TEXT_CELL = "@"
 
 @dataclass(frozen=True)
 class Wanted:
-    """What a format's reader is asked for. `Request` describes `blank_rows` and `every_row`."""
+    """What a format's reader is asked for. `Request` describes all but the names and the options."""
 
     names: Sequence[str]
     options: FileOptions
     blank_rows: BlankRows
     every_row: bool
+    readings: Collection[str] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Block:
         faults: by a row's label, why its cells cannot be trusted.
         shown: the same cells as a spreadsheet displays them, or "" where that is not known. Text has no need of it.
         own: all the source's columns under its own names, if every row is wanted.
+        units: those of the columns that came as pint's quantities.
     """
 
     cells: pd.DataFrame
@@ -53,6 +56,7 @@ class Block:
     faults: dict[int, str] = field(default_factory=dict)
     shown: pd.DataFrame | None = None
     own: pd.DataFrame | None = None
+    units: dict[str, str] = field(default_factory=dict)
 
 
 class Notes:

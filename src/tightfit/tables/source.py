@@ -1,7 +1,7 @@
 """The one way in for tabular data: frames, mappings, files and standard input."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from tightfit.tables.options import FileOptions, as_source, is_path
 from tightfit.tables.selection import Selection
 
 _GAPS = "Taken as gaps, since they cannot be read"
+#: A column that counts the rows of a block, under a name that no user's column has.
+_PLACE = "\0"
 
 #: A glance at a column's digits takes this many rows of each block.
 GLANCED_ROWS = 200
@@ -38,6 +40,9 @@ class Request:
         blank_rows: "skip" them and refuse blank cells; or keep both as a "gap"; or "refuse" only an empty line.
         lenient: a cell that is blank or unreadable becomes NaN, for the caller to report.
         every_row: as `lenient`, for a row that cannot be split too. The tables then have `own` and `unreadable`.
+        readings: the names that are to be fitted, whose values no source may repeat.
+        units: by name, the unit that a quantity is to be converted to.
+        marks_rows: the tables are to have `kept`.
     """
 
     columns: Collection[str] = ()
@@ -49,6 +54,9 @@ class Request:
     lenient: bool = False
     every_row: bool = False
     glanced: Collection[str] = ()
+    readings: Collection[str] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
+    marks_rows: bool = False
 
     def kinds(self) -> dict[str, Kind]:
         """Each name with the kind of its column."""
@@ -70,6 +78,8 @@ class Table:
         own: all the source's columns as it stores them, if every row was asked for. Joined blocks have none.
         unreadable: likewise, the rows with a cell that is missing although it is not blank.
         progress: the share of the source that has been read.
+        units: those of the columns that came as pint's quantities.
+        kept: for each block of the source, which of its rows were kept. The blocks share this list too.
     """
 
     frame: pd.DataFrame
@@ -78,6 +88,8 @@ class Table:
     own: pd.DataFrame | None = None
     unreadable: Bools | None = None
     progress: float = 1.0
+    units: dict[str, str] = field(default_factory=dict)
+    kept: list[Bools] = field(default_factory=list)
 
     def of_rows(self, rows: Ints | slice) -> "Table":
         """Some of the rows, by position. The notes are about the whole, and are left out."""
@@ -86,6 +98,7 @@ class Table:
             {name: steps[rows] for name, steps in self.steps.items()},
             own=None if self.own is None else self.own.iloc[rows],
             unreadable=None if self.unreadable is None else self.unreadable[rows],
+            units=self.units,
         )
 
 
@@ -113,8 +126,9 @@ def joined(parts: list[Table]) -> Table:
         return parts[0]
     steps = {name: np.concatenate([part.steps[name] for part in parts]) for name in parts[0].steps}
     flags = [part.unreadable for part in parts if part.unreadable is not None]
+    unreadable = np.concatenate(flags) if flags else None
     frame = pd.concat([part.frame for part in parts])
-    return Table(frame, steps, parts[0].notes, unreadable=np.concatenate(flags) if flags else None)
+    return Table(frame, steps, parts[0].notes, None, unreadable, units=parts[0].units, kept=parts[0].kept)
 
 
 def read(data: Any, request: Request) -> Table:
@@ -138,7 +152,10 @@ class _Reader:
                 self._column(name, "label" if name in worded else "any") for name in self._selection.columns
             ]
         names = dict.fromkeys(column.name for column in [*self._columns, *self._deciding])
-        self.wanted = Wanted(list(names), options, request.blank_rows, request.every_row)
+        self.wanted = Wanted(
+            list(names), options, request.blank_rows, request.every_row, request.readings, request.units
+        )
+        self._marks: list[Bools] = []
         self._sentences: list[str] = []
         self._seen = 0
         self._chosen = 0
@@ -150,6 +167,9 @@ class _Reader:
 
     def table(self, block: Block, progress: float) -> Table | None:
         """The rows of a block that are wanted, or None if there are none."""
+        if self._request.marks_rows:
+            self._marks.append(np.zeros(len(block.cells), bool))
+            block = replace(block, cells=block.cells.assign(**{_PLACE: range(len(block.cells))}))
         cells = self._without_faults(block)
         self._seen += len(cells)
         if self._selection is not None and len(cells):
@@ -161,14 +181,17 @@ class _Reader:
         self._kept += len(cells)
         if not len(cells):
             return None
+        if self._request.marks_rows:
+            self._marks[-1][cells[_PLACE]] = True
         frame = _frame(parsed, cells.index)
         steps = self._steps(parsed, block, cells.index)
         if not self._request.every_row:
-            return Table(frame, steps, self._sentences, progress=progress)
+            return Table(frame, steps, self._sentences, progress=progress, units=block.units, kept=self._marks)
         assert block.own is not None
         own = block.own if len(block.own) == len(cells) else block.own[block.own.index.isin(cells.index)]
         unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
-        return Table(frame, steps, self._sentences, own, unreadable | cells.index.isin(block.faults), progress)
+        unreadable |= cells.index.isin(block.faults)
+        return Table(frame, steps, self._sentences, own, unreadable, progress, block.units)
 
     def _steps(self, parsed: dict[str, Parsed], block: Block, rows: pd.Index) -> dict[str, Floats]:
         steps = {}

@@ -18,7 +18,9 @@ def command(
     input_noise: options.InputNoiseTexts = None,
     risk: options.Risk = 0.05,
     where: options.Where = None,
-    by: Annotated[str | None, typer.Option("--by", help="Fit each unit that this column names by itself.")] = None,
+    by: Annotated[
+        list[str] | None, typer.Option("--by", help="Fit each unit that this column names by itself. Repeatable.")
+    ] = None,
     bounds: options.Bounds = None,
     outliers: options.Outliers = 0,
     predict: options.Predict = None,
@@ -31,7 +33,7 @@ def command(
     """Fit a formula to a table, with joint and guaranteed limits on each coefficient."""
     from tightfit.regression.api import fit
 
-    if by is not None and inverse:
+    if by and inverse:
         raise InputError("--inverse is for one unit. Choose it with --where, or --save the run and use tightfit apply.")
     output.protect(file, predict)
     result = fit(
@@ -41,7 +43,7 @@ def command(
         input_noise=parsed_input_noise(input_noise),
         risk=risk,
         where=where,
-        by=by,
+        by=by or None,
         bounds=options.parsed_bounds(bounds),
         outliers=outliers,
         rng=seed,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
+from tightfit._utils.quantities import unitless
 from tightfit.errors import InputError
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
@@ -82,8 +83,8 @@ def with_columns(model: TableModel, noise: Further | None, reading: Floats, colu
             "A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING. Beside "
             f"inverse=, give only the columns that the reading's errors depend on: {checks.listed(needed) or 'none'}."
         )
-    row = _as_rows(columns)
-    if any(np.size(value) != 1 for value in row.values()):
+    row = {name: unitless(value, name) for name, value in _as_rows(columns).items()}
+    if any(np.asarray(value, object).size != 1 for value in row.values()):
         raise InputError("A budget is for one reading. Give one value for each of its columns.")
     return model.noise_at(noise, reading, pd.DataFrame({name: np.ravel(value) for name, value in row.items()}))
 
@@ -94,7 +95,10 @@ def _as_rows(quantity: Any) -> Any:
         raise InputError(f"Say what {quantity} is: an input, as in {{'x': {quantity}}}, or a reading, with inverse=.")
     if not isinstance(quantity, dict):
         return quantity
-    return {name: [value] if np.ndim(value) == 0 else value for name, value in quantity.items()}
+    return {
+        name: value if isinstance(value, list | tuple) or np.ndim(value) else [value]
+        for name, value in quantity.items()
+    }
 
 
 def _is_outside(model: TableModel, points: Points) -> bool:

@@ -97,6 +97,7 @@ def table_to_plain(table: Table) -> dict[str, Any]:
         "rows": index_to_plain(frame.index),
         "steps": {name: steps if np.ptp(steps) else steps[0] for name, steps in table.steps.items()},
         "notes": table.notes,
+        **({"units": table.units} if table.units else {}),
     }
 
 
@@ -114,4 +115,5 @@ def table_from_plain(fields: Fields, count: int | None = None) -> Table:
         name: stored.array(name, None) if np.ndim(stored[name]) else np.full(count, stored.number(name))
         for name in stored
     }
-    return Table(frame, steps, fields.texts("notes"))
+    units = {name: fields.part("units").text(name) for name in fields.get("units", ())}
+    return Table(frame, steps, fields.texts("notes"), units=units)
