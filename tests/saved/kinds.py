@@ -6,6 +6,7 @@
 import copy
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,18 +98,13 @@ def true_curve_questions(fit):
 LONG = 1_100_000  # far more rows than are loaded or saved whole
 
 
-def long_record():
-    x = np.linspace(0, 10, LONG)
-    return tf.fit("y ~ x", {"x": x, "y": 0.5 + 2 * x + 0.1 * errors(LONG)}, noise=tf.Uniform(bound=0.1))
-
-
-def long_file():
-    """The default noise saves a record reduced only if it was reduced as it was read."""
+def long_record(noise):
+    """From a file, so that it is reduced as it is read. The default noise is saved reduced only then."""
     x = np.linspace(0, 10, LONG)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "long.parquet"
         pd.DataFrame({"x": x, "y": 0.5 + 2 * x + 0.1 * errors(LONG)}).to_parquet(file)
-        return tf.fit("y ~ x", file)
+        return tf.fit("y ~ x", file, noise=noise)
 
 
 def budget():
@@ -245,8 +241,8 @@ KINDS = {
     "formula-datasheet": Kind(datasheet, curve_questions),
     "formula-covariance": Kind(covariance, true_curve_questions),
     "formula-ball": Kind(ball, true_curve_questions),
-    "formula-reduced": Kind(long_record, curve_questions),
-    "formula-reduced-default": Kind(long_file, curve_questions),
+    "formula-reduced": Kind(partial(long_record, tf.Uniform(bound=0.1)), curve_questions),
+    "formula-reduced-default": Kind(partial(long_record, tf.Learned()), curve_questions),
     "curve": Kind(curve, curve_questions),
     "formula-input-noise": Kind(input_errors, curve_questions),
     "curve-input-noise": Kind(curve_with_input_errors, curve_questions),
