@@ -1,7 +1,8 @@
 """Record the answers to many small cases before a change, and list those that have moved after it.
 
 Guaranteed limits must agree to rounding, or for a curve to the precision of its search. Any other number must agree to
-its Monte Carlo error, which is measured by answering with several seeds. The cases are in `answer_cases.py`.
+its Monte Carlo error, which is measured by answering with several seeds. So must the few guaranteed limits that start
+from the estimate, as a budget's does. The cases are in `answer_cases.py`.
 """
 
 import argparse
@@ -29,12 +30,9 @@ CONVERGENCE = 0.001  # an iterated fit may stop elsewhere, and this changes no c
 
 GUARANTEED = {"worst_lower", "worst_upper", "worst_radius", "guaranteed_limit"}
 PROBABLE = {"value", "lower", "upper", "accept_lower", "accept_upper"}
+SPREADS = {"width", "radius", "worst_radius", "sd", "standard_uncertainty", "expanded_uncertainty", "guaranteed_limit"}
 #: The sign of a move that makes the answer claim less.
-WIDER = dict.fromkeys(["lower", "worst_lower"], -1) | dict.fromkeys(
-    ["upper", "worst_upper", "width", "radius", "worst_radius", "sd"]
-    + ["standard_uncertainty", "expanded_uncertainty", "guaranteed_limit"],
-    1,
-)
+WIDER = {"lower": -1, "worst_lower": -1, "upper": 1, "worst_upper": 1} | dict.fromkeys(SPREADS, 1)
 #: Columns that have no unit, so that their moves are taken as they are.
 PURE_NUMBERS = {"share", "probability", "correlation"}
 
@@ -131,7 +129,7 @@ def moves(name, old, new, *, is_searched=False, standard_errors=PROOF):
                 [cells.get(cell, ("absent", 1)) for cells in before],
                 [cells.get(cell, ("absent", 1)) for cells in after],
                 least=(SEARCH if is_searched else ROUNDING) if is_guaranteed else CONVERGENCE,
-                standard_errors=0 if is_guaranteed else standard_errors,
+                standard_errors=standard_errors,
             )
             if change is None:
                 continue
@@ -152,6 +150,8 @@ def _change(before, after, least, standard_errors):
     if not all(_is_number(found) and np.isfinite(found) for found in [*old, *new]):
         known = set(map(_state, old))
         return next(((old[0], found, np.inf) for found in new if _state(found) not in known), None)
+    if len(set(old)) == 1:  # it did not depend on the draws, so it has no Monte Carlo error to plead
+        standard_errors = 0
     old_variance = np.var(old, ddof=1)
     new_variance = np.var(new, ddof=1) if len(new) == len(old) else old_variance
     standard_error = np.sqrt(old_variance / len(old) + new_variance / len(new))
@@ -180,7 +180,7 @@ def compare(name, case, old):
     for seed in range(len(old)):
         new.append(answer(case, seed))
         doubts = moves(name, old, new, is_searched=case.is_searched, standard_errors=DOUBT)
-        if not any(np.isfinite(move.share) and move.cell.rsplit(" | ", 1)[1] not in GUARANTEED for move in doubts):
+        if not any(np.isfinite(move.share) for move in doubts):
             break
     return moves(name, old, new, is_searched=case.is_searched)
 
