@@ -54,17 +54,22 @@ KINDS = {
 }
 
 
-def trial(kind, rows, rng):
-    """Whether the box, the guarantee and the budget at x = 8 hold the truth, and each parameter's error in its sd."""
+def fitted(kind, rows, rng, **changes):
+    """The fit of one simulated record. `changes` replace the options that describe its errors."""
     model, x_errors, x_noise, y_errors, noise = kind
-    curve, truth = MODELS[model]
+    curve, _ = MODELS[model]
     x = np.linspace(0, 10, rows)
     data = {"x": x + x_errors(rng, x), "y": curve(x) + y_errors(rng, x)}
-    options = {"noise": noise, "input_noise": {"x": x_noise}}
+    options = {"noise": noise, "input_noise": {"x": x_noise}} | changes
     if "~" in model:
-        fit = tf.fit(model, data, **options)
-    else:
-        fit = tf.curve_fit(model, data, "y", start={"a": 8, "b": 3}, **options)
+        return tf.fit(model, data, **options)
+    return tf.curve_fit(model, data, "y", start={"a": 8, "b": 3}, **options)
+
+
+def trial(kind, rows, rng):
+    """Whether the box, the guarantee and the budget at x = 8 hold the truth, and each parameter's error in its sd."""
+    curve, truth = MODELS[kind[0]]
+    fit = fitted(kind, rows, rng)
     table = fit.table()
     budget = fit.budget({"x": 8})
     return [

@@ -1,10 +1,11 @@
 """The probabilistic estimate on polytopes, against exact draws, closed forms and repeated experiments."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
-from references.coverage import covers_at_rate
+from references.coverage import covers_sequentially
 from references.sampling import covers, distances, holds, optimal_radius, polytope_draws, simulated
 from scipy import stats
 
@@ -52,16 +53,21 @@ def test_a_coordinate_that_does_not_limit_the_ball_is_centred_on_its_mean_and_ti
     assert [found.lower[1], found.upper[1]] == pytest.approx([0, 0.01], abs=1e-4)
 
 
-def test_the_truth_is_covered_at_the_stated_rate():
-    missed, missed_if_narrower = [], []
-    for seed, (n, m) in enumerate([(3, 60)] * 250 + [(10, 200)] * 120 + [(30, 400)] * 40):
+@pytest.mark.parametrize(("n", "m"), [(3, 60), (10, 200), (30, 400)])
+def test_the_truth_is_covered_at_the_stated_rate(n, m):
+    @cache
+    def estimated(seed):
         X, y, truth = simulated(n, m, 1000 + seed)
         found = tf.estimate(X, y, noise=tf.Rounded(step=1), rng=seed)
         assert covers(found.worst_case, truth)
-        missed.append(not covers(found, truth))
-        missed_if_narrower.append(np.abs(truth - found.center).max() > 0.85 * found.radius)
-    assert covers_at_rate(missed, 0.05)
-    assert not covers_at_rate(missed_if_narrower, 0.05)
+        return found, truth
+
+    def misses_if_narrower(seed):
+        found, truth = estimated(seed)
+        return np.abs(truth - found.center).max() > 0.85 * found.radius
+
+    assert covers_sequentially(lambda seed: not covers(*estimated(seed)), 0.05)
+    assert not covers_sequentially(misses_if_narrower, 0.05)
 
 
 @pytest.mark.parametrize(("bound", "units"), [(1, [1, 1]), (1e-12, [1, 1]), (1, [1e-6, 1e6])])

@@ -32,6 +32,7 @@ def test_normal_noise_gives_the_limits_of_the_kalman_filter_and_smoother(sd):
             states = rng.multivariate_normal(means[k], covariances[k], 2000)
             shares.append(((track.lower[k] <= states) & (states <= track.upper[k])).all(axis=1).mean())
         assert 0.945 < np.mean(shares) < 0.985
+        assert min(shares) > 0.93  # each step on its own, less four standard errors of 2,000 states
     assert track.to_dict()["worst_upper"][0] == [None, None]
     assert "guaranteed" not in track.summary()
 

@@ -4,10 +4,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from references.coverage import covers_sequentially
 from references.inputs import fitting, gridded_limits, line_limits
+from references.sampling import covers
 from scipy import optimize, stats
 
 import tightfit as tf
+from benchmarks.studies.inputs import KINDS, MODELS, fitted
 
 #: Pearson's points (1901) with York's weights (1966).
 PEARSON = {
@@ -151,7 +154,22 @@ def test_many_rows_show_no_bias_where_least_squares_does(noise):
     assert misses(noise=tf.Gaussian())
 
 
-def test_coverage_with_large_errors_in_the_input():
+@pytest.mark.parametrize(("name", "rows"), [("Line, large errors", 30), ("Decay, normal", 12)])
+def test_the_box_covers_and_would_not_if_the_inputs_were_taken_as_exact(name, rows):
+    _, truth = MODELS[KINDS[name][0]]
+
+    def misses(seed, **changes):
+        try:
+            fit = fitted(KINDS[name], rows, np.random.default_rng(seed), **changes)
+        except tf.NoiseModelError:  # one true record in a thousand is refused, which counts against the limits
+            return True
+        return not covers(fit.estimate, truth)
+
+    assert covers_sequentially(misses, 0.05)
+    assert not covers_sequentially(lambda seed: misses(seed, noise=tf.Gaussian(), input_noise=None), 0.05)
+
+
+def test_the_slopes_standard_uncertainty_with_large_errors_in_the_input():
     rng = np.random.default_rng(0)
     x = np.linspace(0, 10, 40)
     options = {"noise": tf.Gaussian(sd=1.5), "input_noise": {"x": tf.Gaussian(sd=1.5)}}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from references.coverage import covers_at_rate
+from references.coverage import covers_sequentially
 from scipy import optimize, stats
 
 import tightfit as tf
@@ -127,17 +127,18 @@ def simulated(kind, rng):
     return truth, y, tf.Uniform(bound=0.1) + offset + tf.Shared(tf.Uniform(bound=0.02), times=T)
 
 
-def test_coverage_and_that_leaving_out_the_shared_errors_loses_it():
-    rng = np.random.default_rng(4)
-    missed = {"whole": [], "without": []}
-    for kind in ["days", "converter", "bounded"] * 30:
-        truth, y, noise = simulated(kind, rng)
-        box = tf.estimate(X, y, noise=noise, risk=0.2, scale="auto")
-        missed["whole"].append(((truth < box.lower) | (box.upper < truth)).any())
-        plain = tf.estimate(X, y, noise=tf.Gaussian(), risk=0.2, target=[1, 0])
-        missed["without"].append(not plain.lower[0] <= truth[0] <= plain.upper[0])
-    assert covers_at_rate(missed["whole"], 0.2)
-    assert not covers_at_rate(missed["without"], 0.2)
+@pytest.mark.parametrize("kind", ["days", "converter", "bounded"])
+def test_coverage_and_that_leaving_out_the_shared_errors_loses_it(kind):
+    middle = X.mean(axis=0, keepdims=True)  # where the independent errors matter least
+
+    def misses(seed, target, noise=None):
+        truth, y, whole = simulated(kind, np.random.default_rng(seed))
+        box = tf.estimate(X, y, noise=noise or whole, risk=0.2, target=target, scale="auto")
+        return ((target @ truth < box.lower) | (box.upper < target @ truth)).any()
+
+    assert covers_sequentially(lambda seed: misses(seed, np.eye(2)), 0.2)
+    assert covers_sequentially(lambda seed: misses(seed, middle), 0.2)
+    assert not covers_sequentially(lambda seed: misses(seed, middle, tf.Gaussian()), 0.2)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from references.coverage import covers_at_rate
+from references.coverage import covers_sequentially
 from scipy import signal
 
 import tightfit as tf
@@ -26,10 +26,11 @@ def misses(fit, truth=TRUTH):
 
 
 def test_coverage_in_a_closed_loop():
-    records = [record(seed, steps=500) for seed in range(80)]
-    assert covers_at_rate([misses(tf.arx(**one, na=2, nb=2, risk=0.2)) for one in records], 0.2)
-    naive = [misses(tf.arx(**one, na=2, nb=2, risk=0.2, noise=tf.Gaussian())) for one in records]
-    assert not covers_at_rate(naive, 0.2)
+    def fitted(seed, **options):
+        return tf.arx(**record(seed, steps=500), na=2, nb=2, risk=0.2, **options)
+
+    assert covers_sequentially(lambda seed: misses(fitted(seed)), 0.2)
+    assert not covers_sequentially(lambda seed: misses(fitted(seed, noise=tf.Gaussian())), 0.2)
 
 
 def test_oe_hands_a_disturbed_loop_to_arx_and_saves_that_fit(tmp_path):

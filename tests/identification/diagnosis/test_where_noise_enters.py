@@ -1,8 +1,10 @@
 """The default `arx` and `state_space`, wherever the noise enters."""
 
+from itertools import product
+
 import numpy as np
 import pytest
-from references.coverage import covers_at_rate
+from references.coverage import covers_sequentially, poorly_covered
 from references.plants import PLANTS
 from scipy import linalg, signal, stats
 
@@ -13,12 +15,12 @@ from tightfit.identification.records import Record
 from tightfit.identification.structure import Structure
 
 SLOW = PLANTS["second, slow"]
-NOISES = [
-    {"equation": 0.2},
-    {"sensor": 0.2},
-    {"equation": 0.2, "sensor": 0.2},
-    {"equation": 0.2, "sensor": 0.2, "closed_loop": True},
-]
+NOISES = {
+    "equation": {"equation": 0.2},
+    "sensor": {"sensor": 0.2},
+    "both": {"equation": 0.2, "sensor": 0.2},
+    "closed loop": {"equation": 0.2, "sensor": 0.2, "closed_loop": True},
+}
 
 
 def misses(fit, truth):
@@ -26,15 +28,15 @@ def misses(fit, truth):
 
 
 def test_coverage_and_that_of_least_squares():
-    missed = []
-    naive = []
-    for seed in range(80):
-        plant = PLANTS["third, slow"] if seed % 5 == 0 else SLOW
-        record = plant.record(200, np.random.default_rng(seed), **NOISES[seed % 4])
-        missed.append(misses(tf.arx(**record, **plant.orders, risk=0.2), plant.params))
-        naive.append(misses(tf.arx(**record, **plant.orders, noise=tf.Gaussian(), risk=0.2), plant.params))
-    assert covers_at_rate(missed, 0.2)
-    assert not covers_at_rate(naive, 0.2)
+    cases = list(product(["second, slow", "third, slow"], NOISES))
+
+    def fit_misses(case, seed, **options):
+        plant, noises = PLANTS[case[0]], NOISES[case[1]]
+        record = plant.record(200, np.random.default_rng([seed, cases.index(case)]), **noises)
+        return misses(tf.arx(**record, **plant.orders, risk=0.2, **options), plant.params)
+
+    assert poorly_covered(fit_misses, cases, 0.2, 0.6) == []
+    assert not covers_sequentially(lambda seed: [fit_misses(case, seed, noise=tf.Gaussian()) for case in cases], 0.2)
 
 
 def test_a_quantised_plant():

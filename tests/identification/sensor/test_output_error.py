@@ -3,11 +3,12 @@
 import json
 import pickle
 import re
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
-from references.coverage import covers_at_rate
+from references.coverage import covers_sequentially
 from references.plants import PLANTS, Plant
 from scipy import signal, stats
 
@@ -30,19 +31,24 @@ def inside(values, table, kind=""):
     return (table[f"{kind}lower"].to_numpy() <= values) & (values <= table[f"{kind}upper"].to_numpy())
 
 
-def test_coverage_and_that_of_the_equation_error_model():
-    missed = []
-    naive = []
-    for seed in range(80):
+@pytest.mark.parametrize("noise", [UNIFORM, tf.Gaussian()], ids=repr)
+def test_coverage(noise):
+    @cache
+    def misses(seed):
         u, _, y = record(seed, 100)
-        noise = UNIFORM if seed % 2 else tf.Gaussian()
-        missed.append(not inside(SLOW.params, tf.oe(u=u, y=y, na=2, nb=2, noise=noise, risk=0.2).table()).all())
+        return not inside(SLOW.params, tf.oe(u=u, y=y, na=2, nb=2, noise=noise, risk=0.2).table()).all()
+
+    assert covers_sequentially(misses, 0.2)
+    assert covers_sequentially(lambda seed: not misses(seed), 0.8, 0.95)  # it holds the truth no more than it should
+
+
+def test_the_equation_error_model_would_not_cover():
+    def misses(seed):
         u, x, y = record(seed, 1000)
         least_squares = tf.arx(u=u, y=x + 5 * (y - x), na=2, nb=2, noise=tf.Gaussian(), risk=0.2)
-        naive.append(not inside(SLOW.params, least_squares.table()).all())
-    assert covers_at_rate(missed, 0.2)
-    assert sum(missed) > 6
-    assert not covers_at_rate(naive, 0.2)
+        return not inside(SLOW.params, least_squares.table()).all()
+
+    assert not covers_sequentially(misses, 0.2)
 
 
 def test_a_curved_posterior_is_that_of_a_grid():

@@ -1,37 +1,45 @@
 """Coverage and width of the default, on every case of its study."""
 
-import math
+from functools import cache
+from itertools import product
 
 import numpy as np
 import pytest
-from references.coverage import covers_at_rate
+from references.coverage import covers_sequentially, poorly_covered
 
 import tightfit as tf
-from benchmarks.studies.learned import DISTRIBUTIONS, TABLES, Case, cycled, gaussian, ramp, scattered
-
-#: So many misses are expected, which is enough to tell a risk from twice that risk.
-MISSES = 21
+from benchmarks.studies.learned import DESIGNS, DISTRIBUTIONS, TABLES, Case, cycled, gaussian, ramp, scattered
 
 
-def pooled(cases, risk, misses=Case.misses):
-    """Whether each record misses, with the cases taking turns."""
-    seeds = range(math.ceil(MISSES / risk / len(cases)))
-    return [misses(case, seed) for case in cases for seed in seeds]
+@pytest.mark.parametrize(
+    ("table", "risk", "poor_risk"), [("structures", 0.05, 0.2), ("grids", 0.05, 0.2), ("drifts", 0.15, 0.4)]
+)
+def test_each_case_is_covered_and_would_not_be_by_least_squares(table, risk, poor_risk):
+    cases = {case.name: case for case in TABLES[table]}
+    assert len(cases) == len(TABLES[table])
+    assert poorly_covered(lambda name, seed: cases[name].misses(seed), cases, risk, poor_risk) == []
+    assert not covers_sequentially(lambda seed: [case.squares_miss(seed) for case in TABLES[table]], risk)
 
 
-@pytest.mark.parametrize(("table", "risk"), [("shapes", 0.05), ("structures", 0.05), ("grids", 0.05), ("drifts", 0.15)])
-def test_coverage_on_a_slice_of_the_study(table, risk):
-    assert covers_at_rate(pooled(TABLES[table], risk), risk)
+def test_each_shape_of_error_is_covered_on_each_design():
+    """The cells are too many to hold each to a fine test, so each row and each column of them takes one too."""
+    cells = list(product(DISTRIBUTIONS, DESIGNS))
 
+    @cache
+    def misses(cell, seed):
+        shape, design = cell
+        return Case(shape, DESIGNS[design], DISTRIBUTIONS[shape]).misses(seed)
 
-@pytest.mark.parametrize(("table", "risk"), [("structures", 0.05), ("grids", 0.05), ("drifts", 0.15)])
-def test_least_squares_would_not_cover(table, risk):
-    assert not covers_at_rate(pooled(TABLES[table], risk, Case.squares_miss), risk)
+    def is_covered(heading):
+        return covers_sequentially(lambda seed: [misses(cell, seed) for cell in cells if heading in cell], 0.05, 0.15)
+
+    assert poorly_covered(misses, cells, 0.05, 0.5) == []
+    assert [heading for heading in [*DISTRIBUTIONS, *DESIGNS] if not is_covered(heading)] == []
 
 
 def test_slightly_lopsided_errors_are_covered_unless_symmetry_is_assumed():
     case = Case("", scattered(300, 3), DISTRIBUTIONS["beta(1, 1.1)"])
-    assert covers_at_rate(pooled([case], 0.05), 0.05)
+    assert covers_sequentially(case.misses, 0.05)
     assert np.mean([case.misses(seed, tf.Learned(symmetric=True)) for seed in range(30)]) > 0.3
 
 

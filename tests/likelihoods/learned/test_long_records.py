@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from references.coverage import covers_at_rate
+from references.coverage import poorly_covered
 from references.sampling import covers
 
 import tightfit as tf
@@ -39,12 +39,11 @@ def streamed(tmp_path, monkeypatch):
 
 
 def test_coverage(streamed):
-    missed = []
-    for case in CASES.values():
-        for seed in range(14):
-            y, truth = case.record(seed)
-            missed.append(not covers(streamed(case.X, y).estimate(0.2, scale="auto"), truth))
-    assert covers_at_rate(missed, 0.2)
+    def misses(name, seed):
+        y, truth = CASES[name].record(seed)
+        return not covers(streamed(CASES[name].X, y).estimate(0.2, scale="auto"), truth)
+
+    assert poorly_covered(misses, CASES, 0.2, 0.5) == []
 
 
 @pytest.mark.parametrize("name", ["white", "drift", "set-points", "correlated at the input's frequency"])
