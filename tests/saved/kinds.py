@@ -4,6 +4,8 @@
 """
 
 import copy
+import hashlib
+import json
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +26,12 @@ class Kind(NamedTuple):
 
     make: Callable
     ask: Callable
+
+
+def write_with_checksum(document, path):
+    """As another program would write it, from the manual."""
+    text = json.dumps(document["content"], separators=(",", ":"))
+    path.write_text(json.dumps(document | {"sha256": hashlib.sha256(text.encode()).hexdigest()}), "utf-8")
 
 
 def errors(count, seed=0):

@@ -1,7 +1,6 @@
 """The file itself: what it keeps, what it refuses, and what becomes of damage."""
 
 import datetime
-import hashlib
 import json
 import os
 from decimal import Decimal
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from saved.kinds import AT, COLUMNS, KINDS, LINE, X
+from saved.kinds import AT, COLUMNS, KINDS, LINE, X, write_with_checksum
 
 import tightfit as tf
 from tightfit.regression import stored_rows, streaming
@@ -34,12 +33,6 @@ def path(fit, tmp_path):
 def reloaded(result, folder):
     result.save(folder / "again.json")
     return tf.load(folder / "again.json")
-
-
-def write_with_checksum(document, path):
-    """As another program would write it, from the manual."""
-    text = json.dumps(document["content"], separators=(",", ":"))
-    path.write_text(json.dumps(document | {"sha256": hashlib.sha256(text.encode()).hexdigest()}))
 
 
 @pytest.mark.parametrize("count", [3, 1500])
@@ -149,7 +142,7 @@ def test_a_full_disk_leaves_the_old_file_whole(fit, path, monkeypatch):
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(tf.InputError, match="No space left"):
         fit.save(path)
-    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+    assert [file.read_text("utf-8") for file in path.parent.iterdir()] == ["old"]
 
 
 @pytest.mark.parametrize("method", ["save", "report"])
@@ -183,7 +176,7 @@ def test_the_limit_on_size_holds_both_ways(fit, path, monkeypatch):
     ],
 )
 def test_a_damaged_or_newer_file_gets_a_clear_error(path, change, message):
-    path.write_text(change(path.read_text()))
+    path.write_text(change(path.read_text("utf-8")), "utf-8")
     with pytest.raises(tf.InputError, match=message):
         tf.load(path)
 
@@ -195,12 +188,12 @@ def test_what_is_no_file_cannot_be_loaded(path):
 
 
 def test_other_line_ends_and_spacing_do_no_harm(fit, path):
-    path.write_text(json.dumps(json.loads(path.read_text()), indent=8), "utf-8-sig", newline="\r\n")
+    path.write_text(json.dumps(json.loads(path.read_text("utf-8")), indent=8), "utf-8-sig", newline="\r\n")
     assert tf.load(path).table().equals(fit.table())
 
 
 def test_a_formula_in_a_file_is_never_run(path):
-    document = json.loads(path.read_text())
+    document = json.loads(path.read_text("utf-8"))
     mark = path.with_name("ran")
     document["content"]["model"]["design"]["formula"] = f"y ~ I(x + len([open({str(mark)!r}, 'w')]))"
     write_with_checksum(document, path)
