@@ -65,10 +65,13 @@ def test_a_read_only_install_compiles_and_says_so_while_a_cached_one_is_silent(t
     code = "import tightfit as tf; print(tf.Problem([1, 1], [0, 1], noise=tf.Bounded(bound=1)).worst_case().upper[0])"
     plain = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_CACHE")}
     locked = plain | {"PYTHONPATH": str(tmp_path), "HOME": str(blocked), "XDG_CACHE_HOME": str(blocked)}
-    first, _, again = (
-        subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True, check=True)
-        for env in (locked, plain, plain)
-    )
+
+    def run(environment):
+        return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True)
+
+    first, again = run(locked), run(plain)
+    if again.stderr:  # no earlier test has filled the cache
+        again = run(plain)
     assert first.stdout == again.stdout
     assert ("compiling" in first.stderr, again.stderr) == (True, "")
 

@@ -55,7 +55,7 @@ def test_failures_leave_a_message_and_the_old_output(run, table, arguments, code
     found = run("fit", table, "--report", "old.html", *arguments)
     assert found[:2] == (code, "")
     assert words in found[2]
-    assert Path("old.html").read_text() == "old"
+    assert Path("old.html").read_text("utf-8") == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "old.html"]
 
 
@@ -65,14 +65,14 @@ def test_the_bound_command(run, table):
 
 def test_names_stay_text_everywhere(run):
     name = "=cmd<script>$\\frac$[red]\x1b[2J"
-    Path("a.csv").write_text("\n".join([f"{name},y", *line()[1:]]))
+    Path("a.csv").write_text("\n".join([f"{name},y", *line()[1:]]), "utf-8")
     code, out, _ = run(
         "fit", "a.csv", f"y ~ `{name}`", "--noise", "uniform:0.1", "--report", "r.html", "--output", "o.csv"
     )
     assert code == 0
     assert "[red]\\x1b[2J" in out
     assert "\x1b" not in out
-    with open("o.csv", newline="") as file:
+    with open("o.csv", newline="", encoding="utf-8") as file:
         assert list(csv.reader(file))[2][0] == "'" + name
 
     tags = []
@@ -119,5 +119,5 @@ def test_a_curve_is_saved_and_applied(model, run):
     )
     assert code == 0, error
     assert run("apply", "c.json", "a.csv", *reading, "--inverse", "v", "--output", "o.csv")[0] == 0
-    with open("o.csv", newline="") as file:
+    with open("o.csv", newline="", encoding="utf-8") as file:
         assert [round(float(row["value"]), 1) for row in csv.DictReader(file)] == [1, 2, 3]

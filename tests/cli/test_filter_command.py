@@ -24,8 +24,8 @@ def test_conflicts_skipping_and_files(run):
     assert "In line 5: The reading y = 4" in run("filter", "y.csv", "m.toml")[2]
     found = answer(run, "y.csv", "m.toml", "--skip", "--smooth", "--report", "r.html", "--output", "o.csv")
     assert (found["skipped"], found["worst_lower"][0]) == ([3], [pytest.approx(1.3)])
-    assert len(Path("o.csv").read_text().splitlines()) == 5
-    assert "The sensor y gave 1 suspect reading" in Path("r.html").read_text()
+    assert len(Path("o.csv").read_text("utf-8").splitlines()) == 5
+    assert "The sensor y gave 1 suspect reading" in Path("r.html").read_text("utf-8")
     Path("m.toml").write_text("a = 1")
     assert "unknown key 'a'" in run("filter", "y.csv", "m.toml")[2]
 

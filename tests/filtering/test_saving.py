@@ -88,7 +88,7 @@ def test_before_any_reading_and_with_a_move_of_its_own(tmp_path):
 
 def rewrite(path, part, name, value):
     """Change one field of the saved state, and make the checksum fit."""
-    document = json.loads(path.read_text())
+    document = json.loads(path.read_text("utf-8"))
     state = document["content"]["state"]
     (state[part] if part else state)[name] = value
     document["sha256"] = hashlib.sha256(json.dumps(document["content"], separators=(",", ":")).encode()).hexdigest()

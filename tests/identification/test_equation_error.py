@@ -147,15 +147,21 @@ def test_a_sensor_bound_is_not_an_equation_bound():
     [tf.Learned(), tf.Gaussian(), tf.Bounded(bound=0.1), tf.Density(stats.norm(0, 0.058)), tf.UniformBall(radius=0.62)],
     ids=repr,
 )
-def test_every_noise_model_with_several_outputs(noise, tmp_path):
+def test_every_noise_model_with_several_outputs(noise):
     data = states(7)
     fit = tf.state_space(states=pd.DataFrame(data["states"], columns=["p", "v"]), u=data["u"], noise=noise, risk=0.01)
     assert covers(fit.estimate, np.c_[A, B].ravel())
     assert pickle.loads(pickle.dumps(fit)).predict().loc["v"].shape == (100, 5)
     assert isinstance(noise, tf.UniformBall) or fit.check(states(8)).passed
     assert fit.dc_gain().loc[("p", "u0"), "value"] == pytest.approx(np.linalg.solve(np.eye(2) - A, B)[0, 0], rel=0.05)
-    if isinstance(noise, tf.Learned):
-        fit.report(tmp_path / "page.html")
+
+
+def test_the_report_of_several_outputs(tmp_path):
+    data = states(7)
+    frame = pd.DataFrame(data["states"], columns=["p", "v"])
+    fit = tf.state_space(states=frame, u=data["u"], risk=0.3)  # a large risk needs few draws for the Bode envelopes
+    fit.report(tmp_path / "page.html")
+    assert "A[1,1]" in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_the_command(run):
@@ -180,7 +186,7 @@ def test_the_command(run):
     found = json.loads(out)
     assert (code, len(found["predictions"])) == (0, 144)
     assert found["gain"][0]["worst_lower"] < 1.4 / 0.3 < found["gain"][0]["worst_upper"]
-    Path("r.csv").write_text(Path("r.csv").read_text().replace("\n,\n", "\n\n"))
+    Path("r.csv").write_text(Path("r.csv").read_text("utf-8").replace("\n,\n", "\n\n"))
     assert "Line 52 is empty" in run("arx", "r.csv", "--na", 2, "--nb", 2)[2]
 
 

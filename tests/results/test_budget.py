@@ -96,7 +96,7 @@ def test_it_goes_into_the_report_and_into_json(tmp_path):
     fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian(sd=0.004) + tf.Shared(tf.Uniform(bound=0.05), name="<b>ref</b>"))
     budget = fit.budget(inverse=11.0)
     fit.report(tmp_path / "page.html", budget=budget, units={"x": "K"})
-    page = (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text("utf-8")
     assert "Uncertainty budget for x at y = 11" in page
     assert "<b>ref</b>" not in page
     assert json.loads(json.dumps(budget.record(), allow_nan=False))["guaranteed_limit"] is None

@@ -11,9 +11,8 @@ from scipy import stats
 
 import tightfit as tf
 
-RNG = np.random.default_rng(5)
 T = np.linspace(-1, 1, 25)
-DATA = {"t": T, "y": 1 + 3 * T + 0.5 * T**2 + RNG.uniform(-0.5, 0.5, 25)}
+DATA = {"t": T, "y": 1 + 3 * T + 0.5 * T**2 + np.random.default_rng(5).uniform(-0.5, 0.5, 25)}
 FORMULA, GRID = "y ~ t + I(t**2)", np.linspace(-1, 1, 41)
 
 
@@ -33,7 +32,7 @@ def outside(values, table, kind=""):
 
 def test_pointwise_whole_curve_and_new_reading(fit, draws):
     values = draws @ np.vander(GRID, 3, True).T
-    readings = values + RNG.uniform(-0.5, 0.5, values.shape)
+    readings = values + np.random.default_rng(6).uniform(-0.5, 0.5, values.shape)
     each, band, new = (ask({"t": GRID}) for ask in (fit.predict, fit.band, fit.new_reading))
     for rate in (
         *outside(values, each).mean(axis=0),
@@ -81,7 +80,7 @@ def test_type_j_band_and_inverse_hold_the_true_function():
     band = fit.band({"t": t})
     assert not outside(polyval(t, truth), band, "worst_").any()
     assert (band["worst_upper"] - band["worst_lower"]).max() < 0.0002
-    t = np.r_[-210, 760, RNG.uniform(-210, 760, 300)]
+    t = np.r_[-210, 760, np.random.default_rng(7).uniform(-210, 760, 300)]
     found, exact = fit.inverse(polyval(t, truth).round(3)), fit.inverse(polyval(t, truth), exact=True)
     assert not outside(t, found, "worst_").any()
     assert not outside(t, exact, "worst_").any()
@@ -99,8 +98,9 @@ def test_inverse_of_a_falling_or_turning_curve():
 
 
 def test_a_check_on_new_readings_can_fail(fit):
-    t = RNG.uniform(-1, 1, 200)
-    y = 1 + 3 * t + 0.5 * t**2 + RNG.uniform(-0.5, 0.5, 200)
+    rng = np.random.default_rng(8)
+    t = rng.uniform(-1, 1, 200)
+    y = 1 + 3 * t + 0.5 * t**2 + rng.uniform(-0.5, 0.5, 200)
     assert fit.check({"t": t, "y": y}).passed
     y[17] += 2
     assert fit.check({"t": t, "y": y}).impossible == [17]
