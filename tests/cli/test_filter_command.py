@@ -88,3 +88,16 @@ def test_a_saved_filter_takes_its_sizes_from_the_next_file(run):
     Path("second.csv").write_text("y,size\n1,0.02\n")
     answer(run, "first.csv", "m.toml", "--save", "kept.json")
     assert answer(run, "second.csv", "kept.json")["worst_upper"] == [[pytest.approx(1.02)]]
+
+
+def test_a_shared_error_with_groups_from_a_column(run):
+    Path("m.toml").write_text(WALK + 'measurement_noise = "uniform:0.1 + shared:uniform:0.5:by=day"\ntarget = "shared"')
+    Path("days.csv").write_text("y,day\n1,Mon\n1,Tue\n")
+    found = answer(run, "days.csv", "m.toml")
+    assert [row["worst_upper"] for row in found["parameters"]] == pytest.approx([0.5, 0.5])
+
+
+def test_a_shared_datasheet_counts_the_printed_digits(run):
+    Path("m.toml").write_text(WALK + 'measurement_noise = "rounded + shared:uniform:1 % of reading + 2 counts"')
+    Path("meter.csv").write_text("y\n1.00\n1.00\n")
+    assert answer(run, "meter.csv", "m.toml")["worst_upper"] == [[pytest.approx(1.035)]] * 2

@@ -5,7 +5,7 @@ import pytest
 from filters import filter_for, held
 from references.systems import SYSTEMS, chain_of_tanks
 
-from tightfit.filtering import belief, weighing, window
+from tightfit.filtering import belief, particles, window
 
 
 def test_thirty_states_never_take_more_than_their_budget(monkeypatch):
@@ -15,8 +15,8 @@ def test_thirty_states_never_take_more_than_their_budget(monkeypatch):
     tracks = [tracker.run(y[:10], u[:10])]
     efforts = []
     children = []
-    limits = window.Programme.limits
-    weigh = weighing.Sensors.weighed
+    limits = window.WindowProgramme.limits
+    weigh = particles.Sensors.weighed
 
     def counted_limits(*arguments):
         solved = limits(*arguments)
@@ -27,9 +27,9 @@ def test_thirty_states_never_take_more_than_their_budget(monkeypatch):
         children.append(points.shape[1])
         return weigh(sensors, points)
 
-    monkeypatch.setattr(window.Programme, "limits", counted_limits)
-    monkeypatch.setattr(weighing.Sensors, "weighed", counted_weighing)
-    monkeypatch.setattr(window.Programme, "draws", lambda *_: pytest.fail("a walk has no budget"))
+    monkeypatch.setattr(window.WindowProgramme, "limits", counted_limits)
+    monkeypatch.setattr(particles.Sensors, "weighed", counted_weighing)
+    monkeypatch.setattr(window.WindowProgramme, "draws", lambda *_: pytest.fail("a walk has no budget"))
     tracks.append(tracker.run(y[10:], u[10:]))
     assert len(efforts) == 20
     assert max(efforts) < 1.1
@@ -52,7 +52,7 @@ def test_a_budget_that_runs_out_gives_wider_limits_that_hold(monkeypatch):
 def test_particles_that_are_repaired_at_every_step_still_cover(monkeypatch):
     system = SYSTEMS["unstable, 3"]
     x, u, y = system.record(400, 2)
-    monkeypatch.setattr(weighing.Generation, "is_viable", False)
+    monkeypatch.setattr(particles.Generation, "is_viable", False)
     monkeypatch.setattr(belief, "START_UP", 0)
     track = filter_for(system, risk=0.2).run(y, u)
     assert 0.78 < held(track, x).mean() < 0.93

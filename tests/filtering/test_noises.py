@@ -110,9 +110,10 @@ def test_the_probable_box_goes_on_when_the_sensors_with_limits_are_not_enough():
     [
         ({"measurement_noise": tf.Learned(bound=1)}, "cannot learn"),
         ({"measurement_noise": tf.UniformBall(radius=1)}, "afresh"),
-        ({"measurement_noise": tf.Uniform(bound=1) + tf.Shared(tf.Uniform(bound=1))}, "stays constant"),
-        ({"measurement_noise": tf.Gaussian(sd=1) + tf.Shared(tf.Gaussian(sd=1))}, "stays constant"),
-        ({"process_noise": tf.Shared(tf.Gaussian(sd=1))}, "stays constant"),
+        ({"measurement_noise": tf.Gaussian(sd=1) + tf.Shared(tf.Gaussian())}, "cannot learn"),
+        ({"measurement_noise": tf.Uniform(bound=1) + tf.Shared(tf.Uniform(bound=1), by="day")}, "labels themselves"),
+        ({"measurement_noise": tf.Bounded(bound=1) + tf.Shared(tf.Gaussian(sd=1))}, "no limits at all"),
+        ({"measurement_noise": tf.Shared(tf.Uniform(bound=1), by=np.arange(29))}, "counting each draw"),
         ({"measurement_noise": tf.Rounded(step=1) + tf.Gaussian()}, "cannot learn"),
         ({"measurement_noise": [tf.Uniform(bound=1)] * 2}, "2 models"),
         ({"measurement_noise": [0.5]}, "noise model"),

@@ -1,6 +1,7 @@
 """The TOML file that states a filter's model, and the sizes of its noise that come from the printed digits."""
 
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,15 +70,44 @@ def as_list(noises: Any) -> list["Noise"]:
     return noises if isinstance(noises, list) else [noises]
 
 
+def with_labels(noises: Any, table: "Table", count: int) -> Any:
+    """A noise of `count` components, with a label for each step where a shared error names a column of groups."""
+    from tightfit.filtering.noises import by_component
+
+    if not any(model.label_columns for model in as_list(noises)):
+        return noises
+    # In a list, labels are by step even if there happen to be as many steps as components.
+    models = noises if isinstance(noises, list) else by_component(noises, "The noise", count)
+
+    def labelled(part: Any) -> "Noise":
+        return replace(part, by=table.frame[part.by], name=part.source_name) if part.label_columns else part
+
+    return [sum(map(labelled, model.parts)) for model in models]
+
+
+def _shared_with_digits(part: Any, steps: Any) -> "Noise":
+    """A shared error stays a datasheet, which limits each row and gives no shape. Its count is the coarsest one."""
+    import numpy as np
+
+    if not part.needs_digits:
+        return part
+    argument = "bound" if part.datasheets else "step"
+    step = float(np.nanmax(steps))
+    size = replace(part.datasheets[0], step=step) if part.datasheets else step
+    return replace(part, noise=replace(part.noise, **{argument: size}))
+
+
 def with_digits(noises: Any, table: "Table", outputs: list[str]) -> Any:
     """The sensors' noise, with a number for each step where a size comes from the printed digits."""
     import numpy as np
+
+    from tightfit.filtering.noises import by_component, is_shared
 
     models = as_list(noises)
     if not any(model.needs_digits for model in models):
         return noises
     if not isinstance(noises, list):
-        models = models * len(outputs)
+        models = by_component(noises, "measurement_noise", len(outputs))
     if len(models) != len(outputs):
         return models  # for the filter to refuse
     sized = []
@@ -87,5 +117,10 @@ def with_digits(noises: Any, table: "Table", outputs: list[str]) -> Any:
         # The size of a missing reading is never used, so it may be blank too.
         columns = {name: np.where(missing, 1.0, table.frame[name].to_numpy(float)) for name in model.columns}
         steps = table.steps[output] if model.needs_digits else None
-        sized.append(model.resolved(np.where(missing, 1.0, shown), columns, steps))
+        shown = np.where(missing, 1.0, shown)
+        parts = [
+            _shared_with_digits(part, steps) if is_shared(part) else part.resolved(shown, columns, steps)
+            for part in model.parts
+        ]
+        sized.append(sum(parts))
     return sized

@@ -11,21 +11,27 @@ from tightfit._utils.arrays import Floats, Seed
 from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
-from tightfit.filtering.belief import Belief
+from tightfit.filtering.belief import Belief, Target
 from tightfit.filtering.continuous import checked_intervals, system_arguments
-from tightfit.filtering.cursor import Cursor
 from tightfit.filtering.dynamics import Drive
-from tightfit.filtering.faults import SensorHistory
-from tightfit.filtering.findings import Findings
-from tightfit.filtering.model import Model
-from tightfit.filtering.noises import Noises, StatedNoise
+from tightfit.filtering.noises import Noises, Sizes, StatedNoise
+from tightfit.filtering.observer import EventLog, Observer, SensorHistory
 from tightfit.filtering.particles import SMALLEST_RISK
-from tightfit.filtering.record import Record, checked_inputs, checked_series, checked_sizes, held_inputs, require_timed
-from tightfit.filtering.report import Provenance
-from tightfit.filtering.saving import cursor_from_plain, cursor_to_plain, model_from_plain, model_to_plain
+from tightfit.filtering.record import (
+    Recording,
+    checked_inputs,
+    checked_series,
+    checked_sizes,
+    held_inputs,
+    require_timed,
+    sizes_at,
+)
+from tightfit.filtering.saving import model_from_plain, model_to_plain, observer_from_plain, observer_to_plain
 from tightfit.filtering.smoother import Smoother
 from tightfit.filtering.state_set import StateSet
-from tightfit.filtering.track import Track
+from tightfit.filtering.state_space import ARGUMENTS, StateSpaceModel
+from tightfit.filtering.track import Provenance, Track
+from tightfit.reporting.columns import COLUMNS
 from tightfit.solvers.outcomes import EmptySet
 
 LONGEST_WINDOW = 400
@@ -47,7 +53,8 @@ class Filter:
         process_noise, measurement_noise: a noise model for w or v, with one size or one for each component; or a list
             with a model for each component, whose sizes may be one for each step. A size may also name a column of
             the readings' table. A model without a distribution leaves only the guaranteed limits, and one without
-            limits only the probable ones.
+            limits only the probable ones. A `Shared` part is drawn once for all the steps: with one size, once for all
+            the components too, and with a size for each component or in a list, once for each.
         initial: a box that holds the first state: `(lower, upper)`, each with one number or one for each state; or a
             dict from the states' names to `(low, high)`.
         outliers: `(k, steps)`, if up to k readings in any run of so many steps may be wrong by any amount.
@@ -102,13 +109,11 @@ class Filter:
         disturbance: Any = None,
         rng: Seed = 0,
     ) -> None:
-        stated = {"A": A, "B": B, "C": C, "D": D, "G": G, "A_bound": A_bound, "B_bound": B_bound}
-        stated |= {"transition": transition, "measurement": measurement}
-        stated |= {"continuous": continuous, "dt": dt, "disturbance": disturbance}
-        stated |= {"process_noise": process_noise, "measurement_noise": measurement_noise, "outliers": outliers}
-        stated |= {"initial": initial, "bounds": bounds, "constraints": constraints}
-        stated |= {"names": names, "inputs": inputs, "outputs": outputs}
-        self._model = model = Model(stated)
+        given = locals()
+        self._start(StateSpaceModel({name: given[name] for name in ARGUMENTS}), risk, window, rng)
+
+    def _start(self, model: StateSpaceModel, risk: float | None, window: int | None, rng: Seed) -> None:
+        self._model = model
         if risk is not None and checks.probability(risk, "risk") < SMALLEST_RISK:
             raise InputError(f"A filter's smallest risk is {SMALLEST_RISK:g}. For less, use the guaranteed box.")
         if risk is None and not model.has_guarantee:
@@ -121,7 +126,7 @@ class Filter:
             belief = Belief.initial(model, risk, checks.seed(rng), self._window)
         except EmptySet:
             raise InputError("No state within initial meets the constraints.") from None
-        self._cursor = Cursor(belief, SensorHistory.empty(len(model.outputs)))
+        self._observer = Observer(belief, SensorHistory.empty(len(model.outputs)))
 
     @classmethod
     def from_control(cls, system: Any, dt: Any = None, **options: Any) -> Self:
@@ -180,7 +185,7 @@ class Filter:
             [2.5]
         """
         model = self._model
-        sizes = {name: column[0] for name, column in checked_sizes(model, [y], 1).items()}
+        sizes = sizes_at(checked_sizes(model, [u, y], 1), 0)
         y = checked_series(y, "y", model.outputs, single=True)[0]
         matrices = self._for_one_step({"C": C, "D": D})
         if u is None and not ((model.dynamics.measures_inputs or "D" in matrices) and np.isfinite(y).any()):
@@ -188,12 +193,13 @@ class Filter:
         else:
             u = checked_inputs(model, u, 1, single=True)[0]
         errors = None if noise is None else model.measurement_noise.replaced(noise)
-        cursor = self._cursor if self._cursor.drive is None else self._cursor.stamped(None, None)
-        cursor = cursor.read(model.reading(cursor.step, y, u, matrices, sizes, errors), skip)
-        findings = Findings(model.outputs)
-        findings.add_reading(cursor)
-        track = self._track(cursor.belief.limits(), findings, None, cursor.step)
-        self._cursor = cursor
+        observer = self._observer if self._observer.drive is None else self._observer.stamped(None, None)
+        observer = observer.read(model.reading(observer.step, y, u, matrices, sizes, errors), skip)
+        events = EventLog(model.outputs)
+        events.add_reading(observer)
+        target = self._target(None)
+        track = self._track(observer.belief.limits(target), events, target, observer.step)
+        self._observer = observer
         return track
 
     @one_blas_thread
@@ -229,10 +235,11 @@ class Filter:
             matrices=self._for_one_step({"A": A, "B": B, "G": G}),
             interval=self._intervals(dt, 1)[0],
             noise=self._disturbances(noise),
+            sizes=self._shared_sizes(u, 1)[0],
         )
-        cursor = self._cursor.at_known_time().moved(drive)
-        track = self._present(cursor, None)
-        self._cursor = cursor
+        observer = self._observer.at_known_time().moved(drive)
+        track = self._present(observer, self._target(None))
+        self._observer = observer
         return track
 
     @one_blas_thread
@@ -269,15 +276,15 @@ class Filter:
             >>> tracker.run([2.0, 50.0, 2.5], skip=True).suspects
             (Suspect(step=1, sensor='y0'),)
         """
-        record = Record.checked(self._model, y, u, times, noise)
-        findings = Findings(self._model.outputs)
+        record = Recording.checked(self._model, y, u, times, noise)
+        events = EventLog(self._model.outputs)
         target = self._target(target)
-        limits = np.empty((5, len(record), len(self._model.names if target is None else target)))
-        for k, cursor in enumerate(record.followed(self._cursor, skip)):
-            findings.add_reading(cursor)
-            limits[:, k] = cursor.belief.limits(target)
-        track = self._track(limits, findings, target, self._cursor.step, ("filtered", record))
-        self._cursor = record.moved(cursor, -1)
+        limits = np.empty((5, len(record), len(self._names(target))))
+        for k, observer in enumerate(record.followed(self._observer, skip)):
+            events.add_reading(observer)
+            limits[:, k] = observer.belief.limits(target)
+        track = self._track(limits, events, target, self._observer.step, ("filtered", record))
+        self._observer = record.moved(observer, -1)
         return track
 
     @one_blas_thread
@@ -306,14 +313,14 @@ class Filter:
             >>> tracker.smooth([2.0, 3.25]).lower.round(6).tolist()
             [[2.25], [2.75]]
         """
-        record = Record.checked(self._model, y, u, times, noise)
-        findings = Findings(self._model.outputs)
+        record = Recording.checked(self._model, y, u, times, noise)
+        events = EventLog(self._model.outputs)
         target = self._target(target)
-        smoother = Smoother(self._cursor.belief, len(record))
-        for cursor in record.followed(self._cursor, skip):
-            findings.add_reading(cursor)
-            smoother.add(cursor)
-        return self._track(smoother.limits(target), findings, target, self._cursor.step, ("smoothed", record))
+        smoother = Smoother(self._observer.belief, len(record))
+        for observer in record.followed(self._observer, skip):
+            events.add_reading(observer)
+            smoother.add(observer)
+        return self._track(smoother.limits(target), events, target, self._observer.step, ("smoothed", record))
 
     @one_blas_thread
     def limits(self, target: Any = None) -> Track:
@@ -321,7 +328,7 @@ class Filter:
 
         Args:
             target: a matrix H with a row for each quantity in H @ x. Its limits come from the set itself, and are
-                often much tighter than the box would give.
+                often much tighter than the box would give. Or "shared", for the shared errors.
 
         Returns:
             The limits. The probable ones hold for all the quantities at once.
@@ -336,7 +343,7 @@ class Filter:
             >>> tracker.limits(target=[1, 1]).upper.round(6).tolist()
             [2.5]
         """
-        return self._present(self._cursor.at_known_time(), self._target(target))
+        return self._present(self._observer.at_known_time(), self._target(target))
 
     @one_blas_thread
     def forecast(
@@ -366,21 +373,22 @@ class Filter:
         if checks.whole(steps, "steps", 1) > LONGEST_FORECAST:
             raise InputError(f"A forecast is limited to {LONGEST_FORECAST:,} steps.")
         target = self._target(target)
-        cursor = self._cursor.at_known_time()
-        first_step = cursor.step + 1
+        observer = self._observer.at_known_time()
+        first_step = observer.step + 1
         disturbances = self._disturbances(noise)
-        findings = Findings(self._model.outputs)
+        events = EventLog(self._model.outputs)
         limits = []
-        for inputs, interval in zip(held_inputs(self._model, u, steps), self._intervals(dt, steps), strict=True):
-            cursor = cursor.moved(Drive(inputs, interval=interval, noise=disturbances))
-            findings.add(cursor.step, cursor.present)
-            limits.append(cursor.present.limits(target))
-        return self._track(np.stack(limits, axis=1), findings, target, first_step)
+        moves = held_inputs(self._model, u, steps), self._intervals(dt, steps), self._shared_sizes(u, steps)
+        for inputs, interval, sizes in zip(*moves, strict=True):
+            observer = observer.moved(Drive(inputs, interval=interval, noise=disturbances, sizes=sizes))
+            events.add(observer.step, observer.present)
+            limits.append(observer.present.limits(target))
+        return self._track(np.stack(limits, axis=1), events, target, first_step)
 
     @property
     def step(self) -> int:
         """The step that the filter is at, counted from 0."""
-        return self._cursor.step
+        return self._observer.step
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -406,10 +414,10 @@ class Filter:
     @one_blas_thread
     def set(self) -> StateSet:
         """A set that is guaranteed to hold the present state, with `support`, `contains` and `halfspaces`."""
-        belief = self._cursor.at_known_time().present
-        if belief.enclosure is None:
+        belief = self._observer.at_known_time().present
+        if belief.horizon is None:
             raise InputError("This noise has no limits, so there is no guaranteed set. Use limits() or sample().")
-        return StateSet(belief, belief.enclosure)
+        return StateSet(belief, belief.horizon)
 
     @one_blas_thread
     def sample(self, count: int, rng: Seed = 0) -> Floats:
@@ -432,7 +440,7 @@ class Filter:
         """
         if checks.whole(count, "count", 1) * len(self._model.names) > checks.MAX_NUMBERS:
             raise InputError(f"A sample is limited to {checks.MAX_NUMBERS:,} numbers.")
-        return self._cursor.at_known_time().present.sample(count, checks.generator(rng)).T
+        return self._observer.at_known_time().present.sample(count, checks.generator(rng)).T
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model and all that the filter knows. `tf.load` gives a filter that goes on with the same answers.
@@ -451,19 +459,21 @@ class Filter:
         """
         from tightfit.results.storage.file import write_saved
 
-        belief = self._cursor.belief
+        belief = self._observer.belief
         options = {"risk": belief.risk or None, "window": self._window, "seed": str(belief.seed)}
-        content = {"model": model_to_plain(self._model), "options": options, "state": cursor_to_plain(self._cursor)}
+        content = {"model": model_to_plain(self._model), "options": options, "state": observer_to_plain(self._observer)}
         write_saved(path, "filter", content)
 
     @classmethod
+    @one_blas_thread
     def from_plain(cls, content: Fields) -> Self:
         """The filter that `save` wrote. Use `tf.load`, which reads and checks the file."""
         options = content.part("options")
-        stated = model_from_plain(content.part("model"))
-        tracker = cls(**stated, risk=options["risk"], window=options["window"], rng=int(options.text("seed")))
-        tracker._cursor = cursor_from_plain(content.part("state"), tracker._cursor)
-        return tracker
+        model = model_from_plain(content.part("model"))
+        self = cls.__new__(cls)
+        self._start(model, options["risk"], options["window"], int(options.text("seed")))
+        self._observer = observer_from_plain(content.part("state"), self._observer)
+        return self
 
     def _for_one_step(self, matrices: Mapping[str, Any]) -> dict[str, Floats]:
         own = self._model.dynamics.matrices
@@ -478,50 +488,60 @@ class Filter:
         require_timed(self._model, "dt")
         return checks.vector(checked_intervals(dt, "dt"), "dt", steps, "step", allow_one=True).tolist()
 
-    def _target(self, target: Any) -> Floats | None:
+    def _shared_sizes(self, u: Any, steps: int) -> list[Sizes]:
+        """The sizes of the shared disturbances at each step, from the inputs' table."""
+        noise = self._model.process_noise
+        table = checked_sizes(self._model, [u], steps) if noise.shared_columns else {}
+        return [noise.sizes_in(noise.shared_columns, self.step + k, sizes_at(table, k)) for k in range(steps)]
+
+    def _names(self, target: Target) -> tuple[str, ...]:
+        if isinstance(target, slice):
+            return (*self._model.names, *self._model.shared.names)[target]
+        return tuple(f"target{j}" for j in range(len(target)))
+
+    def _target(self, target: Any) -> Target:
         if target is None:
-            return None
+            return slice(self._model.states)
+        if isinstance(target, str) and target == "shared":
+            if not self._model.shared:
+                raise InputError('target="shared" needs a Shared error in process_noise or measurement_noise.')
+            return slice(self._model.states, None)
         target = checks.matrix(target, "target", len(self._model.names))
         if not 1 <= len(target) <= MOST_TARGETS:
             raise InputError(f"target takes from 1 to {MOST_TARGETS} rows. For more, use set.support().")
         return target
 
-    def _present(self, cursor: Cursor, target: Floats | None) -> Track:
-        findings = Findings(self._model.outputs)
-        findings.add(cursor.step, cursor.present)
-        return self._track(cursor.present.limits(target), findings, target, cursor.step)
+    def _present(self, observer: Observer, target: Target) -> Track:
+        events = EventLog(self._model.outputs)
+        events.add(observer.step, observer.present)
+        return self._track(observer.present.limits(target), events, target, observer.step)
 
     def _track(
         self,
         limits: Floats,
-        findings: Findings,
-        target: Floats | None,
+        events: EventLog,
+        target: Target,
         first_step: int,
-        made: tuple[str, Record] | None = None,
+        made: tuple[str, Recording] | None = None,
     ) -> Track:
-        belief = self._cursor.belief
+        belief = self._observer.belief
         provenance = None
         if made is not None:
             kind, record = made
             provenance = Provenance(
                 self._model, belief.risk, self._window, belief.seed, kind, record.digest, record.times, record.noise
             )
-        value, lower, upper, least, most = limits
         return Track(
-            value,
-            lower,
-            upper,
-            least,
-            most,
-            names=self._model.names if target is None else tuple(f"target{j}" for j in range(len(target))),
+            **dict(zip(COLUMNS, limits, strict=True)),
+            names=self._names(target),
             risk=belief.risk,
-            skipped=tuple(findings.skipped),
-            suspects=findings.suspects,
-            refuted=tuple(findings.refuted),
+            skipped=tuple(events.skipped),
+            suspects=events.suspects,
+            refuted=tuple(events.refuted),
             first_step=first_step,
             provenance=provenance,
         )
 
     def __repr__(self) -> str:
         states = checks.counted(len(self._model.names), "state")
-        return f"Filter({states}, at step {self._cursor.step}; initially {self._model.initial_in_words()})"
+        return f"Filter({states}, at step {self._observer.step}; initially {self._model.initial_in_words()})"

@@ -9,8 +9,7 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import EPS, TINY, Floats
 from tightfit.errors import InputError
-from tightfit.filtering.dynamics import Drive
-from tightfit.filtering.linear import LinearDynamics, times_inputs
+from tightfit.filtering.dynamics import Drive, LinearDynamics, times_inputs
 from tightfit.filtering.maps import LinearMap, magnitudes
 from tightfit.filtering.noises import StepNoise
 from tightfit.filtering.steps import Move
@@ -23,32 +22,32 @@ _HALVINGS = 4
 
 
 @dataclass(frozen=True)
-class _Ball:
+class _IntervalMatrix:
     """A matrix that is within `radius` of `center`, entry by entry (Rump, "Fast and parallel interval arithmetic")."""
 
     center: Floats
     radius: Floats
 
-    def __matmul__(self, other: "_Ball") -> "_Ball":
+    def __matmul__(self, other: "_IntervalMatrix") -> "_IntervalMatrix":
         rounding = (len(other.center) + 4) * EPS
         sizes = np.abs(self.center)
         other_sizes = np.abs(other.center)
         radius = sizes @ (other.radius + rounding * other_sizes) + self.radius @ (other_sizes + other.radius)
-        return _Ball(self.center @ other.center, radius * (1 + rounding) + TINY)
+        return _IntervalMatrix(self.center @ other.center, radius * (1 + rounding) + TINY)
 
 
-def _exponential(matrix: Floats) -> _Ball:
+def _exponential(matrix: Floats) -> _IntervalMatrix:
     """exp(matrix), by scaling and squaring. The matrix may itself be off by the rounding of a product or two."""
     norm = np.abs(matrix).sum(axis=1).max()
     squarings = max(0, math.ceil(math.log2(norm + TINY)) + 1)
     small = matrix * 2.0**-squarings
     identity = np.eye(len(matrix))
-    series = _Ball(identity, np.zeros_like(matrix))
+    series = _IntervalMatrix(identity, np.zeros_like(matrix))
     for term in range(_TERMS, 0, -1):  # Horner's rule
-        product = _Ball(small / term, 4 * EPS * np.abs(small) / term) @ series
+        product = _IntervalMatrix(small / term, 4 * EPS * np.abs(small) / term) @ series
         center = identity + product.center
-        series = _Ball(center, product.radius * (1 + 2 * EPS) + EPS * np.abs(center))
-    series = _Ball(series.center, series.radius + _TAIL)
+        series = _IntervalMatrix(center, product.radius * (1 + 2 * EPS) + EPS * np.abs(center))
+    series = _IntervalMatrix(series.center, series.radius + _TAIL)
     with np.errstate(over="ignore", invalid="ignore"):
         for _ in range(squarings):
             series = series @ series
@@ -66,7 +65,7 @@ def _variation(A: Floats, E: Floats, held: Floats, interval: float) -> Floats:
     # Within one part, exp(A s) is no farther from the identity than exp(|A| s) is.
     growth = _exponential(np.abs(A) * part)
     drift = growth.center + growth.radius - np.eye(len(A))
-    response = _Ball(E, np.zeros_like(E))
+    response = _IntervalMatrix(E, np.zeros_like(E))
     total = np.zeros_like(E)
     for _ in range(parts):
         sizes = np.abs(response.center) + response.radius
@@ -90,7 +89,7 @@ class ContinuousDynamics(LinearDynamics):
             raise InputError("A continuous-time model has the same matrices at every step.")
         self.acts_all_along = self.has_remainders = disturbance is not None
         self._intervals = None if dt is None else checked_intervals(dt, "dt")
-        self._last: tuple[float, _Ball, Floats | None] | None = None
+        self._last: tuple[float, _IntervalMatrix, Floats | None] | None = None
 
     def knows_interval(self, step: int, drive: Drive) -> bool:
         is_stated = self._intervals is not None and (not self._intervals.ndim or step < len(self._intervals))
@@ -106,7 +105,7 @@ class ContinuousDynamics(LinearDynamics):
             )
         return float(self._intervals[step] if self._intervals.ndim else self._intervals)
 
-    def _sampled(self, interval: float) -> tuple[_Ball, Floats | None]:
+    def _sampled(self, interval: float) -> tuple[_IntervalMatrix, Floats | None]:
         """The rows [A, B, G] of the sampled model (Van Loan, 1978), and the variation of each disturbance."""
         if self._last is not None and self._last[0] == interval:
             return self._last[1:]
@@ -114,7 +113,7 @@ class ContinuousDynamics(LinearDynamics):
         n = self.states
         top = np.hstack([given["A"], given.get("B", np.zeros((n, self.inputs))), given["G"]])
         whole = _exponential(np.vstack([top * interval, np.zeros((top.shape[1] - n, top.shape[1]))]))
-        sampled = _Ball(whole.center[:n], whole.radius[:n])
+        sampled = _IntervalMatrix(whole.center[:n], whole.radius[:n])
         variation = None
         if self.acts_all_along:
             variation = _variation(given["A"], given["G"], sampled.center[:, n + self.inputs :], interval or TINY)
@@ -136,7 +135,7 @@ class ContinuousDynamics(LinearDynamics):
             return Move(LinearMap(A, offset, slack, 2 * A_slack), self.matrices.given["G"], noise)
         if not noise.bounded.all():
             return Move(LinearMap(A, offset, slack), held, noise)
-        slack = slack + 2 * held_slack @ magnitudes(noise.limits)
+        slack = slack + 2 * held_slack @ (magnitudes(noise.limits) + noise.held_reach)
         return Move(LinearMap(A, offset, slack, 2 * A_slack), held, noise, variation @ noise.half)
 
     def arguments(self) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """Functions of the state at one step. The guarantee sees each as a linear function plus a bounded remainder."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import EPS, TINY, Floats, down, up
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,54 @@ class LinearMap:
         return Affine(self.matrix, self.offset, slack, matrix_bound @ magnitudes(box) + offset_bound)
 
 
+@dataclass(frozen=True)
+class AugmentedMap:
+    """A function of the user's `states`, plus what is `added` by the shared errors, whose states follow theirs.
+
+    In a transition, `added` has further rows that keep those states. A box has only those that the window holds.
+    """
+
+    function: Map
+    states: int
+    added: LinearMap
+
+    def values(self, points: Floats) -> Floats:
+        values = self.added.values(points[self.states :])
+        own = self.function.values(points[: self.states])
+        values[: len(own)] += own
+        return values
+
+    def linearised(self, box: Floats) -> Affine:
+        own = self.function.linearised(box[:, : self.states])
+        shared = box[:, self.states :]
+        loads = self.added.matrix[: len(own.matrix) + shared.shape[1], : shared.shape[1]]
+        rows = len(loads)
+        matrix = np.hstack([padded(own.matrix.T, rows).T, loads])
+        slack = padded(own.slack, rows) + self.added.slack[:rows]
+        remainder = None if own.remainder is None else padded(own.remainder, rows)
+        values = None if own.values is None else _sum_of_limits(padded(own.values, rows), image(shared, loads))
+        return Affine(matrix, padded(own.offset, rows), slack, remainder, values)
+
+    def ranges(self, boxes: Floats) -> tuple[Floats, Floats]:
+        own = np.array(cast(CurvedMap, self.function).ranges(boxes[:, :, : self.states]))
+        shared = hull(boxes[:, :, self.states :])
+        lower, upper = _sum_of_limits(own, image(shared, self.added.matrix[:, : shared.shape[1]])[:, None])
+        return lower, upper
+
+    def sensitivities(self, box: Floats) -> Floats:
+        return padded(cast(CurvedMap, self.function).sensitivities(box[:, : self.states]), box.shape[1])
+
+
+def _sum_of_limits(limits: Floats, others: Floats) -> Floats:
+    """Lower and upper limits on a sum, rounded outward."""
+    return np.array([down(limits[0] + others[0]), up(limits[1] + others[1])])
+
+
+def padded(array: Floats, width: int) -> Floats:
+    """An array with zeros after the end of its last axis, up to this width."""
+    return np.concatenate([array, np.zeros((*array.shape[:-1], width - array.shape[-1]))], axis=-1)
+
+
 #: Multiplies a margin so that it moves a lower limit down and an upper limit up.
 OUTWARD = np.array([[-1.0], [1.0]])
 
@@ -103,6 +151,14 @@ def overlap(box: Floats, other: Floats) -> Floats:
 def hull(boxes: Floats) -> Floats:
     """The smallest box that holds some boxes, which lie along the first axis."""
     return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+
+
+def image(box: Floats, target: Floats) -> Floats:
+    """Limits on target @ x for the points of a box."""
+    sizes = np.abs(target)
+    center = target @ middle(box)
+    half = sizes @ half_widths(box) + (box.shape[1] + 4) * EPS * (sizes @ magnitudes(box)) + TINY
+    return np.array([center - half, center + half])
 
 
 def everywhere(count: int) -> Floats:

@@ -17,8 +17,8 @@ from scipy import special
 
 from tightfit._kernels.scores import FINDINGS, MEMORIES, add_scores
 from tightfit._utils.arrays import Floats
+from tightfit.filtering.particles import Generation
 from tightfit.filtering.sensors import Sensors
-from tightfit.filtering.weighing import Generation
 
 #: All the sums together pass the threshold for at most this share of the time.
 _FALSE_ALARMS = 0.02

@@ -27,7 +27,7 @@ _NESTED = np.linspace(0.0, 1.0, 5)[:, None]
 _LEAST_SHARE = 0.1
 
 
-class Functions:
+class CompiledFunctions:
     """Some expressions of the states and the inputs. `others` are the same up to whole turns, with jumps elsewhere."""
 
     def __init__(
@@ -43,7 +43,7 @@ class Functions:
 class ExpressionMap:
     """Functions with the inputs of one step filled in. Unless `must_exist`, one that is undefined says nothing."""
 
-    functions: Functions
+    functions: CompiledFunctions
     u: Floats
     must_exist: bool
 
@@ -138,14 +138,14 @@ class NonlinearDynamics(Dynamics):
         self.wrapped = [j for j in self.angles.tolist() if _in_radians(move_roots[j]) is not move_roots[j]]
         for j in self.wrapped:
             move_roots[j] = _in_radians(move_roots[j])
-        self._transition = Functions(move_roots, None, states, inputs)
+        self._transition = CompiledFunctions(move_roots, None, states, inputs)
 
         plain, periods = zip(*(unwrapped(root, angles) for root in read_roots), strict=True)
         others = None
         if any(periods):
             self.periods = np.array(periods)
             others = [unwrapped(root, angles, other_cut=True)[0] for root in read_roots]
-        self._measurement = Functions(plain, others, states, inputs)
+        self._measurement = CompiledFunctions(plain, others, states, inputs)
 
     def move(self, step: int, drive: Drive, noise: StepNoise) -> Move:
         function = ExpressionMap(self._transition, drive.u, must_exist=True)

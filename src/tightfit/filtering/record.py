@@ -11,10 +11,10 @@ from tightfit._utils import checks, progress
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.filtering.continuous import checked_intervals
-from tightfit.filtering.cursor import Cursor
 from tightfit.filtering.dynamics import Drive
-from tightfit.filtering.model import Model
 from tightfit.filtering.noises import Noises, Sizes, StatedNoise
+from tightfit.filtering.observer import Observer
+from tightfit.filtering.state_space import StateSpaceModel
 
 
 def _with_gaps(values: Any, name: str) -> Floats:
@@ -49,7 +49,7 @@ def checked_series(values: Any, name: str, labels: tuple[str, ...], *, single: b
     return array
 
 
-def checked_inputs(model: Model, u: Any, count: int, *, single: bool = False) -> Floats:
+def checked_inputs(model: StateSpaceModel, u: Any, count: int, *, single: bool = False) -> Floats:
     """The inputs of `count` steps."""
     if u is None and model.inputs:
         raise InputError(f"The model has inputs ({checks.listed(model.inputs)}), so it needs u.")
@@ -63,14 +63,14 @@ def checked_inputs(model: Model, u: Any, count: int, *, single: bool = False) ->
     return inputs
 
 
-def held_inputs(model: Model, u: Any, count: int) -> Floats:
+def held_inputs(model: StateSpaceModel, u: Any, count: int) -> Floats:
     """The inputs of `count` steps, for which those of a single step may stand."""
     if model.inputs and u is not None and not hasattr(u, "keys") and _with_gaps(u, "u").size == len(model.inputs):
         return checked_inputs(model, u, 1, single=True).repeat(count, axis=0)
     return checked_inputs(model, u, count)
 
 
-def checked_sizes(model: Model, tables: Iterable[Any], count: int) -> dict[str, np.ndarray]:
+def checked_sizes(model: StateSpaceModel, tables: Iterable[Any], count: int) -> dict[str, np.ndarray]:
     """Those of the columns that sizes come from which the tables have."""
     sizes = {}
     for table in tables:
@@ -85,7 +85,12 @@ def checked_sizes(model: Model, tables: Iterable[Any], count: int) -> dict[str, 
     return sizes
 
 
-def require_timed(model: Model, name: str) -> None:
+def sizes_at(sizes: Mapping[str, np.ndarray], row: int) -> Sizes:
+    """One row of those columns."""
+    return {name: column[row] for name, column in sizes.items()}
+
+
+def require_timed(model: StateSpaceModel, name: str) -> None:
     """Refuse a time for a model that has no use for one."""
     if not model.dynamics.is_timed:
         raise InputError(
@@ -117,7 +122,7 @@ def _intervals(earlier: Any, later: Any) -> Floats:
 
 
 @dataclass(frozen=True)
-class Record:
+class Recording:
     """Readings and inputs, with time down the rows, and perhaps a time stamp and sizes of the noise for each.
 
     `noise` is any that stands in for the model's own at the sensors.
@@ -130,7 +135,7 @@ class Record:
     noise: StatedNoise | None
 
     @classmethod
-    def checked(cls, model: Model, y: Any, u: Any, times: Any, noise: Noises | None) -> Self:
+    def checked(cls, model: StateSpaceModel, y: Any, u: Any, times: Any, noise: Noises | None) -> Self:
         """From what the user gave."""
         readings = checked_series(y, "y", model.outputs)
         if times is not None:
@@ -150,26 +155,27 @@ class Record:
         numbers = np.column_stack([self.readings, self.inputs, stamps, *self.sizes.values()])
         return hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()
 
-    def _sizes_at(self, row: int) -> Sizes:
-        return {name: column[row] for name, column in self.sizes.items()}
+    def moved(self, observer: Observer, row: int) -> Observer:
+        """The observer, which is at a row of this record, at the step after it."""
+        noise = observer.belief.model.process_noise
+        sizes = sizes_at(self.sizes, row)
+        shared_sizes = noise.sizes_in(noise.shared_columns, observer.step, sizes)
+        return observer.moved(Drive(self.inputs[row], noise=noise.sized(observer.step, sizes), sizes=shared_sizes))
 
-    def moved(self, cursor: Cursor, row: int) -> Cursor:
-        """The cursor, which is at a row of this record, at the step after it."""
-        noise = cursor.belief.model.process_noise.sized(cursor.step, self._sizes_at(row))
-        return cursor.moved(Drive(self.inputs[row], noise=noise))
-
-    def followed(self, cursor: Cursor, skip: bool) -> Iterator[Cursor]:
-        """The cursor after each reading. The move with the last inputs is left to the caller."""
-        model = cursor.belief.model
+    def followed(self, observer: Observer, skip: bool) -> Iterator[Observer]:
+        """The observer after each reading. The move with the last inputs is left to the caller."""
+        model = observer.belief.model
         with progress.task("Filtering", len(self)) as advance:
             for k, (y, u) in enumerate(zip(self.readings, self.inputs, strict=True)):
                 if k:
-                    cursor = self.moved(cursor, k - 1)
+                    observer = self.moved(observer, k - 1)
                 if self.times is not None:
-                    interval = None if cursor.time is None else _intervals(cursor.time, self.times[k])
-                    cursor = cursor.stamped(self.times[k], interval)
-                elif cursor.time is not None:
-                    cursor = cursor.stamped(None, None)
-                cursor = cursor.read(model.reading(cursor.step, y, u, {}, self._sizes_at(k), self.noise), skip)
+                    interval = None if observer.time is None else _intervals(observer.time, self.times[k])
+                    observer = observer.stamped(self.times[k], interval)
+                elif observer.time is not None:
+                    observer = observer.stamped(None, None)
+                observer = observer.read(
+                    model.reading(observer.step, y, u, {}, sizes_at(self.sizes, k), self.noise), skip
+                )
                 advance()
-                yield cursor
+                yield observer

@@ -8,8 +8,8 @@ import numpy as np
 from tightfit._kernels.particles import count_outside
 from tightfit._utils.arrays import EPS, TINY, Floats
 from tightfit.filtering.maps import OUTWARD
-from tightfit.filtering.model import Model
-from tightfit.filtering.steps import Reading
+from tightfit.filtering.state_space import StateSpaceModel
+from tightfit.filtering.steps import SensorReading
 from tightfit.likelihoods.independent import IndependentLikelihood
 
 #: An outlier is taken to lie anywhere in a range this many times as wide as that of a good reading.
@@ -53,7 +53,7 @@ class Sensor:
 class Sensors:
     """A reading, with its errors in standard units. In those, the sensors are independent."""
 
-    def __init__(self, reading: Reading, model: Model) -> None:
+    def __init__(self, reading: SensorReading, model: StateSpaceModel) -> None:
         self.reading = reading
         outliers = model.outliers
         chance = min(outliers.count / (outliers.steps * len(reading.y)), _LIKELIEST_OUTLIER)
@@ -61,8 +61,8 @@ class Sensors:
         self.present = reading.present
         self.parts = [part for part in reading.noise.distributions if self.present[part[1]].any()]
         # A reading on the very edge of its limits must not be lost to rounding.
-        rounding = 4 * EPS * (np.abs(np.where(self.present, reading.y, 0.0)) + np.abs(reading.noise.limits)) + TINY
-        self.limits = reading.noise.limits + OUTWARD * rounding
+        rounding = 4 * EPS * (np.abs(np.where(self.present, reading.y, 0.0)) + np.abs(reading.noise.own_limits)) + TINY
+        self.limits = reading.noise.own_limits + OUTWARD * rounding
         for likelihood, rows in self.parts:
             if not likelihood.couples_rows:
                 self.limits[:, rows] = likelihood.standardise(self.limits[:, rows])

@@ -14,16 +14,14 @@ import numpy as np
 
 from tightfit._kernels.window import Stages
 from tightfit._utils import progress
-from tightfit._utils.arrays import SCALE_FLOOR, Floats
+from tightfit._utils.arrays import Floats
 from tightfit._utils.threads import slices
 from tightfit.errors import ConvergenceError
-from tightfit.filtering.belief import Belief, five_columns
-from tightfit.filtering.cursor import Cursor
-from tightfit.filtering.maps import everywhere
-from tightfit.filtering.particles import Particles, particle_count
-from tightfit.filtering.repair import covariance_root
-from tightfit.filtering.weighing import Generation
-from tightfit.filtering.window import Programme, blank, image, part
+from tightfit.filtering.belief import Belief, Target
+from tightfit.filtering.maps import everywhere, image, padded
+from tightfit.filtering.observer import Observer
+from tightfit.filtering.particles import Generation, Particles, covariance_root, moments, particle_count, slopes_on
+from tightfit.filtering.window import WindowProgramme, blank, part
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
 
 #: Each step sees this many more stages on either side than the filter's window had for most of the record.
@@ -40,17 +38,10 @@ _MOST_NUMBERS = 2**24
 _NORMAL_MARGIN = 1.05
 #: A variance that the backward pass raises this many times shows that the particles had lost the state.
 _LOST = 2.0
-_SINGULAR = 1e-10
-
-
-def _moments(points: Floats) -> tuple[Floats, Floats]:
-    mean = points.mean(axis=1)
-    offsets = points - mean[:, None]
-    return mean, offsets @ offsets.T / points.shape[1]
 
 
 @dataclass(frozen=True)
-class _Link:
+class _BackwardStep:
     """A state in terms of the next: about mean + gain @ (next − predicted), with the covariance `left`."""
 
     mean: Floats
@@ -63,10 +54,8 @@ class _Link:
     def of(cls, generation: Generation) -> Self:
         n = len(generation.parents)
         pairs = np.concatenate([generation.parents, generation.children])
-        mean, covariance = _moments(pairs.compress(np.isfinite(pairs).all(axis=0), axis=1))
-        scales = np.sqrt(covariance.diagonal()[n:]) + SCALE_FLOOR
-        inverse = np.linalg.pinv(covariance[n:, n:] / scales / scales[:, None], _SINGULAR, hermitian=True)
-        gain = covariance[:n, n:] / scales @ inverse / scales
+        mean, covariance = moments(pairs.compress(np.isfinite(pairs).all(axis=0), axis=1))
+        gain = slopes_on(covariance, slice(n, None))[:n]
         return cls(mean[:n], covariance[:n, :n], mean[n:], gain, covariance[:n, :n] - gain @ covariance[n:, :n])
 
     def before(self, mean: Floats, covariance: Floats) -> tuple[Floats, Floats]:
@@ -83,17 +72,17 @@ class Smoother:
     def __init__(self, start: Belief, count: int) -> None:
         self._last = start
         self._count = count
-        self._past = 0 if start.enclosure is None else len(start.enclosure.steps)
+        self._past = 0 if start.horizon is None else len(start.horizon.steps)
         self._lengths: list[int] = []  # of the window, at each step that had a guarantee
-        self._links: list[_Link] = []
+        self._links: list[_BackwardStep] = []
         self._alarms: list[tuple[float, float]] = []
         self._widenings: list[tuple[float, float]] = []
         self._wrong = 0
         self._first_in_window = 0
         self._stages = None
-        if start.enclosure is not None:
-            self._stages = blank(self._past + count, start.enclosure.stages)
-            self._keep(start.enclosure.stages)
+        if start.horizon is not None:
+            self._stages = blank(self._past + count, start.horizon.stages)
+            self._keep(start.horizon.stages)
 
     def _keep(self, window: Stages) -> None:
         """Write a window over the last stages. Its readings may have become final, or been taken back."""
@@ -103,32 +92,31 @@ class Smoother:
             kept[stop - len(array) : stop] = array
         self._first_in_window = stop - len(window.A)
 
-    def add(self, cursor: Cursor) -> None:
+    def add(self, observer: Observer) -> None:
         """Take note of a step that has just had its reading."""
-        self._last = belief = cursor.belief
+        self._last = belief = observer.belief
         self._widenings.append(belief.widening)
         self._alarms.append(belief.widening if belief.monitor.alarm else (0.0, 1.0))
         if belief.generation is not None:
-            self._links.append(_Link.of(belief.generation))
-        if belief.enclosure is not None:
-            self._lengths.append(len(belief.enclosure.steps))
-            self._wrong = belief.enclosure.may_be_wrong(cursor.step)
-            self._keep(belief.enclosure.stages)
+            self._links.append(_BackwardStep.of(belief.generation))
+        if belief.horizon is not None:
+            self._lengths.append(len(belief.horizon.steps))
+            self._wrong = belief.horizon.may_be_wrong(observer.step)
+            self._keep(belief.horizon.stages)
 
-    def limits(self, target: Floats | None) -> Floats:
-        """The value and the four limits by step, for each state or each quantity in target @ state."""
+    def limits(self, target: Target) -> Floats:
+        """The value and the four limits by step, for each quantity in a target."""
         belief = self._last
         reach = int(np.quantile(self._lengths or [0], _MOST_OF_THE_RECORD)) + _FURTHER_STAGES
         self._drop_stranded_readings()
-        limits = np.empty((5, self._count, len(belief.model.names if target is None else target)))
+        limits = []
         with progress.task("Smoothing", self._count) as advance:
             for k, particles in zip(reversed(range(self._count)), self._draws_backwards(reach), strict=True):
                 # The readings that refute the distributions reach back as far as any others.
-                alarm, stretch = max(self._widenings[k], *self._alarms[k : k + reach])
-                draws = particles if particles is None or target is None else Particles(target @ particles.points)
-                limits[:, k] = five_columns(draws, belief.risk, self._guaranteed(k, reach, target), alarm, stretch)
+                widening = max(self._widenings[k], *self._alarms[k : k + reach])
+                limits.append(belief.five_columns(particles, target, self._guaranteed(k, reach, target), widening))
                 advance()
-        return limits
+        return np.stack(limits[::-1], axis=1)
 
     def _drop_stranded_readings(self) -> None:
         """Leave out readings that were still doubtful when their window was given up."""
@@ -144,14 +132,17 @@ class Smoother:
         first = max(self._past + start - reach, 0)
         return part(self._stages, first, self._past + min(stop + reach, len(self._lengths))), self._past + start - first
 
-    def _guaranteed(self, k: int, reach: int, target: Floats | None) -> Floats:
+    def _guaranteed(self, k: int, reach: int, target: Target) -> Floats:
+        model = self._last.model
         if k >= len(self._lengths):
-            return self._last.model.bounds if target is None else everywhere(len(target))
+            return model.bounds[:, target] if isinstance(target, slice) else everywhere(len(target))
         window, stage = self._window(k, k + 1, reach)
+        rows = None if isinstance(target, slice) else padded(target, model.held)
         try:
-            return Programme(window, stage, stage + 1, self._wrong, _PATIENCE).limits(stage, target).box
+            box = WindowProgramme(window, stage, stage + 1, self._wrong, _PATIENCE).limits(stage, rows).box
         except EmptySet:  # a conflict too long for the filter's window to see; the filter's own box stands
-            return window.box[stage] if target is None else image(window.box[stage], target)
+            box = window.box[stage] if rows is None else image(window.box[stage], rows)
+        return model.completed(box)[:, target] if isinstance(target, slice) else box
 
     def _draws_backwards(self, reach: int) -> Iterator[Particles | None]:
         """Draws of the state at each step, from the last to the first."""
@@ -163,14 +154,14 @@ class Smoother:
         count = particle_count(belief.risk)
         near = min(reach, _BLOCK_DISTURBANCES // dynamics.disturbances)
         is_exact = belief.model.is_flat and not dynamics.has_remainders and near >= min(reach, _LONG_BLOCK)
-        mean, covariance = _moments(belief.particles.points)
+        mean, covariance = moments(belief.particles.points)
         for block in reversed(list(slices(self._count, max(1, min(near, _MOST_NUMBERS // len(mean) // count))))):
             rng = np.random.default_rng([belief.seed, block.start])
             exact = None
             if is_exact:
                 window, stage = self._window(block.start, block.stop, near)
                 with suppress(ConvergenceError, EmptySet, UnboundedSet):
-                    exact = Programme(window, stage, stage + block.stop - block.start).draws(count, rng)
+                    exact = WindowProgramme(window, stage, stage + block.stop - block.start).draws(count, rng)
             for k in reversed(range(block.start, block.stop)):
                 if exact is not None:
                     yield Particles(exact[k - block.start])

@@ -10,9 +10,9 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import SCALE_FLOOR, TINY, Bools, Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.filtering.belief import PATIENCE, Belief
-from tightfit.filtering.enclosure import Enclosure
+from tightfit.filtering.horizon import MovingHorizon
 from tightfit.filtering.maps import OUTWARD, half_widths, magnitudes
-from tightfit.filtering.window import Programme, anywhere_in, joined
+from tightfit.filtering.window import WindowProgramme, anywhere_in, joined
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.sets.facets import irredundant_halfspaces
 from tightfit.sets.polytope import Polytope
@@ -41,10 +41,11 @@ class StateSet(ParameterSet):
         (2.5, False)
     """
 
-    def __init__(self, belief: Belief, enclosure: Enclosure) -> None:
+    def __init__(self, belief: Belief, horizon: MovingHorizon) -> None:
         super().__init__(belief.model.dynamics.states)
         self._belief = belief
-        self._enclosure = enclosure
+        self._horizon = horizon
+        self._box = horizon.box[:, : self.size]
 
     def __repr__(self) -> str:
         return f"StateSet({checks.counted(self.size, 'state')})"
@@ -54,29 +55,29 @@ class StateSet(ParameterSet):
 
     @one_blas_thread
     def holds(self, points: Floats) -> Bools:
-        box = self._enclosure.box
+        box = self._box
         room = _TOLERANCE * half_widths(box) + _ROUNDING * magnitudes(box) + TINY
         inside = ((points >= box[0] - room) & (points <= box[1] + room)).all(axis=1)
         for k in np.flatnonzero(inside):
             inside[k] = not self._pinned(points[k] + OUTWARD * room).is_empty()
         return inside
 
-    def _pinned(self, box: Floats) -> Programme:
+    def _pinned(self, box: Floats) -> WindowProgramme:
         """The window, with further stages that stand still and confine each state to a box."""
-        stages = self._enclosure.stages
-        rows = stages.C.shape[1]
+        stages = self._horizon.stages
+        rows, held = stages.C.shape[1:]
         extra = []
         for first in range(0, self.size, rows):
-            stage = anywhere_in(np.zeros_like(box), stages)
-            stage.A[0] = np.eye(self.size)
-            stage.box[0] = self._enclosure.box
+            stage = anywhere_in(np.zeros((2, held)), stages)
+            stage.A[0] = np.eye(held)
+            stage.box[0] = self._horizon.box
             confined = box[:, first : first + rows]
-            stage.C[0] = np.eye(rows, self.size, first)
+            stage.C[0] = np.eye(rows, held, first)
             stage.limits[0, :, : confined.shape[1]] = confined
             extra.append(stage)
         window = joined([stages, *extra])
-        wrong = self._enclosure.may_be_wrong(self._enclosure.steps[-1])
-        return Programme(window, len(window.A) - 1, len(window.A), wrong, PATIENCE)
+        wrong = self._horizon.may_be_wrong(self._horizon.steps[-1])
+        return WindowProgramme(window, len(window.A) - 1, len(window.A), wrong, PATIENCE)
 
     @one_blas_thread
     def halfspaces(self, directions: Any = None, *, irredundant: bool = False) -> tuple[Floats, Floats]:
@@ -109,7 +110,7 @@ class StateSet(ParameterSet):
 
     @cached_property
     def _directions(self) -> Floats:
-        scales = 1 / (half_widths(self._enclosure.box) + _ROUNDING * magnitudes(self._enclosure.box) + SCALE_FLOOR)
+        scales = 1 / (half_widths(self._box) + _ROUNDING * magnitudes(self._box) + SCALE_FLOOR)
         count = next((count for most, count in _DIRECTIONS_IN_PLANE.items() if self.size <= most), 0)
         directions = list(np.eye(self.size))
         for pair in itertools.combinations(range(self.size), 2):

@@ -2,19 +2,25 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from tightfit._utils.arrays import EPS, TINY, Bools, Floats
 from tightfit._utils.checks import MAX_MAGNITUDE
 from tightfit.filtering.angles import nearest_turn, possible_turns
-from tightfit.filtering.maps import OUTWARD, Map, half_widths, magnitudes, middle, overlap
+from tightfit.filtering.maps import OUTWARD, CurvedMap, Map, half_widths, hull, magnitudes, middle, overlap
 from tightfit.filtering.noises import StepNoise
+from tightfit.solvers.outcomes import EmptySet
 
 #: A sum here has at most 30 states, 30 disturbances and a few more terms, each of which rounds by half of EPS.
 SUM_ROUNDING = 64 * EPS
 #: A remainder below this share of a state's width is not worth a variable of its own.
 NEGLIGIBLE_REMAINDER = 1e-9
+#: The cells of one round. Enclosing them takes about as long as the rest of a step.
+_CELLS = 256
+#: A further round is worth its work if the last one took this share off some side.
+_WORTHWHILE = 0.1
 
 
 class GuaranteeLost(Exception):
@@ -62,14 +68,15 @@ class Move:
     def predicted(self, box: Floats, columns: int) -> Prediction:
         """The move from any state in a box. G has `columns` columns, of which those past the noise's are remainders."""
         affine = self.function.linearised(box)
-        n, g = self.G.shape
+        pushed = self.G[: box.shape[1]]  # without the shared errors that the window does not hold
+        n, g = pushed.shape
         G = np.zeros((n, columns))
         drift = np.zeros(n)
         slack = affine.slack
         if self.noise is not None:
-            G[:, :g] = self.G * self.noise.half
-            drift = self.G @ self.noise.middle
-            slack = slack + (g + 4) * EPS * (np.abs(self.G) @ magnitudes(self.noise.limits))
+            G[:, :g] = pushed * self.noise.half
+            drift = pushed @ self.noise.middle
+            slack = slack + (g + 4) * EPS * (np.abs(pushed) @ magnitudes(self.noise.limits))
         pushes = np.abs(G).sum(axis=1)
         if self.variation is not None:
             pushes += self.variation
@@ -103,7 +110,7 @@ def _add_remainders(G: Floats, remainders: Floats) -> None:
 
 
 @dataclass(frozen=True)
-class Reading:
+class SensorReading:
     """y = function(x) + v, for errors v from `noise`. NaN in y is a missing reading.
 
     Attributes:
@@ -127,7 +134,7 @@ class Reading:
         rounding = 4 * EPS * (np.abs(self.y) + np.abs(errors)) + TINY
         return np.where(self.present, self.y - errors + OUTWARD * rounding, OUTWARD * np.inf)
 
-    def without(self, sensors: Bools) -> "Reading":
+    def without(self, sensors: Bools) -> "SensorReading":
         """The same, with these sensors missing."""
         return replace(self, y=np.where(sensors, np.nan, self.y))
 
@@ -158,3 +165,49 @@ class Reading:
         if margin.any():
             allowed = allowed - affine.offset + OUTWARD * (margin + 2 * EPS * (np.abs(allowed) + margin))
         return affine.matrix, allowed, curvature
+
+
+def contracted(box: Floats, reading: SensorReading, wrong: int, rounds: int) -> Floats:
+    """A box that holds every state of `box` that agrees with all but `wrong` of the sensors.
+
+    This is set inversion (Jaulin and Walter, 1993) with a fixed number of cells, for a box that is too wide for the
+    measurement to be nearly linear on it. Raises EmptySet if there is no such state.
+    """
+    function = cast(CurvedMap, reading.function)
+    for _ in range(rounds):
+        cells = _grid(box, function.sensitivities(box)[reading.present].sum(axis=0))
+        kept = cells[misses(reading, cells).sum(axis=1) <= wrong]
+        if not len(kept):
+            raise EmptySet
+        narrowed = hull(kept)
+        is_shrinking = (half_widths(narrowed) < (1 - _WORTHWHILE) * half_widths(box)).any()
+        box = narrowed
+        if not is_shrinking:
+            break
+    return box
+
+
+def misses(reading: SensorReading, boxes: Floats) -> Bools:
+    """For each of many boxes (down), the sensors (across) whose readings no state in it can give."""
+    lower, upper = cast(CurvedMap, reading.function).ranges(boxes)
+    low, high = reading.allowed
+    if reading.periods is not None:
+        low, high = possible_turns(reading.allowed, lower, upper, reading.periods)
+    return ((lower > high) | (upper < low) | (lower > upper)) & reading.present
+
+
+def _grid(box: Floats, sensitivities: Floats) -> Floats:
+    """Cells that cover a box. The sides that matter more to the sensors are cut into more parts."""
+    parts = np.ones(len(sensitivities), int)
+    while True:
+        side = int((sensitivities / parts).argmax())
+        if not sensitivities[side] or parts.prod() // parts[side] * (parts[side] + 1) > _CELLS:
+            break
+        parts[side] += max(1, parts[side] // 4)
+    cells = np.repeat(box[None], parts.prod(), axis=0)
+    cut = np.flatnonzero(parts > 1).tolist()
+    for side, positions in zip(cut, np.indices(parts[cut].tolist()).reshape(len(cut), len(cells)), strict=True):
+        edges = np.linspace(box[0, side], box[1, side], parts[side] + 1)
+        cells[:, 0, side] = edges[positions]
+        cells[:, 1, side] = edges[positions + 1]
+    return cells

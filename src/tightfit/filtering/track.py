@@ -10,17 +10,77 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Frozen
-from tightfit.filtering.findings import Refutation, Suspect
-from tightfit.filtering.picture import Picture
-from tightfit.filtering.report import Provenance, write_report
+from tightfit.filtering.noises import StatedNoise
+from tightfit.filtering.observer import Refutation, Suspect
+from tightfit.filtering.plot import TrackPlot
+from tightfit.filtering.state_space import StateSpaceModel
+from tightfit.reporting import digits
 from tightfit.reporting.columns import COLUMNS, json_number
+from tightfit.reporting.page import Page, Section, write_page
 from tightfit.reporting.summary import Summary, limit_rows
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 #: A note names this many steps or runs of steps, and counts the rest.
 _MOST_LISTED = 6
+#: A longer array than any that a model has but for its steps.
+_MOST_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a track was made. Its `kind` is "filtered" or "smoothed", and the last three are its record's."""
+
+    model: StateSpaceModel
+    risk: float
+    window: int | None
+    seed: int
+    kind: str
+    digest: str
+    times: np.ndarray | None
+    noise: StatedNoise | None
+
+    @property
+    def details(self) -> dict[str, str]:
+        """The facts that are needed to repeat it."""
+        stated = self.model.arguments()
+        details = {name: _shown(value) for name, value in stated.items() if value is not None and "noise" not in name}
+        sensors = self.model.measurement_noise if self.noise is None else self.noise
+        details["Process and measurement noise"] = f"{self.model.process_noise}; {sensors}"
+        details["Track, risk, window, seed"] = f"{self.kind}, {self.risk:g}, {self.window or 'adaptive'}, {self.seed}"
+        details["SHA-256 of the numbers read"] = self.digest
+        return {name: text for name, text in details.items() if text}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(map(_shown, value))
+    if isinstance(value, np.ndarray):
+        if value.ndim > 2 or len(np.atleast_1d(value)) > _MOST_SHOWN:
+            return "one for each step"
+        return str(value.tolist())
+    return "; ".join(value) if isinstance(value, list) else str(value)
+
+
+def _assumptions(model: StateSpaceModel, risk: float) -> list[str]:
+    sentences = ["Every reading that was used agrees with the model and with the readings before it."]
+    if model.outliers.count:
+        sentences = [
+            f"In any run of {checks.counted(model.outliers.steps, 'step')}, "
+            f"up to {model.outliers.count} of the readings may be wrong by any amount. The others agree with the model."
+        ]
+    if not model.has_guarantee:
+        sentences = ["The noise has no limits, so there are no guaranteed ones."]
+    if risk:
+        unshared = " that are not shared" if model.shared else ""
+        sentences.append(
+            f"The first state is taken to be uniform on its box, and the disturbances and the errors{unshared} to be "
+            "independent from step to step, with their stated distributions. The readings were tested against that "
+            "at every step."
+        )
+    return sentences
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,7 +213,7 @@ class Track(Frozen):
             **columns,
         }
 
-    def plot(self, state: str | int = 0, *, ax: Any = None, relative: bool = False) -> Any:
+    def plot(self, state: str | int = 0, *, ax: "Axes | None" = None, relative: bool = False) -> "Axes":
         """Draw one state with both its bands, its suspect readings, and where the distributions were refuted.
 
         Args:
@@ -172,15 +232,15 @@ class Track(Frozen):
             >>> tracker.run([2, 3]).plot("x0").get_ylabel()
             'x0'
         """
-        picture = self._picture(state)
-        return picture.draw_relative(ax) if relative else picture.draw(ax)
+        plot = self._plot_of(state)
+        return plot.draw_relative(ax) if relative else plot.draw(ax)
 
-    def _picture(self, state: str | int) -> Picture:
+    def _plot_of(self, state: str | int) -> TrackPlot:
         if state not in (*self.names, *range(len(self.names))):
             raise InputError(f"state must be one of {checks.listed(self.names)}, or its position.")
         j = self.names.index(state) if isinstance(state, str) else state
         columns = {name: np.atleast_2d(getattr(self, name))[:, j] for name in COLUMNS}
-        return Picture(self.names[j], columns, self.risk, self.steps, self.times, self.suspects, self.refuted)
+        return TrackPlot(self.names[j], columns, self.risk, self.steps, self.times, self.suspects, self.refuted)
 
     def report(self, path: Any) -> None:
         """Write one self-contained HTML page.
@@ -195,14 +255,35 @@ class Track(Frozen):
             >>> tracker.run([2, 3]).report("track.html")
         """
         figures = {}
-        for picture in map(self._picture, self.names):
-            figures[f"The track of {picture.name}."] = picture.draw
-            if picture.is_thin:
-                figures[f"The limits of {picture.name}, less its value."] = picture.draw_relative
-        guaranteed = bool(np.isfinite(self.worst_lower).any() and np.isfinite(self.worst_upper).any())
-        write_report(
-            path, self._summary(), self.risk, guaranteed, figures, self.provenance, self.to_dict()["parameters"]
-        )
+        for plot in map(self._plot_of, self.names):
+            figures[f"The track of {plot.name}."] = plot.draw
+            if plot.is_thin:
+                figures[f"The limits of {plot.name}, less its value."] = plot.draw_relative
+        summary = self._summary()
+        assumed = [] if self.provenance is None else _assumptions(self.provenance.model, self.risk)
+        sections = [
+            Section("Result", summary.rows),
+            Section("What the limits mean", sentences=self._meaning()),
+            Section("Assumptions and checks", sentences=[*assumed, *summary.sentences]),
+            Section("Figures", figures=figures),
+        ]
+        details = {} if self.provenance is None else self.provenance.details
+        last = self.to_dict()["parameters"]
+        write_page(path, Page("Filtered state", " ".join(summary.heading), sections, details, last))
+
+    def _meaning(self) -> list[str]:
+        meaning = []
+        if np.isfinite(self.worst_lower).any() and np.isfinite(self.worst_upper).any():
+            meaning.append(
+                "The guaranteed limits hold at every step if the model is right and the initial state, the "
+                "disturbances and the errors are within their limits. They allow for the computer's rounding."
+            )
+        if self.risk:
+            meaning.append(
+                f"At each step all the states lie within their joint limits with a probability of about "
+                f"{digits.percent(self.risk)} or more. That comes from random draws, with an allowance for chance."
+            )
+        return meaning
 
     def _summary(self) -> Summary:
         value, lower, upper, least, most = (np.atleast_2d(getattr(self, name))[-1] for name in COLUMNS)
@@ -213,6 +294,7 @@ class Track(Frozen):
         sentences = self.notes
         if self.provenance is not None:
             sentences.append(f"The initial box has {self.provenance.model.initial_in_words()}.")
+            sentences += self.provenance.model.shared.sentences()
         return Summary([heading], limit_rows(self.names, value, self.risk, (lower, upper), (least, most)), sentences)
 
     def summary(self) -> str:

@@ -12,9 +12,9 @@ import numpy as np
 
 from tightfit._kernels.window import Stages, lifted, term_sizes
 from tightfit._kernels.window_limits import DOUBTFUL, DROPPED, TRUSTED, upper_limits
-from tightfit._utils.arrays import EPS, SCALE_FLOOR, TINY, Floats, Ints
+from tightfit._utils.arrays import EPS, SCALE_FLOOR, TINY, Bools, Floats, Ints
 from tightfit._utils.threads import slices
-from tightfit.filtering.maps import half_widths, magnitudes, middle, overlap
+from tightfit.filtering.maps import half_widths, image, magnitudes, middle, overlap
 from tightfit.sampling.walk import uniform_on
 from tightfit.sets.region import Region
 from tightfit.solvers.outcomes import EmptySet
@@ -31,6 +31,8 @@ _PROGRAMMES_PER_LIMIT = 64
 #: Rows that only touch are widened by this share of their reach before they are sampled.
 _SAMPLING_ROOM = 1e-10
 _DRAWS_AT_ONCE = 2**15
+#: The most rows of one conflict that are tried, each with a programme of its own, as its single cause.
+_MOST_TRIALS = 6
 
 
 def joined(windows: Sequence[Stages]) -> Stages:
@@ -64,20 +66,12 @@ def anywhere_in(box: Floats, like: Stages) -> Stages:
     return stage
 
 
-def image(box: Floats, target: Floats) -> Floats:
-    """Limits on target @ x for the points of a box."""
-    sizes = np.abs(target)
-    center = target @ middle(box)
-    half = sizes @ half_widths(box) + (box.shape[1] + 4) * EPS * (sizes @ magnitudes(box)) + TINY
-    return np.array([center - half, center + half])
-
-
 @lru_cache
 def _axes(n: int) -> Floats:
     return np.concatenate([-np.eye(n), np.eye(n)])
 
 
-class Solved(NamedTuple):
+class ProvedLimits(NamedTuple):
     """Proved limits, and what they say about the window's length.
 
     Attributes:
@@ -91,7 +85,7 @@ class Solved(NamedTuple):
     effort: float
 
 
-class Programme:
+class WindowProgramme:
     """A window, ready for questions about the states of its stages from `start` to `stop`.
 
     Args:
@@ -118,7 +112,7 @@ class Programme:
         window = (self.stages, self._sizes, self._lifted, status)
         return upper_limits(*window, stage, goals, lifted_goals, wrong, self._programmes, self._budget, self._duals)
 
-    def limits(self, stage: int, target: Floats | None = None) -> Solved:
+    def limits(self, stage: int, target: Floats | None = None) -> ProvedLimits:
         """Limits on a stage's state, or on target @ state. Raises EmptySet if it proves that the stages conflict."""
         known = self.stages.box[stage]
         if target is None:
@@ -134,7 +128,7 @@ class Programme:
             raise EmptySet
         with np.errstate(over="ignore"):
             share = ((reliance[0] + reliance[1]) / (widths + TINY)).max()
-        return Solved(box, float(share), float(work.sum()) / work.size / self._budget)
+        return ProvedLimits(box, float(share), float(work.sum()) / work.size / self._budget)
 
     def _is_empty(self, status: Ints, wrong: int) -> bool:
         # Any goal would do. One in which every state counts keeps the pivots from being degenerate.
@@ -195,3 +189,70 @@ class Programme:
         batches = [sampler.draw(batch.stop - batch.start, thinned=True) for batch in slices(count, _DRAWS_AT_ONCE)]
         offsets = np.concatenate([to_states @ batch.points.T for batch in batches], axis=2)
         return (centers + maps @ sampler.origin)[:, :, None] + offsets
+
+
+class Fault(NamedTuple):
+    """A reading, by its step and the position of its sensor."""
+
+    step: int
+    sensor: int
+
+
+def _misfit(programme: WindowProgramme, row: int) -> float:
+    """How far a row's limits are from the middle of its stage's box, in their own half-widths."""
+    stage, own_row = programme.place(row)
+    limits = programme.stages.limits[stage, :, own_row]
+    level = programme.stages.C[stage, own_row] @ middle(programme.stages.box[stage])
+    beyond = max(limits[0] - level, level - limits[1])
+    return float(np.clip(beyond / max(half_widths(limits), abs(beyond) * TINY, TINY), -1.0, None))
+
+
+def _by_misfit(programme: WindowProgramme, rows: Sequence[int]) -> list[int]:
+    return sorted(rows, key=lambda row: -_misfit(programme, row))[:_MOST_TRIALS]
+
+
+def likeliest_outliers(programme: WindowProgramme, steps: Sequence[int]) -> tuple[tuple[Fault, ...], tuple[Fault, ...]]:
+    """The doubtful readings that best explain a window's conflict: those proved wrong, and the rest.
+
+    The proved ones are dropped from the programme. `steps` are those of its stages.
+    """
+    culprits: list[int] = []
+    while len(culprits) < programme.wrong and (conflict := programme.conflict(culprits)) is not None:
+        rows = _by_misfit(programme, [row for row in conflict if programme.stages.doubtful[programme.place(row)]])
+        if not rows:
+            break
+        resolving = (row for row in rows if programme.conflict([*culprits, row]) is None)
+        culprits.append(next(resolving, rows[0]))
+    proved = []
+    suspects = []
+    for row in culprits:
+        stage, sensor = programme.place(row)
+        if programme.is_wrong(row):
+            programme.drop(row)
+            proved.append(Fault(steps[stage], sensor))
+        else:
+            suspects.append(Fault(steps[stage], sensor))
+    return tuple(proved), tuple(suspects)
+
+
+def conflicting_sensors(programme: WindowProgramme, distrusted: Bools) -> Bools:
+    """The sensors whose readings at a window's last stage must go to end its conflict.
+
+    Where any one of several would do, a `distrusted` one goes. If there is none, they all go, as keeping the wrong
+    one would void the guarantee.
+    """
+    last = len(programme.stages.A) - 1
+    blamed = np.zeros(len(distrusted), bool)
+    culprits: list[int] = []
+    while (conflict := programme.conflict(culprits)) is not None:
+        places = {int(row): programme.place(row) for row in conflict}
+        sensors = {row: sensor for row, (stage, sensor) in places.items() if stage == last and sensor < len(blamed)}
+        if not sensors:
+            break
+        rows = _by_misfit(programme, list(sensors))
+        if len(rows) > 1:
+            rows = [row for row in rows if programme.conflict([*culprits, row]) is None] or rows[:1]
+        rows = [row for row in rows if distrusted[sensors[row]]] or rows
+        culprits += rows
+        blamed[[sensors[row] for row in rows]] = True
+    return blamed

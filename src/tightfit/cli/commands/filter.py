@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 import typer
 
 from tightfit.cli import options
-from tightfit.cli.filter_model import NOISES, as_list, read_model, with_digits
+from tightfit.cli.filter_model import NOISES, as_list, read_model, with_digits, with_labels
 from tightfit.cli.output import Destinations
 from tightfit.errors import InconsistentDataError, InputError
 
@@ -25,13 +25,14 @@ def _record(
     time: str | None,
     sizes: Sequence[str],
     needs_digits: bool,
+    labels: Sequence[str] = (),
 ) -> "Table":
     """The columns that a filter needs."""
     from tightfit._utils.labels import phrase
     from tightfit.tables.source import Request, read
 
     printed = outputs if needs_digits else []
-    request = Request([time] if time else [], [*outputs, *inputs, *sizes], printed=printed, blank_rows="refuse")
+    request = Request([time] if time else [], [*outputs, *inputs, *sizes], labels, printed=printed, blank_rows="refuse")
     table = read(source, request)
     blank = table.frame[list(inputs)].isna().any(axis=1).to_numpy().nonzero()[0]
     if len(blank):
@@ -69,6 +70,7 @@ def command(
     """Track the state of a system through a record. A blank reading is a missing one."""
     from tightfit._utils.labels import phrase
     from tightfit.filtering.api import Filter
+    from tightfit.filtering.state_space import stated_dynamics
 
     output.protect(file, model)
     target = None
@@ -86,8 +88,15 @@ def command(
         target = given.pop("target", None)
         noises = [noise for key in NOISES for noise in as_list(given[key])]
         sizes = [name for noise in noises for name in noise.columns]
+        labels = [
+            name for noise in noises for name in noise.labels_beside([*given["outputs"], *given["inputs"], *sizes])
+        ]
         needs_digits = any(noise.needs_digits for noise in noises)
-        table = _record(reading.source(file), given["outputs"], given["inputs"], time, sizes, needs_digits)
+        table = _record(reading.source(file), given["outputs"], given["inputs"], time, sizes, needs_digits, labels)
+        if any(noise.label_columns for noise in noises):
+            dynamics = stated_dynamics(given)
+            for key, count in zip(NOISES, (dynamics.disturbances, dynamics.outputs), strict=True):
+                given[key] = with_labels(given[key], table, count)
         given["measurement_noise"] = with_digits(given["measurement_noise"], table, given["outputs"])
         tracker = Filter(**given, risk=None if guaranteed else risk, rng=seed)
 

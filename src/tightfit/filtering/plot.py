@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
-from tightfit.filtering.findings import Refutation, Suspect
+from tightfit.filtering.observer import Refutation, Suspect
 from tightfit.reporting.plots.bands import plot_bands
 from tightfit.reporting.plots.style import DATA, MARKED, legend
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: A band under this share of the plot's height is hidden by the line of the value.
 _THIN = 0.03
@@ -20,7 +23,7 @@ _MARK_HEIGHT = 0.025
 
 
 @dataclass(frozen=True)
-class Picture:
+class TrackPlot:
     """One state. `columns` has its value and its four limits by their usual names, with an entry for each step."""
 
     name: str
@@ -42,18 +45,18 @@ class Picture:
         """Whether the bands are too thin to see beside the movement of the value."""
         return bool(0 < 2 * self._reach < _THIN * np.ptp(self.columns["value"]))
 
-    def draw(self, ax: Any) -> Any:
+    def draw(self, ax: Any) -> "Axes":
         """The value and its bands. With no axes given, thin bands get a panel of their own."""
         if ax is not None or not self.is_thin:
             return self._drawn(self.columns, self.name, ax)
         from matplotlib import pyplot
 
         above, below = pyplot.subplots(2, sharex=True, layout="constrained")[1]
-        self.draw_relative(below).get_legend().remove()
+        self.draw_relative(below).legend().remove()
         self.draw(above).set_xlabel("")
         return above
 
-    def draw_relative(self, ax: Any) -> Any:
+    def draw_relative(self, ax: Any) -> "Axes":
         """The limits less the value."""
         offsets = {name: column - self.columns["value"] for name, column in self.columns.items()}
         ax = self._drawn(offsets, f"{self.name} less its value", ax)
@@ -61,7 +64,7 @@ class Picture:
             ax.set_ylim(np.clip(ax.get_ylim(), -farthest, farthest))
         return ax
 
-    def _drawn(self, columns: Mapping[str, Floats], label: str, ax: Any) -> Any:
+    def _drawn(self, columns: Mapping[str, Floats], label: str, ax: Any) -> "Axes":
         x, x_label = self._abscissa()
         ax = plot_bands(x, columns, self.risk, (x_label, label), ax, line=len(x) > 1)
         if x.dtype.kind == "M":
