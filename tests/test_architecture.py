@@ -57,10 +57,12 @@ def private_imports(tree):
 
 
 def classes_asked_for(tree):
-    """The names of the classes in each `isinstance` and each `case`."""
+    """The names of the classes in each `isinstance` and each `case`, and "type()" where an error's type is compared."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "isinstance":
             yield from re.findall(r"\w+", ast.unparse(node.args[1]))
+        elif isinstance(node, ast.Compare) and re.search(r"type\((noise|source|likelihood|error)\b", ast.unparse(node)):
+            yield "type()"
         elif isinstance(node, ast.MatchClass):
             yield from re.findall(r"\w+", ast.unparse(node.cls))
 
@@ -83,7 +85,8 @@ def test_no_module_or_test_imports_a_private_name(modules):
 def test_only_noise_and_likelihoods_ask_for_the_class_of_a_noise_model(modules):
     inside = {name for name in modules if name.startswith(("tightfit.noise", "tightfit.likelihoods"))}
     classes = [node for name in inside for node in modules[name].body if isinstance(node, ast.ClassDef)]
-    models = {node.name for node in classes} - NOT_DISPATCH
+    models = {node.name for node in classes} - NOT_DISPATCH | {"type()"}
+    assert list(classes_asked_for(ast.parse("type(noise) is type(own)"))) == ["type()"]
     assert {"Uniform", "SharedLikelihood"} <= models
     asked = [(name, cls) for name in sorted(set(modules) - inside) for cls in classes_asked_for(modules[name])]
     assert [(name, cls) for name, cls in asked if cls in models] == []

@@ -25,14 +25,16 @@ INTERNAL = {
     tf.Check: {"of"},
     tf.Conformity: {"of", "evidence"},
     tf.ConsistencySet: {
-        "errors_named", "holds", "least_error_factor", "limits", "open_limits", "polytope", "shape", "upper_limits",
-        "widths", "with_wider_errors",
+        "as_ellipsoid", "as_polytope", "clipped", "deciding", "errors_named", "holds", "inner_limits", "inner_point",
+        "least_error_factor", "limits", "notes", "polytope", "ranges", "require_determined", "require_not_empty",
+        "retracted", "rounding_bound", "shape", "suspects", "tightened", "upper_limits", "why_no_guarantee", "widths",
+        "with_wider_errors",
     },
     tf.Datasheet: {"largest_reading", "needs_digits", "share_of_reading"},
     tf.Filter: {"from_plain"},
     tf.Fit: {"figures", "from_plain", "request_for_apply", "restored"},
     tf.Fits: {"from_plain", "request_for_apply"},
-    tf.Problem: {"from_part", "solve"},
+    tf.Problem: {"from_measurement", "from_part", "solve"},
     tf.Regressor: {"set_score_request"},  # scikit-learn adds it
     tf.SystemCheck: {"with_free_run"},
 }  # fmt: skip

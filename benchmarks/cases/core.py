@@ -67,7 +67,7 @@ def hopsy_seconds(normals, offsets):
 def our_seconds(normals, offsets):
     """The same for our chains, once they are set up."""
     posed = tf.Problem(normals, offsets, noise=tf.Rounded(step=1e6), constraints=(normals, offsets))
-    walk = posed.posterior.sampler(np.random.default_rng(0))
+    walk = posed.posterior.density.sampler(np.random.default_rng(0))
     draws = walk.draw(100_000)
     effective = sum(effective_size(draws.points[draws.chain == chain]) for chain in range(walk.chains))
     return seconds(lambda: walk.draw(100_000)) / effective * EFFECTIVE

@@ -16,7 +16,7 @@ SOFTENED = tf.Uniform(bound=BOUND) + tf.Gaussian(sd=BOUND / 20)
 
 def sampler_seconds(X, y):
     """For the effective draws, ours and emcee's at its best number of walkers, both on our compiled density."""
-    chains = tf.Problem(X, y, noise=SOFTENED).posterior.sampler(np.random.default_rng(0))
+    chains = tf.Problem(X, y, noise=SOFTENED).posterior.density.sampler(np.random.default_rng(0))
     walkers, size = chains.points.shape
 
     def for_effective(elapsed, paths):

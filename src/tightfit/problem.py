@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats, Seed
+from tightfit._utils.arrays import Floats, Seed, safe_lengths
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation import pipeline, point_fits, sweep
@@ -23,9 +23,11 @@ from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.observations.chunks import gathered
 from tightfit.observations.extension import extended
 from tightfit.observations.reduction import Part
-from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.dispatch import posterior_for
 from tightfit.posteriors.feasible.base import ParameterSet
+from tightfit.posteriors.feasible.curve import CurveSet
+from tightfit.posteriors.measurement import Measurement
+from tightfit.posteriors.planner import posterior_of
+from tightfit.posteriors.posterior import Posterior
 
 
 class Inference:
@@ -147,7 +149,7 @@ class Inference:
         first = self._point(question, method, confidence, seed, USUAL_RISK)
         # The first point settles an automatic scale, so that all the radii are in the same units.
         point_at = partial(self._point, question.scaled(first.scale), method, confidence, seed)
-        return Tradeoff(point_at, first.worst_case, self.posterior.convex, risks)
+        return Tradeoff(point_at, first.worst_case, self.posterior.density.is_log_concave, risks)
 
     def _point(self, question: Question, method: str | Method, confidence: float, seed: int, risk: float) -> Estimate:
         return self.solve(question, risk, confidence, seed, method)[0]
@@ -250,21 +252,33 @@ class Problem(Inference):
     ) -> None:
         outliers = checks.whole(outliers, "outliers")
         part = gathered(X, y, noise, outliers, (bounds, constraints), names, labels, copy=True)
-        self._adopt(part, noise, outliers)
+        self._adopt(Measurement.of(part.readings, part.noise, outliers, noise), part.noise, noise)
+
+    @classmethod
+    def from_measurement(cls, measurement: Measurement, noise: Noise, stated: Noise) -> Self:
+        """For front ends: the problem of rows that are checked already.
+
+        `noise` is that of the readings with numbers for its sizes, and `stated` the same as the user gave it.
+        """
+        problem = cls.__new__(cls)
+        cls._adopt(problem, measurement, noise, stated)
+        return problem
 
     @classmethod
     def from_part(cls, part: Part, stated: Noise, outliers: int) -> Self:
-        """For front ends: the problem of rows that are checked already. `stated` is the noise as the user gave it."""
-        problem = cls.__new__(cls)
-        cls._adopt(problem, part, stated, outliers)
-        return problem
+        """For front ends: the same for a linear model whose inputs are exact."""
+        return cls.from_measurement(Measurement.of(part.readings, part.noise, outliers, stated), part.noise, stated)
 
-    def _adopt(self, part: Part, stated: Noise, outliers: int) -> None:
-        self.readings = part.readings
-        self._noise = part.noise
+    def _adopt(self, measurement: Measurement, noise: Noise, stated: Noise) -> None:
+        self.measurement = measurement
+        self.readings = measurement.readings
+        self._noise = noise
         self._stated = stated
-        self._outliers = outliers
-        super().__init__(posterior_for(part.readings, part.noise, outliers), part.readings.names)
+        super().__init__(posterior_of(measurement), measurement.readings.names)
+
+    def _require_exact_inputs(self, question: str) -> None:
+        if self.measurement.inputs is not None:
+            raise InputError(f"{question} cannot allow for these errors in the inputs. Fit again without input_noise.")
 
     @property
     def noise(self) -> Noise:
@@ -295,13 +309,18 @@ class Problem(Inference):
         >>> problem.extended([1], [0.8]).worst_case().lower.round(6)
         array([0.3])
         """
+        self._require_exact_inputs("extended")
+        if not self.readings.is_linear:
+            raise InputError("Only a linear model can be extended. Fit a curve again, with all its rows.")
         old = Part(self.readings, self._noise)
-        part = extended(old, self._stated, self._outliers, X, y, noise, labels)
-        return self.from_part(part, noise or self._stated, self._outliers)
+        part = extended(old, self._stated, self.measurement.outliers, X, y, noise, labels)
+        return self.from_part(part, noise or self._stated, self.measurement.outliers)
 
     @one_blas_thread
     def least_squares(self) -> PointFit:
         """Least squares, with each error centred and weighted by its size. Prior limits play no part.
+
+        With errors in the inputs, it is York's estimate. A curve's is the best fit within its bounds.
 
         Returns:
             A `PointFit`, with the usual standard errors.
@@ -310,13 +329,25 @@ class Problem(Inference):
         >>> tf.Problem([1, 1, 1], [0, 0, 3]).least_squares().params.round(6)
         array([1.])
         """
-        return point_fits.least_squares(self.readings, self._noise)
+        readings = self.readings
+        if readings.is_linear and self.measurement.inputs is None:
+            return point_fits.least_squares(readings, self._noise)
+        if not self.posterior.has_distribution:
+            self._require_exact_inputs("least_squares")
+        if readings.count - self.measurement.outliers > len(readings.parameters.free):
+            params, root, _ = self.posterior.classical()
+            errors = safe_lengths(root)
+        else:
+            params = self.posterior.best_fit.params
+            errors = np.full(len(params), np.inf)
+        return PointFit(params, readings.y - readings.model.values(params), errors)
 
     @one_blas_thread
     def minimax(self) -> PointFit:
         """The parameters, within the prior limits, whose largest residual is the smallest.
 
-        Each error is centred and weighted by its size. This fit exists even if the set is empty.
+        Each error is centred and weighted by its size. This fit exists even if the set is empty. A curve's is the
+        best that a search can find.
 
         Returns:
             A `PointFit`.
@@ -325,13 +356,18 @@ class Problem(Inference):
         >>> tf.Problem([1, 1, 1], [0, 0, 3]).minimax().params.round(6)
         array([1.5])
         """
+        self._require_exact_inputs("minimax")
+        if isinstance(self.set, CurveSet):
+            params = self.set.minimax()
+            return PointFit(params, self.readings.y - self.readings.model.values(params))
         return point_fits.minimax(self.readings, self._noise)
 
     @one_blas_thread
     def sweep_bound(self, bounds: Any = None, *, target: Any = None) -> sweep.BoundSweep:
         """The guaranteed limits for each of several bounds on the errors.
 
-        Of the noise model, only where each row's error is centred and its size beside the others' are kept.
+        Of the noise model, only where each row's error is centred and its size beside the others' are kept. A
+        curve needs finite bounds on its parameters.
 
         Args:
             bounds: those to try; by default from the smallest that fits up to three times it.
@@ -346,7 +382,8 @@ class Problem(Inference):
                [1.4]])
         """
         question = Question.checked(self.names, target, np.inf, None)
-        return sweep.sweep_bound(self.readings, self._noise, self._outliers, question, bounds)
+        self._require_exact_inputs("sweep_bound")
+        return sweep.swept(self.measurement, self.minimax(), question, bounds)
 
     def __repr__(self) -> str:
         readings = checks.counted(self.readings.count, "reading")

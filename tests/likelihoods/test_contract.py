@@ -108,10 +108,10 @@ def test_the_same_refusals(case):
             make()
 
 
-def test_outliers_need_independent_errors_in_both():
-    for make in both(TRUE + NORMAL, tf.Gaussian(cov=0.0025 * np.eye(COUNT)), outliers=1):
-        with pytest.raises(tf.InputError, match="ties them together"):
-            make()
+def test_correlated_errors_lose_the_same_outlier_in_both():
+    y = TRUE + NORMAL + 3 * (np.arange(COUNT) == 4)
+    for make in both(y, tf.Gaussian(cov=0.0025 * np.eye(COUNT)), outliers=1):
+        assert make().problem.suspects == [4]
 
 
 def test_rounding_alone_cannot_give_one_input_two_readings():

@@ -95,8 +95,6 @@ def test_steady_readings_do_not_refute_a_little_noise_but_scatter_does():
     ("make", "message"),
     [
         (lambda: tf.Bounded(bound=1) + tf.Gaussian(sd=1), "no limits of either kind"),
-        (lambda: tf.Gaussian(cov=np.eye(3) / 100) + tf.Rounded(step=1), "noise of its own"),
-        (lambda: tf.Gaussian(cov=np.eye(3)) + tf.Density(stats.t(3)), "cannot be added"),
         (lambda: tf.Gaussian(sd=1) + 0.1, "must be a noise model"),
         (lambda: sum([tf.Gaussian(sd=1)] * 51), "from 1 to 50 parts"),
     ],
@@ -104,6 +102,15 @@ def test_steady_readings_do_not_refute_a_little_noise_but_scatter_does():
 def test_sums_that_cannot_be_formed_are_refused(make, message):
     with pytest.raises(tf.InputError, match=message):
         tf.estimate(np.ones(3), [1, 2, 3], noise=make())
+
+
+def test_a_covariance_matrix_can_be_added_to_any_part():
+    y = np.array([0.5, -1.0, 2.0, 0.3])
+    with_tails = tf.estimate(np.ones(4), y, noise=tf.Gaussian(cov=np.eye(4)) + tf.Density(stats.t(3)))
+    assert with_tails.radius == pytest.approx(stats.norm.ppf(0.975) * ((1 + 3) / 4) ** 0.5, rel=1e-3)
+    # Noise that cannot spread the rounding leaves it whole, however many readings there are.
+    steady = tf.estimate(np.ones(30), np.full(30, 7.0), noise=tf.Gaussian(cov=np.eye(30) / 1e4) + tf.Rounded(step=1))
+    assert 0.475 < steady.radius < 0.6
 
 
 def test_the_test_is_independent_of_data_that_were_simulated_from_seed_zero():

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
 
 import tightfit as tf
 
@@ -14,7 +13,7 @@ Y = 1 + 2 * np.exp(-X) + np.random.default_rng(0).normal(0, 0.001, 20)
 @pytest.mark.parametrize("shared", [tf.Gaussian(sd=1), tf.Uniform(bound=1)])
 def test_the_value_is_within_the_limits_in_which_the_shared_error_cancels(own, shared):
     fit = tf.curve_fit("a + b*exp(-c*x)", X, Y, start={"a": 1, "b": 2, "c": 1}, noise=own + tf.Shared(shared))
-    least_squares, _ = optimize.curve_fit(lambda x, a, b, c: a + b * np.exp(-c * x), X, Y)
-    assert fit.params["a"] == pytest.approx(least_squares[0], abs=3e-4)
+    alone = tf.curve_fit("a + b*exp(-c*x)", X, Y, start={"a": 1, "b": 2, "c": 1}, noise=own)
+    assert fit.params["a"] == pytest.approx(alone.params["a"], abs=1e-4)
     row = fit.new_reading({"x": [1.0]}, shared=True).iloc[0]
     assert row["lower"] < row["value"] < row["upper"]

@@ -88,7 +88,5 @@ def test_past_the_budget_the_box_is_an_outer_one(monkeypatch):
 def test_refusals():
     with pytest.raises(tf.InputError, match="fewer rows than parameters"):
         tf.Problem(np.eye(2), [0, 0], noise=HALF, outliers=1)
-    with pytest.raises(tf.InputError, match="independent"):
-        tf.Problem(np.ones(5), np.zeros(5), noise=tf.UniformBall(radius=1), outliers=1)
     with pytest.raises(tf.UnboundedError):
         tf.Problem([[1, 0], [1, 0], [1, 0], [0, 1]], np.zeros(4), noise=HALF, outliers=1).worst_case()

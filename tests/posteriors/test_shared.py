@@ -23,6 +23,12 @@ def interval(noise, y, target=(1, 0), **options):
     return np.r_[box.lower, box.upper]
 
 
+def in_two_parts(design, sizes):
+    """What least squares follows of an error with these sizes, and the rest."""
+    followed = design @ np.linalg.lstsq(design, sizes)[0]
+    return followed, sizes - followed
+
+
 @pytest.mark.parametrize("kind", [tf.Bounded, tf.Uniform])
 def test_the_guarantee_is_that_of_a_linear_programme(kind):
     noise = (
@@ -32,11 +38,12 @@ def test_the_guarantee_is_that_of_a_linear_programme(kind):
         + tf.Shared(kind(bound=0.05), by=DAY)
     )
     y = X @ TRUTH + EVEN + 0.2 + 0.004 * (T**2 - 20) + DAYS @ [0.04, -0.03, 0, 0.02]
-    rows = np.column_stack([X, np.ones(COUNT), T**2 - 20, DAYS])
-    limits = [(None, None)] * 2 + [(-0.1, 0.3), (-0.01, 0.01)] + [(-0.05, 0.05)] * 4
+    # The line follows the offset, and a part of the gain, which has a draw of its own beside the rest's.
+    rows = np.column_stack([X, np.ones(COUNT), *in_two_parts(X, T**2 - 20), DAYS])
+    limits = [(None, None)] * 2 + [(-0.1, 0.3)] + [(-0.01, 0.01)] * 2 + [(-0.05, 0.05)] * 4
     goals = np.r_[np.eye(2), -np.eye(2), [[-1, -5]]]
     exact = [
-        -optimize.linprog(-np.r_[goal, [0] * 6], np.r_[rows, -rows], np.r_[y + 0.1, 0.1 - y], bounds=limits).fun
+        -optimize.linprog(-np.r_[goal, [0] * 7], np.r_[rows, -rows], np.r_[y + 0.1, 0.1 - y], bounds=limits).fun
         for goal in goals
     ]
     problem = tf.Problem(X, y, noise=noise)
@@ -68,7 +75,11 @@ def test_normal_errors_and_a_uniform_offset_against_convolution(bounds):
 def test_normal_parts_are_generalised_least_squares():
     y = X @ TRUTH + NORMAL + DAYS @ [0.1, -0.1, 0, 0.05]
     noise = tf.Gaussian(sd=0.1) + tf.Shared(tf.Gaussian(sd=0.08), by=DAY) + tf.Shared(tf.Gaussian(sd=0.01), times=T**2)
-    covariance = 0.01 * np.eye(COUNT) + 0.0064 * DAYS @ DAYS.T + 1e-4 * np.outer(T**2, T**2)
+    covariance = (
+        0.01 * np.eye(COUNT)
+        + 0.0064 * DAYS @ DAYS.T
+        + 1e-4 * sum(np.outer(part, part) for part in in_two_parts(X, T**2))
+    )
     assert interval(noise, y) == pytest.approx(interval(tf.Gaussian(cov=covariance), y), rel=1e-8)
 
 
@@ -175,9 +186,14 @@ def test_a_curves_guarantee_against_a_grid():
     y = 3 * np.exp(-0.4 * T) + EVEN / 5 + 0.06
     noise = tf.Uniform(bound=0.02) + tf.Shared(tf.Uniform(bound=0.1))
     fit = tf.curve_fit("a * exp(-b * t)", {"t": T, "y": y}, "y", noise=noise, bounds={"a": (0, 9), "b": (0, 3)})
-    grid = np.stack(np.meshgrid(np.linspace(2.9, 3.1, 400), np.linspace(0.37, 0.43, 400)), axis=-1).reshape(-1, 2)
+    best = optimize.curve_fit(lambda t, a, b: a * np.exp(-b * t), T, y, [3, 0.4])[0]
+    parts = np.column_stack(in_two_parts(np.exp(-best[1] * T)[:, None] * np.c_[np.ones(COUNT), T], np.ones(COUNT)))
+    grid = np.stack(np.meshgrid(np.linspace(2.85, 3.15, 150), np.linspace(0.31, 0.44, 150)), axis=-1).reshape(-1, 2)
     residuals = y - grid[:, :1] * np.exp(-grid[:, 1:] * T)
-    fits = np.maximum(residuals.max(axis=1) - 0.02, -0.1) <= np.minimum(residuals.min(axis=1) + 0.02, 0.1)
+    fits = np.zeros(len(grid), bool)
+    for rest in np.linspace(-0.1, 0.1, 101):
+        ends = np.sort([(residuals - rest * parts[:, 1] + side) / parts[:, 0] for side in (-0.02, 0.02)], axis=0)
+        fits |= np.maximum(ends[0].max(axis=1), -0.1) <= np.minimum(ends[1].min(axis=1), 0.1)
     worst = fit.estimate.worst_case
     least, most = grid[fits].min(axis=0), grid[fits].max(axis=0)
     assert (worst.lower <= least).all()

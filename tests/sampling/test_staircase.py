@@ -19,7 +19,7 @@ def weights_on(points, X, y, outliers):
 
 def sampler_and_grid(X, y, outliers, steps, **prior):
     problem = tf.Problem(X, y, noise=tf.Rounded(step=1), outliers=outliers, **prior)
-    sampler = problem.posterior.sampler(np.random.default_rng(0))
+    sampler = problem.posterior.density.sampler(np.random.default_rng(0))
     assert isinstance(sampler, Staircase)
     box = problem.worst_case()
     axes = box.lower + (np.arange(steps)[:, None] + 0.5) / steps * (box.upper - box.lower)

@@ -11,7 +11,7 @@ from tightfit._utils.arrays import TINY, Floats, Ints, column_means, safe_length
 from tightfit.estimation.certify import mixing
 from tightfit.estimation.question import Question
 from tightfit.estimation.scaling import Scaling, rounding_of
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Draws, Sampler
 
 #: No batch is smaller: it gives each of 32 chains enough draws to show whether they agree.
@@ -99,7 +99,7 @@ class Cloud(Scaling):
 
         matrix = target @ sampler.basis
         middle = column_means(self.points)
-        elliptical = posterior.elliptical
+        elliptical = posterior.density.elliptical
         if sampler.is_standardised:
             middle = np.zeros_like(middle)
             spread = safe_lengths(matrix)
@@ -107,7 +107,7 @@ class Cloud(Scaling):
             spread = _spread(matrix, self.points, middle)
         else:
             spread = safe_lengths(target @ elliptical.root) * elliptical.spherical.variance**0.5
-        rounding_bound = posterior.rounding_bound(target) + rounding_of(target, sampler.origin)
+        rounding_bound = posterior.set.rounding_bound(target) + rounding_of(target, sampler.origin)
         super().__init__(question, target @ sampler.origin, spread, rounding_bound)
 
         self.matrix = matrix / self.step[:, None]

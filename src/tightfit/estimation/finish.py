@@ -32,7 +32,7 @@ def finished(job: Job, scaling: Scaling, ball: Ball, mean: Floats, method: str) 
     lower = np.maximum(down(center - reach), worst.lower)
     upper = np.minimum(up(center + reach), worst.upper)
     if radius < worst.radius and (lower <= upper).all():
-        lower, upper = job.posterior.tightened(question.target, lower, upper, ball.reached)
+        lower, upper = job.posterior.set.tightened(question.target, lower, upper, ball.reached)
     if radius >= worst.radius or (lower > upper).any():
         center = worst.center
         radius = worst.radius

@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils.arrays import Floats
-from tightfit.errors import InputError
 from tightfit.estimation.cloud import Cloud
 from tightfit.estimation.question import Question
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Sampler
 
 
@@ -31,21 +30,13 @@ class Job:
     @cached_property
     def limits(self) -> tuple[Floats, Floats]:
         """The guaranteed limits of the target. Raises if the set is empty, or does not determine the target."""
-        return self.posterior.limits(self.question.target)
+        return self.posterior.set.limits(self.question.target)
 
     @cached_property
     def sampler(self) -> Sampler:
         """The job's one source of draws."""
-        return self.posterior.sampler(self.rng)
+        return self.posterior.density.sampler(self.rng)
 
     def cloud(self, count: int) -> Cloud:
         """A first batch of about `count` draws."""
         return Cloud(self.posterior, self.question, self.limits, self.sampler, count)
-
-
-def require_distribution(posterior: Posterior) -> None:
-    """Refuse to state a probability about errors that have no distribution."""
-    if not posterior.has_distribution:
-        raise InputError(
-            "Bounded errors have no distribution, so there is no probability. Use worst_case(), or Uniform."
-        )

@@ -8,7 +8,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, row_lengths
 from tightfit.errors import ConvergenceError
 from tightfit.estimation.scaling import Scaling, rounding_of
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 from tightfit.sets.polytope import Polytope
 from tightfit.sets.vertices import TooManyVertices
 from tightfit.solvers import enclosing
@@ -53,13 +53,13 @@ def smallest_ball(posterior: Posterior | None, scaling: Scaling, half: Floats) -
         return around_box
 
     shape = _Shape(posterior, scaling, half, within)
-    if scaling.norm == 1 and size <= MOST_SIGNS and posterior.cheap_limits:
+    if scaling.norm == 1 and size <= MOST_SIGNS and posterior.set.cheap_limits:
         signs = sign_patterns(size)
         return _from_supports(signs, *shape.limits(signs), within)
     balls = [around_box]
-    if posterior.ellipsoid is not None:
-        balls.append(shape.around_ellipsoid(posterior.ellipsoid.center, posterior.ellipsoid.root))
-    polytope = posterior.polytope
+    if posterior.set.as_ellipsoid is not None:
+        balls.append(shape.around_ellipsoid(posterior.set.as_ellipsoid.center, posterior.set.as_ellipsoid.root))
+    polytope = posterior.set.as_polytope
     if polytope is not None and polytope.region is not None and polytope.body.basis.size:
         balls.append(shape.around_polytope(polytope))
     best = min(balls, key=lambda ball: ball.radius)
@@ -88,7 +88,7 @@ class _Shape:
 
     def limits(self, directions: Floats) -> tuple[Floats, Floats]:
         """Proved limits of directions @ z."""
-        lower, upper = self.posterior.limits(directions @ self.scaled_target)
+        lower, upper = self.posterior.set.limits(directions @ self.scaled_target)
         anchor = self.scaling.anchor / self.scaling.step
         rounding = 4 * rounding_of(directions, np.abs(anchor) + self.half)
         return lower - directions @ anchor - rounding, upper - directions @ anchor + rounding
@@ -100,7 +100,8 @@ class _Shape:
         offset, radius = enclosing.center_of_ellipsoid(self.scaled_target @ root, (origin - middle, M))
         rounding = np.linalg.norm(rounding_of(self.scaled_target, np.abs(center) + np.abs(root).sum(axis=1)))
         norm_ratio = len(self.half) ** 0.5 if self.scaling.norm == 1 else 1.0
-        floor = 0.0 if self.posterior.elliptical is None else radius * (1 - SOLVER_TOLERANCE)
+        is_whole = self.posterior.has_distribution and self.posterior.density.elliptical is not None
+        floor = radius * (1 - SOLVER_TOLERANCE) if is_whole else 0.0
         return OuterBall(middle + offset, norm_ratio * (radius + float(rounding)), floor)
 
     def around_polytope(self, polytope: Polytope) -> OuterBall:
@@ -125,7 +126,7 @@ class _Shape:
         center, floor = enclosing.center_of_points(points, self.within)
         # How far the vertices' box falls short of the proved one shows their rounding error.
         shortfall = np.maximum(self.half - points.max(axis=0), self.half + points.min(axis=0)).clip(0)
-        own_rounding = self.posterior.rounding_bound(self.target) + rounding_of(self.target, origin)
+        own_rounding = self.posterior.set.rounding_bound(self.target) + rounding_of(self.target, origin)
         rounding = 4 * shortfall + own_rounding / self.scaling.step + VERTEX_TOLERANCE * self.half
         return OuterBall(center, float(row_lengths(points - center).max() + np.linalg.norm(rounding)), floor)
 

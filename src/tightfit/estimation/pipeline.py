@@ -10,13 +10,13 @@ from tightfit.errors import InputError
 from tightfit.estimation.certify import holdout, spherical, tails
 from tightfit.estimation.cloud import FEWEST_DRAWS, Center, Cloud, agreed_draws
 from tightfit.estimation.estimate import Estimate
-from tightfit.estimation.job import Job, require_distribution
+from tightfit.estimation.job import Job
 from tightfit.estimation.methods import closed_form
 from tightfit.estimation.methods.base import Method, Solution
 from tightfit.estimation.methods.routes import routes_for
 from tightfit.estimation.question import Question
 from tightfit.estimation.worst_case import worst_case
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 
 #: Under this risk the tails of a set are thinner than the single precision of its draws can resolve.
 SMALLEST_RISK = 1e-12
@@ -37,7 +37,7 @@ SPARE_DRAWS = 32
 def guaranteed(posterior: Posterior, question: Question) -> Estimate:
     """The worst-case estimate."""
     with progress.task("Finding the guaranteed limits"):
-        lower, upper = posterior.limits(question.target)
+        lower, upper = posterior.set.limits(question.target)
         middle = np.zeros(len(lower)).clip(lower, upper)
         return worst_case(posterior, question, lower, upper, question.scale, middle)
 
@@ -45,7 +45,6 @@ def guaranteed(posterior: Posterior, question: Question) -> Estimate:
 def probable(job: Job, method: str | Method = "auto") -> Solution:
     """The estimate at a risk, by the first route that reaches it."""
     routes = routes_for(method)
-    require_distribution(job.posterior)
     if job.risk < SMALLEST_RISK:
         raise InputError(f"The smallest risk is {SMALLEST_RISK:g}. For less, use worst_case().")
     for route in routes:
@@ -60,15 +59,15 @@ def mass_outside(
     posterior: Posterior, question: Question, center: Floats, radius: float, rng: np.random.Generator
 ) -> float:
     """The probability that the target lies outside a given ball."""
-    require_distribution(posterior)
-    limits = posterior.limits(question.target)
-    elliptical = posterior.elliptical
+    density = posterior.density
+    limits = posterior.set.limits(question.target)
+    elliptical = density.elliptical
     if elliptical is not None and closed_form.takes(question):
         scaling, matrix = closed_form.framed(elliptical, question)
         if np.abs(scaling.inward(center)).max() < CENTRAL:
             return spherical.mass_outside(elliptical.spherical, matrix, question.norm, radius / scaling.unit, rng)
 
-    cloud = Cloud(posterior, question, limits, posterior.sampler(rng), FEWEST_DRAWS)
+    cloud = Cloud(posterior, question, limits, density.sampler(rng), FEWEST_DRAWS)
     center = cloud.inward(center)
     radius = radius / cloud.unit
     farthest_corner = np.maximum(cloud.upper - center, center - cloud.lower)
@@ -91,9 +90,9 @@ def _length(vector: Floats, norm: float) -> float:
 
 def sample(posterior: Posterior, size: int, count: int, rng: np.random.Generator) -> Floats:
     """`count` nearly independent draws of the `size` parameters, one a row."""
-    require_distribution(posterior)
-    posterior.require_determined(np.eye(size))
-    sampler = posterior.sampler(rng)
+    density = posterior.density
+    posterior.set.require_determined(np.eye(size))
+    sampler = density.sampler(rng)
     agreed_draws(sampler, BURN_IN)
     draws = np.empty((0, size))
     while len(draws) < count:

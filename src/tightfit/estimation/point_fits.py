@@ -6,7 +6,6 @@ from tightfit._utils.arrays import safe_lengths
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import PointFit
 from tightfit.noise import Noise
-from tightfit.observations.conflict import require_possible_prior
 from tightfit.observations.readings import Readings
 from tightfit.solvers import fits
 from tightfit.solvers.outcomes import UnboundedSet
@@ -37,7 +36,7 @@ def minimax(readings: Readings, noise: Noise) -> PointFit:
     middle = likelihood.center
     size = likelihood.size
     strips = Strips(readings.X, readings.y, middle, middle) + readings.prior
-    require_possible_prior(readings)
+    readings.require_possible_prior()
     try:
         fits.require_independent(strips.rows)
     except UnboundedSet as unbounded:
@@ -48,6 +47,6 @@ def minimax(readings: Readings, noise: Noise) -> PointFit:
     for margins in (size, loosened):
         found = fits.minimax_fit(strips, np.concatenate([margins, prior_margins]))
         if found is not None:
-            params = found.point.clip(readings.lower, readings.upper)
+            params = found.point.clip(*readings.parameters.bounds)
             return PointFit(params, accurate_residuals(readings.X, readings.y, params)[0])
     raise InputError("The prior limits leave too little room for a minimax fit. Loosen them.")

@@ -1,8 +1,6 @@
 """How the guaranteed limits grow with the bound: help in choosing one."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,13 +9,10 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Frozen, PointFit
-from tightfit.estimation.point_fits import minimax
 from tightfit.estimation.question import Question
-from tightfit.likelihoods.base import Likelihood
-from tightfit.noise import Bounded, Noise
-from tightfit.observations.readings import Readings
-from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.dispatch import posterior_for
+from tightfit.noise import Bounded
+from tightfit.posteriors.measurement import Measurement
+from tightfit.posteriors.planner import set_of
 from tightfit.reporting import digits
 from tightfit.reporting.plots.sweep import plot_sweep
 
@@ -78,20 +73,9 @@ class BoundSweep(Frozen):
         return "\n".join([heading, "", *digits.aligned(rows)])
 
 
-def sweep_bound(readings: Readings, noise: Noise, outliers: int, question: Question, bounds: Any) -> BoundSweep:
-    """The guaranteed limits of the question's target for each bound. See `Problem.sweep_bound`."""
-    posterior_with = partial(posterior_for, readings, outliers=outliers)
-    return swept(posterior_with, minimax(readings, noise), noise.likelihood(len(readings.y)), question, bounds)
-
-
-def swept(
-    posterior_with: Callable[[Noise], Posterior],
-    closest: PointFit,
-    likelihood: Likelihood,
-    question: Question,
-    bounds: Any,
-) -> BoundSweep:
-    """The same for any model, given its posterior for other noise and its minimax fit."""
+def swept(measurement: Measurement, closest: PointFit, question: Question, bounds: Any) -> BoundSweep:
+    """The guaranteed limits for each bound, given the minimax fit. See `Problem.sweep_bound`."""
+    likelihood = measurement.likelihood
     middle = likelihood.center
     size = likelihood.size
     shares = size / size.max() if size.any() else np.ones(len(size))
@@ -103,7 +87,13 @@ def swept(
     upper = np.empty_like(lower)
     for row, bound in enumerate(bounds):
         tried = Bounded(low=middle - bound * shares, high=middle + bound * shares)
-        lower[row], upper[row] = posterior_with(tried).limits(question.target)
+        region = set_of(replace(measurement.with_noise(tried), budget=measurement.budget / len(USUAL_MULTIPLES)))
+        if reason := region.why_no_guarantee:
+            raise InputError(
+                f"There are no guaranteed limits to sweep: {reason}. The residuals of minimax() show the smallest "
+                "bound that fits."
+            )
+        lower[row], upper[row] = region.limits(question.target)
     return BoundSweep(smallest, bounds, lower, upper, question.names)
 
 

@@ -7,7 +7,7 @@ from tightfit.estimation.estimate import Certificate, Estimate
 from tightfit.estimation.outer_balls import smallest_ball
 from tightfit.estimation.question import Question
 from tightfit.estimation.scaling import Scaling
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 
 #: A bound on the relative rounding error of a radius that was summed over up to 2,000 coordinates.
 RADIUS_ROUNDING = 1e-12
@@ -47,7 +47,7 @@ def worst_case(
                 note = OUTER_NOTE
         else:
             center = scaling.outward(scaling.centers(np.zeros(len(half)))[0])
-    if posterior is not None and (inner := posterior.inner_limits(question.target)) is not None:
+    if posterior is not None and (inner := posterior.set.inner_limits(question.target)) is not None:
         floor = _half_width(*inner, scale)
     certificate = Certificate("exact", 0.0, 1.0, min(max(floor, 0.0), radius), note=note)
     return Estimate(center, radius, lower, upper, question.names, 0.0, scale, question.norm, "worst case", certificate)

@@ -18,7 +18,7 @@ from tightfit.filtering.noises import Sizes, StatedNoise
 from tightfit.filtering.nonlinear import NonlinearDynamics, texts
 from tightfit.filtering.shared import SharedErrors
 from tightfit.filtering.steps import Move, SensorReading
-from tightfit.observations.priors import checked_bounds, checked_constraints, checked_names
+from tightfit.observations.parameters import checked_bounds, checked_constraints, checked_names
 
 #: Each further outlier costs at least one more programme for every limit.
 MOST_OUTLIERS = 30

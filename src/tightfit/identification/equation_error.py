@@ -17,10 +17,11 @@ from tightfit.identification.options import Options
 from tightfit.identification.predictions import Predictions
 from tightfit.identification.records import Record, has_no_gap
 from tightfit.noise import Bounded, Noise
+from tightfit.observations.forward import Matrix
 from tightfit.observations.patterns import residual_flags
 from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import Part
-from tightfit.posteriors.product import Product
+from tightfit.posteriors.product import product_of
 from tightfit.problem import Inference, Problem
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
@@ -42,7 +43,7 @@ class Outputs(Inference):
         self.outputs = outputs
         self.noise = tuple(part.noise for part in parts)
         names = tuple(name for part in parts for name in part.names)
-        super().__init__(Product([part.posterior for part in parts], len(parts[0].names)), names)
+        super().__init__(product_of([part.posterior for part in parts]), names)
 
     def __repr__(self) -> str:
         return "; ".join(f"{name}: {part}" for name, part in self.outputs.items())
@@ -120,7 +121,7 @@ class EquationError(SystemModel):
         if self.record.rounding.any():
             readings = replace(
                 Readings.checked(rows.X, rows.y, bounds, constraints, names, labels),
-                X_rounding=self.structure.regressor_radii(self.record, self.record.y_rounding)[rows.steps],
+                model=Matrix(rows.X, self.structure.regressor_radii(self.record, self.record.y_rounding)[rows.steps]),
                 y_rounding=self.record.y_rounding[rows.steps, output],
             )
             problem = Problem.from_part(Part(readings, noise.resolved(rows.y)), noise, options.outliers)
@@ -128,7 +129,7 @@ class EquationError(SystemModel):
             given = {"bounds": bounds, "constraints": constraints, "names": names, "labels": labels}
             problem = Problem(rows.X, rows.y, noise=noise, outliers=options.outliers, **given)
         try:
-            problem.posterior.require_determined(np.eye(len(names)))
+            problem.posterior.set.require_determined(np.eye(len(names)))
         except InconsistentDataError as error:
             if not self.structure.has_feedback:
                 raise
@@ -168,12 +169,12 @@ class EquationError(SystemModel):
                 given = given.of_rows(points.steps, len(points.record.y))
             return solution.each(points.quantities, points.index, given)
         tables = []
-        for output, part in enumerate(self.parts):
+        for output in range(len(self.parts)):
             rows = np.flatnonzero(points.outputs == output)
             own = self._noise_at(points.record, output, points.steps[rows]) if len(rows) else None
             bands = solution.bands
             if len(self.parts) > 1:
-                bands = bands.with_errors_of(part.posterior, self.structure.block(output))
+                bands = bands.with_errors_of(output)
             tables.append(solution.table(self.at_rows(points, rows), None, partial(bands.each, noise=own), own))
         return pd.concat(tables).set_axis(points.index)
 

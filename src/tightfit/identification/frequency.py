@@ -9,7 +9,7 @@ from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, Bools, Floats
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.identification.responses import HUGE, deviations, largest_parameters
 from tightfit.identification.structure import Structure
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 
 #: Keeps a division or a logarithm defined at an exact pole or zero, and changes nothing elsewhere.
 NEXT_TO_ZERO = 1e-300
@@ -176,17 +176,17 @@ class DCGain(_Transfer):
         1967). The maximum is convex in g, and the secant method finds its root.
         """
         P, Q = (side.real[:, 0, 0].T for side in self._polynomials_at(np.eye(len(self.nominal)), self.angles))
-        denominators = 1 + np.concatenate(self.posterior.limits(-P)) * (1 + 4 * EPS) + np.array([-4, 4]) * EPS
+        denominators = 1 + np.concatenate(self.posterior.set.limits(-P)) * (1 + 4 * EPS) + np.array([-4, 4]) * EPS
         best = np.full(len(Q), np.inf)
         if not (np.isfinite(denominators).all() and denominators[0] * denominators[1] > 0):
             return best
         side = np.sign(denominators[0])
         smallest, largest = np.sort(np.abs(denominators))
-        is_bounded = np.isfinite(self.posterior.limits(side * sign * Q)[1])
+        is_bounded = np.isfinite(self.posterior.set.limits(side * sign * Q)[1])
 
         def excess_at(guess: Floats) -> Floats:
             rounding = FEW_ROUNDINGS * np.abs(guess) * (1 + np.abs(P) @ np.abs(self.nominal))
-            largest_term = self.posterior.limits(side * (sign * Q + guess[:, None] * P))[1]
+            largest_term = self.posterior.set.limits(side * (sign * Q + guess[:, None] * P))[1]
             return np.where(is_bounded, largest_term - side * guess + rounding, 0.0)
 
         guess = sign * self.at(self.nominal)

@@ -11,8 +11,8 @@ from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.identification.structure import Structure
 from tightfit.noise import Noise, checked_noise, noise_from_plain, noise_to_plain
-from tightfit.observations.conflict import require_possible_prior
-from tightfit.observations.priors import checked_bounds, checked_constraints
+from tightfit.observations.forward import Matrix
+from tightfit.observations.parameters import Parameters, checked_bounds, checked_constraints
 from tightfit.observations.readings import Readings
 from tightfit.solvers.strips import Strips
 
@@ -67,7 +67,7 @@ class Options:
             checked_constraints(constraints, len(structure.names)),
             checks.whole(outliers, "outliers"),
         )
-        require_possible_prior(options.prior_readings(structure))
+        options.prior_readings(structure).require_possible_prior()
         return options
 
     @property
@@ -82,8 +82,8 @@ class Options:
 
     def prior_readings(self, structure: Structure) -> Readings:
         """The prior limits and the names, with no rows yet."""
-        size = len(self.lower)
-        return Readings(np.empty((0, size)), np.empty(0), self.lower, self.upper, self.constraints, structure.names, ())
+        parameters = Parameters.within(structure.names, [self.lower, self.upper], self.constraints)
+        return Readings(Matrix(np.empty((0, len(self.lower)))), np.empty(0), parameters, ())
 
     def joins_outputs(self, structure: Structure) -> bool:
         """Whether some row of the constraints involves the parameters of more than one output."""

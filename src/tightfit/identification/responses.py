@@ -16,7 +16,7 @@ from tightfit._utils.threads import slices
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.identification.recursion import convolved, for_each_output
 from tightfit.identification.structure import Structure
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Sampler
 
 #: A sensitivity this large gives no limit.
@@ -31,7 +31,7 @@ ENTRIES_AT_ONCE = 2**20
 
 def largest_parameters(posterior: Posterior, count: int) -> Floats:
     """A guaranteed bound on the size of each of the `count` parameters, kept finite."""
-    return np.abs(posterior.limits(np.eye(count))).max(axis=0).clip(max=MAX_MAGNITUDE)
+    return np.abs(posterior.set.limits(np.eye(count))).max(axis=0).clip(max=MAX_MAGNITUDE)
 
 
 def weighted_radii(radii: Floats, weights: Floats) -> Floats:
@@ -43,7 +43,7 @@ def weighted_radii(radii: Floats, weights: Floats) -> Floats:
 def deviations(posterior: Posterior, rows: Floats, nominal: Floats, relative_error: float) -> Limits:
     """Limits on rows @ (x − nominal), for rows (along the last axis) that have this relative error."""
     flat = np.nan_to_num(rows.reshape(-1, rows.shape[-1]), nan=HUGE).clip(-HUGE, HUGE)
-    lower, upper = posterior.limits(flat)
+    lower, upper = posterior.set.limits(flat)
     term_sizes = np.abs(flat) @ largest_parameters(posterior, len(nominal))
     rounding = (relative_error + 4 * EPS * len(nominal)) * term_sizes
     rounding[(np.abs(flat) == HUGE).any(axis=1)] = np.inf
@@ -92,7 +92,7 @@ class Simulation(Quantities):
     @np.errstate(over="ignore", invalid="ignore")
     def guaranteed(self) -> Limits:
         nominal_outputs = self.at(self.nominal).reshape(-1, len(self.structure.outputs))
-        if not np.isfinite(self.posterior.limits(np.eye(len(self.nominal)))).all():
+        if not np.isfinite(self.posterior.set.limits(np.eye(len(self.nominal)))).all():
             return np.full(nominal_outputs.size, -np.inf), np.full(nominal_outputs.size, np.inf)
         relative_error = self._recursion_error(len(nominal_outputs))
         lower, upper = self._first_order(nominal_outputs, relative_error)
@@ -150,7 +150,7 @@ class Simulation(Quantities):
         outputs = len(structure.outputs)
         steps = len(radii) - structure.order
         params = structure.by_output(self.nominal)
-        lower, upper = (structure.by_output(side) for side in self.posterior.limits(np.eye(len(self.nominal))))
+        lower, upper = (structure.by_output(side) for side in self.posterior.set.limits(np.eye(len(self.nominal))))
         weights = np.maximum(np.abs(lower), np.abs(upper))
         weights[structure.feedback] = np.maximum(upper - params, params - lower)[structure.feedback]
         forcing = weighted_radii(np.abs(self._regressors(radii, 0.0, 0.0)), weights) + self.disturbance

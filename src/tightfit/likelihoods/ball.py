@@ -45,6 +45,10 @@ class BallLikelihood(Likelihood):
         largest = self.radius * sizes * (1 + REACH_ROUNDING * (1 + self._conditioning))
         return -largest, largest
 
+    @property
+    def sd(self) -> Floats:
+        return self.reach()[1] / np.sqrt(self.count + 2)
+
     def standardised(self, X: Floats, y: Floats) -> tuple[Floats, Floats]:
         if self._root is None:
             return super().standardised(X, y)

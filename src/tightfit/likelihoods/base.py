@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
@@ -50,7 +49,7 @@ class Linearisation:
     @property
     def basis(self) -> Floats:
         """Orthonormal columns that span the standardised model."""
-        return self.squares.X @ self.squares.root
+        return self.squares.basis
 
     def layout(self, basis: Floats) -> Floats:
         """Rows like those of its `basis`, which are alike only where the inputs are, even if a curve is flat."""
@@ -59,13 +58,13 @@ class Linearisation:
         deviations = self.inputs - self.inputs.mean(axis=0)
         return basis + (deviations / (safe_lengths(deviations.T) + TINY)).sum(axis=1, keepdims=True)
 
-    def without_errors(self, column: Floats, sizes: Floats) -> Floats:
-        """A column that was computed from the readings, as the model's values would give it. Any other is returned.
+    def share_of_errors(self, column: Floats, sizes: Floats) -> float:
+        """How much of each reading's error a column holds, if it was computed from the readings; and otherwise 0.
 
         `sizes` are what the residuals were divided by.
         """
         if not np.ptp(column):
-            return column
+            return 0.0
         fitted = self.fitted / sizes
         model = np.column_stack([self.basis, fitted / (np.abs(fitted).max() or 1.0)])
         both = np.column_stack([column / sizes, self.residuals])
@@ -73,8 +72,17 @@ class Linearisation:
         own, scatter = (both - model @ coefficients).T
         product = float(own @ scatter)
         if len(column) - rank < 2 or product**2 <= (1 - PARALLEL) * (own @ own) * (scatter @ scatter):
-            return column
-        return column - product / (scatter @ scatter) * self.residuals * sizes
+            return 0.0
+        return product / float(scatter @ scatter)
+
+    def without_errors(self, column: Floats, sizes: Floats) -> Floats:
+        """A column that was computed from the readings, as the model's values would give it. Any other is returned.
+
+        A gain is stated as a share of the reading, but acts on the true value. With the reading's own error in its
+        column it could explain the residuals away.
+        """
+        share = self.share_of_errors(column, sizes)
+        return column - share * self.residuals * sizes if share else column
 
 
 class Likelihood:
@@ -119,6 +127,8 @@ class Likelihood:
     has_rounding = False
     #: The largest norm that the standardised errors can have, if they are confined to a ball.
     radius: float | None = None
+    #: If the errors have a full covariance matrix, its lower triangular root.
+    root: Floats | None = None
     #: A bound on the relative rounding error of `standardised`, where a guarantee rests on it.
     weighting_error = 0.0
     #: How many rows may be wrong by any amount.
@@ -140,18 +150,6 @@ class Likelihood:
         self.high: Floats = np.broadcast_to(np.inf, count) if limits is None else limits[1]
         self._center = center
         self._size = size
-        self._sources: tuple[Likelihood, ...] = ()
-
-    @property
-    def sources(self) -> tuple["Likelihood", ...]:
-        """The errors that add up to this one, in the order of the noise model's `parts`; or else only itself."""
-        return self._sources or (self,)
-
-    def made_of(self, sources: Sequence["Likelihood"]) -> Self:
-        """Record that this likelihood is the sum of these."""
-        self._sources = tuple(sources)
-        self.couples_rows = self.couples_rows or any(source.is_shared for source in sources)
-        return self
 
     @cached_property
     def center(self) -> Floats:
@@ -175,7 +173,8 @@ class Likelihood:
         return np.where(two_sided, self.low, 0.0), np.where(two_sided, self.high, 0.0)
 
     @cached_property
-    def _divisor(self) -> Floats:
+    def divisor(self) -> Floats:
+        """The sizes, with none that is 0."""
         if not self.size.any():
             return self.size + 1
         return np.maximum(self.size, ZERO_WIDTH_SHARE * self.size[self.size > 0].min())
@@ -201,15 +200,15 @@ class Likelihood:
 
     def standardised(self, X: Floats, y: Floats) -> tuple[Floats, Floats]:
         """X and y, changed so that y − X x are the standardised residuals."""
-        return X / self._divisor[:, None], (y - self.center) / self._divisor
+        return X / self.divisor[:, None], (y - self.center) / self.divisor
 
     def standardise(self, residuals: Floats, rows: Rows = ALL_ROWS) -> Floats:
         """Standardise the residuals of some rows. Errors that couple the rows need all of them."""
-        return (residuals - self.center[rows]) / self._divisor[rows]
+        return (residuals - self.center[rows]) / self.divisor[rows]
 
     def largest_norm(self, reach: Floats) -> float:
         """The most that moving each residual by up to `reach` can add to the norm of the standardised ones."""
-        return float(np.linalg.norm(reach / self._divisor))
+        return float(np.linalg.norm(reach / self.divisor))
 
     def learned(self, fit: Linearisation) -> "Likelihood":
         """The likelihood once it has learned from a fit whatever was not stated."""
@@ -218,13 +217,8 @@ class Likelihood:
     def with_outliers(self, outliers: int) -> "Likelihood":
         """The likelihood if up to this many rows may be wrong by any amount.
 
-        One that is not stated stays as it is: the posterior leaves out the rows that stand out, and learns from
-        the others.
+        One that is not stated, or that couples the rows, stays as it is: the rows that stand out are left out instead.
         """
-        if outliers and self.couples_rows:
-            raise InputError(
-                f"outliers needs independent errors, and {self.name} ties them together. Use Gaussian(sd=...)."
-            )
         return self
 
     def log_density(self, standardised: Floats) -> Floats:
@@ -249,7 +243,7 @@ class Likelihood:
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
         """The standardised error of a further reading, for each of `count` posterior draws.
 
-        For a sum with a part of unknown size, it is that part's alone. A posterior adds up the `sources`.
+        For a sum with a part of unknown size, it is that part's alone.
         """
         raise InputError("This noise model does not say what the error of a further reading would be.")
 
@@ -260,7 +254,7 @@ class Likelihood:
     def shared_draws(
         self, wanted: Mapping[str, Sequence[str]], over_draws: OverDraws, rng: np.random.Generator
     ) -> dict[str, Floats]:
-        """The values that some shared errors had, at each posterior draw, as `prediction.predicted_draws` has them."""
+        """The values that some shared errors had, at each posterior draw, as `Covariance.predicted_draws` has them."""
         raise InputError(f"With {self.name}, new readings cannot share errors with the fit.")
 
     def sample(self, count: int, rng: np.random.Generator) -> Floats:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.base import Likelihood
 from tightfit.sampling.chains import HARD_EDGE_SLOPE
 
@@ -29,9 +29,6 @@ class BoundedLikelihood(Likelihood):
 
     def log_density(self, standardised: Floats) -> Floats:
         return -HARD_EDGE_SLOPE * np.sort(self._excess(standardised), axis=1)[:, -1 - self.outliers]
-
-    def suspects(self, standardised: Floats) -> Ints:
-        return np.flatnonzero((self._excess(standardised) > 0).mean(axis=0) > 0.5)
 
     def notes(self) -> list[str]:
         return ["The errors have limits but no distribution, so all the limits are the guaranteed ones."]

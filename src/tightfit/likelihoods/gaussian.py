@@ -47,9 +47,12 @@ class CorrelatedGaussianLikelihood(GaussianLikelihood):
     """Normal errors whose covariance is root @ root.T, for a lower triangular `root`. `size` is each one's own."""
 
     couples_rows = True
+    root: Floats
 
-    def __init__(self, name: str, center: Floats, size: Floats, root: Floats) -> None:
-        super().__init__(name, len(center), center=center, size=size)
+    def __init__(
+        self, name: str, center: Floats, size: Floats, root: Floats, limits: tuple[Floats, Floats] | None = None
+    ) -> None:
+        super().__init__(name, len(center), limits=limits, center=center, size=size)
         self.root = root
 
     def standardised(self, X: Floats, y: Floats) -> tuple[Floats, Floats]:

@@ -59,7 +59,6 @@ class IndependentLikelihood(Likelihood, ABC):
         return self.size * self.standard_sd
 
     def with_outliers(self, outliers: int) -> Self:
-        super().with_outliers(outliers)
         mixed = copy.copy(self)
         mixed.outliers = outliers
         return mixed

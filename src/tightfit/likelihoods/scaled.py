@@ -7,11 +7,14 @@ from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Rows
 from tightfit.likelihoods.bounded import BoundedLikelihood
 from tightfit.likelihoods.gaussian import CorrelatedGaussianLikelihood, GaussianLikelihood
 from tightfit.likelihoods.independent import IndependentLikelihood
+from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.likelihoods.uniform import RoundedLikelihood, UniformLikelihood
 
 
 def scaled(name: str, source: Likelihood, factors: Floats) -> Likelihood:
-    """The likelihood of factors · errors, for errors that are stated and not shared. No factor may be zero."""
+    """The likelihood of factors · errors, for errors that are stated. No factor may be zero."""
+    if isinstance(source, SharedLikelihood):
+        return source.times(name, factors)
     center = factors * source.center
     size = np.abs(factors) * source.size
     if isinstance(source, CorrelatedGaussianLikelihood):

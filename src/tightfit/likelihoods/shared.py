@@ -1,14 +1,16 @@
 """An error that is drawn once for all the rows, or once for each group of them."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import scipy
 
 from tightfit._utils.arrays import EPS, Floats, Ints
 from tightfit.errors import InputError
-from tightfit.likelihoods.base import Likelihood, Linearisation, OverDraws
+from tightfit.likelihoods.base import Likelihood, OverDraws
 from tightfit.likelihoods.independent import IndependentLikelihood
 
 
@@ -20,6 +22,7 @@ class SharedLikelihood(Likelihood):
         each: the likelihood of a draw, as if every row had one of its own.
         times: what each row's error is multiplied by.
         labels: the group of each row, if there are groups.
+        each_row: whether its limits hold for each row alone, so that no guarantee may rest on its shape.
         within_limits: whether the limits of the other errors already allow for this one.
     """
 
@@ -27,7 +30,14 @@ class SharedLikelihood(Likelihood):
     is_shared = True
 
     def __init__(
-        self, name: str, each: Likelihood, times: Floats, labels: np.ndarray | None, *, within_limits: bool = False
+        self,
+        name: str,
+        each: Likelihood,
+        times: Floats,
+        labels: np.ndarray | None,
+        *,
+        each_row: bool = False,
+        within_limits: bool = False,
     ) -> None:
         if each.couples_rows or each.learns_shape or not (each.has_distribution or each.is_bounded):
             raise InputError(
@@ -36,7 +46,10 @@ class SharedLikelihood(Likelihood):
             )
         self.each = each
         self.factors = times * each.size
+        self.each_row = each_row
         self.within_limits = within_limits
+        self._times = times
+        self._row_labels = labels
         self.has_distribution = each.has_distribution
         self.is_stated = each.is_stated
         if labels is None:
@@ -59,6 +72,29 @@ class SharedLikelihood(Likelihood):
     def draws(self) -> int:
         """The number of groups."""
         return len(self.labels)
+
+    @cached_property
+    def has_known_shape(self) -> bool:
+        """Whether the residuals may measure its draws: if its size is learned, or it is an offset for each group.
+
+        Any other sizes say how large each row's error may be, and not how it runs from row to row.
+        """
+        if not self.is_stated:
+            return True
+        one_of_each_group = np.empty(self.draws)
+        one_of_each_group[self.groups] = self.factors
+        return self.draws > 1 and bool((one_of_each_group[self.groups] == self.factors).all())
+
+    def with_known_shape(self) -> Self:
+        """The same, for a user who says that a later reading has this very error, and so vouches for its shape."""
+        known = copy.copy(self)
+        known.has_known_shape = True
+        return known
+
+    def times(self, name: str, factors: Floats) -> Self:
+        """The error with each row's part multiplied."""
+        limits = {"each_row": self.each_row, "within_limits": self.within_limits}
+        return type(self)(name, self.each, self._times * factors, self._row_labels, **limits)
 
     @property
     def distribution(self) -> IndependentLikelihood:
@@ -106,14 +142,6 @@ class SharedLikelihood(Likelihood):
         """The columns of the groups that have these labels."""
         return self.factors[:, None] * (self.groups[:, None] == self.groups_of(labels))
 
-    def true_factors(self, fit: Linearisation, sizes: Floats) -> Floats:
-        """The factors, with the model's values in place of the readings if they were made from those.
-
-        A gain is stated as a share of the reading, but acts on the true value. With the reading's own error in its
-        column it could explain the residuals away. `sizes` are what the residuals of `fit` were divided by.
-        """
-        return self.factors if self.draws > 1 else fit.without_errors(self.factors, sizes)
-
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
         return self.each.new_errors(count, rng, over_draws)
 
@@ -122,17 +150,7 @@ class SharedLikelihood(Likelihood):
             return super().sample(count, rng)
         return self.center + self.factors * self.distribution.draw((count, self.draws), rng)[:, self.groups]
 
-    def with_outliers(self, outliers: int) -> Likelihood:
-        raise InputError(
-            f"A shared error cannot be the only one. Add the error of each reading, as in Learned() + {self.name}."
-        )
-
     def notes(self) -> list[str]:
         among = "all the rows" if self.draws == 1 else f"each of {self.draws} groups of rows"
         named = self.name if self.name.startswith("Shared(") else f"The {self.name}"
         return [f"{named} is taken to be one draw for {among}."]
-
-
-def shared_sources(likelihood: Likelihood) -> list[SharedLikelihood]:
-    """The shared errors among a likelihood's sources."""
-    return [source for source in likelihood.sources if isinstance(source, SharedLikelihood)]

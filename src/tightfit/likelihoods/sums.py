@@ -30,7 +30,8 @@ def independent_sum(name: str, parts: Sequence[IndependentLikelihood]) -> Indepe
     if len(normal) > 1:
         center = np.sum([part.center for part in normal], axis=0)
         size = np.hypot.reduce([part.size for part in normal], axis=0)
-        normal = [GaussianLikelihood(name, len(size), center=center, size=size)]
+        limits = summed_limits([part.reach() for part in normal])
+        normal = [GaussianLikelihood(name, len(size), limits=limits, center=center, size=size)]
     if len(normal) + len(others) == 1:
         return (normal + others)[0]
     return SumLikelihood(name, others + normal)

@@ -1,13 +1,16 @@
 """Errors whose total energy has a limit."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from tightfit._utils import checks
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.likelihoods.ball import BallLikelihood
 from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.gaussian import CorrelatedGaussianLikelihood, GaussianLikelihood
 from tightfit.noise.base import Noise
 from tightfit.noise.sizes import Size, per_row, positive_definite, positive_size
 
@@ -48,9 +51,51 @@ class UniformBall(Noise):
     def describes_whole_record(self) -> bool:
         return True
 
+    @property
+    def _matrix(self) -> Floats | None:
+        """The weight, unless only its diagonal was given."""
+        return self.weight if isinstance(self.weight, np.ndarray) and self.weight.ndim == 2 else None
+
+    def of_rows(self, rows: Ints | slice, count: int) -> Self:
+        matrix = self._matrix
+        if matrix is None:
+            return super().of_rows(rows, count)
+        # The other rows' errors may be anything, which leaves these more room than their own block of W would.
+        return self._with({"weight": np.linalg.inv(np.linalg.inv(matrix)[rows][:, rows])})
+
+    def beside_others(self, count: int) -> Noise:
+        ball = self.likelihood(count)
+        matrix = self._matrix
+        if matrix is None:
+            return _BallByRows(repr(self), ball.reach()[1], ball.sd)
+        cov = np.linalg.inv(matrix) * self.radius**2 / (count + 2)
+        return _BallByRows(repr(self), ball.reach()[1], ball.sd, cov)
+
     def likelihood(self, count: int) -> Likelihood:
-        if isinstance(self.weight, np.ndarray) and self.weight.ndim == 2:
-            size = per_row(self.weight.diagonal(), "weight", count) ** -0.5
-            return BallLikelihood(repr(self), self.radius, size, self.weight, vars(self)["_root"])
+        matrix = self._matrix
+        if matrix is not None:
+            size = per_row(matrix.diagonal(), "weight", count) ** -0.5
+            return BallLikelihood(repr(self), self.radius, size, matrix, vars(self)["_root"])
         size = per_row(1.0 if self.weight is None else self.weight, "weight", count) ** -0.5
         return BallLikelihood(repr(self), self.radius, size)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _BallByRows(Noise):
+    """Each row may have the most that a ball allows it. For probabilities the errors count as normal ones with the
+    ball's covariance, whose tails are heavier.
+    """
+
+    name: str
+    reach: Floats
+    sd: Floats
+    cov: Floats | None = None
+
+    def likelihood(self, count: int) -> Likelihood:
+        limits = -self.reach, self.reach
+        if self.cov is None:
+            return GaussianLikelihood(self.name, count, limits=limits, center=np.zeros(count), size=self.sd)
+        return CorrelatedGaussianLikelihood(self.name, np.zeros(count), self.sd, np.linalg.cholesky(self.cov), limits)
+
+    def __repr__(self) -> str:
+        return self.name

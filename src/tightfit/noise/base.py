@@ -1,7 +1,7 @@
 """What every noise model can say about itself, and the sum of several."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -55,6 +55,11 @@ class Noise(ABC):
     def source_name(self) -> str:
         """What a summary or a budget calls this error."""
         return repr(self)
+
+    @property
+    def budget_name(self) -> str:
+        """The line of a budget that it belongs to. A shared datasheet's gain and offset have one between them."""
+        return self.source_name
 
     def given(self) -> dict[str, Any]:
         """The arguments that the model was given, by name."""
@@ -124,6 +129,10 @@ class Noise(ABC):
         """Models of one class that agree in this differ only in where their errors lie and how large they are."""
         return bool(self.given())
 
+    def is_like(self, other: "Noise") -> bool:
+        """Whether another model differs from this one only in where its errors lie and how large they are."""
+        return type(other) is type(self) and other.family == self.family
+
     @property
     def stated_rows(self) -> int:
         """How many rows the sizes were given for; 1 if they suit any number."""
@@ -182,6 +191,14 @@ class Noise(ABC):
 
     def ungrouped(self) -> "Noise":
         """The model for rows that are each considered on their own, so that their groups do not matter."""
+        return self
+
+    def beside_others(self, count: int) -> "Noise":
+        """The model for `count` rows that have other errors too, or of which some may be left out."""
+        return self
+
+    def with_gain_on(self, columns: Iterable[tuple[Floats, Floats]]) -> "Noise":
+        """If this is a gain on the first column of one of these pairs, the same gain on the second."""
         return self
 
     def named_apart(self, taken: Collection[str]) -> "Noise":
@@ -282,7 +299,9 @@ class Sum(Noise):
         return summed_limits([part.likelihood(count).reach() for part in self.parts])
 
     def likelihood(self, count: int) -> Likelihood:
-        return added(repr(self), [part.likelihood(count) for part in self.parts])
+        if len(self.parts) == 1:
+            return self.parts[0].likelihood(count)
+        return added(repr(self), [part.beside_others(count).likelihood(count) for part in self.parts])
 
     def __repr__(self) -> str:
         return " + ".join(map(repr, self.parts))

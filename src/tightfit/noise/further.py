@@ -36,7 +36,7 @@ class NewReadings:
 
     def same_draws(self, fitted: Noise) -> tuple[str, ...]:
         """The names of the errors that the readings share with a fit that has this noise."""
-        known = tuple(part.source_name for part in fitted.parts if isinstance(part, Shared))
+        known = tuple(dict.fromkeys(part.budget_name for part in fitted.parts if isinstance(part, Shared)))
         if self.shared and not known:
             raise InputError(f"The fit has no shared errors for new readings to share: its noise is {fitted}.")
         if isinstance(self.shared, bool):
@@ -72,10 +72,10 @@ class Further(Sum):
         if not any(map(_is_learned_within_bound, fitted.parts)):
             # The fit cannot tell how another instrument's errors lie within its limit, so that counts in full.
             parts = [Bounded(bound=part.bound) if _is_learned_within_bound(part) else part for part in parts]
-        given = {part.source_name for part in parts}
-        parts += [part for part in stated.parts if part.source_name in set(same_draws) - given]
+        given = {part.budget_name for part in parts}
+        parts += [part for part in stated.parts if part.budget_name in set(same_draws) - given]
         # Groups matter only where a draw is to be the fit's own.
-        parts = [part if part.source_name in same_draws else part.ungrouped() for part in parts]
+        parts = [part if part.budget_name in same_draws else part.ungrouped() for part in parts]
         return cls(tuple(parts), asked.mean_of, same_draws, response, sought)
 
     @property
@@ -91,10 +91,14 @@ class Further(Sum):
         columns: dict[Any, Any] = {self.response: readings}
         for name in (*self.columns, *self.label_columns):
             columns[name] = self._column(name, table)
-        parts = [
-            part if self.sought in part.columns else part.resolved(readings, columns, steps) for part in self.parts
-        ]
-        return replace(self, terms=tuple(parts))
+        return replace(self, terms=tuple(self._looked_up(part, readings, columns, steps) for part in self.parts))
+
+    def _looked_up(self, part: Noise, readings: Floats, columns: Mapping[str, Any], steps: Floats | None) -> Noise:
+        if self.sought in part.columns:
+            return part
+        if isinstance(part, Shared) and part.budget_name not in self.same_draws:
+            return part.looked_up(readings, columns, steps)
+        return part.resolved(readings, columns, steps)
 
     def at_inputs(self, inputs: Floats, readings: Floats) -> Self:
         """With these values of the sought input."""

@@ -1,13 +1,13 @@
 """Errors that rows have in common, such as those of a reference."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Floats, Ints
+from tightfit._utils.arrays import FEW_ROUNDINGS, LARGEST_EXACT_INTEGER, Floats, Ints
 from tightfit._utils.labels import printable
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
@@ -22,10 +22,11 @@ from tightfit.noise.sizes import Size, checked_size, per_row
 class Shared(Noise):
     """A systematic error: one draw for all the rows, or one for each group. Add it to the error of each reading.
 
-    More readings do not average it away.
+    More readings do not average it away, and the residuals do not reduce it.
 
     Args:
         noise: the distribution of the draw, or its limits. `Gaussian()` has a size that is learned from the groups.
+            A `Datasheet` is a limit on each row, and for probabilities a gain on the reading plus an offset.
         by: the name of a column, or one label a row. Rows with the same label share a draw.
         times: the name of a column, or one number a row, that the draw is multiplied by. That makes it a gain.
         name: what summaries and budgets call this error. In a sum, a name that has been used gets a number.
@@ -42,9 +43,6 @@ class Shared(Noise):
     by: ArrayLike | str | None = None
     times: Size | None = None
     name: str | None = None
-
-    #: Whether the limits of the other errors already allow for this one.
-    within_limits: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         inner = checked_noise(self.noise, "What is shared")
@@ -90,7 +88,13 @@ class Shared(Noise):
     def stated_rows(self) -> int:
         return max(self.noise.stated_rows, super().stated_rows)
 
-    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
+    def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Noise:
+        whole = self.looked_up(readings, table, steps)
+        terms = [term for sheet in self.datasheets for term in datasheet_terms(sheet, readings, steps, whole)]
+        return sum(terms[1:], terms[0]) if terms else whole
+
+    def looked_up(self, readings: Floats, table: Mapping[str, Any] | None, steps: Floats | None) -> Self:
+        """`resolved`, with a datasheet's limit kept in one piece. That suits a reading that is taken on its own."""
         changes: dict[str, Any] = {"noise": self.noise.resolved(readings, table, steps)}
         for argument in ("by", "times"):
             column = getattr(self, argument)
@@ -120,6 +124,12 @@ class Shared(Noise):
     def ungrouped(self) -> Self:
         return self if self.by is None else self._with({"by": None})
 
+    def with_gain_on(self, columns: Iterable[tuple[Floats, Floats]]) -> Self:
+        for old, new in columns:
+            if isinstance(self.times, np.ndarray) and np.array_equal(self.times, old):
+                return self._with({"times": new})
+        return self
+
     def named_apart(self, taken: Collection[str]) -> Self:
         name = self.source_name
         number = 1
@@ -136,11 +146,10 @@ class Shared(Noise):
         """What the draw is multiplied by in each of `count` rows."""
         return per_row(1.0 if self.times is None else self.times, "times", count)
 
-    def likelihood(self, count: int) -> Likelihood:
+    def likelihood(self, count: int, **limits: bool) -> Likelihood:
         labels = None if self.by is None else per_row(self.by, "by", count)
-        each = self.noise.likelihood(count)
         return SharedLikelihood(
-            self.source_name, each, self.multipliers(count), labels, within_limits=self.within_limits
+            self.source_name, self.noise.likelihood(count), self.multipliers(count), labels, **limits
         )
 
     def __repr__(self) -> str:
@@ -150,24 +159,50 @@ class Shared(Noise):
         return f"Shared({arguments}"
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class DatasheetTerm(Shared):
-    """An instrument's gain or offset error. The datasheet's limit on each reading already includes it."""
+    """An instrument's gain or offset error. A datasheet gives no shape, so it limits each row alone.
 
-    within_limits = True
+    Attributes:
+        part_of: the name of the shared error that it comes from. Without one it comes from `Learned(bound=...)`,
+            whose limit on each reading includes it.
+    """
+
+    part_of: str | None = None
+
+    @property
+    def budget_name(self) -> str:
+        return self.part_of or self.source_name
+
+    def likelihood(self, count: int, **limits: bool) -> Likelihood:
+        return super().likelihood(count, each_row=True, within_limits=self.part_of is None)
 
     def __repr__(self) -> str:
         return f"Shared({self.name})"
 
 
-def datasheet_terms(sheet: Datasheet, readings: Floats, steps: Floats | None) -> list[Noise]:
-    """The systematic errors that a datasheet allows for these readings, each uniform within its limit."""
+def datasheet_terms(
+    sheet: Datasheet, readings: Floats, steps: Floats | None, whole: Shared | None = None
+) -> list[Noise]:
+    """The systematic errors that a datasheet allows for these readings: a gain on each, and an offset.
+
+    They are uniform within their limits, or else of the kind and with the groups of the `whole` that they replace.
+    """
+    kind: Any = Uniform if whole is None else type(whole.noise)
+    name = "datasheet" if whole is None else whole.source_name
+    part_of = None if whole is None else name
+    by = None if whole is None else whole.by
+    times = None if whole is None else whole.times
+
     terms: list[Noise] = []
     if sheet.share_of_reading:
-        terms.append(DatasheetTerm(Uniform(bound=sheet.share_of_reading), times=readings, name="datasheet gain"))
+        gain = kind(bound=sheet.share_of_reading * (1 + FEW_ROUNDINGS))
+        multipliers = readings if whole is None else readings * whole.multipliers(len(readings))
+        terms.append(DatasheetTerm(gain, by, multipliers, f"{name} gain", part_of))
     offsets = sheet.bound(np.zeros(len(readings)), steps)
     if offsets.any():
-        bound = offsets if np.ptp(offsets) else offsets[0]
-        terms.append(DatasheetTerm(Uniform(bound=bound), name="datasheet offset"))
+        offset = kind(bound=offsets if np.ptp(offsets) else offsets[0])
+        terms.append(DatasheetTerm(offset, by, times, f"{name} offset", part_of))
     return terms
 
 

@@ -86,7 +86,7 @@ def curve_fit(
     taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise)]
     statement = Statement.of(model, data, start, bounds, taken)
     parameters = checked_parameters(statement.names, start, bounds, prior)
-    inputs = InputNoise.checked(input_noise, statement.inputs, outliers)
+    inputs = InputNoise.checked(input_noise, statement.inputs)
     table, readings = Columns(statement, response, inputs).fitted_rows(data, y, noise, where)
     noise = of_kept_rows(noise, table)
     if inputs is not None:

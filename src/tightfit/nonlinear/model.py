@@ -1,6 +1,7 @@
 """A nonlinear model that has met its data."""
 
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,15 @@ from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.nonlinear.data import Columns
-from tightfit.nonlinear.inputs import CurveInputProblem, CurveInputs
+from tightfit.nonlinear.inputs import CurveInputs
 from tightfit.nonlinear.problem import CurveProblem
 from tightfit.nonlinear.statement import Statement, checked_parameters
-from tightfit.observations.curve_models import Function, Model
-from tightfit.observations.curve_parameters import Parameters
-from tightfit.observations.curve_setup import Setup
+from tightfit.observations.forward import CurveAtRows, Forward, PythonFunction
+from tightfit.observations.parameters import Parameters
+from tightfit.observations.readings import Readings
 from tightfit.observations.rounding import last_place
-from tightfit.posteriors.curves.posterior import CurvePosterior
+from tightfit.posteriors.measurement import Measurement
+from tightfit.posteriors.posterior import Posterior
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.points import Points
 from tightfit.results.storage.tables import table_from_plain, table_to_plain
@@ -38,9 +40,7 @@ MAX_FUNCTION_ROWS = 5000
 class CurveValues(Quantities):
     """The model's values at some rows. `params` are parameters that fit."""
 
-    posterior: CurvePosterior
-
-    def __init__(self, posterior: CurvePosterior, model: Model, params: Floats) -> None:
+    def __init__(self, posterior: Posterior, model: Forward, params: Floats) -> None:
         self.posterior = posterior
         self.model = model
         self.params = params
@@ -54,7 +54,7 @@ class CurveValues(Quantities):
 
     def evaluator(self, sampler: Sampler) -> Evaluator:
         level = tamed(self.at(self.params))
-        is_function = isinstance(self.model.form, Function)
+        is_function = not self.model.is_pointwise
         if is_function and len(level) > MAX_FUNCTION_ROWS:
             raise InputError(f"Limits from this Python function are limited to {MAX_FUNCTION_ROWS:,} rows at a time.")
         all_rows: list[Floats] = []
@@ -102,21 +102,22 @@ class CurveModel(TableModel):
 
         terms = self.columns.terms(data.frame, self.origins)
         self.columns.require_precise(data.frame, terms)
-        form: Any = statement.form
-        if not isinstance(form, Curve):
-            form = Function.tried(form, terms.values, parameters.bounds, parameters.typical, parameters.first_guess)
-        model = Model(form, terms)
-        setup = Setup(model, self.y, self.noise, parameters, data.frame.index, outliers, budget, last_place(y))
-        self._fitted = model
-        self.input_noise = input_noise
-        if input_noise is None:
-            self.problem = CurveProblem(setup)
+        self._fitted: Forward
+        if isinstance(statement.form, Curve):
+            self._fitted = CurveAtRows(statement.form, terms)
         else:
-            self.problem = CurveInputProblem(setup, CurveInputs(setup, data, self.origins, input_noise, self._model_at))
+            self._fitted = PythonFunction.tried(statement.form, terms.values, parameters)
+        readings = Readings(self._fitted, self.y, parameters, data.frame.index, last_place(y))
+        measurement = replace(Measurement.of(readings, self.noise, outliers, stated), budget=budget)
+        self.input_noise = input_noise
+        if input_noise is not None:
+            inputs = CurveInputs(data.frame, tuple(input_noise.stated), self.origins, self._model_at)
+            measurement = measurement.with_inputs(inputs, input_noise.sources(data))
+        self.problem = CurveProblem.from_measurement(measurement, self.noise, stated)
 
     def to_plain(self) -> dict[str, Any]:
-        setup = self.problem.setup
-        parameters = setup.parameters
+        measurement = self.problem.measurement
+        parameters = measurement.parameters
         if self.expression is None:
             raise InputError(
                 "A Python function cannot be saved, because loading a file never runs code. "
@@ -131,8 +132,8 @@ class CurveModel(TableModel):
             "start": {name: value for name, value in starts if not np.isnan(value)},
             "bounds": parameters.bounds.tolist(),
             "prior": "uniform" if parameters.is_uniform else "invariant",
-            "outliers": setup.outliers,
-            "budget": setup.budget,
+            "outliers": measurement.outliers,
+            "budget": measurement.budget,
             "noise": noise_to_plain(self.stated),
             **(self.input_noise.to_plain() if self.input_noise else {}),
             "data": table_to_plain(self.data),
@@ -157,14 +158,17 @@ class CurveModel(TableModel):
             noise_from_plain(fields["noise"]),
             fields.whole("outliers"),
             fields.number("budget"),
-            InputNoise.from_plain(fields, statement.inputs, fields.whole("outliers")),
+            InputNoise.from_plain(fields, statement.inputs),
         )
 
-    def _model_at(self, frame: pd.DataFrame) -> Model:
+    def _model_at(self, frame: pd.DataFrame) -> Forward:
         fitted = self._fitted
         if frame is self.data.frame:
             return fitted
-        return Model(fitted.form, self.columns.terms(frame, self.origins))
+        terms = self.columns.terms(frame, self.origins)
+        if isinstance(fitted, PythonFunction):
+            return replace(fitted, arguments=terms.values)
+        return CurveAtRows(cast(CurveAtRows, fitted).curve, terms)
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         model = self._model_at(frame)
@@ -194,7 +198,7 @@ class CurveModel(TableModel):
 
     @property
     def expression(self) -> Curve | None:
-        form = self.problem.setup.model.form
+        form = self.columns.statement.form
         return form if isinstance(form, Curve) else None
 
     @property

@@ -45,7 +45,7 @@ class CurveFit(TableFit):
         drawn = self.solution.bands.drawn
         points = drawn.draws.points[:: 1 + len(drawn.draws.points) // PIECE_DRAWS]
         params = drawn.sampler.parameters(points)
-        free = params[:, self.problem.setup.parameters.free]
+        free = params[:, self.problem.measurement.parameters.free]
         # A parameter that ranges over decades has gaps between its largest draws, but none between their logarithms.
         small, large = np.quantile(np.abs(free), [DECADES_QUANTILE, 1 - DECADES_QUANTILE], axis=0) + TINY
         logarithms = np.sign(free) * (np.log(np.abs(free) + small) - np.log(small))
@@ -70,7 +70,7 @@ class CurveFit(TableFit):
         for params in self._pieces:
             columns = {
                 "weight": len(params) / total,
-                "value": self.problem.ordinary.typical(params),
+                "value": self.problem.fitted.typical_of(params),
                 "lowest": params.min(axis=0),
                 "highest": params.max(axis=0),
             }
@@ -84,14 +84,14 @@ class CurveFit(TableFit):
         return [*notes, *self._bound_notes(), *self._prior_notes(), *self._piece_notes()]
 
     def _bound_notes(self) -> list[str]:
-        solution = self.problem.ordinary.solution
-        held = self.problem.setup.parameters.named(solution.held_by_bounds())
+        solution = self.problem.fitted.solution
+        held = self.problem.measurement.parameters.named(solution.held_by_bounds())
         if not held:
             return []
         return [f"The readings would fit clearly better beyond the bounds of {checks.listed(held)}. Check those."]
 
     def _prior_notes(self) -> list[str]:
-        parameters = self.problem.setup.parameters
+        parameters = self.problem.measurement.parameters
         if parameters.is_uniform:
             return ["The prior is uniform within the bounds."]
         notes = ["The prior is the invariant one (Jeffreys'), which does not depend on how the model is written."]
@@ -99,7 +99,7 @@ class CurveFit(TableFit):
         open_ended = parameters.named(np.isinf(box).any(axis=0))
         if open_ended:
             notes.append(f"The readings leave {checks.listed(open_ended)} without a limit on one side or on both.")
-        passed_over = self.problem.ordinary.solution.passed_over
+        passed_over = self.problem.fitted.solution.passed_over
         if len(passed_over):
             notes.append(
                 f"Other parameters give the same curve, such as {parameters.described(passed_over[0])}. The limits are "

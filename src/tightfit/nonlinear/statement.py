@@ -13,8 +13,8 @@ from tightfit._utils.quantities import magnitudes
 from tightfit.errors import InputError
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
-from tightfit.observations.curve_parameters import Parameters
-from tightfit.observations.priors import checked_bounds
+from tightfit.observations.parameters import Parameters, checked_bounds
+from tightfit.solvers.strips import Strips
 from tightfit.tables.options import column_names, is_path
 
 MAX_PARAMETERS = 20
@@ -135,7 +135,7 @@ def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: A
     if not isinstance(prior, str) or prior not in PRIORS:
         raise InputError(f"The prior must be 'invariant' or 'uniform', not {prior!r}.")
     limits = np.array(checked_bounds(bounds, names))
-    parameters = Parameters(names, limits, _checked_start(start, names), is_uniform=prior == "uniform")
+    parameters = Parameters(names, limits, Strips.none(len(names)), _checked_start(start, names), prior == "uniform")
 
     unknown = np.isnan(parameters.start) & np.isinf(limits).all(axis=0)
     if unknown.any():

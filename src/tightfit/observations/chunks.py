@@ -39,7 +39,7 @@ class _Block:
             rows = Readings.checked(X, y, None, None, None, None, copy=False)
         except InputError as error:
             raise InputError(f"Counting from row {self.start:,}: {error}") from None
-        readings = replace(self.template, X=rows.X, y=rows.y, X_rounding=rows.X_rounding, y_rounding=rows.y_rounding)
+        readings = replace(self.template, model=rows.model, y=rows.y, y_rounding=rows.y_rounding)
         return Part(readings, self.noise.resolved(rows.y), self.start)
 
 

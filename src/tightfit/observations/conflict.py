@@ -3,13 +3,11 @@
 import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
-from tightfit.errors import InconsistentDataError, InputError
+from tightfit.errors import InconsistentDataError
 from tightfit.observations.readings import Readings
 from tightfit.reporting import digits
 from tightfit.sets.dropping import fewest
-from tightfit.sets.polytope import Polytope
 from tightfit.solvers.fits import minimax_fit
-from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import DATA_ROUNDING, Strips
 
 #: Past this many rows, the search for the fewest to drop would delay the message.
@@ -19,20 +17,6 @@ MAX_SEARCHED_ROWS = 20_000
 WORKING_ROWS = 5000
 MAX_WORKING_ROWS = 100_000
 SOLVED_WITHIN = 1e-9
-
-
-def require_possible_prior(readings: Readings) -> None:
-    """Raise InputError if the bounds and constraints conflict by themselves."""
-    if len(readings.constraints):
-        try:
-            Polytope(readings.prior)
-        except EmptySet:
-            raise impossible_prior() from None
-
-
-def impossible_prior() -> InputError:
-    """The error for prior limits that conflict by themselves."""
-    return InputError("No parameters meet all the bounds and constraints. Loosen or drop some.")
 
 
 def half_widths(record: Strips) -> Floats:
@@ -78,7 +62,7 @@ def _least_factor(record: Strips, prior: Strips) -> tuple[float, Ints, Floats | 
 
 def conflict(readings: Readings, record: Strips) -> InconsistentDataError:
     """The error for a `record` of readings that cannot all hold."""
-    require_possible_prior(readings)
+    readings.require_possible_prior()
     factor, support = least_factor(record, readings.prior)
     factor = max(factor, 1.0)
     rows = support[support < len(record)]

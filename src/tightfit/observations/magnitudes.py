@@ -55,7 +55,7 @@ def _require_workable_errors(y: Floats, likelihood: Likelihood) -> None:
 
 
 def require_workable_sizes(
-    X: Floats, y: Floats, likelihood: Likelihood, names: tuple[str, ...], bounds: tuple[Floats, Floats]
+    X: Floats, y: Floats, likelihood: Likelihood, names: tuple[str, ...], bounds: Floats
 ) -> None:
     """Refuse a linear model whose readings, terms or coefficients are beyond `DECADES`.
 

@@ -1,21 +1,25 @@
-"""The checked input of a linear model, with the names that messages use."""
+"""A model and its readings, checked, with the names that messages use."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, cast
 
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats, Ints
+from tightfit._utils.arrays import EPS, SMALLEST_SCALE, Bools, Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InputError, UnboundedError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.learned.totals import Totals
+from tightfit.observations.forward import Forward, Matrix
 from tightfit.observations.magnitudes import lost_digits_advice, may_hide_a_term
-from tightfit.observations.priors import checked_bounds, checked_constraints, checked_names
+from tightfit.observations.parameters import Parameters, checked_names
 from tightfit.observations.rounding import last_place, parameter_sizes, regressor_rounding
-from tightfit.solvers.recession import reduce
+from tightfit.sets.polytope import Polytope
+from tightfit.solvers.outcomes import EmptySet
+from tightfit.solvers.recession import Reduction, reduce
 from tightfit.solvers.strips import DATA_ROUNDING, Strips
 
 #: How many rows of a reduced record are kept at random, for testing the distribution of the errors.
@@ -48,30 +52,26 @@ class Dropped:
 
 @dataclass(frozen=True)
 class Readings:
-    """y = X x + q, with lower <= x <= upper and the strips of `constraints`.
+    """y = model(parameters) + errors.
 
     Attributes:
         labels: one for each row: a range, a tuple, an array or a pandas index.
-        X_rounding, y_rounding: how far each entry may be from the number that it stands for. None if no further than
-            the rounding of double precision, which every guarantee allows for.
+        y_rounding: how far each reading may be from the number that it stands for. None if no further than the
+            rounding of double precision, which every guarantee allows for.
     """
 
-    X: Floats
+    model: Forward
     y: Floats
-    lower: Floats
-    upper: Floats
-    constraints: Strips
-    names: tuple[str, ...]
+    parameters: Parameters
     labels: Any
-    dropped: Dropped | None = None
-    X_rounding: Floats | None = None
     y_rounding: Floats | None = None
+    dropped: Dropped | None = None
 
     @classmethod
     def checked(
         cls, X: Any, y: Any, bounds: Any, constraints: Any, names: Any, labels: Any, *, copy: bool = True
     ) -> Self:
-        """Check what the user gave. A DataFrame lends its column names and its index."""
+        """Check what the user gave for a linear model. A DataFrame lends its column names and its index."""
         index = _shared_index(X, y)
         matrix = checks.numeric(X, "X", copy=copy)
         if matrix.ndim == 1:
@@ -84,20 +84,42 @@ class Readings:
         names = checked_names(getattr(X, "columns", None) if names is None else names, size)
         y_rounding = last_place(y)
         return cls(
-            matrix,
+            Matrix(matrix, regressor_rounding(X, matrix)),
             vector,
-            *checked_bounds(bounds, names),
-            checked_constraints(constraints, size),
-            names,
+            Parameters.checked(names, bounds, constraints),
             _checked_labels(index if labels is None else labels, len(matrix)),
-            X_rounding=regressor_rounding(X, matrix),
-            y_rounding=None if y_rounding is None else y_rounding.reshape(len(vector)),
+            None if y_rounding is None else y_rounding.reshape(len(vector)),
         )
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the model is a matrix. Only then is there an `X`."""
+        return isinstance(self.model, Matrix)
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether a curve is an equation such as a circle's, which should come out the same in every row."""
+        return not self.is_linear and not np.ptp(self.y)
+
+    @property
+    def X(self) -> Floats:
+        """The matrix of a linear model."""
+        return cast(Matrix, self.model).inputs
+
+    @property
+    def X_rounding(self) -> Floats | None:
+        """The same as `y_rounding`, for its entries."""
+        return cast(Matrix, self.model).rounding
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Those of the parameters."""
+        return self.parameters.names
 
     @property
     def size(self) -> int:
         """The number of parameters."""
-        return self.X.shape[1]
+        return len(self.names)
 
     @property
     def count(self) -> int:
@@ -107,21 +129,33 @@ class Readings:
     @property
     def prior(self) -> Strips:
         """The bounds and the constraints together."""
-        limited = np.isfinite(self.lower) | np.isfinite(self.upper)
-        box = Strips.between(np.eye(self.size)[limited], self.lower[limited], self.upper[limited])
-        return box + self.constraints
+        return self.parameters.prior
 
     def of_rows(self, rows: Ints) -> Self:
         """Some of the rows, with the same prior limits."""
         return replace(
             self,
-            X=self.X[rows],
+            model=self.model.of_rows(rows),
             y=self.y[rows],
             labels=self.labels.take(rows) if hasattr(self.labels, "take") else label_array(self.labels)[rows],
             dropped=self.dropped and replace(self.dropped, keys=self.dropped.keys[rows]),
-            X_rounding=None if self.X_rounding is None else self.X_rounding[rows],
             y_rounding=None if self.y_rounding is None else self.y_rounding[rows],
         )
+
+    def less(self, shifts: Sequence[Floats]) -> Self:
+        """With these taken off the readings, and an allowance for the rounding of that."""
+        if not np.any(shifts):
+            return self
+        rounding = (len(shifts) + 1) * EPS * (np.abs(shifts).sum(axis=0) + np.abs(self.y))
+        return replace(self.blurred(rounding), y=self.y - np.sum(shifts, axis=0))
+
+    def blurred(self, rounding: Floats) -> Self:
+        """With a further allowance for rounding in each reading."""
+        return replace(self, y_rounding=rounding if self.y_rounding is None else self.y_rounding + rounding)
+
+    def plus_linear(self, columns: Floats, names: Sequence[str], bounds: Floats) -> Self:
+        """With a further parameter for each of the columns."""
+        return replace(self, model=self.model.plus_linear(columns), parameters=self.parameters.extended(names, bounds))
 
     def standardised(self, likelihood: Likelihood) -> tuple[Floats, Floats]:
         """Rows with the same sum of squared, standardised residuals as the whole record."""
@@ -143,7 +177,7 @@ class Readings:
             return allowance
         low, high = likelihood.reach()
         rows = np.flatnonzero(np.isfinite(low) & np.isfinite(high))
-        sizes = np.maximum(np.abs(self.lower), np.abs(self.upper))
+        sizes = np.abs(self.parameters.bounds).max(axis=0)
         if len(rows):
             middle = (low[rows] + high[rows]) / 2
             reach = (high[rows] - low[rows]) / 2 + allowance[rows]
@@ -177,12 +211,36 @@ class Readings:
         """Some rows as a message names them."""
         return phrase(self.labels, rows)
 
+    def require_possible_prior(self) -> None:
+        """Raise InputError if the bounds and constraints conflict by themselves."""
+        if len(self.parameters.constraints):
+            try:
+                Polytope(self.prior)
+            except EmptySet:
+                raise impossible_prior() from None
+
+    @cached_property
+    def reduction(self) -> Reduction:
+        """The directions that neither the readings of a linear model nor the prior limits hold."""
+        self.require_possible_prior()
+        self.require_distinct_terms()
+        return self._reduced()
+
+    def _reduced(self) -> Reduction:
+        ones = np.ones(len(self.X))
+        return reduce(Strips.between(self.X, -ones, ones) + self.prior)
+
+    def require_determined(self, target: Floats) -> None:
+        """Raise UnboundedError if some row of the target changes along one of those directions."""
+        moving = self.reduction.moves(target).any(axis=0)
+        if moving.any():
+            raise self.undetermined(self.reduction.directions[moving])
+
     def require_distinct_terms(self) -> None:
         """Raise UnboundedError if rounding has merged some terms. No target is safe then, not even a prediction."""
         if not may_hide_a_term(self.X):
             return
-        ones = np.ones(len(self.X))
-        directions = reduce(Strips.between(self.X, -ones, ones) + self.prior).directions
+        directions = self._reduced().directions
         if len(directions) and may_hide_a_term(self.X[:, self._moving(directions)]):
             raise self.undetermined(directions)
 
@@ -200,6 +258,11 @@ class Readings:
             "Add readings that do, drop a term, give bounds=, or ask for a target= that the readings determine."
         )
         return UnboundedError(f"The readings do not determine {checks.listed(names)}. {advice}", directions)
+
+
+def impossible_prior() -> InputError:
+    """The error for prior limits that conflict by themselves."""
+    return InputError("No parameters meet all the bounds and constraints. Loosen or drop some.")
 
 
 def label_array(labels: Any) -> np.ndarray:

@@ -16,6 +16,7 @@ from tightfit.errors import InputError
 from tightfit.likelihoods.learned.totals import Totals
 from tightfit.noise import Noise
 from tightfit.observations.conflict import conflict
+from tightfit.observations.forward import Matrix
 from tightfit.observations.readings import SAMPLED_ROWS, Dropped, Readings, label_array
 from tightfit.observations.repeats import require_repeatable
 from tightfit.sets.screening import cutting, enclosure, screened
@@ -150,13 +151,13 @@ def merged(parts: Sequence[Part]) -> Part:
 
         frame = pd.concat([part.frame for part in parts])
         labels = frame.index
+    X_rounding = _merged_rounding([(record.X, record.X_rounding) for record in records])
     readings = replace(
         first.readings,
-        X=np.concatenate([record.X for record in records]),
+        model=Matrix(np.concatenate([record.X for record in records]), X_rounding),
         y=np.concatenate([record.y for record in records]),
         labels=labels,
         dropped=_merged_summary(parts) if any(record.dropped for record in records) else None,
-        X_rounding=_merged_rounding([(record.X, record.X_rounding) for record in records]),
         y_rounding=_merged_rounding([(record.y, record.y_rounding) for record in records]),
     )
     noise = first.noise.joined([part.noise for part in parts], [len(record.y) for record in records])

@@ -1,1 +1,1 @@
-"""From readings and a noise model to a set of parameters and a density on it."""
+"""From a measurement to a set of parameters and a density on it. Start at `planner.py`."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit._utils.threads import in_parallel, slices
-from tightfit.observations.conflict import impossible_prior
-from tightfit.posteriors.base import nothing_to_draw
+from tightfit.observations.readings import impossible_prior
+from tightfit.posteriors.density import nothing_to_draw
 from tightfit.sampling.chains import Chains, LogDensity, walker_count
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.proposals import HalfSpaces

@@ -1,16 +1,17 @@
 """The errors of further readings, as draws that go with a batch of draws of the parameters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats, robust_sd
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
-from tightfit.likelihoods.shared import shared_sources
+from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.noise import Noise
-from tightfit.posteriors.base import Posterior
+from tightfit.noise.source import Source, sources_of
+from tightfit.posteriors.density import Density
 from tightfit.sampling.draws import Sampler
 
 #: The mean of more readings than this has the shape of the mean of this many.
@@ -25,7 +26,7 @@ def steady_share(rounding: Likelihood, spreading: Floats | float) -> Floats:
 
 
 @dataclass
-class Terms:
+class ErrorTerms:
     """Each row's error is center + Σ scales[k] · draws[k], and then anything from `low` to `high`."""
 
     center: Floats
@@ -44,21 +45,36 @@ class Terms:
 
 
 class FurtherErrors:
-    """For a sampler's `points`. The errors are those of `posterior`, whose parameters are the given `columns`."""
+    """For some `points` of a density's sampler."""
 
-    def __init__(self, posterior: Posterior, columns: slice, sampler: Sampler, points: Floats, seed: int) -> None:
-        self._posterior = posterior
-        self._columns = columns
+    def __init__(self, density: Density, sampler: Sampler, points: Floats, seed: int) -> None:
+        self._density = density
         self._sampler = sampler
         self._points = points
         self._seed = seed
         self._kept: dict[object, Floats] = {}
         self._kept_shared: dict[object, dict[str, Floats]] = {}
 
-    def terms(self, noise: Noise, count: int, growth: Callable[[], Floats]) -> Terms:
+    def sized(self, source: Source, growth: Callable[[], Floats | float] = lambda: 1.0) -> Source:
+        """A source with the size that the fit learned, if none was stated. `growth` is as for `terms`."""
+        if source.is_stated:
+            return source
+        size = robust_sd(self._single(source.error, 0))
+        return replace(source, learned_size=size if source.shared else size * growth())
+
+    def growth(self, values: Floats, inputs: Floats | None) -> Floats:
+        """The factor on a learned error at rows where the model has these values, and these inputs if known."""
+        return self._density.fitted.learned.relative_sizes(values, inputs)
+
+    def terms(self, noise: Noise, count: int, growth: Callable[[], Floats]) -> ErrorTerms:
         """For `count` readings with this noise. `growth` gives each one's factor on a learned error."""
-        sources = [part.likelihood(count) for part in noise.parts]
-        terms = Terms(np.zeros(count), np.zeros(count), np.zeros(count))
+        named = sources_of(noise, count)
+        repeated = [source for source in named if source.shared and source.name in noise.same_draws]
+        missing = set(noise.same_draws) - {source.name for source in repeated}
+        if missing:
+            raise InputError(f"The readings are to share the {min(missing)}, but their noise= has no such part.")
+        sources = [source.error for source in named]
+        terms = ErrorTerms(np.zeros(count), np.zeros(count), np.zeros(count))
         spreading = np.zeros(count)
         for k, source in enumerate(sources):
             if not source.has_distribution:
@@ -66,9 +82,8 @@ class FurtherErrors:
                 terms.high += source.high
                 continue
             terms.center += source.center
-            for shared in shared_sources(source):
-                if shared.name not in noise.same_draws:
-                    terms.add(shared.factors, self._single(shared, k))
+            if (shared := named[k].shared) and named[k] not in repeated:
+                terms.add(shared.factors, self._single(shared, k))
             if not (source.is_shared or source.has_rounding):
                 sizes = source.size if source.is_stated else source.size * growth()
                 terms.add(sizes, self._mean(source, k, noise.mean_of))
@@ -78,7 +93,7 @@ class FurtherErrors:
         for k, source in enumerate(sources):
             if source.has_rounding:
                 self._add_rounding(terms, source, k, noise.mean_of, spreading)
-        self._add_same_draws(terms, sources, noise.same_draws)
+        self._add_same_draws(terms, sources, [one.shared for one in repeated if one.shared])
         return terms
 
     def _rng(self, position: int, *purpose: int) -> np.random.Generator:
@@ -88,11 +103,11 @@ class FurtherErrors:
     def _single(self, source: Likelihood, position: int) -> Floats:
         """The standardised error of one reading, for each draw."""
         if source.is_stated:
-            return self._posterior.source_errors(source, self._points, self._rng(position))
-        key = type(source), source.is_bounded, source.name if source.is_shared else None
+            return source.new_errors(len(self._points), self._rng(position), _no_residuals)
+        key = source.learns_shape, source.is_bounded, source.name if source.is_shared else None
         if key not in self._kept:
-            params = self._sampler.parameters(self._points)[:, self._columns]
-            self._kept[key] = self._posterior.source_errors(source, params, self._rng(position))
+            params = self._density.fitted_draws(self._sampler, self._points)
+            self._kept[key] = self._density.fitted.new_errors(source, params, self._rng(position))
         return self._kept[key]
 
     def _mean(self, source: Likelihood, position: int, count: int) -> Floats:
@@ -102,7 +117,7 @@ class FurtherErrors:
             return single
         if source.is_normal:
             return single / count**0.5
-        if not source.is_stated and not self._posterior.repeats_are_independent:
+        if not source.is_stated and not self._density.fitted.learned.repeats_are_independent:
             raise InputError(
                 f"{source.name} allows for errors that repeated readings have in common, such as a drift or a steady "
                 "rounding, which no mean reduces. For mean_of=, state the readings' errors with noise=, or fit with "
@@ -114,7 +129,9 @@ class FurtherErrors:
         has_variance = not source.is_stated or np.isfinite(source.sd).all()
         return mean * (averaged / count) ** 0.5 if has_variance else mean
 
-    def _add_rounding(self, terms: Terms, source: Likelihood, position: int, count: int, spreading: Floats) -> None:
+    def _add_rounding(
+        self, terms: ErrorTerms, source: Likelihood, position: int, count: int, spreading: Floats
+    ) -> None:
         """A mean reduces rounding only as far as noise, of the variance `spreading`, makes the readings differ."""
         if count == 1:
             terms.add(source.size, self._single(source, position))
@@ -123,22 +140,23 @@ class FurtherErrors:
         terms.add(source.size * np.sqrt(common), self._single(source, position))
         terms.add(source.size * np.sqrt(1 - common), self._mean(source, position, count))
 
-    def _add_same_draws(self, terms: Terms, sources: list[Likelihood], names: tuple[str, ...]) -> None:
+    def _add_same_draws(self, terms: ErrorTerms, sources: list[Likelihood], repeated: list[SharedLikelihood]) -> None:
         """The errors that the readings share with the fit. A group that the fit did not have gets a new draw."""
-        shared = {one.name: one for source in sources for one in shared_sources(source)}
-        missing = [name for name in names if name not in shared]
-        if missing:
-            raise InputError(f"The readings are to share the {missing[0]}, but their noise= has no such part.")
-        wanted = {name: tuple(shared[name].labels) for name in names if shared[name].has_distribution}
+        shared = {error.name: error for error in repeated if error.has_distribution}
+        wanted = {name: tuple(error.labels) for name, error in shared.items()}
         if not wanted:
             return
         key = tuple(wanted.items())
         if key not in self._kept_shared:
             rng = self._rng(len(sources))
-            self._kept_shared = {key: self._posterior.shared_draws(wanted, self._sampler, self._points, rng)}
+            self._kept_shared = {key: self._density.shared_draws(wanted, self._sampler, self._points, rng)}
         for name, draws in self._kept_shared[key].items():
             source = shared[name]
             for group, own in enumerate(draws.T):
                 if np.isnan(own[0]):
                     own = self._single(source, sources.index(source))
                 terms.add(np.where(source.groups == group, source.factors, 0.0), own)
+
+
+def _no_residuals(function: object) -> Floats:
+    raise AssertionError("an error that is stated in full needs no residuals")

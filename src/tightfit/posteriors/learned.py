@@ -1,19 +1,24 @@
-"""The posterior of a linear model whose errors are learned from the data."""
+"""The density of a linear model whose errors are learned from the data, or count by their variances."""
 
-import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
-from tightfit.likelihoods.learned.likelihood import AveragedLikelihood
+from tightfit.errors import InputError
+from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.learned.errors import as_mixture
+from tightfit.likelihoods.learned.likelihood import AveragedLikelihood, LearnedLikelihood
+from tightfit.likelihoods.learned.long_record import long_average
+from tightfit.likelihoods.learned.words import found_structures
 from tightfit.posteriors.annealing import annealed, facets_in_frame, generous
-from tightfit.posteriors.base import nothing_to_draw
-from tightfit.posteriors.linear import LinearPosterior
+from tightfit.posteriors.density import Density, nothing_to_draw
+from tightfit.posteriors.derived import DerivedDensity
+from tightfit.posteriors.linear import LinearDensity
 from tightfit.sampling.draws import Sampler
-from tightfit.sampling.spherical import Elliptical, Student
+from tightfit.sampling.spherical import Elliptical, Normal, Student
 from tightfit.sampling.student_mixture import MixtureDraws, StudentMixture, within
 from tightfit.solvers.squares import Squares
 
@@ -43,14 +48,12 @@ class Steps:
         return np.linalg.solve(self.mixture.typical[1], self.squares.compressed[0]) / self.unit
 
 
-class LearnedPosterior(LinearPosterior):
+class LearnedDensity(LinearDensity):
     """A mixture of Student distributions, within the prior limits.
 
     A bound does not enter the density: the learned shape already rests on the extreme residuals, and
     counting them twice would make the limits too tight. It only cuts the result down to the set.
     """
-
-    _envelope: Elliptical | None = None
 
     @property
     def averaged(self) -> AveragedLikelihood:
@@ -65,17 +68,22 @@ class LearnedPosterior(LinearPosterior):
         errors = self.averaged.errors
         return Steps(self.squares, errors.unit, errors.mixture)
 
-    def for_risk(self, risk: float) -> Self:
-        if risk >= ENVELOPE_RISK or len(self.readings.prior):
-            return self
-        mixture = self.steps.mixture
-        enveloped = copy.copy(self)
-        vars(enveloped)["_envelope"] = Elliptical(*self.steps.frame(*mixture.envelope(risk)), Student(mixture.freedom))
-        return enveloped
+    @property
+    def is_log_concave(self) -> bool:
+        return False
 
     @property
     def elliptical(self) -> Elliptical | None:
-        return self._envelope
+        if len(self.readings.prior) or not self.averaged.errors.is_normal:
+            return None
+        mixture = self.steps.mixture
+        return Elliptical(*self.steps.frame(mixture.centers[0], mixture.roots[0]), Normal())
+
+    def for_risk(self, risk: float) -> Density:
+        if risk >= ENVELOPE_RISK or len(self.readings.prior) or self.elliptical is not None:
+            return self
+        mixture = self.steps.mixture
+        return _Enveloped(self, Elliptical(*self.steps.frame(*mixture.envelope(risk)), Student(mixture.freedom)))
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         standard = self.steps.mixture.standard
@@ -96,5 +104,63 @@ class LearnedPosterior(LinearPosterior):
         start = generous(rows, at_origin, 1.0, prior)
         return annealed(rows, at_origin, lambda residuals: standard.log_density(-residuals), prior, start, rng)
 
-    def within_set(self, params: Floats) -> Floats:
-        return params if self.polytope is None else self.polytope.retracted(params)
+
+@dataclass(frozen=True)
+class _Enveloped(DerivedDensity):
+    """A mixture, with one Student distribution that holds it at some risk."""
+
+    envelope: Elliptical
+
+    @property
+    def elliptical(self) -> Elliptical:
+        return self.envelope
+
+
+class LongLearnedDensity(LearnedDensity):
+    """For a long record, of which totals give the limits, and a random sample gives the errors of further readings.
+
+    Where a grid matters, totals would mislead. The sample alone is then used, and its limits are valid but wider.
+    """
+
+    @cached_property
+    def _sample(self) -> LearnedDensity:
+        dropped = self.readings.dropped
+        assert dropped is not None
+        sample = self.measurement.of_rows(dropped.witnesses)
+        return LearnedDensity(replace(sample, readings=replace(sample.readings, dropped=None)), self.set)
+
+    @cached_property
+    def learned(self) -> Likelihood:
+        return self._sample.learned
+
+    @cached_property
+    def _from_totals(self) -> tuple[Steps, list[str]]:
+        dropped = self.readings.dropped
+        assert dropped is not None
+        assert dropped.totals is not None
+        squares = self.squares
+        independent = cast(LearnedLikelihood, self.likelihood).stated.independent
+        unit = squares.length / dropped.count**0.5
+        components = long_average(dropped.totals, squares.center, squares.root, unit, independent=independent)
+        learned = (
+            f"Learned from the data: the errors have a standard deviation of about {unit:.4g}, and are taken to have "
+            "zero mean. The record was too long to keep, so their shape is not used."
+        )
+        steps = Steps(squares, unit, as_mixture(components, dropped.count - squares.rank))
+        return steps, [learned, *found_structures(components, independent)]
+
+    @cached_property
+    def steps(self) -> Steps:
+        if self.averaged.errors.has_scatter:
+            return self._from_totals[0]
+        if self._sample.squares.rank < self.squares.rank:
+            raise InputError(
+                "The readings show little but their rounding, and a sample of this long record does not determine "
+                "every parameter. State the rounding with Rounded(step=...), or load the record into memory."
+            )
+        return self._sample.steps
+
+    def notes(self) -> list[str]:
+        if self.averaged.errors.has_scatter:
+            return self._from_totals[1]
+        return [*super().notes(), f"The limits rest on {len(self._sample.readings.y):,} rows, drawn at random."]

@@ -1,85 +1,68 @@
-"""What the posteriors of a linear model share: the set, and what the readings determine."""
+"""The densities of a linear model whose errors are stated, or are normal: closed forms, a walk, or Markov chains."""
 
+from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.likelihoods.base import ALL_ROWS, Linearisation, Rows
 from tightfit.likelihoods.goodness import require_prior_fit
-from tightfit.noise import Noise
-from tightfit.observations.conflict import require_possible_prior
-from tightfit.observations.magnitudes import require_workable_sizes
-from tightfit.observations.readings import Readings
-from tightfit.observations.repeats import require_repeatable
-from tightfit.posteriors.feasible.polytope import ConsistencySet
-from tightfit.posteriors.joined import JoinedPosterior
+from tightfit.posteriors.annealing import annealed, around_bulk, generous
+from tightfit.posteriors.best_fit import linearisation_of
+from tightfit.posteriors.density import FittedDensity, nothing_to_draw
+from tightfit.posteriors.feasible.ball import BallSet
+from tightfit.posteriors.feasible.base import ParameterSet
+from tightfit.posteriors.measurement import Measurement
+from tightfit.sampling.chains import HARD_EDGE_SLOPE
 from tightfit.sampling.draws import Sampler
-from tightfit.sets.polytope import Polytope
-from tightfit.solvers.outcomes import UnboundedSet
-from tightfit.solvers.recession import Reduction, reduce
+from tightfit.sampling.spherical import Elliptical, EllipticalDraws, InBall, Normal, Student
+from tightfit.sampling.walk import Walk, uniform_on
 from tightfit.solvers.squares import Squares
-from tightfit.solvers.strips import Strips
 
 #: A residual says something of the distribution only if the error is this many times the data's own rounding.
 RESOLVED_ERROR = 20
+#: Under heavy tails, chains start around a fit that may leave out one row in so many.
+WILD_ROW_IN = 5
 
 
-class LinearPosterior(JoinedPosterior):
-    """A density on the parameters that keep each error within the likelihood's limits, which may be infinite."""
+class LinearDensity(FittedDensity):
+    """For any likelihood at all, by Markov chains. Each subclass is a quicker route for some likelihoods."""
 
-    def __init__(self, readings: Readings, noise: Noise, outliers: int = 0) -> None:
-        super().__init__(noise, readings.labels, outliers)
-        self.readings = readings
-        bounds = (readings.lower, readings.upper)
-        require_workable_sizes(readings.X, readings.y, self.likelihood, readings.names, bounds)
-        require_repeatable(readings.X, readings.y, readings.y_rounding, self.likelihood, readings.labels)
-        self.record = readings.record(self.likelihood, outliers)
-        #: The parameters that agree with every row. Unless a subclass has a set of its own, users see this one.
-        self.consistent = ConsistencySet(readings, self.record)
-        self.set = self.consistent
-
-    @cached_property
-    def closed(self) -> bool:
-        """Whether only the set limits the parameters, and not the tails of a density."""
-        return not self.has_distribution or bool(self.record.two_sided.all())
+    def __init__(self, measurement: Measurement, region: ParameterSet) -> None:
+        super().__init__(measurement)
+        self.readings = measurement.readings
+        self.set = region
 
     @property
-    def polytope(self) -> Polytope | None:
-        return self.consistent.polytope if self.closed else None
-
-    @cached_property
-    def reduction(self) -> Reduction:
-        """The directions that neither the readings nor the prior limits hold."""
-        require_possible_prior(self.readings)
-        self.readings.require_distinct_terms()
-        ones = np.ones(len(self.record))
-        return reduce(Strips.between(self.readings.X, -ones, ones) + self.readings.prior)
-
-    @cached_property
     def squares(self) -> Squares:
         """Least squares on the standardised rows."""
-        try:
-            return Squares.of(*self.readings.standardised(self.likelihood))
-        except UnboundedSet as endless:
-            raise self.readings.undetermined(endless.directions) from None
+        return self.measurement.squares
+
+    @property
+    def is_log_concave(self) -> bool:
+        return self.learned.is_log_concave
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        X, y = self.readings.standardised(self.likelihood)
+        prior = self.readings.prior
+        start = self.set.as_polytope
+        confined = start is not None
+        if start is None:
+            self.set.require_not_empty()
+            start = around_bulk(X, y, 0 if self.is_log_concave else len(y) // WILD_ROW_IN, prior)
+        likelihood = self.learned
+        sampler = annealed(
+            X, y, likelihood.log_density, prior, start, rng, confined=confined, multimodal=likelihood.is_multimodal
+        )
+        return self.tested(sampler, rng)
 
     def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
         return self.likelihood.standardise(self.readings.y[rows] - params @ self.readings.X[rows].T, rows)
 
     def linearisation(self) -> Linearisation:
-        squares = self.squares
-        readings = self.readings
-        return Linearisation(
-            squares,
-            squares.residuals,
-            readings.count,
-            readings.X,
-            readings.y,
-            readings.X @ squares.center,
-            rounding=squares.rounding,
-            floor=squares.rounding,
-        )
+        return linearisation_of(self.readings, self.squares)
 
     def chi_square(self, params: Floats) -> tuple[float, int]:
         squares = self.squares
@@ -99,7 +82,7 @@ class LinearPosterior(JoinedPosterior):
     def _is_strained(self) -> bool:
         """Whether the errors are normal and stated, and the prior limits exclude the least-squares fit."""
         prior = self.readings.prior
-        if not (len(prior) and self.likelihood.is_normal and self.likelihood.is_stated) or self.outliers:
+        if not (len(prior) and self.likelihood.is_normal and self.likelihood.is_stated) or self.measurement.outliers:
             return False
         return self.squares.rounding < 1 / RESOLVED_ERROR and not prior.hold(self.squares.center[None])[0]
 
@@ -114,65 +97,96 @@ class LinearPosterior(JoinedPosterior):
     def classical(self) -> tuple[Floats, Floats, int]:
         return self.squares.classical(self.readings.count)
 
-    def deciding(self) -> Ints:
-        polytope = self.polytope
+
+class UniformDensity(LinearDensity):
+    """For a likelihood that is flat within its limits. The set is then a polytope."""
+
+    is_uniform = True
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        polytope = self.set.as_polytope
         if polytope is None or polytope.region is None:
-            return super().deciding()
-        # The polytope holds only some of the rows, in fewer columns, so they are found again by their values.
-        active = polytope.region.deciding
-        X = self.readings.X[:, polytope.reduction.columns]
-        y = self.readings.y
-        known = {(*row, value) for row, value in zip(active.rows.tolist(), active.y.tolist(), strict=True)}
-        candidates = np.flatnonzero(np.isin(y, active.y))
-        return np.array([row for row in candidates if (*X[row], y[row]) in known], int)
+            raise nothing_to_draw()
+        return self.tested(uniform_on(polytope.body, rng), rng, thinned=True)
 
-    def require_determined(self, target: Floats) -> None:
-        if self.closed:
-            self.limits(target)
-            return
-        moving = self.reduction.moves(target).any(axis=0)
-        if moving.any():
-            raise self.readings.undetermined(self.reduction.directions[moving])
+    def exact_points(self, sampler: Sampler, points: Floats) -> Floats:
+        return points[sampler.well_inside(points)] if isinstance(sampler, Walk) else points
 
-    def limits(self, target: Floats) -> tuple[Floats, Floats]:
-        if self.closed:
-            return self.consistent.limits(target)
-        self.require_determined(target)
-        return self.consistent.open_limits(target)
 
-    def inner_point(self) -> Floats:
-        return self.consistent.polytope.body.origin.clip(self.readings.lower, self.readings.upper)
+class _EllipticalDensity(LinearDensity):
+    """The density depends on x through ‖u‖ alone, in the frame of `squares`."""
 
-    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
-        return self.within_set(sampler.parameters(points)).clip(self.readings.lower, self.readings.upper)
+    @property
+    def is_log_concave(self) -> bool:
+        return True
 
-    def tightened(self, target: Floats, lower: Floats, upper: Floats, reached: Bools) -> tuple[Floats, Floats]:
-        if reached.all():
-            return lower, upper
-        limits = np.stack([-lower, upper])
-        goals = np.stack([-target, target])[~reached]
-        found = self._support_within(goals, Strips.between(target, lower, upper))
-        limits[~reached] = np.minimum(limits[~reached], found)
-        return -limits[0], limits[1]
+    @abstractmethod
+    def _unconstrained(self) -> tuple[Elliptical, float]:
+        """The distribution that there would be without prior limits, and the size of u."""
 
-    def _support_within(self, goals: Floats, cut: Strips) -> Floats:
-        """An upper limit on each goal @ x over the part of the set within `cut`; infinite if none is known."""
-        if self.polytope is None:
-            return np.full(len(goals), np.inf)
-        return self.polytope.support(goals, cut)
+    @abstractmethod
+    def _log_density(self, squared_lengths: Floats) -> Floats:
+        """At these values of ‖u‖²."""
 
-    def rounding_bound(self, target: Floats) -> Floats:
-        polytope = self.polytope
-        if polytope is None or polytope.region is None or not polytope.region.flat:
-            return super().rounding_bound(target)
-        # Draws fill the flat body, and the proved limits reach a little past it.
-        body = polytope.body
-        lower, upper = self.limits(target)
-        level = target @ body.origin
-        goals = np.concatenate([target, -target]) @ body.basis
-        reach = np.zeros(len(goals))
-        if goals.shape[1]:
-            found = body.slabs.maximise(goals)
-            reach = np.where(found.solved, np.einsum("ij,ij->i", goals, found.vertices), 0.0)
-        above, below = np.split(reach, 2)
-        return np.maximum(upper - level - above, level - lower - below).clip(0)
+    @cached_property
+    def elliptical(self) -> Elliptical | None:  # type: ignore[override]
+        if len(self.readings.prior):
+            return None
+        distribution, _ = self._unconstrained()
+        rng = np.random.default_rng(0)
+        if self.squares.rank:
+            self.tested(EllipticalDraws(distribution, rng), rng)
+        else:
+            self.require_fit(distribution.center[None], rng)
+        return distribution
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        if self.elliptical is not None:
+            return EllipticalDraws(self.elliptical, rng)
+        rows, y = self.squares.compressed
+        prior = self.readings.prior
+        start = generous(rows, y, self._unconstrained()[1], prior)
+        sampler = annealed(rows, y, lambda u: self._log_density(np.einsum("ij,ij->i", u, u)), prior, start, rng)
+        self.require_fit(sampler.parameters(sampler.draw(1).points), rng)
+        return sampler
+
+
+class NormalDensity(_EllipticalDensity):
+    """For a likelihood whose standardised errors are normal. If their size is unknown, this is Student's t."""
+
+    def _unconstrained(self) -> tuple[Elliptical, float]:
+        squares = self.squares
+        if self.learned.is_stated:
+            return Elliptical(squares.center, squares.root, Normal()), 1.0
+        freedom = self.readings.count - squares.rank
+        sd = squares.length / freedom**0.5
+        return Elliptical(squares.center, squares.root * sd, Student(freedom)), sd
+
+    def _log_density(self, squared_lengths: Floats) -> Floats:
+        if self.likelihood.is_stated:
+            return -squared_lengths / 2
+        return -self.readings.count / 2 * np.log1p(squared_lengths / self.squares.length**2)
+
+    def over_draws(self, params: Floats, function: Callable[[Floats], Floats]) -> Floats:
+        # These few numbers have the norm of all the residuals, which is all that matters, however long the record.
+        squares = self.squares
+        u = (params - squares.center) @ squares.compressed[0].T
+        return function(np.column_stack([np.full(len(u), squares.length), u]))
+
+
+class BallDensity(_EllipticalDensity):
+    """For a likelihood that is flat within a radius."""
+
+    is_uniform = True
+    set: BallSet
+
+    @cached_property
+    def _room(self) -> float:
+        """The largest ‖u‖ in the set."""
+        return float(np.abs(self.set.ellipsoid.root).max() / np.abs(self.squares.root).max())
+
+    def _unconstrained(self) -> tuple[Elliptical, float]:
+        return Elliptical(self.squares.center, self.set.ellipsoid.root, InBall(self.squares.rank)), self._room / 4
+
+    def _log_density(self, squared_lengths: Floats) -> Floats:
+        return -HARD_EDGE_SLOPE * np.maximum(squared_lengths / self._room**2 - 1, 0)

@@ -1,11 +1,17 @@
 """Several posteriors that share no parameter, as one."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import cast
+
 import numpy as np
 from scipy.linalg import block_diag
 
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.density import Density
 from tightfit.posteriors.feasible.base import ParameterSet
+from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Draws, Sampler
 
 #: Keeps the allowance for rounding finite, so that it cannot cancel an infinite limit.
@@ -39,12 +45,34 @@ def _first_of_each_chain(draws: Draws, lengths: Ints) -> Floats:
 class ProductSet(ParameterSet):
     """The parameters whose every block is in that block's set."""
 
-    def __init__(self, sets: list[ParameterSet], size: int) -> None:
-        super().__init__(size)
+    def __init__(self, sets: list[ParameterSet]) -> None:
+        super().__init__(sum(part.size for part in sets))
         self._sets = sets
+        self.cheap_limits = all(part.cheap_limits for part in sets)
 
-    def _blocks(self, rows: Floats) -> list[tuple[ParameterSet, Floats]]:
-        return list(zip(self._sets, np.hsplit(rows, len(self._sets)), strict=True))
+    def _blocks(self, values: Floats) -> list[tuple[ParameterSet, Floats]]:
+        return list(zip(self._sets, np.split(values, len(self._sets), axis=-1), strict=True))
+
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        lower = np.zeros((len(self._sets), len(target)))
+        upper = np.zeros((len(self._sets), len(target)))
+        for k, (part, block) in enumerate(self._blocks(target)):
+            used = block.any(axis=1)
+            if used.any():
+                lower[k, used], upper[k, used] = part.limits(block[used])
+        return -_sum_above(-lower), _sum_above(upper)
+
+    def inner_point(self) -> Floats:
+        return np.concatenate([part.inner_point() for part in self._sets])
+
+    def clipped(self, points: Floats) -> Floats:
+        return np.concatenate([part.clipped(block) for part, block in self._blocks(points)], axis=-1)
+
+    def retracted(self, points: Floats) -> Floats:
+        return np.concatenate([part.retracted(block) for part, block in self._blocks(points)], axis=-1)
+
+    def rounding_bound(self, target: Floats) -> Floats:
+        return np.sum([part.rounding_bound(block) for part, block in self._blocks(target)], axis=0)
 
     def holds(self, points: Floats) -> Bools:
         return np.all([part.holds(block) for part, block in self._blocks(points)], axis=0)
@@ -65,44 +93,35 @@ def _sum_above(terms: list[Floats] | Floats) -> Floats:
     return np.sum(terms, axis=0) + np.where(is_rounded, EPS * len(terms) * sizes, 0.0)
 
 
-class Product(Posterior):
-    """Each part has `size` parameters."""
+@dataclass(frozen=True)
+class ProductDensity(Density):
+    """That of independent `parts`."""
 
-    def __init__(self, parts: list[Posterior], size: int) -> None:
-        self.parts = parts
-        self.set = ProductSet([part.set for part in parts], size * len(parts))
-        self.convex = all(part.convex for part in parts)
-        self.has_distribution = all(part.has_distribution for part in parts)
-        self.cheap_limits = all(part.cheap_limits for part in parts)
+    parts: Sequence[Density]
 
-    def for_risk(self, risk: float) -> "Product":
+    @property
+    def is_log_concave(self) -> bool:
+        return all(part.is_log_concave for part in self.parts)
+
+    def for_risk(self, risk: float) -> "ProductDensity":
         parts = [part.for_risk(risk) for part in self.parts]
-        return self if parts == self.parts else Product(parts, self.set.size // len(parts))
-
-    def _blocks(self, values: Floats) -> list[tuple[Posterior, Floats]]:
-        return list(zip(self.parts, np.split(values, len(self.parts), axis=-1), strict=True))
-
-    def limits(self, target: Floats) -> tuple[Floats, Floats]:
-        lower = np.zeros((len(self.parts), len(target)))
-        upper = np.zeros((len(self.parts), len(target)))
-        for k, (part, block) in enumerate(self._blocks(target)):
-            used = block.any(axis=1)
-            if used.any():
-                lower[k, used], upper[k, used] = part.limits(block[used])
-        return -_sum_above(-lower), _sum_above(upper)
+        return self if all(new is old for new, old in zip(parts, self.parts, strict=True)) else ProductDensity(parts)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return _Together([part.sampler(rng) for part in self.parts])
 
-    def inner_point(self) -> Floats:
-        return np.concatenate([part.inner_point() for part in self.parts])
+    def part(self, position: int, sampler: Sampler, points: Floats) -> tuple[Density, Sampler, Floats]:
+        """One of the parts, with its own sampler and its share of the points."""
+        samplers = cast(_Together, sampler).parts
+        ends = np.cumsum([one.basis.shape[1] for one in samplers])
+        return self.parts[position], samplers[position], np.split(points, ends, axis=1)[position]
 
-    def within_set(self, params: Floats) -> Floats:
-        return np.concatenate([part.within_set(block) for part, block in self._blocks(params)], axis=-1)
 
-    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
-        params = self.within_set(sampler.parameters(points))
-        return params[self.set.contains(params)]
+def product_of(parts: Sequence[Posterior]) -> Posterior:
+    """The posterior of all the parameters of some parts, each of which has as many."""
+    has_distribution = all(part.has_distribution for part in parts)
+    return Posterior(ProductSet([part.set for part in parts]), partial(_density, parts) if has_distribution else None)
 
-    def rounding_bound(self, target: Floats) -> Floats:
-        return np.sum([part.rounding_bound(block) for part, block in self._blocks(target)], axis=0)
+
+def _density(parts: Sequence[Posterior], _: Posterior) -> Density:
+    return ProductDensity([part.density for part in parts])

@@ -1,247 +1,276 @@
-"""A linear model with errors that rows share.
+"""A stated error stays whole.
 
-For the guarantee, each bounded draw is a further parameter, so the set stays a polytope. For the density, each error
-takes the cheapest way that is exact. One that the model's terms can follow is drawn on its own and moves the
-parameters. Uniform ones are further parameters. Any that are left stay in the likelihood, which averages over them.
+A shared error adds L s to the readings, for a size L in each row and one draw s. If the model cannot follow L exactly,
+the residuals seem to measure s, and Bayes' rule would shrink it to nothing. That is right only if L is the error's
+exact shape, which no certificate says. So L is split into the part that the model can follow and the rest, and each
+gets a draw of its own. The residuals measure only the second. The first moves the parameters by its whole stated size,
+as in the GUM. The two draws may be equal, so a guarantee only grows.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints, column_means
-from tightfit.likelihoods.base import Likelihood
-from tightfit.likelihoods.shared import SharedLikelihood, shared_sources
-from tightfit.noise import Noise
-from tightfit.noise.base import Sum
-from tightfit.observations.augmentation import augmented, centred
-from tightfit.observations.readings import Readings
-from tightfit.posteriors.feasible.linear import LinearSet
-from tightfit.posteriors.feasible.projection import ProjectedSet, padded
-from tightfit.posteriors.linear import LinearPosterior
-from tightfit.posteriors.shared_draws import Absorbed, SharedDraws
-from tightfit.sampling.draws import Sampler
-from tightfit.sets.polytope import Polytope
+from tightfit._utils.arrays import EPS, SMALLEST_SCALE, Bools, Floats, safe_lengths
+from tightfit.likelihoods.convolution import Summand
+from tightfit.likelihoods.shared import SharedLikelihood
+from tightfit.noise.source import Source
+from tightfit.posteriors.annealing import annealed, generous
+from tightfit.posteriors.best_fit import BestFit, Influence
+from tightfit.posteriors.density import Density, Groups
+from tightfit.posteriors.derived import MovedDensity, MovedDraws, Step, merged_root
+from tightfit.posteriors.measurement import Measurement
+from tightfit.sampling.draws import CHAINS, Draws, Sampler
+from tightfit.sampling.spherical import Elliptical
+from tightfit.sampling.student_mixture import StudentMixture
+from tightfit.solvers.strips import Strips
 
-#: Makes the posterior for readings, a noise model and a number of outliers, with no care for shared errors.
-Maker = Callable[[Readings, Noise, int], LinearPosterior]
+#: The rest of an error is left out if it is under this share of each row's own error over the number of rows, which
+#: is about the width of a set of bounded errors. That only saves work: the answer is the same either way.
+NEGLIGIBLE = 0.01
+#: Or if it is within these shares of the error, and of the terms that follow it, which is only their rounding.
+DERIVATIVE_ROUNDING = 1e-9
+PRODUCT_ROUNDING = 1000 * EPS
+#: With this many more draws than parameters, an error's moves add up to a normal one, which is drawn instead.
+MANY_DRAWS = 12
+#: Draws are made by rejection if the prior limits keep this share of some trial ones. Otherwise chains are quicker.
+LEAST_KEPT = 0.02
+TRIAL_DRAWS = 4000
+#: Rejection leaves each chain at least about so many draws, so that none is empty.
+LEAST_IN_CHAIN = 24
+#: Prior limits that keep this share change neither the centre nor the spread.
+NEARLY_ALL = 0.995
+#: In chains, a Student distribution with these tails stands for the density of the readings' own errors.
+CHAIN_FREEDOM = 8.0
 
-#: The most draws that are further parameters in the guarantee. Past it, each row gets the sum of all the limits.
-MAX_BOUNDED_DRAWS = 150
-#: The most that are further parameters of a walk on a polytope, and of chains on a density.
-MAX_WALKED_DRAWS = 60
-MAX_CHAINED_DRAWS = 12
-#: The model follows an error if it leaves less than this share of its columns, which is only rounding.
-FOLLOWED = 1e-9
-#: Each step towards the middle of the set keeps this share of the distance, and after so many the middle is taken.
-RETRACTION = 0.7
-MAX_RETRACTIONS = 12
 
+@dataclass(frozen=True)
+class Split:
+    """A shared error of a stated size, as its columns = jacobian @ moves + the rest.
 
-class SharedPosterior(LinearPosterior):
-    """For a noise model with shared parts. `make` gives the posteriors that it is built from."""
+    Attributes:
+        factors: those of its columns. A gain on the readings acts on their true values.
+        is_followed: whether the rest is negligible.
+    """
 
-    def __init__(self, readings: Readings, noise: Noise, outliers: int, make: Maker) -> None:
-        super().__init__(readings, noise, outliers)
-        self._make = make
-        self._shared = shared_sources(self.likelihood)
-        limited = [source for source in self._shared if not source.within_limits]
-        self._too_many = sum(source.draws for source in limited) > MAX_BOUNDED_DRAWS
-        if self.closed and not self._too_many:
-            self._guarantee = make(augmented(readings, limited), self._noise_with([]), outliers)
-        else:
-            self._guarantee = make(readings, noise, outliers)
-        self._whole_size = self._guarantee.readings.size
-        self.set = self._guarantee.set
-        if self._whole_size > readings.size:
-            self.set = ProjectedSet(cast(LinearSet, self.set), readings.size, outliers)
-        self.cheap_limits = self._guarantee.cheap_limits
-
-    def _noise_with(self, shared: Sequence[SharedLikelihood]) -> Noise:
-        """The errors of each reading, and these shared ones."""
-        pairs = zip(self.noise.parts, self.likelihood.sources, strict=True)
-        parts = [part for part, source in pairs if not source.is_shared or source in shared]
-        return parts[0] if len(parts) == 1 else Sum(tuple(parts))
-
-    @cached_property
-    def _own(self) -> Likelihood:
-        return self._noise_with([]).likelihood(self.likelihood.count)
-
-    @cached_property
-    def _true_factors(self) -> dict[SharedLikelihood, Floats]:
-        fit = self.linearisation()
-        return {source: source.true_factors(fit, self.likelihood.size) for source in self._shared}
-
-    def _can_be_parameters(self, shared: Sequence[SharedLikelihood]) -> bool:
-        """Whether these errors are few and uniform, so that they are parameters with prior limits and no more."""
-        most = MAX_WALKED_DRAWS if self._own.is_flat else MAX_CHAINED_DRAWS
-        if not self._own.is_stated or sum(source.draws for source in shared) > most:
-            return False
-        return all(source.each.is_flat and self._true_factors[source] is source.factors for source in shared)
-
-    @cached_property
-    def _is_flat(self) -> bool:
-        """Whether the density is uniform on the set of the guarantee."""
-        return self.closed and self._own.is_flat and self._can_be_parameters(self._shared)
-
-    @cached_property
-    def _absorbed(self) -> list[Absorbed]:
-        return [] if self._is_flat else self._followed
-
-    @cached_property
-    def _followed(self) -> list[Absorbed]:
-        """The errors that the model's terms can follow exactly."""
-        # Prior limits on the parameters would say something of an error that moves them.
-        if len(self.readings.prior):
-            return []
-        squares = self.squares
-        basis = squares.X @ squares.root
-        absorbed = []
-        for source in self._shared:
-            if source.is_stated and source.draws <= squares.rank:
-                columns = source.columns(self._true_factors[source]) / self.likelihood.size[:, None]
-                steps = np.linalg.lstsq(basis, columns, rcond=None)[0]
-                left = np.linalg.norm(columns - basis @ steps, axis=0)
-                tolerance = FOLLOWED + 100 * squares.rounding / (np.linalg.norm(squares.y) + squares.rounding)
-                if (left <= tolerance * np.linalg.norm(columns, axis=0)).all():
-                    absorbed.append(Absorbed(source, squares.root @ steps))
-        return absorbed
-
-    @cached_property
-    def _inner(self) -> LinearPosterior:
-        """The posterior without the absorbed errors."""
-        if not self.has_distribution or self._is_flat:
-            return self._guarantee
-        absorbed = [error.source for error in self._absorbed]
-        readings = centred(self.readings, absorbed)
-        others = [source for source in self._shared if source not in absorbed]
-        if self._can_be_parameters(others):
-            return self._make(augmented(readings, others), self._noise_with([]), self.outliers)
-        return self._make(readings, self._noise_with(others), self.outliers)
+    source: Source
+    jacobian: Floats
+    factors: Floats
+    moves: Floats
+    is_followed: bool
 
     @property
-    def convex(self) -> bool:  # type: ignore[override]
-        return self._inner.convex and all(error.source.each.is_log_concave for error in self._absorbed)
+    def error(self) -> SharedLikelihood:
+        """Its likelihood."""
+        return cast(SharedLikelihood, self.source.shared)
 
     @property
-    def learned(self) -> Likelihood:  # type: ignore[override]
-        return self._inner.learned
+    def is_split(self) -> bool:
+        """Whether both parts matter, each with a draw of its own."""
+        return self.source.stays_whole and not self.is_followed
 
     @property
-    def polytope(self) -> Polytope | None:
-        return self._guarantee.polytope if self._whole_size == self.readings.size else None
+    def bulk(self) -> tuple[float, float]:
+        """The limits of a standardised draw, or where it has none, those of nearly all draws."""
+        return Summand(self.error.distribution.cdf, *self.error.standard_limits).bulk
 
-    def limits(self, target: Floats) -> tuple[Floats, Floats]:
-        self.require_determined(target)
-        return self._guarantee.limits(padded(target, self._whole_size))
+    def rest(self, factors: Floats) -> Floats:
+        """The columns that the residuals may measure, for these factors."""
+        columns = self.error.columns(factors)
+        return columns - self.jacobian @ self.moves if self.is_split else columns
 
-    def require_determined(self, target: Floats) -> None:
-        moving = self.reduction.moves(target).any(axis=0)
-        if moving.any():
-            raise self.readings.undetermined(self.reduction.directions[moving])
+    @property
+    def step(self) -> Step:
+        """What the part that the model follows adds to the parameters."""
+        step = Step(-self.moves, self.error.distribution)
+        if self.error.draws > len(self.moves) + MANY_DRAWS and step.has_variance:
+            return Step(merged_root([step.moves * step.spread]))
+        return step
 
-    def inner_limits(self, target: Floats) -> tuple[Floats, Floats] | None:
-        if self.closed and self._too_many:
-            return np.zeros(len(target)), np.zeros(len(target))
-        return self._guarantee.inner_limits(padded(target, self._whole_size))
 
-    def inner_point(self) -> Floats:
-        return self._guarantee.inner_point()[: self.readings.size]
+def splits(fit: BestFit, chosen: Sequence[Source], sized: Callable[[Source], Source] | None = None) -> list[Split]:
+    """Split some errors, under the weights that the others give the rows. `sized` gives any that were not stated."""
+    weighting = [(sized or fit.roughly_sized)(source) for source in fit.sources if not source.stays_whole]
+    influence = Influence(fit.jacobian, weighting, fit.wild)
+    negligible = NEGLIGIBLE * influence.covariance.own_sd[:, None] / len(fit.residuals)
+    found = []
+    for source in chosen:
+        error = cast(SharedLikelihood, source.shared)
+        factors = fit.without_errors(error.factors) if error.draws == 1 else error.factors
+        moves = influence.moves(error, factors)
+        is_followed = error.draws <= len(moves)
+        if is_followed:
+            rest = np.abs(error.columns(factors) - fit.jacobian @ moves)
+            rounding = DERIVATIVE_ROUNDING * np.abs(factors).max() + PRODUCT_ROUNDING * np.abs(fit.jacobian) @ np.abs(
+                moves
+            )
+            is_followed = bool((rest <= negligible + rounding)[fit.kept].all())
+        found.append(Split(source, fit.jacobian, factors, moves, is_followed))
+    return found
 
-    def rounding_bound(self, target: Floats) -> Floats:
-        return self._inner.rounding_bound(padded(target, self._inner.readings.size))
 
-    def sampler(self, rng: np.random.Generator) -> Sampler:
-        if self.closed:
-            self.limits(np.zeros((1, self.readings.size)))  # a conflict is best told in the terms of the whole sum
-        return SharedDraws(self._inner.sampler(rng), self.readings.size, self._absorbed, rng)
+def with_bounded_draws(measurement: Measurement, errors: Sequence[Split]) -> Measurement:
+    """For the guarantee: with a further parameter for each draw of these errors, and for a split one, two."""
+    parts = [(error, error.rest(error.error.factors)) for error in errors]
+    parts += [(error, error.jacobian @ error.moves) for error in errors if error.is_split]
+    whole = with_draws(measurement, [(error, columns, error.error.standard_limits) for error, columns in parts])
+    # The two parts add up to the error only to within rounding.
+    sizes = [np.abs(columns).sum(axis=1) * np.abs(error.error.standard_limits).max() for error, columns in parts]
+    if any(error.is_split for error in errors):
+        return whole.with_readings(whole.readings.blurred(2 * EPS * np.sum(sizes, axis=0)))
+    return whole
 
-    def without(self, names: Sequence[str]) -> LinearPosterior | None:
-        if len(self.readings.prior):
-            return None
-        kept = [source for source in self._shared if source.name not in names]
-        readings = centred(self.readings, [source for source in self._shared if source not in kept])
-        if kept:
-            return SharedPosterior(readings, self._noise_with(kept), self.outliers, self._make)
-        return self._make(readings, self._noise_with([]), self.outliers)
 
-    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
-        assert isinstance(sampler, SharedDraws)
-        size = self.readings.size
-        if not self._absorbed:
-            return self._inner.exact_draws(sampler.inner, points)[:, :size]
-        inner = sampler.inner.parameters(sampler.inner_points(points))
-        params = sampler.parameters(points) + (self._inner.within_set(inner) - inner)[:, :size]
-        return self._guarantee.within_set(params) if self._whole_size == size else params
+def with_draws(measurement: Measurement, parts: Sequence[tuple[Split, Floats, tuple[float, float]]]) -> Measurement:
+    """Without some errors, and with a further parameter for each of their columns, within these limits."""
+    without = measurement.without(list(dict.fromkeys(error.source for error, _, _ in parts)))
+    names = [error.source.name for error, columns, _ in parts for _ in columns.T]
+    bounds = np.transpose([limits for _, columns, limits in parts for _ in columns.T])
+    return without.with_readings(without.readings.plus_linear(np.hstack([part[1] for part in parts]), names, bounds))
 
-    def representative(self, sampler: Sampler, points: Floats) -> Floats:
-        # Where a large shared error cancels, the chance in the mean of its draws would exceed the limits that are left.
-        if not isinstance(sampler, SharedDraws):
-            return super().representative(sampler, points)
-        if not (self._is_flat and self.convex):
-            return super().representative(sampler, sampler.centred(points))
-        middle = column_means(points)
-        params = sampler.parameters(middle)
-        draws = self._parameter_draws(sampler, middle[None])
-        for error in self._followed:
-            if error.source.name in draws:
-                params = params + error.moves @ draws[error.source.name][0]
-        return self.within_set(params)
 
-    def _parameter_draws(self, sampler: SharedDraws, points: Floats) -> dict[str, Floats]:
-        """For each error that is a further parameter, by name, its standardised draws at these points."""
-        params = sampler.inner.parameters(sampler.inner_points(points))[:, self.readings.size :]
-        names = np.array(self._inner.readings.names[self.readings.size :])
-        return {name: params[:, names == name] for name in set(names)}
+def with_room_for(measurement: Measurement, errors: Sequence[Split]) -> Measurement:
+    """With prior limits for the parameters before these errors move them. A Python function keeps its own."""
+    if not errors or not len(measurement.readings.prior) or not measurement.model.is_pointwise:
+        return measurement
+    reach = np.hstack([error.moves * np.abs(error.bulk).max() for error in errors])
+    return measurement.with_readings(replace(measurement.readings, parameters=measurement.parameters.loosened(reach)))
 
-    def within_set(self, params: Floats) -> Floats:
-        if self._whole_size == self.readings.size:
-            return self._guarantee.within_set(params)
-        if self._inner.likelihood.is_stated or params.ndim > 1:
-            return params
-        middle = self.inner_point()
-        for _ in range(MAX_RETRACTIONS):
-            if self.set.contains(params):
-                return params
-            params = middle + RETRACTION * (params - middle)
-        return middle
 
-    def learned_errors(self, params: Floats, rng: np.random.Generator) -> Floats:
-        # The parameters have been moved by the absorbed errors, which would show as a poor fit, so they are drawn anew.
-        inner = self._inner
-        if inner.likelihood.is_normal and not inner.likelihood.is_stated:
-            sampler = inner.sampler(rng)
-            params = rng.permutation(np.resize(sampler.parameters(sampler.draw(len(params)).points), params.shape))
-        return inner.learned_errors(params, rng)
+@dataclass(frozen=True)
+class SharedDensity(MovedDensity):
+    """The inner density's parameters, moved by the part of each of the `errors` that the model follows.
+
+    Attributes:
+        steps: one for each of the errors.
+        prior: the limits that the parameters must keep once they have been moved.
+    """
+
+    errors: Sequence[Split] = ()
+    prior: Strips = field(default_factory=partial(Strips.none, 0))
+
+    @property
+    def stays_in_set(self) -> bool:
+        return self.inner.stays_in_set and not len(self.prior)
+
+    @property
+    def elliptical(self) -> Elliptical | None:
+        return None if len(self.prior) else super().elliptical
+
+    def sampler(self, rng: np.random.Generator) -> MovedDraws:
+        moved = super().sampler(rng)
+        sampler = moved if self.fitted.measurement.readings.is_linear else _AlongCurve(moved, self.fitted.moved)
+        if not len(self.prior):
+            return sampler
+        trial = sampler.draw(TRIAL_DRAWS).points
+        share = float(self.prior.hold(sampler.parameters(trial)).mean())
+        if share >= LEAST_KEPT:
+            return _Rejection(sampler, self.prior.hold, share)
+        return _Chained(moved, moved.split(trial)[0], self.prior, rng)
+
+    def typical(self, sampler: Sampler, points: Floats) -> Floats:
+        """Where a large error cancels, the chance in the mean of its draws would exceed the limits that are left."""
+        if isinstance(sampler, _Chained) or (isinstance(sampler, _Rejection) and sampler.share < NEARLY_ALL):
+            return self.fitted.typical_of(sampler.parameters(points))
+        return super().typical(sampler, points)
 
     def shared_draws(
-        self, wanted: Mapping[str, Sequence[str]], sampler: Sampler, points: Floats, rng: np.random.Generator
+        self, wanted: Groups, sampler: Sampler, points: Floats, rng: np.random.Generator
     ) -> dict[str, Floats]:
-        assert isinstance(sampler, SharedDraws)
-        drawn = sampler.absorbed_draws(points) | self._parameter_draws(sampler, points)
-        inner_points = sampler.inner_points(points)
         found = {}
-        for source in self._shared:
-            if source.name in wanted and source.name in drawn:
-                groups = source.groups_of(wanted[source.name])
-                found[source.name] = np.where(groups >= 0, drawn[source.name][:, groups], np.nan)
+        for split, draws in zip(self.errors, cast(MovedDraws, sampler).split(points)[1], strict=True):
+            if split.error.name in wanted:
+                groups = split.error.groups_of(wanted[split.error.name])
+                found[split.error.name] = np.where(groups >= 0, draws[:, groups], np.nan)
         others = {name: labels for name, labels in wanted.items() if name not in found}
-        return found | self._inner.shared_draws(others, sampler.inner, inner_points, rng) if others else found
+        return found | super().shared_draws(others, sampler, points, rng) if others else found
 
-    def deciding(self) -> Ints:
-        return self._guarantee.deciding()
+    def without_shared(self) -> tuple[Density, Sequence[str]]:
+        return self.inner, [error.source.name for error in self.errors]
 
-    def suspects(self) -> Ints:
-        return self._inner.suspects()
 
-    def assumptions(self) -> list[str]:
-        notes = [*self._inner.assumptions()] if self.has_distribution else self.likelihood.notes()
-        notes += [note for source in self._shared for note in source.notes() if note not in notes]
-        if self.closed and self._too_many:
-            notes.append(
-                f"With over {MAX_BOUNDED_DRAWS} shared draws, the guaranteed limits give each row the sum of all the "
-                "limits, and so are wider than need be."
-            )
-        return notes
+class _Redrawn(MovedDraws):
+    """Draws that are made from those of a `source`. Each point begins as one of the source's does."""
+
+    def __init__(self, source: MovedDraws) -> None:
+        vars(self).update(vars(source))
+        self._source = source
+        self.confinable = False
+
+
+class _AlongCurve(_Redrawn):
+    """A curve's parameters may lie on a thin, bent ridge, which a straight step would leave. `move` keeps to it."""
+
+    def __init__(self, source: MovedDraws, move: Callable[[Floats, Floats], Floats]) -> None:
+        super().__init__(source)
+        self._move = move
+        self._units = safe_lengths(source.basis) + SMALLEST_SCALE
+        # A sum of coordinates would lose the small values of a parameter that ranges over decades.
+        self._frame: Floats = np.eye(len(self._units))[:, source.basis.any(axis=1)]
+        if source.is_standardised:
+            self._frame = merged_root([source.basis / self._units[:, None]])
+        self.basis = np.hstack([np.zeros(source.basis.shape), self._units[:, None] * self._frame])
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        drawn = self._source.draw(count, thinned=thinned)
+        inner, draws = self.split(drawn.points)
+        steps = np.sum([z @ step.moves.T for step, z in zip(self.steps, draws, strict=True)], axis=0)
+        params = self._move(self.inner.parameters(inner), steps)
+        coordinates = (params - self.origin) / self._units @ np.linalg.pinv(self._frame).T
+        return Draws(np.hstack([drawn.points, coordinates]), drawn.chain)
+
+
+class _Rejection(_Redrawn):
+    """The draws that the prior limits allow, which are about this `share` of them."""
+
+    def __init__(self, source: MovedDraws, allows: Callable[[Floats], Bools], share: float) -> None:
+        super().__init__(source)
+        self._allows = allows
+        self.share = share
+        self.is_standardised = source.is_standardised and share >= NEARLY_ALL
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        wanted = max(count, LEAST_IN_CHAIN * CHAINS)
+        batches = [self._allowed(wanted, thinned) for _ in range(round(1 / self.share))]
+        chain = np.concatenate([batch.chain for batch in batches])
+        order = np.argsort(chain, kind="stable")
+        return Draws(np.concatenate([batch.points for batch in batches])[order], chain[order])
+
+    def _allowed(self, wanted: int, thinned: bool) -> Draws:
+        drawn = self._source.draw(int(wanted / self.share / round(1 / self.share)), thinned=thinned)
+        kept = self._allows(self.parameters(drawn.points))
+        return Draws(drawn.points[kept], drawn.chain[kept])
+
+
+class _Chained(_Redrawn):
+    """Markov chains within prior limits that few draws keep. Some `trial` points show the inner density's spread."""
+
+    def __init__(self, source: MovedDraws, trial: Floats, prior: Strips, rng: np.random.Generator) -> None:
+        super().__init__(source)
+        size = source.basis.shape[1]
+        mean = trial.mean(axis=0, dtype=float)
+        root = merged_root([(trial - mean).T / np.sqrt(len(trial))])
+        self._inner_density = StudentMixture(np.ones(1), mean[None], root[None], CHAIN_FREEDOM)
+
+        on_points = Strips(prior.rows @ source.basis, prior.y - prior.rows @ source.origin, prior.low, prior.high)
+        ends = [np.divide(step.distribution.standard_limits, step.spread) for step in self.steps for _ in step.moves.T]
+        limits = Strips.between(np.eye(size)[len(mean) :], *np.transpose(ends))
+        allowed = on_points + limits[limits.limited]
+        rows = np.eye(size)
+        start = generous(rows, np.zeros(size), 1.0, allowed)
+        self._chains = annealed(rows, np.zeros(size), self._log_density, allowed, start, rng)
+        self.independent = False
+        self.is_standardised = False
+        self.effort = self._chains.effort
+
+    def _log_density(self, residuals: Floats) -> Floats:
+        inner, draws = self.split(-residuals)
+        logs = [step.distribution.log_pdf(z).sum(axis=1) for step, z in zip(self.steps, draws, strict=True)]
+        return self._inner_density.log_density(inner) + np.sum(logs, axis=0)
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        drawn = self._chains.draw(count, thinned=thinned)
+        return Draws(self._chains.parameters(drawn.points), drawn.chain)

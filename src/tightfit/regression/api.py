@@ -76,7 +76,7 @@ def fit(
     given = {"data": data, "where": where, "input noise": input_noise} | vars(options)
     settings = Settings.checked(risk, confidence, rng, scale, method, given)
     grammar = Grammar.of(formula)
-    inputs = InputNoise.checked(input_noise, numeric_columns(grammar), options.outliers)
+    inputs = InputNoise.checked(input_noise, numeric_columns(grammar))
     if by is not None:
         if inputs is not None:
             raise InputError("input_noise cannot be combined with by. Fit each unit on its own, with where=.")

@@ -1,7 +1,6 @@
 """A formula whose inputs have errors."""
 
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,60 +12,37 @@ from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import Node, named, number
 from tightfit.expressions.program import Program
-from tightfit.noise import Noise
-from tightfit.observations.reduction import Part
-from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.dispatch import posterior_for
+from tightfit.observations.forward import Matrix
+from tightfit.observations.readings import Readings
+from tightfit.posteriors.feasible.union import UnionSet
+from tightfit.posteriors.inputs.ends import intervals
 from tightfit.posteriors.inputs.linear import TermSlopes, linear_cases
-from tightfit.posteriors.inputs.model import NoGuarantee, NoisyInputs
-from tightfit.posteriors.inputs.posterior import InputPosterior
-from tightfit.problem import Problem
+from tightfit.posteriors.measurement import Inputs, Measurement, NoGuarantee
 from tightfit.regression.design import Design
 from tightfit.regression.factors import Factor
-from tightfit.results.input_noise import InputNoise
-from tightfit.results.input_problem import InputProblem
-from tightfit.solvers.squares import Squares
-from tightfit.tables.source import Table
 
 #: Each input's interval is cut into at most so many pieces, which together have at most so many terms.
 MAX_PIECES = 64
 MAX_PIECE_NUMBERS = 2**16
 
 
-class FormulaInputs(NoisyInputs):
-    """`part` holds the rows as they were read. The left side may have errors in its columns too."""
+@dataclass(frozen=True)
+class FormulaInputs(Inputs):
+    """The left side may have errors in its columns too."""
 
-    def __init__(self, design: Design, table: Table, part: Part, stated: InputNoise) -> None:
-        readings = part.readings
-        bounds = np.array([readings.lower, readings.upper])
-        super().__init__(table.frame, list(stated.stated), stated.sources(table), part.noise, readings.y, bounds)
-        self._design = design
-        self._readings = readings
+    design: Design
 
-    def linearised(self, frame: pd.DataFrame, params: Floats) -> tuple[Floats, Floats, Floats]:
-        X = self._design.regressors(frame, strict=False).values
-        return self._design.readings(frame, strict=False).values, X @ params, X
+    def readings_in(self, frame: pd.DataFrame, readings: Readings, *, strict: bool) -> Readings:
+        X = self.design.regressors(frame, strict=strict)
+        y = self.design.readings(frame, strict=strict)
+        return replace(readings, model=Matrix(X.values, X.rounding), y=y.values, y_rounding=y.rounding)
 
-    def posterior(self, frame: pd.DataFrame, rows: np.ndarray, shifts: Floats | None, noise: Noise) -> Posterior:
-        X = self._design.regressors(frame)
-        y = self._design.readings(frame)
-        readings = replace(self._readings, X=X.values, labels=frame.index, X_rounding=X.rounding, y_rounding=y.rounding)
-        return posterior_for(replace(readings, y=y.values if shifts is None else y.values + shifts), noise)
+    def guaranteed_set(self, measurement: Measurement) -> UnionSet:
+        return UnionSet(linear_cases(measurement, self._term_slopes(intervals(measurement))))
 
-    def start(self) -> Floats:
-        return self._least_squares
-
-    @cached_property
-    def _least_squares(self) -> Floats:
-        self._readings.require_distinct_terms()
-        return Squares.of(self._readings.X, self._readings.y).center.clip(*self.bounds)
-
-    def cases(self) -> list[Posterior]:
-        return linear_cases(self, self._readings, self._term_slopes())
-
-    def _term_slopes(self) -> TermSlopes:
+    def _term_slopes(self, true_inputs: tuple[Floats, Floats]) -> TermSlopes:
         """By interval arithmetic on the formula's own expressions."""
-        design = self._design
+        design = self.design
         scope = Scope(self.frame, design.origins, design.constants)
         exact: dict[str, Approximate] = {}
         roots = [design.grammar.left.expression.root]
@@ -80,8 +56,8 @@ class FormulaInputs(NoisyInputs):
             exact[name] = scope.doubles(Expression(name, named(name)))
 
         is_straight = not any(depending_on(slope, self.names) for root in roots for slope in gradient(root, self.names))
-        pieces = self._pieces(1 if is_straight else MAX_PIECE_NUMBERS // (self.count * len(roots)))
-        corners = np.array([value.interval() for value in exact.values()]).reshape(len(exact), 2, 1, self.count)
+        pieces = self._pieces(true_inputs, 1 if is_straight else MAX_PIECE_NUMBERS // (len(self.frame) * len(roots)))
+        corners = np.array([value.interval() for value in exact.values()]).reshape(len(exact), 2, 1, len(self.frame))
         corners = np.broadcast_to(corners.transpose(1, 2, 3, 0), (*pieces.shape[:-1], len(exact)))
         program = Program(expressions, [*self.names, *exact], by=self.names)
         found = program.enclose(*np.concatenate([pieces, corners], axis=-1))
@@ -92,15 +68,15 @@ class FormulaInputs(NoisyInputs):
         middle = least / 2 + most / 2
         return TermSlopes(middle, np.maximum(most - middle, middle - least) * (1 + 4 * EPS), is_smooth, is_straight)
 
-    def _pieces(self, affordable: int) -> Floats:
+    def _pieces(self, true_inputs: tuple[Floats, Floats], affordable: int) -> Floats:
         """The lower and the upper ends of equal pieces of the inputs' intervals. Only a single input is divided."""
         count = min(max(affordable, 1), MAX_PIECES) if len(self.names) == 1 else 1
-        ends = np.linspace(*self.intervals, count + 1).clip(*self.intervals)
+        ends = np.linspace(*true_inputs, count + 1).clip(*true_inputs)
         return np.stack([ends[:-1], ends[1:]])
 
     def _nodes(self, factor: Factor, reduced: bool, scope: Scope, exact: dict[str, Approximate]) -> list[Node]:
         """The graph of each of a factor's columns. Those that have no errors are added to the `exact` columns."""
-        basis = self._design.bases[factor]
+        basis = self.design.bases[factor]
         if not set(factor.columns) & set(self.names):
             columns = basis.columns(scope, reduced)
             # A backtick cannot be part of a column's name, so these names are free.
@@ -111,12 +87,3 @@ class FormulaInputs(NoisyInputs):
         if graphs is None:
             raise NoGuarantee(f"the slope of {factor.label} cannot be bounded, as that of plain powers can")
         return graphs
-
-
-class FormulaInputProblem(InputProblem, Problem):
-    """The `problem` of such a fit."""
-
-    def __init__(self, design: Design, table: Table, part: Part, stated: InputNoise) -> None:
-        self.readings = part.readings
-        self._noise = part.noise
-        super(Problem, self).__init__(InputPosterior(FormulaInputs(design, table, part, stated)), design.names)

@@ -5,12 +5,12 @@ import numpy as np
 from tightfit._utils.arrays import Floats, down, up
 from tightfit.estimation.bands.quantities import Limits, Linear
 from tightfit.expressions.approximate import SAFETY
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 
 
 def parameter_magnitudes(posterior: Posterior, count: int) -> Floats:
     """A guaranteed limit on the magnitude of each parameter."""
-    return np.abs(posterior.limits(np.eye(count))).max(axis=0)
+    return np.abs(posterior.set.limits(np.eye(count))).max(axis=0)
 
 
 class RoundedLinear(Linear):

@@ -15,10 +15,11 @@ from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.noise import Gaussian, Noise, noise_from_plain
 from tightfit.noise.further import Further
 from tightfit.observations.reduction import Part
+from tightfit.posteriors.measurement import Measurement
 from tightfit.problem import Problem
 from tightfit.regression.design import Design, Side
 from tightfit.regression.grammar import Grammar
-from tightfit.regression.inputs import FormulaInputProblem
+from tightfit.regression.inputs import FormulaInputs
 from tightfit.regression.options import Options
 from tightfit.regression.predictions import RoundedLinear, parameter_magnitudes
 from tightfit.regression.rows import Rows, request_for
@@ -60,9 +61,11 @@ class FormulaModel(TableModel):
         cls, design: Design, table: Table, part: Part, stated: Noise, options: Options, inputs: InputNoise | None
     ) -> Self:
         """For rows that are checked already, and any errors in their inputs."""
-        if inputs is None:
-            return cls(Problem.from_part(part, stated, options.outliers), design, table, stated, options)
-        model = cls(FormulaInputProblem(design, table, part, inputs), design, table, stated, options)
+        measurement = Measurement.of(part.readings, part.noise, options.outliers, stated)
+        if inputs is not None:
+            noisy = FormulaInputs(table.frame, tuple(inputs.stated), design)
+            measurement = measurement.with_inputs(noisy, inputs.sources(table))
+        model = cls(Problem.from_measurement(measurement, part.noise, stated), design, table, stated, options)
         model.input_noise = inputs
         return model
 
@@ -84,7 +87,7 @@ class FormulaModel(TableModel):
         options = Options.from_plain(fields)
         design = Design.from_plain(fields.part("design"))
         part = part_from_plain(fields, design, table, stated, options)
-        inputs = InputNoise.from_plain(fields, numeric_columns(design.grammar), options.outliers)
+        inputs = InputNoise.from_plain(fields, numeric_columns(design.grammar))
         return cls.of(design, table, part, stated, options, inputs)
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:

@@ -1,16 +1,19 @@
 """A table's rows as a problem needs them: X, y, and numbers for the noise."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.likelihoods.learned.grid import grid_steps, hides_step
 from tightfit.noise import Noise, checked_noise
+from tightfit.observations.forward import Matrix
+from tightfit.observations.parameters import Parameters
 from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import Part
 from tightfit.regression.design import Design, Side
@@ -73,11 +76,11 @@ class Rows:
 
     def part(self, options: Options, frame: pd.DataFrame | None = None, salt: int = 0) -> Part:
         """With the prior limits, and the frame that they came from. `salt` seeds their random sample."""
-        X = self.X.values
-        y = self.y.values
-        # The rows are checked already, so one of them is enough to check the limits against.
-        first = Readings.checked(X[:1], y[:1], options.bounds, options.constraints, self.names, None)
-        readings = replace(first, X=X, y=y, labels=self.labels, X_rounding=self.X.rounding, y_rounding=self.y.rounding)
+        checks.parameter_count(len(self.names))
+        parameters = Parameters.checked(self.names, options.bounds, options.constraints)
+        readings = Readings(
+            Matrix(self.X.values, self.X.rounding), self.y.values, parameters, self.labels, self.y.rounding
+        )
         return Part(readings, self.noise, salt, frame)
 
 

@@ -11,12 +11,13 @@ from scipy import special
 from tightfit._utils.arrays import EPS, Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
-from tightfit.likelihoods.propagation import Covariance, orthonormal
+from tightfit.likelihoods.covariance import Covariance
 from tightfit.likelihoods.serial import serial_correlation
 from tightfit.noise import Gaussian
 from tightfit.problem import Problem
 from tightfit.results.linearised import Linearised, jacobian
 from tightfit.results.table_fit import TableFit
+from tightfit.solvers.squares import orthonormal
 
 #: A model with more parameters is needed if chance alone would improve the fit so much less often than this.
 SIGNIFICANCE = 0.01
@@ -40,13 +41,13 @@ class _Candidate:
     @classmethod
     def of(cls, fit: TableFit, kept: np.ndarray) -> Self:
         linearised = Linearised.of(fit.model, fit.solution)
-        centers = sum(spread.source.center for spread in linearised.spreads)
+        centers = sum(source.likelihood.center for source in linearised.sources)
         return cls(fit, linearised, fit.model.y - centers - linearised.fitted.at(fit.solution.params), kept)
 
     @property
     def is_stated(self) -> bool:
         """Whether the errors have a stated variance."""
-        return all(part.source.is_stated and part.source.has_distribution for part in self.linearised.spreads)
+        return all(source.is_stated and source.error.has_distribution for source in self.linearised.sources)
 
     def least_squares(self, covariance: Covariance | None) -> tuple[float, int]:
         """The least sum of squared, whitened residuals, and its degrees of freedom."""

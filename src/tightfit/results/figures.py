@@ -60,7 +60,7 @@ def for_report(model: Model, solution: Solution) -> dict[str, Draw]:
         "deviation": "The same limits less the fit, so that their width shows.",
         "residuals": "The residuals.",
     }
-    if len(model.problem.posterior.deciding()):
+    if len(model.problem.posterior.set.deciding()):
         captions["residuals"] += " The parameters' guaranteed limits rest on the deciding rows alone."
     if len(model.problem.names) > 1:
         others = ", with every other free" if len(model.problem.names) > 2 else ""
@@ -141,7 +141,7 @@ def _residuals(model: Model, solution: Solution, ax: Any, output: str | None) ->
     x, name = _abscissa(model, channel.index)
     residuals = y - points.quantities.at(solution.params)
     posterior = model.problem.posterior
-    marked = {"deciding rows": posterior.deciding(), "suspect rows": posterior.suspects()}
+    marked = {"deciding rows": posterior.set.deciding(), "suspect rows": posterior.suspects()}
     marked = {label: np.flatnonzero(np.isin(rows, some)) for label, some in marked.items()}
     low, high = model.residual_limits(noise, len(y))
     return plot_residuals(

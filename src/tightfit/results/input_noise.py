@@ -8,10 +8,9 @@ import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.fields import Fields
-from tightfit._utils.labels import printable
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise, noise_from_plain, noise_to_plain
-from tightfit.posteriors.inputs.model import InputSource
+from tightfit.noise.source import Source, sources_of
 from tightfit.results.stated_sizes import of_kept_rows, require_sizes_in
 from tightfit.tables.source import Request, Table
 
@@ -23,7 +22,7 @@ class InputNoise:
     stated: dict[str, Noise]
 
     @classmethod
-    def checked(cls, given: Any, columns: Collection[str], outliers: int) -> Self | None:
+    def checked(cls, given: Any, columns: Collection[str]) -> Self | None:
         """For a model that uses these columns. None if nothing was given."""
         if given is None:
             return None
@@ -31,8 +30,6 @@ class InputNoise:
             raise InputError("input_noise must name each input's noise, as in {'x': tf.Gaussian(sd=0.1)}.")
         if not given:
             return None
-        if outliers:
-            raise InputError("outliers cannot be combined with input_noise. Leave out the rows that are wrong.")
         for name, noise in given.items():
             if name not in columns:
                 raise InputError(
@@ -71,23 +68,21 @@ class InputNoise:
         steps = {name: steps for name, steps in table.steps.items() if name == reading or name not in stated}
         return type(self)(stated), replace(table, steps=steps)
 
-    def sources(self, table: Table) -> list[InputSource]:
+    def sources(self, table: Table) -> list[Source]:
         """Each source of error in each input, with numbers for its sizes."""
-        sources = []
-        for position, (name, noise) in enumerate(self.stated.items()):
-            for stated, part in zip(noise.parts, _resolved(noise, name, table).parts, strict=True):
-                sources.append(InputSource(position, f"input {printable(name)}: {stated.source_name}", part))
-        return sources
+        count = len(table.frame)
+        each = [sources_of(_resolved(noise, name, table), count, noise, name) for name, noise in self.stated.items()]
+        return [source for sources in each for source in sources]
 
     def to_plain(self) -> dict[str, Any]:
         """The entry of a saved file."""
         return {"input_noise": [{"input": name, "noise": noise_to_plain(noise)} for name, noise in self.stated.items()]}
 
     @classmethod
-    def from_plain(cls, fields: Fields, columns: Collection[str], outliers: int) -> Self | None:
+    def from_plain(cls, fields: Fields, columns: Collection[str]) -> Self | None:
         """From a saved model, which has the entry only if its inputs have errors."""
         entries = fields.parts("input_noise") if "input_noise" in fields else []
-        return cls.checked({one.text("input"): noise_from_plain(one["noise"]) for one in entries}, columns, outliers)
+        return cls.checked({one.text("input"): noise_from_plain(one["noise"]) for one in entries}, columns)
 
 
 def size_columns(given: Any) -> list[str]:

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import TINY, Floats, robust_sd
+from tightfit._utils.arrays import TINY, Floats
 from tightfit.estimation.bands.quantities import Quantities
-from tightfit.likelihoods.base import Likelihood
-from tightfit.likelihoods.propagation import Covariance, Spread
+from tightfit.likelihoods.covariance import Covariance
+from tightfit.noise.source import Source, total_covariance
 from tightfit.results.solution import Solution
 from tightfit.results.table_model import TableModel
 
@@ -30,40 +30,33 @@ def jacobian(quantities: Quantities, solution: Solution) -> Floats:
     return np.nan_to_num(differences.T / (2 * steps), posinf=0.0, neginf=0.0) * (widths > 0)
 
 
-def learned_spread(source: Likelihood, at: Quantities, solution: Solution) -> Spread:
+def sized(source: Source, at: Quantities, solution: Solution) -> Source:
     """A source of error in readings of these quantities, with the size that the fit learned if none was stated."""
-    spread = Spread.of(source)
     if source.is_stated:
-        return spread
-    posterior = solution.bands.posterior
-    sampler, draws = solution.bands.drawn
-    errors = posterior.source_errors(source, sampler.parameters(draws.points), np.random.default_rng(0))
-    spread = spread.times(robust_sd(errors))
-    if source.is_shared:
-        return spread
-    return spread.times(posterior.relative_sizes(at.at(solution.params), at.target))
+        return source
+    further = solution.bands.further
+    return further.sized(source, lambda: further.growth(at.at(solution.params), at.target))
 
 
 @dataclass(frozen=True)
 class Linearised:
-    """The model at the `fitted` rows, its Jacobian there, and its `spreads` in the order of `error_sources`."""
+    """The model at the `fitted` rows, its Jacobian there, and each source of error with its size."""
 
     fitted: Quantities
     rows: Floats
-    spreads: list[Spread]
+    sources: list[Source]
 
     @classmethod
     def of(cls, model: TableModel, solution: Solution) -> Self:
         """At the fitted parameters. If the inputs have errors, the Jacobian is that at the adjusted ones."""
+        posterior = model.problem.posterior
         fitted = model.at(model.data.frame, solution.params)
-        sources = [part.likelihood(len(model.y)) for _, part in model.error_sources()]
-        spreads = [learned_spread(source, fitted, solution) for source in sources]
-        if model.adjustment is None:
-            return cls(fitted, jacobian(fitted, solution), spreads)
-        is_free = solution.estimate.upper > solution.estimate.lower
-        return cls(fitted, model.adjustment.tangent.jacobian * is_free, spreads)
+        sources = [sized(source, fitted, solution) for source in posterior.sources]
+        if model.input_noise is None:
+            return cls(fitted, jacobian(fitted, solution), sources)
+        return cls(fitted, posterior.best_fit.jacobian, sources)
 
     @cached_property
     def covariance(self) -> Covariance:
         """That of the sum of the errors."""
-        return Covariance(self.spreads)
+        return total_covariance(self.sources)

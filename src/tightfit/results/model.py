@@ -125,7 +125,7 @@ class Model(Protocol):
     def checked_noise(self, noise: Noise) -> Noise:
         """The noise that a user gave for further readings, or an error if the fit cannot use it."""
         own = self.noise
-        if not isinstance(own, Noise) or type(noise) is not type(own) or noise.family != own.family:
+        if not isinstance(own, Noise) or not own.is_like(noise):
             raise InputError(f"noise must be stated like the fit's own, {own}, with only its sizes changed.")
         if noise.columns or noise.needs_digits or noise.is_relative:
             raise InputError("noise must give its sizes as numbers here.")

@@ -7,7 +7,7 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError, TightfitError
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 from tightfit.problem import Inference
 from tightfit.reporting.plots.pair import USUAL_RISK, Pair
 from tightfit.results.solution import Solution
@@ -53,9 +53,9 @@ def _draws(posterior: Posterior, solution: Solution) -> Floats:
 
 def _shadow(posterior: Posterior, target: Floats) -> Floats:
     """A polytope's outline in a plane, from its vertices in many directions."""
-    if posterior.polytope is None:
+    if posterior.set.as_polytope is None:
         return NO_POINTS
-    body = posterior.polytope.body
+    body = posterior.set.as_polytope.body
     projection = target @ body.basis
     if projection.shape[1] < 2:
         return NO_POINTS

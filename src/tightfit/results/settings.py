@@ -91,7 +91,7 @@ class Settings:
     def applied_to(self, problem: Inference) -> tuple[Estimate, Floats]:
         """The estimate, and parameters that agree with the data. Errors with no distribution get the worst case."""
         if not problem.posterior.has_distribution:
-            return problem.worst_case(scale=self.scale), problem.posterior.inner_point()
+            return problem.worst_case(scale=self.scale), problem.posterior.set.inner_point()
         question = Question.checked(problem.names, None, np.inf, self.scale)
         return problem.solve(question, self.risk, self.confidence, self.seed, self.method)
 

@@ -11,7 +11,7 @@ from tightfit._utils.arrays import Bools, Floats
 from tightfit.estimation.bands.curves import FittedCurve, OnCurve
 from tightfit.estimation.bands.quantities import Quantities
 from tightfit.expressions.curve import Curve
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 from tightfit.tables.times import is_time, seconds_since
 
 #: A Python function acts on each row by itself if the order and the company of the rows change it by less than this.

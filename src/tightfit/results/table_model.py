@@ -18,8 +18,6 @@ from tightfit.expressions.curve import Curve
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
-from tightfit.posteriors.inputs.adjustment import Adjustment
-from tightfit.posteriors.inputs.posterior import InputPosterior
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.model import Model
 from tightfit.results.points import Points
@@ -194,27 +192,10 @@ class TableModel(Model):
     def stated_noise(self) -> Noise:
         return self.stated
 
-    def error_sources(self) -> list[tuple[str, Noise]]:
-        """Each source of error in the fitted readings, under the name that the user would know it by."""
-        parts = self.noise.parts
-        named = self.stated.parts if len(self.stated.parts) == len(parts) else parts
-        sources = [(stated.source_name, part) for stated, part in zip(named, parts, strict=True)]
-        adjustment = self.adjustment
-        if adjustment is None:
-            return sources
-        of_inputs = [(part.source_name, part) for part in adjustment.input_parts()]
-        return [(name, adjustment.on_true_values(part)) for name, part in sources] + of_inputs
-
-    @property
-    def adjustment(self) -> Adjustment | None:
-        """What the fit takes the true inputs to be, if they have errors."""
-        posterior = self.problem.posterior
-        return posterior.adjustment if isinstance(posterior, InputPosterior) else None
-
     def residual_limits(self, noise: Noise, count: int) -> tuple[Floats, Floats]:
         if self.input_noise is None:
             return super().residual_limits(noise, count)
-        return summed_limits([part.limits(count) for _, part in self.error_sources()])
+        return summed_limits([source.likelihood.reach() for source in self.problem.posterior.sources])
 
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
         if new is None:

@@ -1,10 +1,11 @@
 """Least squares on standardised rows, as the elliptical posteriors need it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import qr
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import EPS, Floats, Ints
@@ -15,6 +16,13 @@ from tightfit.solvers.recession import null_space
 from tightfit.solvers.strips import accurate_residuals
 
 _LEAST_ROUNDING = 1e-150  # for readings that are all zero; its square does not underflow
+_INDEPENDENT = 1e-12  # a column is well clear of the others' rounding if this share of it is left beside them
+
+
+def orthonormal(rows: Floats) -> tuple[Floats, Floats]:
+    """A matrix R for which rows @ R has orthonormal columns with the same span, and those columns."""
+    fit = Squares.lenient(rows, np.zeros(len(rows)))
+    return fit.root, fit.basis
 
 
 def require_spare_rows(count: int, rank: int) -> None:
@@ -73,6 +81,29 @@ class Squares:
         residuals, term_sizes = accurate_residuals(X, y, center)
         rounding = EPS * float(np.linalg.norm(term_sizes)) + _LEAST_ROUNDING
         return cls(X, y, center, root, residuals, rounding)
+
+    @classmethod
+    def lenient(cls, X: Floats, y: Floats) -> Self:
+        """`of`, where one of two columns that agree to nearly every digit will do, as far out on a level curve.
+
+        The columns may be too large to square, as the derivative by a is in a * exp(b * year).
+        """
+        sizes = np.abs(X).max(axis=0, initial=0.0)
+        sizes[sizes == 0] = 1.0
+        columns = X / sizes
+        try:
+            fit = cls.of(columns, y)
+        except UnboundedSet:
+            triangle, order = qr(columns, mode="r", pivoting=True)
+            pivots = np.abs(triangle.diagonal())
+            columns[:, order[np.count_nonzero(pivots > _INDEPENDENT * pivots[0]) :]] = 0.0
+            fit = cls.of(columns, y)
+        return replace(fit, X=X, center=fit.center / sizes, root=fit.root / sizes[:, None])
+
+    @property
+    def basis(self) -> Floats:
+        """Orthonormal columns that span those of X."""
+        return self.X @ self.root
 
     @property
     def length(self) -> float:

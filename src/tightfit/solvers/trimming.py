@@ -25,7 +25,7 @@ class _Trimming:
     def __init__(self, whole: Squares, most: int) -> None:
         self._whole = whole
         self._most = most
-        self._rows = whole.X @ whole.root  # with orthonormal columns
+        self._rows = whole.basis
 
     def _without(self, removed: Ints) -> tuple[Floats, Floats]:
         """Every row's residual from the fit to the other rows, and the inverse of their Gram matrix."""
@@ -89,7 +89,7 @@ def standing_out(X: Floats, y: Floats, most: int) -> Ints:
     >>> standing_out(np.ones((7, 1)), y, 2).tolist()
     [2]
     """
-    whole = Squares.of(X, y)
+    whole = Squares.lenient(X, y)
     most = min(most, (len(y) - whole.rank - 1) // 2)  # the clean rows must be the majority
     if most < 1 or not whole.rank:
         return np.empty(0, int)

@@ -30,7 +30,7 @@ class FileOptions:
 
 
 @dataclass(frozen=True)
-class Source:
+class FileSource:
     """A file or a frame with its options. It goes wherever `data` goes, and only the reader looks inside."""
 
     data: Any
@@ -65,12 +65,12 @@ def with_options(
         raise InputError("columns, encoding, sheet and skip_bad_rows do not apply to a Dask frame. Prepare it in Dask.")
     if not is_path(data) and (encoding is not None or sheet is not None):
         raise InputError("encoding and sheet apply to a file, but the data are in memory already.")
-    return Source(data, options)
+    return FileSource(data, options)
 
 
-def as_source(data: Any) -> Source:
+def as_source(data: Any) -> FileSource:
     """The data with their options, which are the defaults if none were attached."""
-    return data if isinstance(data, Source) else Source(data, FileOptions())
+    return data if isinstance(data, FileSource) else FileSource(data, FileOptions())
 
 
 def is_path(data: Any) -> bool:

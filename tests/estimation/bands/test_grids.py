@@ -59,7 +59,7 @@ def test_guaranteed_limits_hold_the_exact_ones_and_are_tight(terms):
     assert outside.min() >= 0
     assert outside.max() < 0.005
 
-    lower, upper = fit.problem.posterior.limits(rows(terms, t))
+    lower, upper = fit.problem.set.limits(rows(terms, t))
     outside = excess(ours, pd.DataFrame({"lower": lower, "upper": upper}))
     assert outside.min() > -1e-9
     assert 1e-6 < outside.max() < 0.005

@@ -70,7 +70,7 @@ def test_a_curved_posterior_is_that_of_a_grid():
         invariant.append(flat[-1] * np.mean([np.linalg.det(J.T @ J) ** 0.5 for J in jacobians]))
     mass = np.cumsum(flat / np.sum(flat) + invariant / np.sum(invariant)) / 2
     expected = np.interp([0.05, 0.5, 0.95], mass, poles + 0.005)
-    assert not fit.problem.posterior.distribution.is_straight
+    assert not fit.problem.posterior.density.inner.is_straight
     drawn = np.quantile(fit.problem.sample(4000)[:, 0], [0.05, 0.5, 0.95])
     assert drawn == pytest.approx(expected, abs=0.06 * np.ptp(expected))
 

@@ -12,7 +12,7 @@ from tightfit.estimation.bands.grid import MANY_CELLS, Envelope, Grid, Samples
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities
 from tightfit.estimation.bands.remainders import ExpressionRemainder, LinearRemainder, Remainder
 from tightfit.expressions.curve import Curve
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Sampler
 
 #: From this many rows on, a grid is quicker than a limit for each.
@@ -88,7 +88,7 @@ class _Guaranteed(Envelope):
     def __init__(self, curve: FittedCurve, remainder: Remainder) -> None:
         self.curve = curve
         self.remainder = remainder
-        if curve.expression is None and curve.posterior.cheap_limits and len(curve.params) <= FEW_PARAMETERS:
+        if curve.expression is None and curve.posterior.set.cheap_limits and len(curve.params) <= FEW_PARAMETERS:
             self.first_cells = MANY_CELLS
 
     def at_nodes(self, inputs: Floats) -> tuple[Bools, Floats, Samples]:

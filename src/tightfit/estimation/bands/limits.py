@@ -4,6 +4,7 @@
 """
 
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -17,11 +18,12 @@ from tightfit.estimation.bands.drawn import Drawn
 from tightfit.estimation.bands.new_errors import NewErrors
 from tightfit.estimation.bands.probable_grids import ProbableGrids
 from tightfit.estimation.bands.quantities import FAR, Limits, Quantities
-from tightfit.estimation.job import Job, require_distribution
+from tightfit.estimation.job import Job
 from tightfit.estimation.question import Question
 from tightfit.noise import Noise
-from tightfit.posteriors.base import Posterior
 from tightfit.posteriors.further import FurtherErrors
+from tightfit.posteriors.posterior import Posterior
+from tightfit.posteriors.product import ProductDensity
 
 #: Under this risk the draws would not fit in memory.
 SMALLEST_RISK = 5e-4
@@ -60,8 +62,9 @@ class Bands:
         self.risk = risk
         self.confidence = confidence
         self.seed = seed
-        #: The posterior that new errors come from, and which of the parameters are its own.
-        self.error_source = self.posterior, slice(None)
+        #: The part of a product that new errors come from, if the posterior is one.
+        self.part: int | None = None
+        self._repeating: dict[tuple[str, ...], Bands] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Posterior, float, float, int]]:
         return Bands, (self.posterior, self.risk, self.confidence, self.seed)
@@ -72,10 +75,10 @@ class Bands:
             return self
         return Bands(self.posterior, self.risk / count, self.confidence, self.seed)
 
-    def with_errors_of(self, part: Posterior, columns: slice) -> "Bands":
-        """For readings whose errors are those of one part of the posterior, which has these parameters."""
+    def with_errors_of(self, part: int) -> "Bands":
+        """For readings whose errors are those of one part of a product."""
         bands = Bands(self.posterior, self.risk, self.confidence, self.seed)
-        bands.error_source = part, columns
+        bands.part = part
         if self.risk:
             bands.drawn = self.drawn
         return bands
@@ -83,22 +86,31 @@ class Bands:
     @cached_property
     def drawn(self) -> Drawn:
         """A sampler, and enough of its draws for this risk."""
-        require_distribution(self.posterior)
-        return Drawn.for_risk(self.posterior.sampler(np.random.default_rng(self.seed)), self.risk)
+        return Drawn.for_risk(self.posterior.density.sampler(np.random.default_rng(self.seed)), self.risk)
 
     def each(self, quantities: Quantities, noise: Noise | None = None) -> Limits:
         """Central limits for each quantity on its own; with `noise`, for a new reading of it."""
-        distribution = self.posterior.elliptical
+        distribution = self.posterior.density.elliptical
         if noise is None and quantities.target is not None and distribution is not None:
             return elliptical.each(distribution, quantities.target, self.risk)
         if self.risk < SMALLEST_RISK:
             return self._each_at_small_risk(quantities, noise)
         if noise is None:
             return self._holding_far_fits(quantities, self._each_with(quantities, None))
+        return self.repeating(noise.same_draws).each_reading(quantities, noise)
+
+    def repeating(self, names: tuple[str, ...]) -> "Bands":
+        """For later readings that have the very draws which these shared errors had in the fit."""
+        if not names:
+            return self
+        if names not in self._repeating:
+            self._repeating[names] = Bands(self.posterior.repeating(names), self.risk, self.confidence, self.seed)
+        return self._repeating[names]
+
+    def each_reading(self, quantities: Quantities, noise: Noise) -> Limits:
+        """`each` for new readings, from the draws of this very posterior."""
         values = quantities.at(self.drawn.sampler.origin)
-        terms = self._further.terms(
-            noise, len(values), lambda: self.posterior.relative_sizes(values, quantities.target)
-        )
+        terms = self.further.terms(noise, len(values), partial(self.further.growth, values, quantities.target))
         errors = None
         if terms.scales:
             errors = NewErrors(np.zeros(len(values)), np.column_stack(terms.scales), np.array(terms.draws))
@@ -115,21 +127,21 @@ class Bands:
         if self.risk >= SMALLEST_RISK:
             limits = self.drawn.together(quantities.evaluator(self.drawn.sampler), self.risk, self.confidence)
             return self._holding_far_fits(quantities, limits)
-        distribution = self.posterior.elliptical
+        distribution = self.posterior.density.elliptical
         if distribution is None or quantities.target is None:
             return _finite(quantities.guaranteed())
         return elliptical.together(distribution, quantities.target, self.risk)
 
     def chance_within(self, quantities: Quantities, lower: Floats, upper: Floats) -> tuple[float, float]:
         """Lower and upper limits, at the confidence, on the probability that all lie within their tolerances."""
-        distribution = self.posterior.elliptical
+        distribution = self.posterior.density.elliptical
         if distribution is not None and quantities.target is not None and len(quantities.target) == 1:
             return elliptical.chance_within(distribution, quantities.target, (lower, upper))
         return self.drawn.chance_within(quantities.evaluator(self.drawn.sampler), (lower, upper), self.confidence)
 
     def moments(self) -> tuple[Floats, Floats]:
         """The mean of the parameters, and a matrix whose product with its transpose is their covariance."""
-        distribution = self.posterior.elliptical
+        distribution = self.posterior.density.elliptical
         if distribution is None:
             return self.drawn.moments()
         return distribution.center, distribution.root * distribution.spherical.variance**0.5
@@ -145,12 +157,16 @@ class Bands:
     @cached_property
     def _far_fits(self) -> Floats:
         sampler, draws = self.drawn
-        return self.posterior.far_fits(sampler, draws.points, self.risk)
+        return self.posterior.density.far_fits(sampler, draws.points, self.risk)
 
     @cached_property
-    def _further(self) -> FurtherErrors:
+    def further(self) -> FurtherErrors:
+        """The errors of later readings, to go with the draws."""
         sampler, draws = self.drawn
-        return FurtherErrors(*self.error_source, sampler, draws.points, self.seed)
+        density = self.posterior.density
+        if self.part is not None:
+            return FurtherErrors(*cast(ProductDensity, density).part(self.part, sampler, draws.points), self.seed)
+        return FurtherErrors(density, sampler, draws.points, self.seed)
 
     def _each_from_draws(self, quantities: Quantities, errors: NewErrors | None) -> Limits:
         return self.drawn.each(quantities.evaluator(self.drawn.sampler), errors, self.risk, self.confidence)

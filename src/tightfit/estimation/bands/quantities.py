@@ -11,7 +11,7 @@ from tightfit._utils.arrays import TINY, Floats
 from tightfit.errors import InputError
 from tightfit.estimation.certify.holdout import SINGLE_PRECISION
 from tightfit.estimation.scaling import rounding_of
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Sampler
 
 Limits = tuple[Floats, Floats]
@@ -88,12 +88,12 @@ class Linear(Quantities):
         return params @ self.target.T
 
     def guaranteed(self) -> Limits:
-        return self.posterior.limits(self.target)
+        return self.posterior.set.limits(self.target)
 
     def evaluator(self, sampler: Sampler) -> Evaluator:
         matrix = self.target @ sampler.basis
         size = np.abs(matrix).max(axis=1, initial=TINY)
         single = (matrix / size[:, None]).astype(np.float32)
-        rounding_bound = self.posterior.rounding_bound(self.target) + rounding_of(self.target, sampler.origin)
+        rounding_bound = self.posterior.set.rounding_bound(self.target) + rounding_of(self.target, sampler.origin)
         rounding_bound += SINGLE_PRECISION * size
         return Evaluator(self.at(sampler.origin), size, rounding_bound, lambda points, part: single[part] @ points.T)

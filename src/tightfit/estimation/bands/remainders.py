@@ -19,7 +19,7 @@ from tightfit.expressions.curve import Curve
 from tightfit.expressions.derivatives import gradient
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.program import Enclosure, Program
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.posterior import Posterior
 
 #: Sums of up to 500 terms that are not negative, and a few products, have a smaller relative error than this.
 BOUND_ROUNDING = 1e-12
@@ -64,7 +64,7 @@ class LinearRemainder(Remainder):
         inverse = np.linalg.inv(frame) / sizes[:, None]
         frame = frame * sizes
         try:
-            lower, upper = posterior.limits(frame)
+            lower, upper = posterior.set.limits(frame)
         except UnboundedError:
             return None
         middle = frame @ params
@@ -106,7 +106,7 @@ class ExpressionRemainder(Remainder):
     @classmethod
     def proved(cls, posterior: Posterior, params: Floats, curve: Curve) -> Self | None:
         """From the guaranteed limits of the parameters. None if the model has no guaranteed limits."""
-        box = np.array(posterior.limits(np.eye(len(params))))
+        box = np.array(posterior.set.limits(np.eye(len(params))))
         return cls(params, box, curve) if np.isfinite(box).all() else None
 
     def samples(self, quantities: Quantities, inputs: Floats) -> Samples:

@@ -97,7 +97,8 @@ def follows_tails(job: Job) -> bool:
 
 def unmet_polytope(job: Job, most: int) -> str:
     """`Method.unmet` for a method that cuts a polytope of up to `most` parameters with a cube."""
-    if not job.posterior.flat_sided or job.question.norm < np.inf:
+    is_flat_sided = job.posterior.density.is_uniform and job.posterior.set.as_polytope is not None
+    if not is_flat_sided or job.question.norm < np.inf:
         return "the ∞-norm, and Uniform or Rounded errors with no outliers"
     if job.question.target.shape[1] > most:
         return f"at most {most} parameters"

@@ -21,10 +21,10 @@ class ClosedForm(Method):
     name = "closed form"
 
     def reaches(self, job: Job) -> bool:
-        return job.posterior.elliptical is not None and takes(job.question)
+        return job.posterior.density.elliptical is not None and takes(job.question)
 
     def solve(self, job: Job) -> Solution:
-        elliptical = job.posterior.elliptical
+        elliptical = job.posterior.density.elliptical
         assert elliptical is not None
         scaling, matrix = framed(elliptical, job.question)
         ball = spherical.ball(elliptical.spherical, matrix, job.question.norm, job.risk, job.confidence, job.rng)

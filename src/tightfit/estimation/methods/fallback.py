@@ -50,8 +50,8 @@ class Fallback(Method):
 
 def _smallest_cube(job: Job, scale: Floats) -> Estimate | None:
     """The estimate in the ∞-norm with a free centre, if a route reaches that."""
-    if not job.sampler.confinable and job.posterior.elliptical is None:
+    if not job.sampler.confinable and job.posterior.density.elliptical is None:
         return None
-    route = Splitting() if job.posterior.elliptical is None else ClosedForm()
+    route = Splitting() if job.posterior.density.elliptical is None else ClosedForm()
     question = replace(job.question, norm=np.inf, scale=scale, subspace=None)
     return route.solve(replace(job, question=question)).estimate

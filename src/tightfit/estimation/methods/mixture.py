@@ -56,7 +56,7 @@ class Mixture(Method):
         target = job.question.target
         matrix = target @ sampler.basis
         spread = safe_lengths(matrix)
-        rounding_bound = job.posterior.rounding_bound(target) + rounding_of(target, sampler.origin)
+        rounding_bound = job.posterior.set.rounding_bound(target) + rounding_of(target, sampler.origin)
         scaling = Scaling(job.question, target @ sampler.origin, spread, rounding_bound)
 
         matrix = matrix / scaling.step[:, None]

@@ -58,7 +58,7 @@ class SPSA(DrawingMethod):
         require_count(self.points, "points", 1, MOST_POINTS)
 
     def unmet(self, job: Job) -> str:
-        if not job.posterior.uniform:
+        if not job.posterior.density.is_uniform:
             return "Uniform, Rounded or UniformBall errors with no outliers"
         count, size = job.question.target.shape
         if not count == size == np.linalg.matrix_rank(job.question.target):

@@ -81,7 +81,7 @@ class Curved:
         self._budget = np.inf
         draws = self._chains.parameters(self._chains.draw(1).points)
         for group in linear.groups:
-            group.posterior.require_fit(draws, rng)
+            group.posterior.density.fitted.require_fit(draws, rng)
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         """The walkers go on from where they stand, with the caller's random numbers in place of their own."""
@@ -142,7 +142,7 @@ class Curved:
         for block in slices(len(points), max(FEWEST_IN_BLOCK, BLOCK // len(linear.X))):
             residuals = linear.model.many_residuals(unknowns[block])
             for group in linear.groups:
-                standardised = group.posterior.likelihood.standardise(residuals[:, group.rows] / group.units)
-                logs[block] += group.posterior.learned.log_density(np.ascontiguousarray(standardised))
-        within_prior = linear.groups[0].posterior.readings.prior.hold(unknowns - linear.origin)
+                standardised = group.posterior.stated.likelihood.standardise(residuals[:, group.rows] / group.units)
+                logs[block] += group.posterior.density.fitted.learned.log_density(np.ascontiguousarray(standardised))
+        within_prior = linear.groups[0].posterior.stated.readings.prior.hold(unknowns - linear.origin)
         return np.where(within_prior & np.isfinite(logs), logs, -np.inf)

@@ -12,7 +12,8 @@ from tightfit.errors import InconsistentDataError, NoiseModelError
 from tightfit.identification.sensor.curved import Curved
 from tightfit.identification.sensor.linearised import Linearised
 from tightfit.observations.patterns import residual_flags
-from tightfit.posteriors.base import Posterior
+from tightfit.posteriors.density import Density
+from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.spherical import Elliptical
 
@@ -22,9 +23,11 @@ STRAIGHT = 0.15
 PILOT_DRAWS = 32
 #: New errors are drawn at this many posterior draws, over and over.
 DRAWS_FOR_ERRORS = 256
+#: The parameters that stand for a curved posterior are chosen among about this many draws.
+TYPICAL_DRAWS = 200
 
 
-class Distribution:
+class Distribution(Density):
     """The posterior of the parameters and the initial values, less `origin`.
 
     Args:
@@ -37,7 +40,7 @@ class Distribution:
 
     def __init__(self, linearise: Callable[..., Linearised], unknowns: Floats) -> None:
         self.linear = linearise(unknowns)
-        self._straight: Posterior = self.linear.groups[0].posterior
+        self._straight = self.linear.groups[0].posterior
         self._chains: Curved | None = None
         self._dropped = np.empty(0, int)
         rng = np.random.default_rng(0)
@@ -45,7 +48,7 @@ class Distribution:
             pilot = _draws(self.linear, rng)
             if self.linear.curvature(pilot) <= STRAIGHT or self._recentre(linearise, pilot.mean(axis=0), rng):
                 return
-        if any(group.posterior.outliers for group in self.linear.groups):
+        if any(group.posterior.stated.outliers for group in self.linear.groups):
             self._dropped = np.concatenate([group.rows[group.posterior.suspects()] for group in self.linear.groups])
             self.linear = linearise(unknowns, self._dropped)
         self._chains = Curved(self.linear, rng)
@@ -75,14 +78,13 @@ class Distribution:
         return self._chains is None
 
     @property
-    def is_convex(self) -> bool:
-        """Whether the density is log-concave."""
-        return self.is_straight and self._straight.convex
+    def is_log_concave(self) -> bool:
+        return self.is_straight and self._straight.density.is_log_concave
 
     @property
     def elliptical(self) -> Elliptical | None:
         """The closed form, if there is one."""
-        return self._straight.elliptical if self.is_straight else None
+        return self._straight.density.elliptical if self.is_straight else None
 
     def for_risk(self, risk: float) -> Self:
         """As `Posterior.for_risk`."""
@@ -94,10 +96,15 @@ class Distribution:
     def sampler(self, rng: np.random.Generator) -> Sampler:
         """A source of draws."""
         if self._chains is None:
-            return self._straight.sampler(rng)
+            return self._straight.density.sampler(rng)
         return self._chains.sampler(rng)
 
-    def typical(self, draws: Floats) -> Floats:
+    def typical(self, sampler: Sampler, points: Floats) -> Floats:
+        if self.is_straight:
+            return self._straight.density.typical(sampler, points)
+        return self._most_central(sampler.parameters(points[:: 1 + len(points) // TYPICAL_DRAWS]))
+
+    def _most_central(self, draws: Floats) -> Floats:
         """Of a curved posterior, whose mean may lie beside its ridge: the most central of the draws that fit well.
 
         The best fit stands for it if that is among them. `draws` and the result are less `origin`.
@@ -114,28 +121,29 @@ class Distribution:
         """`count` standardised errors of further readings, a row for each output."""
         rows = []
         for group in self.linear.groups:
-            posterior = group.posterior
+            fitted = group.posterior.density.fitted
             if self.is_straight:
                 draws = _draws(self.linear, rng, DRAWS_FOR_ERRORS) - self.origin
             else:
                 draws = (self.linear.unknowns - self.origin)[None]
             for unit in group.output_units:
-                if posterior.likelihood.radius is None:
-                    rows.append(unit * posterior.new_errors(np.resize(draws, (count, draws.shape[1])), rng))
+                if fitted.likelihood.radius is None:
+                    rows.append(unit * _new_errors(group.posterior, np.resize(draws, (count, draws.shape[1])), rng))
                 else:  # a ball says nothing of one further error, so the residuals stand in
-                    rows.append(rng.choice(posterior.residuals(draws[:1])[0], count))
+                    rows.append(rng.choice(fitted.residuals(draws[:1])[0], count))
         return np.array(rows)
 
-    def notes(self, outputs: list[str]) -> list[str]:
+    def notes_by_output(self, outputs: list[str]) -> list[str]:
         """What was assumed, checked or learned about the errors."""
         linear = self.linear
         notes = []
         for name, group in zip(outputs, linear.groups, strict=False):
             posterior = group.posterior
-            fitted = posterior.readings.X @ (linear.unknowns - self.origin)
-            own = [*posterior.assumptions(), *residual_flags(posterior.readings.y, fitted, posterior.noise)]
-            if posterior.outliers and len(suspects := posterior.suspects()):
-                own.append(f"The suspected outliers are {phrase(posterior.labels, suspects)}.")
+            readings = posterior.stated.readings
+            fitted = readings.X @ (linear.unknowns - self.origin)
+            own = [*posterior.density.notes(), *residual_flags(readings.y, fitted, group.noise)]
+            if len(suspects := posterior.suspects()):
+                own.append(f"The suspected outliers are {phrase(readings.labels, suspects)}.")
             notes += [f"{name}: {note}" if len(linear.groups) > 1 else note for note in own]
             if (group.output_units != 1).any():
                 units = ", ".join(
@@ -150,5 +158,18 @@ class Distribution:
 
 def _draws(linear: Linearised, rng: np.random.Generator, count: int = PILOT_DRAWS) -> Floats:
     """Unknowns drawn from a linear model's posterior."""
-    sampler = linear.groups[0].posterior.sampler(rng)
+    sampler = linear.groups[0].posterior.density.sampler(rng)
     return linear.origin + sampler.parameters(rng.permutation(sampler.draw(count).points)[:count])
+
+
+def _new_errors(posterior: Posterior, params: Floats, rng: np.random.Generator) -> Floats:
+    """A standardised error for each draw. Where the sources' shares differ from row to row, each has its largest."""
+    total = np.zeros(len(params))
+    for source in posterior.sources:
+        error = source.error
+        share = float((error.size / posterior.stated.likelihood.divisor).max())
+        if error.is_stated:
+            total += share * error.new_errors(len(params), rng, np.asarray)
+        else:
+            total += share * posterior.density.fitted.new_errors(error, params, rng)
+    return total

@@ -10,7 +10,7 @@ from tightfit.identification.guarantee.search import Enclosure
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.records import Record
 from tightfit.identification.sensor import limits
-from tightfit.identification.sensor.posterior import SensorPosterior, SystemProblem
+from tightfit.identification.sensor.posterior import SystemProblem, sensor_posterior
 from tightfit.noise import Noise
 from tightfit.solvers.outcomes import EmptySet
 
@@ -40,7 +40,7 @@ class DisturbedSensor(SystemModel):
             raise limits.conflict(statement, sensor, limits.least_factor(attempt), limits.NO_STEPS) from None
         outer = self._found.strips() if self._found.parts else None
         prior = statement.options.prior_readings(self.structure)
-        posterior = SensorPosterior(prior, outer, nominal if outer is None else None)
+        posterior = sensor_posterior(prior, outer, nominal if outer is None else None)
         self.problem = SystemProblem(posterior, self.structure.names, self.noise, int((~np.isnan(self.record.y)).sum()))
 
     def _worst_steps(self, params: Floats) -> Ints:

@@ -1,7 +1,6 @@
 """The output-error model as a linear one near some plant, under the user's own noise models."""
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
@@ -11,9 +10,12 @@ from tightfit.identification.errors import resolved
 from tightfit.identification.options import Options
 from tightfit.identification.sensor.output_error import OutputError
 from tightfit.noise import Noise
+from tightfit.observations.forward import Matrix
+from tightfit.observations.parameters import Parameters
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.dispatch import posterior_for
-from tightfit.posteriors.linear import LinearPosterior
+from tightfit.posteriors.measurement import Measurement
+from tightfit.posteriors.planner import posterior_of
+from tightfit.posteriors.posterior import Posterior
 from tightfit.solvers.recession import null_space
 
 
@@ -24,7 +26,8 @@ class Group:
     rows: Ints
     units: Floats
     output_units: Floats
-    posterior: LinearPosterior
+    noise: Noise
+    posterior: Posterior
 
 
 class Linearised:
@@ -79,15 +82,15 @@ class Linearised:
     def _group(self, rows_by_output: list[Ints], output_units: Floats, noise: Noise) -> Group:
         rows = np.concatenate(rows_by_output)
         units = np.repeat(output_units, [len(own) for own in rows_by_output])
-        readings = replace(
+        readings = Readings(
+            Matrix(self.X[rows] / units[:, None]),
+            self._y[rows] / units,
             _prior(self.model, self._options, self.origin),
-            X=self.X[rows] / units[:, None],
-            y=self._y[rows] / units,
-            labels=self.model.record.labels(*(side[rows] for side in self.model.places)),
-            y_rounding=self._allowance[rows] / units,
+            self.model.record.labels(*(side[rows] for side in self.model.places)),
+            self._allowance[rows] / units,
         )
-        posterior = posterior_for(readings, noise, self._options.outliers * len(rows_by_output))
-        return Group(rows, units, output_units, cast(LinearPosterior, posterior))
+        posterior = posterior_of(Measurement.of(readings, noise, self._options.outliers * len(rows_by_output)))
+        return Group(rows, units, output_units, noise, posterior)
 
     def curvature(self, draws: Floats) -> float:
         """What the linear model leaves out at these unknowns, beside the spread of what it keeps."""
@@ -98,18 +101,15 @@ class Linearised:
         return float(np.nan_to_num(np.linalg.norm(left_out) / spread, nan=np.inf))
 
 
-def _prior(model: OutputError, options: Options, origin: Floats) -> Readings:
+def _prior(model: OutputError, options: Options, origin: Floats) -> Parameters:
     """The prior limits on the unknowns less `origin`, and their names."""
     initial = len(origin) - len(options.lower)
     endless = np.full(initial, np.inf)
     rows = np.pad(options.constraints.rows, ((0, 0), (0, initial)))
-    return replace(
-        options.prior_readings(model.structure),
-        X=np.empty((0, len(origin))),
-        lower=np.r_[options.lower, -endless] - origin,
-        upper=np.r_[options.upper, endless] - origin,
-        constraints=replace(options.constraints, rows=rows, y=-rows @ origin),
-        names=(*model.structure.names, *(f"initial value {k + 1}" for k in range(initial))),
+    return Parameters.within(
+        (*model.structure.names, *(f"initial value {k + 1}" for k in range(initial))),
+        [np.r_[options.lower, -endless] - origin, np.r_[options.upper, endless] - origin],
+        replace(options.constraints, rows=rows, y=-rows @ origin),
     )
 
 
@@ -120,11 +120,13 @@ def require_determined(model: OutputError, options: Options) -> None:
     prior = options.prior_readings(structure)
     for output in range(len(structure.outputs)):
         block = structure.block(output)
-        is_held = np.isfinite(prior.lower[block]) & np.isfinite(prior.upper[block])
-        is_held |= prior.constraints.rows[:, block].any(axis=0)
+        is_held = np.isfinite(options.lower[block]) & np.isfinite(options.upper[block])
+        is_held |= options.constraints.rows[:, block].any(axis=0)
         directions = null_space(np.r_[X, np.eye(structure.size)[is_held]])[1]
         if len(directions):
-            raise replace(prior, X=X, names=prior.names[block]).undetermined(directions)
+            raise replace(
+                prior, model=Matrix(X), parameters=replace(prior.parameters, names=prior.names[block])
+            ).undetermined(directions)
 
 
 def _shared(noises: list[Noise], counts: list[int]) -> Noise | None:

@@ -19,9 +19,10 @@ from tightfit.identification.sensor import limits, search
 from tightfit.identification.sensor.distribution import Distribution
 from tightfit.identification.sensor.linearised import Linearised, require_determined
 from tightfit.identification.sensor.minimax import Minimax, minimax
-from tightfit.identification.sensor.posterior import SensorPosterior, SystemProblem
+from tightfit.identification.sensor.posterior import SystemProblem, sensor_posterior
 from tightfit.noise import Noise
 from tightfit.observations.readings import Readings
+from tightfit.posteriors.posterior import Posterior
 from tightfit.reporting import digits
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
@@ -86,11 +87,11 @@ class SensorError(SystemModel):
         posterior = self.posterior_among(options.prior_readings(self.structure), np.arange(len(options.lower)))
         self.problem = SystemProblem(posterior, self.structure.names, self.noise, int(self._model.observed.sum()))
 
-    def posterior_among(self, prior: Readings, places: Ints) -> SensorPosterior:
+    def posterior_among(self, prior: Readings, places: Ints) -> Posterior:
         """The posterior of the `prior`'s parameters, of which these are at `places` and the others are zero."""
         placing = np.eye(prior.size)[:, places]
         outer = self._outer and self._outer.with_rows(self._outer.rows @ placing.T)
-        return SensorPosterior(prior, outer, placing @ self._model.params(self._unknowns), self._distribution, placing)
+        return sensor_posterior(prior, outer, placing @ self._model.params(self._unknowns), self._distribution, placing)
 
     def _unstable_fit(self) -> Floats | None:
         """The plant that least squares on the equations finds, if no simulation can follow it along the record."""
@@ -206,5 +207,5 @@ class SensorError(SystemModel):
             readings = "1 reading is" if unused == 1 else f"{unused:,} readings are"
             notes.append(f"{readings} not used: the input has gaps, and only the longest stretches count.")
         if self._distribution is not None:
-            notes += self._distribution.notes([printable(name) for name in self.record.outputs])
+            notes += self._distribution.notes_by_output([printable(name) for name in self.record.outputs])
         return notes

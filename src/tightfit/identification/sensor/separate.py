@@ -19,8 +19,8 @@ from tightfit.identification.sensor.model import SENSOR_NOTE, SensorError, senso
 from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Structure, Term
 from tightfit.noise import Noise
-from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.product import Product
+from tightfit.posteriors.posterior import Posterior
+from tightfit.posteriors.product import product_of
 
 #: Fixing terms at zero may add this many mean squares for each to the sum of squares, which chance seldom exceeds.
 HARMLESS_COST = 6.0
@@ -104,12 +104,17 @@ class SeparateOutputs(SystemModel):
             block = np.arange(len(structure.names))[structure.block(output)]
             prior = statement.options.of_output(output, block).prior_readings(structure)
             posteriors.append(
-                part.posterior_among(replace(prior, names=structure.names[structure.block(output)]), places)
+                part.posterior_among(
+                    replace(
+                        prior, parameters=replace(prior.parameters, names=structure.names[structure.block(output)])
+                    ),
+                    places,
+                )
             )
             self._parts.append(part)
             self._places.append(block[places])
         count = int((~np.isnan(self.record.y)).sum())
-        self.problem = SystemProblem(Product(posteriors, structure.size), structure.names, self.noise, count)
+        self.problem = SystemProblem(product_of(posteriors), structure.names, self.noise, count)
 
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         return sensor_errors_of(self.statement, record, noise)

@@ -1,35 +1,34 @@
 """Learning a sum of errors from the residuals of a fit.
 
-If all that is unknown is each reading's own error, beside its rounding, the default's code learns that, and the shared
-errors are then propagated as in the GUM. Any other sum is a mixed model, which `variances` averages.
+If all that is unknown is each reading's own error, beside its rounding, the default's code learns that. Any other sum
+is a mixed model, which `variances` averages. Neither counts what the model follows of a shared error that stays whole:
+`posteriors/shared.py` adds that.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
 from scipy import special
 
-from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
-from tightfit.errors import NoiseModelError
+from tightfit._utils.arrays import Floats
+from tightfit.errors import InputError, NoiseModelError
 from tightfit.likelihoods.base import Likelihood, Linearisation
-from tightfit.likelihoods.combined.pieces import Pieces
-from tightfit.likelihoods.combined.variances import Averaged, MixedModel, Rounding, averaged
+from tightfit.likelihoods.combined.variances import MixedModel, Rounding, SizeGrid, averaged
+from tightfit.likelihoods.covariance import Effect
 from tightfit.likelihoods.goodness import chi_square_test, require_fit, verdict
 from tightfit.likelihoods.independent import IndependentLikelihood
 from tightfit.likelihoods.learned import continuous
-from tightfit.likelihoods.learned.components import NEGLIGIBLE, Cause, Components, positive_part
-from tightfit.likelihoods.learned.errors import LearnedErrors, Stated, learn, on_grid
-from tightfit.likelihoods.learned.further import FurtherErrors, NoiseAndRounding
+from tightfit.likelihoods.learned.components import Cause, Components, positive_part
+from tightfit.likelihoods.learned.errors import LearnedErrors, Stated, as_mixture, learn, on_grid
+from tightfit.likelihoods.learned.further import ErrorDistribution, NoiseAndRounding
 from tightfit.likelihoods.learned.grid import grid_matters
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.likelihoods.learned.local_fit import LocalFit
 from tightfit.likelihoods.learned.magnitudes import magnitudes_of
 from tightfit.likelihoods.learned.set_points import set_points
 from tightfit.likelihoods.shared import SharedLikelihood
-from tightfit.likelihoods.whitening import Effect
-from tightfit.sampling.student_mixture import StudentMixture
 
 #: A Student distribution with so many degrees of freedom stands for a normal one. Its 95 % limits are 0.1 % wider.
 NORMAL_FREEDOM = 1000.0
@@ -46,7 +45,7 @@ MATCHED_QUANTILE = 0.975
 
 
 @dataclass(frozen=True)
-class Sources:
+class Summands:
     """The parts of a sum, by kind."""
 
     name: str
@@ -65,37 +64,25 @@ class Sources:
         return [part for part in self.stated if not part.has_rounding]
 
 
-@dataclass(frozen=True)
-class Found:
-    """What was learned, with the distribution of a further draw of each shared error whose size was not stated."""
-
-    errors: LearnedErrors
-    shared_errors: dict[str, FurtherErrors] = field(default_factory=dict)
-
-
-def learn_sum(sources: Sources, fit: Linearisation, basis: Floats, sizes: Floats) -> Found:
+def learn_sum(parts: Summands, fit: Linearisation, basis: Floats, sizes: Floats) -> LearnedErrors:
     """From a fit whose residuals were divided by `sizes`, and the orthonormal `basis` of its model."""
-    stated_shared = [(source, source.true_factors(fit, sizes)) for source in sources.shared if source.is_stated]
-    pieces = Pieces.of(stated_shared, fit.count)
-    own = _own_errors(sources, fit, basis, sizes) if len(stated_shared) == len(sources.shared) else None
-    if own is None:
-        found = _mixed_model(sources, fit, basis, sizes, pieces)
-    else:
-        found = Found(replace(own, mixture=_propagated(own.mixture, pieces, basis / (sizes * own.unit)[:, None])))
-    opening = f"Each error is taken to be the sum of independent parts, {sources.name}."
-    shared_notes = [note for source in sources.shared for note in source.notes()]
-    return replace(found, errors=replace(found.errors, notes=[opening, *shared_notes, *found.errors.notes]))
+    errors = _own_errors(parts, fit, basis, sizes) or _mixed_model(parts, fit, basis, sizes)
+    return replace(
+        errors, notes=[f"Each error is taken to be the sum of independent parts, {parts.name}.", *errors.notes]
+    )
 
 
-def _own_errors(sources: Sources, fit: Linearisation, basis: Floats, sizes: Floats) -> LearnedErrors | None:
+def _own_errors(parts: Summands, fit: Linearisation, basis: Floats, sizes: Floats) -> LearnedErrors | None:
     """What the default's code learns, if the sum is one that it serves."""
-    unknown = sources.unknown
-    if unknown is None or sources.other_stated or len(sources.roundings) > 1:
+    unknown = parts.unknown
+    if unknown is None or parts.other_stated or len(parts.roundings) > 1:
+        return None
+    if any(part.has_known_shape for part in parts.shared):
         return None
     learns_all = isinstance(unknown, LearnedLikelihood)
     stated = unknown.stated if isinstance(unknown, LearnedLikelihood) else Stated(True, True, sizes, None)
     errors = fit.residuals * sizes
-    for rounding in sources.roundings:
+    for rounding in parts.roundings:
         steps = rounding.high - rounding.low
         if grid_matters(errors, steps, fit.count - basis.shape[1]):
             found = on_grid(basis, errors, steps, stated)
@@ -104,65 +91,55 @@ def _own_errors(sources: Sources, fit: Linearisation, basis: Floats, sizes: Floa
     return learn(fit, basis, stated) if learns_all else None
 
 
-def _propagated(mixture: StudentMixture, pieces: Pieces, sensitivities: Floats) -> StudentMixture:
-    """The mixture for u, less what the shared errors move it by. An error in row i moves it by sensitivities[i]."""
-    size = sensitivities.shape[1]
-    added = np.zeros((size, size))
-    for source, factors in pieces.effects:
-        moves = source.membership @ (factors[:, None] * sensitivities)
-        added += moves.T @ moves
-    roots = np.linalg.cholesky(mixture.roots @ np.swapaxes(mixture.roots, 1, 2) + added)
-    shifts = pieces.values @ pieces.columns.T @ sensitivities
-    return StudentMixture(
-        np.tile(mixture.weights, len(shifts)) / len(shifts),
-        (mixture.centers - shifts[:, None]).reshape(-1, size),
-        np.tile(roots, (len(shifts), 1, 1)),
-        mixture.freedom,
-    )
+def _effect(error: SharedLikelihood, fit: Linearisation, sizes: Floats) -> Effect:
+    """A shared error of a stated size, by its variance."""
+    return error, error.distribution.standard_sd * fit.without_errors(error.factors, sizes)
 
 
-def _mixed_model(sources: Sources, fit: Linearisation, basis: Floats, sizes: Floats, pieces: Pieces) -> Found:
-    unknown = sources.unknown
-    if unknown is not None and not sources.stated:
+def _mixed_model(parts: Summands, fit: Linearisation, basis: Floats, sizes: Floats) -> LearnedErrors:
+    for part in [*parts.stated, *parts.shared]:
+        if part.is_stated and not np.isfinite(part.sd).all():
+            raise InputError(f"In this sum, {part.name} must have a finite variance.")
+    unknown = parts.unknown
+    if unknown is not None and not parts.stated:
         unknown.learned(fit)  # refuses an exact fit
-    variance = np.sum([np.zeros(fit.count), *(part.sd**2 for part in sources.other_stated)], axis=0)
-    roundings = [Rounding(part.high - part.low, _same_counts(fit.readings)) for part in sources.roundings]
-    stated_variance = variance + sum(rounding.step**2 / SQUARED_WIDTH_OVER_VARIANCE for rounding in roundings)
+    independent = [part for part in parts.other_stated if part.root is None]
+    stated_variance = np.sum([np.zeros(fit.count), *(part.sd**2 for part in parts.stated)], axis=0)
     unit = float(np.sqrt(max(np.mean(fit.residuals**2), np.mean(stated_variance / sizes**2), fit.floor**2)))
-    unsized_shared: list[Effect] = [(source, source.factors) for source in sources.shared if not source.is_stated]
+    stated_shared = [_effect(error, fit, sizes) for error in parts.shared if error.is_stated]
+    unsized_shared: list[Effect] = [(error, error.factors) for error in parts.shared if not error.is_stated]
     model = MixedModel(
-        basis * (sizes * unit)[:, None],
-        fit.residuals * sizes,
-        variance,
-        roundings,
-        None if unknown is None else unknown.size,
-        pieces.effects,
-        unsized_shared,
-        pieces,
+        basis=basis * (sizes * unit)[:, None],
+        residuals=fit.residuals * sizes,
+        variance=np.sum([np.zeros(fit.count), *(part.sd**2 for part in independent)], axis=0),
+        roots=[part.root for part in parts.stated if part.root is not None],
+        roundings=[Rounding(part.high - part.low, _same_counts(fit.readings)) for part in parts.roundings],
+        unsized=None if unknown is None else unknown.size,
+        stated=[effect for effect in stated_shared if effect[0].has_known_shape],
+        unknown=unsized_shared,
+        whole=[effect for effect in stated_shared if not effect[0].has_known_shape],
         floor=max(fit.floor / fit.count**0.5, LEAST_OWN_SHARE * unit) * float(sizes.min()),
     )
     model.require_visible()
-    average = averaged(model)
-    if unknown is not None and not sources.stated:
-        _require_own_error(sources.name, average.typical_sizes[0] * unknown.size.min(), model.floor)
-
-    components = average.components()
+    grid = averaged(model)
+    if unknown is not None and not parts.stated:
+        _require_own_error(parts.name, grid.typical_sizes[0] * unknown.size.min(), model.floor)
+    components = grid.components()
     if isinstance(unknown, LearnedLikelihood):
-        excess = _excess_over_white(unknown, model, average, fit)
-        components = [_widened_by_each(part, excess) for part in components]
-    names = [source.name for source, _ in unsized_shared]
+        components = _widened_by_each(components, _excess_over_white(unknown, model, grid, fit))
+
+    names = [error.name for error, _ in unsized_shared]
     if unknown is not None:
         names.insert(0, unknown.name)
-    notes = [_size_note(name, average.sizes[:, k], average.probabilities) for k, name in enumerate(names)]
+    notes = [_size_note(name, grid.sizes[:, k], grid.probabilities) for k, name in enumerate(names)]
     if unknown is None:
-        notes += _tested(sources, average, fit)
-
-    further: dict[str, FurtherErrors] = {
-        name: NoiseAndRounding(average.sizes[:, k], average.probabilities, 0.0) for k, name in enumerate(names)
+        notes += _tested(parts, grid, fit)
+    further: dict[str, ErrorDistribution] = {
+        name: NoiseAndRounding(grid.sizes[:, k], grid.probabilities, 0.0) for k, name in enumerate(names)
     }
-    own_sizes = np.zeros(len(average.sizes)) if unknown is None else average.sizes[:, 0] / unit
-    own = NoiseAndRounding(own_sizes, average.probabilities, 0.0)
-    return Found(LearnedErrors(unit, _mixture_of_pieces(components), own, notes), further)
+    own_sizes = np.zeros(len(grid.sizes)) if unknown is None else grid.sizes[:, 0] / unit
+    own = NoiseAndRounding(own_sizes, grid.probabilities, 0.0)
+    return LearnedErrors(unit, as_mixture(components, NORMAL_FREEDOM), own, notes, shared=further, is_normal=not names)
 
 
 def _require_own_error(name: str, own_size: float, floor: float) -> None:
@@ -178,24 +155,15 @@ def _same_counts(readings: Floats) -> Floats:
     return counts[which].astype(float)
 
 
-def _mixture_of_pieces(components: list[Components]) -> StudentMixture:
-    """Sizes are merged within each piece, as merging the pieces would make their shape normal again."""
-    log_total = np.logaddexp.reduce([part.log_total for part in components])
-    kept = [part for part in components if part.log_total > log_total + np.log(NEGLIGIBLE)]
-    merged = Components.joined([part.merged().with_total(part.log_total) for part in kept])
-    return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), NORMAL_FREEDOM)
-
-
 def _excess_over_white(
-    unknown: LearnedLikelihood, model: MixedModel, average: Averaged, fit: Linearisation
+    unknown: LearnedLikelihood, model: MixedModel, average: SizeGrid, fit: Linearisation
 ) -> Components:
     """What each of the default's hypotheses adds to the covariance of u, for a drift, set-point errors or growth."""
     # Weights that jump from row to row would hide a drift, so each row counts as at least as large as those beside it.
     own = model.own_variance(average.typical_sizes)
     smooth = scipy.ndimage.maximum_filter1d(own, SMOOTHED_ROWS, mode="nearest")
-    whitened = model.whitening(average.typical_sizes, smooth - own).applied(
-        np.column_stack([model.basis, model.residuals])
-    )
+    covariance = model.covariance(average.typical_sizes, smooth - own)
+    whitened = covariance.whitened(np.column_stack([model.basis, model.residuals]))
     basis, triangle = np.linalg.qr(whitened[:, :-1])
     residuals = whitened[:, -1] - basis @ (whitened[:, -1] @ basis)
     size = len(triangle)
@@ -231,11 +199,11 @@ def _size_note(name: str, sizes: Floats, probabilities: Floats) -> str:
     )
 
 
-def _tested(sources: Sources, average: Averaged, fit: Linearisation) -> list[str]:
+def _tested(parts: Summands, average: SizeGrid, fit: Linearisation) -> list[str]:
     """χ² at the best fit. Errors with heavier tails than normal ones would fail it too often, and are not tested."""
-    if not all(part.is_normal or part.is_flat for part in sources.stated):
+    if not all(part.is_normal or part.is_flat for part in parts.stated):
         return []
     best = average.solutions[int(average.probabilities.argmax())]
-    tests = chi_square_test(float(best.chi_squares.min()), fit.count - fit.squares.rank)
-    require_fit(tests, sources.name)
+    tests = chi_square_test(best.chi_square, fit.count - fit.squares.rank)
+    require_fit(tests, parts.name)
     return verdict(tests)

@@ -14,9 +14,8 @@ import numpy as np
 
 from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
 from tightfit.errors import InputError
-from tightfit.likelihoods.combined.pieces import Pieces
+from tightfit.likelihoods.covariance import Covariance, Effect
 from tightfit.likelihoods.learned.components import Cause, Components
-from tightfit.likelihoods.whitening import Effect, Whitening
 
 #: The grid of sizes grows as a power of this.
 MAX_UNKNOWN_SIZES = 3
@@ -62,21 +61,24 @@ class MixedModel:
     """The errors are residuals − basis @ u, in the user's units.
 
     Attributes:
-        variance: of each row's own stated errors, without its `roundings`.
+        variance: of each row's independent stated errors, without its `roundings`.
+        roots: of the covariance matrix of any stated error that has one.
         unsized: each row's factor on an independent error of unknown size, if there is one.
-        stated, unknown: the shared errors whose sizes are stated, and those whose sizes are not.
-        pieces: the values that the narrow pieces of some shared errors are centred on.
+        stated, unknown: the shared errors of a known shape whose sizes are stated, and those whose sizes are not.
+        whole: the other shared errors. The model cannot follow what the residuals show of them, so they bear on the
+            unknown sizes alone. What it can follow is added to the parameters afterwards.
         floor: the least standard deviation that a row's own error is given.
     """
 
     basis: Floats
     residuals: Floats
     variance: Floats
+    roots: Sequence[Floats]
     roundings: Sequence[Rounding]
     unsized: Floats | None
     stated: Sequence[Effect]
     unknown: Sequence[Effect]
-    pieces: Pieces
+    whole: Sequence[Effect]
     floor: float
 
     def _noise_variance(self, sizes: Floats) -> Floats:
@@ -88,36 +90,36 @@ class MixedModel:
         """The same with the rounding."""
         return self._noise_variance(sizes) + sum(rounding.variance for rounding in self.roundings)
 
-    def whitening(self, sizes: Floats, added: Floats | float = 0.0) -> Whitening:
+    def covariance(self, sizes: Floats, added: Floats | float = 0.0, *, with_whole: bool = False) -> Covariance:
         """For these values of the unknown sizes, with any variance `added` to each row's own."""
         shared_sizes = sizes[len(sizes) - len(self.unknown) :]
         learned = [(source, size * factors) for (source, factors), size in zip(self.unknown, shared_sizes, strict=True)]
-        return Whitening(np.sqrt(self.own_variance(sizes) + added), [*self.stated, *learned])
+        effects = [*self.stated, *learned, *(self.whole if with_whole else [])]
+        return Covariance(np.sqrt(self.own_variance(sizes) + added), effects, self.roots)
 
     @cached_property
     def _columns(self) -> Floats:
-        return np.column_stack([self.basis, self.pieces.columns, self.residuals])
+        return np.column_stack([self.basis, self.residuals])
 
-    def solved(self, sizes: Floats) -> "Solved":
+    def solved(self, sizes: Floats) -> "GeneralisedSquares":
         """Generalised least squares at these sizes, with the weight that they have."""
-        found = self._solved_with(self.whitening(sizes))
-        log_total = found.log_total + self._log_prior(sizes)
+        weighed = self._solved_with(self.covariance(sizes, with_whole=True))
+        found = weighed
         # Repeats of a rounding error make the parameters less certain, but say nothing of the sizes.
         noise = self._noise_variance(sizes)
         repeats = [rounding.repeats(noise) for rounding in self.roundings]
-        if np.max(repeats, initial=0.0) > FEW_REPEATS:
+        if self.whole or np.max(repeats, initial=0.0) > FEW_REPEATS:
             added = sum(rounding.variance * count for rounding, count in zip(self.roundings, repeats, strict=True))
-            found = self._solved_with(self.whitening(sizes, added))
-        return replace(found, log_weights=found.log_weights - found.log_total + log_total)
+            found = self._solved_with(self.covariance(sizes, added))
+        return replace(found, log_weight=weighed.log_weight + self._log_prior(sizes), chi_square=weighed.chi_square)
 
-    def _solved_with(self, whitening: Whitening) -> "Solved":
+    def _solved_with(self, covariance: Covariance) -> "GeneralisedSquares":
         count = self.basis.shape[1]
-        triangle = np.asarray(np.linalg.qr(whitening.applied(self._columns), mode="r"))
+        triangle = np.asarray(np.linalg.qr(covariance.whitened(self._columns), mode="r"))
         root = np.linalg.inv(triangle[:count, :count])
-        rotated = triangle[:, -1] - self.pieces.values @ triangle[:, count:-1].T
-        squares = (rotated[:, count:] ** 2).sum(axis=1)
-        log_scale = np.log(np.abs(root.diagonal())).sum() - whitening.log_determinant / 2
-        return Solved(log_scale - squares / 2, rotated[:, :count] @ root.T, root, squares)
+        chi_square = float((triangle[count:, -1] ** 2).sum())
+        log_scale = np.log(np.abs(root.diagonal())).sum() - covariance.log_determinant / 2
+        return GeneralisedSquares(log_scale - chi_square / 2, root @ triangle[:count, -1], root, chi_square)
 
     def _hiding_variances(self, sizes: Floats) -> Floats:
         """For each unknown size, the variance in its own units under which it could not be seen."""
@@ -160,43 +162,37 @@ class MixedModel:
 
 
 @dataclass(frozen=True)
-class Solved:
-    """For each of the pieces' values: its log weight, the mean of u and χ². Each has the covariance root @ root.T."""
+class GeneralisedSquares:
+    """The fit at one choice of the sizes. u has this `mean`, and the covariance root @ root.T."""
 
-    log_weights: Floats
-    means: Floats
+    log_weight: float
+    mean: Floats
     root: Floats
-    chi_squares: Floats
-
-    @property
-    def log_total(self) -> float:
-        """The log of the sum of the weights."""
-        return float(np.logaddexp.reduce(self.log_weights))
+    chi_square: float
 
 
 @dataclass(frozen=True)
-class Averaged:
+class SizeGrid:
     """The unknown `sizes` at each point of the grid, their `probabilities`, and the solution at each."""
 
     sizes: Floats
     probabilities: Floats
-    solutions: list[Solved]
+    solutions: list[GeneralisedSquares]
 
     @property
     def typical_sizes(self) -> Floats:
         """The geometric mean of each size."""
         return np.exp(self.probabilities @ np.log(self.sizes))
 
-    def components(self) -> list[Components]:
-        """For each of the pieces' values, the posterior of u over the grid."""
-        log_weights = np.array([solution.log_weights for solution in self.solutions])
-        means = np.array([solution.means for solution in self.solutions])
+    def components(self) -> Components:
+        """The posterior of u over the grid."""
+        log_weights = np.array([solution.log_weight for solution in self.solutions])
+        means = np.array([solution.mean for solution in self.solutions])
         covariances = np.array([solution.root @ solution.root.T for solution in self.solutions])
-        causes = np.full(len(self.solutions), Cause.WHITE)
-        return [Components(log_weights[:, k], means[:, k], covariances, causes) for k in range(means.shape[1])]
+        return Components(log_weights, means, covariances, np.full(len(self.solutions), Cause.WHITE))
 
 
-def averaged(model: MixedModel) -> Averaged:
+def averaged(model: MixedModel) -> SizeGrid:
     """The midpoint rule on the logarithms of the sizes, on a grid that first closes in on their weight."""
     ranges = model.log_ranges()
     if not len(ranges):
@@ -210,15 +206,15 @@ def averaged(model: MixedModel) -> Averaged:
     return _on_grid(model, ranges, FINAL_POINTS[len(ranges)])
 
 
-def _on_grid(model: MixedModel, ranges: Floats, points: int) -> Averaged:
+def _on_grid(model: MixedModel, ranges: Floats, points: int) -> SizeGrid:
     axes = [low + (high - low) * (np.arange(points) + 0.5) / points for low, high in ranges]
     sizes = np.exp(np.array(list(product(*axes))))
     solutions = [model.solved(row) for row in sizes]
-    logs = np.array([solution.log_total for solution in solutions])
-    return Averaged(sizes, np.exp(logs - np.logaddexp.reduce(logs)), solutions)
+    logs = np.array([solution.log_weight for solution in solutions])
+    return SizeGrid(sizes, np.exp(logs - np.logaddexp.reduce(logs)), solutions)
 
 
-def _around_weight(grid: Averaged, ranges: Floats) -> Floats:
+def _around_weight(grid: SizeGrid, ranges: Floats) -> Floats:
     """The ranges out to the first points that have no weight."""
     logs = np.log(grid.sizes[grid.probabilities > NEGLIGIBLE * grid.probabilities.max()])
     cells = np.diff(ranges)[:, 0] / SEARCH_POINTS

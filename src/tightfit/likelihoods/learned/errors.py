@@ -7,7 +7,7 @@ rounding matters, the errors before it are taken to be Gaussian (`rounded`). Whe
 an error whose shape is learned (`continuous`).
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tightfit.likelihoods.base import Linearisation
 from tightfit.likelihoods.learned import words
 from tightfit.likelihoods.learned.components import Components
 from tightfit.likelihoods.learned.continuous import Assumptions, averaged
-from tightfit.likelihoods.learned.further import FurtherErrors, LikeResiduals, NoiseAndRounding
+from tightfit.likelihoods.learned.further import ErrorDistribution, LikeResiduals, NoiseAndRounding
 from tightfit.likelihoods.learned.grid import grid_matters, grid_steps
 from tightfit.likelihoods.learned.local_fit import LocalFit
 from tightfit.likelihoods.learned.magnitudes import Growth, magnitudes_of
@@ -62,14 +62,18 @@ class LearnedErrors:
         notes: what was found, in sentences.
         has_scatter: whether the residuals show more than the rounding of the readings or of the computer.
         growth: how the errors grow, if they probably do.
+        shared: by name, further draws of each shared error whose size was learned.
+        is_normal: whether nothing had to be learned, so that the mixture stands for one normal distribution.
     """
 
     unit: float
     mixture: StudentMixture
-    further: FurtherErrors
+    further: ErrorDistribution
     notes: list[str]
     has_scatter: bool = False
     growth: Growth | None = None
+    shared: dict[str, ErrorDistribution] = field(default_factory=dict)
+    is_normal: bool = False
 
 
 def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:

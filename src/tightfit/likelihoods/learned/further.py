@@ -12,7 +12,7 @@ from tightfit.likelihoods.learned.local_fit import LocalFit
 _MOST_LEVERAGE = 0.99
 
 
-class FurtherErrors(Protocol):
+class ErrorDistribution(Protocol):
     """A distribution to draw them from."""
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:

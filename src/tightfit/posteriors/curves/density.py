@@ -12,9 +12,9 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.base import Likelihood
-from tightfit.observations.curve_setup import UNDEFINED, finite
 from tightfit.posteriors.curves.local_fits import without_poles
 from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.measurement import UNDEFINED, finite
 from tightfit.solvers.levenberg import solved, triangles
 
 #: Where the readings would not notice a change of this many times the width of a parameter's bounds, its prior is
@@ -36,7 +36,7 @@ def log_likelihood(likelihood: Likelihood, residuals: Floats) -> Floats:
     return np.where(logs > IMPOSSIBLE, logs, -np.inf)
 
 
-class Density:
+class PositionDensity:
     """The posterior for a `likelihood` that has learned all that it needs."""
 
     def __init__(self, solution: Solution, likelihood: Likelihood) -> None:
@@ -116,11 +116,10 @@ class Density:
         fits = self.fits
         is_flat = self.parameters.is_uniform or not len(fits.nonlinear)
         columns = fits.setup.columns(points, fits.order[:0] if is_flat else fits.order)
-        # A stated likelihood deals with outliers itself. Any other has learned from the rows that were kept.
-        kept = columns if fits.count == len(fits.setup.y) else columns[:, :, fits.rows]
-        logs = log_likelihood(self.likelihood, finite((columns if self.likelihood.is_stated else kept)[-1]))
+        logs = log_likelihood(self.likelihood, finite(columns[-1]))
         if is_flat:
             return logs
+        kept = columns if fits.count == len(fits.setup.y) else columns[:, :, fits.rows]
         prior = _log_determinants(triangles(without_poles(kept), self._least_slopes))
         return np.where(prior < np.inf, logs + prior, -np.inf)
 

@@ -6,7 +6,7 @@ from scipy.linalg import block_diag, solve_triangular
 from tightfit._utils import checks
 from tightfit._utils.arrays import SMALLEST_SCALE, Floats
 from tightfit.errors import UnboundedError
-from tightfit.posteriors.curves.density import Density
+from tightfit.posteriors.curves.density import PositionDensity
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
 from tightfit.posteriors.curves.solution import Solution
 from tightfit.sampling.blends import Blend, student
@@ -29,7 +29,7 @@ DEPENDENT = 1e-9
 LEAST_PIVOT = 1e-14
 
 
-def approximation(density: Density, solution: Solution) -> Blend:
+def approximation(density: PositionDensity, solution: Solution) -> Blend:
     """In the coordinates of positions. Raises UnboundedError if nothing limits some parameters."""
     fits = density.fits
     modes = solution.modes
@@ -58,7 +58,7 @@ def approximation(density: Density, solution: Solution) -> Blend:
     return Blend.of(parts, np.array(shares))
 
 
-def _frame(density: Density, point: Floats) -> tuple[Floats, Floats]:
+def _frame(density: PositionDensity, point: Floats) -> tuple[Floats, Floats]:
     """The root of the covariance of positions at a mode, and orthonormal columns along which those move the model."""
     fits = density.fits
     parameters = density.parameters
@@ -78,7 +78,7 @@ def _frame(density: Density, point: Floats) -> tuple[Floats, Floats]:
     return root, (columns[:-1, 0].T / sizes) @ inverse
 
 
-def _part(density: Density, centre: Floats, root: Floats, tangents: Floats) -> StudentMixture:
+def _part(density: PositionDensity, centre: Floats, root: Floats, tangents: Floats) -> StudentMixture:
     """The distribution that the likelihood gives the step along the model, or else a Student distribution."""
     fits = density.fits
     learned = density.likelihood.step_distribution()

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
-from tightfit.observations.curve_setup import Setup
+from tightfit.posteriors.measurement import Measurement
 from tightfit.solvers.levenberg import Descent, misfits, solved, triangles
 
 #: A search needs χ² to about this much. The sum of squares is about as many times the variance as there are rows.
@@ -27,7 +27,7 @@ PROBE_REACH = 0.5
 class LocalFits:
     """Fits to some `rows` of a setup. Without those, each point is judged without its own worst `outliers` rows."""
 
-    def __init__(self, setup: Setup, rows: Ints | None = None, linear: Ints | None = None) -> None:
+    def __init__(self, setup: Measurement, rows: Ints | None = None, linear: Ints | None = None) -> None:
         self.setup = setup
         self.rows = rows
         self.size = len(setup.parameters.free)
@@ -47,7 +47,7 @@ class LocalFits:
         return self.count * (self.size + 1)
 
     def columns(self, points: Floats, by: Ints) -> Floats:
-        """`Setup.columns`, for the rows that are fitted."""
+        """`Measurement.columns`, for the rows that are fitted."""
         columns = self.setup.columns(points, by)
         if self.rows is None or len(self.rows) == len(self.setup.y):
             return columns
@@ -135,7 +135,7 @@ def without_poles(columns: Floats) -> Floats:
     return columns
 
 
-def linear_coordinates(setup: Setup, around: Floats) -> Ints:
+def linear_coordinates(setup: Measurement, around: Floats) -> Ints:
     """Coordinates in which the model is jointly linear, as far as some points near this one show.
 
     Fits and draws are quicker for knowing them, and a mistake here makes neither wrong.

@@ -10,8 +10,8 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InconsistentDataError
-from tightfit.observations.curve_setup import Setup
 from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.measurement import Measurement
 from tightfit.reporting import digits
 from tightfit.solvers.fits import minimax_fit
 from tightfit.solvers.strips import Strips
@@ -50,7 +50,9 @@ def minimax_point(solution: Solution, rows: Ints, middle: Floats, half_width: Fl
     return min(fits, key=lambda fit: fit[1].max())
 
 
-def _descended(setup: Setup, point: Floats, rows: Ints, middle: Floats, half_width: Floats) -> tuple[Floats, Floats]:
+def _descended(
+    setup: Measurement, point: Floats, rows: Ints, middle: Floats, half_width: Floats
+) -> tuple[Floats, Floats]:
     def linearised(at: Floats) -> tuple[Floats, Floats]:
         jacobian, residuals = setup.linearised(at)
         return jacobian[rows] / half_width[:, None], (residuals[rows] - middle) / half_width
@@ -109,7 +111,7 @@ def closest_fit(solution: Solution) -> ClosestFit:
     return ClosestFit(point, factor, np.sort(rows[np.argsort(-ratios)[:deciding]]))
 
 
-def conflict(setup: Setup, closest: ClosestFit) -> InconsistentDataError:
+def conflict(setup: Measurement, closest: ClosestFit) -> InconsistentDataError:
     """The error for a set that is proved empty."""
     enough = ""
     if np.isfinite(closest.factor):

@@ -1,6 +1,6 @@
-"""What the readings say about the parameters of a nonlinear model."""
+"""The density of a nonlinear model, for every likelihood."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,20 +9,16 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import ConvergenceError, InputError
 from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, Rows
-from tightfit.observations.curve_setup import Setup
-from tightfit.observations.magnitudes import reading_decades
-from tightfit.observations.repeats import require_repeatable
 from tightfit.posteriors.curves import laplace, profiles, sampling
-from tightfit.posteriors.curves.centring import mean_curve
-from tightfit.posteriors.curves.density import Density, log_likelihood
-from tightfit.posteriors.curves.local_fits import LocalFits
+from tightfit.posteriors.curves.density import PositionDensity, log_likelihood
+from tightfit.posteriors.curves.local_fits import LocalFits, without_poles
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
 from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.density import FittedDensity
 from tightfit.posteriors.feasible.curve import CurveSet
-from tightfit.posteriors.feasible.shared_curve import curve_set
-from tightfit.posteriors.joined import JoinedPosterior, require_spare_outliers
-from tightfit.posteriors.retraction import retract
+from tightfit.posteriors.measurement import Measurement
 from tightfit.sampling.draws import Sampler
+from tightfit.solvers.levenberg import solved, triangles
 
 #: So many draws are enough to check the sampler against the modes, and to find a typical curve.
 CHECKED_DRAWS = 512
@@ -46,73 +42,74 @@ class NoPointFound(ConvergenceError):
         )
 
 
-class CurvePosterior(JoinedPosterior):
-    """For every noise model."""
+@dataclass(frozen=True)
+class _AtModes:
+    """What follows from one search for the modes."""
 
-    cheap_limits = False
-    set: CurveSet
+    solution: Solution
+    stated: Likelihood
 
-    def __init__(self, setup: Setup) -> None:
-        require_spare_outliers(setup.outliers, len(setup.y) - 1)
-        super().__init__(setup.noise, setup.labels, setup.outliers)
-        reading_decades(setup.y, self.likelihood)
-        require_repeatable(setup.model.inputs, setup.y, setup.y_rounding, self.likelihood, setup.labels)
-        self.setup = setup
-        self.parameters = setup.parameters
-        self.set = curve_set(setup)
+    @cached_property
+    def learned(self) -> Likelihood:
+        if self.stated.is_stated:
+            return self.stated
+        _require_spare_rows(self.solution)
+        return self.stated.learned(self.solution.linearisation())
+
+    @cached_property
+    def from_modes(self) -> sampling.FromModes:
+        density = PositionDensity(self.solution, self.learned)
+        return sampling.FromModes(density, laplace.approximation(density, self.solution))
+
+
+def _require_spare_rows(solution: Solution) -> None:
+    count = solution.fits.count
+    if count > solution.fits.size:
+        return
+    exact = ""
+    if count == solution.fits.size:
+        quality = "exact" if solution.modes.misfits[0] <= solution.modes.floor else "closest"
+        exact = f"The {quality} solution is {solution.fits.setup.parameters.described(solution.point, digits=10)}. "
+    raise InputError(
+        f"{checks.counted(count, 'reading')} and {checks.counted(solution.fits.size, 'parameter')} "
+        f"leave nothing to show the size of the errors. "
+        f"{exact}For limits, add readings, or state the size, as in Gaussian(sd=...) or Uniform(bound=...) "
+        "(--noise gaussian:SD or uniform:BOUND)."
+    )
+
+
+class CurveDensity(FittedDensity):
+    """It is drawn from by proposals that are fitted to its modes."""
+
+    def __init__(self, measurement: Measurement, region: CurveSet) -> None:
+        super().__init__(measurement)
+        self.parameters = measurement.parameters
+        self.set = region
+        self._at_modes = _AtModes(region.solution, self.likelihood)
 
     @property
     def solution(self) -> Solution:
         """The best fit and its rivals."""
-        return self.set.solution
-
-    def limits(self, target: Floats) -> tuple[Floats, Floats]:
-        lower, upper = self.set.limits(target)
-        return lower, upper
-
-    def inner_limits(self, target: Floats) -> tuple[Floats, Floats]:
-        return self.set.inner_limits(target)
-
-    def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
-        return self.setup.residuals(params)[:, rows]
+        return self._at_modes.solution
 
     @property
-    def fitted_rows(self) -> Rows:
-        if self.outliers and not self.likelihood.is_stated:
-            return self.solution.kept
-        return ALL_ROWS
+    def learned(self) -> Likelihood:  # type: ignore[override]
+        return self._at_modes.learned
 
-    @cached_property
-    def learned(self) -> Likelihood:
-        if self.likelihood.is_stated:
-            return self.likelihood
-        linearisation = self.linearisation()
-        kept = self.solution.kept
-        return self.noise.of_rows(kept, len(self.setup.y)).likelihood(len(kept)).learned(linearisation)
+    @property
+    def from_modes(self) -> sampling.FromModes:
+        """The proposal, and the samplers that it gives."""
+        return self._at_modes.from_modes
+
+    def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
+        return self.measurement.residuals(params)[:, rows]
 
     def linearisation(self) -> Linearisation:
-        self._require_spare_rows()
         return self.solution.linearisation()
-
-    def _require_spare_rows(self) -> None:
-        solution = self.solution
-        count = solution.fits.count
-        if count > solution.fits.size:
-            return
-        exact = ""
-        if count == solution.fits.size:
-            quality = "exact" if solution.modes.misfits[0] <= solution.modes.floor else "closest"
-            exact = f"The {quality} solution is {self.parameters.described(solution.point, digits=10)}. "
-        raise InputError(
-            f"{checks.counted(count, 'reading')} and {checks.counted(solution.fits.size, 'parameter')} "
-            f"leave nothing to show the size of the errors. "
-            f"{exact}For limits, add readings, or state the size, as in Gaussian(sd=...) or Uniform(bound=...) "
-            "(--noise gaussian:SD or uniform:BOUND)."
-        )
 
     def chi_square(self, params: Floats) -> tuple[float, int]:
         point = self.solution.point
-        jacobian, residuals = self.setup.linearised(point)
+        jacobian, residuals = self.measurement.linearised(point)
         # A parameter that is held at a bound spends no degree of freedom.
         is_free = (point > self.parameters.limits[0]) & (point < self.parameters.limits[1]) & jacobian.any(axis=0)
         columns = jacobian[:, is_free]
@@ -120,21 +117,11 @@ class CurvePosterior(JoinedPosterior):
         return float(residuals @ residuals), len(residuals) - int(rank)
 
     def classical(self) -> tuple[Floats, Floats, int]:
-        squares, sizes = self.solution.squares()
-        _, root, freedom = replace(squares, residuals=squares.y).classical(len(self.solution.kept))
-        full = np.zeros((len(self.parameters.names), root.shape[1]))
-        full[self.parameters.free] = root / sizes[:, None]
-        return self.parameters.filled(self.solution.point), full, freedom
+        return self.solution.classical()
 
     def log_likelihood(self, params: Floats) -> Floats:
         """At each row of parameters."""
-        return self._over_draws(params, lambda residuals: log_likelihood(self.learned, residuals))
-
-    @cached_property
-    def from_modes(self) -> sampling.FromModes:
-        """The proposal, and the samplers that it gives."""
-        density = Density(self.solution, self.learned)
-        return sampling.FromModes(density, laplace.approximation(density, self.solution))
+        return self.over_draws(params, lambda residuals: log_likelihood(self.learned, residuals))
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return self.tested(self._checked_sampler(rng), rng)
@@ -144,15 +131,15 @@ class CurvePosterior(JoinedPosterior):
         sampler = self._sampler(rng)
         solution = self.solution
         draws = sampler.pilot[:: max(1, len(sampler.pilot) // CHECKED_DRAWS)]
-        if self.likelihood.is_stated and not self.set.holds(self.parameters.filled(draws)).any():
+        if self.stays_in_set and not self.set.holds(self.parameters.filled(draws)).any():
             raise NoPointFound
 
         misfits = solution.fits.misfits(draws)
         best = solution.modes.misfits[0]
         if may_search_again and shortfalls(solution.fits, np.array([best]), misfits.min(), solution.error_size)[0] > 1:
-            self.set.search_again(draws[np.argsort(misfits)[: CHECKED_DRAWS // 16]])
-            vars(self).pop("learned", None)
-            vars(self).pop("from_modes", None)
+            better = draws[np.argsort(misfits)[: CHECKED_DRAWS // 16]]
+            hints = np.concatenate([better, self.set.guesses()[:, self.parameters.free]])
+            self._at_modes = _AtModes(Solution.searched(self.measurement, hints), self.likelihood)
             return self._checked_sampler(rng, may_search_again=False)
 
         logs = self.log_likelihood(self.parameters.filled(np.vstack([solution.point, draws])))
@@ -164,15 +151,14 @@ class CurvePosterior(JoinedPosterior):
         return sampler
 
     def _sampler(self, rng: np.random.Generator) -> sampling.CurveSampler:
-        paving = self.set.paving
-        is_uniform = self.parameters.is_uniform and self.likelihood.is_flat and not self.outliers
+        is_uniform = self.parameters.is_uniform and self.likelihood.is_flat and not self.measurement.outliers
         sampler = None
-        if is_uniform and paving is not None:
+        if is_uniform and (paving := self.set.paving) is not None:
             sampler = sampling.from_boxes(paving.refined, self.set.holds, self.parameters, rng)
         try:
             return sampler or self.from_modes.sampler(rng)
         except ConvergenceError:
-            if self.likelihood.is_stated and self.set.inner_point is None:
+            if self.likelihood.is_stated and self.set.fitting_point is None:
                 raise NoPointFound from None
             raise
 
@@ -202,11 +188,7 @@ class CurvePosterior(JoinedPosterior):
         best = self.parameters.described(self.solution.point)
         return ConvergenceError(f"The draws leave out a far better fit, {best}, so no probability is stated. {cause}")
 
-    def inner_point(self) -> Floats:
-        point = self.set.inner_point
-        return self.parameters.filled(self.set.closest.point) if point is None else point
-
-    def typical(self, params: Floats) -> Floats:
+    def typical_of(self, params: Floats) -> Floats:
         """Parameters that stand for some draws, and fit as well as most of them do.
 
         They are those whose curve is nearest to the draws' mean curve, so they do not depend on how the model is
@@ -215,42 +197,44 @@ class CurvePosterior(JoinedPosterior):
         params = params[:: max(1, len(params) // CHECKED_DRAWS)]
         logs = self.log_likelihood(params)
         params = params[logs >= np.median(logs)]
-        curves = self.setup.model.values(params)
-        mean = mean_curve(np.nan_to_num(curves), self.solution, self.likelihood)
+        mean = np.nan_to_num(self.measurement.model.values(params)).mean(axis=0)
         fits = self.solution.fits
-        to_mean = LocalFits(replace(self.setup, y=mean + self.likelihood.center), fits.rows, fits.linear)
+        readings = replace(self.measurement.readings, y=mean + self.likelihood.center)
+        to_mean = LocalFits(self.measurement.with_readings(readings), fits.rows, fits.linear)
         points = params[:, self.parameters.free]
         nearest = points[to_mean.misfits(points).argmin()]
         candidates = self.parameters.filled(np.vstack([to_mean.fitted(nearest[None])[0], nearest]))
         fits_well = self.log_likelihood(candidates[:1])[0] >= np.median(logs)
         return candidates[0 if fits_well else 1]
 
-    def representative(self, sampler: Sampler, points: Floats) -> Floats:
-        if self.likelihood.is_normal and not self.outliers:
+    def typical(self, sampler: Sampler, points: Floats) -> Floats:
+        if self.likelihood.is_normal and not self.measurement.outliers:
             return self.parameters.filled(self.solution.point)
-        return self.within_set(self.typical(sampler.parameters(points)))
+        return self.typical_of(sampler.parameters(points))
 
-    def within_set(self, params: Floats) -> Floats:
-        """A learned density takes no notice of a bound on the errors, so its draws may lie outside the set."""
-        points = np.atleast_2d(params).clip(*self.parameters.bounds)
-        if self.likelihood.learns_shape and self.likelihood.is_bounded:
-            retract(points, self.set.holds, self.inner_point)
-        return points.reshape(params.shape)
-
-    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
-        return self.within_set(sampler.parameters(points))
+    def moved(self, params: Floats, steps: Floats) -> Floats:
+        """The nonlinear parameters take their steps, and the linear ones then fit the curve that should result."""
+        fits = self.solution.fits
+        free = self.parameters.free
+        moved = params + steps
+        if not len(fits.linear) or not len(fits.nonlinear):
+            return moved
+        tangents = self.measurement.linearised(self.solution.point)[0]
+        for block in self.measurement.model.blocks(len(params)):
+            points = fits.bare(moved[block][:, free[fits.nonlinear]]).clip(*self.parameters.limits)
+            columns = self.measurement.columns(points, fits.linear)
+            with np.errstate(all="ignore"):
+                columns[-1] += steps[block][:, free] @ tangents.T - self.measurement.residuals(params[block])
+                triangle = triangles(without_poles(columns))
+                linear = points[:, fits.linear] + solved(triangle, triangle[:, :-1, -1])
+            straight = moved[block, free[fits.linear]]
+            moved[block, free[fits.linear]] = np.where(np.isfinite(linear).all(axis=1, keepdims=True), linear, straight)
+        return moved
 
     @cached_property
     def _suspects(self) -> Ints:
-        if not self.has_distribution:
-            return self.likelihood.suspects(self.residuals(self.inner_point()[None]))
-        if not self.likelihood.is_stated:
-            return np.setdiff1d(np.arange(len(self.setup.y)), self.solution.kept)
         pilot = self._sampler(np.random.default_rng(0)).pilot
         return self.likelihood.suspects(self.residuals(self.parameters.filled(pilot[:CHECKED_DRAWS])))
 
     def suspects(self) -> Ints:
-        return self._suspects if self.outliers else super().suspects()
-
-    def notes(self) -> list[str]:
-        return [*super().notes(), *self.set.notes()]
+        return self._suspects if self.measurement.outliers else super().suspects()

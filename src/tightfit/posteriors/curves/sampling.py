@@ -11,8 +11,8 @@ from functools import cached_property, partial
 import numpy as np
 
 from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats, Ints
-from tightfit.observations.curve_parameters import Parameters
-from tightfit.posteriors.curves.density import Density
+from tightfit.observations.parameters import Parameters
+from tightfit.posteriors.curves.density import PositionDensity
 from tightfit.sampling.blends import Blend
 from tightfit.sampling.chains import Chains
 from tightfit.sampling.curved_proposals import CurvedProposal
@@ -126,7 +126,7 @@ def _rejection(
 class FromModes:
     """Makes samplers for any density, given a first proposal."""
 
-    def __init__(self, density: Density, first: Blend) -> None:
+    def __init__(self, density: PositionDensity, first: Blend) -> None:
         self.density = density
         self.first = first
         #: The draws that one step of the work can afford.
@@ -172,7 +172,7 @@ def _independence(chains: IndependenceChains, count: int, thinned: bool) -> tupl
     return chains.draw(count, math.ceil(2 * chains.time if thinned else chains.time / 3))
 
 
-def _annealed(density: Density, reference: Blend, count: int, rng: np.random.Generator) -> Chains:
+def _annealed(density: PositionDensity, reference: Blend, count: int, rng: np.random.Generator) -> Chains:
     positions, _ = reference.draws(count, rng)
     size = positions.shape[1]
     walkers = Chains(np.zeros(size), np.eye(size), density.log_density, None, positions, rng, PIECES, CurvedProposal)
@@ -180,6 +180,6 @@ def _annealed(density: Density, reference: Blend, count: int, rng: np.random.Gen
     return walkers.settle()
 
 
-def _walked(density: Density, walkers: Chains, count: int, thinned: bool) -> tuple[Floats, Ints]:
+def _walked(density: PositionDensity, walkers: Chains, count: int, thinned: bool) -> tuple[Floats, Ints]:
     draws = walkers.draw(count, thinned=thinned)
     return density.placed(walkers.parameters(draws.points))[0], draws.chain

@@ -11,9 +11,9 @@ from tightfit._utils import progress
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.observations.curve_setup import Setup
 from tightfit.posteriors.curves.local_fits import LocalFits, linear_coordinates
 from tightfit.posteriors.curves.starts import mirrored, scattered
+from tightfit.posteriors.measurement import Measurement
 
 #: The points that the first round scatters and fits from, for each nonlinear parameter.
 SCATTERED = 192
@@ -79,7 +79,7 @@ def shortfalls(fits: LocalFits, misfit: Floats, best: float, size: float) -> Flo
 class Search:
     """The search for one setup. `hints` are further points that are worth trying."""
 
-    def __init__(self, setup: Setup, hints: Floats) -> None:
+    def __init__(self, setup: Measurement, hints: Floats) -> None:
         self.setup = setup
         self.parameters = setup.parameters
         self.guess = self.parameters.first_guess[self.parameters.free]

@@ -5,22 +5,18 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.linalg import qr
 
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints
 from tightfit.likelihoods.base import Linearisation
-from tightfit.observations.curve_setup import Setup
 from tightfit.posteriors.curves.jumps import Jumps
 from tightfit.posteriors.curves.local_fits import LocalFits
 from tightfit.posteriors.curves.search import Modes, Search, error_size
-from tightfit.solvers.outcomes import UnboundedSet
+from tightfit.posteriors.measurement import Measurement
 from tightfit.solvers.squares import Squares
 from tightfit.solvers.trimming import standing_out
 
 #: A fit is clearly better if it is so many standard errors away.
 CLEAR_GAIN = 3.0
-#: A derivative is well clear of the others' rounding if this share of it is left beside them.
-INDEPENDENT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class Solution:
     passed_over: Floats
 
     @classmethod
-    def searched(cls, setup: Setup, hints: Floats) -> Self:
+    def searched(cls, setup: Measurement, hints: Floats) -> Self:
         """`hints` are further points that are worth trying."""
         modes = Search(setup, hints).modes()
         passed_over = modes.points[:0]
@@ -48,7 +44,7 @@ class Solution:
         kept = np.arange(len(setup.y))
         if setup.outliers:
             jacobian, residuals = setup.linearised(modes.points[0])
-            kept = np.delete(kept, standing_out(_unit_columns(jacobian)[0], residuals, setup.outliers))
+            kept = np.delete(kept, standing_out(jacobian, residuals, setup.outliers))
         fits = LocalFits(setup, kept, modes.linear)
         points = modes.points.copy()
         if setup.outliers:
@@ -87,25 +83,25 @@ class Solution:
         gain = np.linalg.norm(triangle[:-1, -1])
         return is_on_bound & (gain > CLEAR_GAIN * self.error_size)
 
-    def squares(self) -> tuple[Squares, Floats]:
-        """Least squares on the Jacobian at the best fit, and the sizes that its columns were divided by."""
+    def squares(self) -> Squares:
+        """Least squares on the Jacobian at the best fit."""
         jacobian, residuals = self.fits.setup.linearised(self.point)
-        unit_columns, sizes = _unit_columns(jacobian[self.kept])
-        try:
-            return Squares.of(unit_columns, residuals[self.kept]), sizes
-        except UnboundedSet:
-            # Far out where a model levels off, two derivatives agree to nearly every digit. One of them will do.
-            triangle, order = qr(unit_columns, mode="r", pivoting=True)
-            pivots = np.abs(triangle.diagonal())
-            rank = np.count_nonzero(pivots > INDEPENDENT * pivots[0])
-            unit_columns[:, order[rank:]] = 0.0
-            return Squares.of(unit_columns, residuals[self.kept]), sizes
+        return Squares.lenient(jacobian[self.kept], residuals[self.kept])
+
+    def classical(self) -> tuple[Floats, Floats, int]:
+        """The best fit, a root of the usual covariance of all the parameters, and its degrees of freedom."""
+        parameters = self.fits.setup.parameters
+        squares = self.squares()
+        _, root, freedom = replace(squares, residuals=squares.y).classical(len(self.kept))
+        full = np.zeros((len(parameters.names), root.shape[1]))
+        full[parameters.free] = root
+        return parameters.filled(self.point), full, freedom
 
     def linearisation(self) -> Linearisation:
         """For a likelihood to learn from."""
         setup = self.fits.setup
         kept = self.kept
-        squares, _ = self.squares()
+        squares = self.squares()
         if not squares.X.any():
             # A model that only jumps has no derivative to learn along. A shift of all its values stands in for one.
             squares = Squares.of(np.ones((len(kept), 1)), squares.y)
@@ -128,14 +124,7 @@ class Solution:
         )
 
 
-def _unit_columns(jacobian: Floats) -> tuple[Floats, Floats]:
-    """A derivative may be too large to square, as that by a is in a * exp(b * year)."""
-    sizes = np.abs(jacobian).max(axis=0)
-    sizes[sizes == 0] = 1.0
-    return jacobian / sizes, sizes
-
-
-def _nearest_to_start(setup: Setup, modes: Modes) -> tuple[Modes, Floats]:
+def _nearest_to_start(setup: Measurement, modes: Modes) -> tuple[Modes, Floats]:
     """Of modes that give the same curve, the one nearest to the start. Without bounds they may be countless."""
     parameters = setup.parameters
     start = parameters.first_guess[parameters.free]

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
-from tightfit.observations.curve_parameters import Parameters
+from tightfit.observations.parameters import Parameters
 
 #: Points around a centre are multiplied by exp(spread · a normal variate), with spreads evenly in the logarithm
 #: from a near miss to a start that is wrong by orders of magnitude.

@@ -9,10 +9,10 @@ from tightfit._utils.arrays import Bools, Floats, row_lengths
 from tightfit.errors import InconsistentDataError, InputError
 from tightfit.observations.readings import Readings
 from tightfit.posteriors.feasible.base import ParameterSet
+from tightfit.posteriors.feasible.polytope import OpenSet
 from tightfit.reporting import digits
 from tightfit.sets.ellipsoid import Ellipsoid
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
-from tightfit.solvers.recession import Reduction
 from tightfit.solvers.squares import Squares
 from tightfit.solvers.strips import Strips
 
@@ -27,18 +27,16 @@ NAMED_ROWS = 5
 class BallSet(ParameterSet):
     """The parameters whose standardised residuals, those of `squares`, have a norm of at most `radius`.
 
-    `reduction` has the directions that nothing holds, and `weighting_error` is as a likelihood has it.
+    `weighting_error` is as a likelihood has it.
     """
 
     shape = "an ellipsoid"
 
-    def __init__(
-        self, readings: Readings, squares: Squares, reduction: Reduction, radius: float, weighting_error: float
-    ) -> None:
+    def __init__(self, readings: Readings, squares: Squares, radius: float, weighting_error: float) -> None:
         super().__init__(readings.size)
         self._readings = readings
         self._squares = squares
-        self._reduction = reduction
+        self._reduction = readings.reduction
         self._radius = radius
         self._weighting_error = weighting_error
 
@@ -93,6 +91,25 @@ class BallSet(ParameterSet):
         free = self._reduction.moves(goals).any(axis=1)
         return np.where(free, np.inf, self.ellipsoid.support(goals, self.cuts))
 
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        self.require_determined(target)
+        lower, upper = super().limits(target)
+        least, most = OpenSet.of_prior(self._readings).limits(target)
+        return np.maximum(lower, least), np.minimum(upper, most)
+
+    def require_determined(self, target: Floats) -> None:
+        self._readings.require_determined(target)
+
+    @property
+    def as_ellipsoid(self) -> Ellipsoid:
+        return self.ellipsoid
+
+    def _support_within(self, goals: Floats, cut: Strips) -> Floats:
+        return self.ellipsoid.support(goals, self.cuts + cut)
+
+    def clipped(self, points: Floats) -> Floats:
+        return points.clip(*self._readings.parameters.bounds)
+
     def volume(self) -> float:
         """The volume of the ellipsoid, if there are no prior limits."""
         if len(self._readings.prior):
@@ -103,7 +120,7 @@ class BallSet(ParameterSet):
         return float(np.exp(log_ball + np.linalg.slogdet(self.ellipsoid.root)[1]))
 
     def with_wider_errors(self, factor: float) -> "BallSet":
-        return BallSet(self._readings, self._squares, self._reduction, factor * self._radius, self._weighting_error)
+        return BallSet(self._readings, self._squares, factor * self._radius, self._weighting_error)
 
     def least_error_factor(self) -> tuple[float, str]:
         return self._least_radius() / self._radius, ""

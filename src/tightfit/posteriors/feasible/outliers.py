@@ -10,9 +10,9 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import ConvergenceError, InconsistentDataError, UnboundedError
-from tightfit.observations.conflict import conflict, least_factor, require_possible_prior
+from tightfit.observations.conflict import conflict, least_factor
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.feasible.linear import LinearSet
+from tightfit.posteriors.feasible.polytope import LinearSet
 from tightfit.sampling.staircase import NestedBoxes
 from tightfit.sets.dropping import Dropping, OverBudget
 from tightfit.sets.polytope import Polytope, coordinates
@@ -42,6 +42,7 @@ class OutlierSet(LinearSet):
     """The parameters that agree with the prior limits and with all but `outliers` of the readings."""
 
     shape = "a union of polytopes"
+    cheap_limits = False
 
     def __init__(self, readings: Readings, record: Strips, outliers: int) -> None:
         super().__init__(readings, record)
@@ -72,7 +73,7 @@ class OutlierSet(LinearSet):
 
     @cached_property
     def _search(self) -> Dropping:
-        require_possible_prior(self.readings)
+        self.readings.require_possible_prior()
         self.readings.require_distinct_terms()
         return Dropping(self.record + self.readings.prior, len(self.record), self._outliers)
 
@@ -137,6 +138,31 @@ class OutlierSet(LinearSet):
         with self._explained():
             rows = self._search.roots[0]
             return Piece(self._without(rows), np.array(sorted(rows), int))
+
+    @property
+    def as_polytope(self) -> Polytope | None:
+        return self.single
+
+    def inner_limits(self, target: Floats) -> tuple[Floats, Floats] | None:
+        if self.is_exact:
+            return None
+        try:
+            return self.piece.polytope.limits(target)
+        except ConvergenceError:
+            return np.zeros(len(target)), np.zeros(len(target))
+
+    def inner_point(self) -> Floats:
+        return self.clipped(self.piece.polytope.body.origin)
+
+    def retracted(self, points: Floats) -> Floats:
+        inside = self.holds(np.atleast_2d(points)).reshape(*points.shape[:-1], 1)
+        return self.clipped(np.where(inside, points, self.piece.polytope.retracted(points)))
+
+    def suspects(self) -> Ints:
+        return self.piece.dropped
+
+    def notes(self) -> list[str]:
+        return [] if self.is_exact else ["The exact guaranteed limits cost too much, so these are wider ones."]
 
     def hull(self) -> Polytope:
         """A polytope around the set, close to it whatever the correlation of the parameters."""

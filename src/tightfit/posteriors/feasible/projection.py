@@ -1,14 +1,17 @@
 """The consistency set when some errors are shared: the shadow of a set in which they are further parameters."""
 
-from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InconsistentDataError
+from tightfit.observations.forward import Matrix
+from tightfit.observations.parameters import Parameters
+from tightfit.observations.readings import Readings
 from tightfit.posteriors.feasible.base import ParameterSet
-from tightfit.posteriors.feasible.linear import LinearSet
 from tightfit.posteriors.feasible.outliers import OutlierSet
+from tightfit.posteriors.feasible.polytope import LinearSet
 from tightfit.sets.polytope import Polytope
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import DATA_ROUNDING, Strips, accurate_residuals
@@ -20,24 +23,52 @@ def padded(rows: Floats, size: int) -> Floats:
 
 
 class ProjectedSet(ParameterSet):
-    """The first `size` coordinates of the points of the `whole` set, whose `outliers` they share."""
+    """The parameters of `readings`, which come first in the points of the `whole` set, and share its `outliers`."""
 
     shape = "the shadow of a polytope that also holds the shared errors"
     errors_named = "each reading's own error"
 
-    def __init__(self, whole: LinearSet, size: int, outliers: int) -> None:
-        super().__init__(size)
+    def __init__(self, whole: LinearSet, readings: Readings, outliers: int) -> None:
+        super().__init__(readings.size)
+        self._readings = readings
         self._whole = whole
         self._outliers = outliers
+        self.cheap_limits = whole.cheap_limits
+
+    def limits(self, target: Floats) -> tuple[Floats, Floats]:
+        self._readings.require_determined(target)
+        return self._whole.limits(padded(target, self._whole.size))
+
+    def inner_limits(self, target: Floats) -> tuple[Floats, Floats] | None:
+        return self._whole.inner_limits(padded(target, self._whole.size))
+
+    def rounding_bound(self, target: Floats) -> Floats:
+        return self._whole.rounding_bound(padded(target, self._whole.size))
+
+    def inner_point(self) -> Floats:
+        return self._whole.inner_point()[: self.size]
+
+    def clipped(self, points: Floats) -> Floats:
+        return points.clip(*self._readings.parameters.bounds)
+
+    def retracted(self, points: Floats) -> Floats:
+        """Each point takes a linear programme, so only a single one is moved."""
+        return super().retracted(points) if points.size == self.size else self.clipped(points)
+
+    def deciding(self) -> Ints:
+        return self._whole.deciding()
+
+    def suspects(self) -> Ints:
+        return self._whole.suspects()
+
+    def notes(self) -> list[str]:
+        return self._whole.notes()
 
     def upper_limits(self, goals: Floats) -> Floats:
         return self._whole.upper_limits(padded(goals, self._whole.size))
 
     def holds(self, points: Floats) -> Bools:
-        whole = self._whole
-        prior = whole.readings.prior
-        own_prior = prior[np.flatnonzero(~prior.rows[:, self.size :].any(axis=1))]
-        inside = own_prior.hold(padded(points, whole.size))
+        inside = self._readings.prior.hold(points)
         inside[inside] = [self._leaves_room(point) for point in points[inside]]
         return inside
 
@@ -49,15 +80,8 @@ class ProjectedSet(ParameterSet):
         rounding = 2 * DATA_ROUNDING * sizes
         columns = np.ascontiguousarray(record.rows[:, self.size :])
         strips = Strips(columns, residuals, record.low - rounding, record.high + rounding)
-        shared = replace(
-            readings,
-            X=columns,
-            y=residuals,
-            lower=readings.lower[self.size :],
-            upper=readings.upper[self.size :],
-            constraints=Strips.none(columns.shape[1]),
-            names=readings.names[self.size :],
-        )
+        draws = Parameters.within(readings.names[self.size :], readings.parameters.bounds[:, self.size :])
+        shared = Readings(Matrix(columns), residuals, draws, readings.labels)
         try:
             if self._outliers:
                 return OutlierSet(shared, strips, self._outliers).piece is not None
@@ -66,7 +90,7 @@ class ProjectedSet(ParameterSet):
             return False
 
     def with_wider_errors(self, factor: float) -> "ProjectedSet":
-        return ProjectedSet(self._whole.with_wider_errors(factor), self.size, self._outliers)
+        return ProjectedSet(cast(LinearSet, self._whole.with_wider_errors(factor)), self._readings, self._outliers)
 
     def least_error_factor(self) -> tuple[float, str]:
         return self._whole.least_error_factor()

@@ -5,21 +5,39 @@ its lowest corner and not too low at its highest. Where its slope may have the o
 how far the corner can be from the extreme, and the limit is widened by that.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
-from tightfit._utils.arrays import EPS, Floats
+from tightfit._utils.arrays import EPS, Floats, down, up
 from tightfit._utils.labels import phrase
 from tightfit.errors import InconsistentDataError
-from tightfit.likelihoods.shared import shared_sources
+from tightfit.expressions.approximate import Approximate
 from tightfit.likelihoods.sums import summed_limits
-from tightfit.noise import Bounded, Noise
-from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.inputs.model import NoGuarantee, NoisyInputs
+from tightfit.noise import Bounded
+from tightfit.noise.source import sources_of
+from tightfit.posteriors.feasible.union import Case
+from tightfit.posteriors.measurement import Measurement, NoGuarantee
+from tightfit.posteriors.planner import set_of
 
 #: Limits on the slope of each row's residual (down) by each input (across), over its intervals and all that can fit.
 Slopes = tuple[Floats, Floats]
 #: Covers the rounding of a sum of products of widths and slopes.
 SUM_ROUNDING = 1 + 1000 * EPS
+
+
+def intervals(measurement: Measurement) -> tuple[Floats, Floats]:
+    """The least and the greatest true inputs. An error that rows share counts as each row's own here."""
+    inputs = measurement.noisy_inputs
+    stored = [inputs.frame[name].to_numpy() for name in inputs.names]
+    read = [Approximate.stored(values if values.dtype.kind == "f" else values.astype(float)) for values in stored]
+    lower, upper = np.stack([number.interval() for number in read], axis=2)
+    for source in measurement.of_inputs:
+        position = inputs.names.index(str(source.input))
+        low, high = source.error.reach()
+        lower[:, position] = down(lower[:, position] - high - EPS * np.abs(high))
+        upper[:, position] = up(upper[:, position] - low + EPS * np.abs(low))
+    return lower, upper
 
 
 def directions(slopes: Slopes) -> Floats:
@@ -38,52 +56,53 @@ def intersected(first: Slopes, second: Slopes) -> Slopes:
     return np.maximum(first[0], second[0]), np.minimum(first[1], second[1])
 
 
-def allowances(model: NoisyInputs, slopes: Slopes) -> tuple[Floats, Floats]:
+def allowances(measurement: Measurement, slopes: Slopes) -> tuple[Floats, Floats]:
     """For each row, how far the residual can pass its value at a corner, and how much it can change at all."""
     lower, upper = slopes
-    least, greatest = model.intervals
+    least, greatest = intervals(measurement)
     widths = (greatest - least) * SUM_ROUNDING
     against = np.where(directions(slopes) > 0, -lower, upper).clip(0)
     return (widths * against).sum(axis=1), (widths * np.maximum(-lower, upper)).sum(axis=1)
 
 
-def at_ends(model: NoisyInputs, slopes: Slopes) -> Posterior:
-    """The posterior of the doubled rows, which has no distribution. A row with no limit on its slope is left out."""
-    beyond, change = allowances(model, slopes)
+def at_ends(measurement: Measurement, slopes: Slopes) -> Case:
+    """The set of the doubled rows. A row with no limit on its slope is left out."""
+    beyond, change = allowances(measurement, slopes)
     kept = np.flatnonzero(np.isfinite(beyond))
-    if not len(kept):
+    if len(kept) <= measurement.outliers:
         raise NoGuarantee("the model's slope could not be bounded")
-    least, greatest = model.intervals
+    if measurement.outliers:
+        # A wrong reading is too high or too low, and not both. With one limit on each of its rows, it breaks only one.
+        change = np.full(len(change), np.inf)
+    least, greatest = intervals(measurement)
     rises = directions(slopes) > 0
     corners = np.concatenate([np.where(rises, least, greatest)[kept], np.where(rises, greatest, least)[kept]])
-    rows = np.tile(kept, 2)
 
-    own, shared = _own_limits_and_shared(model)
-    at_lowest = summed_limits([own, (-change, beyond)])
-    at_highest = summed_limits([own, (-beyond, change)])
+    own = [source.error.reach() for source in measurement.of_readings if not source.is_further_parameter]
+    at_lowest = summed_limits([*own, (-change, beyond)])
+    at_highest = summed_limits([*own, (-beyond, change)])
     low, high = (np.concatenate([first[kept], last[kept]]) for first, last in zip(at_lowest, at_highest, strict=True))
-    noise = sum((part.of_rows(rows, model.count) for part in shared), Bounded(low=low, high=high))
-    return model.posterior(model.frame_at(corners, rows), rows, None, noise)
+
+    rows = np.tile(kept, 2)
+    doubled = measurement.of_rows(rows)
+    shared = [source for source in doubled.of_readings if source.is_further_parameter]
+    exact = replace(
+        measurement,
+        readings=doubled.noisy_inputs.readings_at(corners, doubled.readings),
+        sources=(*sources_of(Bounded(low=low, high=high), len(rows)), *shared),
+        inputs=None,
+    )
+    return Case(set_of(exact), rows)
 
 
-def _own_limits_and_shared(model: NoisyInputs) -> tuple[tuple[Floats, Floats], list[Noise]]:
-    limits: list[tuple[Floats, Floats]] = [(np.zeros(model.count), np.zeros(model.count))]
-    shared = []
-    for part in model.noise.parts:
-        source = part.likelihood(model.count)
-        if not source.is_shared or not source.is_bounded:
-            limits.append(source.reach())
-        elif not shared_sources(source)[0].within_limits:
-            shared.append(part)
-    return summed_limits(limits), shared
-
-
-def conflict(model: NoisyInputs, labels: list) -> InconsistentDataError:
+def conflict(measurement: Measurement, labels: list) -> InconsistentDataError:
     """The error for an empty set, with the labels of rows that cannot all hold, if any are known."""
     labels = list(dict.fromkeys(labels))
     among = f" The conflict is in {phrase(labels, np.arange(len(labels)))}." if labels else ""
+    readings = f"all but {measurement.outliers} of the readings" if measurement.outliers else "every reading"
+    names = " and ".join(measurement.noisy_inputs.names)
     return InconsistentDataError(
-        f"No parameters agree with every reading, even with the stated errors in {' and '.join(model.names)}.{among} "
+        f"No parameters agree with {readings}, even with the stated errors in {names}.{among} "
         "Check the model, and the limits of both kinds of error.",
         labels,
     )

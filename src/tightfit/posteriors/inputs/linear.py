@@ -9,13 +9,14 @@ from itertools import product
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, safe_lengths
+from tightfit._utils.arrays import Floats, Ints, safe_lengths
 from tightfit.errors import InconsistentDataError
-from tightfit.likelihoods.propagation import orthonormal
-from tightfit.observations.readings import Readings
-from tightfit.posteriors.base import Posterior
-from tightfit.posteriors.inputs.ends import Slopes, allowances, at_ends, conflict, has_sign, intersected
-from tightfit.posteriors.inputs.model import NoGuarantee, NoisyInputs
+from tightfit.noise import Gaussian
+from tightfit.posteriors.best_fit import BestFit
+from tightfit.posteriors.feasible.union import Case
+from tightfit.posteriors.inputs.ends import Slopes, allowances, at_ends, conflict, has_sign, intersected, intervals
+from tightfit.posteriors.measurement import Measurement, NoGuarantee
+from tightfit.solvers.squares import orthonormal
 
 #: Up to so many slopes of unknown sign are tried both ways, which takes 2 ** this polytopes.
 MAX_UNKNOWN_SIGNS = 6
@@ -58,22 +59,24 @@ def _products(weights: Floats, sizes: Floats) -> Floats:
     return np.multiply(weights, sizes, out=np.zeros(weights.shape), where=weights != 0).sum(axis=-1)
 
 
-def linear_cases(model: NoisyInputs, readings: Readings, terms: TermSlopes) -> list[Posterior]:
-    """Polytopes that together hold the set. `readings` are the rows as they were read."""
-    slopes = intersected(_slopes_in_bounds(model, terms), _slopes_in_ball(model, readings, terms))
+def linear_cases(measurement: Measurement, terms: TermSlopes) -> list[Case]:
+    """Polytopes that together hold the set."""
+    slopes = intersected(_slopes_in_bounds(measurement, terms), _slopes_near_fit(measurement, terms))
     if terms.is_straight and terms.is_smooth.all():
         unknown = ~has_sign(slopes)
         described = np.concatenate([terms.middle[0], terms.radius[0]], axis=2)[unknown]
         distinct, which = np.unique(described, axis=0, return_inverse=True)
         if len(distinct) <= MAX_UNKNOWN_SIGNS:
             signs = product([True, False], repeat=len(distinct))
-            return _possible(model, [_with_signs(slopes, unknown, np.array(rises, bool)[which]) for rises in signs])
-    if not np.isfinite(allowances(model, slopes)[0]).any():
+            return _possible(
+                measurement, [_with_signs(slopes, unknown, np.array(rises, bool)[which]) for rises in signs]
+            )
+    if not np.isfinite(allowances(measurement, slopes)[0]).any():
         raise NoGuarantee(
-            f"the errors in {' and '.join(model.names)} are too large beside their spread to bound this model's slope, "
-            "unless every parameter has bounds"
+            f"the errors in {' and '.join(measurement.noisy_inputs.names)} are too large beside their spread to bound "
+            "this model's slope, unless every parameter has bounds"
         )
-    return [_contracted(model, terms, slopes)]
+    return [_contracted(measurement, terms, slopes)]
 
 
 def _with_signs(slopes: Slopes, unknown: np.ndarray, rises: np.ndarray) -> Slopes:
@@ -84,43 +87,43 @@ def _with_signs(slopes: Slopes, unknown: np.ndarray, rises: np.ndarray) -> Slope
     return lower, upper
 
 
-def _possible(model: NoisyInputs, choices: list[Slopes]) -> list[Posterior]:
+def _possible(measurement: Measurement, choices: list[Slopes]) -> list[Case]:
     """The polytopes that are not empty."""
     cases = []
     labels = []
     for slopes in choices:
-        case = at_ends(model, slopes)
+        case = at_ends(measurement, slopes)
         try:
-            case.limits(np.zeros((1, model.bounds.shape[1])))
+            case.set.require_not_empty()
             cases.append(case)
         except InconsistentDataError as error:
             labels += error.rows
     if not cases:
-        raise conflict(model, labels)
+        raise conflict(measurement, labels)
     return cases
 
 
-def _contracted(model: NoisyInputs, terms: TermSlopes, slopes: Slopes) -> Posterior:
-    (case,) = _possible(model, [slopes])
+def _contracted(measurement: Measurement, terms: TermSlopes, slopes: Slopes) -> Case:
+    (case,) = _possible(measurement, [slopes])
     for _ in range(MAX_ROUNDS):
         unknown = ~has_sign(slopes) & terms.is_smooth[:, None]
         if not unknown.any():
             break
         spans = np.multiply.outer([-np.inf, np.inf], np.ones(terms.middle.shape[:-1]))
         weights = terms.middle[:, unknown, 1:]
-        spans[:, :, unknown] = np.reshape(case.limits(np.concatenate(weights)), (2, *weights.shape[:-1]))
-        sizes = np.abs(case.limits(np.eye(model.bounds.shape[1]))).max(axis=0)
-        before = allowances(model, slopes)[0][terms.is_smooth].sum()
+        spans[:, :, unknown] = np.reshape(case.set.limits(np.concatenate(weights)), (2, *weights.shape[:-1]))
+        sizes = np.abs(case.set.limits(np.eye(case.set.size))).max(axis=0)
+        before = allowances(measurement, slopes)[0][terms.is_smooth].sum()
         slopes = intersected(slopes, terms.over((spans[0], spans[1]), sizes))
-        (case,) = _possible(model, [slopes])
-        if allowances(model, slopes)[0][terms.is_smooth].sum() > (1 - LEAST_GAIN) * before:
+        (case,) = _possible(measurement, [slopes])
+        if allowances(measurement, slopes)[0][terms.is_smooth].sum() > (1 - LEAST_GAIN) * before:
             break
     return case
 
 
-def _slopes_in_bounds(model: NoisyInputs, terms: TermSlopes) -> Slopes:
+def _slopes_in_bounds(measurement: Measurement, terms: TermSlopes) -> Slopes:
     weights = terms.middle[..., 1:]
-    lower, upper = model.bounds
+    lower, upper = measurement.parameters.bounds
     sizes = np.maximum(-lower, upper)
     rounding = PRODUCT_ROUNDING * _products(np.abs(weights), np.where(np.isfinite(sizes), sizes, 0.0))
     least = _products(weights.clip(0), lower) + _products(weights.clip(None, 0), upper)
@@ -128,18 +131,30 @@ def _slopes_in_bounds(model: NoisyInputs, terms: TermSlopes) -> Slopes:
     return terms.over((least - rounding, most + rounding), sizes)
 
 
-def _slopes_in_ball(model: NoisyInputs, readings: Readings, terms: TermSlopes) -> Slopes:
-    """Over a ball about least squares. Far from it the residuals grow faster than the inputs' errors could explain."""
-    unlimited = np.full(model.inputs.shape, -np.inf), np.full(model.inputs.shape, np.inf)
-    center = model.start()
-    least, greatest = model.intervals
-    reach = np.maximum(greatest - model.inputs, model.inputs - least)
-    own = np.abs(model.noise.likelihood(model.count).reach()).max(axis=0)
+def _slopes_near_fit(measurement: Measurement, terms: TermSlopes) -> Slopes:
+    """From 2k + 1 separate sets of rows. At most k hold an outlier, and only those can give too tight a limit."""
+    measurement.readings.require_distinct_terms()
+    center = BestFit.of(measurement.with_noise(Gaussian())).params.clip(*measurement.parameters.bounds)
+    outliers = measurement.outliers
+    count = 2 * outliers + 1
+    rows = np.arange(len(measurement.y))
+    lower, upper = np.stack([_slopes_in_ball(measurement, terms, center, rows[k::count]) for k in range(count)], axis=1)
+    return np.sort(lower, axis=0)[outliers], np.sort(upper, axis=0)[outliers]
+
+
+def _slopes_in_ball(measurement: Measurement, terms: TermSlopes, center: Floats, rows: Ints) -> Slopes:
+    """Over a ball about a fit. Far from it, these rows' residuals grow faster than the inputs' errors could explain."""
+    readings = measurement.readings
+    inputs = measurement.noisy_inputs.values
+    unlimited = np.full(inputs.shape, -np.inf), np.full(inputs.shape, np.inf)
+    least, greatest = intervals(measurement)
+    reach = np.maximum(greatest - inputs, inputs - least)
+    own = np.abs(measurement.likelihood.reach()).max(axis=0)
     steepest = np.abs(terms.middle @ np.r_[1.0, center]) + terms.radius @ np.r_[1.0, np.abs(center)]
     at_center = (
-        own + (reach * steepest.max(axis=0)).sum(axis=1) + readings.residual_rounding(center, np.arange(model.count))
+        own + (reach * steepest.max(axis=0)).sum(axis=1) + readings.residual_rounding(center, np.arange(len(own)))
     )
-    rows = np.flatnonzero(terms.is_smooth & np.isfinite(at_center) & (at_center > 0))
+    rows = rows[(terms.is_smooth & np.isfinite(at_center) & (at_center > 0))[rows]]
     if len(rows) < len(center):
         return unlimited
     root, basis = orthonormal(readings.X[rows] / at_center[rows, None])

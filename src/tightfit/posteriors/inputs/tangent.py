@@ -5,11 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import EPS, SCALE_FLOOR, Floats
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
-from tightfit.likelihoods.propagation import Spread
-from tightfit.posteriors.inputs.model import NoisyInputs
+from tightfit.posteriors.measurement import Measurement
 
 #: Differences are taken over this share of an input's standard deviation, since its error spans as much.
 STEP_OF_SD = 0.5
@@ -40,27 +39,27 @@ class Tangent:
     errors: Floats
 
     @classmethod
-    def at(cls, model: NoisyInputs, inputs: Floats, params: Floats, last: "Tangent | None" = None) -> Self:
+    def at(cls, measurement: Measurement, inputs: Floats, params: Floats, last: "Tangent | None" = None) -> Self:
         """A row in which the model is undefined goes back to its `last` inputs."""
-        here = _columns(model, inputs, params)
+        here = _columns(measurement, inputs, params)
         if last is not None and np.isnan(here).any():
             inputs = np.where(np.isnan(here[:, :1]), last.inputs, inputs)
-            here = _columns(model, inputs, params)
+            here = _columns(measurement, inputs, params)
         undefined = np.flatnonzero(np.isnan(here[:, 0]))
         if len(undefined):
-            raise InputError(f"The model is undefined or infinitely steep in {phrase(model.frame.index, undefined)}.")
+            raise InputError(f"The model is undefined or infinitely steep in {phrase(measurement.labels, undefined)}.")
 
         slopes = []
         bends = []
-        for step in _steps(model):
-            ahead = _quotient(model, inputs, inputs + step, params, here)
-            behind = _quotient(model, inputs, inputs - step, params, here)
+        for step in _steps(measurement):
+            ahead = _quotient(measurement, inputs, inputs + step, params, here)
+            behind = _quotient(measurement, inputs, inputs - step, params, here)
             # At the edge of the model's domain, one side must serve.
             ahead, behind = np.where(np.isnan(ahead), behind, ahead), np.where(np.isnan(behind), ahead, behind)
             slopes.append(np.nan_to_num(ahead + behind) / 2)
             bends.append(np.nan_to_num(ahead - behind)[:, 0] / step.sum(axis=1))
         both = np.stack(slopes, axis=1)
-        errors = model.inputs - inputs
+        errors = measurement.noisy_inputs.values - inputs
         return cls(
             inputs, params, here[:, 1], here[:, 2:], here[:, 0], both[..., 0], np.array(bends).T, both[..., 2:], errors
         )
@@ -78,33 +77,40 @@ class Tangent:
         )
 
     @property
+    def resolution(self) -> float:
+        """The smallest change of a residual that double precision could show."""
+        terms = np.abs(self.jacobian) @ np.abs(self.params) + np.abs(self.values) + np.abs(self.residuals)
+        return EPS * float(terms.max()) or SCALE_FLOOR
+
+    @property
     def moves(self) -> Floats:
         """What the residuals would gain, along the slopes, at the inputs that were read."""
         return (self.slopes * self.errors).sum(axis=1)
 
 
-def _columns(model: NoisyInputs, inputs: Floats, params: Floats) -> Floats:
+def _columns(measurement: Measurement, inputs: Floats, params: Floats) -> Floats:
     """The residuals, the model and its Jacobian. A row in which any is not finite is all NaN."""
     with np.errstate(all="ignore"):
-        readings, values, jacobian = model.linearised(model.frame_at(inputs), params)
-        columns = np.column_stack([readings - values, values, jacobian])
+        readings = measurement.noisy_inputs.readings_at(inputs, measurement.readings, strict=False)
+        values = readings.model.values(params)
+        jacobian = readings.model.jacobian(params, readings.parameters.free)
+        columns = np.column_stack([readings.y - values, values, jacobian])
     columns[~np.isfinite(columns).all(axis=1)] = np.nan
     return columns
 
 
-def _quotient(model: NoisyInputs, inputs: Floats, moved: Floats, params: Floats, here: Floats) -> Floats:
-    return (_columns(model, moved, params) - here) / (moved - inputs).sum(axis=1, keepdims=True)
+def _quotient(measurement: Measurement, inputs: Floats, moved: Floats, params: Floats, here: Floats) -> Floats:
+    return (_columns(measurement, moved, params) - here) / (moved - inputs).sum(axis=1, keepdims=True)
 
 
-def _steps(model: NoisyInputs) -> list[Floats]:
+def _steps(measurement: Measurement) -> list[Floats]:
     """For each input, a change of that one alone."""
+    inputs = measurement.noisy_inputs
     steps: list[Floats] = []
-    for position, read in enumerate(model.inputs.T):
-        sizes = [STEP_OF_RANGE * (np.ptp(read) or 1.0) + STEP_PLACES * np.spacing(np.abs(read))]
-        for error, source in zip(model.errors, model.sources, strict=True):
-            if error.position == position:
-                sizes.append(STEP_OF_SD * np.abs(Spread.of(source).sd))
-        step = np.zeros(model.inputs.shape)
-        step[:, position] = np.max(sizes, axis=0)
+    for position, (name, read) in enumerate(zip(inputs.names, inputs.values.T, strict=True)):
+        least = STEP_OF_RANGE * (np.ptp(read) or np.abs(read).max() or 1.0) + STEP_PLACES * np.spacing(np.abs(read))
+        sizes = [STEP_OF_SD * np.abs(source.sd) for source in measurement.of_inputs if source.input == name]
+        step = np.zeros(inputs.values.shape)
+        step[:, position] = np.max([least, *sizes], axis=0)
         steps.append(step)
     return steps

@@ -11,7 +11,7 @@ from tightfit.reporting import digits
 from tightfit.reporting.columns import json_number
 from tightfit.reporting.plots.budget import plot_shares
 from tightfit.reporting.summary import Rows, Summary
-from tightfit.results.budget.sources import Source
+from tightfit.results.budget.sources import Contribution
 
 COMBINED = "combined"
 #: Standard uncertainties are used in further calculations, so they keep a digit more than an expanded one.
@@ -46,7 +46,7 @@ class Budget(pd.DataFrame):
         cls,
         quantity: str,
         measures: str | None,
-        sources: Sequence[Source],
+        sources: Sequence[Contribution],
         limits: pd.Series,
         risk: float,
         outside: bool,

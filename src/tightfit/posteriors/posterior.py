@@ -1,0 +1,154 @@
+"""All that the readings say about the parameters: a set, a density on it, and the errors that they come from."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from tightfit._utils.arrays import Floats, Ints, column_means
+from tightfit._utils.labels import phrase
+from tightfit.errors import InputError
+from tightfit.noise.source import Source
+from tightfit.posteriors.best_fit import BestFit
+from tightfit.posteriors.density import Density
+from tightfit.posteriors.feasible.base import ParameterSet
+from tightfit.posteriors.feasible.curve import CurveSet
+from tightfit.posteriors.measurement import Measurement
+from tightfit.posteriors.sensitivity import bound_notes
+from tightfit.sampling.draws import Sampler
+
+#: How many of the draws nearest to the mean are tried, in search of one that is in the set.
+NEAREST_DRAWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A record, which `planner.posterior_of` fills in.
+
+    Attributes:
+        set: the parameters that agree with the readings. It gives the guaranteed limits.
+        plan: makes the `density` when it is first needed. None if the errors have no distribution.
+        measurement: what was stated, unless this posterior is put together from others.
+    """
+
+    set: ParameterSet
+    plan: Callable[["Posterior"], Density] | None
+    measurement: Measurement | None = None
+
+    @property
+    def has_distribution(self) -> bool:
+        """Without one there is only the worst case."""
+        return self.plan is not None
+
+    @cached_property
+    def density(self) -> Density:
+        """The distribution of the parameters, which gives the probable limits."""
+        if self.plan is None:
+            raise InputError(
+                "Bounded errors have no distribution, so there is no probability. Use worst_case(), or Uniform."
+            )
+        return self.plan(self)
+
+    @property
+    def stated(self) -> Measurement:
+        """The `measurement`, for a question that needs one."""
+        if self.measurement is None:
+            raise InputError("This model has no least-squares fit.")
+        return self.measurement
+
+    @cached_property
+    def best_fit(self) -> BestFit:
+        """Least squares, without the rows that stand out."""
+        return BestFit.of(self.stated, self.set.solution if isinstance(self.set, CurveSet) else None)
+
+    @property
+    def sources(self) -> Sequence[Source]:
+        """Every error, as it shows in the readings."""
+        return self.stated.sources if self.stated.inputs is None else self.best_fit.sources
+
+    def with_density(self, density: Density) -> Self:
+        """The same set, with another density."""
+        return replace(self, plan=given(density))
+
+    def for_risk(self, risk: float) -> Self:
+        """With the density that suits this risk."""
+        density = self.density.for_risk(risk)
+        return self if density is self.density else self.with_density(density)
+
+    def repeating(self, names: Collection[str]) -> Self:
+        """The posterior for later readings that have the very draws which these shared errors had in the fit."""
+        sources = [replace(source, is_repeated=source.name in names) for source in self.stated.sources]
+        return replace(self, measurement=replace(self.stated, sources=tuple(sources)))
+
+    def within_set(self, params: Floats) -> Floats:
+        """The parameters, or each row of them, moved into the set if the density reaches beyond it."""
+        return self.set.clipped(params) if self.density.stays_in_set else self.set.retracted(params)
+
+    def exact_draws(self, sampler: Sampler, points: Floats) -> Floats:
+        """The parameters at the density's points, all within the set."""
+        return self.within_set(sampler.parameters(self.density.exact_points(sampler, points)))
+
+    def representative(self, sampler: Sampler, points: Floats) -> Floats:
+        """Parameters that agree with every reading: typical ones, or else the draw nearest to the mean."""
+        typical = self.within_set(self.density.typical(sampler, points))
+        if self.density.is_log_concave or not self.density.stays_in_set or self.set.contains(typical):
+            return typical
+        nearest = np.argsort(((points - column_means(points)) ** 2).sum(axis=1))[:NEAREST_DRAWS]
+        candidates = sampler.parameters(points[nearest])
+        return candidates[np.argmax(self.set.contains(candidates))]
+
+    def classical(self) -> tuple[Floats, Floats, int]:
+        """For comparison: the least-squares fit, a root of its usual covariance, and its degrees of freedom."""
+        measurement = self.stated
+        if measurement.inputs is not None:
+            return self.density.classical()
+        if isinstance(self.set, CurveSet):
+            return self.set.solution.classical()
+        return measurement.squares.classical(measurement.readings.count)
+
+    def suspects(self) -> Ints:
+        """The rows that are probably outliers."""
+        if self.measurement is None or not self.measurement.outliers:
+            return np.empty(0, int)
+        return self.density.suspects() if self.has_distribution else self.set.suspects()
+
+    def notes(self) -> list[str]:
+        """Sentences for a summary: what was assumed, checked or learned."""
+        return list(self._notes)
+
+    @cached_property
+    def _notes(self) -> list[str]:
+        measurement = self.measurement
+        if measurement is None:
+            return self.set.notes()
+        notes = []
+        if measurement.inputs is not None:
+            listed = "; ".join(dict.fromkeys(source.name for source in measurement.of_inputs))
+            notes.append(
+                f"The fit allows for errors in its inputs ({listed}). The inputs of any new rows are taken as exact."
+            )
+        if self.has_distribution:
+            notes += self.density.notes()
+        else:
+            notes.append("The errors have limits but no distribution, so all the limits are the guaranteed ones.")
+        notes += [note for source in measurement.of_readings if source.shared for note in source.shared.notes()]
+        if measurement.outliers:
+            suspects = self.suspects()
+            found = (
+                f"The suspects are {phrase(measurement.labels, suspects)}." if len(suspects) else "No row stands out."
+            )
+            notes.append(f"Up to {measurement.outliers} of the rows may be wrong by any amount. {found}")
+        if measurement.likelihood.is_bounded:
+            notes += bound_notes(self.set)
+        return [*notes, *self.set.notes()]
+
+
+def given(density: Density) -> Callable[[Posterior], Density]:
+    """The plan for a density that has been made already."""
+    return partial(_first, density)
+
+
+def _first(density: Density, _: Posterior) -> Density:
+    return density
