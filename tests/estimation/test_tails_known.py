@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import tightfit as tf
 from tightfit.estimation.certify.floor import radius_floor
-from tightfit.estimation.certify.strips import FINE, Plan, Strips, certified
+from tightfit.estimation.certify.strips import FINE, CubeFaces, Plan, certified
 from tightfit.estimation.roots import least_enough
 from tightfit.sampling.spherical import Normal
 
@@ -31,7 +31,7 @@ def exact_mass(radius):
 @pytest.mark.parametrize("risk", [0.3, 0.05, 1e-8])
 def test_the_risk_is_exceeded_no_more_often_than_the_confidence_allows(risk):
     faces = np.concatenate([SHARED[:, :, None], OWN[:, :, None] * np.eye(3)], axis=2)
-    strips, rng = Strips(Normal(), WEIGHTS, CENTERS, faces), np.random.default_rng(0)
+    strips, rng = CubeFaces(Normal(), WEIGHTS, CENTERS, faces), np.random.default_rng(0)
 
     def radii(score):
         return np.array([certified(strips, risk, score, Plan(0.005, 1.4, 2.0, 0.01), rng)[1] for _ in range(150)])

@@ -155,9 +155,14 @@ def test_predictions_hold_the_part_of_the_posterior_that_the_draws_understate():
     fit = tf.curve_fit("a * (x**2 + b * x) / (x**2 + c * x + d)", {"x": x}, y, start=[0.25, 0.4, 0.4, 0.4])
     limits = fit.predict({"x": [40]}).iloc[0]
     modes = fit.problem.fitted.from_modes
-    found = weighted(modes.density.evaluate, modes.proposal, 100_000, np.random.default_rng(0))
-    values = curve(40, *found.results.T)
-    assert found.shares[(values < limits["lower"]) | (values > limits["upper"])].sum() < 0.05
+
+    def missed(seed):
+        found = weighted(modes.density.evaluate, modes.proposal, 100_000, np.random.default_rng(seed))
+        values = curve(40, *found.results.T)
+        return found.shares[(values < limits["lower"]) | (values > limits["upper"])].sum()
+
+    # One draw can have a tenth of a reference's weight, so no single reference decides.
+    assert np.median([missed(seed) for seed in range(3)]) < 0.05
 
 
 def test_a_best_fit_so_far_out_that_two_derivatives_agree():

@@ -5,20 +5,18 @@ import pytest
 from scipy import stats
 
 from tightfit.errors import ConvergenceError
-from tightfit.sampling.chains import Chains, walker_count
-from tightfit.sampling.curved_proposals import CurvedProposal
+from tightfit.sampling.chains import settled_chains, walker_count
 from tightfit.sampling.pieces import pieces
-from tightfit.sampling.proposals import Proposal
 
 
-def annealed(log_density, lower, upper, *, bounce=True, components=1, kind=Proposal):
+def annealed(log_density, lower, upper, *, components=1, is_curved=False):
     rng = np.random.default_rng(0)
     size = len(lower)
     starts = rng.uniform(lower, upper, (2 * walker_count(size), size))
     box = (np.r_[np.eye(size), -np.eye(size)], np.r_[upper, np.negative(lower)].astype(float))
-    chains = Chains(np.zeros(size), np.eye(size), log_density, box if bounce else None, starts, rng, components, kind)
-    chains.anneal()
-    return chains.settle()
+    if is_curved:
+        return settled_chains(log_density, starts, rng, is_curved=True, drawn_from=lambda v: np.zeros(len(v)))
+    return settled_chains(log_density, starts, rng, facets=box, modes=components, uniform_in=box)
 
 
 def draws(chains, count=4000):
@@ -46,7 +44,7 @@ def test_a_curved_proposal_follows_a_thin_parabola():
     def log_density(v):
         return -0.5 * v[:, 0] ** 2 - 0.5 * ((v[:, 1] - 0.1 * v[:, 0] ** 2) / 0.003) ** 2
 
-    x = draws(annealed(log_density, [-5, -1], [5, 3], bounce=False, kind=CurvedProposal))
+    x = draws(annealed(log_density, [-5, -1], [5, 3], is_curved=True))
     assert stats.kstest(x[:, 0], "norm").pvalue > 1e-3
     assert stats.kstest((x[:, 1] - 0.1 * x[:, 0] ** 2) / 0.003, "norm").pvalue > 1e-3
 

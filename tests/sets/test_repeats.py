@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tightfit.sets.repeats import without_repeats
+from tightfit.sets.polytope import without_repeats
 from tightfit.solvers.strips import Strips
 
 

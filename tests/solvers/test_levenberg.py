@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tightfit.solvers.levenberg import Descent, misfits, solved, triangles
+from tightfit.solvers.levenberg import LevenbergMarquardt, misfits, solved, triangles
 
 
 def test_triangles_solve_least_squares_whatever_the_columns_sizes():
@@ -34,5 +34,5 @@ def test_rosenbrocks_valley_from_many_starts(upper, expected):
 
     limits = np.array([[-np.inf, -np.inf], [upper, np.inf]])
     starts = np.random.default_rng(0).uniform(-3, 0.5, (20, 2))
-    points, _ = Descent(linearised, limits, np.ones(2), 1e-18, 200).run(starts)
+    points, _ = LevenbergMarquardt(linearised, limits, np.ones(2), 1e-18, 200).run(starts)
     assert points == pytest.approx(np.tile(expected, (20, 1)), abs=1e-7)

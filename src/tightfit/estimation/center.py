@@ -4,13 +4,14 @@ The quantile of the distance is convex in the centre. A smoothed count makes it 
 from fitting the accidents of the batch. Nothing here bears on the coverage: a poor centre only costs size.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tightfit._kernels.balls import distances, smooth_radius
 from tightfit._utils.arrays import Floats
 from tightfit.estimation.certify.budget import draws_wanted, neighbours
 from tightfit.estimation.cloud import FEWEST_DRAWS, Center, Cloud, quantiles
-from tightfit.estimation.descent import descend
 from tightfit.solvers.enclosing import Flat, center_of_supports
 
 #: The first batch should have about this many draws outside the ball, and is used down to a quarter of that.
@@ -46,6 +47,18 @@ FAR = 1e9
 #: Shifting the cube changes its radius, so that is repeated until the shift is under this share of the radius.
 MOST_SHIFTS = 12
 SETTLED = 1e-4
+
+#: The value and the gradient at a point, given a guess of the value.
+Objective = Callable[[Floats, float], tuple[float, Floats]]
+
+MOST_STEPS = 100
+#: A step must deliver this share of the gain that the gradient promises: Armijo's rule.
+SUFFICIENT_GAIN = 0.05
+#: One that does not is shrunk by this factor, at most so many times.
+SHRINK = 0.35
+MOST_SHRINKS = 12
+#: A step that shows less curvature than this share of its gain would make the update unstable.
+SUFFICIENT_CURVATURE = 0.05
 
 
 def first_count(risk: float) -> int:
@@ -102,7 +115,7 @@ def smoothed_optimum(
     # For an exponential tail the curvature is a coordinate's share over the tail's length.
     steps = width * sharpness / (shares + LEAST_CURVATURE / len(shares))
     inverse = np.diag(steps) if M is None else M @ np.linalg.solve(M.T / steps @ M, M.T)
-    return descend(objective, start, first, inverse, gain * radius / sharpness)
+    return _descended(objective, start, first, inverse, gain * radius / sharpness)
 
 
 def _confined_optimum(cloud: Cloud, risk: float) -> Floats:
@@ -159,3 +172,44 @@ def _shifted_inside(cloud: Cloud, center: Floats, risk: float) -> Floats:
             break
         center = shifted
     return center
+
+
+def _descended(
+    objective: Objective, x: Floats, first: tuple[float, Floats], inverse: Floats, tolerance: float
+) -> Floats:
+    """A point near the minimum, by BFGS with backtracking (Nocedal and Wright, 2006, chapter 6).
+
+    SciPy's takes six times as long on a small problem, and 0.3 s to import.
+
+    Args:
+        objective: what to minimise.
+        x, first: the start, and the objective there.
+        inverse: a guess of the inverse Hessian.
+        tolerance: stop when a step promises a smaller gain than this.
+    """
+    value, gradient = first
+    for _ in range(MOST_STEPS):
+        step = -inverse @ gradient
+        for _ in range(MOST_SHRINKS):
+            gain = -float(gradient @ step)
+            if gain < tolerance:
+                return x
+            next_value, next_gradient = objective(x + step, value - gain / 2)
+            if next_value < value - SUFFICIENT_GAIN * gain:
+                break
+            step *= SHRINK
+        else:
+            return x
+        inverse = _updated(inverse, step, next_gradient - gradient, gain)
+        x = x + step
+        value, gradient = next_value, next_gradient
+    return x
+
+
+def _updated(inverse: Floats, step: Floats, change: Floats, gain: float) -> Floats:
+    """The inverse Hessian after a step that changed the gradient so. Where the objective is flat, steps double."""
+    curvature = float(change @ step)
+    if curvature <= SUFFICIENT_CURVATURE * gain:
+        return 2 * inverse
+    implied = inverse @ change / curvature
+    return inverse + np.outer(step, step * (1 + change @ implied) / curvature - implied) - np.outer(implied, step)

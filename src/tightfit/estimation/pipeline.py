@@ -12,7 +12,7 @@ from tightfit.estimation.cloud import FEWEST_DRAWS, Center, Cloud, agreed_draws
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.job import Job
 from tightfit.estimation.methods import closed_form
-from tightfit.estimation.methods.base import Method, Solution
+from tightfit.estimation.methods.base import Method, SolvedJob
 from tightfit.estimation.methods.routes import routes_for
 from tightfit.estimation.question import Question
 from tightfit.estimation.worst_case import worst_case
@@ -42,7 +42,7 @@ def guaranteed(posterior: Posterior, question: Question) -> Estimate:
         return worst_case(posterior, question, lower, upper, question.scale, middle)
 
 
-def probable(job: Job, method: str | Method = "auto") -> Solution:
+def probable(job: Job, method: str | Method = "auto") -> SolvedJob:
     """The estimate at a risk, by the first route that reaches it."""
     routes = routes_for(method)
     if job.risk < SMALLEST_RISK:

@@ -14,7 +14,7 @@ from tightfit.noise import Bounded
 from tightfit.posteriors.measurement import Measurement
 from tightfit.posteriors.planner import set_of
 from tightfit.reporting import digits
-from tightfit.reporting.plots.sweep import plot_sweep
+from tightfit.reporting.plots.charts import plot_sweep
 
 #: The bounds that are tried by default, as multiples of the smallest that fits. The limits grow fastest just above it.
 USUAL_MULTIPLES = (1.001, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3)

@@ -11,7 +11,7 @@ from tightfit._utils.arrays import Floats, frozen
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.question import checked_radius
-from tightfit.reporting.plots.tradeoff import plot_tradeoff
+from tightfit.reporting.plots.charts import plot_tradeoff
 
 USUAL_RISK = 0.05
 #: The risks at which the curve is worked out. They are close enough that a chord adds under 0.5 % to the radius.

@@ -149,7 +149,7 @@ def _heaviside(x: Node, at_zero: Node) -> Node:
     return apply("less", 0, x) + apply("gate", apply("equal", x, 0), at_zero)
 
 
-class Function(NamedTuple):
+class Builtin(NamedTuple):
     """What users can call: how it builds its node, and the least and the most arguments that it takes."""
 
     build: Callable[..., Node]
@@ -163,26 +163,26 @@ _OF_ONE_ARGUMENT = (
 )
 _MOST_ARGUMENTS = 50
 
-FUNCTIONS = {name: Function(partial(apply, name)) for name in _OF_ONE_ARGUMENT} | {
-    "exp2": Function(lambda x: apply("power", 2, x)),
-    "exp10": Function(lambda x: apply("power", 10, x)),
-    "square": Function(lambda x: x**2),
-    "cbrt": Function(lambda x: apply("sign", x) * apply("abs", x) ** number(Fraction(1, 3))),
-    "reciprocal": Function(lambda x: 1 / x),
-    "radians": Function(lambda x: x * (PI / 180)),
-    "degrees": Function(lambda x: x * (180 / PI)),
-    "ceil": Function(lambda x: -apply("floor", -x)),
-    "trunc": Function(lambda x: apply("sign", x) * apply("floor", apply("abs", x))),
-    "round": Function(_rounded, 1, 2),
-    "min": Function(partial(_extreme, "min"), 2, _MOST_ARGUMENTS),
-    "max": Function(partial(_extreme, "max"), 2, _MOST_ARGUMENTS),
-    "hypot": Function(partial(_extreme, "hypot"), 2, _MOST_ARGUMENTS),
-    "arctan2": Function(partial(apply, "arctan2"), 2, 2),
-    "power": Function(partial(apply, "power"), 2, 2),
-    "mod": Function(remainder, 2, 2),
-    "heaviside": Function(_heaviside, 2, 2),
-    "clip": Function(clip, 3, 3),
-    "where": Function(where, 3, 3),
+FUNCTIONS = {name: Builtin(partial(apply, name)) for name in _OF_ONE_ARGUMENT} | {
+    "exp2": Builtin(lambda x: apply("power", 2, x)),
+    "exp10": Builtin(lambda x: apply("power", 10, x)),
+    "square": Builtin(lambda x: x**2),
+    "cbrt": Builtin(lambda x: apply("sign", x) * apply("abs", x) ** number(Fraction(1, 3))),
+    "reciprocal": Builtin(lambda x: 1 / x),
+    "radians": Builtin(lambda x: x * (PI / 180)),
+    "degrees": Builtin(lambda x: x * (180 / PI)),
+    "ceil": Builtin(lambda x: -apply("floor", -x)),
+    "trunc": Builtin(lambda x: apply("sign", x) * apply("floor", apply("abs", x))),
+    "round": Builtin(_rounded, 1, 2),
+    "min": Builtin(partial(_extreme, "min"), 2, _MOST_ARGUMENTS),
+    "max": Builtin(partial(_extreme, "max"), 2, _MOST_ARGUMENTS),
+    "hypot": Builtin(partial(_extreme, "hypot"), 2, _MOST_ARGUMENTS),
+    "arctan2": Builtin(partial(apply, "arctan2"), 2, 2),
+    "power": Builtin(partial(apply, "power"), 2, 2),
+    "mod": Builtin(remainder, 2, 2),
+    "heaviside": Builtin(_heaviside, 2, 2),
+    "clip": Builtin(clip, 3, 3),
+    "where": Builtin(where, 3, 3),
 }
 
 #: Other names for the same functions, as NumPy and C have them.

@@ -20,7 +20,7 @@ from tightfit.expressions.operations import OPERATIONS
 
 
 @dataclass(frozen=True)
-class Enclosure:
+class ProvedRanges:
     """What is proved of each expression on each box. The leading axes are those of the boxes, then the expression.
 
     Attributes:
@@ -144,7 +144,7 @@ class Program:
         slopes = _stacked(self.run(self.slope_schedule, arguments)[count:], arguments)
         return slopes.reshape(*slopes.shape[:-1], count, len(self.by))
 
-    def enclose(self, lower: ArrayLike, upper: ArrayLike) -> Enclosure:
+    def enclose(self, lower: ArrayLike, upper: ArrayLike) -> ProvedRanges:
         """Guaranteed limits on the values and the derivatives over boxes.
 
         Args:
@@ -159,7 +159,7 @@ class Program:
         count = len(self.expressions)
         values = ranges[:, :count].reshape(*leading, count, 3)
         slopes = ranges[:, count:].reshape(*leading, count, len(self.by), 3)
-        return Enclosure(
+        return ProvedRanges(
             lower=values[..., intervals.LOW],
             upper=values[..., intervals.HIGH],
             slope_lower=slopes[..., intervals.LOW],

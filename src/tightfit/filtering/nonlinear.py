@@ -11,7 +11,7 @@ from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, TINY, Bools, Floats
 from tightfit.errors import InputError
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import Node
-from tightfit.expressions.program import Enclosure, Program
+from tightfit.expressions.program import Program, ProvedRanges
 from tightfit.filtering.angles import TURN, is_under_sine, is_whole_periods, turns_gained, unwrapped
 from tightfit.filtering.dynamics import MOST_INPUTS, Drive, Dynamics, limited
 from tightfit.filtering.maps import Affine, half_widths, magnitudes, middle
@@ -50,7 +50,7 @@ class ExpressionMap:
     def values(self, points: Floats) -> Floats:
         return self.functions.without_slopes[0].values([*points, *self.u]).T
 
-    def _enclosed(self, program: Program, lower: Floats, upper: Floats) -> Enclosure:
+    def _enclosed(self, program: Program, lower: Floats, upper: Floats) -> ProvedRanges:
         corners = np.empty((2, len(lower), len(program.names)))
         corners[0, :, : lower.shape[1]] = lower
         corners[1, :, : lower.shape[1]] = upper

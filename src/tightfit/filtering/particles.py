@@ -19,7 +19,7 @@ from tightfit._kernels.balls import distances
 from tightfit._kernels.particles import count_outside, standardised
 from tightfit._utils.arrays import SCALE_FLOOR, TINY, Bools, Floats, Ints
 from tightfit.estimation.center import smoothed_optimum
-from tightfit.estimation.certify.evidence import Evidence
+from tightfit.estimation.certify.evidence import RiskBound
 from tightfit.filtering.angles import nearest_turn
 from tightfit.filtering.maps import OUTWARD, half_widths, middle
 from tightfit.filtering.sensors import Sensor, Sensors
@@ -136,7 +136,7 @@ class Particles:
         z, mean, spread, _ = self._standardised
         n = len(z)
         center = smoothed_optimum(z, np.inf, np.zeros(n), risk, 1.0, gain=_CENTER_GAIN)
-        evidence = Evidence(self.count, self.effective_size, _CONFIDENCE)
+        evidence = RiskBound(self.count, self.effective_size, _CONFIDENCE)
         # The same draws chose the centre, which costs about one of them for each coordinate.
         radius = evidence.radius(distances(z, center, np.inf), risk, reserve=n / self.count)
         if radius == np.inf:

@@ -8,7 +8,7 @@ from tightfit._utils.arrays import Floats
 from tightfit._utils.threads import in_parallel, slices
 from tightfit.observations.readings import impossible_prior
 from tightfit.posteriors.density import nothing_to_draw
-from tightfit.sampling.chains import Chains, LogDensity, walker_count
+from tightfit.sampling.chains import LogDensity, settled_chains, walker_count
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.proposals import HalfSpaces
 from tightfit.sampling.walk import Point, Walk
@@ -103,9 +103,12 @@ def annealed(
     # A one-sided limit on a direction that the readings leave free can always be met, and is no facet.
     lasting = facets_in_frame(prior[start.determines(prior.rows)], walk.origin, walk.basis)
     normals, offsets = (np.concatenate(pair) for pair in zip(walk.near_facets(), lasting, strict=True))
-    density = in_frame(X, y, walk.origin, walk.basis, likelihood)
-    chains = Chains(walk.origin, walk.basis, density, (normals, offsets), points, rng, MAX_MODES if multimodal else 1)
-    chains.anneal()
-    if not confined:
-        chains.facets = lasting
-    return chains.settle()
+    return settled_chains(
+        in_frame(X, y, walk.origin, walk.basis, likelihood),
+        points,
+        rng,
+        frame=(walk.origin, walk.basis),
+        facets=(normals, offsets) if confined else lasting,
+        modes=MAX_MODES if multimodal else 1,
+        uniform_in=(normals, offsets),
+    )

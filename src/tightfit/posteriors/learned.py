@@ -18,8 +18,10 @@ from tightfit.posteriors.density import Density, nothing_to_draw
 from tightfit.posteriors.derived import DerivedDensity
 from tightfit.posteriors.linear import LinearDensity
 from tightfit.sampling.draws import Sampler
+from tightfit.sampling.mixture_draws import MixtureDraws
+from tightfit.sampling.proposals import within
 from tightfit.sampling.spherical import Elliptical, Normal, Student
-from tightfit.sampling.student_mixture import MixtureDraws, StudentMixture, within
+from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.squares import Squares
 
 #: Under this risk, draws cost too much, and one Student distribution that holds the mixture stands in for it.

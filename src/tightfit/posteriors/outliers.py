@@ -11,7 +11,7 @@ from tightfit.posteriors.feasible.outliers import OutlierSet
 from tightfit.posteriors.linear import LinearDensity
 from tightfit.posteriors.measurement import Measurement
 from tightfit.sampling.draws import Sampler
-from tightfit.sampling.staircase import Staircase, Steps
+from tightfit.sampling.staircase import Staircase, StepDensity
 from tightfit.sampling.walk import uniform_on
 from tightfit.sets.polytope import Polytope
 from tightfit.solvers.programmes import finite_sides
@@ -72,7 +72,7 @@ class MixtureDensity(LinearDensity):
         normals, offsets, _ = finite_sides(rows[near], residuals[near] - 1, residuals[near] + 1)
         broken = 2 * np.tri(self.outliers + 1, k=-1)  # residuals of which none, one, two and so on are outside ±1
         prior = facets_in_frame(self.readings.prior, boxes.origin, boxes.basis)
-        sampler = Staircase(boxes, Steps(self.likelihood.log_density(broken), (normals, offsets), prior), rng)
+        sampler = Staircase(boxes, StepDensity(self.likelihood.log_density(broken), (normals, offsets), prior), rng)
         return sampler if sampler.is_quick else None
 
     def _start(self, X: Floats, y: Floats) -> Polytope:

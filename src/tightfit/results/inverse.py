@@ -10,9 +10,10 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import TINY, Bools, Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Limits
+from tightfit.estimation.roots import SecantSearch
 
 #: A band at some inputs, less the readings at the given positions.
 Band = Callable[[Floats, Ints], Limits]
@@ -29,8 +30,6 @@ LAST_STEP = 1e-6
 SMALLEST_VALUE = 1e-9
 #: The search for a limit goes at most this many times as far in one step.
 GROWTH = 4
-#: After this many secant steps, every other step is a bisection, so that a jump cannot stall the search.
-SECANT_STEPS = 4
 MOST_STEPS = 200
 
 
@@ -96,20 +95,21 @@ class Stretch:
 
         inputs = np.empty(len(y))
         slopes = np.empty(len(y))
-        search = _Search.of(rising[cell] - goal, slope, far=length)
+        rows = np.arange(len(y))
+        search = _from_zero(rising[cell] - goal, slope, far=length)
         trial = (-search.gap / slope).clip(0, length)
         for step in range(MOST_STEPS):
-            rows = search.rows
             x = np.minimum(left[rows] + trial, self.grid[-1])
             search = search.after(trial, self.sign * self.curve(x) - goal[rows])
-            following = np.where(search.gap == 0, trial, search.next_trial(0.0, step))
+            following = np.where(search.gap == 0, trial, search.next_trial(search.root, search.far, step))
             size = np.abs(x).clip(SMALLEST_VALUE * length[rows], length[rows])
             inputs[rows] = x + (following - trial)
             slopes[rows] = search.slope
             going = np.abs(following - trial) > LAST_STEP * size
             if not going.any():
                 break
-            search = search.of_rows(going)
+            rows = rows[going]
+            search = search.only(going)
             trial = following[going]
         return inputs, np.where(slopes > 0, slopes, slope)
 
@@ -153,53 +153,10 @@ def _defined_towards(defined: Callable[[Floats], Bools], start: float, stop: flo
     return np.append(inputs[1 : count + 1], inside)
 
 
-@dataclass(frozen=True)
-class _Search:
-    """For each of some rows, a secant search for the distance at which a rising gap passes zero.
-
-    Attributes:
-        distance, gap, slope: the last trial, and the slope of the secant to it.
-        near, far: the gap is known not to be positive at the first, and to be positive at the second.
-    """
-
-    rows: Ints
-    distance: Floats
-    gap: Floats
-    slope: Floats
-    near: Floats
-    far: Floats
-
-    @classmethod
-    def of(cls, gap: Floats, slope: Floats, far: Floats) -> Self:
-        """From a distance of zero."""
-        zeros = np.zeros(len(gap))
-        return cls(np.arange(len(gap)), zeros, gap, slope, zeros, far)
-
-    def of_rows(self, kept: Bools) -> Self:
-        if kept.all():
-            return self
-        places = np.flatnonzero(kept)
-        return type(self)(*(values[places] for values in vars(self).values()))
-
-    def after(self, distance: Floats, gap: Floats) -> Self:
-        """Once these distances have been tried."""
-        with np.errstate(all="ignore"):
-            slope = (gap - self.gap) / (distance - self.distance)
-        passed = gap > 0
-        near = np.where(passed, self.near, distance)
-        far = np.where(passed, distance, self.far)
-        return type(self)(self.rows, distance, gap, np.where(np.isfinite(slope), slope, self.slope), near, far)
-
-    def next_trial(self, overshoot: float, step: int) -> Floats:
-        """The secant's root, and a share beyond it. If that leaves the bracket, its middle or a step outward."""
-        bracketed = np.isfinite(self.far)
-        outer = np.where(bracketed, self.far, GROWTH * self.near)
-        safe = np.where(bracketed, (self.near + self.far) / 2, outer)
-        if step >= SECANT_STEPS and step % 2:
-            return safe
-        with np.errstate(all="ignore"):
-            secant = (self.distance - self.gap / (self.slope + TINY)) * (1 + overshoot)
-        return np.where((self.near <= secant) & (secant <= outer), secant, safe)
+def _from_zero(gap: Floats, slope: Floats, far: Floats) -> SecantSearch:
+    """Searches for a distance, from the gap and its slope at a distance of zero."""
+    zeros = np.zeros(len(gap))
+    return SecantSearch(zeros, gap, slope, zeros, far)
 
 
 def _limit(
@@ -215,10 +172,10 @@ def _limit(
     limits = np.where(gap > 0, inputs, way * np.inf)
     room = np.abs(stop - inputs)
     resolution = 2 * np.spacing(np.abs(inputs))
-    search = _Search.of(gap, slopes, far=np.full(len(gap), np.inf)).of_rows((gap <= 0) & np.isfinite(gap))
-    trial = np.maximum(-search.gap / search.slope * (1 + tolerance / 2), resolution[search.rows])
+    rows = np.flatnonzero((gap <= 0) & np.isfinite(gap))
+    search = _from_zero(gap[rows], slopes[rows], far=np.full(len(rows), np.inf))
+    trial = np.maximum(-search.gap / search.slope * (1 + tolerance / 2), resolution[rows])
     for step in range(MOST_STEPS):
-        rows = search.rows
         if not len(rows):
             break
         at_stop = trial >= room[rows]
@@ -229,8 +186,8 @@ def _limit(
         limits[rows[passed]] = x[passed]
 
         allowed = np.maximum(tolerance * trial, resolution[rows])
-        just_passed = passed & (search.gap <= allowed * search.slope)
-        going = ~(just_passed | (search.far - search.near <= allowed) | (at_stop & ~passed))
-        search = search.of_rows(going)
-        trial = search.next_trial(tolerance / 2, step)
+        going = ~(search.has_just_passed(allowed) | (search.far - search.near <= allowed) | (at_stop & ~passed))
+        rows = rows[going]
+        search = search.only(going)
+        trial = search.next_trial(search.root * (1 + tolerance / 2), GROWTH * search.near, step)
     return np.nextafter(limits, way * np.inf)

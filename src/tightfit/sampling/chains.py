@@ -10,9 +10,10 @@ import numpy as np
 from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import ConvergenceError
 from tightfit.sampling.draws import CHAINS, Draws, Sampler
-from tightfit.sampling.mixtures import Mixture, clusters
-from tightfit.sampling.proposals import SHRINKAGE, HalfSpaces, Proposal
+from tightfit.sampling.proposals import HalfSpaces, clusters, moved, proposal_for
+from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.sampling.tempering import next_temperature, resampled
+from tightfit.sampling.whitening import SHRINKAGE, WhiteningMap
 
 #: The log density, up to a constant, at points in rows.
 LogDensity = Callable[[Floats], Floats]
@@ -45,14 +46,14 @@ _FIRST_SETTLING_TIME = 3.0
 _TIMES_IN_RUN = 1.5
 _DRAWS_IN_TIME = 3  # closer draws add little information
 
-# A run is steady if it changed the walkers by less than these many standard errors, 1 / √walkers.
+# A run is stationary if it changed the walkers by less than these many standard errors, 1 / √walkers.
 # The errors are of a difference between two runs, and the largest over all coordinates is taken.
 _STANDARD_ERRORS = 5
 _MEAN_DRIFT = 1.4
 _SPREAD_DRIFT = 2
 _DENSITY_DRIFT = 1.5
 _HARMLESS_DENSITY_DRIFT = 0.3  # in the median log density, which jumps where the density has steps
-_STEADY_RUNS = 2
+_STATIONARY_RUNS = 2
 #: The spread of the walkers' log densities is the distance between these quantiles, which stragglers do not move.
 _SPREAD_QUANTILES = (0.8, 0.2)
 
@@ -67,55 +68,97 @@ def walker_count(dimension: int) -> int:
     return CHAINS * min(max(_FEWEST_WALKERS, dimension), _MOST_WALKERS)
 
 
-class Chains(Sampler):
-    """Walkers on a density of v, for x = origin + basis @ v. Call `settle` before drawing.
+def settled_chains(
+    log_density: LogDensity,
+    starts: Floats,
+    rng: np.random.Generator,
+    *,
+    frame: tuple[Floats, Floats] | None = None,
+    facets: HalfSpaces | None = None,
+    modes: int = 1,
+    is_curved: bool = False,
+    drawn_from: LogDensity | None = None,
+    uniform_in: HalfSpaces | None = None,
+) -> "Chains":
+    """Chains on a density of v that are ready to draw.
 
-    The proposal stays fixed once `settle` has run, so from then on the walkers are independent.
+    If the distribution of the starts is given, by `drawn_from` or `uniform_in`, the walkers are annealed from it, which
+    gives each mode its weight. Otherwise the starts must be about where the density's mass is.
 
     Args:
-        origin: the parameters at v = 0.
-        basis: their change along each coordinate of v, as columns.
         log_density: of v.
-        facets: half-spaces that the walkers bounce on. A curved `kind` cannot have any.
-        points: the walkers' starts, a multiple of `CHAINS` of them.
+        starts: the walkers' first places, a multiple of `CHAINS` of them.
         rng: the source of randomness.
-        pieces: the most components that the proposal may have. One suits a density with one mode.
-        kind: the class of those components.
+        frame: the origin and the basis, for the parameters x = origin + basis @ v. Without one, x is v.
+        facets: half-spaces that the walkers bounce on.
+        modes: the most components that the proposal may have.
+        is_curved: whether those follow curved ridges. They cannot then bounce on facets.
+        drawn_from: the log density of the starts.
+        uniform_in: half-spaces, with the facets among them, within which the starts are uniform.
+
+    Raises:
+        ConvergenceError: the chains do not settle.
 
     >>> import numpy as np
-    >>> from tightfit.sampling.chains import Chains, walker_count
+    >>> from tightfit.sampling.chains import settled_chains, walker_count
     >>> rng = np.random.default_rng(0)
-    >>> starts = rng.standard_normal((walker_count(1), 1))
-    >>> chains = Chains(np.zeros(1), np.eye(1), lambda v: -np.abs(v[:, 0] - 3), None, starts, rng).settle()
+    >>> chains = settled_chains(lambda v: -np.abs(v[:, 0] - 3), rng.standard_normal((walker_count(1), 1)), rng)
     >>> round(float(chains.parameters(chains.draw(5000).points).mean()))
     3
     """
+    size = starts.shape[1]
+    chains = Chains(log_density, uniform_in or facets, rng, modes, is_curved=is_curved)
+    origin, basis = frame or (np.zeros(size), np.eye(size))
+    chains.restart(origin, basis, starts, starts)
+    if drawn_from or uniform_in:
+        chains.anneal(drawn_from)
+    chains.facets = facets
+    return chains.settle()
 
-    confinable = True
 
-    #: How many times the usual cost the density takes to evaluate.
-    cost = 1
+def chains_beyond(
+    log_density: LogDensity,
+    facets: HalfSpaces | None,
+    normal: Floats,
+    level: float,
+    starts: Floats,
+    rng: np.random.Generator,
+    modes: int = 1,
+) -> "Chains":
+    """`Sampler.beyond`, for a sampler that knows the density of its points and the facets that they are within."""
+    points = starts[rng.permutation(walker_count(len(normal))) % len(starts)].astype(float)
+    return settled_chains(log_density, points, rng, facets=_with_facet(facets, -normal, -level), modes=modes)
+
+
+def _with_facet(facets: HalfSpaces | None, normal: Floats, offset: float) -> HalfSpaces:
+    normals, offsets = facets or (np.empty((0, len(normal))), np.empty(0))
+    return np.vstack([normals, normal]), np.append(offsets, offset)
+
+
+class Chains(Sampler):
+    """Walkers on a density. `settled_chains` starts them, and describes the arguments.
+
+    The proposal stays fixed once `settle` has run, so from then on the walkers are independent.
+    """
 
     def __init__(
         self,
-        origin: Floats,
-        basis: Floats,
         log_density: LogDensity,
         facets: HalfSpaces | None,
-        points: Floats,
         rng: np.random.Generator,
-        pieces: int = 1,
-        kind: type[Proposal] = Proposal,
+        modes: int,
+        *,
+        is_curved: bool,
     ) -> None:
         self.facets = facets
+        self.confinable = not is_curved
         self._log_density = log_density
         self._rng = rng
-        self._pieces = pieces
-        self._kind = kind
+        self._modes = modes
+        self._is_curved = is_curved
         self._inverse_temperature = 1.0
         self._reference: LogDensity | None = None
         self._angle = 1.0
-        self.restart(origin, basis, points, points)
 
     def restart(self, origin: Floats, basis: Floats, points: Floats, examples: Floats) -> None:
         """Put the walkers at `points`, for x = origin + basis @ v, and fit the proposal to `examples`."""
@@ -149,17 +192,17 @@ class Chains(Sampler):
     def settle(self) -> Self:
         """Refit the proposal until the walkers' mean, spread and density have stopped drifting."""
         time = _FIRST_SETTLING_TIME
-        steady_runs = 0
+        stationary_runs = 0
         slow_runs = 0
         for _ in range(_MOST_RUNS):
-            before = Proposal.fitted(self.points)
+            before = WhiteningMap.of(self.points)
             median_before = float(np.median(self._log_densities))
             visited, time = self._tune(int(min(2 + _TIMES_IN_RUN * time, _LONGEST_TIME)))
             self._fit_proposal(visited)
-            steady_runs = steady_runs + 1 if self._is_steady(before, median_before) else 0
+            stationary_runs = stationary_runs + 1 if self._is_stationary(before, median_before) else 0
             if time >= _LONGEST_TIME:
                 slow_runs += 1
-            elif steady_runs >= _STEADY_RUNS and np.isfinite(self._log_densities).all():
+            elif stationary_runs >= _STATIONARY_RUNS and np.isfinite(self._log_densities).all():
                 self._fix_coordinates(visited, time)
                 return self
             if slow_runs == _MOST_SLOW_RUNS:
@@ -168,7 +211,7 @@ class Chains(Sampler):
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         walkers, size = self.points.shape
-        spacing = math.ceil(2 * self._time) if thinned else self.effort // self.cost
+        spacing = math.ceil(2 * self._time) if thinned else self.effort
         each = math.ceil(count / walkers)
         points = np.empty((walkers, each, size))
         for index in range(each):
@@ -180,44 +223,43 @@ class Chains(Sampler):
     def beyond(self, normal: Floats, level: float, starts: Floats) -> "Chains":
         whitening = self._whitening
         cut = -(normal @ whitening.inverse)
-        normals, offsets = self.facets or (np.empty((0, len(cut))), np.empty(0))
         chosen = self._rng.permutation(len(self.points)) % len(starts)
 
         part = copy.copy(self)
-        part.facets = (np.vstack([normals, cut]), np.append(offsets, cut @ whitening.mean - level))
+        part.facets = _with_facet(self.facets, cut, float(cut @ whitening.mean) - level)
         origin = -whitening.inverse @ whitening.mean
         part.restart(origin, whitening.inverse, whitening.placed(starts[chosen]), whitening.placed(starts))
         return part.settle()
 
     def _fit_proposal(self, points: Floats, *, recluster: bool = True) -> None:
         """Fit one component, or several if they fit markedly better."""
-        best = Mixture.fitted(points, np.zeros(len(points), int), self._kind)
-        if self._pieces > 1:
+        best = proposal_for(points, np.zeros(len(points), int), is_curved=self._is_curved)
+        if self._modes > 1:
             some = points[:: max(1, len(points) // _POINTS_TO_CLUSTER)]
-            rough = Mixture.fitted(some, clusters(some, self._pieces, self._rng)) if recluster else self._proposal
-            if len(rough.components) > 1:
-                several = Mixture.fitted(points, rough.log_terms(points).argmax(axis=1), self._kind)
-                price = _GAIN_PER_COMPONENT * len(several.components)
-                if several.mean_log_density(some) > best.mean_log_density(some) + price:
+            rough = proposal_for(some, clusters(some, self._modes, self._rng)) if recluster else self._proposal
+            if len(rough.weights) > 1:
+                several = proposal_for(points, rough.likeliest(points), is_curved=self._is_curved)
+                price = _GAIN_PER_COMPONENT * len(several.weights)
+                if several.log_density(some).mean() > best.log_density(some).mean() + price:
                     best = several
-        self._proposal: Mixture = best
+        self._proposal: StudentMixture = best
 
     def _step(self) -> Bools:
         """Offer each walker one move, and say which took it."""
-        moved, log_hastings = self._proposal.moved(self.points, self._angle, self.facets, self._rng)
-        log_densities = self._log_density(moved)
+        offered, log_hastings = moved(self._proposal, self.points, self._angle, self.facets, self._rng)
+        log_densities = self._log_density(offered)
         with np.errstate(invalid="ignore"):  # a move between two impossible points gives NaN, and is refused
             log_odds = self._inverse_temperature * (log_densities - self._log_densities) + log_hastings
             if self._reference is not None and self._inverse_temperature < 1:
-                log_odds += (1 - self._inverse_temperature) * (self._reference(moved) - self._reference(self.points))
-            accepted = log_odds > -self._rng.exponential(size=len(moved))
-        self.points = np.where(accepted[:, None], moved, self.points)
+                log_odds += (1 - self._inverse_temperature) * (self._reference(offered) - self._reference(self.points))
+            accepted = log_odds > -self._rng.exponential(size=len(offered))
+        self.points = np.where(accepted[:, None], offered, self.points)
         self._log_densities = np.where(accepted, log_densities, self._log_densities)
         return accepted
 
     def _tune(self, steps: int) -> tuple[Floats, float]:
         """Run while adapting the length of a move. Returns some visited points, and the autocorrelation time."""
-        whitening = Proposal.fitted(self.points)
+        whitening = WhiteningMap.of(self.points)
         squared_jumps = np.zeros(self.points.shape[1])
         stride = max(1, steps // _SNAPSHOTS)
         visited = []
@@ -233,7 +275,7 @@ class Chains(Sampler):
         slowest = max(float(squared_jumps.min()), _LEAST_JUMP)
         return np.concatenate(visited), max(4 * steps / slowest - 1, 1.0)
 
-    def _is_steady(self, before: Proposal, median_before: float) -> bool:
+    def _is_stationary(self, before: WhiteningMap, median_before: float) -> bool:
         """Whether the walkers differ from those before the last run by no more than chance."""
         w = before.standard(self.points) * SHRINKAGE**0.5
         chance = _STANDARD_ERRORS / len(w) ** 0.5
@@ -248,8 +290,8 @@ class Chains(Sampler):
     def _fix_coordinates(self, visited: Floats, time: float) -> None:
         """Choose the coordinates and the spacing of the draws."""
         self._time = time
-        self._whitening = Proposal.fitted(visited)
-        self.effort = math.ceil(time / _DRAWS_IN_TIME) * self.cost
+        self._whitening = WhiteningMap.of(visited)
+        self.effort = math.ceil(time / _DRAWS_IN_TIME)
         origin, basis = self._frame
         self.origin = origin + basis @ self._whitening.mean
         self.basis = basis @ self._whitening.root

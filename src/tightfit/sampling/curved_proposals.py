@@ -4,13 +4,13 @@ That shear is a triangular transport map (Parno and Marzouk, 2018). It keeps vol
 and moves are those of a straight one.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
-from tightfit.sampling.proposals import Proposal
+from tightfit.sampling.student_mixture import StudentMixture
 
 _TRUSTED_REACH = 4  # standard deviations, beyond which no points held the polynomials and they are kept level
 _CURVED_AXES = 4  # the longest axes, which alone enter in powers and products
@@ -36,50 +36,57 @@ def _terms(earlier: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class CurvedProposal(Proposal):
-    """A proposal that follows a curved ridge. Its `root` is diagonal.
+class CurvedMixture(StudentMixture):
+    """Components that follow curved ridges: w is sheared before a root acts on it.
 
     Attributes:
-        axes: orthonormal rows, longest first.
-        curves: for each axis, the coefficients of its polynomial in the earlier ones.
+        curves: for each component and each of its axes, longest first, the coefficients of its polynomial in the
+            earlier ones. A straight component has none.
     """
 
-    axes: Floats
-    curves: list[Floats]
+    curves: Sequence[list[Floats]] = ()
 
-    @classmethod
-    def fitted(cls, points: Floats) -> Proposal | Self:  # type: ignore[override]
-        """Fit the curves. The result is straight if they gain little, or if there are too few points to tell."""
-        count, size = points.shape
-        straight = Proposal.fitted(points)
-        if size < 2 or count < _FEWEST_POINTS + _POINTS_PER_AXIS * size:
-            return straight
+    def whitened(self, points: Floats) -> Floats:
+        whitened = super().whitened(points)
+        for w, curves in zip(whitened, self.curves, strict=True):
+            for axis, curve in enumerate(curves):
+                w[axis] -= curve @ _terms(w[:axis])
+        return whitened
 
-        axes = np.linalg.svd(straight.root)[0].T
-        along = axes @ (points - straight.mean).T
-        spreads = np.empty(size)
-        curves = []
-        for axis in range(size):
-            terms = _terms(along[:axis])
-            gram = terms @ terms.T + _RIDGE * count * np.eye(len(terms))
-            curve = np.linalg.solve(gram, terms @ along[axis])
-            curves.append(curve)
-            along[axis] -= curve @ terms
-            spreads[axis] = along[axis].std() + _LEAST_THICKNESS
-            along[axis] /= spreads[axis]
+    def placed(self, component: int, w: Floats) -> Floats:
+        straight = np.ascontiguousarray(w.T)
+        sheared = straight.copy()
+        for axis, curve in enumerate(self.curves[component]):
+            sheared[axis] += curve @ _terms(straight[:axis])
+        return super().placed(component, sheared.T)
 
-        gain = np.log(np.abs(straight.root.diagonal()) / spreads).sum()
-        if gain < _LEAST_GAIN + _TERMS_PER_AXIS * size / count:
-            return straight
-        return cls(straight.mean, np.diag(spreads), np.diag(1 / spreads), axes, curves)
 
-    def standard(self, points: Floats) -> Floats:
-        w = self.axes @ (points - self.mean).T
-        for axis, curve in enumerate(self.curves):
-            w[axis] = (w[axis] - curve @ _terms(w[:axis])) / self.root[axis, axis]
-        return w.T
+def curved(straight: StudentMixture, clouds: list[Floats]) -> CurvedMixture:
+    """A mixture whose components are each bent to follow a cloud of points."""
+    roots, curves = zip(*map(_ridge, clouds, straight.centers, straight.roots), strict=True)
+    return CurvedMixture(straight.weights, straight.centers, np.array(roots), straight.freedom, curves)
 
-    def placed(self, w: Floats) -> Floats:
-        w = np.ascontiguousarray(w.T)
-        along = [w[axis] * self.root[axis, axis] + curve @ _terms(w[:axis]) for axis, curve in enumerate(self.curves)]
-        return self.mean + np.transpose(along) @ self.axes
+
+def _ridge(points: Floats, center: Floats, root: Floats) -> tuple[Floats, list[Floats]]:
+    """A component's root and curves. It stays straight if they gain little, or if there are too few points to tell."""
+    count, size = points.shape
+    if size < 2 or count < _FEWEST_POINTS + _POINTS_PER_AXIS * size:
+        return root, []
+
+    axes = np.linalg.svd(root)[0].T
+    along = axes @ (points - center).T
+    spreads = np.empty(size)
+    curves = []
+    for axis in range(size):
+        terms = _terms(along[:axis])
+        gram = terms @ terms.T + _RIDGE * count * np.eye(len(terms))
+        curve = np.linalg.solve(gram, terms @ along[axis])
+        along[axis] -= curve @ terms
+        spreads[axis] = along[axis].std() + _LEAST_THICKNESS
+        along[axis] /= spreads[axis]
+        curves.append(curve / spreads[axis])
+
+    gain = np.log(np.abs(root.diagonal()) / spreads).sum()
+    if gain < _LEAST_GAIN + _TERMS_PER_AXIS * size / count:
+        return root, []
+    return axes.T * spreads, curves

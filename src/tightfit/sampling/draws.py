@@ -1,6 +1,7 @@
 """Draws from a distribution, and the interface of whatever makes them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +36,24 @@ def independent_draws(points: Floats) -> Draws:
     """
     count = len(points)
     return Draws(points, np.arange(count) * CHAINS // count)
+
+
+def by_rejection(accepted: Callable[[int], Floats], count: int, rate: float, most_tries: int) -> Draws:
+    """`count` independent draws, and at least one for each chain.
+
+    Args:
+        accepted: tries so many points, and gives those that it accepts, in rows.
+        count: how many draws.
+        rate: about the share of the tries that are accepted.
+        most_tries: in one batch.
+    """
+    parts = []
+    missing = max(count, CHAINS)
+    while missing > 0:
+        tries = min(int((missing + CHAINS) / rate), most_tries)
+        parts.append(accepted(tries)[:missing])
+        missing -= len(parts[-1])
+    return independent_draws(np.ascontiguousarray(np.concatenate(parts)))
 
 
 class Sampler(ABC):

@@ -2,19 +2,23 @@
 
 The adaptation is population Monte Carlo (Cappé, Guillin, Marin and Robert, 2004), with the largest weights cut to one
 size (Koblents and Míguez, 2015), which lets it close in on a density that is far narrower than the proposal.
+
+A proposal is adapted in *parts*, one for each mode. Each is a mixture whose weights add up to its share of the whole.
 """
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
-from tightfit.sampling.blends import SPARE_SHARE, Blend, fitted_part
+from tightfit._utils.threads import slices
 from tightfit.sampling.draws import CHAINS
+from tightfit.sampling.student_mixture import StudentMixture, fitted_mixture, log_sum
 from tightfit.sampling.tempering import resampled
+from tightfit.sampling.whitening import WhiteningMap, squared_lengths
 
 #: At points in rows: the log density up to a constant, and what to hand out for each point.
 Evaluate = Callable[[Floats], tuple[Floats, Floats]]
@@ -36,13 +40,23 @@ ELITE = 10
 MOST_COMPONENTS = 16
 #: A part keeps its share for so many rounds while it has yet to find its mass.
 PATIENT_ROUNDS = 5
-#: The first proposal keeps this share, and a wider companion the second (Hesterberg, 1995).
+#: Every part keeps some of this share, so that one which was thought negligible can prove otherwise.
+SPARE_SHARE = 0.08
+#: The first proposal keeps this share (Hesterberg, 1995).
 DEFENSIVE_SHARE = 0.1
+#: This share of the draws comes from a Cauchy companion of the proposal, which is so many times as wide.
+#: A parameter that can run off to infinity has such tails.
 WIDE_SHARE = 0.1
+WIDENING = 2.5
+#: The centre and the spread of a part's whole cloud are reweighted so many times, to discount its far points.
+REWEIGHTINGS = 3
 #: The walkers of a chain share each call of the density.
 WALKERS = 8 * CHAINS
 #: Proposals are made in batches of about this many, which bounds the memory.
 PROPOSALS_AT_ONCE = 2**16
+#: Their density is found in blocks of this many numbers, which stay in the cache, and of at least this many points.
+BLOCK = 2**16
+LEAST_IN_BLOCK = 128
 
 
 def _shares(log_weights: Floats) -> Floats:
@@ -59,7 +73,7 @@ def _effective_count(log_weights: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Weighted:
+class WeightedDraws:
     """What to hand out for some independent draws from a proposal, and the log of the density over the proposal's."""
 
     results: Floats
@@ -108,23 +122,70 @@ class Weighted:
         return resampled(np.minimum(self.log_weights, self.log_cap), rng)
 
 
-def weighted(evaluate: Evaluate, proposal: Blend, count: int, rng: np.random.Generator) -> Weighted:
-    """Draws from a proposal."""
-    points, _ = proposal.draws(count, rng)
+def defensive_draws(proposal: StudentMixture, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+    """Independent points from a proposal and its wide companion, in rows, and the component that made each."""
+    wide_count = rng.binomial(count, WIDE_SHARE)
+    companion = replace(proposal, roots=WIDENING * proposal.roots, freedom=1.0)
+    near, near_counts = proposal.draws_by_component(count - wide_count, rng, float)
+    wide, wide_counts = companion.draws_by_component(wide_count, rng, float)
+    components = np.tile(np.arange(len(proposal.weights)), 2).repeat(np.append(near_counts, wide_counts))
+    order = rng.permutation(count)
+    return np.concatenate([near, wide]).take(order, axis=0), components[order]
+
+
+@np.errstate(all="ignore")
+def defensive_log_density(proposal: StudentMixture, points: Floats) -> Floats:
+    """That of `defensive_draws`, up to a constant."""
+    size = proposal.size
+
+    def log_share(squares: Floats, share: float, freedom: float, scale: float) -> Floats:
+        height = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - size / 2 * math.log(freedom * scale**2)
+        return log_sum(proposal.log_terms(squares / scale**2, freedom)) + (height + math.log(share))
+
+    logs = np.empty(len(points))
+    for block in slices(len(points), max(LEAST_IN_BLOCK, BLOCK // proposal.centers.size)):
+        squares = proposal.squares(points[block])
+        near = log_share(squares, 1 - WIDE_SHARE, proposal.freedom, 1.0)
+        logs[block] = np.logaddexp(near, log_share(squares, WIDE_SHARE, 1.0, WIDENING))
+    return np.where(np.isnan(logs), -np.inf, logs)
+
+
+def weighted(evaluate: Evaluate, proposal: StudentMixture, count: int, rng: np.random.Generator) -> WeightedDraws:
+    """Defensive draws from a proposal."""
+    points, _ = defensive_draws(proposal, count, rng)
     logs, results = evaluate(points)
-    return Weighted(results, logs - proposal.log_density(points))
+    return WeightedDraws(results, logs - defensive_log_density(proposal, points))
 
 
-def adapted(evaluate: Evaluate, first: Blend, later_draws: int, rng: np.random.Generator) -> tuple[Blend, Weighted]:
-    """The best proposal that a few rounds find, and its draws. Rounds after the first make `later_draws`."""
-    count = max(FIRST_DRAWS, DRAWS_PER_PART * len(first.parts) * (first.size + 1))
-    current = first
-    proposal = first.beside(first.widened(), WIDE_SHARE)
-    rounds: list[tuple[Blend, Weighted]] = []
+def shared_out(parts: list[StudentMixture], weights: Floats) -> list[StudentMixture]:
+    """The parts, with shares that follow the weights, but of which none is tiny."""
+    return _with_shares(parts, (1 - SPARE_SHARE) * weights / weights.sum() + SPARE_SHARE / len(parts))
+
+
+def _with_shares(parts: list[StudentMixture], shares: Floats) -> list[StudentMixture]:
+    return [part.with_total(share) for part, share in zip(parts, shares, strict=True)]
+
+
+def _shares_of(parts: list[StudentMixture]) -> Floats:
+    return np.array([part.weights.sum() for part in parts])
+
+
+def adapted(
+    evaluate: Evaluate, first: list[StudentMixture], later_draws: int, rng: np.random.Generator
+) -> tuple[StudentMixture, WeightedDraws]:
+    """The best proposal that a few rounds find from some first parts, and its draws.
+
+    Rounds after the first make `later_draws`.
+    """
+    count = max(FIRST_DRAWS, DRAWS_PER_PART * len(first) * (first[0].size + 1))
+    parts = first
+    proposal = StudentMixture.joined(first)
+    modes = _modes_of(first)
+    rounds: list[tuple[StudentMixture, WeightedDraws]] = []
     for number in range(MOST_ROUNDS):
-        points, sources = proposal.draws(max(count, later_draws) if number else count, rng)
+        points, components = defensive_draws(proposal, max(count, later_draws) if number else count, rng)
         logs, results = evaluate(points)
-        found = Weighted(results, logs - proposal.log_density(points))
+        found = WeightedDraws(results, logs - defensive_log_density(proposal, points))
         if found.is_good:
             return proposal, found
         rounds.append((proposal, found))
@@ -133,22 +194,34 @@ def adapted(evaluate: Evaluate, first: Blend, later_draws: int, rng: np.random.G
         earlier = max(merits[:-STALLED_ROUNDS], default=0.0)
         if earlier >= LEAST_EFFICIENCY and max(merits) < IMPROVEMENT * earlier:
             break
-        current = _refitted(current, points, found, sources % len(first.parts), rng, patient=number < PATIENT_ROUNDS)
-        proposal = current.beside(Blend(first.parts, current.shares), DEFENSIVE_SHARE)
-        proposal = proposal.beside(current.widened(), WIDE_SHARE)
+        parts = _refitted(parts, points, found, modes[components], rng, patient=number < PATIENT_ROUNDS)
+        defensive = StudentMixture.joined(_with_shares(first, _shares_of(parts)))
+        proposal = StudentMixture.joined(parts).beside(defensive, DEFENSIVE_SHARE)
+        modes = np.append(_modes_of(parts), _modes_of(first))
     return max(reversed(rounds[1:]), key=lambda entry: entry[1].merit)
 
 
+def _modes_of(parts: list[StudentMixture]) -> Ints:
+    """The part that each of their components is in."""
+    return np.repeat(np.arange(len(parts)), [len(part.weights) for part in parts])
+
+
 def _refitted(
-    blend: Blend, points: Floats, found: Weighted, sources: Ints, rng: np.random.Generator, *, patient: bool
-) -> Blend:
+    old: list[StudentMixture],
+    points: Floats,
+    found: WeightedDraws,
+    modes: Ints,
+    rng: np.random.Generator,
+    *,
+    patient: bool,
+) -> list[StudentMixture]:
     """Each part, fitted to its own draws."""
-    elite = ELITE * (blend.size + 1)
-    parts = list(blend.parts)
+    elite = ELITE * (points.shape[1] + 1)
+    parts = list(old)
     has_found_mass = np.zeros(len(parts), bool)
     log_masses = np.full(len(parts), -np.inf)
-    for k, part in enumerate(blend.parts):
-        own = np.flatnonzero((sources == k) & np.isfinite(found.log_weights))
+    for k, part in enumerate(old):
+        own = np.flatnonzero((modes == k) & np.isfinite(found.log_weights))
         if len(own) < elite:
             continue
         log_weights = found.log_weights[own]
@@ -158,15 +231,40 @@ def _refitted(
         components = int(np.clip(_effective_count(log_weights) / elite, 1, max(MOST_COMPONENTS // len(parts), 2)))
         shares = _shares(log_weights)
         matter = shares > shares.max() / len(own)
-        parts[k] = fitted_part(
+        parts[k] = _fitted_part(
             points[own][matter], shares[matter] / shares[matter].sum(), components, part.freedom, rng
         )
     if not has_found_mass.any() and (patient or not np.isfinite(log_masses).any()):
-        return Blend(parts, blend.shares)
+        return _with_shares(parts, _shares_of(old))
     masses = _shares(log_masses)
     if patient:
-        masses = np.where(has_found_mass, masses, np.maximum(masses, blend.shares - SPARE_SHARE / len(parts)))
-    return Blend.of(parts, masses)
+        masses = np.where(has_found_mass, masses, np.maximum(masses, _shares_of(old) - SPARE_SHARE / len(parts)))
+    return shared_out(parts, masses)
+
+
+def _fitted_part(
+    points: Floats, shares: Floats, count: int, freedom: float, rng: np.random.Generator
+) -> StudentMixture:
+    """Up to `count` components for points whose `shares` add up to 1. Each starts around a point that is drawn."""
+    centre, root = _robust_frame(points, shares, freedom)
+    if count == 1:
+        return StudentMixture.single(centre, root, freedom)
+    w = np.linalg.solve(root, (points - centre).T).T
+    seeds = w[rng.choice(len(w), count, replace=False, p=shares)]
+    nearest = (squared_lengths(seeds) - 2 * w @ seeds.T).argmin(axis=1)
+    return fitted_mixture(w, shares, nearest, freedom).mapped(centre, root)
+
+
+def _robust_frame(points: Floats, shares: Floats, freedom: float) -> tuple[Floats, Floats]:
+    """The centre and the root of one Student distribution that fits the points."""
+    weights = shares
+    for _ in range(REWEIGHTINGS):
+        centre = weights @ points / weights.sum()
+        deviations = (points - centre) * np.sqrt(weights * len(points))[:, None]
+        # WhiteningMap keeps thin directions. Mirrored, the deviations have the mean of 0 that it takes off.
+        spread = WhiteningMap.of(np.concatenate([deviations, -deviations]))
+        weights = shares * (freedom + len(centre)) / (freedom + squared_lengths(spread.standard(points - centre)))
+    return centre, spread.root + np.diag(np.copysign(np.spacing(centre), spread.root.diagonal()))
 
 
 class IndependenceChains:
@@ -181,7 +279,7 @@ class IndependenceChains:
         rng: the source of randomness.
     """
 
-    def __init__(self, propose: Callable[[int], Weighted], pilot: Weighted, rng: np.random.Generator) -> None:
+    def __init__(self, propose: Callable[[int], WeightedDraws], pilot: WeightedDraws, rng: np.random.Generator) -> None:
         self._propose = propose
         self._rng = rng
         starts = pilot.picked(rng)[:WALKERS]

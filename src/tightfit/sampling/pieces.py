@@ -3,7 +3,7 @@
 import numpy as np
 
 from tightfit._utils.arrays import TINY, Bools, Floats, Ints
-from tightfit.sampling.proposals import Proposal, kurtosis_axes
+from tightfit.sampling.whitening import WhiteningMap, kurtosis_axes
 
 _NEIGHBOURS = 10  # the points on each side of a gap that it is compared with, and so the smallest piece
 _GAP_RATIO = 5.0  # in a smooth cloud, a gap of five times the span of ten neighbours has a chance under 6⁻¹⁰
@@ -36,7 +36,7 @@ def _above_widest_gap(points: Floats) -> Bools | None:
     distinct = np.unique(points, axis=0)
     if len(distinct) <= 2 * _NEIGHBOURS + size:
         return None
-    whitening = Proposal.fitted(distinct)
+    whitening = WhiteningMap.of(distinct)
     axes = kurtosis_axes(whitening.standard(distinct)).T @ whitening.inverse
 
     widest = _GAP_RATIO

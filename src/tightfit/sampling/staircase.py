@@ -10,9 +10,10 @@ import numpy as np
 from scipy import special
 
 from tightfit._utils.arrays import Floats, Ints
-from tightfit.sampling.chains import Chains, walker_count
-from tightfit.sampling.draws import CHAINS, Draws, Sampler, independent_draws
-from tightfit.sampling.proposals import HalfSpaces, Proposal
+from tightfit.sampling.chains import Chains, chains_beyond
+from tightfit.sampling.draws import Draws, Sampler, by_rejection
+from tightfit.sampling.proposals import HalfSpaces
+from tightfit.sampling.whitening import WhiteningMap
 
 f32 = np.float32
 
@@ -33,7 +34,7 @@ class NestedBoxes:
 
 
 @dataclass(frozen=True)
-class Steps:
+class StepDensity:
     """A density of v: exp(levels[j]) where j of the `soft` half-spaces are broken and no `hard` one, and else zero."""
 
     levels: Floats
@@ -58,7 +59,7 @@ class _Layer:
     Points are kept in columns, as single-precision shares of the box, for speed.
     """
 
-    def __init__(self, boxes: NestedBoxes, index: int, steps: Steps) -> None:
+    def __init__(self, boxes: NestedBoxes, index: int, steps: StepDensity) -> None:
         self._lower = boxes.lower[index]
         self._widths = boxes.upper[index] - self._lower
         self._soft = self._cutting(steps.soft)
@@ -82,7 +83,7 @@ class _Layer:
         sizes = np.maximum(np.abs(normals).max(axis=1), np.abs(offsets))[cutting]
         return (normals[cutting] / sizes[:, None]).astype(f32), (offsets[cutting] / sizes).astype(f32)
 
-    def accepted(self, tries: int, whitening: Proposal, rng: np.random.Generator) -> Floats:
+    def accepted(self, tries: int, whitening: WhiteningMap, rng: np.random.Generator) -> Floats:
         """Those of so many points that are accepted, whitened and in columns."""
         shares = rng.random((len(self._lower), tries), f32)
         broken = _count_broken(self._soft, shares)
@@ -107,7 +108,7 @@ class Staircase(Sampler):
     independent = True
     confinable = True
 
-    def __init__(self, boxes: NestedBoxes, steps: Steps, rng: np.random.Generator) -> None:
+    def __init__(self, boxes: NestedBoxes, steps: StepDensity, rng: np.random.Generator) -> None:
         self._steps = steps
         self._rng = rng
         filled = np.flatnonzero((boxes.lower < boxes.upper).all(axis=1))
@@ -117,11 +118,11 @@ class Staircase(Sampler):
             return
         self._shares = special.softmax([layer.log_mass for layer in self._layers])
         size = boxes.lower.shape[1]
-        self._whitening = Proposal(np.zeros(size), np.eye(size), np.eye(size))
+        self._whitening = WhiteningMap(np.zeros(size), np.eye(size), np.eye(size))
         pilot = self._accepted(_PILOT_TRIES)
         self._acceptance = len(pilot) / _PILOT_TRIES
         if self.is_quick:
-            self._whitening = Proposal.fitted(pilot.astype(float))
+            self._whitening = WhiteningMap.of(pilot.astype(float))
         self.origin = boxes.origin + boxes.basis @ self._whitening.mean
         self.basis = boxes.basis @ self._whitening.root
 
@@ -131,25 +132,17 @@ class Staircase(Sampler):
         return self._acceptance >= _LEAST_ACCEPTED
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
-        parts = []
-        missing = max(count, CHAINS)
-        while missing > 0:
-            tries = min(int((missing + CHAINS) / self._acceptance), _TRIES_AT_ONCE)
-            parts.append(self._accepted(tries)[:missing])
-            missing -= len(parts[-1])
-        return independent_draws(np.ascontiguousarray(np.concatenate(parts)))
+        return by_rejection(self._accepted, count, self._acceptance, _TRIES_AT_ONCE)
 
     def beyond(self, normal: Floats, level: float, starts: Floats) -> Chains:
         whitening = self._whitening
         normals, offsets = self._steps.hard
-        facets = (np.vstack([normals @ whitening.root, -normal]), np.append(offsets - normals @ whitening.mean, -level))
-        size = len(normal)
-        points = starts[self._rng.permutation(walker_count(size)) % len(starts)].astype(float)
+        facets = (normals @ whitening.root, offsets - normals @ whitening.mean)
 
         def log_density(u: Floats) -> Floats:
             return self._steps.log_density(whitening.placed(u))
 
-        return Chains(np.zeros(size), np.eye(size), log_density, facets, points, self._rng, _COMPONENTS_IN_CAP).settle()
+        return chains_beyond(log_density, facets, normal, level, starts, self._rng, _COMPONENTS_IN_CAP)
 
     def _accepted(self, tries: int) -> Floats:
         """Those of so many points of the envelope that are accepted. They are shuffled, so that any part is fair."""

@@ -10,7 +10,6 @@ import numpy as np
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.sets.region import Body, Region
-from tightfit.sets.repeats import without_repeats
 from tightfit.sets.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices, skeleton
 from tightfit.solvers.frames import Frame
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
@@ -27,6 +26,9 @@ _MOST_FLOORS = 40
 
 _LEAST_SLACK = 1e-300  # for a set whose middle is on its boundary
 _RETRACTION = 1.01  # leaves a point clear of the boundary's rounding
+
+_FEWEST_ROWS = 400  # under which the search costs as much as it could save
+_MOST_DISTINCT = 0.4  # the share of distinct rows above which keeping two of each saves little
 
 
 class Polytope:
@@ -212,3 +214,35 @@ def _plainly_independent(rows: Floats) -> bool:
         return False
     stride = max(1, count // (_TEST_ROWS_PER_COLUMN * size))
     return Frame.whitening(rows[::stride]).conditioning > _PLAINLY_INDEPENDENT
+
+
+def without_repeats(strips: Strips) -> Strips:
+    """The same set, from fewer of its strips if many have the same row, as set-points and groups give.
+
+    Only the two extreme readings of each row can be facets.
+
+    >>> import numpy as np
+    >>> from tightfit.sets.polytope import without_repeats
+    >>> from tightfit.solvers.strips import Strips
+    >>> y = np.linspace(0, 1, 1000)
+    >>> without_repeats(Strips(np.ones((1000, 1)), y, -np.ones(1000), np.ones(1000))).y.tolist()
+    [0.0, 1.0]
+    """
+    if len(strips) < _FEWEST_ROWS:
+        return strips
+    # Equal rows have equal keys. Unequal ones that share a key are found below, and kept.
+    keys = np.einsum("ij,j->i", strips.rows, np.sin(np.arange(1, strips.size + 1)))
+    if np.count_nonzero(np.diff(np.sort(keys))) > _MOST_DISTINCT * len(keys):
+        return strips
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    kept = np.asarray((strips.rows != strips.rows[first[group]]).any(axis=1))
+    repeats = np.flatnonzero(~kept)
+    for limits in (strips.y - strips.low, strips.high - strips.y):
+        kept[repeats[_least_of_each(group[repeats], limits[repeats])]] = True
+    return strips[kept]
+
+
+def _least_of_each(group: Ints, values: Floats) -> Ints:
+    """The place of the least value in each group."""
+    order = np.lexsort((values, group))
+    return order[np.diff(group[order], prepend=-1) > 0]

@@ -7,9 +7,8 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.threads import slices
-from tightfit.solvers.centering import analytic_center
 from tightfit.solvers.frames import Frame
-from tightfit.solvers.interior import FLAT, deepest, find_interior, natural_widths
+from tightfit.solvers.interior import FLAT, analytic_center, deepest, find_interior, natural_widths
 from tightfit.solvers.optima import Optima, box_goals
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.programmes import Slabs
@@ -46,7 +45,7 @@ class Body:
 
 
 @dataclass(frozen=True)
-class _Box:
+class _BoundingBox:
     """The programmes of the box, a proved bound on |x − origin|, and the upper limits of x and then of −x."""
 
     optima: Optima
@@ -101,14 +100,14 @@ class Region:
         self.frame = Frame.whitening(self.strips.rows / self.offsets.slack[:, None])
 
     @cached_property
-    def _box(self) -> _Box:
+    def _box(self) -> _BoundingBox:
         goals = box_goals(self.strips.size)
         optima = self.slabs.maximise(self.frame.rows(goals))
         proof = Proof.of(self.strips.rows, self.offsets, goals, optima.bases, optima.duals)
         extent = proof.extent()
         if extent is None:
             raise nearly_unbounded(self.strips.rows)
-        return _Box(optima, extent, proof.upper(extent))
+        return _BoundingBox(optima, extent, proof.upper(extent))
 
     @property
     def box(self) -> tuple[Floats, Floats]:

@@ -32,7 +32,7 @@ _SECONDS_PER_NUMBER = 1e-9
 _NO_LIMIT = 1e300
 
 
-class Enclosure(NamedTuple):
+class OuterBoxes(NamedTuple):
     """A set lies in the box middles[0] ± half_widths, and in middles[1] + [−1, 1]ᵏ @ axes if there are axes."""
 
     middles: Floats
@@ -40,7 +40,7 @@ class Enclosure(NamedTuple):
     axes: Floats
 
 
-def enclosure(strips: Strips) -> Enclosure:
+def enclosure(strips: Strips) -> OuterBoxes:
     """A box and a parallelotope around the set, with room for rounding. Raises EmptySet if it is empty."""
     size = strips.size
     middles = np.zeros((2, size))
@@ -51,15 +51,15 @@ def enclosure(strips: Strips) -> Enclosure:
         bounded = polytope.determines(np.eye(size))
         lower, upper = polytope.limits(np.eye(size)[bounded])
     except UnboundedSet:
-        return Enclosure(middles, half_widths, axes)
+        return OuterBoxes(middles, half_widths, axes)
     middles[0, bounded] = (lower + upper) / 2
     half_widths[bounded] = ROOMY_HALF * (upper - lower)
     if polytope.region is not None and polytope.bounded:
         middles[1], axes = polytope.region.parallelotope()
-    return Enclosure(middles, half_widths, np.ascontiguousarray(axes))
+    return OuterBoxes(middles, half_widths, np.ascontiguousarray(axes))
 
 
-def cutting(strips: Strips, around: Enclosure) -> Ints:
+def cutting(strips: Strips, around: OuterBoxes) -> Ints:
     """The rows that may cut what lies within an enclosure."""
     low = _for_kernel(_once_if_repeated(strips.low))
     high = _for_kernel(_once_if_repeated(strips.high))
@@ -125,5 +125,5 @@ def _jobs(record: Strips, period: int, start: int, stop: int) -> list[slice]:
     return jobs
 
 
-def _cutting_in(record: Strips, around: Enclosure, part: slice) -> Ints:
+def _cutting_in(record: Strips, around: OuterBoxes, part: slice) -> Ints:
     return part.start + cutting(record[part], around)

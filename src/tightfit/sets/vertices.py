@@ -1,10 +1,11 @@
-"""The vertices of a round polytope in few dimensions.
+"""The vertices of a round polytope in few dimensions, and from them its volume.
 
 Moving every facet by a tiny random amount leaves exactly n facets at each vertex. Pivoting along the edges then
 leads from one vertex to all the others (Dyer, 1983). A check that every edge was met from both ends makes a wrong
 answer an error.
 """
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +15,6 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints, row_lengths
 from tightfit._utils.threads import slices
 from tightfit.errors import ConvergenceError
-from tightfit.sets.volumes import volume_and_areas
 from tightfit.solvers.interior import deepest
 from tightfit.solvers.programmes import Slabs
 
@@ -26,6 +26,9 @@ _PERTURBATIONS = (1e-9, 1e-8, 1e-7)  # relative moves of the facets, tried in tu
 _LEAST_DEPTH = 1e-9  # of a body of about unit size that counts as having an interior
 _NUMBERS_IN_BATCH = 2**20
 _SHORTEST_NORMAL = 1e-100
+
+_HEIGHTS_IN_BATCH = 2**22  # 32 MB
+_CLOSURE_TOLERANCE = 1e-7  # of the whole area, which is a hundred times the usual perturbation of the facets
 
 
 class TooManyVertices(Exception):
@@ -137,3 +140,67 @@ def _neighbours(normals: Floats, offsets: Floats, bases: Ints) -> Ints | None:
     leaving = np.arange(dimension)
     neighbours[:, leaving, leaving] = (rates / slack[:, None]).argmax(axis=2)
     return np.sort(neighbours, axis=2).reshape(-1, dimension)
+
+
+def volume_and_areas(normals: Floats, vertices: Floats, bases: Ints) -> tuple[float, Floats]:
+    """Measure a simple polytope that holds the origin.
+
+    The volume is a signed sum of orthoschemes (right-angled simplices), one for each order of each vertex's facets.
+    It is Lasserre's (1983) recursion, taken a vertex at a time. No term exceeds the body's own size, so little cancels.
+
+    Args:
+        normals: of its half-spaces, of unit length.
+        vertices: one a row.
+        bases: the half-spaces that meet at each vertex, as many as there are dimensions.
+
+    Returns:
+        The volume, and the area of the facet on each half-space.
+
+    Raises:
+        ConvergenceError: the facets do not close up, as Minkowski's relation Σ area · normal = 0 says they must.
+    """
+    dimension = normals.shape[1]
+    volume = 0.0
+    areas = np.zeros(len(normals))
+    numbers_per_vertex = dimension**2 * 2**dimension
+    for part in slices(len(bases), _HEIGHTS_IN_BATCH // numbers_per_vertex):
+        sums = _products_of_heights(_heights(normals[bases[part]], vertices[part]), len(bases[part]))
+        by_facet = np.stack([sums[1 << facet] for facet in range(dimension)], axis=1)
+        volume += float(sums[0].sum()) / math.factorial(dimension)
+        areas += np.bincount(bases[part].ravel(), by_facet.ravel(), len(areas)) / math.factorial(dimension - 1)
+    if not (volume > 0 and np.abs(areas @ normals).max() <= _CLOSURE_TOLERANCE * areas.sum()):
+        raise ConvergenceError("Rounding spoilt an exact volume, so none is given. The other methods need none.")
+    return volume, areas
+
+
+def _heights(normals: Floats, vertices: Floats) -> list[dict[int, Floats]]:
+    """heights[face][facet] at each vertex: the distance from the origin's foot on a face to one more facet.
+
+    A face is a subset of the vertex's facets, written as a bit mask. The distance is measured along the facet's
+    normal, projected into the face. Arrays are indexed by facet, coordinate and vertex.
+    """
+    dimension = normals.shape[1]
+    projected = {0: np.ascontiguousarray(normals.transpose(1, 2, 0))}
+    heights = []
+    for face in range(2**dimension - 1):
+        others = [facet for facet in range(dimension) if not face & (1 << facet)]
+        units = projected.pop(face)
+        units /= np.sqrt(np.einsum("ijv,ijv->iv", units, units))[:, None]
+        heights.append(dict(zip(others, np.einsum("ijv,jv->iv", units, vertices.T), strict=True)))
+        for place, facet in enumerate(others):
+            if 1 << facet > face:  # each smaller face is reached once, through its last facet
+                rest = np.delete(units, place, axis=0)
+                along = np.einsum("ijv,jv->iv", rest, units[place])
+                projected[face | 1 << facet] = rest - along[:, None] * units[place]
+    return heights
+
+
+def _products_of_heights(heights: list[dict[int, Floats]], count: int) -> dict[int, Floats]:
+    """For each face, the sum over all the ways down to the vertex of the product of the heights on the way."""
+    vertex = len(heights)
+    sums: dict[int, Floats] = {vertex: np.ones(count)}
+    for face in reversed(range(vertex)):
+        sums[face] = np.zeros(count)
+        for facet, height in heights[face].items():
+            sums[face] += height * sums[face | 1 << facet]
+    return sums

@@ -66,7 +66,7 @@ def least_squares(rows: Floats, y: Floats) -> tuple[Floats, Frame]:
 
 
 @dataclass(frozen=True)
-class Minimax:
+class MinimaxFit:
     """The least `growth` of the strips for which they meet, a point where they do, and the rows that decide."""
 
     growth: float
@@ -74,7 +74,7 @@ class Minimax:
     support: Ints
 
 
-def minimax_fit(strips: Strips, margins: Floats) -> Minimax | None:
+def minimax_fit(strips: Strips, margins: Floats) -> MinimaxFit | None:
     """Move both sides of each strip out by growth · margins, for the least growth. It may be negative.
 
     Returns:
@@ -96,13 +96,13 @@ def minimax_fit(strips: Strips, margins: Floats) -> Minimax | None:
     columns, _ = null_space(strips.rows)
     if not len(columns):
         needed = _growth_to_hold_zero(strips, margins)
-        return Minimax(float(needed.max()), point, limited[[needed.argmax()]])
+        return MinimaxFit(float(needed.max()), point, limited[[needed.argmax()]])
 
     found = _minimax_of_independent(strips.with_rows(strips.rows[:, columns]), margins)
     if found is None:
         return None
     point[columns] = found.point
-    return Minimax(found.growth, point, np.unique(limited[found.support]))
+    return MinimaxFit(found.growth, point, np.unique(limited[found.support]))
 
 
 def _growth_to_hold_zero(strips: Strips, margins: Floats) -> Floats:
@@ -112,7 +112,7 @@ def _growth_to_hold_zero(strips: Strips, margins: Floats) -> Floats:
     return np.divide(excess, margins, out=without_margin, where=margins > 0)
 
 
-def _minimax_of_independent(strips: Strips, margins: Floats) -> Minimax | None:
+def _minimax_of_independent(strips: Strips, margins: Floats) -> MinimaxFit | None:
     """`minimax_fit` for independent columns. A second programme, from the first one's answer, refines it."""
     widths = natural_widths(Strips(strips.rows, strips.y, strips.low - margins, strips.high + margins))
     frame = Frame.whitening(strips.rows / widths[:, None])
@@ -126,5 +126,5 @@ def _minimax_of_independent(strips: Strips, margins: Floats) -> Minimax | None:
         point = point + frame.vectors(best.point)
         # The widening for rounding is taken back twice over, so that the strips do meet after this growth.
         growth = -best.depth + 2 * float(best.duals @ offsets.rounding[best.support])
-        found = Minimax(growth, point, best.support)
+        found = MinimaxFit(growth, point, best.support)
     return found

@@ -1,11 +1,11 @@
-"""A point deep inside a set of strips, or the rows that show that there is none."""
+"""A point deep inside a set of strips, or the rows that show that there is none, and the analytic centre."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tightfit._utils.arrays import EPS, Floats, Ints, row_lengths
-from tightfit.solvers.frames import Frame, column_sizes
+from tightfit.solvers.frames import SINGULAR, Frame, column_sizes
 from tightfit.solvers.programmes import Slabs, finite_sides
 from tightfit.solvers.strips import Offsets, Strips
 
@@ -19,9 +19,15 @@ _NUMBERS_WORTH_SIFTING = 20_000
 _MOST_REFINEMENTS = 4  # each gains about as many digits as the frame keeps
 _FIRST_CONFLICT_MARGIN = 1e3  # times the rounding; a smaller conflict must be seen again from nearer by
 
+_MOST_NEWTON_STEPS = 60
+_NEAR_ENOUGH = 0.5  # the squared Newton decrement; under 1 the Hessian is within a small factor of the centre's
+_LEAST_WEIGHT = 0.02  # of the rows that decide. A lighter row adds under 0.04 % as much to the Hessian.
+_SHARE_OF_WAY = 0.9  # to the boundary, that a step may go
+_BISECTIONS = 5
+
 
 @dataclass(frozen=True)
-class Deepest:
+class DeepestPoint:
     """The point that stays `depth` margins inside every row; `duals` on the `support` rows prove it."""
 
     point: Floats
@@ -30,7 +36,7 @@ class Deepest:
     duals: Floats
 
 
-def deepest(rows: Floats, low: Floats, high: Floats, margins: Floats) -> Deepest | None:
+def deepest(rows: Floats, low: Floats, high: Floats, margins: Floats) -> DeepestPoint | None:
     """Maximise depth in low + depth · margins <= rows @ u <= high − depth · margins.
 
     Returns:
@@ -56,7 +62,7 @@ def deepest(rows: Floats, low: Floats, high: Floats, margins: Floats) -> Deepest
     return _deepest_in_all(rows, low, high, margins)
 
 
-def _deepest_in_all(rows: Floats, low: Floats, high: Floats, margins: Floats) -> Deepest | None:
+def _deepest_in_all(rows: Floats, low: Floats, high: Floats, margins: Floats) -> DeepestPoint | None:
     size = rows.shape[1]
     movable = margins > 0
     unit = float(np.mean(row_lengths(rows)[movable] / margins[movable])) or 1.0  # makes depth one more round axis
@@ -71,7 +77,7 @@ def _deepest_in_all(rows: Floats, low: Floats, high: Floats, margins: Floats) ->
     basis = best.bases[0, used]
     duals = best.duals[0, used]
     depth = unit * float(duals @ limits[basis])
-    return Deepest(best.vertices[0, :size], depth, source[basis], unit * duals)
+    return DeepestPoint(best.vertices[0, :size], depth, source[basis], unit * duals)
 
 
 def natural_widths(strips: Strips) -> Floats:
@@ -146,3 +152,55 @@ def find_interior(strips: Strips, widths: Floats, frame: Frame, rows: Floats) ->
 
     widened = Offsets(offsets.origin, np.minimum(offsets.low, 0.0), np.maximum(offsets.high, 0.0), offsets.rounding)
     return Interior(widened, flat=True)
+
+
+def analytic_center(rows: Floats, low: Floats, high: Floats) -> Floats:
+    """Roughly the point that maximises the product of the slacks of low <= rows @ u <= high, from inside.
+
+    This is Newton's method on the logarithmic barrier (Boyd and Vandenberghe, 2004, section 8.5). The barrier's Hessian
+    there gives a frame in which the set is round, whichever rows happen to be its facets.
+
+    >>> import numpy as np
+    >>> from tightfit.solvers.interior import analytic_center
+    >>> analytic_center(np.ones((1, 1)), np.array([-0.01]), np.array([1.99])).round().tolist()
+    [1.0]
+    """
+    size = rows.shape[1]
+    lengths = row_lengths(rows)
+    point = np.zeros(size)
+    upper_slack = high.copy()
+    lower_slack = -low
+    for _ in range(_MOST_NEWTON_STEPS):
+        from_above = 1 / upper_slack
+        from_below = 1 / lower_slack
+        weights = np.sqrt(from_above * from_above + from_below * from_below)
+        nearness = weights * lengths
+        near = np.flatnonzero(nearness > _LEAST_WEIGHT * np.partition(nearness, -size)[-size])
+        frame = Frame.whitening(rows[near] * weights[near, None])
+        if not frame.conditioning > SINGULAR:
+            break
+        gradient = (from_below - from_above) @ rows
+        newton = frame.rows(gradient[None])[0]
+        if newton @ newton < _NEAR_ENOUGH:
+            break
+
+        direction = frame.vectors(newton)
+        change = rows @ direction
+        step = _step_length(np.concatenate([change * from_above, -change * from_below]))
+        point += step * direction
+        upper_slack -= step * change
+        lower_slack += step * change
+    return point
+
+
+def _step_length(rates: Floats) -> float:
+    """Roughly the step that maximises Σ log(1 − step · rates)."""
+    too_short = 0.0
+    too_long = _SHARE_OF_WAY / rates.max()
+    for _ in range(_BISECTIONS):
+        step = (too_short + too_long) / 2
+        if (rates / (1 - step * rates)).sum() < 0:
+            too_short = step
+        else:
+            too_long = step
+    return step

@@ -46,7 +46,7 @@ def misfits(triangle: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Descent:
+class LevenbergMarquardt:
     """A problem, and how far to take it.
 
     Attributes:

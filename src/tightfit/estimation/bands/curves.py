@@ -8,7 +8,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
-from tightfit.estimation.bands.grid import MANY_CELLS, Envelope, Grid, Samples
+from tightfit.estimation.bands.grid import MANY_CELLS, AdaptiveGrid, CurveBand, Samples
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities
 from tightfit.estimation.bands.remainders import ExpressionRemainder, LinearRemainder, Remainder
 from tightfit.expressions.curve import Curve
@@ -55,7 +55,7 @@ class FittedCurve(ABC):
     def at_nodes(
         self, inputs: Floats, limits: Callable[[Quantities], Limits], samples: Callable[[Quantities, Floats], Samples]
     ) -> tuple[Bools, Floats, Samples]:
-        """`Envelope.at_nodes`, from the functions that give the limits and the samples."""
+        """`CurveBand.at_nodes`, from the functions that give the limits and the samples."""
         defined = np.ones(len(inputs), bool)
         # A model may refuse an empty table, so a fitted input always goes along.
         inputs = np.append(inputs, self.frame_inputs[0])
@@ -69,7 +69,7 @@ class FittedCurve(ABC):
         return defined, np.array(limits(quantities))[:, :-1], Samples(*(known[..., :-1] for known in found))
 
     @cached_property
-    def guaranteed_grid(self) -> "tuple[Grid, Remainder] | None":
+    def guaranteed_grid(self) -> "tuple[AdaptiveGrid, Remainder] | None":
         """The grid and its proof, unless the parameters have no guaranteed limits to prove it from."""
         remainder: Remainder | None = None
         terms = self.at(self.frame_inputs).target
@@ -79,10 +79,10 @@ class FittedCurve(ABC):
             remainder = ExpressionRemainder.proved(self.posterior, self.params, self.expression)
         if remainder is None:
             return None
-        return Grid(_Guaranteed(self, remainder), self.ends), remainder
+        return AdaptiveGrid(_Guaranteed(self, remainder), self.ends), remainder
 
 
-class _Guaranteed(Envelope):
+class _Guaranteed(CurveBand):
     tolerance = GUARANTEED_TOLERANCE
 
     def __init__(self, curve: FittedCurve, remainder: Remainder) -> None:

@@ -10,7 +10,7 @@ from tightfit._utils.threads import in_parallel, slices
 from tightfit.estimation.bands.new_errors import NewErrors
 from tightfit.estimation.bands.quantities import Evaluator, Limits
 from tightfit.estimation.certify import mixing
-from tightfit.estimation.certify.evidence import Evidence
+from tightfit.estimation.certify.evidence import RiskBound
 from tightfit.estimation.cloud import MAX_KEPT_NUMBERS, agreed_draws
 from tightfit.sampling.draws import Draws, Sampler
 
@@ -34,7 +34,7 @@ SIZING_SHARE = 0.99
 NO_SPREAD = 1e-30
 
 
-class Drawn(NamedTuple):
+class MonteCarloLimits(NamedTuple):
     """A sampler, and a batch of its draws."""
 
     sampler: Sampler
@@ -134,14 +134,14 @@ class Drawn(NamedTuple):
     def _blocks(self, count: int) -> list[slice]:
         return slices(count, max(1, BLOCK_NUMBERS // len(self.draws.chain)))
 
-    def _evidence(self, events: Bools, confidence: float) -> Evidence:
+    def _evidence(self, events: Bools, confidence: float) -> RiskBound:
         """What the draws can prove about each row of events. For independent draws, one answer serves all."""
         total = len(self.draws.chain)
         if self.sampler.independent:
-            return Evidence(total, total, confidence)
+            return RiskBound(total, total, confidence)
         counts = np.bincount(self.draws.chain, minlength=self.sampler.chains)
         by_chain = np.add.reduceat(events, np.cumsum(counts) - counts, axis=1, dtype=np.int32)
-        return Evidence.of_chains(by_chain, counts, confidence)
+        return RiskBound.of_chains(by_chain, counts, confidence)
 
     def _most_outside(self, events: Bools, risk: float, confidence: float) -> Ints:
         """How many draws each limit may leave out, given rows of events that are about as rare as the risk."""

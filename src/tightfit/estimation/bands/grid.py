@@ -52,7 +52,7 @@ class Samples(NamedTuple):
     rounding: Floats
 
 
-class Envelope(ABC):
+class CurveBand(ABC):
     """One kind of limits along one curve: what a grid needs to know."""
 
     #: The share of the limits' width by which a chord may be off, and which the remainder may take.
@@ -83,7 +83,7 @@ class _Nodes:
     Attributes:
         offsets: the lower and the upper limit less the fitted curve, rounded outward; NaN if they are not known.
         features, rounding: as in `Samples`.
-        remainder: as `Envelope.cell_remainder` has it.
+        remainder: as `CurveBand.cell_remainder` has it.
         halvings, failures: how often the cell's ancestors were halved, and how many of the last of those failed.
     """
 
@@ -129,7 +129,7 @@ class _Nodes:
         return np.flatnonzero((before_right > up_to_left) & (self.state[:-1] == State.OPEN))
 
 
-class Grid:
+class AdaptiveGrid:
     """The nodes of one envelope. They are kept, so that later rows cost only their interpolation.
 
     Args:
@@ -137,7 +137,7 @@ class Grid:
         ends: the least and the greatest input that was fitted.
     """
 
-    def __init__(self, envelope: Envelope, ends: tuple[float, float]) -> None:
+    def __init__(self, envelope: CurveBand, ends: tuple[float, float]) -> None:
         self.envelope = envelope
         least, greatest = ends
         beyond = (greatest - least) / envelope.first_cells * 2.0 ** np.arange(OUTER_CELLS)

@@ -14,7 +14,7 @@ from tightfit.errors import InputError
 from tightfit.estimation import pipeline
 from tightfit.estimation.bands import elliptical
 from tightfit.estimation.bands.curves import OnCurve
-from tightfit.estimation.bands.drawn import Drawn
+from tightfit.estimation.bands.drawn import MonteCarloLimits
 from tightfit.estimation.bands.new_errors import NewErrors
 from tightfit.estimation.bands.probable_grids import ProbableGrids
 from tightfit.estimation.bands.quantities import FAR, Limits, Quantities
@@ -84,9 +84,9 @@ class Bands:
         return bands
 
     @cached_property
-    def drawn(self) -> Drawn:
+    def drawn(self) -> MonteCarloLimits:
         """A sampler, and enough of its draws for this risk."""
-        return Drawn.for_risk(self.posterior.density.sampler(np.random.default_rng(self.seed)), self.risk)
+        return MonteCarloLimits.for_risk(self.posterior.density.sampler(np.random.default_rng(self.seed)), self.risk)
 
     def each(self, quantities: Quantities, noise: Noise | None = None) -> Limits:
         """Central limits for each quantity on its own; with `noise`, for a new reading of it."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from tightfit._utils.arrays import FEW_ROUNDINGS, Bools, Floats, Ints
 from tightfit.estimation.bands.curves import FittedCurve, OnCurve
-from tightfit.estimation.bands.grid import Envelope, Grid, Samples
+from tightfit.estimation.bands.grid import AdaptiveGrid, CurveBand, Samples
 from tightfit.estimation.bands.new_errors import NewErrors
 from tightfit.estimation.bands.quantities import Limits, Quantities
 
@@ -34,7 +34,7 @@ class ProbableGrids:
 
     Args:
         exact: gives the limits at the nodes.
-        tolerance: as for an `Envelope`. It must be above the scatter of those limits.
+        tolerance: as for an `CurveBand`. It must be above the scatter of those limits.
         probes: a few draws of the parameters, one a row.
         root: a matrix whose product with its transpose is their covariance.
     """
@@ -44,7 +44,7 @@ class ProbableGrids:
         self.tolerance = tolerance
         self.probes = probes
         self.root = root
-        self._kept: dict[tuple[FittedCurve, bytes, bytes], Grid] = {}
+        self._kept: dict[tuple[FittedCurve, bytes, bytes], AdaptiveGrid] = {}
 
     def limits(self, points: OnCurve, errors: NewErrors | None) -> Limits:
         """Central limits for each point; with `errors`, for a new reading there."""
@@ -78,9 +78,9 @@ class ProbableGrids:
             limits[:, rows] += weights * self._grid(points.curve, errors, scales).limits(points.inputs[rows], some)
         return limits
 
-    def _grid(self, curve: FittedCurve, errors: NewErrors | None, scales: Floats) -> Grid:
+    def _grid(self, curve: FittedCurve, errors: NewErrors | None, scales: Floats) -> AdaptiveGrid:
         key = curve, b"" if errors is None else errors.distribution, scales.tobytes()
-        grid = self._kept.get(key) or Grid(_Probable(self, curve, errors, scales), curve.ends)
+        grid = self._kept.get(key) or AdaptiveGrid(_Probable(self, curve, errors, scales), curve.ends)
         if len(self._kept) < MOST_KEPT:
             self._kept[key] = grid
         return grid
@@ -92,7 +92,7 @@ class ProbableGrids:
         return limits
 
 
-class _Probable(Envelope):
+class _Probable(CurveBand):
     """The probable limits along a curve; with `errors`, of readings that all have the same scales."""
 
     def __init__(self, grids: ProbableGrids, curve: FittedCurve, errors: NewErrors | None, scales: Floats) -> None:

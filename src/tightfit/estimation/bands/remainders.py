@@ -18,7 +18,7 @@ from tightfit.estimation.scaling import rounding_of
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.derivatives import gradient
 from tightfit.expressions.expression import Expression
-from tightfit.expressions.program import Enclosure, Program
+from tightfit.expressions.program import Program, ProvedRanges
 from tightfit.posteriors.posterior import Posterior
 
 #: Sums of up to 500 terms that are not negative, and a few products, have a smaller relative error than this.
@@ -39,7 +39,7 @@ class Remainder(ABC):
         """For the curve's quantities at these inputs."""
 
     def of_cells(self, left: Floats, right: Floats) -> Floats:
-        """As `Envelope.cell_remainder`."""
+        """As `CurveBand.cell_remainder`."""
         return np.zeros(len(left))
 
 
@@ -136,7 +136,7 @@ class ExpressionRemainder(Remainder):
         return np.where(np.isnan(bound), np.inf, bound)
 
 
-def _enclosed(program: Program, box: Floats, starts: Floats, stops: Floats) -> Enclosure:
+def _enclosed(program: Program, box: Floats, starts: Floats, stops: Floats) -> ProvedRanges:
     """The program over a box of parameters, and each of some stretches of the input."""
     corners = np.empty((2, *starts.shape, len(program.names)))
     for corner, params, inputs in zip(corners, box, (starts, stops), strict=True):

@@ -4,7 +4,7 @@ Of N independent draws, the number that fall outside a fixed region is binomial.
 enough of them has at most the risk outside, at a stated confidence, whatever the distribution and the dimension
 (Wilks, 1941; Clopper and Pearson, 1934). Correlated draws count as fewer independent ones.
 
-Estimates, bands and a filter's particles all go through `Evidence`.
+Estimates, bands and a filter's particles all go through `RiskBound`.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ FEWEST_FAILURES = 1e-9
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RiskBound:
     """A batch of draws, and what they can prove about the mass outside a region.
 
     Attributes:
@@ -33,8 +33,8 @@ class Evidence:
         confidence: the chance that the draws do not understate the mass.
 
     >>> import numpy as np
-    >>> from tightfit.estimation.certify.evidence import Evidence
-    >>> evidence = Evidence(draws=1000, trials=1000, confidence=0.99)
+    >>> from tightfit.estimation.certify.evidence import RiskBound
+    >>> evidence = RiskBound(draws=1000, trials=1000, confidence=0.99)
     >>> int(evidence.most_outside(0.05))
     34
     >>> evidence.radius(np.arange(1000.0), 0.05)

@@ -38,7 +38,7 @@ TEMPERING = 0.6
 NEGLIGIBLE_SPREAD = 0.1
 
 
-class Followed(NamedTuple):
+class FollowedCap(NamedTuple):
     """A cap that was followed, with the draws that it kept, their cells, and the weights of the cells."""
 
     cap: Cap
@@ -47,7 +47,7 @@ class Followed(NamedTuple):
     weights: Floats
 
 
-def follow_all(cloud: Cloud, caps: list[Cap], risk: float, close: float) -> tuple[list[Followed], int]:
+def follow_all(cloud: Cloud, caps: list[Cap], risk: float, close: float) -> tuple[list[FollowedCap], int]:
     """Follow some caps deep enough for a risk, or until they come `close` to their limits.
 
     Returns:
@@ -69,7 +69,9 @@ def follow_all(cloud: Cloud, caps: list[Cap], risk: float, close: float) -> tupl
                 cap.levels.clear()
             else:
                 cap.follow(cloud.sampler, cloud.matrix, replace(depth, draws=int(count)), points)
-                followed.append(Followed(cap, np.concatenate(cap.z, axis=1), np.concatenate(cap.cell), cap.weights()))
+                followed.append(
+                    FollowedCap(cap, np.concatenate(cap.z, axis=1), np.concatenate(cap.cell), cap.weights())
+                )
             advance()
     shared = caps[0].counts[0].sum()
     return followed, int(shared + sum(np.sum(cap.counts[1:]) for cap in caps))

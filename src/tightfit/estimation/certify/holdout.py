@@ -4,7 +4,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Ints
 from tightfit.estimation.certify import budget, mixing
-from tightfit.estimation.certify.evidence import Evidence
+from tightfit.estimation.certify.evidence import RiskBound
 from tightfit.estimation.certify.floor import radius_floor
 from tightfit.estimation.cloud import MAX_KEPT_NUMBERS, Center, Cloud, quantiles
 from tightfit.estimation.estimate import Certificate, Kind
@@ -84,11 +84,11 @@ class Tail:
             return 1.0
         return float(mixing.count_effect(self.events(radius), self.counts))
 
-    def evidence(self, radius: float, confidence: float) -> Evidence:
+    def evidence(self, radius: float, confidence: float) -> RiskBound:
         """What the draws can prove about balls of about this radius."""
         if self.cloud.sampler.independent:
-            return Evidence(self.count, self.count, confidence)
-        return Evidence.of_chains(self.events(radius), self.counts, confidence)
+            return RiskBound(self.count, self.count, confidence)
+        return RiskBound.of_chains(self.events(radius), self.counts, confidence)
 
     def touched(self, radius: float) -> Bools:
         """The faces that some draw crosses alone. In a convex set, there is then a point on that face."""

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from tightfit._utils.arrays import EPS, Floats
-from tightfit.estimation.certify.strips import FINE, Plan, Strips, certified
+from tightfit.estimation.certify.strips import FINE, CubeFaces, Plan, certified
 from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.outer_balls import sign_patterns
 from tightfit.estimation.roots import least_enough
@@ -81,14 +81,14 @@ def _solved(mass: Callable[[float], float], risk: float, guess: float) -> float:
     return least_enough(mass, risk - MASS_ACCURACY * min(risk, 1 - risk), guess, ROOT_TOLERANCE)
 
 
-def _strips_of(distribution: Spherical, matrix: Floats, norm: float) -> Strips:
+def _strips_of(distribution: Spherical, matrix: Floats, norm: float) -> CubeFaces:
     """The faces of a ball of the 1- or ∞-norm, but for any that are zero."""
     faces = matrix if norm == np.inf else sign_patterns(len(matrix)) @ matrix
     faces = faces[faces.any(axis=1)]
-    return Strips(distribution, np.ones(1), np.zeros((1, len(faces))), faces[None])
+    return CubeFaces(distribution, np.ones(1), np.zeros((1, len(faces))), faces[None])
 
 
-def _union_bound(strips: Strips, radius: float) -> float:
+def _union_bound(strips: CubeFaces, radius: float) -> float:
     """Šidák's (1967) bound on the mass outside where that holds, and otherwise Bonferroni's."""
     outside = 2 * strips.distribution.tail(radius / strips.lengths)
     if not strips.distribution.sidak:
@@ -96,7 +96,7 @@ def _union_bound(strips: Strips, radius: float) -> float:
     return float(-np.expm1(np.log1p(-outside.clip(max=1 - EPS)).sum()))
 
 
-def _are_independent(strips: Strips) -> bool:
+def _are_independent(strips: CubeFaces) -> bool:
     """Whether the strips are, in which case Šidák's bound is exact."""
     count, size = strips.faces[0].shape
     if count > size or not isinstance(strips.distribution, Normal):
@@ -106,7 +106,7 @@ def _are_independent(strips: Strips) -> bool:
 
 
 def _between_bounds(
-    strips: Strips, risk: float, confidence: float, rng: np.random.Generator
+    strips: CubeFaces, risk: float, confidence: float, rng: np.random.Generator
 ) -> tuple[float, Certificate]:
     floor = float(strips.lengths.max() * strips.distribution.level(risk / 2))
     ceiling = _solved(partial(_union_bound, strips), risk, floor)

@@ -44,7 +44,7 @@ FINE = 2e-4
 
 
 @dataclass(frozen=True)
-class Strips:
+class CubeFaces:
     """The strips |z| <= radius. With probability weights[k], z is centers[k] + faces[k] @ w, for a spherical w."""
 
     distribution: Spherical
@@ -72,7 +72,7 @@ class Strips:
         """The sum of the masses beyond the faces: Bonferroni's bound on the mass outside."""
         return float((self.weights @ self.tails(radius)).sum())
 
-    def beyond(self, radius: float, count: int, rng: np.random.Generator) -> "Batch":
+    def beyond(self, radius: float, count: int, rng: np.random.Generator) -> "TailDraws":
         """Independent pairs of draws, each beyond a face that is chosen by its mass."""
         components, strips, size = self.faces.shape
         tails = np.moveaxis(self.tails(radius), 0, -1)
@@ -93,7 +93,7 @@ class Strips:
                 aside = self.faces[k] @ across[:, run]
                 z[:, 0, part][:, run] = middle + aside
                 z[:, 1, part][:, run] = middle - aside
-        return Batch(self, radius, z, own.astype(np.float32))
+        return TailDraws(self, radius, z, own.astype(np.float32))
 
     def _split_draws(self, face: Ints, first: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Draws of w, one a column, with given components along some faces' normals: that part, and the rest."""
@@ -139,7 +139,7 @@ class Overlap(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class TailDraws:
     """Draws beyond the faces at the radius `start`. Those that pass a larger radius are just such draws for that one.
 
     Attributes:
@@ -147,7 +147,7 @@ class Batch:
         own: how far out each pair is, across the face that it was drawn beyond.
     """
 
-    strips: Strips
+    strips: CubeFaces
     start: float
     z: Floats
     own: Floats
@@ -190,7 +190,9 @@ class Plan(NamedTuple):
     lowest: float
 
 
-def certified(strips: Strips, risk: float, score: float, plan: Plan, rng: np.random.Generator) -> tuple[Batch, float]:
+def certified(
+    strips: CubeFaces, risk: float, score: float, plan: Plan, rng: np.random.Generator
+) -> tuple[TailDraws, float]:
     """A batch of draws, and the least radius that it certifies.
 
     Args:
@@ -225,7 +227,7 @@ def certified(strips: Strips, risk: float, score: float, plan: Plan, rng: np.ran
     return batch, least_enough(partial(batch.mass, score), risk, max(radius, batch.start), FINE)
 
 
-def _sensitivity(strips: Strips, radius: float) -> float:
+def _sensitivity(strips: CubeFaces, radius: float) -> float:
     """How fast the logarithm of the radius grows as that of the mass outside falls."""
     fall = math.log(strips.total(radius * (1 - ROUGH)) / (strips.total(radius) + TINY) + TINY)
     return ROUGH / max(fall, ROUGH**2)

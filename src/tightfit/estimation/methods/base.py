@@ -25,7 +25,7 @@ BULK_RISK = 0.01
 POINT_RISK = 0.05
 
 
-class Solution(NamedTuple):
+class SolvedJob(NamedTuple):
     """An estimate, and parameters that agree with every reading."""
 
     estimate: Estimate
@@ -52,7 +52,7 @@ class Method(ABC):
         """Whether the method can do this job. If not, the next route is tried."""
 
     @abstractmethod
-    def solve(self, job: Job) -> Solution:
+    def solve(self, job: Job) -> SolvedJob:
         """Do the job."""
 
 
@@ -74,12 +74,12 @@ class DrawingMethod(Method):
         """The size of the batch that `propose` is given."""
         return first_count(BULK_RISK if risk < tails.BELOW else risk)
 
-    def solve(self, job: Job) -> Solution:
+    def solve(self, job: Job) -> SolvedJob:
         """Draw a first batch, find a ball, and make an estimate of it."""
         cloud = job.cloud(self.first_draws(job.risk))
         params = job.posterior.representative(cloud.sampler, cloud.points)
         ball = self.ball(cloud, job if cloud.matrix.size else replace(job, risk=max(job.risk, POINT_RISK)))
-        return Solution(finished(job, cloud, ball, cloud.outward(cloud.mean), self.name), params)
+        return SolvedJob(finished(job, cloud, ball, cloud.outward(cloud.mean), self.name), params)
 
     def ball(self, cloud: Cloud, job: Job) -> Ball:
         """The certified ball about the proposed centre."""

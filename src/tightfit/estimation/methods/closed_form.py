@@ -6,7 +6,7 @@ from tightfit._utils.arrays import Floats, safe_lengths
 from tightfit.estimation.certify import spherical
 from tightfit.estimation.finish import finished
 from tightfit.estimation.job import Job
-from tightfit.estimation.methods.base import Method, Solution
+from tightfit.estimation.methods.base import Method, SolvedJob
 from tightfit.estimation.outer_balls import MOST_SIGNS
 from tightfit.estimation.question import Question
 from tightfit.estimation.scaling import Scaling, rounding_of
@@ -23,13 +23,13 @@ class ClosedForm(Method):
     def reaches(self, job: Job) -> bool:
         return job.posterior.density.elliptical is not None and takes(job.question)
 
-    def solve(self, job: Job) -> Solution:
+    def solve(self, job: Job) -> SolvedJob:
         elliptical = job.posterior.density.elliptical
         assert elliptical is not None
         scaling, matrix = framed(elliptical, job.question)
         ball = spherical.ball(elliptical.spherical, matrix, job.question.norm, job.risk, job.confidence, job.rng)
         estimate = finished(job, scaling, ball, scaling.anchor, self.name)
-        return Solution(estimate, job.posterior.within_set(elliptical.center))
+        return SolvedJob(estimate, job.posterior.within_set(elliptical.center))
 
 
 def takes(question: Question) -> bool:

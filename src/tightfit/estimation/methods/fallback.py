@@ -9,9 +9,9 @@ from tightfit.errors import InputError
 from tightfit.estimation.center import first_count
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.job import Job
-from tightfit.estimation.methods.base import BULK_RISK, SMALLEST_PLAIN_RISK, Method, Solution
+from tightfit.estimation.methods.base import BULK_RISK, SMALLEST_PLAIN_RISK, Method, SolvedJob
 from tightfit.estimation.methods.closed_form import ClosedForm
-from tightfit.estimation.methods.splitting import Splitting
+from tightfit.estimation.methods.sampling import Splitting
 from tightfit.estimation.worst_case import worst_case
 
 NOTE = "Draws cannot reach this risk for this question, so the ball is larger than need be: {}."
@@ -26,7 +26,7 @@ class Fallback(Method):
     def reaches(self, job: Job) -> bool:
         return True
 
-    def solve(self, job: Job) -> Solution:
+    def solve(self, job: Job) -> SolvedJob:
         cloud = job.cloud(first_count(BULK_RISK))
         params = job.posterior.representative(cloud.sampler, cloud.points)
         question = job.question.scaled(cloud.scale)
@@ -45,7 +45,7 @@ class Fallback(Method):
         if best.radius == np.inf:
             raise InputError(f"For this model the smallest risk is {SMALLEST_PLAIN_RISK:g}, as there is no worst case.")
         estimate = replace(best, risk=job.risk, method=self.name, certificate=certificate, _worst_case=worst)
-        return Solution(estimate, params)
+        return SolvedJob(estimate, params)
 
 
 def _smallest_cube(job: Job, scale: Floats) -> Estimate | None:

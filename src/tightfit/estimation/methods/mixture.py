@@ -8,15 +8,15 @@ from scipy import special
 from tightfit._utils.arrays import TINY, Floats, safe_lengths
 from tightfit.estimation.certify import budget
 from tightfit.estimation.certify.floor import radius_floor
-from tightfit.estimation.certify.strips import ROUGH, Batch, Plan, Strips, certified
+from tightfit.estimation.certify.strips import ROUGH, CubeFaces, Plan, TailDraws, certified
 from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.finish import finished
 from tightfit.estimation.job import Job
-from tightfit.estimation.methods.base import Method, Solution
+from tightfit.estimation.methods.base import Method, SolvedJob
 from tightfit.estimation.roots import least_enough
 from tightfit.estimation.scaling import Ball, Scaling, rounding_of
+from tightfit.sampling.mixture_draws import MixtureDraws
 from tightfit.sampling.spherical import Student
-from tightfit.sampling.student_mixture import MixtureDraws
 
 #: The draws start at a radius that leaves this many times the risk outside, so that they also show what a cube
 #: would miss if it were shifted a little. So many plain draws show that for larger shifts.
@@ -37,7 +37,7 @@ MOST_CENTER_STEPS = 8
 
 
 @dataclass(frozen=True)
-class Mixture(Method):
+class MixtureTails(Method):
     """For a cube with a free centre. Draws are needed only to measure how much the tails overlap."""
 
     name = "importance sampling"
@@ -49,7 +49,7 @@ class Mixture(Method):
         sampler = job.sampler
         return isinstance(sampler, MixtureDraws) and sampler.unconfined is not None and bool(question.target.any())
 
-    def solve(self, job: Job) -> Solution:
+    def solve(self, job: Job) -> SolvedJob:
         sampler = job.sampler
         assert isinstance(sampler, MixtureDraws)
         assert sampler.unconfined is not None
@@ -61,14 +61,14 @@ class Mixture(Method):
 
         matrix = matrix / scaling.step[:, None]
         mixture = sampler.unconfined.mapped(np.zeros(len(target)), matrix)
-        strips = Strips(Student(mixture.freedom), mixture.weights, mixture.centers, mixture.roots)
+        strips = CubeFaces(Student(mixture.freedom), mixture.weights, mixture.centers, mixture.roots)
         points = sampler.draw(PLAIN_DRAWS).points
         ball = _ball(strips, spread / scaling.step, matrix @ points.T, job)
         params = job.posterior.representative(sampler, points)
-        return Solution(finished(job, scaling, ball, scaling.anchor, self.name), params)
+        return SolvedJob(finished(job, scaling, ball, scaling.anchor, self.name), params)
 
 
-def _ball(strips: Strips, spread: Floats, plain: Floats, job: Job) -> Ball:
+def _ball(strips: CubeFaces, spread: Floats, plain: Floats, job: Job) -> Ball:
     guess = least_enough(strips.total, job.risk, float(-special.ndtri(job.risk / 2 / len(spread))), 10 * ROUGH)
     center = _best_center(strips, spread, guess)
     strips = replace(strips, centers=strips.centers - center)
@@ -81,7 +81,7 @@ def _ball(strips: Strips, spread: Floats, plain: Floats, job: Job) -> Ball:
     return Ball(center, radius, Certificate("independent draws", job.risk, job.confidence, floor, count, count))
 
 
-def _best_center(strips: Strips, spread: Floats, radius: float) -> Floats:
+def _best_center(strips: CubeFaces, spread: Floats, radius: float) -> Floats:
     """For each coordinate, the place at which its two tails are least: Newton's method on three places."""
     center = np.zeros(len(spread))
     step = CENTER_STEP * spread
@@ -100,7 +100,7 @@ def _best_center(strips: Strips, spread: Floats, radius: float) -> Floats:
     return center
 
 
-def _floor(batch: Batch, plain: Floats, radius: float, risk: float, score: float) -> float:
+def _floor(batch: TailDraws, plain: Floats, radius: float, risk: float, score: float) -> float:
     """The draws are weighted so that those outside the certified cube have the least mass that they may have."""
     outer = batch.z.reshape(len(plain), -1)
     shares = batch.shares(batch.start).ravel()

@@ -7,16 +7,15 @@ from tightfit.errors import InputError
 from tightfit.estimation.methods.base import Method
 from tightfit.estimation.methods.closed_form import ClosedForm
 from tightfit.estimation.methods.fallback import Fallback
-from tightfit.estimation.methods.mixture import Mixture
+from tightfit.estimation.methods.mixture import MixtureTails
 from tightfit.estimation.methods.relaxation import InscribedEllipsoid
-from tightfit.estimation.methods.sampling import Sampling
+from tightfit.estimation.methods.sampling import Sampling, Splitting
 from tightfit.estimation.methods.scenario import Scenario
-from tightfit.estimation.methods.splitting import Splitting
 from tightfit.estimation.methods.spsa import SPSA
 from tightfit.estimation.methods.volume import Volume
 
 ROUTES: dict[str, tuple[Method, ...]] = {
-    "auto": (ClosedForm(), Mixture(), Splitting(), Sampling()),
+    "auto": (ClosedForm(), MixtureTails(), Splitting(), Sampling()),
     "sampling": (Splitting(), Sampling()),
     "volume": (Volume(),),
     "spsa": (SPSA(),),

@@ -17,7 +17,7 @@ from tightfit.estimation.center import best_center
 from tightfit.estimation.cloud import Center, Cloud
 from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.job import Job
-from tightfit.estimation.methods.base import DrawingMethod, Solution, unmet_polytope
+from tightfit.estimation.methods.base import DrawingMethod, SolvedJob, unmet_polytope
 from tightfit.estimation.scaling import Ball
 from tightfit.sampling.walk import Walk
 from tightfit.sets.vertices import TooManyVertices, skeleton, unit_halfspaces
@@ -79,7 +79,7 @@ class Volume(DrawingMethod):
     def first_draws(self, risk: float) -> int:
         return STARTING_DRAWS
 
-    def solve(self, job: Job) -> Solution:
+    def solve(self, job: Job) -> SolvedJob:
         return super().solve(replace(job, rng=np.random.default_rng(0)))
 
     def propose(self, cloud: Cloud, job: Job) -> Center:
@@ -92,7 +92,7 @@ class Volume(DrawingMethod):
         radius = cloud.radius(guess, job.risk)
         try:
             with progress.task("Computing volumes") as advance:
-                search = _Search(_Mass(cloud.sampler, cloud.matrix), cloud, guess.at(radius), job.risk)
+                search = _CuttingPlanes(_Mass(cloud.sampler, cloud.matrix), cloud, guess.at(radius), job.risk)
                 search.run(FIRST_INFLATION * radius, self.tolerance, advance)
         except TooManyVertices:
             raise InputError('The set has too many vertices for exact volumes. Use method="auto".') from None
@@ -131,7 +131,7 @@ class _Mass:
         return volume / self.volume, np.append(upper - lower, (upper + lower).sum())
 
 
-class _Search:
+class _CuttingPlanes:
     """The cutting planes. A cube is the vector (t, radius), with its centre at origin + M @ t.
 
     Attributes:

@@ -16,8 +16,7 @@ from tightfit._utils.threads import slices
 from tightfit.errors import ConvergenceError
 from tightfit.identification.descent import inverse_triangle
 from tightfit.identification.sensor.linearised import Linearised
-from tightfit.sampling.chains import Chains, walker_count
-from tightfit.sampling.curved_proposals import CurvedProposal
+from tightfit.sampling.chains import Chains, settled_chains, walker_count
 from tightfit.sampling.draws import Sampler
 from tightfit.solvers.frames import triangle_of
 
@@ -118,9 +117,7 @@ class Curved:
 
     def _settled(self, points: Floats) -> Chains:
         center = self._linear.unknowns - self._linear.origin
-        chains = Chains(center, self._frame, self._log_density, None, points, self._rng, 1, CurvedProposal)
-        chains.confinable = False
-        return chains.settle()
+        return settled_chains(self._log_density, points, self._rng, frame=(center, self._frame), is_curved=True)
 
     @np.errstate(all="ignore")
     def _prior_from(self, points: Floats) -> _Prior:

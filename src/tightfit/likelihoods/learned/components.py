@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit.sampling.student_mixture import relative_sizes
 
 #: A hypothesis that has less than this share of the leading one's weight is left out.
 NEGLIGIBLE = 1e-7
@@ -28,6 +29,9 @@ class Cause(IntEnum):
 @dataclass(frozen=True)
 class Components:
     """Posteriors of the step u, along a first axis.
+
+    They become a `StudentMixture` only once they are merged. Until then they are added to and subtracted from, some
+    covariances are singular, and the weights span more than doubles can hold.
 
     Attributes:
         log_weights: the log of each one's prior probability times its evidence.
@@ -86,9 +90,7 @@ class Components:
         deviations = kept.means - probabilities @ kept.means
         second_moments = kept.covariances + deviations[:, :, None] * deviations[:, None, :]
 
-        # Size is judged in the coordinate where a component most exceeds the narrowest ones.
-        variances = np.einsum("kii->ki", second_moments)
-        sizes = (variances * (probabilities @ (1 / variances))).max(axis=1)
+        sizes = relative_sizes(probabilities, second_moments)
         classes = np.unique(np.round(np.log(sizes) / np.log(MERGED_WITHIN)), return_inverse=True)[1]
 
         shares = np.equal.outer(np.arange(classes.max() + 1), classes) * probabilities

@@ -118,7 +118,7 @@ def _exact(fit: Linearisation, rows: int, size: int) -> LearnedErrors:
     _require_scatter_or_step(fit, size)
     unit = max(float(np.linalg.norm(fit.residuals)), fit.floor) / np.sqrt(rows - size)
     one = np.ones(1)
-    mixture = StudentMixture(one, np.zeros((1, size)), np.eye(size)[None], rows - size)
+    mixture = StudentMixture.single(np.zeros(size), np.eye(size), rows - size)
     return LearnedErrors(unit, mixture, NoiseAndRounding(one, one, 0.0), [words.EXACT])
 
 

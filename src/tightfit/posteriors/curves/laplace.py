@@ -1,5 +1,7 @@
 """A first proposal for the sampler: the linearised posterior at each mode, weighted by Laplace's approximation."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
@@ -9,7 +11,7 @@ from tightfit.errors import UnboundedError
 from tightfit.posteriors.curves.density import PositionDensity
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
 from tightfit.posteriors.curves.solution import Solution
-from tightfit.sampling.blends import Blend, student
+from tightfit.sampling.importance import shared_out
 from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.levenberg import triangles
 
@@ -29,8 +31,12 @@ DEPENDENT = 1e-9
 LEAST_PIVOT = 1e-14
 
 
-def approximation(density: PositionDensity, solution: Solution) -> Blend:
-    """In the coordinates of positions. Raises UnboundedError if nothing limits some parameters."""
+def approximation(density: PositionDensity, solution: Solution) -> list[StudentMixture]:
+    """A part for each mode, in the coordinates of positions.
+
+    Raises:
+        UnboundedError: nothing limits some parameters.
+    """
     fits = density.fits
     modes = solution.modes
     _require_determined(solution)
@@ -53,9 +59,9 @@ def approximation(density: PositionDensity, solution: Solution) -> Blend:
     shares = list(weights[own])
     if len(ranked) > MOST_MODES:
         spread = np.diag(centres[ranked].std(axis=0) + np.median(np.linalg.norm(roots[ranked], axis=2), axis=0))
-        parts.append(student(centres[ranked].mean(axis=0), spread, FREEDOM))
+        parts.append(StudentMixture.single(centres[ranked].mean(axis=0), spread, FREEDOM))
         shares.append(weights[ranked[MOST_MODES:]].sum())
-    return Blend.of(parts, np.array(shares))
+    return shared_out(parts, np.array(shares))
 
 
 def _frame(density: PositionDensity, point: Floats) -> tuple[Floats, Floats]:
@@ -84,12 +90,12 @@ def _part(density: PositionDensity, centre: Floats, root: Floats, tangents: Floa
     learned = density.likelihood.step_distribution()
     if learned is None or learned[0].shape[1] != fits.size:
         freedom = FREEDOM if density.likelihood.is_stated else min(FREEDOM, fits.count - fits.size)
-        return student(centre, root, freedom)
+        return StudentMixture.single(centre, root, freedom)
     basis, steps = learned
     # The nearest rotation, which is exact for the mode that the likelihood learned from and for its mirror images.
     left, _, right = np.linalg.svd(tangents.T @ basis)
     mixture = steps.mapped(centre, root @ left @ right / density.size)
-    return StudentMixture(mixture.weights, mixture.centers, mixture.roots, min(FREEDOM, mixture.freedom))
+    return replace(mixture, freedom=min(FREEDOM, mixture.freedom))
 
 
 def _require_determined(solution: Solution) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.posteriors.measurement import Measurement
-from tightfit.solvers.levenberg import Descent, misfits, solved, triangles
+from tightfit.solvers.levenberg import LevenbergMarquardt, misfits, solved, triangles
 
 #: A search needs χ² to about this much. The sum of squares is about as many times the variance as there are rows.
 ROUGH_CHI_SQUARE = 1e-3
@@ -97,13 +97,13 @@ class LocalFits:
         typical = parameters.typical[parameters.free]
         typical[self.linear] = np.inf
         effort = (FINE_TOLERANCE, FINE_STEPS) if fine else (ROUGH_CHI_SQUARE / self.count, ROUGH_STEPS)
-        plain = Descent(self._whole, parameters.limits, typical, *effort, rival)
+        plain = LevenbergMarquardt(self._whole, parameters.limits, typical, *effort, rival)
         if not len(self.linear):
             return plain.run(starts, pinned)
 
         nonlinear = starts[:, self.nonlinear]
         if len(self.nonlinear):
-            projected = Descent(
+            projected = LevenbergMarquardt(
                 self._projected, parameters.limits[:, self.nonlinear], typical[self.nonlinear], *effort, rival
             )
             nonlinear, _ = projected.run(nonlinear, pinned[:, self.nonlinear])

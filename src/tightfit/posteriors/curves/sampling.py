@@ -13,12 +13,18 @@ import numpy as np
 from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats, Ints
 from tightfit.observations.parameters import Parameters
 from tightfit.posteriors.curves.density import PositionDensity
-from tightfit.sampling.blends import Blend
-from tightfit.sampling.chains import Chains
-from tightfit.sampling.curved_proposals import CurvedProposal
-from tightfit.sampling.draws import CHAINS, Draws, Sampler, independent_draws
-from tightfit.sampling.importance import LEAST_EFFICIENCY, IndependenceChains, adapted, weighted
-from tightfit.sampling.proposals import SHRINKAGE, Proposal
+from tightfit.sampling.chains import Chains, settled_chains
+from tightfit.sampling.draws import CHAINS, Draws, Sampler, by_rejection
+from tightfit.sampling.importance import (
+    LEAST_EFFICIENCY,
+    IndependenceChains,
+    adapted,
+    defensive_draws,
+    defensive_log_density,
+    weighted,
+)
+from tightfit.sampling.student_mixture import StudentMixture
+from tightfit.sampling.whitening import SHRINKAGE, WhiteningMap
 from tightfit.sets.paving import Paving
 
 #: Makes about so many points, close to independent if asked, and gives the chain of each.
@@ -67,16 +73,16 @@ class CurveSampler(Sampler):
 
         tamed = pilot.clip(*np.quantile(pilot, [WINSORISED, 1 - WINSORISED], axis=0))
         self._units = np.abs(tamed).max(axis=0, initial=SMALLEST_SCALE)
-        view = Proposal.fitted(tamed / self._units)
+        view = WhiteningMap.of(tamed / self._units)
         spreads = np.linalg.norm(view.root, axis=1)
         spans_decades = (np.abs(pilot) < TINY_SHARE * spreads * self._units).mean(axis=0) > DECADES_SHARE
         #: Whether `origin` and `basis` are the draws' mean and spread.
         self.is_whitened = not spans_decades.any()
         self.has_heavy_tails = bool((np.abs(pilot / self._units - view.mean) > HEAVY_SPREADS * spreads).any())
         if self.is_whitened:
-            view = Proposal(view.mean, view.root / SHRINKAGE**0.5, view.inverse * SHRINKAGE**0.5)
+            view = WhiteningMap(view.mean, view.root / SHRINKAGE**0.5, view.inverse * SHRINKAGE**0.5)
         else:  # any sum would lose such a parameter's small values
-            view = Proposal(np.where(spans_decades, 0.0, view.mean), np.diag(spreads), np.diag(1 / spreads))
+            view = WhiteningMap(np.where(spans_decades, 0.0, view.mean), np.diag(spreads), np.diag(1 / spreads))
         self._view = view
         self.origin = parameters.filled(view.mean * self._units)
         self.basis = np.zeros((len(parameters.names), len(spreads)))
@@ -113,22 +119,20 @@ def _rejection(
     count: int,
     _: bool,
 ) -> tuple[Floats, Ints]:
-    parts = []
-    missing = count
-    while missing > 0:
-        params = paving.uniform(min(int(missing / rate) + CHAINS, _LARGEST_BATCH), rng)
-        parts.append(params[holds(params)][:missing])
-        missing -= len(parts[-1])
-    draws = independent_draws(np.concatenate(parts)[:, free])
+    def accepted(tries: int) -> Floats:
+        params = paving.uniform(tries, rng)
+        return params[holds(params)][:, free]
+
+    draws = by_rejection(accepted, count, rate, _LARGEST_BATCH)
     return draws.points, draws.chain
 
 
 class FromModes:
     """Makes samplers for any density, given a first proposal."""
 
-    def __init__(self, density: PositionDensity, first: Blend) -> None:
+    def __init__(self, density: PositionDensity, first: list[StudentMixture]) -> None:
         self.density = density
-        self.first = first
+        self.first = StudentMixture.joined(first)
         #: The draws that one step of the work can afford.
         self.affordable = int(np.clip(AFFORDABLE_WORK / density.fits.work, *AFFORDABLE_DRAWS))
         self.proposal, self.pilot = adapted(density.evaluate, first, self.affordable // 3, np.random.default_rng(0))
@@ -145,7 +149,9 @@ class FromModes:
             return CurveSampler(partial(_independence, chains), pilot, density.parameters, cost, self.affordable)
 
         reference = self.proposal.beside(self.first, UNADAPTED_SHARE)
-        walkers = _annealed(density, reference, COSTLY_WALKERS if is_costly else WALKERS, rng)
+        starts, _ = defensive_draws(reference, COSTLY_WALKERS if is_costly else WALKERS, rng)
+        drawn_from = partial(defensive_log_density, reference)
+        walkers = settled_chains(density.log_density, starts, rng, modes=PIECES, is_curved=True, drawn_from=drawn_from)
         source = partial(_walked, density, walkers)
         return CurveSampler(
             source, source(WALKERS, False)[0], density.parameters, cost * walkers.effort, self.affordable
@@ -170,14 +176,6 @@ class FromModes:
 
 def _independence(chains: IndependenceChains, count: int, thinned: bool) -> tuple[Floats, Ints]:
     return chains.draw(count, math.ceil(2 * chains.time if thinned else chains.time / 3))
-
-
-def _annealed(density: PositionDensity, reference: Blend, count: int, rng: np.random.Generator) -> Chains:
-    positions, _ = reference.draws(count, rng)
-    size = positions.shape[1]
-    walkers = Chains(np.zeros(size), np.eye(size), density.log_density, None, positions, rng, PIECES, CurvedProposal)
-    walkers.anneal(reference.log_density)
-    return walkers.settle()
 
 
 def _walked(density: PositionDensity, walkers: Chains, count: int, thinned: bool) -> tuple[Floats, Ints]:
