@@ -36,7 +36,7 @@ def minimax(readings: Readings, noise: Noise) -> PointFit:
     middle = likelihood.center
     size = likelihood.size
     strips = Strips(readings.X, readings.y, middle, middle) + readings.prior
-    readings.require_possible_prior()
+    readings.parameters.require_possible()
     try:
         fits.require_independent(strips.rows)
     except UnboundedSet as unbounded:

@@ -66,15 +66,30 @@ class Curve:
 
     def plus_linear(self, terms: Approximate, columns: Floats) -> tuple["Curve", Approximate]:
         """The model plus a further parameter times each of the `columns`, and its terms at the same rows."""
-        factors = [f"`factor {k}`" for k in range(columns.shape[1])]
-        names = [*self._term_names, *(f"`column {k}`" for k in range(columns.shape[1]))]
-        root = self._root
-        for factor, column in zip(factors, names[len(self._term_names) :], strict=True):
+        factors = [f"`factor {len(self.parameters) + k}`" for k in range(columns.shape[1])]
+        return self._plus_products(self._root, [*self.parameters, *factors], factors, terms, columns)
+
+    def with_linear_rows(self, terms: Approximate, rows: Floats) -> tuple["Curve", Approximate]:
+        """The model and its terms, followed by further readings whose values are rows @ parameters."""
+        count = len(terms.values)
+        padded = terms.indexed(np.r_[np.arange(count), np.zeros(len(rows), int)])
+        is_reading = np.arange(count + len(rows)) < count
+        columns = np.column_stack([np.pad(rows, ((count, 0), (0, 0))), is_reading])
+        # A gate gives 0 in those rows, even where the model is undefined.
+        gated = apply("gate", named(f"`column {len(self.parameters)}`"), self._root)
+        return self._plus_products(gated, self.parameters, self.parameters, padded, columns)
+
+    def _plus_products(
+        self, root: Node, parameters: Sequence[str], factors: Sequence[str], terms: Approximate, columns: Floats
+    ) -> tuple["Curve", Approximate]:
+        """The curve of root + each factor times its column, and its terms."""
+        added = [f"`column {k}`" for k in range(columns.shape[1])]
+        for factor, column in zip(factors, added, strict=False):
             root = apply("add", root, apply("multiply", named(factor), named(column)))
-        curve = Curve(Expression(self.expression.text, root), [*self.parameters, *factors])
-        order = [names.index(str(term.root.leaf)) for term in curve.terms]
+        curve = Curve(Expression(self.expression.text, root), parameters)
+        order = [[*self._term_names, *added].index(str(term.root.leaf)) for term in curve.terms]
         values = np.hstack([terms.values, columns])
-        errors = np.hstack([terms.error, 2 * EPS * np.abs(columns)])
+        errors = np.hstack([terms.error, np.where(columns == 1, 0.0, 2 * EPS * np.abs(columns))])
         return curve, Approximate(values[:, order], absolute=errors[:, order])
 
     def tape(self, terms: Approximate) -> Tape:

@@ -67,7 +67,7 @@ class Options:
             checked_constraints(constraints, len(structure.names)),
             checks.whole(outliers, "outliers"),
         )
-        options.prior_readings(structure).require_possible_prior()
+        options.prior_readings(structure).parameters.require_possible()
         return options
 
     @property

@@ -24,6 +24,7 @@ def curve_fit(
     *,
     start: Any = None,
     bounds: Any = None,
+    constraints: Any = None,
     noise: Noise = DEFAULT_NOISE,
     input_noise: Mapping[str, Noise] | None = None,
     prior: str = "invariant",
@@ -50,6 +51,7 @@ def curve_fit(
         start: rough values of the parameters, as `{"a": 2, "b": 0.5}` or a list.
         bounds: limits that the parameters are known to keep, as `{"a": (0, 5)}` or `(lower, upper)`. Any may be
             left out or infinite, but guaranteed limits need them all finite.
+        constraints: a pair (G, h), for the prior limits G x ≤ h on the parameters in the order of their table.
         noise: what is known about the errors, as for `Problem`.
         input_noise: the errors of any inputs that are not exact, such as `{"t": Uniform(bound=0.01)}`. An array of
             inputs is named "x", or with several rows "x0", "x1" and so on.
@@ -75,7 +77,7 @@ def curve_fit(
     """
     data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
     given = {"start": start, "bounds": bounds, "prior": prior, "outliers": outliers, "budget": budget}
-    given["input noise"] = input_noise
+    given |= {"constraints": constraints, "input noise": input_noise}
     settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | given)
     outliers = checks.whole(outliers, "outliers")
     if not checks.vector(budget, "budget", 1, "search")[0] > 0:
@@ -85,7 +87,7 @@ def curve_fit(
     response = y if isinstance(y, str) else None
     taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise)]
     statement = Statement.of(model, data, start, bounds, taken)
-    parameters = checked_parameters(statement.names, start, bounds, prior)
+    parameters = checked_parameters(statement.names, start, bounds, prior, constraints)
     inputs = InputNoise.checked(input_noise, statement.inputs)
     table, readings = Columns(statement, response, inputs).fitted_rows(data, y, noise, where)
     noise = of_kept_rows(noise, table)

@@ -123,6 +123,7 @@ class CurveModel(TableModel):
                 "A Python function cannot be saved, because loading a file never runs code. "
                 'Write the model as an expression, such as "a * exp(-b * x)".'
             )
+        constraints = parameters.constraints
         starts = zip(parameters.names, parameters.start.tolist(), strict=True)
         return {
             "expression": self.title,
@@ -131,6 +132,7 @@ class CurveModel(TableModel):
             "range": self.ranges,
             "start": {name: value for name, value in starts if not np.isnan(value)},
             "bounds": parameters.bounds.tolist(),
+            **({"constraints": [constraints.rows, -constraints.low]} if len(constraints) else {}),
             "prior": "uniform" if parameters.is_uniform else "invariant",
             "outliers": measurement.outliers,
             "budget": measurement.budget,
@@ -148,10 +150,11 @@ class CurveModel(TableModel):
         if fields["y_type"] not in ("float16", "float32", "float64"):
             raise fields.wrong("y_type", "float16, float32 or float64")
         y = checks.finite(fields.array("y", None), "y").astype(fields["y_type"])
+        constraints = fields.get("constraints")
         statement = Statement.written(Expression.parse(fields.text("expression"), "The model"), names)
         return cls(
             statement,
-            checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"]),
+            checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"], constraints),
             None if fields["response"] is None else fields.text("response"),
             table_from_plain(fields.part("data"), len(y)),
             y,

@@ -2,19 +2,18 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import FEW_ROUNDINGS, Floats
 from tightfit._utils.quantities import magnitudes
 from tightfit.errors import InputError
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
-from tightfit.observations.parameters import Parameters, checked_bounds
-from tightfit.solvers.strips import Strips
+from tightfit.observations.parameters import Parameters
 from tightfit.tables.options import column_names, is_path
 
 MAX_PARAMETERS = 20
@@ -126,7 +125,7 @@ def _count(start: Any, bounds: Any) -> int | None:
     return max((len(side) for side in given if checks.numeric(side, "bounds").ndim), default=None)
 
 
-def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: Any) -> Parameters:
+def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: Any, constraints: Any) -> Parameters:
     """What the user says of the parameters."""
     if not 1 <= len(names) <= MAX_PARAMETERS:
         raise InputError(
@@ -134,9 +133,9 @@ def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: A
         )
     if not isinstance(prior, str) or prior not in PRIORS:
         raise InputError(f"The prior must be 'invariant' or 'uniform', not {prior!r}.")
-    limits = np.array(checked_bounds(bounds, names))
-    parameters = Parameters(names, limits, Strips.none(len(names)), _checked_start(start, names), prior == "uniform")
-
+    stated = Parameters.checked(names, bounds, constraints)
+    parameters = replace(stated, start=_checked_start(start, names), is_uniform=prior == "uniform")
+    limits = parameters.bounds
     unknown = np.isnan(parameters.start) & np.isinf(limits).all(axis=0)
     if unknown.any():
         missing = [name for name, is_unknown in zip(names, unknown, strict=True) if is_unknown]
@@ -153,7 +152,22 @@ def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: A
         raise InputError(
             f"A uniform prior needs finite lower and upper limits for {checks.listed(missing)} (--bounds)."
         )
+    if len(parameters.constraints):
+        _require_room(parameters)
     return parameters
+
+
+def _require_room(parameters: Parameters) -> None:
+    """Refuse constraints that leave no volume. A curve is searched and drawn from in all its free parameters."""
+    parameters.require_possible()
+    constraints = parameters.constraints
+    sides = np.column_stack([constraints.rows, constraints.low])
+    sides = sides[constraints.rows.any(axis=1)]
+    sides /= np.abs(sides[:, :-1]).max(axis=1, keepdims=True)
+    if np.isclose(sides[:, None], -sides, rtol=FEW_ROUNDINGS, atol=0.0).all(axis=2).any():
+        raise InputError(
+            "Two of the constraints make an equality. Use it to write one of the curve's parameters by the others."
+        )
 
 
 def _checked_start(start: Any, names: tuple[str, ...]) -> Floats:

@@ -62,7 +62,7 @@ def _least_factor(record: Strips, prior: Strips) -> tuple[float, Ints, Floats | 
 
 def conflict(readings: Readings, record: Strips) -> InconsistentDataError:
     """The error for a `record` of readings that cannot all hold."""
-    readings.require_possible_prior()
+    readings.parameters.require_possible()
     factor, support = least_factor(record, readings.prior)
     factor = max(factor, 1.0)
     rows = support[support < len(record)]

@@ -46,8 +46,8 @@ class Forward(ABC):
     def of_rows(self, rows: Ints | slice) -> "Forward":
         """The same at fewer rows."""
 
-    def enclosure(self) -> Tape:
-        """The model for interval arithmetic, if it `can_be_enclosed`."""
+    def enclosure(self, linear_rows: Floats | None = None) -> Tape:
+        """The model for interval arithmetic, if it `can_be_enclosed`; and after its rows, linear_rows @ parameters."""
         raise NotImplementedError
 
     def plus_linear(self, columns: Floats) -> "Forward":
@@ -123,8 +123,11 @@ class CurveAtRows(Forward):
     def of_rows(self, rows: Ints | slice) -> "CurveAtRows":
         return CurveAtRows(self.curve, self.terms.indexed(rows))
 
-    def enclosure(self) -> Tape:
-        return self.curve.tape(self.terms)
+    def enclosure(self, linear_rows: Floats | None = None) -> Tape:
+        if linear_rows is None or not len(linear_rows):
+            return self.curve.tape(self.terms)
+        curve, terms = self.curve.with_linear_rows(self.terms, linear_rows)
+        return curve.tape(terms)
 
     def plus_linear(self, columns: Floats) -> "CurveAtRows":
         return CurveAtRows(*self.curve.plus_linear(self.terms, columns))

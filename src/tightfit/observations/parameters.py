@@ -10,6 +10,8 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
+from tightfit.sets.polytope import Polytope
+from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
 #: A parameter with finite bounds and no start is taken to be of this share of their width, or of its own size.
@@ -51,6 +53,14 @@ class Parameters:
         """The bounds and the constraints together."""
         limited = np.isfinite(self.bounds).any(axis=0)
         return Strips.between(np.eye(len(self.names))[limited], *self.bounds[:, limited]) + self.constraints
+
+    def require_possible(self) -> None:
+        """Raise InputError if the bounds and constraints conflict by themselves."""
+        if len(self.constraints):
+            try:
+                Polytope(self.prior)
+            except EmptySet:
+                raise impossible_prior() from None
 
     def extended(self, names: Sequence[str], bounds: Floats) -> Self:
         """With further parameters, which have these bounds and start from 0."""
@@ -118,9 +128,17 @@ class Parameters:
         params[..., self.free] = points
         return params
 
-    def allows(self, points: Floats) -> Bools:
-        """Which points are within the bounds."""
+    def within_bounds(self, points: Floats) -> Bools:
+        """Which points, in rows, are within the bounds."""
         return np.asarray(((self.limits[0] <= points) & (points <= self.limits[1])).all(axis=-1))
+
+    def allows(self, points: Floats) -> Bools:
+        """Which of them keep the constraints too."""
+        allowed = self.within_bounds(points)
+        if len(self.constraints) and allowed.any():
+            with np.errstate(all="ignore"):
+                allowed[allowed] = self.constraints.hold(self.filled(points[allowed]))
+        return allowed
 
     def named(self, chosen: Bools) -> list[str]:
         """The names of some of a point's coordinates."""
@@ -131,6 +149,11 @@ class Parameters:
         return ", ".join(
             f"{name} = {value:.{digits}g}" for name, value in zip(self.names, self.filled(point), strict=True)
         )
+
+
+def impossible_prior() -> InputError:
+    """The error for prior limits that conflict by themselves."""
+    return InputError("No parameters meet all the bounds and constraints. Loosen or drop some.")
 
 
 def checked_names(names: Any, count: int) -> tuple[str, ...]:

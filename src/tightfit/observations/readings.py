@@ -17,8 +17,6 @@ from tightfit.observations.forward import Forward, Matrix
 from tightfit.observations.magnitudes import lost_digits_advice, may_hide_a_term
 from tightfit.observations.parameters import Parameters, checked_names
 from tightfit.observations.rounding import last_place, parameter_sizes, regressor_rounding
-from tightfit.sets.polytope import Polytope
-from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.recession import Reduction, reduce
 from tightfit.solvers.strips import DATA_ROUNDING, Strips
 
@@ -211,18 +209,10 @@ class Readings:
         """Some rows as a message names them."""
         return phrase(self.labels, rows)
 
-    def require_possible_prior(self) -> None:
-        """Raise InputError if the bounds and constraints conflict by themselves."""
-        if len(self.parameters.constraints):
-            try:
-                Polytope(self.prior)
-            except EmptySet:
-                raise impossible_prior() from None
-
     @cached_property
     def reduction(self) -> Reduction:
         """The directions that neither the readings of a linear model nor the prior limits hold."""
-        self.require_possible_prior()
+        self.parameters.require_possible()
         self.require_distinct_terms()
         return self._reduced()
 
@@ -258,11 +248,6 @@ class Readings:
             "Add readings that do, drop a term, give bounds=, or ask for a target= that the readings determine."
         )
         return UnboundedError(f"The readings do not determine {checks.listed(names)}. {advice}", directions)
-
-
-def impossible_prior() -> InputError:
-    """The error for prior limits that conflict by themselves."""
-    return InputError("No parameters meet all the bounds and constraints. Loosen or drop some.")
 
 
 def label_array(labels: Any) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit._utils.threads import in_parallel, slices
-from tightfit.observations.readings import impossible_prior
+from tightfit.observations.parameters import impossible_prior
 from tightfit.posteriors.density import nothing_to_draw
 from tightfit.sampling.chains import LogDensity, settled_chains, walker_count
 from tightfit.sampling.draws import Sampler

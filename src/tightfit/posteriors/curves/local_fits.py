@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats, Ints
 from tightfit.posteriors.measurement import Measurement
 from tightfit.solvers.levenberg import LevenbergMarquardt, misfits, solved, triangles
 
@@ -22,6 +22,10 @@ LINEAR_TOLERANCE = 1e-7
 #: Linearity is tried at so many points near the first guess, each moved by up to this share of its size.
 PROBES = 4
 PROBE_REACH = 0.5
+#: Breaking a constraint by the size of its terms costs this many times the readings' own norm. A fit then breaks it by
+#: about the inverse square of that, so it aims this far inside.
+CONSTRAINT_WEIGHT = 1e6
+CONSTRAINT_MARGIN = 1e-9
 
 
 class LocalFits:
@@ -99,7 +103,7 @@ class LocalFits:
         effort = (FINE_TOLERANCE, FINE_STEPS) if fine else (ROUGH_CHI_SQUARE / self.count, ROUGH_STEPS)
         plain = LevenbergMarquardt(self._whole, parameters.limits, typical, *effort, rival)
         if not len(self.linear):
-            return plain.run(starts, pinned)
+            return self._allowed(*plain.run(starts, pinned))
 
         nonlinear = starts[:, self.nonlinear]
         if len(self.nonlinear):
@@ -109,7 +113,7 @@ class LocalFits:
             nonlinear, _ = projected.run(nonlinear, pinned[:, self.nonlinear])
         points, misfit = self.completed(nonlinear)
 
-        # Projection knows neither of outliers nor of bounds on the linear parameters.
+        # Projection knows neither of outliers nor of prior limits on the linear parameters.
         is_trimmed = self.rows is None and self.setup.outliers > 0
         again = np.flatnonzero(~parameters.allows(points) | is_trimmed)
         if len(again):
@@ -118,10 +122,31 @@ class LocalFits:
             chosen = np.arange(len(again)) + len(again) * misfit_of_both.reshape(2, -1).argmin(axis=0)
             points[again] = found[chosen]
             misfit[again] = misfit_of_both[chosen]
-        return points, misfit
+        return self._allowed(points, misfit)
+
+    def _allowed(self, points: Floats, misfit: Floats) -> tuple[Floats, Floats]:
+        """A point that could not be brought within the constraints does not fit at all."""
+        return points, np.where(self.setup.parameters.allows(points), misfit, np.inf)
 
     def _whole(self, points: Floats) -> Floats:
-        return self.triangles(points, np.arange(self.size), trim=True)
+        triangle = self.triangles(points, np.arange(self.size), trim=True)
+        if not len(self.setup.parameters.constraints):
+            return triangle
+        return triangles(np.concatenate([triangle, self._penalties(points)], axis=1).transpose(2, 0, 1))
+
+    def _penalties(self, points: Floats) -> Floats:
+        """For each point, a row of [J r] for each constraint, which is 0 unless it is broken."""
+        parameters = self.setup.parameters
+        G = parameters.constraints.rows
+        scales = np.abs(G) @ parameters.typical + SMALLEST_SCALE
+        room = -parameters.constraints.low - CONSTRAINT_MARGIN * scales - parameters.filled(points) @ G.T
+        rows = np.concatenate([np.tile(G[:, parameters.free], (len(points), 1, 1)), room[:, :, None]], axis=2)
+        return rows * ((room < 0) * self._penalty / scales)[:, :, None]
+
+    @cached_property
+    def _penalty(self) -> float:
+        readings = self.setup.standardised(np.zeros((1, len(self.setup.y))))
+        return CONSTRAINT_WEIGHT * (float(np.linalg.norm(readings)) or 1.0)
 
     def _projected(self, nonlinear: Floats) -> Floats:
         count = len(self.linear)

@@ -3,7 +3,7 @@
 Each step is the minimax fit of the linearised model within a trust region (Madsen, 1975).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -75,8 +75,11 @@ def _descended(
         box[np.abs(box) == NO_LIMIT] *= np.inf
         exact = np.zeros(len(rows))
         strips = Strips(jacobian[:, moving] / slopes[moving], ratios / largest, exact, exact)
-        margins = np.concatenate([np.ones(len(rows)), np.zeros(len(moving))])
-        step = minimax_fit(strips + Strips.between(np.eye(len(moving)), *box), margins)
+        constraints = setup.parameters.constraints
+        on_steps = constraints.rows[:, setup.parameters.free[moving]] * units
+        kept = replace(constraints, rows=on_steps, y=-constraints.rows @ setup.parameters.filled(point))
+        allowed = Strips.between(np.eye(len(moving)), *box) + kept
+        step = minimax_fit(strips + allowed, np.concatenate([np.ones(len(rows)), np.zeros(len(allowed))]))
         if step is None or step.growth > 1 - TOLERANCE:
             break
         trial = point.copy()

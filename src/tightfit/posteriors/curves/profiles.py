@@ -74,7 +74,7 @@ def far_fits(solution: Solution, box: Floats, risk: float) -> Floats:
         points = points.clip(*parameters.limits)
         if len(fits.linear):
             points = fits.completed(points[:, fits.nonlinear])[0].clip(*parameters.limits)
-        found.append(points[fits.misfits(points) <= largest_misfit][:1])
+        found.append(points[(fits.misfits(points) <= largest_misfit) & parameters.allows(points)][:1])
     return np.concatenate(found)
 
 

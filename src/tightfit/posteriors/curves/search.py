@@ -172,7 +172,7 @@ class Search:
         # Without bounds one round is enough to tell the user of them, as only one of them is kept.
         for _ in range(MOST_ROUNDS if self.parameters.is_boxed else 1):
             images = mirrored(found.points, self.fits.nonlinear)
-            inside = self.parameters.allows(self.fits.bare(images[:, self.fits.nonlinear]))
+            inside = self.parameters.within_bounds(self.fits.bare(images[:, self.fits.nonlinear]))
             if not inside.any():
                 break
             earlier = found

@@ -40,7 +40,7 @@ def value_limits(measurement: Measurement) -> Floats:
 
 
 class CurveSet(ParameterSet):
-    """The parameters, within the bounds, for which the model is defined and agrees with the readings."""
+    """The parameters, within the prior limits, for which the model is defined and agrees with the readings."""
 
     shape = "curved"
     cheap_limits = False
@@ -64,9 +64,13 @@ class CurveSet(ParameterSet):
         measurement = self.measurement
         if self.why_no_guarantee:
             return None
-        tape = measurement.model.enclosure()
+        # A constraint is a row that comes so often that no outliers could excuse it.
+        constraints = measurement.parameters.constraints
+        repeated = constraints[np.arange(len(constraints)).repeat(measurement.outliers + 1)]
+        tape = measurement.model.enclosure(repeated.rows)
+        limits = np.hstack([self.value_limits, [-repeated.high, -repeated.low]])
         try:
-            return Paving.searched(tape, self.value_limits, measurement.outliers, self._bounds, measurement.budget)
+            return Paving.searched(tape, limits, measurement.outliers, self._bounds, measurement.budget)
         except EmptySet:
             return None
 
@@ -160,6 +164,7 @@ class CurveSet(ParameterSet):
     def holds(self, points: Floats) -> Bools:
         lower, upper = self._bounds
         inside = np.asarray(((lower <= points) & (points <= upper)).all(axis=1))
+        inside[inside] = self.measurement.parameters.constraints.hold(points[inside])
         if inside.any():
             inside[inside] = self.measurement.model.reduced(points[inside], self._agree)
         return inside

@@ -73,7 +73,7 @@ class OutlierSet(LinearSet):
 
     @cached_property
     def _search(self) -> Dropping:
-        self.readings.require_possible_prior()
+        self.readings.parameters.require_possible()
         self.readings.require_distinct_terms()
         return Dropping(self.record + self.readings.prior, len(self.record), self._outliers)
 
