@@ -148,3 +148,20 @@ def test_an_ellipse_whose_only_errors_are_those_of_its_points():
     truth = [1, 2, 5, 2]
     assert ((table["lower"] < truth) & (table["upper"] > truth)).all()
     assert (table["upper"] - table["lower"]).max() < 0.12
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"noise": tf.Gaussian(sd=0.05) + tf.Shared(tf.Gaussian(sd=0.5), by="day")},
+        {"noise": tf.Gaussian(sd=0.04), "input_noise": {"x": tf.Gaussian(sd=0.015)}},
+    ],
+    ids=["days", "inputs"],
+)
+def test_an_outlier_that_only_the_stated_size_shows_is_left_out(options):
+    x = np.arange(8.0)
+    errors = 0.05 * np.array([0.9, -1.1, 0.8, -0.7, 1.2, -0.9, 1.0, -0.8])
+    data = {"x": x, "day": x // 4, "y": 1 + 2 * x + errors}
+    assert not tf.fit("y ~ x", data, outliers=1, **options).problem.suspects
+    data["y"][2] += 0.35
+    assert tf.fit("y ~ x", data, outliers=1, **options).problem.suspects == [2]

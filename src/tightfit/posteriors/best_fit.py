@@ -70,7 +70,7 @@ class BestFit:
             params = parameters.filled(solution.point)
             slopes = np.nan_to_num(readings.model.jacobian(params, parameters.free), posinf=0.0, neginf=0.0)
         residuals = readings.y - likelihood.center - np.nan_to_num(readings.model.values(params))
-        wild = _wild_rows(measurement, slopes, residuals, likelihood.divisor)
+        wild = _wild_rows(measurement.sources, slopes, residuals, likelihood.divisor, measurement.outliers)
         if readings.is_linear:
             params = (measurement.of_rows(_others(wild, len(residuals))) if len(wild) else measurement).squares.center
             residuals = residuals - slopes @ params
@@ -86,7 +86,8 @@ class BestFit:
         if measurement.outliers:
             # Where the model is steep a row may stand out by the error of its input, so they are judged again.
             as_read = adjustment.as_read(measurement)
-            wild = _wild_rows(measurement, as_read.tangent.jacobian, as_read.residuals, as_read.covariance.own_sd)
+            jacobian, sizes = as_read.tangent.jacobian, as_read.covariance.own_sd
+            wild = _wild_rows(as_read.carried(), jacobian, as_read.residuals, sizes, measurement.outliers)
             if not np.array_equal(wild, plain.wild):
                 adjustment = _first_that_settles(measurement.of_rows(_others(wild, len(measurement.y))), start)
         whole = adjustment.as_read(measurement) if len(wild) else adjustment
@@ -129,16 +130,22 @@ def _others(rows: Ints, count: int) -> Ints:
     return np.delete(np.arange(count), rows)
 
 
-def _wild_rows(measurement: Measurement, jacobian: Floats, residuals: Floats, sizes: Floats) -> Ints:
-    """Up to `outliers` rows that stand out. The errors of groups would hide them, so those are fitted too."""
-    if not measurement.outliers:
+def _wild_rows(sources: Sequence[Source], jacobian: Floats, residuals: Floats, sizes: Floats, most: int) -> Ints:
+    """Up to `most` rows that stand out. The errors of groups would hide them, so those are fitted too."""
+    if not most:
         return np.empty(0, int)
     columns = [jacobian]
-    for source in measurement.sources:
+    for source in sources:
         groups = source.shared
         if groups is not None and 1 < groups.draws <= min(len(residuals) / ROWS_FOR_LEVEL, MOST_LEVELS):
             columns.append(groups.columns(np.ones(len(residuals))))
-    return standing_out(np.hstack(columns) / sizes[:, None], residuals / sizes, measurement.outliers)
+
+    def stated_scores(rows: Ints) -> Floats:
+        return Influence(jacobian, sources, rows).scores(residuals)
+
+    is_stated = all(source.is_stated for source in sources)
+    stated = stated_scores if is_stated else None
+    return standing_out(np.hstack(columns) / sizes[:, None], residuals / sizes, most, stated)
 
 
 class Influence:
@@ -158,7 +165,12 @@ class Influence:
         # A parameter of its own takes a row out of the fit, and leaves the covariance of the others as it is.
         own_parameters = np.arange(len(jacobian))[:, None] == wild
         root, self.basis = orthonormal(self.covariance.whitened(np.hstack([jacobian, own_parameters])))
-        self.root = root[: jacobian.shape[1]]
+        self.root, self._root_of_wild = np.split(root, [jacobian.shape[1]])
+
+    def scores(self, residuals: Floats) -> Floats:
+        """How many standard deviations each wild row lies from what the others predict of it (Baarda, 1968)."""
+        errors = self.covariance.whitened(residuals[:, None])[:, 0] @ self.basis
+        return self._root_of_wild @ errors / np.linalg.norm(self._root_of_wild, axis=1)
 
     def moves(self, error: SharedLikelihood, factors: Floats) -> Floats:
         """For each draw of a shared error with these factors (across), how far it moves the parameters."""

@@ -1,8 +1,10 @@
-"""Finding the rows that stand out when the size of the errors is not known.
+"""Finding the rows that stand out, whether or not the size of the errors is known.
 
 Least trimmed squares chooses the candidates, so that outliers cannot hide each other or drag the fit. It is found by
 concentration steps from several starts (Rousseeuw and Van Driessen, 2006).
 """
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import special
@@ -80,8 +82,11 @@ class _Trimming:
         return removed[~ordinary]
 
 
-def standing_out(X: Floats, y: Floats, most: int) -> Ints:
+def standing_out(X: Floats, y: Floats, most: int, stated: Callable[[Ints], Floats] | None = None) -> Ints:
     """Up to `most` rows that lie farther from the fit of the others than Gaussian errors would, 99 times in 100.
+
+    They are judged by the scatter of the others. If `stated` gives, for some rows, the distances from the fit of the
+    others in standard deviations that are known, they are judged by those too. That tells far more on a short record.
 
     >>> import numpy as np
     >>> from tightfit.solvers.trimming import standing_out
@@ -97,6 +102,9 @@ def standing_out(X: Floats, y: Floats, most: int) -> Ints:
     removed = trimming.candidates()
     while len(removed):  # the ordinary candidates rejoin, until all the others stand out
         remarkable = trimming.remarkable(removed)
+        if stated is not None:
+            is_far = np.abs(stated(removed)) > -special.ndtri(_FALSE_ALARM / 2 / len(y))
+            remarkable = np.union1d(remarkable, removed[is_far])
         if len(remarkable) == len(removed):
             break
         removed = remarkable
