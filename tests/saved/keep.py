@@ -3,21 +3,26 @@
 Run it only for a kind or a format that has not been released. The files of a released one must never change.
 """
 
+import json
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 import pandas as pd
 from kinds import COLUMNS, KINDS
 
 import tightfit as tf
-from tightfit.results.storage.file import VERSION
 
 
 def keep(name):
-    folder = Path(__file__).parent / f"format-{VERSION}"
-    folder.mkdir(exist_ok=True)
     make, ask = KINDS[name]
-    make().save(folder / f"{name}.json")
+    with tempfile.TemporaryDirectory() as scratch:
+        file = Path(scratch) / f"{name}.json"
+        make().save(file)
+        folder = Path(__file__).parent / f"format-{json.loads(file.read_bytes())['version']}"
+        folder.mkdir(exist_ok=True)
+        shutil.copy(file, folder)
     answers = ask(tf.load(folder / f"{name}.json"))
     tables = {question: table[COLUMNS].reset_index(drop=True) for question, table in answers.items()}
     pd.concat(tables, names=["question", "row"]).to_csv(folder / f"{name}.csv", na_rep="nan", lineterminator="\n")

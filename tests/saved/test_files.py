@@ -12,8 +12,10 @@ import pytest
 from saved.kinds import AT, COLUMNS, KINDS, LINE, X, write_with_checksum
 
 import tightfit as tf
+from tightfit._utils.fields import Since
 from tightfit.regression import stored_rows, streaming
 from tightfit.results.storage import file as storage
+from tightfit.results.storage.file import read_saved, write_saved
 from tightfit.results.storage.values import decoded, encoded
 
 UNIFORM = tf.Uniform(bound=0.1)
@@ -168,7 +170,7 @@ def test_the_limit_on_size_holds_both_ways(fit, path, monkeypatch):
         (lambda text: "[" * 100_000, "not valid JSON"),
         (lambda text: '{"risk": 0.05}', "no saved result"),
         (lambda text: "[]", "no saved result"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2, which is newer"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "version 3, which is newer"),
         (lambda text: text.replace('"version": 1', '"version": "1"'), "version must be"),
         (lambda text: text.replace('"kind": "formula"', '"kind": "spline"'), "kind 'spline'"),
         (lambda text: text.replace('{"bound":0.1}', '{"bound":0.2}'), "checksum"),
@@ -229,3 +231,14 @@ def test_any_wrong_field_gives_a_result_or_our_own_error(name, tmp_path):
         except tf.TightfitError:
             refused += 1
     assert refused >= 10
+
+
+@pytest.mark.parametrize(
+    ("value", "version"),
+    [([1, {"a": 2}], 1), ([1, {"a": Since(2, 2)}], 2), (Since(1, (1, Since(2, {"a": 2}))), 2)],
+)
+def test_a_file_has_the_lowest_version_that_holds_its_content(value, version, tmp_path):
+    write_saved(tmp_path / "any.json", "any", {"field": value})
+    assert json.loads((tmp_path / "any.json").read_bytes())["version"] == version
+    with read_saved(tmp_path / "any.json") as (_, content):
+        assert content["field"] == [1, {"a": 2}]

@@ -1,12 +1,24 @@
-"""Reading the fields of a saved result, each with the type that it must have."""
+"""The fields of a saved result: the version of the format that each needs, and the type that it must have."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Since:
+    """A value to save, which releases before this `version` of the format would misread or take for damage.
+
+    It may stand anywhere in what `to_plain` returns. The file holds the bare value, and gets at least that version.
+    """
+
+    version: int
+    value: Any
 
 
 class Fields(Mapping[str, Any]):

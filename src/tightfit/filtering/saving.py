@@ -13,7 +13,7 @@ import numpy as np
 from tightfit._kernels.window import Stages
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
-from tightfit._utils.fields import Fields
+from tightfit._utils.fields import Fields, Since
 from tightfit.filtering.belief import Belief
 from tightfit.filtering.continuous import checked_intervals
 from tightfit.filtering.dynamics import Drive
@@ -50,7 +50,7 @@ def model_to_plain(model: StateSpaceModel) -> dict[str, Any]:
     """The arguments of `Filter` that state the model."""
     stated = {name: value for name, value in model.arguments().items() if value is not None}
     if model.shared and model.holds_shared:
-        stated["shared_states"] = list(model.shared.names)
+        stated["shared_states"] = Since(2, model.shared.names)
     return stated | {name: _noises_to_plain(stated[name]) for name in _NOISES}
 
 
@@ -133,7 +133,9 @@ def _arrays_like(fields: Fields, like: dict[str, Any]) -> dict[str, Any]:
 def _drive_to_plain(drive: Drive) -> dict[str, Any]:
     noise = drive.noise and _noises_to_plain(drive.noise.given)
     plain = {"u": drive.u, "matrices": dict(drive.matrices), "dt": drive.interval, "noise": noise}
-    return plain | {"sizes": {name: float(size) for name, size in drive.sizes.items()}} if drive.sizes else plain
+    if drive.sizes:
+        plain["sizes"] = Since(2, {name: float(size) for name, size in drive.sizes.items()})
+    return plain
 
 
 def _drive(fields: Fields, model: StateSpaceModel) -> Drive:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils.checks import listed
-from tightfit._utils.fields import Fields
+from tightfit._utils.fields import Fields, Since
 from tightfit._utils.labels import printable
 from tightfit._utils.processes import in_processes
 from tightfit.errors import InputError
@@ -338,7 +338,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
         ]
         model = {
             "formula": recipe.grammar.text,
-            "by": self.by,
+            "by": self.by if len(recipe.by) == 1 else Since(2, self.by),
             **recipe.options.to_plain(),
             "noise": noise_to_plain(recipe.noise),
             "data": table_to_plain(self._table),

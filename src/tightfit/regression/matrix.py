@@ -9,7 +9,7 @@ import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
-from tightfit._utils.fields import Fields
+from tightfit._utils.fields import Fields, Since
 from tightfit.estimation.bands.quantities import Linear
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.observations.rounding import float_types, in_types, regressor_rounding
@@ -41,7 +41,7 @@ class MatrixModel(Model):
         noise = noise_to_plain(self.stated)
         X, y = map(in_types, (readings.X, readings.y), self._types)
         if isinstance(X, pd.DataFrame):
-            X = {"columns": [column.to_numpy() for _, column in X.items()]}
+            X = Since(2, {"columns": [column.to_numpy() for _, column in X.items()]})
         return {"names": readings.names, "outliers": self.outliers, "noise": noise, "X": X, "y": y}
 
     @cached_property

@@ -12,11 +12,11 @@ from tightfit._utils.fields import Fields
 from tightfit._utils.files import replacing
 from tightfit._utils.versions import versions
 from tightfit.errors import InputError, TightfitError
-from tightfit.results.storage.values import decoded, encoded
+from tightfit.results.storage.values import decoded, encoded, lowest_version
 
 FORMAT = "tightfit"
-#: Raise it with any change that an earlier release would misread. Every earlier version must still load.
-VERSION = 1
+#: The newest version that this release reads. A file gets the lowest that holds its content, which `Since` marks.
+VERSION = 2
 #: Room for about 25 million numbers. Reading a file takes a few times its size in memory.
 MAX_BYTES = 2**28
 #: Objects nested this deep or less have a line for each field, so that people can read them and compare two files.
@@ -52,7 +52,7 @@ def write_saved(path: Any, kind: str, content: dict[str, Any]) -> None:
     stored = encoded(content)
     document = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": lowest_version(content),
         "kind": kind,
         "saved": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}",
         "software": versions(),

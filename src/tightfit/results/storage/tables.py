@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.fields import Fields
+from tightfit._utils.fields import Fields, Since
 from tightfit.errors import InputError
 from tightfit.results.storage.values import encoded
 from tightfit.tables.source import Table
@@ -97,7 +97,7 @@ def table_to_plain(table: Table) -> dict[str, Any]:
         "rows": index_to_plain(frame.index),
         "steps": {name: steps if np.ptp(steps) else steps[0] for name, steps in table.steps.items()},
         "notes": table.notes,
-        **({"units": table.units} if table.units else {}),
+        **({"units": Since(2, table.units)} if table.units else {}),
     }
 
 

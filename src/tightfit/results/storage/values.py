@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tightfit._utils.fields import Since
 from tightfit.errors import InputError
 
 #: An array of up to this many entries is written out, for people to read. A longer one is packed as bytes, which
@@ -26,8 +27,19 @@ ARRAY_TYPES = frozenset(
 NOT_FINITE = ("inf", "-inf", "nan")
 
 
+def lowest_version(value: Any) -> int:
+    """The first version of the format that holds a value and all that is in it."""
+    if isinstance(value, Since):
+        return max(value.version, lowest_version(value.value))
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return max(map(lowest_version, value), default=1) if isinstance(value, list | tuple) else 1
+
+
 def encoded(value: Any) -> Any:
     """A value in the types of strict JSON. Raises InputError for one that could not be read back."""
+    if isinstance(value, Since):
+        return encoded(value.value)
     if isinstance(value, np.datetime64):
         value = pd.Timestamp(value)
     elif isinstance(value, np.timedelta64):
