@@ -33,7 +33,7 @@ INTERNAL = {
     tf.Datasheet: {"largest_reading", "needs_digits", "share_of_reading"},
     tf.Filter: {"from_plain"},
     tf.Fit: {"figures", "from_plain", "request_for_apply", "restored"},
-    tf.Fits: {"from_plain", "request_for_apply"},
+    tf.Fits: {"request_for_apply", "restored"},
     tf.Problem: {"from_measurement", "from_part", "solve"},
     tf.Regressor: {"set_score_request"},  # scikit-learn adds it
     tf.SystemCheck: {"with_free_run"},

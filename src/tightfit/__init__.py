@@ -49,13 +49,13 @@ if TYPE_CHECKING:
     from tightfit.problem import Problem as Problem
     from tightfit.problem import estimate as estimate
     from tightfit.regression.api import fit as fit
-    from tightfit.regression.fits import Fits as Fits
     from tightfit.regression.regressor import Regressor as Regressor
     from tightfit.results.budget.table import Budget as Budget
     from tightfit.results.check import Check as Check
     from tightfit.results.comparison import compare as compare
     from tightfit.results.conformity import Conformity as Conformity
     from tightfit.results.fit import Fit as Fit
+    from tightfit.results.production.fits import Fits as Fits
     from tightfit.results.table_fit import TableFit as TableFit
 
 __version__ = "0.3.0"
@@ -94,7 +94,7 @@ _MODULES = {
     "nonlinear.api": ("curve_fit",),
     "posteriors.feasible.polytope": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),
-    "regression.fits": ("Fits",),
+    "results.production.fits": ("Fits",),
     "regression.api": ("fit",),
     "regression.regressor": ("Regressor",),
     "estimation.estimate": ("Certificate", "Estimate", "PointFit"),

@@ -13,7 +13,8 @@ from tightfit.results.storage.file import read_saved
 RESTORERS = {
     "formula": ("regression.result", "FormulaFit.from_plain"),
     "matrix": ("regression.matrix", "restored"),
-    "units": ("regression.fits", "Fits.from_plain"),
+    "units": ("regression.result", "restored_run"),
+    "curve_units": ("nonlinear.result", "restored_run"),
     "filter": ("filtering.api", "Filter.from_plain"),
     "curve": ("nonlinear.result", "CurveFit.from_plain"),
     "system": ("identification.result", "SystemFit.from_plain"),

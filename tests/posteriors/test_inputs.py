@@ -239,7 +239,6 @@ def test_a_skewed_density_keeps_its_direction_on_a_falling_line():
         ({"input_noise": {"x": tf.Gaussian(sd="u")}}, "no column"),
         ({"input_noise": {"x": tf.Bounded(bound=0.1)}}, "no limits of either kind"),
         ({"input_noise": {"x": tf.Bounded(low=0)}, "noise": tf.Bounded(bound=1)}, "both their limits"),
-        ({**BY_COLUMNS, "by": "ux"}, "cannot be combined with by"),
     ],
 )
 def test_refusals(options, cause):

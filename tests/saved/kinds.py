@@ -172,6 +172,21 @@ def units_questions(fits):
     }
 
 
+def units_with_input_errors():
+    data = {"x": X + 0.05 * errors(21, 1), "y": LINE["y"], "unit": ["A1", "A2", "A3"] * 7}
+    return tf.fit("y ~ x", data, by="unit", noise=tf.Uniform(bound=0.1), input_noise={"x": tf.Uniform(bound=0.05)})
+
+
+def curve_units():
+    data = {"x": X, "y": 3 * np.exp(-0.2 * X) + 0.05 * errors(21), "unit": ["A1", "A2"] * 10 + ["A1"]}
+    limits = {"bounds": {"a": (0, 9), "b": (0, 2)}, "constraints": ([[1, 1]], [3.25])}
+    return tf.curve_fit("a * exp(-b * x)", data, "y", by="unit", noise=tf.Uniform(bound=0.05), **limits)
+
+
+def run_questions(fits):
+    return {"table": fits.table(), "predict": fits.predict(AT)}
+
+
 def tracker():
     """In mid-run, with a move that waits for its reading, an outlier that is still counted, and a suspect sensor."""
     made = tf.Filter(
@@ -261,4 +276,6 @@ KINDS = {
     "system-arx-default": Kind(default_arx, system_questions),
     "system-oe": Kind(output_error, system_questions),
     "units": Kind(units, units_questions),
+    "units-input-noise": Kind(units_with_input_errors, run_questions),
+    "curve-units": Kind(curve_units, run_questions),
 }

@@ -4,6 +4,7 @@ import multiprocessing
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
+from pickle import PicklingError
 from typing import Generic, TypeVar
 
 from tightfit._utils import progress
@@ -21,7 +22,7 @@ _BATCH_SECONDS = 0.1
 def in_processes(job: Callable[[T], R], items: Sequence[T], description: str, *, seconds: float) -> list[R]:
     """`[job(item) for item in items]`, which is expected to take `seconds` on one core.
 
-    This process works too, and takes over from any worker that dies.
+    This process works too, and takes over from any worker that dies, or that a job cannot be sent to.
     """
     batch_size = 1 + int(_BATCH_SECONDS * len(items) / max(seconds, _BATCH_SECONDS))
     may_have_children = not multiprocessing.current_process().daemon
@@ -51,11 +52,11 @@ class _Batches(Generic[T, R]):
         self._results: dict[int, list[R]] = {}
 
     def work(self, run: Callable[[Sequence[T]], list[R]]) -> None:
-        """Run batches until none is left, or until the process behind `run` dies."""
+        """Run batches until none is left, or until the process behind `run` fails."""
         while (batch := take_next(self.pending)) is not None:
             try:
                 self._results[batch.start] = run(self._items[batch])
-            except BrokenExecutor:
+            except (BrokenExecutor, PicklingError):
                 self.lost.append(batch)
                 return
             self._advance(batch.stop - batch.start)

@@ -29,6 +29,9 @@ InputNoiseTexts = Annotated[
 ]
 Risk = Annotated[float, typer.Option("--risk", help="The probability that the joint limits miss.")]
 Where = Annotated[str | None, typer.Option("--where", help='Use only these rows, such as "t <= 760".')]
+By = Annotated[
+    list[str] | None, typer.Option("--by", help="Fit each unit that this column names by itself. Repeatable.")
+]
 Bounds = Annotated[
     list[str] | None, typer.Option("--bounds", metavar="NAME=LOW,HIGH", help="Prior limits on a parameter. Repeatable.")
 ]

@@ -3,6 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tightfit.errors import InputError
+
+
+def require_one_unit(by: list[str] | None, inverse: list[float] | None) -> None:
+    """Refuse, before any work is done, readings that do not say which unit they are from."""
+    if by and inverse:
+        raise InputError("--inverse is for one unit. Choose it with --where, or --save the run and use tightfit apply.")
+
 
 def asked(result: Any, predict: Any, inverse: list[float] | None) -> dict[str, Any]:
     """The tables by their names. `predict` is a file."""

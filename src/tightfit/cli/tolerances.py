@@ -67,9 +67,9 @@ def _accepted(row: Any) -> str:
 
 
 def _of_run(table: Any, fits: Any) -> Judgement:
-    from tightfit.regression.units import unit_labels
     from tightfit.reporting import digits, export
     from tightfit.results.conformity import decision_rule
+    from tightfit.results.production.units import unit_labels
 
     counts = Counter(table["decision"])
     tally = ", ".join(f"{counts[decision]:,} {decision}" for decision in ("pass", "fail", "inconclusive"))

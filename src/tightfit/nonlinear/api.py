@@ -1,19 +1,23 @@
 """`tf.curve_fit`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
 from tightfit.errors import InputError
 from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
-from tightfit.nonlinear.data import Columns
-from tightfit.nonlinear.model import CurveModel
+from tightfit.nonlinear.data import GIVEN_READINGS
+from tightfit.nonlinear.model import CurveRecipe
 from tightfit.nonlinear.result import CurveFit
 from tightfit.nonlinear.statement import Statement, checked_parameters
 from tightfit.results.input_noise import InputNoise, size_columns
+from tightfit.results.production.fitting import fitted_units, label_columns
 from tightfit.results.settings import Settings
-from tightfit.results.stated_sizes import of_kept_rows
 from tightfit.tables.options import with_options
 
 
@@ -30,6 +34,7 @@ def curve_fit(
     prior: str = "invariant",
     risk: float = 0.05,
     where: str | None = None,
+    by: Any = None,
     outliers: int = 0,
     budget: float = 15.0,
     scale: Any = "auto",
@@ -40,7 +45,7 @@ def curve_fit(
     encoding: str | None = None,
     sheet: str | int | None = None,
     skip_bad_rows: bool = False,
-) -> CurveFit:
+) -> Any:
     """Fit a model that is not linear in its parameters. Give `start`, `bounds` or both.
 
     Args:
@@ -58,6 +63,8 @@ def curve_fit(
         prior: "invariant", for limits that do not depend on how the model is written; or "uniform", if every value
             within finite bounds is meant to be as likely as any other.
         where: a condition that chooses rows. `y` must then be a name.
+        by: a column that names units, a Series with a label for each row, or a list of those. Each unit is fitted by
+            itself, in parallel.
         outliers: how many rows may be wrong by any amount.
         budget: about the seconds that the guaranteed limits may take. When it ends they are still valid, only wider.
         risk, scale, method, confidence, rng: as for `Problem.estimate`.
@@ -67,7 +74,7 @@ def curve_fit(
         skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
 
     Returns:
-        A `CurveFit`, which answers the same questions as the result of `fit`.
+        A `CurveFit`, which answers the same questions as the result of `fit`; or with `by`, a `Fits`.
 
     >>> import tightfit as tf
     >>> data = {"t": [0, 1, 2, 3, 4, 5], "y": [8.0, 4.1, 1.9, 1.0, 0.5, 0.3]}
@@ -85,13 +92,27 @@ def curve_fit(
     noise = checked_noise(noise)
 
     response = y if isinstance(y, str) else None
-    taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise)]
+    taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise), *label_columns(by)]
     statement = Statement.of(model, data, start, bounds, taken)
     parameters = checked_parameters(statement.names, start, bounds, prior, constraints)
     inputs = InputNoise.checked(input_noise, statement.inputs)
-    table, readings = Columns(statement, response, inputs).fitted_rows(data, y, noise, where)
-    noise = of_kept_rows(noise, table)
-    if inputs is not None:
-        inputs, table = inputs.settled(table, response)
-    fitted = CurveModel(statement, parameters, response, table, readings, noise, outliers, budget, inputs)
-    return CurveFit(fitted, settings)
+    recipe = CurveRecipe(
+        statement=statement,
+        parameters=parameters,
+        response=response,
+        budget=budget,
+        noise=noise,
+        input_noise=inputs,
+        outliers=outliers,
+    )
+    request = recipe.request(where)
+    reader = partial(recipe.columns.read_to_fit, y)
+    if by is None:
+        table = reader(data, request)
+        return CurveFit(recipe.for_table(table).model(table), settings)
+    if checks.is_dask(data) and response is None:
+        if not (hasattr(data, "divisions") and (np.isscalar(y) or hasattr(y, "divisions"))):
+            raise InputError("With by on Dask, give a frame, and y as a column's name, a Dask Series or one number.")
+        data = data.assign(**{GIVEN_READINGS: y})
+        request = replace(request, numbers=[*request.numbers, GIVEN_READINGS])
+    return fitted_units(recipe, CurveFit, settings, data, by, request, reader)

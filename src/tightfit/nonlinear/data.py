@@ -19,12 +19,13 @@ from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import named
 from tightfit.noise import Noise
 from tightfit.nonlinear.statement import Statement, is_array, plain_inputs
-from tightfit.results.input_noise import InputNoise
 from tightfit.results.stated_sizes import require_like_terms, require_sizes_in
 from tightfit.tables.source import Request, Table, read
 from tightfit.tables.times import origins_of, with_one_origin
 
 MAX_ROWS = 100_000
+#: The column that holds the readings if they were given beside the table. No expression can name it.
+GIVEN_READINGS = "`y`"
 #: Integer inputs may be rounded by this share of their range, which is under the resolution of any converter. That lets
 #: in the nanosecond timestamps of a record of some minutes or more.
 NEGLIGIBLE_ROUNDING = 1e-9
@@ -39,8 +40,8 @@ def _loses_digits(column: Any) -> bool:
     return any(value != float(value) for value in long.tolist())
 
 
-def _input_column(row: Any) -> Any:
-    """A row of SciPy's x, as a column of numbers."""
+def _numeric_column(row: Any) -> Any:
+    """SciPy's y, or a row of its x, as a column of numbers."""
     if unit_of(row):
         return row
     values = np.atleast_1d(row)
@@ -48,26 +49,25 @@ def _input_column(row: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Columns:
-    """A model, the name of the column of readings if they come from the table, and any noise of the inputs.
+class CurveColumns:
+    """A model, and the name of the column of readings if they come from the table.
 
     Quantities are converted to the `units` of a fit that has been made.
     """
 
     statement: Statement
     response: str | None
-    input_noise: InputNoise | None = None
     units: Mapping[str, str] = field(default_factory=dict)
 
-    def read(self, data: Any, noise: Noise | None, response: str | None, where: str | None = None) -> Table:
-        """The inputs, with any columns that the noise and the readings need."""
+    def request(self, noise: Noise | None, response: str | None, where: str | None = None) -> Request:
+        """For the inputs, and any columns that the noise and the readings need."""
         inputs = self.statement.inputs
         readings = [response] if response else []
         numbers = [*readings, *(noise.columns if noise else [])]
         labels = noise.labels_beside([*inputs, *numbers]) if noise else []
         if isinstance(self.statement.form, Curve):
             labels += self.statement.form.expression.worded
-        request = Request(
+        return Request(
             inputs,
             numbers,
             labels,
@@ -78,8 +78,9 @@ class Columns:
             units=self.units,
             marks_rows=noise is not None and noise.by_row,
         )
-        if self.input_noise is not None:
-            request = self.input_noise.added_to(request)
+
+    def read(self, data: Any, request: Request) -> Table:
+        """From a table or from SciPy's x."""
         return read(self._as_table(data) if is_array(data) else data, request)
 
     def _as_table(self, array: Any) -> Any:
@@ -91,32 +92,46 @@ class Columns:
         if len(shape) > 2 or shape[0] != len(inputs):
             raise InputError(f"data has shape {shape}, but needs a row for each of {checks.listed(inputs)}.")
         rows = array if doubles.ndim == 2 else [array]
-        columns = {name: _input_column(row) for name, row in zip(inputs, rows, strict=True)}
+        columns = {name: _numeric_column(row) for name, row in zip(inputs, rows, strict=True)}
         return pd.DataFrame(columns, array.index) if isinstance(array, pd.Series) else columns
 
-    def fitted_rows(self, data: Any, y: Any, noise: Noise, where: str | None) -> tuple[Table, Floats]:
-        """The table to fit, and its readings. Floats of less than double precision keep their type."""
-        y_unit = unit_of(y)
+    def read_to_fit(self, y: Any, data: Any, request: Request) -> Table:
+        """The table to fit. Readings that are given beside it become one of its columns."""
+        if self.response is not None:
+            return self._read_with_advice(data, request)
+        unit = unit_of(y)
         y = magnitudes(checks.in_memory(y), "y")
-        is_one_number = not isinstance(y, str) and checks.numeric(y, "y").ndim == 0
-        if where is not None and self.response is None and not is_one_number:
+        shape = checks.numeric(y, "y").shape
+        if request.where is not None and shape:
             raise InputError("With where, give y as the name of a column, so that its rows are chosen too.")
-        if not self.statement.inputs and self.response is None:
-            table = Table(pd.DataFrame(index=range(np.size(y))))
+        if request.kinds():
+            table = self._read_with_advice(data, request)
         else:
-            table = self._read_to_fit(data, noise, where)
-        if y_unit and "y" not in self.statement.inputs:
-            table = replace(table, units=table.units | {"y": y_unit})
-        require_sizes_in(table.units.get(self.response) if self.response else y_unit, noise, table.units)
+            table = Table(pd.DataFrame(index=range(np.size(y))), kept=[np.ones(np.size(y), bool)])
+        if hasattr(y, "iloc") and isinstance(data, pd.DataFrame | pd.Series) and not y.index.equals(data.index):
+            raise InputError("data and y have different indexes. Align them, or pass plain arrays.")
+        count = len(table.frame)
+        if shape not in ((), (count,), (count, 1)):
+            raise InputError(f"y has shape {shape}, but needs one value for each row of data: {count}.")
+        frame = table.frame.assign(**{GIVEN_READINGS: np.broadcast_to(_numeric_column(y).ravel(), count)})
+        if not unit:
+            return replace(table, frame=frame)
+        names = [GIVEN_READINGS] if "y" in self.statement.inputs else [GIVEN_READINGS, "y"]
+        return replace(table, frame=frame, units=table.units | dict.fromkeys(names, unit))
+
+    def require_matching_units(self, noise: Noise, table: Table) -> None:
+        """As for a `Recipe`."""
+        require_sizes_in(table.units.get(self.response or GIVEN_READINGS), noise, table.units)
         if isinstance(self.statement.form, Curve):
             require_like_terms([self.statement.form.expression], table.units)
+
+    def apart(self, table: Table) -> tuple[Table, Floats]:
+        """A table to fit as it was given, and its readings. Floats of less than double precision keep their type."""
         count = len(table.frame)
         if count > MAX_ROWS:
             raise InputError(f"A curve can be fitted to up to {MAX_ROWS:,} rows, and there are {count:,}.")
-        if hasattr(y, "iloc") and isinstance(data, pd.DataFrame | pd.Series) and not y.index.equals(data.index):
-            raise InputError("data and y have different indexes. Align them, or pass plain arrays.")
-        given = table.frame[y] if isinstance(y, str) else y
-        readings = checks.vector(given, "y", count, "row of data", allow_one=True)
+        given = table.frame[self.response or GIVEN_READINGS]
+        readings = checks.vector(given, "y", count, "row of data")
         if _loses_digits(given):
             raise InputError(
                 f"{self.response or 'y'} has integers too long for a double, and a curve is fitted in doubles. "
@@ -125,11 +140,14 @@ class Columns:
         own_type = np.asarray(given).dtype
         if is_narrow_float(own_type):
             readings = readings.astype(own_type)
+        if self.response is None:
+            units = {name: unit for name, unit in table.units.items() if name != GIVEN_READINGS}
+            table = replace(table, frame=table.frame.drop(columns=GIVEN_READINGS), units=units)
         return table, readings
 
-    def _read_to_fit(self, data: Any, noise: Noise, where: str | None) -> Table:
+    def _read_with_advice(self, data: Any, request: Request) -> Table:
         try:
-            return self.read(data, noise, self.response, where)
+            return self.read(data, request)
         except InputError as error:
             if isinstance(self.statement.form, Curve) and "no column" in str(error):
                 missing, *beginning = str(error).split("\n")

@@ -1,6 +1,6 @@
-"""A nonlinear model that has met its data."""
+"""A nonlinear model as it was stated, and when it has met its data."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -8,14 +8,14 @@ import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
-from tightfit._utils.fields import Fields
+from tightfit._utils.fields import Fields, Since
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
-from tightfit.nonlinear.data import Columns
+from tightfit.nonlinear.data import CurveColumns
 from tightfit.nonlinear.inputs import CurveInputs
 from tightfit.nonlinear.problem import CurveProblem
 from tightfit.nonlinear.statement import Statement, checked_parameters
@@ -27,10 +27,11 @@ from tightfit.posteriors.measurement import Measurement
 from tightfit.posteriors.posterior import Posterior
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.points import Points
+from tightfit.results.recipe import Recipe
 from tightfit.results.storage.tables import table_from_plain, table_to_plain
 from tightfit.results.table_model import TableModel
 from tightfit.sampling.draws import Sampler
-from tightfit.tables.source import Table
+from tightfit.tables.source import Request, Table
 from tightfit.tables.times import origin_notes
 
 #: A Python function is given all the rows at once, since it may integrate along them, and every draw's are kept.
@@ -71,54 +72,49 @@ class CurveValues(Quantities):
         return Evaluator(level, np.ones(len(level)), 8 * np.spacing(np.abs(level)), offsets, in_order=is_function)
 
 
-class CurveModel(TableModel):
-    """`response` names the column of readings, if `y` came from one. The type of `y` says how exact it is."""
+@dataclass(frozen=True, kw_only=True)
+class CurveRecipe(Recipe):
+    """A curve, with what is known of its parameters and of the errors.
 
-    kind = "curve"
-    problem: CurveProblem
+    `response` names the column of readings, if they come from one. `budget` is that of `curve_fit`.
+    """
 
-    def __init__(
-        self,
-        statement: Statement,
-        parameters: Parameters,
-        response: str | None,
-        data: Table,
-        y: Floats,
-        stated: Noise,
-        outliers: int,
-        budget: float,
-        input_noise: InputNoise | None,
-    ) -> None:
-        self.columns = Columns(statement, response, units=data.units)
-        self.title = statement.title
-        self.inputs = statement.inputs
-        self.response = response or "y"
-        self.data = data
-        self.stated = stated
-        self.origins = self.columns.origins(data.frame)
-        self.y = y.astype(float)
-        self._y_type = y.dtype.name
-        self.noise = stated.resolved(self.y, data.frame, data.steps.get(response or ""))
+    statement: Statement
+    parameters: Parameters
+    response: str | None
+    budget: float
 
-        terms = self.columns.terms(data.frame, self.origins)
-        self.columns.require_precise(data.frame, terms)
-        self._fitted: Forward
-        if isinstance(statement.form, Curve):
-            self._fitted = CurveAtRows(statement.form, terms)
-        else:
-            self._fitted = PythonFunction.tried(statement.form, terms.values, parameters)
-        readings = Readings(self._fitted, self.y, parameters, data.frame.index, last_place(y))
-        measurement = replace(Measurement.of(readings, self.noise, outliers, stated), budget=budget)
-        self.input_noise = input_noise
-        if input_noise is not None:
-            inputs = CurveInputs(data.frame, tuple(input_noise.stated), self.origins, self._model_at)
-            measurement = measurement.with_inputs(inputs, input_noise.sources(data))
-        self.problem = CurveProblem.from_measurement(measurement, self.noise, stated)
+    run_kind = Since(2, "curve_units")
+    seconds = 0.1
+
+    @property
+    def title(self) -> str:
+        return self.statement.title
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.statement.inputs
+
+    @property
+    def columns(self) -> CurveColumns:
+        """How the rows to fit are read."""
+        return CurveColumns(self.statement, self.response)
+
+    def request(self, where: str | None) -> Request:
+        """What a fit needs of a table."""
+        request = self.columns.request(self.noise, self.response, where)
+        return self.input_noise.added_to(request) if self.input_noise else request
+
+    def require_matching_units(self, table: Table) -> None:
+        self.columns.require_matching_units(self.noise, table)
+
+    def model(self, table: Table) -> "CurveModel":
+        recipe, table = self.settled(table, self.response)
+        return CurveModel(recipe, *self.columns.apart(table))
 
     def to_plain(self) -> dict[str, Any]:
-        measurement = self.problem.measurement
-        parameters = measurement.parameters
-        if self.expression is None:
+        parameters = self.parameters
+        if not isinstance(self.statement.form, Curve):
             raise InputError(
                 "A Python function cannot be saved, because loading a file never runs code. "
                 'Write the model as an expression, such as "a * exp(-b * x)".'
@@ -128,41 +124,80 @@ class CurveModel(TableModel):
         return {
             "expression": self.title,
             "parameters": parameters.names,
-            "response": self.columns.response,
-            "range": self.ranges,
+            "response": self.response,
             "start": {name: value for name, value in starts if not np.isnan(value)},
             "bounds": parameters.bounds.tolist(),
-            **({"constraints": [constraints.rows, -constraints.low]} if len(constraints) else {}),
+            **({"constraints": Since(2, [constraints.rows, -constraints.low])} if len(constraints) else {}),
             "prior": "uniform" if parameters.is_uniform else "invariant",
-            "outliers": measurement.outliers,
-            "budget": measurement.budget,
-            "noise": noise_to_plain(self.stated),
-            **(self.input_noise.to_plain() if self.input_noise else {}),
-            "data": table_to_plain(self.data),
-            "y": self.y,
-            "y_type": self._y_type,
+            "outliers": self.outliers,
+            "budget": self.budget,
+            "noise": noise_to_plain(self.noise),
+            **({"input_noise": self.input_noise.to_plain()} if self.input_noise else {}),
         }
 
     @classmethod
     def from_plain(cls, fields: Fields) -> Self:
-        """The model that `to_plain` described."""
+        """That of a saved fit or run."""
         names = tuple(fields.texts("parameters"))
-        if fields["y_type"] not in ("float16", "float32", "float64"):
-            raise fields.wrong("y_type", "float16, float32 or float64")
-        y = checks.finite(fields.array("y", None), "y").astype(fields["y_type"])
         constraints = fields.get("constraints")
         statement = Statement.written(Expression.parse(fields.text("expression"), "The model"), names)
         return cls(
-            statement,
-            checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"], constraints),
-            None if fields["response"] is None else fields.text("response"),
-            table_from_plain(fields.part("data"), len(y)),
-            y,
-            noise_from_plain(fields["noise"]),
-            fields.whole("outliers"),
-            fields.number("budget"),
-            InputNoise.from_plain(fields, statement.inputs),
+            statement=statement,
+            parameters=checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"], constraints),
+            response=None if fields["response"] is None else fields.text("response"),
+            budget=fields.number("budget"),
+            noise=noise_from_plain(fields["noise"]),
+            input_noise=InputNoise.from_plain(fields, statement.inputs),
+            outliers=fields.whole("outliers"),
         )
+
+
+class CurveModel(TableModel):
+    """A curve that has met its data. The type of `y` says how exact it is."""
+
+    kind = "curve"
+    problem: CurveProblem
+
+    def __init__(self, recipe: CurveRecipe, data: Table, y: Floats) -> None:
+        self.recipe = recipe
+        self.columns = replace(recipe.columns, units=data.units)
+        self.title = recipe.title
+        self.inputs = recipe.inputs
+        self.response = recipe.response or "y"
+        self.data = data
+        self.stated = recipe.noise
+        self.input_noise = recipe.input_noise
+        self.origins = self.columns.origins(data.frame)
+        self.y = y.astype(float)
+        self._y_type = y.dtype.name
+        self.noise = self.stated.resolved(self.y, data.frame, data.steps.get(recipe.response or ""))
+
+        terms = self.columns.terms(data.frame, self.origins)
+        self.columns.require_precise(data.frame, terms)
+        form = recipe.statement.form
+        self._fitted: Forward
+        if isinstance(form, Curve):
+            self._fitted = CurveAtRows(form, terms)
+        else:
+            self._fitted = PythonFunction.tried(form, terms.values, recipe.parameters)
+        readings = Readings(self._fitted, self.y, recipe.parameters, data.frame.index, last_place(y))
+        measurement = replace(Measurement.of(readings, self.noise, recipe.outliers, self.stated), budget=recipe.budget)
+        if self.input_noise is not None:
+            inputs = CurveInputs(data.frame, tuple(self.input_noise.stated), self.origins, self._model_at)
+            measurement = measurement.with_inputs(inputs, self.input_noise.sources(data))
+        self.problem = CurveProblem.from_measurement(measurement, self.noise, self.stated)
+
+    def to_plain(self) -> dict[str, Any]:
+        rows = {"range": self.ranges, "data": table_to_plain(self.data), "y": self.y, "y_type": self._y_type}
+        return self.recipe.to_plain() | rows
+
+    @classmethod
+    def from_plain(cls, fields: Fields) -> Self:
+        """The model that `to_plain` described."""
+        if fields["y_type"] not in ("float16", "float32", "float64"):
+            raise fields.wrong("y_type", "float16, float32 or float64")
+        y = checks.finite(fields.array("y", None), "y").astype(fields["y_type"])
+        return cls(CurveRecipe.from_plain(fields), table_from_plain(fields.part("data"), len(y)), y)
 
     def _model_at(self, frame: pd.DataFrame) -> Forward:
         fitted = self._fitted
@@ -185,10 +220,10 @@ class CurveModel(TableModel):
         return np.isfinite(self._model_at(frame).values(params))
 
     def read_inputs(self, new: Any, noise: Noise | None) -> Table:
-        return self.columns.read(new, noise, None)
+        return self.columns.read(new, self.columns.request(noise, None))
 
     def read_with_readings(self, new: Any, noise: Noise | None) -> tuple[Table, Floats, Noise | None]:
-        table = self.columns.read(new, noise, self.response)
+        table = self.columns.read(new, self.columns.request(noise, self.response))
         y = table.frame[self.response].to_numpy(float)
         if noise is not None:
             noise = noise.resolved(y, table.frame, table.steps.get(self.response))

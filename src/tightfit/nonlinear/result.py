@@ -10,8 +10,9 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import TINY, Floats
 from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
-from tightfit.nonlinear.model import CurveModel
+from tightfit.nonlinear.model import CurveModel, CurveRecipe
 from tightfit.nonlinear.problem import CurveProblem
+from tightfit.results.production.fits import Fits
 from tightfit.results.table_fit import TableFit
 from tightfit.sampling.pieces import pieces
 
@@ -115,3 +116,8 @@ class CurveFit(TableFit):
             near = ", ".join(f"{name} = {value:.6g}" for (_, name), value in piece["value"].items())
             notes.append(f"Piece {k} has a probability of about {piece['weight'].iloc[0]:.2g}, near {near}.")
         return notes
+
+
+def restored_run(content: Fields) -> Fits[CurveFit]:
+    """The production run that `save` wrote."""
+    return Fits.restored(CurveRecipe.from_plain(content.part("model")), CurveFit, content)

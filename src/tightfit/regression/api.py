@@ -1,19 +1,19 @@
 """`tf.fit`."""
 
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
-from tightfit.errors import InputError
 from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.regression.grammar import Grammar
-from tightfit.regression.options import Options
-from tightfit.regression.result import FormulaFit, FormulaModel, numeric_columns
-from tightfit.regression.rows import request_for
-from tightfit.regression.streaming import Loader
+from tightfit.regression.result import FormulaFit, FormulaRecipe, numeric_columns
+from tightfit.regression.rows import PriorLimits
+from tightfit.regression.streaming import loaded_model
 from tightfit.results.input_noise import InputNoise
+from tightfit.results.production.fitting import fitted_units
 from tightfit.results.settings import Settings
-from tightfit.results.stated_sizes import of_kept_rows
 from tightfit.tables.options import with_options
 
 
@@ -72,21 +72,14 @@ def fit(
         [1.9, 2.1]
     """
     data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
-    options = Options.checked(bounds, constraints, outliers)
-    given = {"data": data, "where": where, "input noise": input_noise} | vars(options)
+    prior = PriorLimits(deepcopy(bounds), deepcopy(constraints))
+    outliers = checks.whole(outliers, "outliers")
+    given = {"data": data, "where": where, "input noise": input_noise, **vars(prior), "outliers": outliers}
     settings = Settings.checked(risk, confidence, rng, scale, method, given)
     grammar = Grammar.of(formula)
     inputs = InputNoise.checked(input_noise, numeric_columns(grammar))
+    recipe = FormulaRecipe(grammar=grammar, prior=prior, noise=noise, input_noise=inputs, outliers=outliers)
+    request = recipe.request(where)
     if by is not None:
-        if inputs is not None:
-            raise InputError("input_noise cannot be combined with by. Fit each unit on its own, with where=.")
-        from tightfit.regression.batch import fitted_units
-
-        return fitted_units(grammar, data, by, noise, where, options, settings)
-    request = request_for(grammar, noise, where)
-    if inputs is None:
-        design, table, part = Loader(grammar, request, noise, options).load(data)
-    else:
-        design, table, part = Loader(grammar, inputs.added_to(request), noise, options).every_row(data)
-        inputs, table = inputs.settled(table, grammar.reading)
-    return FormulaFit(FormulaModel.of(design, table, part, of_kept_rows(noise, table), options, inputs), settings)
+        return fitted_units(recipe, FormulaFit, settings, data, by, request)
+    return FormulaFit(loaded_model(recipe, data, request), settings)

@@ -1,31 +1,33 @@
-"""A fitted formula."""
+"""A formula as it was stated, when it has met its data, and when it is fitted."""
 
-from collections.abc import Collection
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Bools, Floats
-from tightfit._utils.fields import Fields
+from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.fields import Fields, Since
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
-from tightfit.noise import Gaussian, Noise, noise_from_plain
+from tightfit.noise import Gaussian, Noise, noise_from_plain, noise_to_plain
 from tightfit.noise.further import Further
 from tightfit.observations.reduction import Part
 from tightfit.posteriors.measurement import Measurement
-from tightfit.problem import Problem
+from tightfit.problem import Inference, Problem
 from tightfit.regression.design import Design, Side
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.inputs import FormulaInputs
-from tightfit.regression.options import Options
 from tightfit.regression.predictions import RoundedLinear, parameter_magnitudes
-from tightfit.regression.rows import Rows, request_for
+from tightfit.regression.rows import WHOLE, PriorLimits, Rows, request_for, resolved
 from tightfit.regression.stored_rows import part_from_plain, rows_to_plain
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.points import Points
+from tightfit.results.production.fits import Fits
+from tightfit.results.recipe import Recipe
+from tightfit.results.stated_sizes import require_like_terms, require_sizes_in
 from tightfit.results.storage.tables import table_from_plain
 from tightfit.results.table_fit import TableFit
 from tightfit.results.table_model import TableModel
@@ -37,58 +39,143 @@ def numeric_columns(grammar: Grammar) -> list[str]:
     return [name for name in dict.fromkeys([*grammar.inputs, *grammar.outputs]) if name not in grammar.groups]
 
 
+@dataclass(frozen=True, kw_only=True)
+class FormulaRecipe(Recipe):
+    """A formula, with what is known of its parameters and of the errors."""
+
+    grammar: Grammar
+    prior: PriorLimits
+
+    run_kind = "units"
+    seconds = 0.007
+
+    @property
+    def title(self) -> str:
+        return self.grammar.text
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self.grammar.inputs
+
+    def request(self, where: str | None) -> Request:
+        """What a fit needs of a table."""
+        request = request_for(self.grammar, self.noise, where)
+        return self.input_noise.added_to(request) if self.input_noise else request
+
+    def require_matching_units(self, table: Table) -> None:
+        grammar = self.grammar
+        require_like_terms([factor.expression for factor in (grammar.left, *grammar.factors)], table.units)
+        require_sizes_in(table.units.get(grammar.reading or ""), self.noise, table.units)
+
+    def require_room(self, count: int) -> None:
+        """Refuse too many rows for a fit with errors in its inputs, which cannot tell beforehand which matter."""
+        if self.input_noise is not None and count > WHOLE:
+            raise InputError(f"input_noise takes up to {WHOLE:,} rows. Choose some with where=.")
+
+    def model(self, table: Table) -> "FormulaModel":
+        self.require_room(len(table.frame))
+        design = Design.of(self.grammar, table.frame)
+        part = Rows.of(design, table, self.noise).part(self.prior, table.frame)
+        recipe, table = self.settled(table, self.grammar.reading)
+        return FormulaModel(recipe, design, table, part)
+
+    def problems(self, table: Table, units: Iterable[Ints]) -> Iterator[Callable[[], Inference]]:
+        """Where a row's terms do not depend on the other rows, the formula is evaluated once for all the units."""
+        every = self._every_row(table.frame)
+        if every is None:
+            yield from super().problems(table, units)
+            return
+        usable = every.X.usable.all(axis=1) & every.y.usable
+        columns = {name: column.to_numpy() for name, column in table.frame.items()}
+        for rows in units:
+            if not usable[rows].all():  # its own design will say what is wrong
+                yield from super().problems(table, [rows])
+                continue
+            noise = self.noise.of_rows(rows, len(usable))
+            own = Rows(every.X[rows], every.y[rows], noise, every.names, every.labels[rows])
+            own_columns = {name: values[rows] for name, values in columns.items()}
+            steps = {name: values[rows] for name, values in table.steps.items()}
+            yield partial(self._problem_of, own, own_columns, steps)
+
+    def _every_row(self, frame: pd.DataFrame) -> Rows | None:
+        """X and y for all the units, usable or not. None if each unit needs a design of its own."""
+        has_groups = any(factor.expansion == "C" for factor in self.grammar.factors)
+        if has_groups or self.input_noise is not None:  # together, the units may have too many groups
+            return None
+        design = Design.of(self.grammar, frame)
+        if not design.stateless or design.origins:
+            return None
+        X = design.regressors(frame, strict=False)
+        return Rows(X, design.readings(frame, strict=False), self.noise, design.names, frame.index)
+
+    def _problem_of(self, rows: Rows, columns: dict[str, Any], steps: dict[str, Floats]) -> Problem:
+        noise = resolved(rows.noise, self.grammar, columns, steps, rows.y.values)
+        return Problem.from_part(replace(rows, noise=noise).part(self.prior), rows.noise, self.outliers)
+
+    def to_plain(self) -> dict[str, Any]:
+        return {
+            "formula": self.title,
+            **self.prior.to_plain(),
+            "outliers": self.outliers,
+            "noise": noise_to_plain(self.noise),
+            **({"input_noise": Since(2, self.input_noise.to_plain())} if self.input_noise else {}),
+        }
+
+    @classmethod
+    def from_plain(cls, fields: Fields, grammar: Grammar) -> Self:
+        """That of a saved fit or run, whose formula has been read."""
+        return cls(
+            grammar=grammar,
+            prior=PriorLimits(fields["bounds"], fields["constraints"]),
+            noise=noise_from_plain(fields["noise"]),
+            input_noise=InputNoise.from_plain(fields, numeric_columns(grammar)),
+            outliers=fields.whole("outliers"),
+        )
+
+
 class FormulaModel(TableModel):
     """A formula that has met its data."""
 
     kind = "formula"
     problem: Problem
 
-    def __init__(self, problem: Problem, design: Design, data: Table, stated: Noise, options: Options) -> None:
-        self.options = options
-        self.problem = problem
+    def __init__(self, recipe: FormulaRecipe, design: Design, data: Table, part: Part) -> None:
+        self.recipe = recipe
         self.design = design
         self.data = data
-        self.stated = stated
-        self.title = design.grammar.text
+        self.stated = recipe.noise
+        self.input_noise = recipe.input_noise
+        self.title = recipe.title
         self.response = design.response
-        self.inputs = design.grammar.inputs
+        self.inputs = recipe.inputs
         self.origins = design.origins
-        self.noise = problem.noise
-        self.y = problem.readings.y
 
-    @classmethod
-    def of(
-        cls, design: Design, table: Table, part: Part, stated: Noise, options: Options, inputs: InputNoise | None
-    ) -> Self:
-        """For rows that are checked already, and any errors in their inputs."""
-        measurement = Measurement.of(part.readings, part.noise, options.outliers, stated)
-        if inputs is not None:
-            noisy = FormulaInputs(table.frame, tuple(inputs.stated), design)
-            measurement = measurement.with_inputs(noisy, inputs.sources(table))
-        model = cls(Problem.from_measurement(measurement, part.noise, stated), design, table, stated, options)
-        model.input_noise = inputs
-        return model
+        measurement = Measurement.of(part.readings, part.noise, recipe.outliers, self.stated)
+        if self.input_noise is not None:
+            noisy = FormulaInputs(data.frame, tuple(self.input_noise.stated), design)
+            measurement = measurement.with_inputs(noisy, self.input_noise.sources(data))
+        self.problem = Problem.from_measurement(measurement, part.noise, self.stated)
+        self.noise = self.problem.noise
+        self.y = self.problem.readings.y
 
     def to_plain(self) -> dict[str, Any]:
         part = Part(self.problem.readings, self.noise, 0, self.data.frame)
         return {
             "design": self.design.to_plain(),
             "range": self.ranges,
-            **self.options.to_plain(),
-            **(self.input_noise.to_plain() if self.input_noise else {}),
-            **rows_to_plain(part, self.data, self.stated, self.options.outliers),
+            **self.recipe.prior.to_plain(),
+            "outliers": self.recipe.outliers,
+            **({"input_noise": self.input_noise.to_plain()} if self.input_noise else {}),
+            **rows_to_plain(part, self.data, self.stated, self.recipe.outliers),
         }
 
     @classmethod
     def from_plain(cls, fields: Fields) -> Self:
         """The model that `to_plain` described."""
         table = table_from_plain(fields.part("data"))
-        stated = noise_from_plain(fields["noise"])
-        options = Options.from_plain(fields)
         design = Design.from_plain(fields.part("design"))
-        part = part_from_plain(fields, design, table, stated, options)
-        inputs = InputNoise.from_plain(fields, numeric_columns(design.grammar))
-        return cls.of(design, table, part, stated, options, inputs)
+        recipe = FormulaRecipe.from_plain(fields, design.grammar)
+        return cls(recipe, design, table, part_from_plain(fields, design, table, recipe.noise, recipe.prior))
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         readings = self.problem.readings
@@ -154,3 +241,9 @@ class FormulaFit(TableFit):
     def from_plain(cls, content: Fields) -> Self:
         """The fit that `save` wrote."""
         return cls.restored(FormulaModel.from_plain(content.part("model")), content)
+
+
+def restored_run(content: Fields) -> Fits[FormulaFit]:
+    """The production run that `save` wrote."""
+    model = content.part("model")
+    return Fits.restored(FormulaRecipe.from_plain(model, Grammar.of(model.text("formula"))), FormulaFit, content)

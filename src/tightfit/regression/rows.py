@@ -1,6 +1,5 @@
 """A table's rows as a problem needs them: X, y, and numbers for the noise."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -18,16 +17,16 @@ from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import Part
 from tightfit.regression.design import Design, Side
 from tightfit.regression.grammar import Grammar
-from tightfit.regression.options import Options
-from tightfit.results.stated_sizes import require_like_terms, require_sizes_in
 from tightfit.tables.source import Request, Table
 
+#: A file of more rows is reduced as it is read, and a fit of more as it is saved, if the noise and the formula allow.
+WHOLE = 500_000
 #: A column in steps of this or more may hold nominal values, and no readings.
 NOMINAL_STEP = 0.5
 
 
-def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels: Collection[str] = ()) -> Request:
-    """What a formula and a noise model need of a table. Further `labels` are read as such, unless it uses them."""
+def request_for(grammar: Grammar, noise: Noise, where: str | None = None) -> Request:
+    """What a formula and a noise model need of a table."""
     reading = []
     if checked_noise(noise).describes_reading:
         if grammar.reading is None:
@@ -41,7 +40,7 @@ def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels
     return Request(
         columns=used,
         numbers=[*reading, *noise.columns],
-        labels=[*grammar.groups, *(name for name in labels if name not in used), *noise.labels_beside(used)],
+        labels=[*grammar.groups, *noise.labels_beside(used)],
         printed=reading if noise.needs_digits else [],
         glanced=grammar.outputs if noise.uses_digits and grammar.reading else [],
         where=where,
@@ -50,10 +49,27 @@ def request_for(grammar: Grammar, noise: Noise, where: str | None = None, labels
     )
 
 
-def require_matching_units(grammar: Grammar, noise: Noise, table: Table) -> None:
-    """Refuse columns whose units would have to be converted to give the formula and the noise their meaning."""
-    require_like_terms([factor.expression for factor in (grammar.left, *grammar.factors)], table.units)
-    require_sizes_in(table.units.get(grammar.reading or ""), noise, table.units)
+def _pair_to_plain(pair: Any, name: str) -> list[Any]:
+    parts = checks.pair(pair, name, "of numbers or arrays")
+    return [None if part is None else checks.numeric(part, name)[()] for part in parts]
+
+
+@dataclass(frozen=True)
+class PriorLimits:
+    """As the user stated them. They are checked when they meet the parameters' names."""
+
+    bounds: Any
+    constraints: Any
+
+    def to_plain(self) -> dict[str, Any]:
+        """For a saved file: pairs become lists."""
+        bounds = self.bounds
+        if hasattr(bounds, "items"):
+            bounds = {str(name): _pair_to_plain(pair, "bounds") for name, pair in bounds.items()}
+        elif bounds is not None:
+            bounds = _pair_to_plain(bounds, "bounds")
+        constraints = None if self.constraints is None else _pair_to_plain(self.constraints, "constraints")
+        return {"bounds": bounds, "constraints": constraints}
 
 
 @dataclass(frozen=True)
@@ -74,10 +90,10 @@ class Rows:
         noise = resolved(noise, design.grammar, table.frame, table.steps, y.values)
         return cls(X, y, noise, design.names, table.frame.index)
 
-    def part(self, options: Options, frame: pd.DataFrame | None = None, salt: int = 0) -> Part:
+    def part(self, prior: PriorLimits, frame: pd.DataFrame | None = None, salt: int = 0) -> Part:
         """With the prior limits, and the frame that they came from. `salt` seeds their random sample."""
         checks.parameter_count(len(self.names))
-        parameters = Parameters.checked(self.names, options.bounds, options.constraints)
+        parameters = Parameters.checked(self.names, prior.bounds, prior.constraints)
         readings = Readings(
             Matrix(self.X.values, self.X.rounding), self.y.values, parameters, self.labels, self.y.rounding
         )

@@ -12,9 +12,7 @@ from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.observations.readings import Dropped
 from tightfit.observations.reduction import Part, can_reduce
 from tightfit.regression.design import Design
-from tightfit.regression.options import Options
-from tightfit.regression.rows import Rows
-from tightfit.regression.streaming import WHOLE
+from tightfit.regression.rows import WHOLE, PriorLimits, Rows
 from tightfit.results.storage.tables import table_to_plain
 from tightfit.tables.source import Table
 
@@ -47,11 +45,11 @@ def _totals(fields: Fields, width: int) -> Totals:
     return Totals(runs, checks.finite(fields.array("buckets", None, width), "buckets"))
 
 
-def part_from_plain(fields: Fields, design: Design, table: Table, stated: Noise, options: Options) -> Part:
+def part_from_plain(fields: Fields, design: Design, table: Table, stated: Noise, prior: PriorLimits) -> Part:
     """The rows as a problem needs them. They take the same way as when they were first fitted."""
     reduced = None if fields["reduced"] is None else fields.part("reduced")
     rows = Rows.of(design, table, stated if reduced is None else noise_from_plain(reduced["noise"]))
-    part = rows.part(options, table.frame)
+    part = rows.part(prior, table.frame)
     if reduced is None:
         return part
     count, size = rows.X.values.shape

@@ -11,7 +11,6 @@ from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise, noise_from_plain, noise_to_plain
 from tightfit.noise.source import Source, sources_of
-from tightfit.results.stated_sizes import of_kept_rows, require_sizes_in
 from tightfit.tables.source import Request, Table
 
 
@@ -59,12 +58,10 @@ class InputNoise:
         )
 
     def settled(self, table: Table, reading: str | None) -> tuple[Self, Table]:
-        """For the table's rows, with the steps that their digits show; and the table with only the `reading`'s."""
-        kept = {name: of_kept_rows(noise, table) for name, noise in self.stated.items()}
-        stated = {}
-        for name, noise in kept.items():
-            require_sizes_in(table.units.get(name), noise, table.units)
-            stated[name] = _resolved(noise, name, table) if noise.needs_digits else noise
+        """With the steps that the table's digits show; and the table with only the `reading`'s."""
+        stated = {
+            name: _resolved(noise, name, table) if noise.needs_digits else noise for name, noise in self.stated.items()
+        }
         steps = {name: steps for name, steps in table.steps.items() if name == reading or name not in stated}
         return type(self)(stated), replace(table, steps=steps)
 
@@ -74,9 +71,9 @@ class InputNoise:
         each = [sources_of(_resolved(noise, name, table), count, noise, name) for name, noise in self.stated.items()]
         return [source for sources in each for source in sources]
 
-    def to_plain(self) -> dict[str, Any]:
-        """The entry of a saved file."""
-        return {"input_noise": [{"input": name, "noise": noise_to_plain(noise)} for name, noise in self.stated.items()]}
+    def to_plain(self) -> list[dict[str, Any]]:
+        """The entry `input_noise` of a saved model."""
+        return [{"input": name, "noise": noise_to_plain(noise)} for name, noise in self.stated.items()]
 
     @classmethod
     def from_plain(cls, fields: Fields, columns: Collection[str]) -> Self | None:

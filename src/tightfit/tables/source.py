@@ -43,6 +43,7 @@ class Request:
         readings: the names that are to be fitted, whose values no source may repeat.
         units: by name, the unit that a quantity is to be converted to.
         marks_rows: the tables are to have `kept`.
+        mixes_records: the rows belong to many records, so the `glanced` names get each row's own digit.
     """
 
     columns: Collection[str] = ()
@@ -57,6 +58,7 @@ class Request:
     readings: Collection[str] = ()
     units: Mapping[str, str] = field(default_factory=dict)
     marks_rows: bool = False
+    mixes_records: bool = False
 
     def kinds(self) -> dict[str, Kind]:
         """Each name with the kind of its column."""
@@ -100,6 +102,11 @@ class Table:
             unreadable=None if self.unreadable is None else self.unreadable[rows],
             units=self.units,
         )
+
+
+def finest_step(steps: Floats) -> float:
+    """What a glance makes of the last printed digits of one record's rows."""
+    return np.fmin.reduce(steps[:GLANCED_ROWS], initial=1.0)
 
 
 def blocks(data: Any, request: Request, *, may_be_empty: bool = False) -> Iterator[Table]:
@@ -201,8 +208,10 @@ class _Reader:
                 shown = None if block.shown is None else block.shown[column.name].loc[rows]
                 steps[column.name] = column.steps(own, shown, may_be_unknown=self._request.every_row)
             elif column.name in self._request.glanced and own.digits is not None and block.shown is None:
-                finest = np.fmin.reduce(printed_steps(own.digits.head(GLANCED_ROWS)), initial=1.0)
-                steps[column.name] = np.full(len(rows), finest)
+                if self._request.mixes_records:
+                    steps[column.name] = printed_steps(own.digits)
+                else:
+                    steps[column.name] = np.full(len(rows), finest_step(printed_steps(own.digits.head(GLANCED_ROWS))))
         return steps
 
     def _without_faults(self, block: Block) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import typer
 from tightfit.cli import options
 from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
 from tightfit.cli.output import Output
-from tightfit.cli.questions import asked
+from tightfit.cli.questions import asked, require_one_unit
 from tightfit.errors import InputError
 
 #: The reading's name in front of a model, as in "y ~ ..." or "y = ...". A comparison's = is no such sign.
@@ -32,6 +32,7 @@ def command(
     input_noise: options.InputNoiseTexts = None,
     risk: options.Risk = 0.05,
     where: options.Where = None,
+    by: options.By = None,
     outliers: options.Outliers = 0,
     budget: Annotated[
         float, typer.Option("--budget", help="About the seconds that the guaranteed limits may take.")
@@ -48,6 +49,7 @@ def command(
 
     if not start and not bounds:
         raise InputError("Give each parameter a rough value with --start NAME=VALUE, or --bounds NAME=LOW,HIGH.")
+    require_one_unit(by, inverse)
     output.protect(file, predict)
     left = _LEFT_SIDE.match(model)
     response = left and (left["quoted"] or left["bare"])
@@ -62,6 +64,7 @@ def command(
         prior=prior,
         risk=risk,
         where=where,
+        by=by or None,
         outliers=outliers,
         budget=budget,
         rng=seed,

@@ -1,14 +1,9 @@
 """`tightfit fit`."""
 
-from typing import Annotated
-
-import typer
-
 from tightfit.cli import options
 from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
 from tightfit.cli.output import Output
-from tightfit.cli.questions import asked
-from tightfit.errors import InputError
+from tightfit.cli.questions import asked, require_one_unit
 
 
 def command(
@@ -18,9 +13,7 @@ def command(
     input_noise: options.InputNoiseTexts = None,
     risk: options.Risk = 0.05,
     where: options.Where = None,
-    by: Annotated[
-        list[str] | None, typer.Option("--by", help="Fit each unit that this column names by itself. Repeatable.")
-    ] = None,
+    by: options.By = None,
     bounds: options.Bounds = None,
     outliers: options.Outliers = 0,
     predict: options.Predict = None,
@@ -33,8 +26,7 @@ def command(
     """Fit a formula to a table, with joint and guaranteed limits on each coefficient."""
     from tightfit.regression.api import fit
 
-    if by and inverse:
-        raise InputError("--inverse is for one unit. Choose it with --where, or --save the run and use tightfit apply.")
+    require_one_unit(by, inverse)
     output.protect(file, predict)
     result = fit(
         formula,

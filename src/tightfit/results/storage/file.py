@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tightfit._utils.fields import Fields
+from tightfit._utils.fields import Fields, Since
 from tightfit._utils.files import replacing
 from tightfit._utils.versions import versions
 from tightfit.errors import InputError, TightfitError
@@ -41,7 +41,7 @@ def _laid_out(value: Any, depth: int = 0) -> str:
     return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
 
 
-def write_saved(path: Any, kind: str, content: dict[str, Any]) -> None:
+def write_saved(path: Any, kind: str | Since, content: dict[str, Any]) -> None:
     """Save a result. If that fails, an existing file is left as it was.
 
     Args:
@@ -52,8 +52,8 @@ def write_saved(path: Any, kind: str, content: dict[str, Any]) -> None:
     stored = encoded(content)
     document = {
         "format": FORMAT,
-        "version": lowest_version(content),
-        "kind": kind,
+        "version": lowest_version([kind, content]),
+        "kind": encoded(kind),
         "saved": f"{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H:%M:%SZ}",
         "software": versions(),
         "sha256": _checksum(_compact(stored)),

@@ -1,4 +1,4 @@
-"""What `fit` returns for a production run."""
+"""What `fit` and `curve_fit` return for a production run."""
 
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -14,20 +14,26 @@ from tightfit._utils.fields import Fields, Since
 from tightfit._utils.labels import printable
 from tightfit._utils.processes import in_processes
 from tightfit.errors import InputError
-from tightfit.noise import Noise, noise_from_plain, noise_to_plain
-from tightfit.regression import run_questions
-from tightfit.regression.grammar import Grammar
-from tightfit.regression.options import Options
-from tightfit.regression.result import FormulaFit
-from tightfit.regression.units import UNIT_SECONDS, Outcome, Recipe, Unit, unit_labels, unit_name
+from tightfit.noise import Noise
 from tightfit.reporting import digits, export
 from tightfit.reporting.columns import COLUMNS
-from tightfit.results.applying import readings_request
+from tightfit.results.production import questions
+from tightfit.results.production.units import (
+    Outcome,
+    ProductionRun,
+    Unit,
+    UnitFit,
+    rows_by_unit,
+    unit_labels,
+    unit_name,
+)
+from tightfit.results.recipe import Recipe
 from tightfit.results.report.cover import Cover, CoverKeywords
 from tightfit.results.settings import Settings
 from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
 from tightfit.results.storage.file import write_saved
 from tightfit.results.storage.tables import label_from_plain, table_from_plain, table_to_plain
+from tightfit.results.table_fit import TableFit
 from tightfit.tables.options import FileKeywords, with_options
 from tightfit.tables.source import Request, Table, read
 
@@ -41,8 +47,8 @@ class MissingUnitError(InputError, KeyError):
     __str__ = InputError.__str__  # a KeyError would put its message in quotes
 
 
-class Fits(Mapping[Hashable, FormulaFit]):
-    """What `fit` returns when it is given `by`: a mapping from each unit that was fitted to its own `Fit`.
+class Fits(Mapping[Hashable, UnitFit]):
+    """What `fit` and `curve_fit` return with `by`: a mapping from each unit that was fitted to its own `Fit`.
 
     Each unit's limits are joint for that unit alone. The units that could not be fitted are in `errors`.
 
@@ -60,17 +66,17 @@ class Fits(Mapping[Hashable, FormulaFit]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __init__(self, recipe: Recipe, table: Table, outcomes: dict[Hashable, Outcome]) -> None:
-        self._recipe = recipe
+    def __init__(self, run: ProductionRun[UnitFit], table: Table, outcomes: dict[Hashable, Outcome]) -> None:
+        self._run = run
         self._table = table
         self._outcomes = outcomes
-        self._rows = recipe.rows_by_unit(table.frame)
+        self._rows = rows_by_unit(table.frame, run.by)
         self._found = {unit: outcome for unit, outcome in outcomes.items() if not isinstance(outcome, str)}
         if set(self._rows) != set(outcomes):
             raise InputError("The units that have results are not those that have rows.")
 
-    def __getitem__(self, unit: Hashable) -> FormulaFit:
-        return self._unit(unit).fit(self._recipe)
+    def __getitem__(self, unit: Hashable) -> UnitFit:
+        return self._unit(unit).fit(self._run)
 
     def __contains__(self, unit: object) -> bool:
         return unit in self._found
@@ -83,30 +89,37 @@ class Fits(Mapping[Hashable, FormulaFit]):
 
     def _unit(self, label: Hashable) -> Unit:
         if label not in self._outcomes:
-            raise MissingUnitError(f"There is no unit {label!r} in {listed([repr(name) for name in self._recipe.by])}.")
+            raise MissingUnitError(f"There is no unit {label!r} in {listed([repr(name) for name in self._run.by])}.")
         if label not in self._found:
             raise MissingUnitError(f"The unit {label!r} has no fit. {self._outcomes[label]}")
         rows = self._rows[label]
-        noise = self._recipe.noise.of_rows(rows, len(self._table.frame))
-        return Unit(label, self._table.of_rows(rows), noise, self._found[label])
+        recipe = self._run.recipe.of_rows(rows, len(self._table.frame))
+        return Unit(label, recipe, self._table.of_rows(rows), self._found[label])
 
-    def _ask(self, questions: Iterable[tuple[Hashable, Callable[[FormulaFit], Any]]]) -> dict[Hashable, Any]:
+    def _ask(self, asked: Iterable[tuple[Hashable, Callable[[TableFit], Any]]]) -> dict[Hashable, Any]:
         """Each unit's answer to its question, or the TightfitError that it raised. The cores share the work."""
-        jobs = [(self._unit(label), question) for label, question in questions]
-        answer = partial(run_questions.answer, self._recipe)
-        answers = in_processes(answer, jobs, "Asking units", seconds=UNIT_SECONDS * len(jobs))
+        jobs = [(self._unit(label), question) for label, question in asked]
+        answer = partial(questions.answer, self._run)
+        answers = in_processes(answer, jobs, "Asking units", seconds=self._run.recipe.seconds * len(jobs))
         return {unit.label: found for (unit, _), found in zip(jobs, answers, strict=True)}
+
+    def _first(self) -> UnitFit:
+        """All the units read new rows alike, so any one can say how."""
+        if not self._found:
+            raise InputError("No unit was fitted. The reasons are in errors.")
+        return self[next(iter(self))]
 
     @property
     def by(self) -> str | tuple[str, ...]:
         """The column that names the units. If there are several, this and each unit's label are tuples."""
-        columns = self._recipe.by
+        columns = self._run.by
         return columns[0] if len(columns) == 1 else columns
 
     @property
     def risk(self) -> float:
         """The probability that a unit's joint limits miss; 0 if they are guaranteed."""
-        return self._recipe.risk
+        stated = self._run.settings.risk if self._run.recipe.noise.template().has_distribution else 0.0
+        return max((estimate.risk for estimate, _ in self._found.values()), default=stated)
 
     @property
     def errors(self) -> dict[Hashable, str]:
@@ -126,7 +139,7 @@ class Fits(Mapping[Hashable, FormulaFit]):
             >>> fits.table().loc[("B", "Intercept"), "value"].round(2).item()
             1.0
         """
-        by = self._recipe.by
+        by = self._run.by
         labels = []
         values = []
         errors = []
@@ -161,9 +174,9 @@ class Fits(Mapping[Hashable, FormulaFit]):
             >>> fits.conformity("Intercept", upper=0.5)["decision"].to_dict()
             {'A': 'pass', 'B': 'fail'}
         """
-        question = partial(run_questions.conformity_row, quantity, lower, upper)
+        question = partial(questions.conformity_row, quantity, lower, upper)
         answers = self._ask((unit, question) for unit in self)
-        return run_questions.conformity_table(self._outcomes, answers, self._recipe.by)
+        return questions.conformity_table(self._outcomes, answers, self._run.by)
 
     def predict(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         """Every fitted unit's `predict`.
@@ -185,11 +198,12 @@ class Fits(Mapping[Hashable, FormulaFit]):
             {('A', 0): 1.0, ('B', 0): 2.0}
         """
         new = with_options(new, **file)
-        if new is not None and run_questions.names_units(new, self._recipe.by):
+        if new is not None and questions.names_units(new, self._run.by):
             return self.apply(new)
-        frame = None if new is None else run_questions.read_inputs(self._recipe, self._table, new)
-        question = partial(FormulaFit.predict, new=frame)
-        return run_questions.stacked(self._ask((unit, question) for unit in self), self._recipe.by)
+        model = self._first().model
+        frame = None if new is None else model.read_inputs(new, None).frame
+        question = partial(TableFit.predict, new=frame)
+        return questions.stacked(self._ask((unit, question) for unit in self), self._run.by)
 
     def apply(
         self,
@@ -221,25 +235,21 @@ class Fits(Mapping[Hashable, FormulaFit]):
             ['ok', 'no fit']
         """
         table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared))
-        rows = run_questions.rows_of_units(table.frame, self._recipe.by, self)
+        rows = questions.rows_of_units(table.frame, self._run.by, self)
         apply = partial(
-            FormulaFit.apply, inverse=inverse, exact=exact, within=within, noise=noise, mean_of=mean_of, shared=shared
+            TableFit.apply, inverse=inverse, exact=exact, within=within, noise=noise, mean_of=mean_of, shared=shared
         )
         answers = self._ask((unit, partial(apply, new=table.of_rows(own))) for unit, own in rows.items())
-        return run_questions.scattered(answers, rows, table, self._recipe.by)
+        return questions.scattered(answers, rows, table, self._run.by)
 
     def request_for_apply(
         self, inverse: str | None, noise: Noise | None, exact: bool, shared: bool | str | Sequence[str] = False
     ) -> Request:
         """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
-        if inverse is not None and len(self):
-            request = next(iter(self.values())).request_for_apply(inverse, noise, exact, shared)
-            return replace(request, labels=[*request.labels, *self._recipe.by])
-        if inverse is not None:
-            return readings_request(inverse, None, self._recipe.by)
-        grammar = self._recipe.grammar
-        labels = [*grammar.groups_in(self._table.frame), *self._recipe.by]
-        return Request(grammar.inputs, (), labels, blank_rows="gap", every_row=True, units=self._table.units)
+        if not self._found:  # every row gets the status "no fit", whatever else it holds
+            return Request(labels=self._run.by, blank_rows="gap", every_row=True)
+        request = self._first().request_for_apply(inverse, noise, exact, shared)
+        return replace(request, labels=[*request.labels, *self._run.by])
 
     def summary(self) -> str:
         """The table as text, with limits rounded outward, and then the failures.
@@ -256,11 +266,11 @@ class Fits(Mapping[Hashable, FormulaFit]):
         """
         table = self.table()
         fitted = table[table["error"] == ""].drop(columns="error")
-        risk = self._recipe.risk
+        risk = self.risk
         level = f"lower and upper are joint {digits.percent(risk)} limits" if risk else "All limits are guaranteed"
         lines = [f"{len(self):,} of {len(self._outcomes):,} units were fitted. {level}.", *self._table.notes]
-        lines += [f"{unit_name(unit, self._recipe.by)}: {message}" for unit, message in self.errors.items()]
-        title = printable(self._recipe.grammar.text)
+        lines += [f"{unit_name(unit, self._run.by)}: {message}" for unit, message in self.errors.items()]
+        title = printable(self._run.recipe.title)
         return "\n".join([title, "", export.as_text(fitted, VALUE_DIGITS), "", *map(printable, lines)])
 
     def to_dict(self) -> dict[str, Any]:
@@ -278,9 +288,9 @@ class Fits(Mapping[Hashable, FormulaFit]):
             True
         """
         return {
-            "risk": self._recipe.risk,
+            "risk": self.risk,
             "parameters": export.as_records(self.table()),
-            "model": self._recipe.grammar.text,
+            "model": self._run.recipe.title,
             "notes": self._table.notes,
         }
 
@@ -305,14 +315,16 @@ class Fits(Mapping[Hashable, FormulaFit]):
             >>> fits = tf.fit("y ~ x", run, by="unit", noise=tf.Bounded(bound=0.1))
             >>> fits.report("run.html", conformity=fits.conformity("Intercept", upper=0.5))
         """
-        from tightfit.regression.run_report import run_page
         from tightfit.reporting.page import write_page
+        from tightfit.results.production.report import run_page
 
-        self._recipe.settings.protect_data(path)
+        self._run.settings.protect_data(path)
         table = self.table()
         names = dict.fromkeys([*self._table.frame.columns, *filter(None, table.index.get_level_values(-1))])
         checked = Cover.checked("Production report", names, **cover)
-        write_page(path, run_page(self._recipe, table, self._table.notes, checked, conformity, tables, self.to_dict()))
+        write_page(
+            path, run_page(self._run, table, self.risk, self._table.notes, checked, conformity, tables, self.to_dict())
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Keep the run in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was.
@@ -328,39 +340,29 @@ class Fits(Mapping[Hashable, FormulaFit]):
             >>> list(tf.load("run.json"))
             ['A', 'B']
         """
-        recipe = self._recipe
-        recipe.settings.protect_data(path)
+        run = self._run
+        run.settings.protect_data(path)
         units = [
             {"unit": unit, "error": outcome}
             if isinstance(outcome, str)
             else {"unit": unit} | estimate_to_plain(*outcome)
             for unit, outcome in self._outcomes.items()
         ]
-        model = {
-            "formula": recipe.grammar.text,
-            "by": self.by if len(recipe.by) == 1 else Since(2, self.by),
-            **recipe.options.to_plain(),
-            "noise": noise_to_plain(recipe.noise),
-            "data": table_to_plain(self._table),
-        }
-        write_saved(path, "units", {"units": units, "options": recipe.settings.to_plain(), "model": model})
+        by = self.by if len(run.by) == 1 else Since(2, self.by)
+        model = run.recipe.to_plain() | {"by": by, "data": table_to_plain(self._table)}
+        write_saved(path, run.recipe.run_kind, {"units": units, "options": run.settings.to_plain(), "model": model})
 
     @classmethod
-    def from_plain(cls, content: Fields) -> Self:
-        """The run that `save` wrote."""
+    def restored(cls, recipe: Recipe, fit_class: type[UnitFit], content: Fields) -> Self:
+        """The run that `save` wrote, once its front end has built the recipe from `content.part("model")`."""
         model = content.part("model")
-        recipe = Recipe(
-            Grammar.of(model.text("formula")),
-            noise_from_plain(model["noise"]),
-            tuple(model.texts("by")) if isinstance(model["by"], list) else (model.text("by"),),
-            Options.from_plain(model),
-            Settings.from_plain(content.part("options")),
-        )
+        by = tuple(model.texts("by")) if isinstance(model["by"], list) else (model.text("by"),)
+        run = ProductionRun(recipe, fit_class, by, Settings.from_plain(content.part("options")))
         outcomes: dict[Hashable, Outcome] = {
             label_from_plain(unit["unit"]): unit.text("error") if "error" in unit else estimate_from_plain(unit)
             for unit in content.parts("units")
         }
-        return cls(recipe, table_from_plain(model.part("data")), outcomes)
+        return cls(run, table_from_plain(model.part("data")), outcomes)
 
     def __repr__(self) -> str:
         return self.summary()

@@ -1,8 +1,8 @@
-"""The units of a production run: how each is fitted, and what is kept of it."""
+"""The units of a production run: how they are named, what they share, and what is kept of each."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,15 @@ from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Estimate
-from tightfit.noise import Noise
-from tightfit.problem import Problem
-from tightfit.regression.design import Design
-from tightfit.regression.grammar import Grammar
-from tightfit.regression.options import Options
-from tightfit.regression.result import FormulaFit, FormulaModel
-from tightfit.regression.rows import Rows
+from tightfit.results.recipe import Recipe
 from tightfit.results.settings import Settings
+from tightfit.results.table_fit import TableFit
 from tightfit.tables.source import Table
 
+#: The class of each unit's fit.
+UnitFit = TypeVar("UnitFit", bound=TableFit)
 #: A unit's estimate and parameters, or the message that says why it has none.
 Outcome = tuple[Estimate, Floats] | str
-#: About the seconds that one unit takes, which decides whether other processes are worth starting.
-UNIT_SECONDS = 0.007
 
 
 def unit_index(units: Iterable[Hashable], by: Sequence[str]) -> pd.Index:
@@ -46,28 +41,13 @@ def unit_labels(unit: Any, by: Sequence[str]) -> tuple[Hashable, ...]:
     return (unit,) if len(by) == 1 else unit
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What all the units share. `by` are the columns that name them. With several, a label is a tuple."""
-
-    grammar: Grammar
-    noise: Noise
-    by: tuple[str, ...]
-    options: Options
-    settings: Settings
-
-    @property
-    def risk(self) -> float:
-        """The risk of the probable limits; 0 if the errors have no distribution."""
-        return self.settings.risk if self.noise.template().has_distribution else 0.0
-
-    def rows_by_unit(self, frame: pd.DataFrame) -> dict[Hashable, Ints]:
-        """The positions of each unit's rows. The units are in the order of their first rows."""
-        for column in self.by:
-            nameless = np.flatnonzero(frame[column].isna())
-            if len(nameless):
-                raise InputError(f"{column!r} is blank in {phrase(frame.index, nameless)}, so the unit is not known.")
-        return rows_by_labels(frame, self.by)
+def rows_by_unit(frame: pd.DataFrame, by: Sequence[str]) -> dict[Hashable, Ints]:
+    """The positions of each unit's rows. The units are in the order of their first rows."""
+    for column in by:
+        nameless = np.flatnonzero(frame[column].isna())
+        if len(nameless):
+            raise InputError(f"{column!r} is blank in {phrase(frame.index, nameless)}, so the unit is not known.")
+    return rows_by_labels(frame, by)
 
 
 def rows_by_labels(frame: pd.DataFrame, by: Sequence[str]) -> dict[Hashable, Ints]:
@@ -82,22 +62,28 @@ def rows_by_labels(frame: pd.DataFrame, by: Sequence[str]) -> dict[Hashable, Int
 
 
 @dataclass(frozen=True)
+class ProductionRun(Generic[UnitFit]):
+    """What all the units share. `by` are the columns that name them. With several, a label is a tuple."""
+
+    recipe: Recipe
+    fit_class: type[UnitFit]
+    by: tuple[str, ...]
+    settings: Settings
+
+
+@dataclass(frozen=True)
 class Unit:
-    """One unit that was fitted: its label, its rows, their noise, and its estimate and parameters."""
+    """One unit that was fitted: its label, the recipe for its rows, those rows, and what was found."""
 
     label: Hashable
+    recipe: Recipe
     table: Table
-    noise: Noise
     found: tuple[Estimate, Floats]
 
-    def fit(self, recipe: Recipe) -> FormulaFit:
+    def fit(self, run: ProductionRun[UnitFit]) -> UnitFit:
         """The unit's own fit. It is not solved again."""
-        options = recipe.options
-        design = Design.of(recipe.grammar, self.table.frame)
-        if design.names != self.found[0].names:
+        model = self.recipe.model(self.table)
+        if model.problem.names != self.found[0].names:
             raise InputError(f"The parameters that were saved for {self.label!r} are not those of its model.")
-        part = Rows.of(design, self.table, self.noise).part(options, self.table.frame)
-        problem = Problem.from_part(part, self.noise, options.outliers)
-        given = recipe.settings.given | {"Unit": unit_name(self.label, recipe.by)}
-        model = FormulaModel(problem, design, self.table, self.noise, options)
-        return FormulaFit(model, replace(recipe.settings, given=given), self.found)
+        given = run.settings.given | {"Unit": unit_name(self.label, run.by)}
+        return run.fit_class(model, replace(run.settings, given=given), self.found)

@@ -9,22 +9,30 @@ import pandas as pd
 from tightfit._utils.arrays import Ints
 from tightfit._utils.checks import listed
 from tightfit.errors import InputError, TightfitError
-from tightfit.regression.result import FormulaFit
-from tightfit.regression.units import Outcome, Recipe, Unit, rows_by_labels, unit_index, unit_labels, unit_name
 from tightfit.reporting.columns import COLUMNS
 from tightfit.results.acceptance import ACCEPTANCE_COLUMNS
+from tightfit.results.production.units import (
+    Outcome,
+    ProductionRun,
+    Unit,
+    rows_by_labels,
+    unit_index,
+    unit_labels,
+    unit_name,
+)
 from tightfit.results.status import Status, statuses
+from tightfit.results.table_fit import TableFit
 from tightfit.tables.options import column_names
 from tightfit.tables.source import Request, Table, read
 
 DECISION_COLUMNS = ("decision", "verdict", "probability", "probability_at_most", "quantity")
 
 
-def answer(recipe: Recipe, job: tuple[Unit, Callable[[FormulaFit], Any]]) -> Any:
+def answer(run: ProductionRun[Any], job: tuple[Unit, Callable[[TableFit], Any]]) -> Any:
     """What a unit's fit answers, or the TightfitError that it raises."""
     unit, question = job
     try:
-        return question(unit.fit(recipe))
+        return question(unit.fit(run))
     except TightfitError as error:
         return error
 
@@ -35,7 +43,7 @@ def _require_some(answers: Mapping[Hashable, Any]) -> None:
         raise next(iter(answers.values()))
 
 
-def conformity_row(quantity: Any, lower: Any, upper: Any, fit: FormulaFit) -> dict[str, Any]:
+def conformity_row(quantity: Any, lower: Any, upper: Any, fit: TableFit) -> dict[str, Any]:
     """A unit's decision, with the limits of the quantity that is nearest to failing."""
     found = fit.conformity(quantity, lower=lower, upper=upper)
     limits = found.limits()
@@ -76,12 +84,6 @@ def _has_column(new: Any, name: str) -> bool:
     return True
 
 
-def read_inputs(recipe: Recipe, fitted: Table, new: Any) -> pd.DataFrame:
-    """The formula's inputs in new data."""
-    groups = recipe.grammar.groups_in(fitted.frame)
-    return read(new, Request(recipe.grammar.inputs, labels=groups, units=fitted.units)).frame
-
-
 def _spelling(label: Hashable) -> str:
     """A label as a file would have it, so that the unit 17 of a frame is the "17" of a file."""
     if isinstance(label, float) and label.is_integer():
@@ -99,8 +101,6 @@ def rows_of_units(frame: pd.DataFrame, by: Sequence[str], fitted: Iterable[Hasha
 
 def stacked(answers: Mapping[Hashable, Any], by: Sequence[str]) -> pd.DataFrame:
     """The units' tables, one under another."""
-    if not answers:
-        raise InputError("No unit was fitted. The reasons are in errors.")
     for unit, found in answers.items():
         if isinstance(found, TightfitError):
             raise InputError(f"{unit_name(unit, by)}: {found}")

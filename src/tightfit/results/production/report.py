@@ -1,5 +1,6 @@
 """The one report of a production run."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,10 +9,10 @@ import pandas as pd
 
 from tightfit._utils.checks import listed
 from tightfit.errors import InputError
-from tightfit.regression.run_questions import DECISION_COLUMNS
-from tightfit.regression.units import Recipe, unit_labels, unit_name
 from tightfit.reporting.page import Page, Section
 from tightfit.reporting.plots.bands import plot_units
+from tightfit.results.production.questions import DECISION_COLUMNS
+from tightfit.results.production.units import ProductionRun, unit_labels, unit_name
 from tightfit.results.report import sections
 from tightfit.results.report.cover import Cover
 
@@ -23,31 +24,39 @@ DECISIONS = ("fail", "inconclusive", "pass")
 
 
 def run_page(
-    recipe: Recipe, table: pd.DataFrame, notes: list[str], cover: Cover, conformity: Any, tables: Any, record: Any
+    run: ProductionRun[Any],
+    table: pd.DataFrame,
+    risk: float,
+    notes: list[str],
+    cover: Cover,
+    conformity: Any,
+    tables: Any,
+    record: Any,
 ) -> Page:
     """The decisions, every unit's parameters, and the units that failed. `table` is that of `Fits`."""
+    recipe = run.recipe
     fitted = table[table["error"] == ""].drop(columns="error")
     errors = table["error"].droplevel(-1)
-    failures = [f"{unit_name(unit, recipe.by)}: {error}" for unit, error in errors.items() if error]
+    failures = [f"{unit_name(unit, run.by)}: {error}" for unit, error in errors.items() if error]
     count = len(fitted.index.droplevel(-1).unique())
     guaranteed = np.isfinite(fitted[["worst_lower", "worst_upper"]]).any(axis=None)
     body = [
-        _decisions(conformity, recipe),
-        sections.coverage_section(recipe.risk, guaranteed=guaranteed),
+        _decisions(conformity, run.by, risk),
+        sections.coverage_section(risk, guaranteed=guaranteed),
         Section("Units that could not be fitted", sentences=failures),
-        Section("Figures", figures=_figures(fitted, recipe, cover)),
-        sections.table_section("Parameters, with joint limits for each unit", fitted, recipe.risk, VALUE_DIGITS),
-        *sections.further_sections(tables, recipe.risk),
+        Section("Figures", figures=_figures(fitted, run, risk, cover)),
+        sections.table_section("Parameters, with joint limits for each unit", fitted, risk, VALUE_DIGITS),
+        *sections.further_sections(tables, risk),
         Section("Assumptions", sentences=[*notes, f"Each unit was fitted by itself, with the noise {recipe.noise}."]),
     ]
     fields = cover.fields | {"Units fitted": f"{count:,} of {count + len(failures):,}"}
     if cover.units:
         fields["Units of measurement"] = ", ".join(map(cover.label, cover.units))
-    details = {"Model": recipe.grammar.text, "Noise": repr(recipe.noise), **sections.settings_facts(recipe.settings)}
-    return Page(cover.title, f"{recipe.grammar.text}, for each {listed(recipe.by)}", body, details, record, fields)
+    details = {"Model": recipe.title, "Noise": repr(recipe.noise), **sections.settings_facts(run.settings)}
+    return Page(cover.title, f"{recipe.title}, for each {listed(run.by)}", body, details, record, fields)
 
 
-def _decisions(table: Any, recipe: Recipe) -> Section:
+def _decisions(table: Any, by: Sequence[str], risk: float) -> Section:
     """The units that did not pass come first, so that a table that is cut still has them."""
     if table is None:
         return Section("")
@@ -55,20 +64,20 @@ def _decisions(table: Any, recipe: Recipe) -> Section:
         raise InputError("conformity must be the table that this run's conformity() returned.")
     ordered = table.sort_values("decision", key=lambda column: column.map(DECISIONS.index), kind="stable")
     shown = ordered[: sections.MAX_ROWS]
-    rows = [[*recipe.by, "decision", "quantity", *sections.TOLERANCE_CAPTIONS]]
+    rows = [[*by, "decision", "quantity", *sections.TOLERANCE_CAPTIONS]]
     for unit, row in zip(shown.index, shown.to_dict("records"), strict=True):
         cells = ["", "", ""] if row["error"] else sections.tolerance_cells(row)
-        rows.append([*map(str, unit_labels(unit, recipe.by)), row["decision"], row["quantity"], *cells])
+        rows.append([*map(str, unit_labels(unit, by)), row["decision"], row["quantity"], *cells])
     counts = table["decision"].value_counts()
     tally = ", ".join(f"{counts[decision]:,} {decision}" for decision in reversed(DECISIONS) if decision in counts)
-    sentences = [*sections.cut_sentences(len(table)), sections.rule_sentence(recipe.risk)]
+    sentences = [*sections.cut_sentences(len(table)), sections.rule_sentence(risk)]
     return Section(f"Conformity: {tally}", rows, sentences)
 
 
-def _figures(fitted: pd.DataFrame, recipe: Recipe, cover: Cover) -> dict[str, Any]:
+def _figures(fitted: pd.DataFrame, run: ProductionRun[Any], risk: float, cover: Cover) -> dict[str, Any]:
     figures = {}
     for name in fitted.index.get_level_values(-1).unique()[:DRAWN_PARAMETERS]:
-        label = name if name in recipe.grammar.inputs else cover.label(name)
-        draw = partial(plot_units, fitted.xs(name, level=-1), recipe.risk, (listed(recipe.by), label))
+        label = name if name in run.recipe.inputs else cover.label(name)
+        draw = partial(plot_units, fitted.xs(name, level=-1), risk, (listed(run.by), label))
         figures[f"The parameter {name}, unit by unit."] = draw
     return figures
