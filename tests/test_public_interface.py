@@ -4,7 +4,8 @@ import inspect
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Unpack, get_args, get_origin
+from types import UnionType
+from typing import Any, Union, Unpack, get_args, get_origin, get_overloads
 
 import pytest
 
@@ -43,6 +44,8 @@ MADE_BY_USERS = (*SETTINGS, tf.Datasheet, tf.Filter, tf.Problem, tf.Regressor)
 FILLED_IN = {"hidden_step"}
 #: Attributes that can hold objects of many unrelated types.
 UNTYPED = {"Density.distribution"}
+#: Routines that may return `Any`, each with its reason.
+UNTYPED_RESULTS = {}
 
 
 def own_bases(cls):
@@ -103,6 +106,45 @@ def lacks(routine):
 @pytest.mark.parametrize("routine", routines(), ids=lambda routine: routine.__qualname__)
 def test_a_routine_explains_its_arguments_and_result_and_has_an_example(routine):
     assert lacks(routine) == []
+
+
+def returns_any(routine):
+    """Whether an editor cannot tell what some form of a routine returns."""
+    results = [form.__annotations__.get("return", Any) for form in (routine, *get_overloads(routine))]
+    options = [
+        option
+        for result in results
+        for option in (result.split(" | ") if isinstance(result, str) else alternatives(result))
+    ]
+    return Any in options or "Any" in options
+
+
+def alternatives(kind):
+    return get_args(kind) if get_origin(kind) in (Union, UnionType) else [kind]
+
+
+def test_no_routine_returns_any_without_a_reason():
+    assert {routine.__qualname__ for routine in routines() if returns_any(routine)} == set(UNTYPED_RESULTS)
+
+
+@pytest.mark.parametrize(
+    ("result", "is_any"), [(Any, True), (int | Any, True), ("Axes | Any", True), (dict[str, Any], False)]
+)
+def test_a_result_of_any_type_is_seen(result, is_any):
+    def routine() -> result: ...
+
+    assert returns_any(routine) == is_any
+
+
+@pytest.mark.parametrize("routine", [tf.fit, tf.curve_fit])
+def test_each_overload_has_the_arguments_of_its_function(routine):
+    forms = get_overloads(routine)
+    assert len(forms) == 2
+    for form in forms:
+        types = dict(form.__annotations__)
+        types |= get_args(types.pop("options"))[0].__annotations__
+        differing = {"by": None, "return": None}
+        assert types | differing == routine.__annotations__ | differing
 
 
 def test_an_incomplete_docstring_is_seen():

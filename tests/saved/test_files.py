@@ -242,3 +242,11 @@ def test_a_file_has_the_lowest_version_that_holds_its_content(value, version, tm
     assert json.loads((tmp_path / "any.json").read_bytes())["version"] == version
     with read_saved(tmp_path / "any.json") as (_, content):
         assert content["field"] == [1, {"a": 2}]
+
+
+def test_a_file_must_hold_what_is_expected(path):
+    assert tf.load(path, tf.TableFit).table().equals(tf.load(path).table())
+    with pytest.raises(tf.InputError, match="which is not a Filter"):
+        tf.load(path, tf.Filter)
+    with pytest.raises(tf.InputError, match="expected must be a class"):
+        tf.load(path, "Filter")

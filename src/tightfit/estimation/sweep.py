@@ -1,7 +1,7 @@
 """How the guaranteed limits grow with the bound: help in choosing one."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from tightfit.posteriors.measurement import Measurement
 from tightfit.posteriors.planner import set_of
 from tightfit.reporting import digits
 from tightfit.reporting.plots.charts import plot_sweep
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 #: The bounds that are tried by default, as multiples of the smallest that fits. The limits grow fastest just above it.
 USUAL_MULTIPLES = (1.001, 1.02, 1.05, 1.1, 1.2, 1.5, 2, 3)
@@ -51,7 +54,7 @@ class BoundSweep(Frozen):
         """upper − lower."""
         return self.upper - self.lower
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Any = None) -> "Axes":
         """Draw each width against the bound.
 
         Args:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from tightfit.errors import InputError
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.question import checked_radius
 from tightfit.reporting.plots.charts import plot_tradeoff
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 USUAL_RISK = 0.05
 #: The risks at which the curve is worked out. They are close enough that a chord adds under 0.5 % to the radius.
@@ -111,7 +114,7 @@ class Tradeoff:
         log_masses, radii = self._chord(met)
         return -math.expm1(np.interp(radius, radii, log_masses))
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Any = None) -> "Axes":
         """Draw the curve.
 
         Args:

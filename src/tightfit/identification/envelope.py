@@ -1,12 +1,17 @@
 """A response with its limits."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from tightfit.errors import InputError
 from tightfit.reporting.plots.bands import plot_bands
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,7 +35,7 @@ class Envelope:
     risk: float
     quantity: str
 
-    def plot(self, ax: Any = None, *, output: str | None = None, input: str | None = None) -> Any:
+    def plot(self, ax: Any = None, *, output: str | None = None, input: str | None = None) -> "Axes":
         """Draw one channel.
 
         Args:
@@ -71,7 +76,7 @@ class BodeEnvelope:
     magnitude: Envelope
     phase: Envelope
 
-    def plot(self, ax: Any = None, *, output: str | None = None, input: str | None = None) -> Any:
+    def plot(self, ax: Any = None, *, output: str | None = None, input: str | None = None) -> "Sequence[Axes]":
         """Draw one channel, with the magnitude above the phase.
 
         Args:
@@ -91,7 +96,8 @@ class BodeEnvelope:
 
             ax = pyplot.subplots(2, sharex=True, layout="constrained")[1]
         self.magnitude.plot(ax[0], output=output, input=input).set_xlabel("")
-        self.phase.plot(ax[1], output=output, input=input).get_legend().remove()
+        if legend := self.phase.plot(ax[1], output=output, input=input).get_legend():
+            legend.remove()
         return ax
 
 

@@ -1,7 +1,7 @@
 """An identified model, and what a control engineer asks of it. Every answer comes from the set, never from the box."""
 
 from collections.abc import Sequence
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,10 @@ from tightfit.reporting.plots.style import Draw
 from tightfit.results.figures import draw
 from tightfit.results.fit import Fit
 from tightfit.tables.options import FileKeywords
+
+if TYPE_CHECKING:
+    from control import LTI
+    from matplotlib.axes import Axes
 
 #: A pole this close to the unit circle cannot be told from one on it.
 LARGEST_STABLE_POLE = 1 - 1e-12
@@ -233,7 +237,11 @@ class SystemFit(Fit):
         self._require_distribution()
         return self.model.structure.matrices(self.problem.sample(count, rng=rng))
 
-    def to_control(self, samples: int | None = None, *, rng: Seed = 0) -> Any:
+    @overload
+    def to_control(self, samples: None = None, *, rng: Seed = 0) -> "LTI": ...
+    @overload
+    def to_control(self, samples: int, *, rng: Seed = 0) -> "list[LTI]": ...
+    def to_control(self, samples: int | None = None, *, rng: Seed = 0) -> "LTI | list[LTI]":
         """The model for python-control, without the offset.
 
         Args:
@@ -263,7 +271,7 @@ class SystemFit(Fit):
                 "Use halfspaces() for the set, or arx with its default noise for probable plants."
             )
 
-    def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None, output: str | None = None) -> Any:
+    def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None, output: str | None = None) -> "Axes":
         """Draw the fit, as `Fit.plot` does.
 
         Args:

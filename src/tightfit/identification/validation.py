@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ from tightfit.reporting import digits
 from tightfit.reporting.plots.bands import plot_bands, plot_readings
 from tightfit.reporting.plots.style import MARKED, legend
 from tightfit.results.check import SIGNIFICANCE, Check
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class FreeRun(NamedTuple):
@@ -75,7 +78,7 @@ class SystemCheck(Check):
         """Whether every reading is possible, and both p-values are at least 0.001."""
         return super().passed and bool(self.free_run["possible"].all()) and self.free_run_p_value >= SIGNIFICANCE
 
-    def plot(self, ax: Any = None, *, output: str | None = None) -> Any:
+    def plot(self, ax: Any = None, *, output: str | None = None) -> "Axes":
         """Draw the free run with its envelope and the readings, and mark those outside.
 
         Args:

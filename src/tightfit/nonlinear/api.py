@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack, overload
 
 import numpy as np
 
@@ -16,11 +16,29 @@ from tightfit.nonlinear.model import CurveRecipe
 from tightfit.nonlinear.result import CurveFit
 from tightfit.nonlinear.statement import Statement, checked_parameters
 from tightfit.results.input_noise import InputNoise, size_columns
-from tightfit.results.production.fitting import fitted_units, label_columns
+from tightfit.results.production.fits import Fits
+from tightfit.results.production.fitting import By, fitted_units, label_columns
+from tightfit.results.recipe import FitKeywords
 from tightfit.results.settings import Settings
 from tightfit.tables.options import with_options
 
 
+class CurveKeywords(FitKeywords, total=False):
+    """The keywords of `curve_fit`, apart from `by`, for its overloads."""
+
+    start: Any
+    prior: str
+    budget: float
+
+
+@overload
+def curve_fit(
+    model: str | Callable[..., Any], data: Any, y: Any, *, by: None = None, **options: Unpack[CurveKeywords]
+) -> CurveFit: ...
+@overload
+def curve_fit(
+    model: str | Callable[..., Any], data: Any, y: Any, *, by: By, **options: Unpack[CurveKeywords]
+) -> Fits[CurveFit]: ...
 def curve_fit(
     model: str | Callable[..., Any],
     data: Any,
@@ -34,7 +52,7 @@ def curve_fit(
     prior: str = "invariant",
     risk: float = 0.05,
     where: str | None = None,
-    by: Any = None,
+    by: By | None = None,
     outliers: int = 0,
     budget: float = 15.0,
     scale: Any = "auto",
@@ -45,7 +63,7 @@ def curve_fit(
     encoding: str | None = None,
     sheet: str | int | None = None,
     skip_bad_rows: bool = False,
-) -> Any:
+) -> CurveFit | Fits[CurveFit]:
     """Fit a model that is not linear in its parameters. Give `start`, `bounds` or both.
 
     Args:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, Unpack, overload
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
@@ -12,11 +12,17 @@ from tightfit.regression.result import FormulaFit, FormulaRecipe, numeric_column
 from tightfit.regression.rows import PriorLimits
 from tightfit.regression.streaming import loaded_model
 from tightfit.results.input_noise import InputNoise
-from tightfit.results.production.fitting import fitted_units
+from tightfit.results.production.fits import Fits
+from tightfit.results.production.fitting import By, fitted_units
+from tightfit.results.recipe import FitKeywords
 from tightfit.results.settings import Settings
 from tightfit.tables.options import with_options
 
 
+@overload
+def fit(formula: str, data: Any, *, by: None = None, **options: Unpack[FitKeywords]) -> FormulaFit: ...
+@overload
+def fit(formula: str, data: Any, *, by: By, **options: Unpack[FitKeywords]) -> Fits[FormulaFit]: ...
 def fit(
     formula: str,
     data: Any,
@@ -25,7 +31,7 @@ def fit(
     input_noise: Mapping[str, Noise] | None = None,
     risk: float = 0.05,
     where: str | None = None,
-    by: Any = None,
+    by: By | None = None,
     bounds: Any = None,
     constraints: Any = None,
     outliers: int = 0,
@@ -37,7 +43,7 @@ def fit(
     encoding: str | None = None,
     sheet: str | int | None = None,
     skip_bad_rows: bool = False,
-) -> Any:
+) -> FormulaFit | Fits[FormulaFit]:
     """Fit a formula such as "y ~ x" to a table, with limits on every parameter.
 
     Args:

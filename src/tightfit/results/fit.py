@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,9 @@ from tightfit.results.solution import Solution
 from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
 from tightfit.results.storage.file import write_saved
 from tightfit.tables.options import FileKeywords, with_options
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Fit:
@@ -330,7 +333,7 @@ class Fit:
         """
         return summary.as_dict(self.model, self.solution, self.notes())
 
-    def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None) -> Any:
+    def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None) -> "Axes":
         """Draw the fit.
 
         Args:

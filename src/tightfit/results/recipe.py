@@ -1,19 +1,36 @@
 """A model of a table's columns as the user stated it, before it meets any rows."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
-from tightfit._utils.arrays import Ints
+from tightfit._utils.arrays import Ints, Seed
 from tightfit._utils.fields import Since
 from tightfit.noise import Noise
 from tightfit.problem import Inference
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.stated_sizes import of_kept_rows, require_sizes_in
 from tightfit.results.table_model import TableModel
+from tightfit.tables.options import FileKeywords
 from tightfit.tables.source import Table
+
+
+class FitKeywords(FileKeywords, total=False):
+    """The keywords that `fit` and `curve_fit` share, apart from `by`, for their overloads."""
+
+    noise: Noise
+    input_noise: Mapping[str, Noise] | None
+    risk: float
+    where: str | None
+    bounds: Any
+    constraints: Any
+    outliers: int
+    scale: Any
+    method: Any
+    confidence: float
+    rng: Seed
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """`tightfit curve`."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -64,7 +64,7 @@ def command(
         prior=prior,
         risk=risk,
         where=where,
-        by=by or None,
+        by=cast(Any, by or None),  # either overload will do
         outliers=outliers,
         budget=budget,
         rng=seed,

@@ -31,7 +31,7 @@ class ParameterSet(ABC):
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def contains(self, x: Any) -> Any:
+    def contains(self, x: Any) -> bool | Bools:
         """Whether a point is in the set, to within rounding.
 
         Args:
@@ -49,7 +49,7 @@ class ParameterSet(ABC):
         return inside if np.ndim(x) == 2 else bool(inside[0])
 
     @one_blas_thread
-    def support(self, direction: Any) -> Any:
+    def support(self, direction: Any) -> float | Floats:
         """A guaranteed upper limit on direction @ x over the set.
 
         Args:

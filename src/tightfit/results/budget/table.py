@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from tightfit.reporting.columns import json_number
 from tightfit.reporting.plots.charts import plot_shares
 from tightfit.reporting.summary import Rows, Summary
 from tightfit.results.budget.sources import Contribution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 COMBINED = "combined"
 #: Standard uncertainties are used in further calculations, so they keep a digit more than an expanded one.
@@ -139,7 +142,7 @@ class Budget(pd.DataFrame):
         combined = {name: json_number(size) for name, size in self.loc[COMBINED].drop("share").items()}
         return {name: self.attrs[name] for name in ("quantity", "value", "risk")} | {"sources": sources, **combined}
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Any = None) -> "Axes":
         """Draw each source's share as a bar.
 
         Args:

@@ -1,12 +1,13 @@
 """Fitting one recipe to each of many units. A unit that fails loses no other's result."""
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from tightfit._utils.arrays import Ints
 from tightfit._utils.checks import in_memory, is_dask
@@ -22,6 +23,8 @@ from tightfit.tables.names import positions
 from tightfit.tables.options import as_source
 from tightfit.tables.source import Request, Table, blocks, finest_step, joined, read
 
+#: What names the units: a column, a label for each row, or a list of those.
+By = ArrayLike | Sequence[Any]
 #: Columns that say where each row of a Dask frame was before its shuffle, under names that no user's column has.
 _PLACES = ["`partition`", "`row`"]
 
@@ -31,7 +34,7 @@ def fitted_units(
     fit_class: type[UnitFit],
     settings: Settings,
     data: Any,
-    by: Any,
+    by: By,
     request: Request,
     reader: Callable[[Any, Request], Table] = read,
 ) -> Fits[UnitFit]:
