@@ -24,9 +24,9 @@ Expected = TypeVar("Expected")
 #: For each kind of saved result, the module and the function that restore it from its `Fields`. A file only ever
 #: chooses among these, and only the module that it needs is imported.
 RESTORERS = {
-    "formula": ("regression.result", "FormulaFit.from_plain"),
+    "formula": ("regression.formula", "FormulaFit.from_plain"),
     "matrix": ("regression.matrix", "restored"),
-    "units": ("regression.result", "restored_run"),
+    "units": ("regression.formula", "restored_run"),
     "curve_units": ("nonlinear.result", "restored_run"),
     "filter": ("filtering.api", "Filter.from_plain"),
     "curve": ("nonlinear.result", "CurveFit.from_plain"),

@@ -20,8 +20,7 @@ from tightfit.estimation.methods.base import Method
 from tightfit.estimation.question import Question, checked_radius
 from tightfit.estimation.tradeoff import USUAL_RISK, Tradeoff
 from tightfit.noise import DEFAULT_NOISE, Noise
-from tightfit.observations.chunks import gathered
-from tightfit.observations.extension import extended
+from tightfit.observations.gathering import extended, gathered
 from tightfit.observations.reduction import Part
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.feasible.curve import CurveSet

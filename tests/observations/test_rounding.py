@@ -49,7 +49,7 @@ def test_frames_further_rows_outliers_and_balls():
 
 
 def test_a_mapped_file_is_allowed_for_block_by_block(tmp_path, monkeypatch):
-    monkeypatch.setattr("tightfit.observations.chunks.BLOCK", 30_000)
+    monkeypatch.setattr("tightfit.observations.gathering.BLOCK", 30_000)
     X, y = record(50_000, 2)
     np.save(tmp_path / "X.npy", X.astype("f4"))
     problem = tf.Problem(np.load(tmp_path / "X.npy", mmap_mode="r"), y.astype("f4"), noise=HALF_STEP)

@@ -14,7 +14,7 @@ from scipy import stats
 
 import tightfit as tf
 from tightfit._utils import processes
-from tightfit.observations import chunks as sources
+from tightfit.observations import gathering
 from tightfit.regression import streaming
 from tightfit.tables import parquet, text
 
@@ -54,7 +54,7 @@ def test_a_stream_still_tests_its_law_and_names_its_rows():
 
 
 def test_mapped_arrays(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "BLOCK", 2**17)
+    monkeypatch.setattr(gathering, "BLOCK", 2**17)
     np.save(tmp_path / "X.npy", X)
     problem = tf.Problem(np.load(tmp_path / "X.npy", mmap_mode="r"), Y, noise=NOISE)
     assert len(pickle.dumps(problem)) < X.nbytes / 3

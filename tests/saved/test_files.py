@@ -13,7 +13,7 @@ from saved.kinds import AT, COLUMNS, KINDS, LINE, X, write_with_checksum
 
 import tightfit as tf
 from tightfit._utils.fields import Since
-from tightfit.regression import stored_rows, streaming
+from tightfit.regression import formula, streaming
 from tightfit.results.storage import file as storage
 from tightfit.results.storage.file import read_saved, write_saved
 from tightfit.results.storage.values import decoded, encoded
@@ -110,7 +110,7 @@ def test_short_types_and_printed_digits_are_kept(tmp_path):
 @pytest.mark.parametrize("source", ["frame", "file"])
 @pytest.mark.parametrize("noise", [tf.Rounded(step=0.001), tf.Gaussian()], ids=repr)
 def test_a_long_record_saves_small(source, noise, tmp_path, monkeypatch):
-    monkeypatch.setattr(stored_rows, "WHOLE", 20_000)
+    monkeypatch.setattr(formula, "WHOLE", 20_000)
     monkeypatch.setattr(streaming, "WHOLE", 20_000)
     x = np.random.default_rng(0).uniform(0, 10, 600_000 if source == "file" else 60_000)
     data = frame = pd.DataFrame({"x": x, "y": (0.31234 + 1.00237 * x).round(3)})

@@ -1,19 +1,22 @@
 """The commands, and how errors become exit codes."""
 
 import atexit
+import dataclasses
+import functools
 import gc
+import inspect
 import io
 import pkgutil
 import sys
+from collections.abc import Callable
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import tightfit
 from tightfit.cli import commands
 from tightfit.cli.exits import ExitCode
-from tightfit.cli.groups import with_groups
 from tightfit.cli.output import for_terminal
 from tightfit.errors import InputError, TightfitError, UnboundedError
 
@@ -21,6 +24,31 @@ from tightfit.errors import InputError, TightfitError, UnboundedError
 _FIRST_COLLECTION = 1_000_000
 #: And between later ones. Python's 700 would have it look through those that last again and again.
 _LATER_COLLECTIONS = 200_000
+
+
+def _with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer needs it: a parameter whose type is a dataclass gives way to that class's fields.
+
+    That lets the options that several commands share be declared once.
+    """
+    own = inspect.signature(command).parameters
+    groups = {name: own[name].annotation for name in own if dataclasses.is_dataclass(own[name].annotation)}
+    parameters = [parameter for name, parameter in own.items() if name not in groups]
+    for group in groups.values():
+        parameters.extend(inspect.signature(group).parameters.values())
+
+    @functools.wraps(command)
+    def expanded(**arguments: Any) -> None:
+        for name, group in groups.items():
+            fields = {field: arguments.pop(field) for field in inspect.signature(group).parameters}
+            arguments[name] = group(**fields)
+        command(**arguments)
+
+    by_keyword = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    expanded.__signature__ = inspect.Signature(by_keyword)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
+
 
 app = typer.Typer(
     help="Guaranteed and probabilistically optimal estimates when errors are bounded.",
@@ -31,7 +59,7 @@ app = typer.Typer(
 )
 for module in pkgutil.iter_modules(commands.__path__):
     command = import_module(f"{commands.__name__}.{module.name}").command
-    app.command(module.name)(with_groups(command))
+    app.command(module.name)(_with_groups(command))
 
 
 @app.callback(invoke_without_command=True)

@@ -9,10 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from tightfit.cli.budgets import QUANTITY_HELP, asked_budget
 from tightfit.cli.exits import ExitCode
 from tightfit.cli.options import parsed_bounds
-from tightfit.cli.tolerances import Judgement, judged
+from tightfit.cli.questions import QUANTITY_HELP, Judgement, asked_budget, judged
 from tightfit.errors import InputError
 
 #: Further tables by their names, which are their keys in JSON.

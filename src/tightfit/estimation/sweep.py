@@ -14,7 +14,7 @@ from tightfit.noise import Bounded
 from tightfit.posteriors.measurement import Measurement
 from tightfit.posteriors.planner import set_of
 from tightfit.reporting import digits
-from tightfit.reporting.plots.charts import plot_sweep
+from tightfit.reporting.plots import plot_sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,7 +11,7 @@ from tightfit._utils.arrays import Floats, frozen
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.question import checked_radius
-from tightfit.reporting.plots.charts import plot_tradeoff
+from tightfit.reporting.plots import plot_tradeoff
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

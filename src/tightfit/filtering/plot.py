@@ -8,8 +8,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.filtering.observer import Refutation, Suspect
-from tightfit.reporting.plots.bands import plot_bands
-from tightfit.reporting.plots.style import DATA, MARKED, legend
+from tightfit.reporting.plots import DATA, MARKED, legend, plot_bands
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

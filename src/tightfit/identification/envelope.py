@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from tightfit.errors import InputError
-from tightfit.reporting.plots.bands import plot_bands
+from tightfit.reporting.plots import plot_bands
 
 if TYPE_CHECKING:
     from collections.abc import Sequence

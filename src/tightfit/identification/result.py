@@ -20,8 +20,7 @@ from tightfit.identification.responses import Poles
 from tightfit.identification.routes import model_for
 from tightfit.identification.validation import SystemCheck
 from tightfit.noise import Noise
-from tightfit.reporting.plots.bands import plot_residuals
-from tightfit.reporting.plots.style import Draw
+from tightfit.reporting.plots import Draw, plot_residuals
 from tightfit.results.figures import draw
 from tightfit.results.fit import Fit
 from tightfit.tables.options import FileKeywords

@@ -11,8 +11,7 @@ from tightfit._utils.labels import phrase, printable
 from tightfit.identification.dependence import Dependence, chance_of_misses
 from tightfit.identification.envelope import keep_in_view, one_channel
 from tightfit.reporting import digits
-from tightfit.reporting.plots.bands import plot_bands, plot_readings
-from tightfit.reporting.plots.style import MARKED, legend
+from tightfit.reporting.plots import MARKED, legend, plot_bands, plot_readings
 from tightfit.results.check import SIGNIFICANCE, Check
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
 from tightfit.errors import InputError
 from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
+from tightfit.nonlinear.curve import CurveRecipe
 from tightfit.nonlinear.data import GIVEN_READINGS
-from tightfit.nonlinear.model import CurveRecipe
 from tightfit.nonlinear.result import CurveFit
-from tightfit.nonlinear.statement import Statement, checked_parameters
+from tightfit.nonlinear.statement import CurveStatement, checked_parameters
 from tightfit.results.input_noise import InputNoise, size_columns
 from tightfit.results.production.fits import Fits
 from tightfit.results.production.fitting import By, fitted_units, label_columns
@@ -111,7 +111,7 @@ def curve_fit(
 
     response = y if isinstance(y, str) else None
     taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise), *label_columns(by)]
-    statement = Statement.of(model, data, start, bounds, taken)
+    statement = CurveStatement.of(model, data, start, bounds, taken)
     parameters = checked_parameters(statement.names, start, bounds, prior, constraints)
     inputs = InputNoise.checked(input_noise, statement.inputs)
     recipe = CurveRecipe(

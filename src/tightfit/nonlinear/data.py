@@ -18,7 +18,7 @@ from tightfit.expressions.exact import Time
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import named
 from tightfit.noise import Noise
-from tightfit.nonlinear.statement import Statement, is_array, plain_inputs
+from tightfit.nonlinear.statement import CurveStatement, is_array, plain_inputs
 from tightfit.results.stated_sizes import require_like_terms, require_sizes_in
 from tightfit.tables.source import Request, Table, read
 from tightfit.tables.times import origins_of, with_one_origin
@@ -55,7 +55,7 @@ class CurveColumns:
     Quantities are converted to the `units` of a fit that has been made.
     """
 
-    statement: Statement
+    statement: CurveStatement
     response: str | None
     units: Mapping[str, str] = field(default_factory=dict)
 

@@ -10,7 +10,7 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import TINY, Floats
 from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
-from tightfit.nonlinear.model import CurveModel, CurveRecipe
+from tightfit.nonlinear.curve import CurveModel, CurveRecipe
 from tightfit.nonlinear.problem import CurveProblem
 from tightfit.results.production.fits import Fits
 from tightfit.results.table_fit import TableFit

@@ -32,7 +32,7 @@ def plain_inputs(array: Any) -> Floats:
 
 
 @dataclass(frozen=True)
-class Statement:
+class CurveStatement:
     """The model's title, the model, and the names of its parameters and of its inputs."""
 
     title: str

@@ -4,7 +4,7 @@ A reduced part keeps the rows that may cut the set, a random sample for testing 
 the triangle of least squares.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,6 +32,8 @@ QR_SECONDS = 1e-8
 #: Reduction pays once a part is this many times its random sample, plus this many rows for each parameter squared.
 LEAST_SAMPLES = 3
 ROWS_PER_SQUARED_PARAMETER = 40
+#: How many reduced parts one task merges. More would make the tree shallower and each task's memory larger.
+MERGED_AT_ONCE = 8
 
 
 def can_reduce(noise: Noise, outliers: int) -> bool:
@@ -188,3 +190,18 @@ def streamed(parts: Iterable[Part]) -> Part:
         kept = [merged([*kept, part.reduced()]).reduced()]
     # A record that has lost rows loses all that it can, which keeps a saved fit small.
     return kept[0].reduced(always=kept[0].readings.dropped is not None)
+
+
+def reduced_on_dask(make: Callable[..., Part | None], arguments: Sequence[tuple[Any, ...]]) -> Part | None:
+    """Make and reduce a part from each tuple of arguments, and merge them in a tree. Only kept rows ever travel."""
+    from dask import delayed
+
+    level = [delayed(_combined)([delayed(make)(*some)]) for some in arguments]
+    while len(level) > 1:
+        level = [delayed(_combined)(level[some]) for some in slices(len(level), MERGED_AT_ONCE)]
+    return level[0].compute()
+
+
+def _combined(parts: list[Part | None]) -> Part | None:
+    present = [part for part in parts if part is not None]
+    return streamed(present) if present else None

@@ -7,8 +7,8 @@ from typing import Any, Unpack, overload
 from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
 from tightfit.noise import DEFAULT_NOISE, Noise
+from tightfit.regression.formula import FormulaFit, FormulaRecipe, numeric_columns
 from tightfit.regression.grammar import Grammar
-from tightfit.regression.result import FormulaFit, FormulaRecipe, numeric_columns
 from tightfit.regression.rows import PriorLimits
 from tightfit.regression.streaming import loaded_model
 from tightfit.results.input_noise import InputNoise

@@ -17,7 +17,7 @@ from tightfit.expressions.graph import Node
 from tightfit.regression.factors import Factor
 
 
-class Basis(ABC):
+class FactorBasis(ABC):
     """A factor's columns. If they add up to a constant, a term may use them `reduced`, without that constant."""
 
     #: Whether the columns add up to a constant.
@@ -51,7 +51,7 @@ class Basis(ABC):
         return {}
 
 
-class Single(Basis):
+class Single(FactorBasis):
     """An expression as it stands."""
 
     def labels(self, reduced: bool) -> list[str]:
@@ -64,7 +64,7 @@ class Single(Basis):
         return [self.factor.expression.root]
 
 
-class Powers(Basis):
+class Powers(FactorBasis):
     """poly(x, degree, raw=True)."""
 
     def __init__(self, factor: Factor) -> None:

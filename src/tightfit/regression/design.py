@@ -1,6 +1,7 @@
 """From a formula and a table to X and y."""
 
 import math
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
@@ -17,14 +18,17 @@ from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate, operate
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.exact import Time
-from tightfit.regression.bases import Basis, Powers, Single
-from tightfit.regression.coding import Block, blocks_of
+from tightfit.regression.bases import FactorBasis, Powers, Single
 from tightfit.regression.factors import Factor
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.groups import Groups
 from tightfit.regression.splines import Smooth, least_width
+from tightfit.regression.terms import Term
 from tightfit.solvers.strips import DATA_ROUNDING
 from tightfit.tables.times import is_time, origin_notes, origins_of, with_one_origin
+
+#: Factors to multiply, each with whether it is reduced.
+Block = tuple[tuple[Factor, bool], ...]
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Design:
     """
 
     def __init__(
-        self, grammar: Grammar, origins: dict[str, Time], constants: dict[str, float], bases: dict[Factor, Basis]
+        self, grammar: Grammar, origins: dict[str, Time], constants: dict[str, float], bases: dict[Factor, FactorBasis]
     ) -> None:
         self.grammar = grammar
         self.origins = origins
@@ -186,7 +190,7 @@ def _origins(grammar: Grammar, frame: pd.DataFrame) -> dict[str, Time]:
     return origins
 
 
-def _basis(factor: Factor, scope: Scope, is_sample: bool) -> Basis:
+def _basis(factor: Factor, scope: Scope, is_sample: bool) -> FactorBasis:
     if factor.expansion == "C" or (
         not factor.expansion and factor.column and _holds_labels(scope.frame[factor.column])
     ):
@@ -194,13 +198,13 @@ def _basis(factor: Factor, scope: Scope, is_sample: bool) -> Basis:
     return _fixed_basis(factor) or Smooth.of(factor, scope)
 
 
-def _restored(factor: Factor, state: Fields) -> Basis:
+def _restored(factor: Factor, state: Fields) -> FactorBasis:
     if factor.expansion == "C" or (not factor.expansion and "levels" in state):
         return Groups(factor, state.items_of("levels"))
     return _fixed_basis(factor) or Smooth.from_state(factor, state)
 
 
-def _fixed_basis(factor: Factor) -> Basis | None:
+def _fixed_basis(factor: Factor) -> FactorBasis | None:
     """That of a factor which learns nothing from the data."""
     if not factor.expansion:
         return Single(factor)
@@ -211,14 +215,14 @@ def _holds_labels(column: pd.Series) -> bool:
     return column.dtype.kind not in "biuf" and not is_time(column)
 
 
-def _counted_blocks(grammar: Grammar, bases: dict[Factor, Basis]) -> list[Block]:
+def _counted_blocks(grammar: Grammar, bases: dict[Factor, FactorBasis]) -> list[Block]:
     """The blocks of X, once it is known that they are within the limit of parameters."""
     spanning = {factor for factor, basis in bases.items() if basis.spans_intercept}
     for term in grammar.terms:
         # X spans every product of a term's columns. A factor of one group still doubles the parts to look at.
         widths = [max(len(bases[factor].labels(False)), 2 if factor in spanning else 1) for factor in term]
         checks.parameter_count(math.prod(widths))
-    blocks = blocks_of(grammar.terms, spanning)
+    blocks = _blocks_of(grammar.terms, spanning)
     widths = [math.prod(len(bases[factor].labels(reduced)) for factor, reduced in block) for block in blocks]
     checks.parameter_count(sum(widths))
     return blocks
@@ -242,3 +246,37 @@ def _unusable(name: str, column: Side, index: pd.Index, reason: str) -> InputErr
         f"{name} could have any value in {phrase(index, np.flatnonzero(~column.usable))}: it is within the rounding "
         "of the data from a point where it is infinite."
     )
+
+
+def _blocks_of(terms: Iterable[Term], spanning: Container[Factor]) -> list[Block]:
+    """The blocks of columns of X, in order. The factors in `spanning` are those whose columns add up to a constant.
+
+    The columns of a factor that names groups add up to a constant. Its span is therefore that constant together with
+    its reduced columns, and a term's span falls into one part for each choice of the two. A term keeps the parts that
+    no earlier term has, and joins them again where it can. This is patsy's rule, which formulaic shares; see
+    https://patsy.readthedocs.io/en/latest/formulas.html.
+    """
+    blocks: list[Block] = []
+    spanned: set[frozenset[tuple[Factor, bool]]] = set()
+    for term in terms:
+        choices = [[((factor, True),), ()] if factor in spanning else [((factor, False),)] for factor in term]
+        parts = [sum(chosen, ()) for chosen in product(*choices)]
+        fresh = [part for part in parts if frozenset(part) not in spanned]
+        spanned.update(map(frozenset, fresh))
+        blocks += _joined(fresh)
+    return blocks
+
+
+def _joined(parts: list[Block]) -> list[Block]:
+    """A part, and the same times a reduced factor, are together that part times the whole factor."""
+    joined: list[Block] = []
+    for part in sorted(parts, key=len):
+        for other in joined:
+            extra = set(part) - set(other)
+            if len(part) == len(other) + 1 and len(extra) == 1 and next(iter(extra))[1]:
+                whole = tuple((factor, reduced and (factor, reduced) not in extra) for factor, reduced in part)
+                joined = _joined([*(kept for kept in joined if kept != other), whole])
+                break
+        else:
+            joined.append(part)
+    return joined

@@ -13,7 +13,7 @@ from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.exact import DOUBLE_LIMIT, Exact
 from tightfit.expressions.syntax import shortened
-from tightfit.regression.bases import Basis, reporting_options
+from tightfit.regression.bases import FactorBasis, reporting_options
 from tightfit.regression.factors import Call, Factor
 
 Level: TypeAlias = str | bool | int | float | pd.Timestamp | pd.Timedelta
@@ -24,7 +24,7 @@ _CONTRASTS = {f"contr.{name}": name for name in ("treatment", "SAS", "sum", "hel
 }
 
 
-class Groups(Basis):
+class Groups(FactorBasis):
     """A column for each level, or when reduced, for each contrast between them."""
 
     spans_intercept = True

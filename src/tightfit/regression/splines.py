@@ -10,7 +10,7 @@ from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.evaluation import Scope
-from tightfit.regression.bases import Basis, degree_of, reporting_options
+from tightfit.regression.bases import FactorBasis, degree_of, reporting_options
 from tightfit.regression.factors import Factor
 
 #: Each column costs as many passes over the data as the square of the degree, and none above 5 is in common use.
@@ -21,7 +21,7 @@ RECURRENCE_ROUNDING = 16 * EPS
 CURVATURE_MARGIN = 2
 
 
-class Smooth(Basis):
+class Smooth(FactorBasis):
     """Functions of one expression, whose knots or recurrence were fitted to the data."""
 
     def __init__(self, factor: Factor, learned: dict[str, Any]) -> None:

@@ -11,10 +11,9 @@ import pandas as pd
 from tightfit._utils import checks, progress
 from tightfit._utils.checks import is_dask
 from tightfit.errors import InputError
-from tightfit.observations.chunks import reduced_on_dask
-from tightfit.observations.reduction import Part, can_stream, require_reducible, streamed
+from tightfit.observations.reduction import Part, can_stream, reduced_on_dask, require_reducible, streamed
 from tightfit.regression.design import Design
-from tightfit.regression.result import FormulaModel, FormulaRecipe
+from tightfit.regression.formula import FormulaModel, FormulaRecipe
 from tightfit.regression.rows import WHOLE, Rows
 from tightfit.tables.options import is_path
 from tightfit.tables.source import Request, Table, blocks, joined

@@ -11,7 +11,7 @@ from typing import Any
 
 from tightfit._utils.files import replacing
 from tightfit._utils.versions import versions
-from tightfit.reporting.plots.style import Draw
+from tightfit.reporting.plots import Draw
 from tightfit.reporting.summary import Rows
 from tightfit.reporting.templates import rendered
 

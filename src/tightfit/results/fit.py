@@ -16,7 +16,7 @@ from tightfit.estimation.estimate import Estimate
 from tightfit.noise import Noise
 from tightfit.noise.further import NewReadings
 from tightfit.problem import Inference
-from tightfit.reporting.plots.style import Draw
+from tightfit.reporting.plots import Draw
 from tightfit.results import figures, summary
 from tightfit.results.budget.table import Budget
 from tightfit.results.check import Check

@@ -8,7 +8,7 @@ from references.sampling import covers
 
 import tightfit as tf
 from benchmarks.studies.learned import Case, by_set_point, cycled, drift, gaussian, ramp, scattered
-from tightfit.observations import chunks
+from tightfit.observations import gathering
 from tightfit.regression import streaming
 from tightfit.tables import text
 
@@ -27,7 +27,7 @@ CASES = {
 @pytest.fixture
 def streamed(tmp_path, monkeypatch):
     """The problem for arrays that are mapped from a file, and read in three blocks."""
-    monkeypatch.setattr(chunks, "BLOCK", 25_000)
+    monkeypatch.setattr(gathering, "BLOCK", 25_000)
 
     def problem(X, y, **options):
         np.save(tmp_path / "X.npy", X)

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from tightfit.cli.budgets import QUANTITY_HELP, asked_budget
 from tightfit.cli.noise_text import parsed_noise
 from tightfit.cli.options import parsed_sides
 from tightfit.cli.output import check_paths, write_table
+from tightfit.cli.questions import QUANTITY_HELP, asked_budget
 
 
 def command(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from tightfit.reporting import digits
 from tightfit.reporting.columns import json_number
-from tightfit.reporting.plots.charts import plot_shares
+from tightfit.reporting.plots import plot_shares
 from tightfit.reporting.summary import Rows, Summary
 from tightfit.results.budget.sources import Contribution
 

@@ -10,7 +10,7 @@ from tightfit._utils.arrays import Ints
 from tightfit._utils.checks import listed
 from tightfit.errors import InputError, TightfitError
 from tightfit.reporting.columns import COLUMNS
-from tightfit.results.acceptance import ACCEPTANCE_COLUMNS
+from tightfit.results.conformity import ACCEPTANCE_COLUMNS
 from tightfit.results.production.units import (
     Outcome,
     ProductionRun,

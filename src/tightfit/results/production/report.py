@@ -10,7 +10,7 @@ import pandas as pd
 from tightfit._utils.checks import listed
 from tightfit.errors import InputError
 from tightfit.reporting.page import Page, Section
-from tightfit.reporting.plots.bands import plot_units
+from tightfit.reporting.plots import plot_units
 from tightfit.results.production.questions import DECISION_COLUMNS
 from tightfit.results.production.units import ProductionRun, unit_labels, unit_name
 from tightfit.results.report import sections

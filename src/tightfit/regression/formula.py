@@ -8,13 +8,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.fields import Fields, Since
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
+from tightfit.likelihoods.learned.totals import Totals
 from tightfit.noise import Gaussian, Noise, noise_from_plain, noise_to_plain
 from tightfit.noise.further import Further
-from tightfit.observations.reduction import Part
+from tightfit.observations.readings import Dropped
+from tightfit.observations.reduction import Part, can_reduce
 from tightfit.posteriors.measurement import Measurement
 from tightfit.problem import Inference, Problem
 from tightfit.regression.design import Design, Side
@@ -22,13 +25,12 @@ from tightfit.regression.grammar import Grammar
 from tightfit.regression.inputs import FormulaInputs
 from tightfit.regression.predictions import RoundedLinear, parameter_magnitudes
 from tightfit.regression.rows import WHOLE, PriorLimits, Rows, request_for, resolved
-from tightfit.regression.stored_rows import part_from_plain, rows_to_plain
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.points import Points
 from tightfit.results.production.fits import Fits
 from tightfit.results.recipe import Recipe
 from tightfit.results.stated_sizes import require_like_terms, require_sizes_in
-from tightfit.results.storage.tables import table_from_plain
+from tightfit.results.storage.tables import table_from_plain, table_to_plain
 from tightfit.results.table_fit import TableFit
 from tightfit.results.table_model import TableModel
 from tightfit.tables.source import Request, Table, read
@@ -166,7 +168,7 @@ class FormulaModel(TableModel):
             **self.recipe.prior.to_plain(),
             "outliers": self.recipe.outliers,
             **({"input_noise": self.input_noise.to_plain()} if self.input_noise else {}),
-            **rows_to_plain(part, self.data, self.stated, self.recipe.outliers),
+            **_rows_to_plain(part, self.data, self.stated, self.recipe.outliers),
         }
 
     @classmethod
@@ -175,7 +177,7 @@ class FormulaModel(TableModel):
         table = table_from_plain(fields.part("data"))
         design = Design.from_plain(fields.part("design"))
         recipe = FormulaRecipe.from_plain(fields, design.grammar)
-        return cls(recipe, design, table, part_from_plain(fields, design, table, recipe.noise, recipe.prior))
+        return cls(recipe, design, table, _part_from_plain(fields, design, table, recipe.noise, recipe.prior))
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         readings = self.problem.readings
@@ -247,3 +249,47 @@ def restored_run(content: Fields) -> Fits[FormulaFit]:
     """The production run that `save` wrote."""
     model = content.part("model")
     return Fits.restored(FormulaRecipe.from_plain(model, Grammar.of(model.text("formula"))), FormulaFit, content)
+
+
+def _rows_to_plain(part: Part, table: Table, stated: Noise, outliers: int) -> dict[str, Any]:
+    """The stated noise, the table, and for a reduced record, what is remembered of the rows that were dropped."""
+    # Errors whose shape was learned from every row would get other limits from a reduced record.
+    if len(part.readings.y) > WHOLE and can_reduce(part.noise, outliers) and not stated.template().learns_shape:
+        part = part.reduced()
+    dropped = part.readings.dropped
+    if dropped is None:
+        return {"noise": noise_to_plain(stated), "data": table_to_plain(table), "reduced": None}
+    # The kept rows' own steps are in their noise. Further readings need only the coarsest.
+    coarsest = {name: np.full(len(part.frame), steps.max()) for name, steps in table.steps.items()}
+    return {
+        "noise": noise_to_plain(part.noise if stated.by_row else stated),
+        "data": table_to_plain(replace(table, frame=part.frame, steps=coarsest)),
+        "reduced": {
+            "count": dropped.count,
+            "noise": noise_to_plain(part.noise),
+            "keys": dropped.keys,
+            "triangle": dropped.triangle,
+            "totals": dropped.totals and {"runs": dropped.totals.triangles, "buckets": dropped.totals.bucket_sums},
+        },
+    }
+
+
+def _totals(fields: Fields, width: int) -> Totals:
+    runs = checks.finite(fields.array("runs", None, width, width), "runs")
+    return Totals(runs, checks.finite(fields.array("buckets", None, width), "buckets"))
+
+
+def _part_from_plain(fields: Fields, design: Design, table: Table, stated: Noise, prior: PriorLimits) -> Part:
+    """The rows as a problem needs them. They take the same way as when they were first fitted."""
+    reduced = None if fields["reduced"] is None else fields.part("reduced")
+    rows = Rows.of(design, table, stated if reduced is None else noise_from_plain(reduced["noise"]))
+    part = rows.part(prior, table.frame)
+    if reduced is None:
+        return part
+    count, size = rows.X.values.shape
+    if reduced.whole("count") < count:
+        raise reduced.wrong("count", "at least the number of rows that were kept")
+    triangle = checks.finite(reduced.array("triangle", size + 1, size + 1), "triangle")
+    totals = None if reduced["totals"] is None else _totals(reduced.part("totals"), size + 2)
+    dropped = Dropped(reduced.whole("count"), reduced.array("keys", count), triangle, totals)
+    return replace(part, readings=replace(part.readings, dropped=dropped))

@@ -18,7 +18,7 @@ from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.nonlinear.data import CurveColumns
 from tightfit.nonlinear.inputs import CurveInputs
 from tightfit.nonlinear.problem import CurveProblem
-from tightfit.nonlinear.statement import Statement, checked_parameters
+from tightfit.nonlinear.statement import CurveStatement, checked_parameters
 from tightfit.observations.forward import CurveAtRows, Forward, PythonFunction
 from tightfit.observations.parameters import Parameters
 from tightfit.observations.readings import Readings
@@ -79,7 +79,7 @@ class CurveRecipe(Recipe):
     `response` names the column of readings, if they come from one. `budget` is that of `curve_fit`.
     """
 
-    statement: Statement
+    statement: CurveStatement
     parameters: Parameters
     response: str | None
     budget: float
@@ -140,7 +140,7 @@ class CurveRecipe(Recipe):
         """That of a saved fit or run."""
         names = tuple(fields.texts("parameters"))
         constraints = fields.get("constraints")
-        statement = Statement.written(Expression.parse(fields.text("expression"), "The model"), names)
+        statement = CurveStatement.written(Expression.parse(fields.text("expression"), "The model"), names)
         return cls(
             statement=statement,
             parameters=checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"], constraints),

@@ -1,1 +1,0 @@
-"""Pictures, from plain arrays. matplotlib is imported only when one is drawn."""
