@@ -22,7 +22,7 @@ from tightfit.posteriors.best_fit import BestFit
 from tightfit.posteriors.curves.posterior import CurveDensity
 from tightfit.posteriors.curves.solution import Solution
 from tightfit.posteriors.density import Density
-from tightfit.posteriors.derived import MovedDensity, TrimmedDensity
+from tightfit.posteriors.derived import TrimmedDensity
 from tightfit.posteriors.feasible.ball import BallSet
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.feasible.curve import CurveSet, ProjectedCurveSet
@@ -37,7 +37,15 @@ from tightfit.posteriors.linear import BallDensity, LinearDensity, NormalDensity
 from tightfit.posteriors.measurement import Measurement, NoGuarantee
 from tightfit.posteriors.outliers import MixtureDensity
 from tightfit.posteriors.posterior import Posterior
-from tightfit.posteriors.shared import SharedDensity, Split, splits, with_bounded_draws, with_draws, with_room_for
+from tightfit.posteriors.shared import (
+    DensityWithDraws,
+    SharedDensity,
+    Split,
+    splits,
+    with_bounded_draws,
+    with_draws,
+    with_room_for,
+)
 
 #: The most shared draws that are further parameters in a guarantee: of a linear model, and of a curve, where each is
 #: one more direction to split. Past that, each row gets the sum of all its limits, which is valid but wider.
@@ -207,7 +215,7 @@ def _with_shared_errors(posterior: Posterior) -> Density:
     if _can_be_parameters(simpler, left):
         simpler = with_draws(simpler, [(error, error.rest(error.factors), error.bulk) for error in left])
         whole = _stand_in(posterior, simpler, _of_one_likelihood).density
-        inner: Density = MovedDensity(whole, itemgetter(slice(measurement.readings.size)))
+        inner: Density = DensityWithDraws(whole, itemgetter(slice(measurement.readings.size)), errors=left)
     else:
         inner = _stand_in(posterior, simpler, _of_one_likelihood).density
     if not moving:
@@ -223,7 +231,7 @@ def _with_shared_errors(posterior: Posterior) -> Density:
 def _can_be_parameters(measurement: Measurement, errors: Sequence[Split]) -> bool:
     """Whether the rest of these errors is best taken as parameters, which keeps the shape of the other errors."""
     others = [source for source in measurement.sources if all(source is not error.source for error in errors)]
-    if not errors or not measurement.readings.is_linear or any(error.source.is_repeated for error in errors):
+    if not errors or not measurement.readings.is_linear:
         return False
     own = total_likelihood(others)
     if not own.is_stated or own.couples_rows or (own.is_normal and not measurement.outliers):

@@ -141,7 +141,31 @@ def with_room_for(measurement: Measurement, errors: Sequence[Split]) -> Measurem
 
 
 @dataclass(frozen=True)
-class SharedDensity(MovedDensity):
+class DensityWithDraws(MovedDensity):
+    """The first parameters of an inner density, whose others are the draws of some shared `errors`."""
+
+    errors: Sequence[Split] = ()
+
+    def draws(self, sampler: Sampler, points: Floats) -> list[Floats]:
+        """The standardised draws of each of the errors at the points."""
+        inner, inner_points = self.inner_draws(sampler, points)
+        ends = np.cumsum([len(sampler.origin), *(split.error.draws for split in self.errors)])
+        return np.split(inner.parameters(inner_points), ends[:-1], axis=1)[1:]
+
+    def shared_draws(
+        self, wanted: Groups, sampler: Sampler, points: Floats, rng: np.random.Generator
+    ) -> dict[str, Floats]:
+        found = {}
+        for split, draws in zip(self.errors, self.draws(sampler, points), strict=True):
+            if split.error.name in wanted:
+                groups = split.error.groups_of(wanted[split.error.name])
+                found[split.error.name] = np.where(groups >= 0, draws[:, groups], np.nan)
+        others = {name: labels for name, labels in wanted.items() if name not in found}
+        return found | super().shared_draws(others, sampler, points, rng) if others else found
+
+
+@dataclass(frozen=True)
+class SharedDensity(DensityWithDraws):
     """The inner density's parameters, moved by the part of each of the `errors` that the model follows.
 
     Attributes:
@@ -149,7 +173,6 @@ class SharedDensity(MovedDensity):
         prior: the limits that the parameters must keep once they have been moved.
     """
 
-    errors: Sequence[Split] = ()
     prior: Strips = field(default_factory=partial(Strips.none, 0))
 
     @property
@@ -177,16 +200,8 @@ class SharedDensity(MovedDensity):
             return self.fitted.typical_of(sampler.parameters(points))
         return super().typical(sampler, points)
 
-    def shared_draws(
-        self, wanted: Groups, sampler: Sampler, points: Floats, rng: np.random.Generator
-    ) -> dict[str, Floats]:
-        found = {}
-        for split, draws in zip(self.errors, cast(MovedDraws, sampler).split(points)[1], strict=True):
-            if split.error.name in wanted:
-                groups = split.error.groups_of(wanted[split.error.name])
-                found[split.error.name] = np.where(groups >= 0, draws[:, groups], np.nan)
-        others = {name: labels for name, labels in wanted.items() if name not in found}
-        return found | super().shared_draws(others, sampler, points, rng) if others else found
+    def draws(self, sampler: Sampler, points: Floats) -> list[Floats]:
+        return cast(MovedDraws, sampler).split(points)[1]
 
     def without_shared(self) -> tuple[Density, Sequence[str]]:
         return self.inner, [error.source.name for error in self.errors]
