@@ -59,6 +59,11 @@ def test_stored_digits_are_not_printed_ones(cells):
         read({"y": cells}, Request(printed=["y"]))
 
 
+@pytest.mark.parametrize("number", [float, np.float64, Decimal])
+def test_a_number_among_text_is_never_parsed(number):
+    assert column([number("1.234"), number("2.345"), "3,5", 4]).tolist() == [1.234, 2.345, 3.5, 4]
+
+
 def test_printed_digits():
     cells = ["1.250", "-20", "1.25e3", "0.000000000000000012", "1 200.5", str(TICKS[0])]
     np.testing.assert_allclose(read({"y": cells}, Request(printed=["y"])).steps["y"], [1e-3, 1, 10, 1e-18, 0.1, 1])

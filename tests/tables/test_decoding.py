@@ -28,11 +28,11 @@ def test_a_short_file_in_unicode(word, encoding, labels):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-def test_wherever_the_sample_ends(encoding, labels, monkeypatch):
+def test_wherever_a_piece_ends(encoding, labels, monkeypatch):
     sites = ["north"] * 9 + ["Süd€é"] * 20
     content = "\n".join(["site", *sites]).encode(encoding)
     for size in range(8, 100, 4):
-        monkeypatch.setattr(decoding, "SAMPLE_BYTES", size)
+        monkeypatch.setattr(decoding, "PIECE_BYTES", size)
         found = labels(content)
         assert found.frame["site"].tolist() == sites
         assert any("windows-1252" in note for note in found.notes) == (encoding == "cp1252")
@@ -44,7 +44,7 @@ def test_the_first_accent_may_come_after_megabytes(labels):
 
 
 def test_a_change_of_encoding_is_refused(labels, monkeypatch):
-    monkeypatch.setattr(decoding, "SAMPLE_BYTES", 16)
+    monkeypatch.setattr(decoding, "PIECE_BYTES", 16)
     with pytest.raises(tf.InputError, match=r"not all in utf-8: it holds b'S\\xfc'.*--encoding"):
         labels(("site\n" + "Süd\n" * 50).encode() + "Süd\n".encode("cp1252"))
 
@@ -52,6 +52,21 @@ def test_a_change_of_encoding_is_refused(labels, monkeypatch):
 @pytest.mark.parametrize(("encoding", "word"), [("shift_jis", "北"), ("cp1251", "Юг"), ("utf-16-le", "Süd")])
 def test_a_named_encoding(encoding, word, labels):
     assert labels(f"site\n{word}\n".encode(encoding), encoding=encoding).frame["site"].tolist() == [word]
+
+
+@pytest.mark.parametrize("start", ["site", "MZ", "ID3", "BM", "# coding: latin-1\nsite", "\x1b[0m\nsite"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("word", ["°", "µm", "café", "Ö2", "±5‰"])
+def test_one_odd_character_is_enough_however_the_file_starts(word, encoding, start, labels):
+    name = start.split()[-1]
+    assert labels(f"{start}\n{word}".encode(encoding), name).frame[name].tolist() == [word]
+
+
+def test_the_encoding_that_a_message_suggests_reads_the_file(labels):
+    content = "site\nnorth\n".encode("utf-16-le")
+    with pytest.raises(tf.InputError, match="utf-16-le"):
+        labels(content)
+    assert labels(content, encoding="utf-16-le").frame["site"].tolist() == ["north"]
 
 
 def test_labels_have_one_spelling(labels):

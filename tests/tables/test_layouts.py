@@ -107,12 +107,12 @@ def test_a_row_of_readings_is_never_offered_as_the_header(names, saved):
         ("x,y\n" + PLAIN + "4,9.9E+37\n", {}, "line 7: it holds '9.9E"),
         ('x,y,note\n1,2,"\n3,4,"\n5,6,\n', {}, "Line 2 cannot be read: a quotation mark"),
         ('x,y,note\n1,2,"ab\n3,4,\n5,6,\n', {}, "Line 2 cannot be read: a quotation mark"),
-        ("x,y\n" + PLAIN + "y,x\n1,2\n", {"skip_bad_rows": True}, "Line 7 is a header"),
-        ("x,y\n" + PLAIN + "x,z\n1,2\n", {"skip_bad_rows": True}, "Another table seems to start in line 7"),
-        ("x (V),y\n" + PLAIN + "x (mV),w\n1,2\n", {"skip_bad_rows": True}, "Another table"),
-        ("x,y,n\n" + PLAIN + "x,z\n1,2\n", {"skip_bad_rows": True}, "Another table"),
-        ("x,y\ns,V\n" + PLAIN + "x,y\nms,mV\n1,2\n", {"skip_bad_rows": True}, "Line 9 gives other units"),
-        ("1000,5\nx,y\n" + PLAIN, {"columns": "x,y"}, "line 2: it holds 'x'"),
+        ("x,y\n" + PLAIN + "y,x\n1,2\n", {"skip_bad_rows": True}, "lines 7 to 8, from 'y x'"),
+        ("x,y\n" + PLAIN + "x,z\n1,2\n", {"skip_bad_rows": True}, "lines 7 to 8, from 'x z'"),
+        ("x (V),y\n" + PLAIN + "x (mV),w\n1,2\n", {"skip_bad_rows": True}, "several tables"),
+        ("x,y,n\n" + PLAIN + "x,z\n1,2\n", {"skip_bad_rows": True}, "several tables"),
+        ("x,y\ns,V\n" + PLAIN + "x,y\nms,mV\n1,2\n", {"skip_bad_rows": True}, "--lines 8:10"),
+        ("1000,5\nx,y\n" + PLAIN, {"columns": "x,y"}, "--lines 2:7"),
         ("n,x,y\nMin,0.25,-1.31\nMax,3.5,7.66\n" + 3 * body("{k},{x},{y}"), {}, "Line 2 says 'Min'"),
         (bz2.compress(PLAIN.encode()), {}, "compressed with bzip2"),
         (b"\x89HDF\r\n\x1a\n\0\0", {}, "in HDF5"),
@@ -200,6 +200,11 @@ def test_the_options_reach_every_front_end(saved):
         tf.curve_fit("a * x", saved("1,2\n" * 100_001 + "ZERO\n"), "y", bounds={"a": (0, 5)}, **options)
     frame = pd.DataFrame({"a": [*X, 4], "b": [*Y, np.nan]})
     assert_readings(table(frame, **options))
+
+
+def test_a_header_among_the_rows_of_a_frame_is_never_skipped():
+    with pytest.raises(tf.InputError, match="Another table seems to start in row 1"):
+        table({"x": ["1", "x", "2"], "y": ["3", "y (mW)", "4"]}, skip_bad_rows=True)
 
 
 def test_a_label_that_is_like_a_name_is_no_header(saved):

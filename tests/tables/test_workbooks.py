@@ -55,8 +55,104 @@ def test_xls_and_ods(tmp_path):
     for name in ("a.xls", "a.ods"):
         frame = read(tmp_path / name, Request(["x", "y"])).frame
         assert (frame.index.tolist(), frame.to_numpy().tolist()) == ([4, 5, 6], ROWS[1:])
+    np.testing.assert_allclose(read(tmp_path / "a.xls", Request(printed=["y"])).steps["y"], 0.01)
+    with pytest.raises(tf.InputError, match="Give step="):
+        read(tmp_path / "a.ods", Request(printed=["y"]))
+
+
+def column_in(path, values, number_format="General"):
+    """A workbook of the kind that `path` names, with these values under the header "y"."""
+    import xlsxwriter
+    import xlwt
+
+    if path.suffix == ".xlsx":
+        with xlsxwriter.Workbook(path) as book:
+            book.add_worksheet().write_column(0, 0, ["y", *values], book.add_format({"num_format": number_format}))
+    elif path.suffix == ".xls":
+        book = xlwt.Workbook()
+        sheet = book.add_sheet("data")
+        for line, value in enumerate(["y", *values]):
+            sheet.write(line, 0, value, xlwt.easyxf(num_format_str=number_format))
+        book.save(str(path))
+    else:
+        pd.DataFrame({"y": values}).to_excel(path, engine="odf", index=False)
+    return path
+
+
+def ods_with(path, cells):
+    """An ods file whose column "y" has the number 5, and then these pairs of attributes and displayed text."""
+    form = "<table:table-row><table:table-cell {}><text:p>{}</text:p></table:table-cell></table:table-row>"
+    rows = "".join(form.format(*cell) for cell in cells).encode()
+    rewrite(column_in(path, [5]), "content.xml", lambda xml: xml.replace(b"</table:table>", rows + b"</table:table>"))
+    return path
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls", "ods"])
+def test_a_stored_number_is_never_parsed_as_text(kind, tmp_path):
+    path = column_in(tmp_path / f"a.{kind}", [1.234, 2.345, "3,5", 4.567])
+    assert read(path, Request(["y"])).frame["y"].tolist() == [1.234, 2.345, 3.5, 4.567]
+
+
+def test_text_in_another_column_does_not_change_a_stored_number(book, table):
+    for line, (x, y) in enumerate([("0,5", 1.234), ("1,5", 2.345), ("2,5", 3.456)], 2):
+        book.active.cell(line, 1, x)
+        book.active.cell(line, 2, y)
+    assert table(book).frame.to_numpy().tolist() == [[0.5, 1.234], [1.5, 2.345], [2.5, 3.456]]
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls"])
+@pytest.mark.parametrize(
+    ("number_format", "steps"),
+    [
+        ("[<10]0.00;[<100]0.0;0", {1.23: 0.01, 12.3: 0.1, 123: 1, -50.25: 0.01}),
+        ("0.000;-0.0", {1.234: 0.001, -1.2: 0.1, 0: 0.001}),
+        ('0.00;[Red](0.0);0;"no "@', {1.23: 0.01, -1.2: 0.1, 0: 1}),
+        ("[Blue][>=1E3]#,##0;0.000", {1234: 1, 2.345: 0.001, -2.345: 0.001}),
+        ('0.0" a;b";@', {1.2: 0.1, -1.2: 0.1}),
+        ("##0.0E+0", {1200: 100, 12_300: 100, 123_400: 100, 1_200_000: 100_000}),
+        ('General" mV"', {1.25: 0.01}),
+        ('[>=1000]0.0," k";0.0', {1200: None}),
+        ("0.00;;", {-1.23: None}),
+    ],
+)
+def test_the_step_is_that_of_the_section_that_applies(number_format, steps, kind, tmp_path):
+    path = column_in(tmp_path / f"a.{kind}", list(steps), number_format)
+    if None in steps.values():
         with pytest.raises(tf.InputError, match="Give step="):
-            read(tmp_path / name, Request(printed=["y"]))
+            read(path, Request(printed=["y"]))
+    else:
+        np.testing.assert_allclose(read(path, Request(printed=["y"])).steps["y"], list(steps.values()))
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls"])
+@pytest.mark.parametrize("number_format", ["d hh:mm:ss", "[h]:mm:ss.000", "hh:mm:ss", "mm:ss.0", "[s]"])
+def test_durations_are_the_stored_ones(number_format, kind, tmp_path):
+    seconds = [0, 0.0104, 0.000025, -90, *(86_400 * days for days in (1, 59.5, 60, 60.5, 61.25, 400))]
+    path = column_in(tmp_path / f"a.{kind}", [each / 86_400 for each in seconds], number_format)
+    assert read(path, Request(["y"])).frame["y"].tolist() == pd.to_timedelta(seconds, unit="s").tolist()
+
+
+@pytest.mark.parametrize("kind", ["xlsx", "xls"])
+def test_dates_keep_their_fractions_of_a_millisecond(kind, tmp_path):
+    path = column_in(tmp_path / f"a.{kind}", [45_000.5, 45_000.5 + 0.0104 / 86_400], "yyyy-mm-dd hh:mm:ss.000")
+    expected = pd.to_datetime(["2023-03-15 12:00:00.0", "2023-03-15 12:00:00.0104"], utc=True)
+    assert read(path, Request(["y"])).frame["y"].tolist() == expected.tolist()
+
+
+def test_durations_in_ods(tmp_path):
+    seconds = {"PT00H00M00.0104S": 0.0104, "PT24H00M00S": 86_400, "P2DT1H": 176_400, "-PT100H30M00S": -361_800}
+    cells = [(f'office:value-type="time" office:time-value="{stored}"', "") for stored in seconds]
+    cells.append(('office:value-type="date" office:date-value="1900-02-28T12:00:00"', "28 12:00:00"))
+    found = read(with_options(ods_with(tmp_path / "a.ods", cells), lines="3:", columns="y"), Request(["y"]))
+    assert found.frame["y"].dt.total_seconds().tolist() == pytest.approx([*seconds.values(), 60.5 * 86_400], abs=1e-9)
+
+
+@pytest.mark.parametrize("shown", ["#DIV/0!", "#WERT!", "Err:502"])
+def test_an_error_that_ods_stores_as_zero_is_unreadable(shown, tmp_path):
+    path = ods_with(tmp_path / "a.ods", [('table:formula="of:=1/0" office:value-type="float" office:value="0"', shown)])
+    with pytest.raises(tf.InputError, match=f"line 3: it holds '{shown}'"):
+        read(path, Request(["y"]))
+    assert read(with_options(path, skip_bad_rows=True), Request(["y"])).frame["y"].tolist() == [5]
 
 
 def test_what_an_ods_sheet_hides(tmp_path):

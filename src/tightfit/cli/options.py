@@ -53,6 +53,9 @@ class Reading:
     ] = None
     encoding: Annotated[str | None, typer.Option("--encoding", help="That of a text file, such as shift_jis.")] = None
     sheet: Annotated[str | None, typer.Option("--sheet", help="A workbook's sheet, by name or number.")] = None
+    lines: Annotated[
+        str | None, typer.Option("--lines", metavar="FIRST:LAST", help="Read only these lines, such as 12:840.")
+    ] = None
     skip_bad_rows: Annotated[
         bool, typer.Option("--skip-bad-rows", help="Leave out, and list, the rows that cannot be read.")
     ] = False

@@ -147,7 +147,7 @@ class SystemFit(Fit):
             new: a dict with "u", and "y" or "states"; or a DataFrame with the signals' names as columns.
             noise: the sizes of its errors, if the fit's were given step by step.
             mean_of, shared: these are for static models, and are refused here.
-            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
+            file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The free run's fit in per cent, the rows outside its envelope, and a plot.

@@ -62,6 +62,7 @@ def curve_fit(
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    lines: tuple[int | None, int | None] | None = None,
     skip_bad_rows: bool = False,
 ) -> CurveFit | Fits[CurveFit]:
     """Fit a model that is not linear in its parameters. Give `start`, `bounds` or both.
@@ -89,6 +90,7 @@ def curve_fit(
         columns: names for the columns by position, such as "t,,y". An empty name passes a column over.
         encoding: that of a text file, if it is not Unicode or Windows-1252.
         sheet: a workbook's sheet, by name or by number from 1.
+        lines: the first and the last line of the file to read, such as (12, 840).
         skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
 
     Returns:
@@ -100,7 +102,7 @@ def curve_fit(
     >>> fit.params.round(1).to_dict()
     {'a': 8.0, 'tau': 1.4}
     """
-    data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
+    data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, lines=lines, skip_bad_rows=skip_bad_rows)
     given = {"start": start, "bounds": bounds, "prior": prior, "outliers": outliers, "budget": budget}
     given |= {"constraints": constraints, "input noise": input_noise}
     settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | given)

@@ -42,6 +42,7 @@ def fit(
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    lines: tuple[int | None, int | None] | None = None,
     skip_bad_rows: bool = False,
 ) -> FormulaFit | Fits[FormulaFit]:
     """Fit a formula such as "y ~ x" to a table, with limits on every parameter.
@@ -66,6 +67,7 @@ def fit(
         columns: names for the columns by position, such as "t,,y". An empty name passes a column over.
         encoding: that of a text file, if it is not Unicode or Windows-1252.
         sheet: a workbook's sheet, by name or by number from 1.
+        lines: the first and the last line of the file to read, such as (12, 840).
         skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
 
     Returns:
@@ -77,7 +79,7 @@ def fit(
         >>> fit.table().loc["x", ["worst_lower", "worst_upper"]].round(6).tolist()
         [1.9, 2.1]
     """
-    data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, skip_bad_rows=skip_bad_rows)
+    data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, lines=lines, skip_bad_rows=skip_bad_rows)
     prior = PriorLimits(deepcopy(bounds), deepcopy(constraints))
     outliers = checks.whole(outliers, "outliers")
     given = {"data": data, "where": where, "input noise": input_noise, **vars(prior), "outliers": outliers}

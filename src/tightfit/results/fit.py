@@ -39,7 +39,7 @@ class Fit:
     """What `fit`, `curve_fit` and the functions that identify a system return.
 
     Wherever a method takes `new`, that is data in any form that the fitting function takes. Left out, it is the data
-    that were fitted. A table may come with the `columns`, `encoding`, `sheet` and `skip_bad_rows` of `fit`.
+    that were fitted. A table may come with the `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows` of `fit`.
 
     Every answer has the columns `value`, `lower` and `upper` (the probable limits), and `worst_lower` and
     `worst_upper` (the guaranteed ones).
@@ -107,7 +107,7 @@ class Fit:
 
         Args:
             new: the rows; those that were fitted by default.
-            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
+            file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
@@ -126,7 +126,7 @@ class Fit:
 
         Args:
             new: the rows; those that were fitted by default.
-            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
+            file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
@@ -164,7 +164,7 @@ class Fit:
             mean_of: each reading is the mean of so many, which reduces their independent errors.
             shared: True if the readings have the very `Shared` errors that the fit had, as when the same reference is
                 used again; or the names of those that they have. By default each is drawn anew, which is safe.
-            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
+            file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns, by row. If some row is outside the calibrated range, `status` says which.
@@ -193,7 +193,7 @@ class Fit:
         Args:
             new: the rows, with their readings.
             noise, mean_of, shared: as for `new_reading`.
-            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
+            file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The limits and the verdict for each row, and whether the readings pass as a whole.

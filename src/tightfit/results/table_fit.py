@@ -76,7 +76,7 @@ class TableFit(Fit):
             inverse: the name of a column of readings, to find their inputs instead. If the fit took the sizes of its
                 errors from columns, the table must have those too.
             exact, within, noise, mean_of, shared: as for the method `inverse`. The noise may name columns of the table.
-            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
+            file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns and `status`, which is "ok", "outside range", "blank", "unreadable", or "undefined"

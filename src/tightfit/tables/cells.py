@@ -16,6 +16,8 @@ BlankRows = Literal["skip", "gap", "refuse"]
 SKIP_ADVICE = "pass over such rows with --skip-bad-rows (skip_bad_rows=True in Python)"
 #: In `Block.shown`, stands for a cell that a spreadsheet stores as text, and so displays as it is.
 TEXT_CELL = "@"
+#: The name that stands for a row's label, which in a file is the number of its line.
+ROW_LABEL = "line"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Wanted:
     every_row: bool
     readings: Collection[str] = ()
     units: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def sought(self) -> Sequence[str]:
+        """The names by which a header is found. A file needs no column for the numbers of its lines."""
+        return [name for name in self.names if name != ROW_LABEL] or self.names
 
 
 @dataclass(frozen=True)
@@ -73,17 +80,9 @@ class Notes:
         if sentence not in self._sentences:
             self._sentences.append(sentence)
 
-    def add_lines(self, heading: str, lines: Sequence[Hashable]) -> None:
-        """List some lines of a file under a heading."""
-        self._keep(heading, lines)
-        self._row_name = "line"
-
-    def add_rows(self, heading: str, rows: pd.Index) -> None:
-        """List some rows of a table under a heading."""
-        self._keep(heading, rows)
-        self._row_name = rows.name
-
-    def _keep(self, heading: str, rows: Sequence[Hashable]) -> None:
+    def add_rows(self, heading: str, rows: pd.Index | Sequence[int]) -> None:
+        """List some rows of a table, or lines of a file, under a heading."""
+        self._row_name = getattr(rows, "name", ROW_LABEL)
         if len(rows):
             first = self._first_rows.setdefault(heading, [])
             first.extend(rows[: MOST_LISTED - len(first)])

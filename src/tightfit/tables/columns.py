@@ -12,7 +12,7 @@ import pyarrow as pa
 from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Bools, Floats, is_narrow_float
 from tightfit._utils.labels import folded, phrase
 from tightfit.errors import InputError
-from tightfit.tables.cells import SKIP_ADVICE, TEXT_CELL, Dialect, Notes
+from tightfit.tables.cells import SKIP_ADVICE, TEXT_CELL, Block, Notes
 from tightfit.tables.numerals import MISSING, Numerals, is_number, printed_steps
 from tightfit.tables.times import Times, looks_like_time
 
@@ -58,8 +58,8 @@ class Column:
         self._times = Times(name)
         self._spellings: dict[str, str] = {}
 
-    def read(self, cells: pd.Series, dialect: Dialect) -> Parsed:
-        """The values of some cells, and which of them have none."""
+    def read(self, cells: pd.Series, block: Block) -> Parsed:
+        """The values of some of a block's cells, and which of them have none."""
         cells = _in_numpy_type(cells)
         if isinstance(cells.dtype, pd.CategoricalDtype) or cells.dtype.kind not in "OU":
             return self._from_binary(cells)
@@ -76,7 +76,10 @@ class Column:
         elif self._kind == "time":
             values = self._times.read(text)
         else:
-            numbers, digits = self._numerals.read(text, dialect)
+            stored = None if is_printed else np.array([not isinstance(cell, str) for cell in cells], bool)
+            if block.shown is not None and self.name in block.shown:
+                stored = (block.shown[self.name].loc[cells.index] != TEXT_CELL).to_numpy(bool)
+            numbers, digits = self._numerals.read(text, block.dialect, stored)
             values = pd.Series(numbers, cells.index)
             if self._numerals.has_groups:
                 self._notes.add(f"{self.name!r} was read with thousands separators.")
@@ -86,12 +89,12 @@ class Column:
             blank[missing] = text[missing].str.lower().isin(MISSING)
         return Parsed(values, blank, missing & ~blank, digits if is_printed else None)
 
-    def with_exact_integers(self, cells: pd.Series, parsed: Parsed, dialect: Dialect) -> Parsed:
+    def with_exact_integers(self, cells: pd.Series, parsed: Parsed, block: Block) -> Parsed:
         """Gaps make doubles of a column. Integers that this would round go into pandas' type for those with gaps."""
         present = ~(parsed.blank | parsed.unreadable)
         if present.all() or parsed.values.dtype.kind != "f" or not parsed.values.abs().max() >= LARGEST_EXACT_INTEGER:
             return parsed
-        numbers = self.read(cells[present], dialect).values.to_numpy()
+        numbers = self.read(cells[present], block).values.to_numpy()
         if numbers.dtype.kind not in "iu":
             return parsed
         filled = np.zeros(len(cells), numbers.dtype)

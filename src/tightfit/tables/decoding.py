@@ -1,47 +1,41 @@
 """From a file's bytes to its lines. Nothing is replaced: a byte that does not fit the encoding is an error."""
 
+import codecs
 import io
-import logging
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from tightfit.errors import InputError
 from tightfit.tables.cells import Notes
+from tightfit.tables.options import FileOptions
 
-SAMPLE_BYTES = 2**20
+PIECE_BYTES = 2**18
 LONGEST_LINE = 2**20  # characters; far past any table, and it bounds the memory for a file that has no lines
-_NOT_ASCII = bytes(range(128, 256))
-_BYTE_ORDER_MARK = "\ufeff"
+#: What is read unasked. UTF-16 and UTF-32 under these names need a byte-order mark.
+_CANDIDATES = ("utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252")
+_BYTE_ORDER_MARK = "\ufeff"  # files that were joined have one at each seam
 _DOS_END_OF_FILE = "\x1a"
-#: What is read unasked, without a byte-order mark and with one. Any other verdict is a guess by a detector that happens
-#: to be installed, and may garble the text.
-_UNMARKED = ["utf-8", "windows-1252"]
-_MARKED = ["utf-16le", "utf-16be", "utf-32le", "utf-32be"]
-_SILENT = logging.NullHandler()
 _ADVICE = "Name its encoding with --encoding (encoding= in Python)"
+_NOT_TEXT = (
+    "The file is damaged, or is not a workbook, Parquet, MATLAB, or text in Unicode or Windows-1252. "
+    f"{_ADVICE}, such as shift_jis, or utf-16-le if it holds zero bytes."
+)
 
 
 class Lines:
-    """The text of a file, in pieces that end with a line. Every kind of line ending becomes a newline."""
+    """The wanted lines of a file, in pieces that end with a line. Every kind of line ending becomes a newline."""
 
-    def __init__(self, raw: BinaryIO, encoding: str | None, notes: Notes) -> None:
-        self._encoding = encoding or _encoding_of(raw)
-        if encoding is None and not self._encoding.startswith("utf"):
-            notes.add(f"The file is not Unicode, and was read as {self._encoding}. If that is wrong, give --encoding.")
-        raw.seek(0)
-        self._stream = io.TextIOWrapper(raw, self._encoding)
-
-    def close(self) -> None:
-        """Close the file."""
-        self._stream.close()
+    def __init__(self, raw: BinaryIO, options: FileOptions, notes: Notes) -> None:
+        pieces = _decoded(raw, options.encoding, notes)
+        self._pieces = pieces if options.lines is None else _within(pieces, options.lines)
+        self._text = ""
+        self._start = 0
 
     def head(self, count: int, size: int) -> str:
         """The first `count` lines, or fewer if they have more than `size` characters."""
         text = self.read()
         if "\0" in text:  # further down, a zero byte spoils only its cell
-            raise InputError(
-                "The file holds zero bytes, so it is damaged, or it is not text, a workbook, Parquet or MATLAB. "
-                f"It may be UTF-16 with no byte-order mark. {_ADVICE}, such as utf-16-le."
-            )
+            raise InputError(_NOT_TEXT)
         for _ in range(count - 1):
             if len(text) > size or not (line := self.read()):
                 break
@@ -50,14 +44,42 @@ class Lines:
 
     def read(self, size: int = 0) -> str:
         """About `size` characters, and at least one line. At the end of the file it is empty."""
-        try:
-            text = self._stream.read(size)
-            rest = self._stream.readline(LONGEST_LINE)
-        except UnicodeError as error:
-            raise InputError(f"The file is not all in {self._encoding}{_near(error)}. {_ADVICE}.") from None
-        if len(rest) == LONGEST_LINE:
-            raise InputError(f"A line is longer than the limit of {LONGEST_LINE:,} characters. Is this a table?")
-        return (text + rest).replace(_BYTE_ORDER_MARK, "").removesuffix(_DOS_END_OF_FILE)
+        while not (end := self._text.find("\n", self._start + size, self._start + size + LONGEST_LINE) + 1):
+            if len(self._text) >= self._start + size + LONGEST_LINE:
+                raise InputError(f"A line is longer than the limit of {LONGEST_LINE:,} characters. Is this a table?")
+            if (piece := next(self._pieces, None)) is None:
+                break
+            self._text = self._text[self._start :] + piece
+            self._start = 0
+        text = self._text[self._start : end or None]
+        self._start += len(text)
+        return text.replace(_BYTE_ORDER_MARK, "").removesuffix(_DOS_END_OF_FILE)
+
+
+def _decoded(raw: BinaryIO, encoding: str | None, notes: Notes) -> Iterator[str]:
+    """The text, piece by piece. ASCII is the same in UTF-8 and Windows-1252, so it leaves the encoding open."""
+    decoder = codecs.getincrementaldecoder(encoding or "ascii")()
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    try:
+        while piece := raw.read(PIECE_BYTES) + raw.readline(LONGEST_LINE):
+            if encoding is None and not piece.isascii():
+                encoding = _encoding_of(piece, notes)
+                decoder = codecs.getincrementaldecoder(encoding)()
+            yield newlines.decode(decoder.decode(piece))
+        yield newlines.decode(decoder.decode(b"", final=True), final=True)
+    except UnicodeError as error:
+        raise InputError(f"The file is not all in {encoding}{_near(error)}. {_ADVICE}.") from None
+
+
+def _encoding_of(piece: bytes, notes: Notes) -> str:
+    from chardet import detect
+
+    encoding = detect(piece, max_bytes=len(piece), include_encodings=_CANDIDATES, no_match_encoding=None)["encoding"]
+    if encoding is None:
+        raise InputError(_NOT_TEXT)
+    if not encoding.lower().startswith("utf"):
+        notes.add(f"The file is not Unicode, and was read as {encoding.lower()}. If that is wrong, give --encoding.")
+    return encoding
 
 
 def _near(error: UnicodeError) -> str:
@@ -67,17 +89,9 @@ def _near(error: UnicodeError) -> str:
     return f": it holds {error.object[line_start : error.end][-60:]!r}"
 
 
-def _encoding_of(raw: BinaryIO) -> str:
-    """The encoding of the first stretch that is not plain ASCII, however far into the file that lies."""
-    while sample := raw.read(SAMPLE_BYTES):
-        if not sample.isascii():
-            from bs4 import UnicodeDammit
-
-            # Only its verdict is used, so its warning that it replaced some characters would be false.
-            logging.getLogger("bs4.dammit").addHandler(_SILENT)
-            sample += raw.read(SAMPLE_BYTES)
-            if raw.read(1):  # the sample may end within a character
-                sample = sample.rstrip(_NOT_ASCII).ljust(len(sample))
-            verdict = UnicodeDammit(sample, user_encodings=_UNMARKED).original_encoding
-            return verdict if verdict in [*_UNMARKED, *_MARKED] else "utf-8"
-    return "utf-8"
+def _within(pieces: Iterator[str], lines: range) -> Iterator[str]:
+    """The part of each piece that lies on these lines."""
+    line = 1
+    while line < lines.stop and (piece := next(pieces, None)) is not None:
+        yield "".join(io.StringIO(piece).readlines()[max(lines.start - line, 0) : lines.stop - line])
+        line += piece.count("\n")

@@ -83,6 +83,9 @@ def _blocks(raw: BinaryIO, name: str, wanted: Wanted, notes: Notes) -> Iterator[
             )
     # A MATLAB file of version 4 has no signature, and a text file may start with the word.
     is_matlab = (start.startswith(_MATLAB) or name.lower().endswith(".mat")) and b"\0" in start
+    is_parquet = start.startswith(_PARQUET) and b"\0" in start
+    if wanted.options.lines is not None and (is_matlab or is_parquet):
+        raise InputError("Only text and workbooks have lines. Choose the rows with --where (where= in Python).")
     if start.startswith(_WORKBOOKS):
         from tightfit.tables.workbook import read_workbook
 
@@ -93,7 +96,7 @@ def _blocks(raw: BinaryIO, name: str, wanted: Wanted, notes: Notes) -> Iterator[
         yield read_matlab(raw, wanted)
     elif wanted.options.sheet is not None:
         raise InputError("A sheet was named, but the file is not a workbook.")
-    elif start.startswith(_PARQUET) and b"\0" in start:
+    elif is_parquet:
         from tightfit.tables.parquet import read_parquet
 
         yield from read_parquet(raw, wanted)

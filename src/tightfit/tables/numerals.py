@@ -64,8 +64,16 @@ class Numerals:
         #: Whether some number had thousands separators.
         self.has_groups = False
 
-    def read(self, cells: pd.Series, dialect: Dialect) -> tuple[np.ndarray, pd.Series]:
-        """The values, with NaN where a cell is no number, and the cells as Python would write them."""
+    def read(self, cells: pd.Series, dialect: Dialect, stored: Bools | None) -> tuple[np.ndarray, pd.Series]:
+        """The values, with NaN where a cell is no number, and the cells as Python would write them.
+
+        The `stored` cells were numbers already, so they neither follow the decimal mark nor show it.
+        """
+        if stored is not None:
+            is_text = ~(stored & are_numbers(pa.array(cells)))
+            plain = cells.copy()
+            plain[is_text] = self._rewritten(cells[is_text], dialect).array
+            return _values(plain), plain
         if self._mark == "." or (not self._mark and "," not in dialect.marks):
             try:
                 values = _values(cells)

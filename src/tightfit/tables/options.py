@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -16,6 +17,7 @@ class FileKeywords(TypedDict, total=False):
     columns: str | Sequence[str] | None
     encoding: str | None
     sheet: str | int | None
+    lines: str | tuple[int | None, int | None] | None
     skip_bad_rows: bool
 
 
@@ -26,6 +28,7 @@ class FileOptions:
     columns: tuple[str, ...] | None = None
     encoding: str | None = None
     sheet: str | int | None = None
+    lines: range | None = None
     skip_bad_rows: bool = False
 
 
@@ -43,6 +46,7 @@ def with_options(
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
+    lines: str | tuple[int | None, int | None] | None = None,
     skip_bad_rows: bool = False,
 ) -> Any:
     """Attach options to a file or a frame. Without any, `data` comes back as it is.
@@ -52,19 +56,21 @@ def with_options(
         columns: names for the columns by position, as a list or as "t,,y". An empty name passes a column over.
         encoding: that of a text file, such as "shift_jis".
         sheet: the name of a workbook's sheet, or its number counted from 1.
+        lines: the first and the last line to read, as (12, 840) or "12:840". Either may be left out.
         skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
     """
-    options = FileOptions(_checked_columns(columns), _checked_encoding(encoding), sheet, bool(skip_bad_rows))
+    names = _checked_columns(columns)
+    options = FileOptions(names, _checked_encoding(encoding), sheet, _checked_lines(lines), bool(skip_bad_rows))
     if options == FileOptions():
         return data
     if isinstance(sheet, bool) or not isinstance(sheet, str | int | None):
         raise InputError(f"sheet must be a sheet's name or its number, not {sheet!r}.")
     if data is None:
-        raise InputError("columns, encoding, sheet and skip_bad_rows describe a table, but none was given.")
+        raise InputError("columns, encoding, sheet, lines and skip_bad_rows describe a table, but none was given.")
     if is_dask(data):
-        raise InputError("columns, encoding, sheet and skip_bad_rows do not apply to a Dask frame. Prepare it in Dask.")
-    if not is_path(data) and (encoding is not None or sheet is not None):
-        raise InputError("encoding and sheet apply to a file, but the data are in memory already.")
+        raise InputError("Options such as columns and skip_bad_rows do not apply to a Dask frame. Prepare it in Dask.")
+    if not is_path(data) and (encoding, sheet, options.lines) != (None, None, None):
+        raise InputError("lines, encoding and sheet apply to a file, but the data are in memory already.")
     return FileSource(data, options)
 
 
@@ -112,6 +118,21 @@ def _checked_columns(columns: Any) -> tuple[str, ...] | None:
     if len(set(used)) < len(used):
         raise InputError(f"columns gives one name to two columns: {', '.join(names)}.")
     return names
+
+
+def _checked_lines(lines: Any) -> range | None:
+    if lines is None:
+        return None
+    try:
+        first, last = (side.strip() or None for side in lines.split(":")) if isinstance(lines, str) else lines
+        checked = range(1 if first is None else int(str(first)), sys.maxsize if last is None else int(str(last)) + 1)
+    except (TypeError, ValueError):
+        checked = range(0)
+    if not checked or checked.start < 1:
+        raise InputError(
+            f"lines must be a first and a last line from 1 on, such as 12:840 or (12, 840), not {lines!r}."
+        )
+    return checked
 
 
 def _checked_encoding(encoding: Any) -> str | None:

@@ -1,18 +1,25 @@
 """A row of cells from a text file or a sheet, and what it looks like."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from tightfit.tables.numerals import is_number
+from tightfit.tables.numerals import MISSING, is_number
 from tightfit.tables.times import looks_like_time
 
 #: How many rows at the top are searched for the header.
 HEAD_ROWS = 1000
+#: These marks start a comment only before a blank and a word, since "*" may be a missing value and "%" a unit.
+WEAK_MARK = r"(?:[%*']+|--|REM) +[^\W\d]"
 #: "#N/A", "#DIV/0!" and "####" are a spreadsheet's errors, and no comments.
-_COMMENT = re.compile(r"//|%\s|#(?!#+$|[A-Z/0]+[!?]$|N/A$|NV$)")
-#: The start of a label such as "#1", or of a number that was commented out.
-NUMBERED = re.compile(r"#\d")
+_COMMENT = re.compile(rf"//|%\s|[!;]|#(?!#+$|[A-Z/0]+[!?]$|N/A$|NV$)|{WEAK_MARK}")
+#: The start of a label such as "#1" or "!", or of a number that was commented out.
+MARKED_LABEL = re.compile(r"#\d|[!;](?!\s)")
+#: A cell that is a reading, sound or not, and so no name or unit. "1/s" and "10^3 Pa" are units.
+_READING = re.compile(r"(?i)[-+−.,]*\d(?!/[a-z]|0?\^)|[-+]?(inf|over|ovl|ol$|under|err|fail|#[a-z])")
+_FEWEST_READINGS = 3  # that show the form of a table
+_ENOUGH_READINGS = 20
 
 
 class Row(NamedTuple):
@@ -21,7 +28,7 @@ class Row(NamedTuple):
     Attributes:
         line: where it starts, as an editor counts lines.
         cells: its text, stripped of blanks.
-        fault: why it could not be split into cells, if so.
+        fault: why it cannot be used, if so.
         shown: the cells as a spreadsheet displays them.
         label: a word that stands beside it in a sheet, outside the table's columns.
         repeats: how many lines it stands for. A run of empty lines is one row.
@@ -35,39 +42,44 @@ class Row(NamedTuple):
     repeats: int = 1
 
 
-def is_comment(cells: list[str]) -> bool:
-    """Whether a row starts with one of the usual marks of a comment."""
-    return bool(cells and _COMMENT.match(cells[0]))
-
-
-def has_content(row: Row) -> bool:
-    """Whether a row is neither blank nor a comment."""
-    return any(row.cells) and not is_comment(row.cells)
+def is_comment(cells: list[str], *, has_labels: bool = False) -> bool:
+    """Whether a row starts with one of the usual marks of a comment. In a column of labels, "#1" is a label."""
+    if not (cells and _COMMENT.match(cells[0])):
+        return False
+    return not (has_labels and MARKED_LABEL.match(cells[0]) and any(map(is_measure, cells)))
 
 
 def starts_with_labels(rows: list[Row]) -> bool:
     """Whether no reading among these rows starts with a number, so that "#1" cannot be one that was commented out."""
-    firsts = [row.cells[0] for row in rows if has_content(row) and any(map(is_measure, row.cells))]
+    firsts = (row.cells[0] for row in rows if not is_comment(row.cells) and any(map(is_measure, row.cells)))
     return not any(cell[:1].isdigit() or is_measure(cell) for cell in firsts)
 
 
-def is_numbered_reading(cells: list[str], width: int | None = None) -> bool:
-    """Whether a row has a label such as "#1", and then some number, or the `width` of its table."""
-    return bool(cells and NUMBERED.match(cells[0])) and (len(cells) == width or any(map(is_measure, cells)))
-
-
 def content_rows(rows: list[Row]) -> list[Row]:
-    """The rows that are neither blank nor comments. In a column of labels, "#1" is a label."""
+    """The rows that are neither blank nor comments."""
     has_labels = starts_with_labels(rows)
-    return [row for row in rows if has_content(row) or (has_labels and is_numbered_reading(row.cells))]
+    return [row for row in rows if any(row.cells) and not is_comment(row.cells, has_labels=has_labels)]
 
 
-def filled_width(cells: Sequence[str]) -> int:
-    """The number of cells, not counting blank ones at the end."""
+def first_readings(rows: Iterable[Row]) -> list[Row]:
+    """The first rows with numbers. They end at a line that is left out or has none, where another table may start."""
+    readings: list[Row] = []
+    for row in rows:
+        if len(readings) == _ENOUGH_READINGS or (
+            len(readings) >= _FEWEST_READINGS and row.line > readings[-1].line + 1
+        ):
+            break
+        if any(map(is_measure, row.cells)):
+            readings.append(row)
+    return readings
+
+
+def filled(cells: list[str]) -> list[str]:
+    """The cells without the blank ones at the end."""
     width = len(cells)
     while width and not cells[width - 1]:
         width -= 1
-    return width
+    return cells[:width]
 
 
 def is_measure(cell: str) -> bool:
@@ -75,9 +87,20 @@ def is_measure(cell: str) -> bool:
     return is_number(cell) or looks_like_time(cell)
 
 
-def measured_columns(cells: list[str]) -> frozenset[int]:
-    """The positions of the cells that are numbers or times."""
-    return frozenset(position for position, cell in enumerate(cells) if is_measure(cell))
+def is_reading(cell: str) -> bool:
+    """Whether a cell is a number, a time, or what an instrument writes when it fails to give one."""
+    return bool(_READING.match(cell)) or is_measure(cell)
+
+
+def is_word(cell: str) -> bool:
+    """Whether a cell could be a name or a unit."""
+    return cell.lower() not in MISSING and not is_reading(cell)
+
+
+def measured_columns(*rows: Row) -> frozenset[int]:
+    """The columns in which most of these rows have a number or a time."""
+    counts = Counter(position for row in rows for position, cell in enumerate(row.cells) if cell and is_measure(cell))
+    return frozenset(position for position, count in counts.items() if 2 * count > len(rows))
 
 
 def cell_at(cells: Sequence[str], position: int) -> str:

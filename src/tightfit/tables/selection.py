@@ -17,9 +17,7 @@ from tightfit.expressions.exact import Exact, Time
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.reader import Reader, is_condition
 from tightfit.expressions.syntax import parsed, shortened
-
-#: The name that stands for a row's label, which in a file is the number of its line.
-ROW_LABEL = "line"
+from tightfit.tables.cells import ROW_LABEL
 
 
 class Selection:

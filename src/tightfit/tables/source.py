@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, BlankRows, Block, Notes, Wanted
 from tightfit.tables.columns import Column, Kind, Parsed
 from tightfit.tables.files import file_blocks
 from tightfit.tables.frames import frame_block
+from tightfit.tables.names import matches
 from tightfit.tables.numerals import printed_steps
-from tightfit.tables.oddities import refuse_headers_among
 from tightfit.tables.options import FileOptions, as_source, is_path
 from tightfit.tables.selection import Selection
 
@@ -240,7 +241,7 @@ class _Reader:
         parsed = _read(self._deciding, cells, block)
         unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
         if self._skips and unreadable.any():
-            refuse_headers_among(cells, parsed)
+            _refuse_headers(cells, parsed)
             cells = self._dropped(cells, unreadable)
             return self._selected(selection, cells, block) if len(cells) else cells
         for column in self._deciding:
@@ -255,7 +256,7 @@ class _Reader:
         if not bad.any():
             return cells, parsed
         if self._skips:
-            refuse_headers_among(cells, parsed)
+            _refuse_headers(cells, parsed)
         if self._drops_rows:
             # Read the rest again: with no value missing, integers can be kept exactly.
             cells = self._dropped(cells, bad)
@@ -270,7 +271,7 @@ class _Reader:
                     column.refuse_blank(parsed[column.name])
         if self._request.every_row:
             for column in self._columns:
-                parsed[column.name] = column.with_exact_integers(cells[column.name], parsed[column.name], block.dialect)
+                parsed[column.name] = column.with_exact_integers(cells[column.name], parsed[column.name], block)
         return cells, parsed
 
     def finish(self, may_be_empty: bool) -> None:
@@ -291,7 +292,18 @@ class _Reader:
 
 
 def _read(columns: list[Column], cells: pd.DataFrame, block: Block) -> dict[str, Parsed]:
-    return {column.name: column.read(cells[column.name], block.dialect) for column in columns}
+    return {column.name: column.read(cells[column.name], block) for column in columns}
+
+
+def _refuse_headers(cells: pd.DataFrame, parsed: dict[str, Parsed]) -> None:
+    """A row with a column's name and no number is never skipped as bad. A frame has no other sign of a second table."""
+    measured = [~(each.blank | each.unreadable) for each in parsed.values() if each.values.dtype.kind != "O"]
+    for name, each in parsed.items():
+        words = cells[name][each.unreadable & ~_any_of(measured, len(cells))].drop_duplicates()
+        for position, word in enumerate(words):
+            if any(matches(wanted, [str(word)]) for wanted in cells.columns):
+                where = phrase(words.index, [position])
+                raise InputError(f"Another table seems to start in {where}, with a header of its own. Split it there.")
 
 
 def _frame(parsed: dict[str, Parsed], index: pd.Index) -> pd.DataFrame:

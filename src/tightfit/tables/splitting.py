@@ -4,9 +4,10 @@ import csv
 import re
 from collections.abc import Callable, Iterator
 
-from tightfit.tables.rows import NUMBERED, Row, measured_columns
+from tightfit.tables.rows import MARKED_LABEL, WEAK_MARK, Row, measured_columns
 
 _QUOTED = r'"([^"]*)"'
+_REMARK = re.compile(WEAK_MARK)
 #: The ways in which blanks part cells. Each pattern finds one cell, quoted or bare.
 SPACED = {
     "blanks": re.compile(rf"{_QUOTED}|(\S+(?:\s+[(\[][^)\]]{{0,40}}[)\]])?)"),  # "x (mm)" is one name
@@ -37,6 +38,8 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
         fault = ""
         if separator in SPACED:
             cells = [quoted.strip() or bare for quoted, bare in SPACED[separator].findall(line)]
+            if _REMARK.match(line) and " " not in cells[0]:  # alone, its mark would not show a comment
+                cells[:2] = [" ".join(cells[:2])]
         elif '"' not in line or _is_remark(line):
             cells = _split_plainly(line, separator)
         elif record := _quoted_record(lines, start, separator, next_line):
@@ -44,7 +47,7 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
         else:
             cells = _split_plainly(line, separator)
             fault = _UNCLOSED
-        rows.append(Row(first_line + start, cells, fault))
+        rows.append(Row(first_line + start, cells, fault, repeats=length))
         start += length
     return [*rows, Row(first_line + len(lines), [])]
 
@@ -57,7 +60,7 @@ def _empty_run(lines: list[str], start: int) -> int:
 
 def _is_remark(line: str) -> bool:
     """A quotation mark in a comment opens nothing. A line that starts with "#1" may be a reading."""
-    return line.startswith("#") and not NUMBERED.match(line)
+    return line.startswith(("#", "! ")) and not MARKED_LABEL.match(line)
 
 
 def _split_plainly(line: str, separator: str) -> list[str]:
@@ -94,5 +97,5 @@ def _quoted_record(
 
 def _is_like(cells: list[str], record: list[str]) -> bool:
     """Whether a line of a record looks like a reading by itself, as each does between two ditto marks."""
-    measured = measured_columns(record)
-    return len(cells) == len(record) and bool(measured) and measured <= measured_columns(cells)
+    measured = measured_columns(Row(0, record))
+    return len(cells) == len(record) and bool(measured) and measured <= measured_columns(Row(0, cells))

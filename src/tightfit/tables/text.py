@@ -1,8 +1,6 @@
 """Text files with any of the usual separators, read in blocks of bounded size."""
 
 from collections.abc import Iterator
-from contextlib import closing
-from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
@@ -12,12 +10,11 @@ from pyarrow import compute
 from tightfit.errors import InputError
 from tightfit.tables.cells import Block, Notes, Wanted
 from tightfit.tables.decoding import Lines
-from tightfit.tables.grid import Grid
-from tightfit.tables.header import Header
-from tightfit.tables.layout import Layout, best_header
+from tightfit.tables.grid import SUMMARY, Grid
+from tightfit.tables.layout import Layout, Merit, first_header
 from tightfit.tables.numerals import is_number
-from tightfit.tables.oddities import SUMMARY
-from tightfit.tables.rows import HEAD_ROWS, Row
+from tightfit.tables.rows import HEAD_ROWS, Row, content_rows, is_comment, is_word, measured_columns
+from tightfit.tables.sections import Section, Sections
 from tightfit.tables.splitting import SEPARATORS, SPACED, split_rows
 
 #: Characters that are split together. One odd row sends a whole piece the slow way, so pieces are small.
@@ -25,66 +22,78 @@ PIECE = 2**18
 #: Characters in a block that is handed on.
 BLOCK = 2**23
 _SUMMARY_REACH = 1000  # characters at the end of a piece in which a summary may stand
+_JUDGED_ROWS = 100  # at the end of the head, by which a separator is judged
 
 
 def read_text(raw: BinaryIO, wanted: Wanted, notes: Notes) -> Iterator[Block]:
     """The blocks of a text file."""
-    with closing(Lines(raw, wanted.options.encoding, notes)) as lines:
-        yield from _blocks(lines, wanted, notes)
-
-
-def _blocks(lines: Lines, wanted: Wanted, notes: Notes) -> Iterator[Block]:
+    lines = Lines(raw, wanted.options, notes)
+    first_line = wanted.options.lines.start if wanted.options.lines else 1
     text = lines.head(HEAD_ROWS, PIECE)
     try:
-        separator, grid = _grid(text, wanted, notes)
+        separator, layout = _layout(text, first_line, wanted)
     except InputError as error:  # a name may be missing because the encoding is another
         raise InputError("\n".join([str(error), *notes.sentences()])) from None
-    first_line = 1
+    sections = Sections(layout, wanted, notes)
+    grid = Grid(layout, wanted, notes)
     gathered = 0
     while text:
         is_ended = text.endswith("\n")
-        columns = _regular_columns(text, separator, grid) if is_ended else None
+        may_be_regular = is_ended and sections.is_amid_readings
+        columns = _regular_columns(text, separator, grid, sections.first) if may_be_regular else None
+        rows: list[Row] = []
         if columns is None:
             *rows, end = split_rows(text, first_line, separator, lines.read)
-            grid.add_rows(rows, unended_line=None if is_ended else end.line - 1)
             first_line = end.line
         else:
-            count = len(columns[0])
-            grid.add_columns(np.arange(first_line, first_line + count), columns)
-            first_line += count
+            numbers = first_line + np.arange(len(columns[0]))
+            if sections.extend_to(numbers[-1]):
+                grid.add_columns(numbers, columns)
+            first_line += len(numbers)
         gathered += len(text)
         text = lines.read(PIECE)
+        unended_line = None if is_ended else first_line - 1
+        grid.add_rows(sections.first_table(rows, is_last=not text), unended_line=unended_line)
         if gathered >= BLOCK or not text:
             yield grid.take_block()
             gathered = 0
 
 
-def _grid(top: str, wanted: Wanted, notes: Notes) -> tuple[str, Grid]:
-    """The separator that gives the best header, and the grid under that header."""
-    first_lines = dict(enumerate(top.split("\n"), 1))
-    candidates: list[tuple[str, list[Row], Header]] = []
+def _layout(top: str, first_line: int, wanted: Wanted) -> tuple[str, Layout]:
+    """The separator that gives the best header, and the table under that header."""
+    first_lines = dict(enumerate(top.split("\n"), first_line))
+    heads = {}
+    headers = {}
     for separator in SEPARATORS:
         # The semicolon also stands for no separator at all, as a lone column may have decimal commas.
         if separator in top or separator == ";" or (separator in SPACED and " " in top):
-            head = split_rows(top, 1, separator)
-            header = best_header(head, wanted)
-            candidates.append((separator, head, header))
-            if wanted.options.columns is None and header.is_perfect(wanted.names):
+            heads[separator] = split_rows(top, first_line, separator)
+            headers[separator] = first_header(heads[separator], wanted)
+            if wanted.options.columns is None and headers[separator].merit >= Merit(len(wanted.sought)):
                 break
-    separator, head, header = max(candidates, key=lambda candidate: _rank(*candidate))
-    layout = Layout.of(header, head, wanted, first_lines)
+    separator = max(headers, key=lambda each: headers[each].merit)
+    if wanted.options.columns is not None or headers[separator].merit.names_found <= 0:
+        # The names play no part, so that the positions that a message suggests are those that are then read.
+        separator = max(heads, key=lambda each: (_numbers_parted(heads[each], each), headers[each].merit))
+    header = headers[separator]
+    layout = Layout(
+        header, heads[separator], wanted, first_lines, separator if separator in SPACED or separator in top else ""
+    )
     if separator == "," and wanted.options.columns is not None and len(wanted.options.columns) == 1:
         _refuse_decimal_commas([text for line, text in first_lines.items() if line > header.line and text.strip()])
-    written = separator if separator in top else ""
-    return separator, Grid(layout, wanted, written, notes, needs_every_cell=separator in SPACED)
+    return separator, layout
 
 
-def _rank(separator: str, head: list[Row], header: Header) -> tuple[float, ...]:
-    """A header's merit. If no row has a wanted name, the message shows the split that gives the most numbers."""
-    if header.merit.names_found > 0:
-        return header.merit
-    last_rows = islice((row for row in reversed(head) if any(row.cells)), 3)
-    return (0, sum(is_number(cell) for row in last_rows for cell in row.cells), *header.merit)
+def _numbers_parted(head: list[Row], separator: str) -> float:
+    """How well a separator sets numbers free: their count in each row, times their share of its cells.
+
+    Commas and blanks also stand within numbers and times, so the other separators count twice.
+    """
+    score = 0.0
+    for row in content_rows(head)[-_JUDGED_ROWS:]:
+        weight = 2 if separator in ";\t|" and len(row.cells) > 1 else 1
+        score += weight * len(measured_columns(row)) ** 2 / sum(map(bool, row.cells))
+    return score
 
 
 def _refuse_decimal_commas(lines: list[str]) -> None:
@@ -95,18 +104,18 @@ def _refuse_decimal_commas(lines: list[str]) -> None:
         )
 
 
-def _regular_columns(text: str, separator: str, grid: Grid) -> list[pa.Array] | None:
+def _regular_columns(text: str, separator: str, grid: Grid, table: Section) -> list[pa.Array] | None:
     """The kept columns of a piece in which every line is one reading, split by Arrow. None for any other piece."""
-    if not grid.is_amid_readings or separator in SPACED or not grid.kept or SUMMARY.search(text[-_SUMMARY_REACH:]):
+    if separator in SPACED or not grid.kept or SUMMARY.search(text[-_SUMMARY_REACH:]):
         return None
     has_odd_quotes = '"' in text and (text.count('"') % 2 or f'{separator} "' in text or '\n "' in text)
     count = len(split_rows(text[: text.find("\n")], 1, separator)[0].cells)
-    if has_odd_quotes or count <= max(grid.layout.positions.values(), default=0):
+    if has_odd_quotes or count <= max([table.key, *grid.layout.positions.values()]):
         return None
-    beyond_header = range(grid.width, count)
-    present = sorted({0, *beyond_header, *(position for position in grid.kept if position < count)})
+    beyond_header = range(grid.layout.width, count)
+    present = sorted({0, table.key, *beyond_header, *(position for position in grid.kept if position < count)})
     columns = _split_by_arrow(text, separator, count, present)
-    if columns is None or not _are_readings(columns, grid):
+    if columns is None or not _are_readings(columns, grid.layout, table):
         return None
     blank = pa.repeat("", len(columns[0]))
     return [columns.get(position, blank) for position in grid.kept]
@@ -131,18 +140,16 @@ def _split_by_arrow(text: str, separator: str, count: int, positions: list[int])
     return {position: compute.utf8_trim_whitespace(table[str(position)]) for position in positions}
 
 
-def _are_readings(columns: dict[int, pa.Array], grid: Grid) -> bool:
+def _are_readings(columns: dict[int, pa.Array], layout: Layout, table: Section) -> bool:
     """Whether no row can be a comment, a heading, a blank row or one that is too long."""
     lengths = {position: np.asarray(compute.binary_length(cells)) for position, cells in columns.items()}
     has_blank_row = not np.any(list(lengths.values()), axis=0).all()
-    has_long_row = any(lengths[position].any() for position in columns if position >= grid.width)
+    has_long_row = any(lengths[position].any() for position in columns if position >= layout.width)
     if has_blank_row or has_long_row:
         return False
-    if grid.layout.has_comments and any(_any(compute.starts_with(columns[0], mark)) for mark in ("#", "%", "//")):
-        return False
-    words = pa.array(grid.heading_cells, pa.string())
-    return not any(_any(compute.is_in(columns[position], words)) for position in {0, *grid.layout.positions.values()})
-
-
-def _any(flags: pa.Array) -> bool:
-    return bool(compute.any(flags).as_py())
+    odd = compute.invert(compute.match_substring_regex(columns[table.key], r"^[-+]?\.?\d"))
+    words = {cell for at in table.measured & set(columns) for cell in columns[at].filter(odd).unique().to_pylist()}
+    firsts = columns[0].filter(compute.match_substring_regex(columns[0], "^[-#%/!;*'R]") if table.key else odd)
+    has_comment = any(layout.has_comments and is_comment([cell]) for cell in firsts.unique().to_pylist())
+    has_header = is_word(layout.header.cells[0]) and compute.index(columns[0], layout.header.cells[0]).as_py() >= 0
+    return bool(table.measured) and not (has_comment or has_header or any(map(is_word, words)))

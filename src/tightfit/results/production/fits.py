@@ -184,7 +184,7 @@ class Fits(Mapping[Hashable, UnitFit]):
         Args:
             new: rows of inputs; by default each unit's own. If they have the column that names the units, each row
                 goes to its own unit, as in `apply`. If not, every unit answers every row.
-            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
+            file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The five usual columns by unit and row, with `status` if some row is outside its unit's range; or if the
@@ -222,7 +222,7 @@ class Fits(Mapping[Hashable, UnitFit]):
         Args:
             new: rows with the column that names the units.
             inverse, exact, within, noise, mean_of, shared: as for `TableFit.apply`.
-            file: `columns`, `encoding`, `sheet` and `skip_bad_rows`, as for `fit`.
+            file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
             The table of `TableFit.apply`. A row whose unit is unknown, or was not fitted, has the status "no fit".
