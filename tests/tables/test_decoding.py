@@ -54,12 +54,19 @@ def test_a_named_encoding(encoding, word, labels):
     assert labels(f"site\n{word}\n".encode(encoding), encoding=encoding).frame["site"].tolist() == [word]
 
 
-@pytest.mark.parametrize("start", ["site", "MZ", "ID3", "BM", "# coding: latin-1\nsite", "\x1b[0m\nsite"])
+@pytest.mark.parametrize("start", ["site", "MZ", "ID3", "BM", "# coding: latin-1\nsite"])
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 @pytest.mark.parametrize("word", ["°", "µm", "café", "Ö2", "±5‰"])
 def test_one_odd_character_is_enough_however_the_file_starts(word, encoding, start, labels):
     name = start.split()[-1]
     assert labels(f"{start}\n{word}".encode(encoding), name).frame[name].tolist() == [word]
+
+
+def test_windows_text_that_is_full_of_control_characters_needs_its_encoding(labels):
+    content = "\x1b[0m\nsite\nSüd\n".encode("cp1252")
+    with pytest.raises(tf.InputError, match="such as cp1252"):
+        labels(content)
+    assert labels(content, encoding="cp1252").frame["site"].tolist() == ["Süd"]
 
 
 def test_the_encoding_that_a_message_suggests_reads_the_file(labels):

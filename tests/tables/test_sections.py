@@ -71,6 +71,9 @@ SINGLE = {
     .replace(",,,", "Scale,2,,", 1),
     "a message among blanks": (ONE + "pump on again\n" + rows(FIRST, start=6)).replace(",", " "),
     "status words": ONE + "OVER,OVER\n7,open\n" + rows(FIRST, start=8),
+    "results under an empty column": tabbed(
+        "Time,T,A1\n" + rows(FIRST, "{t},,{y}") + "\nResults\n,1,2\n" + "A,2.9,0.4,rate\n,0.8,0.7,fit\n" * 9
+    ),
     "decimal commas and no header": rows(FIRST, "{t};{y}").replace(".", ","),
 }
 
@@ -136,8 +139,7 @@ def test_every_suggested_option_gives_the_right_line(form, skips, tmp_path):
 
 
 def test_a_table_that_cannot_be_meant_is_passed_over_and_named(tmp_path):
-    results = "\nResults\n,1,2\n" + "A,2.9,0.4,rate\n,0.8,0.7,fit\n" * 9
-    path = saved(tmp_path, tabbed("Time,T,A1\n" + rows(FIRST, "{t},,{y}") + results))
+    path = saved(tmp_path, SINGLE["results under an empty column"])
     found = table(path, columns="t,,y", skip_bad_rows=True)
     assert found.frame.index.tolist() == [2, 3, 4, 5, 6, 7]
     assert found.notes[-1].startswith("Skipped as another table or a footer: lines 9, 10,")

@@ -18,7 +18,7 @@ _DOS_END_OF_FILE = "\x1a"
 _ADVICE = "Name its encoding with --encoding (encoding= in Python)"
 _NOT_TEXT = (
     "The file is damaged, or is not a workbook, Parquet, MATLAB, or text in Unicode or Windows-1252. "
-    f"{_ADVICE}, such as shift_jis, or utf-16-le if it holds zero bytes."
+    f"{_ADVICE}, such as cp1252 or shift_jis, or utf-16-le if it holds zero bytes."
 )
 
 
@@ -74,7 +74,7 @@ def _decoded(raw: BinaryIO, encoding: str | None, notes: Notes) -> Iterator[str]
 def _encoding_of(piece: bytes, notes: Notes) -> str:
     from chardet import detect
 
-    encoding = detect(piece, max_bytes=len(piece), include_encodings=_CANDIDATES, no_match_encoding=None)["encoding"]
+    encoding = detect(piece, max_bytes=len(piece), include_encodings=_CANDIDATES)["encoding"]
     if encoding is None:
         raise InputError(_NOT_TEXT)
     if not encoding.lower().startswith("utf"):

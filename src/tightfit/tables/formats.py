@@ -12,8 +12,9 @@ SECONDS_A_DAY = 86_400
 #: Day 0 of a workbook, by whether it counts from 1904.
 EPOCHS = (datetime.datetime(1899, 12, 30), datetime.datetime(1904, 1, 1))
 _LAST_DAY = 2_950_000  # near the year 9999
-#: Fewer days than this are a duration: a year of them if the format shows the year, and otherwise 27 years.
-_FIRST_DATE = {True: 367, False: 10_000}
+#: Fewer days than this, which reach to 1927, are a duration. If the format shows a year, only those of 1900 are.
+FIRST_DATE = 10_000
+_FIRST_DATE_WITH_YEAR = 367
 _GENERAL_DIGITS = 10  # the most that the format General displays
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[(?![<=>]|h+\]|m+\]|s+\])[^\]]*\]')  # with colours and currencies
 _DECORATION = re.compile(r"\[.*\]|[-+() $€£]")
@@ -77,6 +78,6 @@ def _time(days: float, section: str, epoch: datetime.datetime) -> str:
             break
     count = int(whole) * SECONDS_A_DAY + int(seconds)
     fraction = f"{seconds % 1:.{decimals}f}"[1:]
-    if days < _FIRST_DATE["y" in section] or re.search(r"\[[hms]", section):
+    if days < (_FIRST_DATE_WITH_YEAR if "y" in section else FIRST_DATE) or re.search(r"\[[hms]", section):
         return f"{'-' * (days < 0)}{count // 3600}:{count // 60 % 60:02}:{count % 60:02}{fraction}"
     return f"{epoch + datetime.timedelta(seconds=count)}{fraction}"

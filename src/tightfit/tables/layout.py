@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import groupby, takewhile
 from statistics import mode
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ from tightfit.tables.splitting import SPACED
 
 MOST_UNIT_ROWS = 8  # loggers write up to four: units, processing, channel and serial number
 _SAMPLED_ROWS = 200  # enough readings to show the decimal mark
+_SURE_RUN = 5  # rows of one form, which settings seldom have
 _SHOWN_LINES = 6
 _SHOWN_WIDTH = 100
 _ROWS_UNDER = 30  # a header's readings stand this near to it
@@ -209,11 +210,12 @@ def _positions(header: Header, wanted: Wanted) -> dict[str, int]:
 
 
 def _advice(rows: list[Row], first_lines: dict[int, str]) -> str:
-    """The start of the file, and the form that `--columns` would take for the bulk of its numbers."""
+    """The start of the file, and the form that `--columns` would take for its first readings."""
     shown = [(line, text) for line, text in first_lines.items() if text.strip()][:_SHOWN_LINES]
     lines = [f"{line:>4} | {printable(text[:_SHOWN_WIDTH].expandtabs())}" for line, text in shown]
-    readings = [row for row in content_rows(rows) if len(measured_columns(row)) > 1]
-    measured = sorted(measured_columns(*readings or rows[-1:]))[:2] or [0, 1]
+    runs = [(form, len(list(run))) for form, run in groupby(map(measured_columns, content_rows(rows) or rows))]
+    columns, _ = max(runs, key=lambda run: (len(run[0]) > 1, min(run[1], _SURE_RUN)))
+    measured = sorted(columns)[:2] or [0, 1]
     form = ",".join("NAME" if position in measured else "" for position in range(measured[-1] + 1))
     option = f"To name the columns by position, use --columns {form} (columns= in Python). An empty name skips one."
     return "\n".join(["The file begins:", *lines, option])

@@ -41,12 +41,13 @@ class Section:
 
     def has_key(self, cells: list[str]) -> bool:
         """Whether a row has a number in the key column."""
-        return len(cells) > self.key and bool(_DIGITS.fullmatch(cells[self.key]) or is_measure(cells[self.key]))
+        cell = cells[self.key] if self.key < len(cells) else ""
+        return cell[:1] not in "#!" and bool(_DIGITS.fullmatch(cell) or is_measure(cell))
 
     def is_like(self, cells: list[str]) -> bool:
         """Whether a reading's numbers start and end where those of this section do."""
-        last = self._last_column
-        ends_alike = bool(cell_at(cells, last)) and not (len(cells) > last + 1 and is_measure(cells[last + 1]))
+        last, *beyond = cells[self._last_column :] or [""]
+        ends_alike = bool(last) and not (beyond and is_measure(beyond[0]))
         return ends_alike and (not self.key or is_measure(cells[0]) == (0 in self.measured))
 
     def starts_again(self, cells: list[str]) -> bool:
@@ -92,13 +93,18 @@ class Sections:
             if row.line <= self._layout.header.line:
                 continue
             section = self._current
-            is_plain = self._is_plain(row.cells)
-            if is_plain and not self._held and section is self.first:
+            resumes = self._is_plain(row.cells) and (not self._held or section.is_like(row.cells))
+            if resumes and section is self.first and (not self._held or self._is_pause(self._held, row)):
+                while self._held:
+                    if any((above := self._held.pop(0)).cells):
+                        self._notes.add_rows("Skipped as comments", [above.line])
+                    else:
+                        yield above
                 section.end = row.line + row.repeats - 1
                 yield row
                 continue
             self._held.append(row)
-            if is_plain and (len(self._held) == 1 or section.is_like(row.cells)):
+            if resumes:
                 yield from self._settled(len(self._held), resumes=True)
             elif len(self._held) >= _MOST_HELD:
                 yield from self._settled(_MOST_HELD // 2)
@@ -106,6 +112,13 @@ class Sections:
             yield from self._settled(len(self._held), ends=True)
         if is_last:
             self._close_section(is_last=True)
+
+    def _is_pause(self, gap: list[Row], reading: Row) -> bool:
+        """Whether some rows are only blanks and comments. Many files have such between every two readings."""
+        for row in gap:
+            if any(row.cells) and (not self._layout.is_comment(row.cells) or self._is_header(row, reading)):
+                return False
+        return True
 
     def _settled(self, count: int, *, resumes: bool = False, ends: bool = False) -> Iterator[Row]:
         """Start a section among the held rows if one starts there. Otherwise let `count` of them go."""
@@ -127,27 +140,24 @@ class Sections:
     def _parts(self, gap: list[Row], row: Row, resumes: bool) -> bool:
         """Whether a row is the first reading of another table, given the rows above it that are no readings."""
         written = [above for above in gap if any(above.cells)]
-        if resumes and not written:
-            return False
-        if not any(map(is_measure, row.cells)) or all(tuple(filled(above.cells)) in self._headings for above in gap):
+        is_repeated = self._current.has_names and all(tuple(filled(above.cells)) in self._headings for above in gap)
+        if is_repeated or not any(map(is_measure, row.cells)):
             return False  # a logger that starts again, or a new page, repeats the heading word for word
         if any(self._is_header(above, row) for above in written[-MOST_UNIT_ROWS:]):
             return True
         texts = [" ".join(above.cells) for above in written if not self._layout.is_comment(above.cells)]
         has_title = any(is_word(word) for text in texts for word in text.split())
         is_set_off = len(written) < len(gap)
-        if not self._current.has_key(row.cells):
-            return False
         if has_title and (is_set_off or self._current.starts_again(row.cells)):
             return True
-        return (has_title or is_set_off) and not resumes and self._is_usable(row)
+        return (has_title or is_set_off) and not resumes and self._current.has_key(row.cells) and self._is_usable(row)
 
     def _is_header(self, above: Row, reading: Row) -> bool:
         """Whether a row has the wanted names, or different words over a reading's numbers."""
         if self._layout.is_spaced and all(len(cells) != len(reading.cells) for cells in spellings(above.cells)):
             return False  # a sentence
         if self._layout.is_comment(above.cells):
-            return len(above.cells) > 1 and self._has_names(above)
+            return len(above.cells) > 1 and not is_measure(above.cells[-1]) and self._has_names(above)
         measured = measured_columns(reading)
         over_numbers = {cell_at(above.cells, column) for column in measured}
         has_words = sum(map(is_word, over_numbers)) > 1 and not any(map(is_measure, over_numbers))
@@ -171,7 +181,9 @@ class Sections:
 
     def _is_plain(self, cells: list[str]) -> bool:
         """Whether a row is a reading at a glance. A header may have numbers for names."""
-        return self._current.has_key(cells) and cells != self._header and not self._layout.is_comment(cells)
+        if not self._current.has_key(cells) or cells == self._header:
+            return False
+        return self._current.key == 0 or not self._layout.is_comment(cells)
 
     def _released(self, rows: list[Row], *, ends: bool) -> Iterator[Row]:
         """Count rows to the current section, and pass them on if that is the first. `ends` says they are its last."""

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 from xml.etree.ElementTree import Element, iterparse, parse
 
 from tightfit.errors import InputError
-from tightfit.tables.formats import EPOCHS, SECONDS_A_DAY
+from tightfit.tables.formats import EPOCHS, FIRST_DATE, SECONDS_A_DAY
 
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
@@ -141,8 +141,12 @@ def _xlsb_sheets(archive: zipfile.ZipFile) -> list[Sheet]:
         return CalamineWorkbook.from_filelike(io.BytesIO(content.getvalue()))
 
     def stored(column: int, styled: Any, bare: Any) -> StoredCell:
-        if isinstance(styled, datetime.date) and styled.toordinal() - EPOCHS[1].toordinal() >= bare - 1:
-            bare += (EPOCHS[1] - EPOCHS[0]).days * (styled.year > EPOCHS[1].year + 27)
+        if (
+            isinstance(styled, datetime.date)
+            and bare >= FIRST_DATE
+            and styled.toordinal() - bare > EPOCHS[1].toordinal() - 1
+        ):
+            bare += (EPOCHS[1] - EPOCHS[0]).days  # the workbook counts from 1904
         if isinstance(styled, datetime.date | datetime.time | datetime.timedelta):
             return StoredCell(column, bare, "[h]" if isinstance(styled, datetime.timedelta) else "h")
         return StoredCell(column, bare if type(bare) in (int, float) else str(getattr(bare, "value", bare)))

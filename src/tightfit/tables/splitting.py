@@ -37,7 +37,7 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
         length = 1
         fault = ""
         if separator in SPACED:
-            cells = [quoted.strip() or bare for quoted, bare in SPACED[separator].findall(line)]
+            cells = [bare or quoted.strip() for quoted, bare in SPACED[separator].findall(line)]
             if _REMARK.match(line) and " " not in cells[0]:  # alone, its mark would not show a comment
                 cells[:2] = [" ".join(cells[:2])]
         elif '"' not in line or _is_remark(line):
@@ -47,15 +47,17 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
         else:
             cells = _split_plainly(line, separator)
             fault = _UNCLOSED
-        rows.append(Row(first_line + start, cells, fault, repeats=length))
+        rows.append(Row(first_line + start, cells, fault, (), "", length))
         start += length
     return [*rows, Row(first_line + len(lines), [])]
 
 
 def _empty_run(lines: list[str], start: int) -> int:
     """How many lines from this empty one on are the same as it."""
-    empty = lines[start]
-    return next((stop for stop in range(start, len(lines)) if lines[stop] != empty), len(lines)) - start
+    stop = start + 1
+    while stop < len(lines) and lines[stop] == lines[start]:
+        stop += 1
+    return stop - start
 
 
 def _is_remark(line: str) -> bool:
@@ -64,7 +66,7 @@ def _is_remark(line: str) -> bool:
 
 
 def _split_plainly(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in line.replace('"', "").split(separator)]
+    return list(map(str.strip, line.replace('"', "").split(separator)))
 
 
 def _lines_from(lines: list[str], start: int, next_line: Callable[[], str]) -> Iterator[str]:

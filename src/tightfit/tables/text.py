@@ -148,8 +148,10 @@ def _are_readings(columns: dict[int, pa.Array], layout: Layout, table: Section) 
     if has_blank_row or has_long_row:
         return False
     odd = compute.invert(compute.match_substring_regex(columns[table.key], r"^[-+]?\.?\d"))
-    words = {cell for at in table.measured & set(columns) for cell in columns[at].filter(odd).unique().to_pylist()}
-    firsts = columns[0].filter(compute.match_substring_regex(columns[0], "^[-#%/!;*'R]") if table.key else odd)
-    has_comment = any(layout.has_comments and is_comment([cell]) for cell in firsts.unique().to_pylist())
-    has_header = is_word(layout.header.cells[0]) and compute.index(columns[0], layout.header.cells[0]).as_py() >= 0
+    looked_at = table.measured & set(columns) if compute.any(odd).as_py() else ()
+    words = {cell for position in looked_at for cell in columns[position].filter(odd).unique().to_pylist()}
+    firsts = (columns[0] if table.key else columns[0].filter(odd)).unique()
+    marked = firsts.filter(compute.match_substring_regex(firsts, "^(?:[-#%/!;*']|REM)")).to_pylist()
+    has_comment = layout.has_comments and any(is_comment([cell]) for cell in marked)
+    has_header = is_word(layout.header.cells[0]) and compute.index(firsts, layout.header.cells[0]).as_py() >= 0
     return bool(table.measured) and not (has_comment or has_header or any(map(is_word, words)))
