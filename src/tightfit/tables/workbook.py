@@ -52,10 +52,11 @@ def _as_text(rows: Iterable[StoredRow], sheet: Sheet, width: int = 0) -> Iterato
         next_line = line + 1
         texts: list[str] = []
         shown: list[str] = []
-        for column, value, number_format, _ in cells:
+        for column, value, form, _ in cells:
             if value is not None and column <= max(len(texts), width) + _WIDEST_GAP:
-                is_text = isinstance(value, str)
-                text, display = (value.strip(), TEXT_CELL) if is_text else written(value, number_format, sheet.epoch)
+                text, display = (
+                    (value.strip(), TEXT_CELL) if isinstance(value, str) else written(value, form, sheet.epoch)
+                )
                 gap = [""] * (column - len(texts))
                 texts += [*gap, text]
                 shown += [*gap, display]
