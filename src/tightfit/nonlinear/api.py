@@ -62,7 +62,7 @@ def curve_fit(
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
-    lines: tuple[int | None, int | None] | None = None,
+    lines: str | tuple[int | None, int | None] | None = None,
     skip_bad_rows: bool = False,
 ) -> CurveFit | Fits[CurveFit]:
     """Fit a model that is not linear in its parameters. Give `start`, `bounds` or both.

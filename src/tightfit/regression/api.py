@@ -42,7 +42,7 @@ def fit(
     columns: str | Sequence[str] | None = None,
     encoding: str | None = None,
     sheet: str | int | None = None,
-    lines: tuple[int | None, int | None] | None = None,
+    lines: str | tuple[int | None, int | None] | None = None,
     skip_bad_rows: bool = False,
 ) -> FormulaFit | Fits[FormulaFit]:
     """Fit a formula such as "y ~ x" to a table, with limits on every parameter.
