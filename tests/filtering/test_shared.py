@@ -11,6 +11,7 @@ import tightfit as tf
 
 U = tf.Uniform
 BIAS = tf.Shared(U(bound=0.5), name="bias")
+COMMON = tf.Shared(U(bound=0.5), name="bias", by=["all"])
 WALK = {"A": 1, "C": 1, "process_noise": U(bound=0.02), "initial": (-9, 9)}
 STILL = WALK | {"process_noise": U(bound=0)}
 PAIR = STILL | {"C": [[1], [1]]}
@@ -91,7 +92,7 @@ def test_every_kind_of_model_has_a_probable_box_that_keeps_the_bias(model):
     for k in range(11):
         x[k + 1] = 0.9 * x[k] + rng.uniform(-1, 1)
     y = x + 0.3 + rng.uniform(-0.05, 0.05, (12, 2))
-    tracker = tf.Filter(**model, process_noise=U(bound=1), measurement_noise=U(bound=0.05) + BIAS, initial=(-9, 9))
+    tracker = tf.Filter(**model, process_noise=U(bound=1), measurement_noise=U(bound=0.05) + COMMON, initial=(-9, 9))
     track = tracker.run(y)
     assert held(track, x).mean() > 0.8
     assert half(track)[3:].min() > 0.2
@@ -100,7 +101,7 @@ def test_every_kind_of_model_has_a_probable_box_that_keeps_the_bias(model):
 def test_a_robot_with_biased_bearings():
     machine = MACHINES["unicycle, bearings"]
     x, u, y = machine.record(25)
-    noise = U(bound=machine.v) + tf.Shared(U(bound=0.05))
+    noise = U(bound=machine.v) + tf.Shared(U(bound=0.05), by=["all"])
     assert held(filter_of(machine, measurement_noise=noise).run(y + 0.05, u), x, "worst_").all()
 
 
@@ -152,10 +153,9 @@ def test_a_load_is_learned_nearly_as_well_as_by_the_kalman_filter():
     assert 1.9 * sd < half(track)[-1, 0] < 2.8 * sd
 
 
-def test_one_size_is_one_draw_and_a_size_for_each_sensor_is_a_draw_for_each():
+def test_one_label_is_one_draw_and_a_size_for_each_sensor_is_a_draw_for_each():
     own = U(bound=0.01)
-    common = tf.Shared(U(bound=0.5), name="bias", by=["reference"])
-    for noise in (own + BIAS, [own + common, own + common], U(bound=np.full((2, 2), 0.01)) + BIAS):
+    for noise in (own + COMMON, [own + COMMON] * 2, U(bound=np.full((2, 2), 0.01)) + COMMON):
         tracker = tf.Filter(**PAIR, measurement_noise=noise)
         assert "bias is one draw for y0 and y1" in " ".join(tracker.run([[0, 0]]).summary().split())
         with pytest.raises(tf.InconsistentDataError):
@@ -165,6 +165,14 @@ def test_one_size_is_one_draw_and_a_size_for_each_sensor_is_a_draw_for_each():
         tracker = tf.Filter(**PAIR, measurement_noise=noise)
         assert tracker.update([0.4, -0.4]).worst_upper == pytest.approx([0.11])
         assert tracker.limits("shared").names == ("bias[y0]", "bias[y1]")
+
+
+def test_one_size_for_two_sensors_is_a_draw_each_in_the_worst_case_and_otherwise_refused():
+    tracker = tf.Filter(**PAIR, measurement_noise=tf.Bounded(bound=0.01) + BIAS)
+    assert tracker.update([0.4, -0.4]).worst_upper == pytest.approx([0.11])
+    for own in (U(bound=0.01), U(bound=np.full((2, 2), 0.01))):
+        with pytest.raises(tf.InputError, match="a draw each or one between them"):
+            tf.Filter(**PAIR, measurement_noise=own + BIAS)
 
 
 def test_each_group_of_steps_has_its_own_draw():

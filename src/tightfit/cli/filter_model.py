@@ -101,7 +101,7 @@ def with_digits(noises: Any, table: "Table", outputs: list[str]) -> Any:
     """The sensors' noise, with a number for each step where a size comes from the printed digits."""
     import numpy as np
 
-    from tightfit.filtering.noises import by_component, is_shared
+    from tightfit.filtering.noises import by_component
 
     models = as_list(noises)
     if not any(model.needs_digits for model in models):
@@ -119,7 +119,7 @@ def with_digits(noises: Any, table: "Table", outputs: list[str]) -> Any:
         steps = table.steps[output] if model.needs_digits else None
         shown = np.where(missing, 1.0, shown)
         parts = [
-            _shared_with_digits(part, steps) if is_shared(part) else part.resolved(shown, columns, steps)
+            _shared_with_digits(part, steps) if part.is_shared else part.resolved(shown, columns, steps)
             for part in model.parts
         ]
         sized.append(sum(parts))

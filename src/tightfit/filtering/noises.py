@@ -1,7 +1,7 @@
 """The disturbances, or the sensors' errors: as the user states them, and as they are at one step."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
@@ -129,8 +129,9 @@ class StatedNoise:
             self.given = checked_noise(given, name)
             self._models = [self._own_part(self.given, np.arange(count), replaces)]
             self._steps = [self._steps_of_one_model(self._models[0][0], states)]
-            for source in filter(is_shared, self.given.parts):
-                self._steps_of_one_model(cast(Shared, source).noise, states)
+            for part in self.given.parts:
+                if part.is_shared:
+                    self._steps_of_one_model(cast(Shared, part).noise, states)
         for model, _ in self._models:
             self._check_afresh(model)
         self.columns = _columns([model for model, _ in self._models])
@@ -145,7 +146,8 @@ class StatedNoise:
         own = []
         for part in model.parts:
             self._check(part)
-            if is_shared(part):
+            if part.is_shared:
+                _require_stated_draws(cast(Shared, part), model, len(components))
                 terms = list(zip(_shared_by_component(part, len(components)), components.tolist(), strict=True))
                 if replaces is None or {*map(_identity, terms)} <= {*map(_identity, replaces.shared)}:
                     self.shared += terms
@@ -177,7 +179,7 @@ class StatedNoise:
                 f"A filter keeps a state for each group of {model}, so it must know them at its start. Give the "
                 "labels themselves as by=, with one for each step."
             )
-        if not model.template().is_stated:
+        if not (cast(Shared, model).noise if model.is_shared else model).template().is_stated:
             raise InputError(
                 f"A filter cannot learn its {self.name}, which {model} leaves open. State it in full, as in "
                 "Uniform(bound=0.5) or Gaussian(sd=0.2)."
@@ -188,7 +190,7 @@ class StatedNoise:
         if likelihood.radius is not None:
             raise InputError(f"{self.name} must be drawn afresh for each step and component, and {model} is not.")
         # A shared error with no state would be taken for one that is drawn afresh. Only a worst case is the same.
-        if likelihood.has_distribution and any(map(is_shared, model.parts)):
+        if likelihood.has_distribution and any(part.is_shared for part in model.parts):
             raise InputError(f"{model} has a shared error that the filter lacks. State it in its {self.name}.")
 
     def at(self, step: int, readings: Floats | None = None, sizes: Sizes | None = None) -> StepNoise:
@@ -259,11 +261,6 @@ class StatedNoise:
         return ", ".join(map(str, self.given if isinstance(self.given, tuple) else [self.given]))
 
 
-def is_shared(part: Noise) -> bool:
-    """Whether a part of a noise model is a `Shared` error."""
-    return not part.tables and part.template().is_shared
-
-
 def _columns(models: Sequence[Noise]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name for model in models for name in model.columns))
 
@@ -274,13 +271,21 @@ def _identity(term: tuple[Shared, int]) -> tuple[str, bytes, int]:
     return repr(source), source.template().size.tobytes(), component
 
 
+def _require_stated_draws(source: Shared, whole: Noise, count: int) -> None:
+    """Refuse to guess whether `count` components have one draw between them, where a probability would rest on it."""
+    if count > 1 and source.by is None and source.noise.stated_rows == 1 and whole.template().has_distribution:
+        raise InputError(
+            f"{source} does not say whether its {count} components have a draw each or one between them, and either "
+            "guess could make a limit too tight. For a draw each, give a size or a model for each. For one draw, give "
+            'it one label, as in by=["all"].'
+        )
+
+
 def _shared_by_component(part: Noise, count: int) -> list[Shared]:
-    """A shared error as a list would state it. With one size, a common label makes it one draw for the components."""
+    """A shared error as a list would state it. Limits that hold for a draw each also hold for a common one."""
     source = cast(Shared, part)
     if count == 1:
         return [source]
-    if source.by is None and source.noise.stated_rows == 1:
-        source = replace(source, by=np.full(source.stated_rows, "all"), name=source.source_name)
     if source.stated_rows != count:
         return [source] * count
     return [source.of_rows(slice(j, j + 1), count) for j in range(count)]
@@ -290,7 +295,7 @@ def by_component(model: Noise, name: str, count: int) -> list[Noise]:
     """A model for each component, from one whose other sizes are single numbers or steps × components."""
     columns: list[Sequence[Noise]] = []
     for part in model.parts:
-        if is_shared(part):
+        if part.is_shared:
             columns.append(_shared_by_component(part, count))
             continue
         for size in part.given().values() if model.tables else ():
@@ -301,7 +306,11 @@ def by_component(model: Noise, name: str, count: int) -> list[Noise]:
                     f"number, or have a row for each step and a column for each of the {count} components."
                 )
         columns.append([part.of_component(j) for j in range(count)])
-    return [sum(parts[1:], parts[0]) for parts in zip(*columns, strict=True)]
+    models = [sum(parts[1:], parts[0]) for parts in zip(*columns, strict=True)]
+    for part in model.parts:
+        if part.is_shared:
+            _require_stated_draws(cast(Shared, part), models[0], count)
+    return models
 
 
 def _likelihoods(model: Noise, components: Ints, present: Bools) -> list[tuple[Likelihood, Ints]]:

@@ -91,6 +91,11 @@ class Noise(ABC):
         return [value for value in self.given().values() if isinstance(value, Datasheet)]
 
     @property
+    def is_shared(self) -> bool:
+        """Whether it is a single error of which rows have the same draw."""
+        return False
+
+    @property
     def needs_digits(self) -> bool:
         """Whether a size is to come from the printed digits of the readings."""
         return any(sheet.needs_digits for sheet in self.datasheets)

@@ -73,6 +73,10 @@ class Shared(Noise):
         return self.noise.datasheets
 
     @property
+    def is_shared(self) -> bool:
+        return True
+
+    @property
     def needs_digits(self) -> bool:
         return self.noise.needs_digits
 
