@@ -10,7 +10,6 @@ import pandas as pd
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import printable
 from tightfit.errors import InconsistentDataError, InputError
-from tightfit.identification.descent import Descent
 from tightfit.identification.errors import Errors, Sizes, resolved
 from tightfit.identification.model import Statement, StepPoints, SystemModel
 from tightfit.identification.options import Options
@@ -25,6 +24,7 @@ from tightfit.posteriors.product import product_of
 from tightfit.problem import Inference, Problem
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
+from tightfit.solvers.levenberg import damped_steps
 
 EQUATION_NOTE = "The noise is the error of each equation, and not that of the sensor."
 SENSOR_HINT = "For noise at the sensor use oe, and for a bound on the sensor as well, sensor_bound=."
@@ -75,7 +75,7 @@ def least_squares(X: Floats, y: Floats, options: Options) -> Floats:
     params = np.where(options.free, 0.0, options.lower).reshape(y.shape[1], -1)
     for own, free, column in zip(params, options.free.reshape(params.shape), y.T, strict=True):
         endless = np.where(free, np.inf, 0.0)
-        own[:] = Descent(own, X, column - X @ own, own - endless, own + endless).damped(0.0)
+        own += next(damped_steps(X, column - X @ own, np.array([-endless, endless])))
     return params.ravel()
 
 

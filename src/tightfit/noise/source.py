@@ -15,6 +15,7 @@ from tightfit.likelihoods.covariance import Covariance, standard_deviations
 from tightfit.likelihoods.scaled import scaled
 from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.noise.base import Noise
+from tightfit.noise.outputs import ByOutput
 from tightfit.noise.shared import Shared
 
 
@@ -116,8 +117,18 @@ def total_likelihood(sources: Sequence[Source]) -> Likelihood:
     """That of their sum in the readings."""
     if len(sources) == 1:
         return sources[0].likelihood
+    if isinstance(outputs := sources[0].noise, ByOutput):
+        blocks = zip(outputs.noises, outputs.blocks, strict=True)
+        return outputs.joint([_of_one_output(noise, block, sources[1:]) for noise, block in blocks])
     name = " + ".join(repr(source.noise) if source.input is None else source.name for source in sources)
     return added(name, [source.likelihood for source in sources])
+
+
+def _of_one_output(noise: Noise, block: slice, others: Sequence[Source]) -> Likelihood:
+    """That of an output's own noise, and of any other sources that reach its rows."""
+    rows = np.arange(block.start, block.stop)
+    reaching = [source.of_rows(rows) for source in others if source.slopes is None or source.slopes[rows].any()]
+    return total_likelihood([*sources_of(noise, len(rows)), *reaching])
 
 
 def total_covariance(sources: Sequence[Source]) -> Covariance:

@@ -65,7 +65,7 @@ class CurveValues(Quantities):
                 values = self.model.of_rows(part).values(sampler.parameters(points))
             else:
                 if not all_rows:
-                    all_rows.append(self.at(sampler.parameters(points)))
+                    all_rows.append(self.at(self.posterior.set.clipped(sampler.parameters(points))))
                 values = all_rows[0][:, part]
             return (tamed(values) - level[part]).T
 

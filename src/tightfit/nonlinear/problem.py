@@ -27,7 +27,7 @@ class CurveProblem(Problem):
     @property
     def fitted(self) -> CurveDensity:
         """The density that has the modes, before any errors of the inputs or shared ones move it."""
-        return cast(CurveDensity, self.posterior.density.fitted)
+        return cast(CurveDensity, self.posterior.density.unlinearised)
 
     @one_blas_thread
     def solve(

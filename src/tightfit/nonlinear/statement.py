@@ -134,7 +134,7 @@ def checked_parameters(names: tuple[str, ...], start: Any, bounds: Any, prior: A
     if not isinstance(prior, str) or prior not in PRIORS:
         raise InputError(f"The prior must be 'invariant' or 'uniform', not {prior!r}.")
     stated = Parameters.checked(names, bounds, constraints)
-    parameters = replace(stated, start=_checked_start(start, names), is_uniform=prior == "uniform")
+    parameters = replace(stated, start=_checked_start(start, names), flat_share=float(prior == "uniform"))
     limits = parameters.bounds
     unknown = np.isnan(parameters.start) & np.isinf(limits).all(axis=0)
     if unknown.any():

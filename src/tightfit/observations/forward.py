@@ -34,6 +34,9 @@ class Forward(ABC):
     inputs: Floats
     #: Whether it defines `enclosure` and `plus_linear`, without which a curve has no guaranteed limits.
     can_be_enclosed = False
+    #: Its linearisation stands in for it if what that leaves out is under this share of the posterior's spread. A limit
+    #: then moves by up to about 1.5 % of its half-width, which is under the allowance for chance in a curve's draws.
+    tolerated_curvature = 0.005
 
     @abstractmethod
     def slopes(self, params: Floats, by: tuple[int, ...]) -> list[Floats]:

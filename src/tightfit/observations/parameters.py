@@ -26,16 +26,20 @@ class Parameters:
         bounds: the lower ones, and under them the upper. They may be infinite.
         constraints: further prior limits.
         start: NaN where the user gave none.
-        is_uniform: the prior is uniform within the bounds, and not the invariant one.
+        flat_share: the share of a curve's posterior that comes from a flat prior. The rest is the invariant prior's.
         guesses: further parameters that are worth trying, one a row, if an earlier search has found some.
+        fit: parameters that fit well, if the model has its own way to find them. No search is made then.
+        nuisance: how many of them, at the end, are of no interest in themselves, as initial values are.
     """
 
     names: tuple[str, ...]
     bounds: Floats
     constraints: Strips
     start: Floats
-    is_uniform: bool = False
+    flat_share: float = 0.0
     guesses: Floats | None = None
+    fit: Floats | None = None
+    nuisance: int = 0
 
     @classmethod
     def within(cls, names: tuple[str, ...], bounds: Any, constraints: Strips | None = None) -> Self:
@@ -91,6 +95,18 @@ class Parameters:
     def limits(self) -> Floats:
         """The bounds of points."""
         return self.bounds[:, self.free]
+
+    @cached_property
+    def constraints_on_points(self) -> Strips:
+        """The constraints, with the fixed parameters taken as given."""
+        rows = self.constraints.rows
+        fixed = rows @ self.filled(np.zeros(len(self.free)))
+        return replace(self.constraints, rows=rows[:, self.free], y=self.constraints.y - fixed)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether the prior is flat within the prior limits."""
+        return self.flat_share == 1
 
     @cached_property
     def widths(self) -> Floats:

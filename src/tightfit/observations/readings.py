@@ -56,6 +56,7 @@ class Readings:
         labels: one for each row: a range, a tuple, an array or a pandas index.
         y_rounding: how far each reading may be from the number that it stands for. None if no further than the
             rounding of double precision, which every guarantee allows for.
+        curve: the readings that these are a linearisation of, if they are one.
     """
 
     model: Forward
@@ -64,6 +65,7 @@ class Readings:
     labels: Any
     y_rounding: Floats | None = None
     dropped: Dropped | None = None
+    curve: "Readings | None" = None
 
     @classmethod
     def checked(
@@ -138,6 +140,7 @@ class Readings:
             labels=self.labels.take(rows) if hasattr(self.labels, "take") else label_array(self.labels)[rows],
             dropped=self.dropped and replace(self.dropped, keys=self.dropped.keys[rows]),
             y_rounding=None if self.y_rounding is None else self.y_rounding[rows],
+            curve=self.curve and self.curve.of_rows(rows),
         )
 
     def less(self, shifts: Sequence[Floats]) -> Self:

@@ -28,10 +28,17 @@ MOST_LEVELS = 200
 
 
 def linearisation_of(readings: Readings, squares: Squares) -> Linearisation:
-    """For a likelihood to learn from the least squares of a linear model."""
+    """For a likelihood to learn from the least squares of a linear model. Of a linearisation, it sees the curve."""
     fitted = readings.X @ squares.center
     rounding = squares.rounding
-    return Linearisation(squares, squares.residuals, readings.count, readings.X, readings.y, fitted, rounding, rounding)
+    fit = Linearisation(squares, squares.residuals, readings.count, readings.X, readings.y, fitted, rounding, rounding)
+    curve = readings.curve
+    if curve is None:
+        return fit
+    shift = curve.y - readings.y
+    inputs = np.nan_to_num(curve.model.inputs, posinf=0.0, neginf=0.0)
+    is_curve = bool((np.abs(shift) > readings.y_rounding).any())
+    return replace(fit, inputs=inputs, readings=curve.y, fitted=fitted + shift, is_curve=is_curve)
 
 
 @dataclass(frozen=True)

@@ -74,8 +74,13 @@ class Density(ABC):
         """The density of the likelihood that this one comes from, which knows what was learned of the errors."""
         raise InputError("This noise model does not say what the error of a further reading would be.")
 
+    @property
+    def unlinearised(self) -> "FittedDensity":
+        """The same, but that of the curve itself where a linearisation stands in for one."""
+        return self.fitted
+
     def fitted_draws(self, sampler: Sampler, points: Floats) -> Floats:
-        """That one's parameters at the points."""
+        """The `fitted` density's parameters at the points."""
         return sampler.parameters(points)
 
     def shared_draws(
@@ -170,6 +175,11 @@ class FittedDensity(Density):
     def typical_of(self, params: Floats) -> Floats:
         """`typical`, for any draws of the parameters."""
         return params.mean(axis=0)
+
+    @property
+    def has_straight_moves(self) -> bool:
+        """Whether `moved` only adds the steps."""
+        return True
 
     def moved(self, params: Floats, steps: Floats) -> Floats:
         """Each row of parameters, after the change of the model's values that this step makes at the best fit."""

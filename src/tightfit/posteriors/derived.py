@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 
@@ -37,7 +37,7 @@ class DerivedDensity(Density):
     def elliptical(self) -> Elliptical | None:
         return self.inner.elliptical
 
-    def for_risk(self, risk: float) -> Self:
+    def for_risk(self, risk: float) -> Density:
         inner = self.inner.for_risk(risk)
         return self if inner is self.inner else replace(self, inner=inner)
 
@@ -53,6 +53,10 @@ class DerivedDensity(Density):
     @property
     def fitted(self) -> FittedDensity:
         return self.inner.fitted
+
+    @property
+    def unlinearised(self) -> FittedDensity:
+        return self.inner.unlinearised
 
     def fitted_draws(self, sampler: Sampler, points: Floats) -> Floats:
         return self.inner.fitted_draws(*self.inner_draws(sampler, points))

@@ -84,7 +84,11 @@ class Measurement:
     def of(cls, readings: Readings, noise: Noise, outliers: int = 0, stated: Noise | None = None) -> Self:
         """With exact inputs. `stated` is the noise as the user gave it, if its sizes have been looked up since."""
         noise = checked_noise(noise).resolved(readings.y)
-        sources = sources_of(noise, len(readings.y), stated)
+        return cls.of_sources(readings, sources_of(noise, len(readings.y), stated), outliers)
+
+    @classmethod
+    def of_sources(cls, readings: Readings, sources: Sequence[Source], outliers: int = 0) -> Self:
+        """With exact inputs, and these errors in the readings."""
         return cls(readings, _beside_others(sources) if outliers or len(sources) > 1 else tuple(sources), outliers)
 
     def with_inputs(self, inputs: Inputs, errors: Sequence[Source]) -> Self:

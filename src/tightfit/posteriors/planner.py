@@ -19,7 +19,9 @@ from tightfit.noise.source import Source, total_likelihood
 from tightfit.observations.magnitudes import reading_decades, require_workable_sizes
 from tightfit.observations.repeats import require_repeatable
 from tightfit.posteriors.best_fit import BestFit
+from tightfit.posteriors.curves.linearised import straight_density
 from tightfit.posteriors.curves.posterior import CurveDensity
+from tightfit.posteriors.curves.ridge import RidgeDensity
 from tightfit.posteriors.curves.solution import Solution
 from tightfit.posteriors.density import Density
 from tightfit.posteriors.derived import TrimmedDensity
@@ -166,8 +168,22 @@ def _density(posterior: Posterior) -> Density:
     if measurement.inputs is not None:
         return _with_input_errors(posterior)
     if any(source.shared and source.is_stated for source in measurement.sources):
-        return _with_shared_errors(posterior)
+        # Across a large shared error few curves are straight. One that was searched for is tried without it, later.
+        if measurement.parameters.fit is None:
+            return _with_shared_errors(posterior)
+        return _linearised_if_straight(posterior, _with_shared_errors)
     return _of_one_likelihood(posterior)
+
+
+def _linearised_if_straight(posterior: Posterior, plan: Callable[[Posterior], Density]) -> Density:
+    """What the plan makes of a curve's linearisation, if that serves, and otherwise of the model itself."""
+
+    def of_linear(linear: Measurement) -> Density:
+        return plan(Posterior(_linear_set(linear), plan, linear))
+
+    if not isinstance(posterior.set, CurveSet):
+        return plan(posterior)
+    return straight_density(replace(posterior, plan=plan), posterior.set, of_linear) or plan(posterior)
 
 
 def _stand_in(posterior: Posterior, measurement: Measurement, plan: Callable[[Posterior], Density]) -> Posterior:
@@ -250,12 +266,17 @@ def _sizer(density: Density) -> Callable[[Source], Source]:
 
 def _of_one_likelihood(posterior: Posterior) -> Density:
     """With exact inputs, and no shared errors but those that count by their variances."""
+    return _linearised_if_straight(posterior, _of_rows)
+
+
+def _of_rows(posterior: Posterior) -> Density:
     measurement = posterior.stated
     likelihood = measurement.likelihood
     if measurement.outliers and (likelihood.couples_rows or not likelihood.is_stated):
         return _without_wild_rows(posterior)
     if isinstance(posterior.set, CurveSet):
-        return CurveDensity(measurement, posterior.set)
+        route = RidgeDensity if 0 < measurement.parameters.flat_share < 1 else CurveDensity
+        return route(measurement, posterior.set)
     return _linear_route(measurement)(measurement, posterior.set)
 
 

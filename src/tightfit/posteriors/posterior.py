@@ -30,7 +30,8 @@ class Posterior:
     Attributes:
         set: the parameters that agree with the readings. It gives the guaranteed limits.
         plan: makes the `density` when it is first needed. None if the errors have no distribution.
-        measurement: what was stated, unless this posterior is put together from others.
+        measurement: what was stated, unless this posterior is put together from others. It may have more parameters
+            than the set, which are integrated out, as a plant's initial values are.
     """
 
     set: ParameterSet
@@ -102,11 +103,11 @@ class Posterior:
     def classical(self) -> tuple[Floats, Floats, int]:
         """For comparison: the least-squares fit, a root of its usual covariance, and its degrees of freedom."""
         measurement = self.stated
-        if measurement.inputs is not None:
-            return self.density.classical()
-        if isinstance(self.set, CurveSet):
+        if measurement.inputs is None and isinstance(self.set, CurveSet):
             return self.set.solution.classical()
-        return measurement.squares.classical(measurement.readings.count)
+        if measurement.inputs is None and measurement.readings.is_linear:
+            return measurement.squares.classical(measurement.readings.count)
+        return self.density.classical()
 
     def suspects(self) -> Ints:
         """The rows that are probably outliers."""

@@ -181,11 +181,12 @@ class SharedDensity(DensityWithDraws):
 
     @property
     def elliptical(self) -> Elliptical | None:
-        return None if len(self.prior) else super().elliptical
+        return None if len(self.prior) or not self.unlinearised.has_straight_moves else super().elliptical
 
     def sampler(self, rng: np.random.Generator) -> MovedDraws:
         moved = super().sampler(rng)
-        sampler = moved if self.fitted.measurement.readings.is_linear else _AlongCurve(moved, self.fitted.moved)
+        curve = self.unlinearised
+        sampler = moved if curve.has_straight_moves else _AlongCurve(moved, curve.moved)
         if not len(self.prior):
             return sampler
         trial = sampler.draw(TRIAL_DRAWS).points
@@ -197,7 +198,7 @@ class SharedDensity(DensityWithDraws):
     def typical(self, sampler: Sampler, points: Floats) -> Floats:
         """Where a large error cancels, the chance in the mean of its draws would exceed the limits that are left."""
         if isinstance(sampler, _Chained) or (isinstance(sampler, _Rejection) and sampler.share < NEARLY_ALL):
-            return self.fitted.typical_of(sampler.parameters(points))
+            return self.unlinearised.typical_of(sampler.parameters(points))
         return super().typical(sampler, points)
 
     def draws(self, sampler: Sampler, points: Floats) -> list[Floats]:

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, lapack, solve_triangular
 
 from tightfit._utils.arrays import Floats, Ints
 
 #: A frame whose conditioning is not above this has lost a direction to rounding.
 SINGULAR = 1e-15
+#: Of columns of about unit length, singular values under this share of the largest are rounding errors.
+RANK_TOLERANCE = 1e-13
 
 # Cholesky's method is quicker than QR, but it squares the condition number and the sizes of the columns.
 _CONDITIONING_FOR_CHOLESKY = 1e-4
@@ -26,6 +28,14 @@ def column_sizes(rows: Floats) -> Floats:
 def triangle_of(rows: Floats) -> Floats:
     """R of rows = Q R: as few rows as can have the same sums of squares."""
     return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def inverse_triangle(X: Floats) -> Floats:
+    """A square root of the inverse of XᵀX, upper triangular. It is huge where X determines nothing."""
+    lengths = np.linalg.norm(X, axis=0)
+    lengths = np.where(lengths > 0, lengths, 1.0)
+    triangle = triangle_of(np.r_[X / lengths, RANK_TOLERANCE * np.eye(len(lengths))])
+    return solve_triangular(triangle, np.eye(len(lengths))) / lengths[:, None]
 
 
 def pivoted_triangle(rows: Floats) -> tuple[Floats, Ints]:

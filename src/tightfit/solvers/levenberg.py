@@ -4,13 +4,16 @@ This is the method of Levenberg and Marquardt with the scaling of Moré (1978). 
 *triangle* of [J r]: R of the QR factors of the model's Jacobian, with the residuals as a last column.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
+from scipy import linalg
 
 from tightfit._kernels import triangles as kernels
 from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit.solvers.frames import RANK_TOLERANCE, triangle_of
 
 FIRST_DAMPING = 1e-4
 #: The damping falls by the first factor after a step that helps, and rises by the second after one that does not.
@@ -21,6 +24,8 @@ LEAST_DAMPING = 1e-24
 MOST_DAMPING = 1e10
 #: After so many steps, a start is given up if at its present pace it could not come near the best in as many again.
 PATIENCE = 6
+#: The dampings of `damped_steps`, for columns of about unit length.
+DAMPINGS = (0.0, *np.logspace(-14, 2, 9))
 
 
 def triangles(columns: Floats, extra: Floats | None = None) -> Floats:
@@ -45,6 +50,24 @@ def misfits(triangle: Floats) -> Floats:
     return np.where(np.isnan(norms), np.inf, norms)
 
 
+def damped_steps(X: Floats, residuals: Floats, room: Floats) -> Iterator[Floats]:
+    """Ever shorter least-squares solutions of X @ step = residuals, from room[0] to room[1]. The first is undamped."""
+    free = room[0] < room[1]
+    largest = np.abs(X[:, free]).max(axis=0)
+    scale = np.where(largest > 0, largest, 1.0) * len(X) ** 0.5
+    triangle = triangle_of(np.c_[X[:, free] / scale, residuals])
+    limits = room[:, free] * scale
+    wanted = np.r_[triangle[:, -1], np.zeros(len(scale))]
+    for damping in DAMPINGS:
+        rows = np.r_[triangle[:, :-1], damping**0.5 * np.eye(len(scale))]
+        scaled = linalg.lstsq(rows, wanted, RANK_TOLERANCE, check_finite=False)[0] if free.any() else np.empty(0)
+        if (scaled != scaled.clip(*limits)).any():
+            scaled = scipy.optimize.lsq_linear(rows, wanted, limits, method="bvls").x
+        step = np.zeros(len(free))
+        step[free] = scaled / scale
+        yield step
+
+
 @dataclass(frozen=True)
 class LevenbergMarquardt:
     """A problem, and how far to take it.
@@ -56,6 +79,7 @@ class LevenbergMarquardt:
         tolerance: a start has converged when a full step would gain less than this share of the sum of squares.
         most_steps: the steps that one start may take.
         rival: a start is worth following while its misfit might come within this factor of the best.
+        first_damping: the less it is, the more the starts are trusted.
     """
 
     linearised: Callable[[Floats], Floats]
@@ -64,6 +88,7 @@ class LevenbergMarquardt:
     tolerance: float
     most_steps: int
     rival: float = np.inf
+    first_damping: float = FIRST_DAMPING
 
     def run(self, starts: Floats, pinned: Bools | None = None) -> tuple[Floats, Floats]:
         """The local minimum from each start, and its misfit. Coordinates that are `pinned` stay as they start."""
@@ -71,7 +96,7 @@ class LevenbergMarquardt:
         pinned = np.zeros(points.shape, bool) if pinned is None else pinned
         triangle = self.linearised(points)
         misfit = misfits(triangle)
-        damping = np.full(len(points), FIRST_DAMPING)
+        damping = np.full(len(points), self.first_damping)
         scales = np.zeros(points.shape)
         earlier = misfit.copy()
         moving = np.flatnonzero(np.isfinite(misfit))

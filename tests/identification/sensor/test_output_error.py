@@ -31,6 +31,11 @@ def inside(values, table, kind=""):
     return (table[f"{kind}lower"].to_numpy() <= values) & (values <= table[f"{kind}upper"].to_numpy())
 
 
+def is_curved(fit):
+    """Whether the draws come from the model itself, and not from its linearisation."""
+    return not fit.problem.posterior.density.fitted.measurement.readings.is_linear
+
+
 @pytest.mark.parametrize("noise", [UNIFORM, tf.Gaussian()], ids=repr)
 def test_coverage(noise):
     @cache
@@ -70,9 +75,50 @@ def test_a_curved_posterior_is_that_of_a_grid():
         invariant.append(flat[-1] * np.mean([np.linalg.det(J.T @ J) ** 0.5 for J in jacobians]))
     mass = np.cumsum(flat / np.sum(flat) + invariant / np.sum(invariant)) / 2
     expected = np.interp([0.05, 0.5, 0.95], mass, poles + 0.005)
-    assert not fit.problem.posterior.density.inner.is_straight
+    assert is_curved(fit)
     drawn = np.quantile(fit.problem.sample(4000)[:, 0], [0.05, 0.5, 0.95])
     assert drawn == pytest.approx(expected, abs=0.06 * np.ptp(expected))
+
+
+@pytest.mark.parametrize(("steps", "sd"), [(25, 0.6), (400, 0.01)], ids=["curved", "straight"])
+def test_a_shared_offset_stays_whole(steps, sd):
+    """An offset e in every reading is the same as the term (1 + a) e, however well the record shows the rest."""
+    rng = np.random.default_rng(2)
+    u, x = Plant(np.array([-0.7]), np.array([1.0])).run(steps, rng)
+    noise = tf.Gaussian(sd=sd) + tf.Shared(tf.Gaussian(sd=5))
+    fit = tf.oe(u=u, y=x + sd * rng.normal(size=steps), na=1, nb=1, offset=True, noise=noise)
+    assert is_curved(fit) == (steps == 25)
+    assert fit.problem.sample(2000)[:, 2].std() == pytest.approx(5 * (1 + fit.params["a1"]), rel=0.2)
+
+
+@pytest.mark.parametrize("second", [tf.Gaussian(sd=0.06), tf.Gaussian()], ids=repr)
+def test_outputs_that_act_on_each_other_keep_their_own_noise_and_shared_errors(second):
+    A = np.array([[0.8, 0.2], [-0.3, 0.6]])
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-1, 1, 80)
+    y = signal.dlsim((A, [[1.0], [0.5]], np.eye(2), np.zeros((2, 1)), 1), u)[1] + rng.normal(0, 0.06, (80, 2))
+    noise = [tf.Gaussian(sd=0.06) + tf.Shared(tf.Gaussian(sd=2)), second]
+    fit = tf.oe(u=u, y=y, na=1, nb=1, offset=True, noise=noise)
+    deviations = np.sqrt(np.diag(fit.covariance())).reshape(2, 4)
+    assert deviations[:, 3] == pytest.approx(2 * np.abs(np.eye(2) - A)[:, 0], rel=0.1)
+    assert deviations[:, :3].max() < 0.03
+    assert inside(np.c_[-A, [1, 0.5], [0, 0]].ravel(), fit.table()).all()
+    assert fit.check({"u": u, "y": y}).passed
+    assert fit.notes()
+
+
+@pytest.mark.parametrize("noise", [UNIFORM, tf.Bounded(bound=0.1), tf.Learned()], ids=repr)
+def test_the_posterior_has_the_measurement_that_was_stated(noise):
+    u, x, y = record(0)
+    fit = tf.oe(u=u, y=y, na=2, nb=2, noise=noise)
+    posterior = fit.problem.posterior
+    assert posterior.measurement.parameters.names == ("a1", "a2", "b1", "b2", "initial value 1", "initial value 2")
+    assert [source.name for source in posterior.sources] == [repr(noise)]
+    best = posterior.best_fit
+    assert best.params[:4] == pytest.approx(SLOW.params, abs=0.03)
+    assert best.jacobian.T @ best.residuals == pytest.approx(np.zeros(6), abs=0.05)
+    assert np.abs(posterior.measurement.model.values(best.params) - x[-len(best.residuals) :]).max() < 0.1
+    assert fit.problem.notes()
 
 
 @pytest.mark.parametrize(

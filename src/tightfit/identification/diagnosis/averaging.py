@@ -11,9 +11,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from tightfit._utils.arrays import Bools, Floats
-from tightfit.identification.descent import inverse_triangle
 from tightfit.identification.diagnosis.prediction_error import Candidate
-from tightfit.solvers.frames import triangle_of
+from tightfit.solvers.frames import inverse_triangle, triangle_of
 
 #: The log ratios that are averaged lie at most this far apart, and at most one of their own standard errors.
 WIDEST_SPACING = 0.8

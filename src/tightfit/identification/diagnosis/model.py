@@ -9,7 +9,6 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.labels import printable
 from tightfit.errors import InputError
-from tightfit.identification.descent import inverse_triangle
 from tightfit.identification.diagnosis.averaging import Spread, at_least_one
 from tightfit.identification.diagnosis.colour import TwoSources
 from tightfit.identification.diagnosis.prediction_error import Equations
@@ -28,6 +27,7 @@ from tightfit.noise import Gaussian, Noise
 from tightfit.problem import Problem
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
+from tightfit.solvers.frames import inverse_triangle
 
 #: A widening of under this factor is not worth a problem that differs from the record's own.
 WORTH_WIDENING = 1.01

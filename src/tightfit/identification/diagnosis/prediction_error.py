@@ -12,11 +12,11 @@ import numpy as np
 
 from tightfit._kernels import innovations
 from tightfit._utils.arrays import EPS, SCALE_FLOOR, Bools, Floats, Ints
-from tightfit.identification.descent import Descent
 from tightfit.identification.diagnosis.colour import Colour
 from tightfit.identification.records import Record
 from tightfit.identification.segments import Segments
 from tightfit.identification.structure import Structure
+from tightfit.solvers.levenberg import damped_steps
 
 #: Errors under this many times the rounding of the outputs say nothing of where they came from.
 RESOLVED = 1e3
@@ -170,8 +170,9 @@ class Candidate:
         lower = np.r_[-endless, np.maximum(self.shape - LONGEST_SHAPE_STEP, shape_limits[0])[free_shape]]
         upper = np.r_[endless, np.minimum(self.shape + LONGEST_SHAPE_STEP, shape_limits[1])[free_shape]]
         start = np.r_[self.params[self.equations.free], self.shape[free_shape]]
-        descent = Descent(start, X, self.innovations.ravel(), lower, upper)
-        return self._moved_to(descent.better(lambda x: self._moved_to(x, free_shape).cost, self.cost)[0], free_shape)
+        steps = damped_steps(X, self.innovations.ravel(), np.array([lower, upper]) - start)
+        trials = (self._moved_to(start + step, free_shape) for step in steps)
+        return next((trial for trial in trials if trial.cost < self.cost), self)
 
     def refined(
         self,

@@ -7,11 +7,11 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from tightfit._utils.arrays import Floats
-from tightfit.identification.descent import inverse_triangle
 from tightfit.identification.diagnosis.averaging import Spread, at_least_one, averaged
 from tightfit.identification.diagnosis.colour import AnyAverage, Drifting, TwoSources
 from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
 from tightfit.identification.recursion import impulse_response, with_poles_within
+from tightfit.solvers.frames import inverse_triangle
 
 #: White equation errors are given up when chance would explain the evidence against them less often than this.
 FALSE_ALARM = 0.003

@@ -10,8 +10,9 @@ from tightfit.identification.guarantee.search import Enclosure
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.records import Record
 from tightfit.identification.sensor import limits
-from tightfit.identification.sensor.posterior import SystemProblem, sensor_posterior
+from tightfit.identification.sensor.posterior import SystemProblem, outer_set
 from tightfit.noise import Noise
+from tightfit.posteriors.posterior import Posterior
 from tightfit.solvers.outcomes import EmptySet
 
 DISTURBED_NOTE = "The sensor's errors are within its bound, and the noise is the error of each equation."
@@ -40,7 +41,7 @@ class DisturbedSensor(SystemModel):
             raise limits.conflict(statement, sensor, limits.least_factor(attempt), limits.NO_STEPS) from None
         outer = self._found.strips() if self._found.parts else None
         prior = statement.options.prior_readings(self.structure)
-        posterior = sensor_posterior(prior, outer, nominal if outer is None else None)
+        posterior = Posterior(outer_set(prior, outer, nominal if outer is None else None), None)
         self.problem = SystemProblem(posterior, self.structure.names, self.noise, int((~np.isnan(self.record.y)).sum()))
 
     def _worst_steps(self, params: Floats) -> Ints:

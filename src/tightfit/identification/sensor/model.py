@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import Floats, Ints
-from tightfit._utils.labels import printable
 from tightfit.errors import ConvergenceError, InconsistentDataError, InputError
 from tightfit.identification.equation_error import plain_least_squares
 from tightfit.identification.errors import Errors, Sizes
@@ -16,14 +15,16 @@ from tightfit.identification.model import Residuals, Statement, SystemModel
 from tightfit.identification.records import Record
 from tightfit.identification.recursion import spectral_radius
 from tightfit.identification.sensor import limits, search
-from tightfit.identification.sensor.distribution import Distribution
-from tightfit.identification.sensor.linearised import Linearised, require_determined
-from tightfit.identification.sensor.minimax import Minimax, minimax
-from tightfit.identification.sensor.posterior import SystemProblem, sensor_posterior
+from tightfit.identification.sensor.measurement import SensorReadings, unknowns_of
+from tightfit.identification.sensor.posterior import SystemProblem, outer_set
 from tightfit.noise import Noise
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.posterior import Posterior
+from tightfit.posteriors.density import Density
+from tightfit.posteriors.derived import MovedDensity
+from tightfit.posteriors.planner import posterior_of
+from tightfit.posteriors.posterior import Posterior, given
 from tightfit.reporting import digits
+from tightfit.solvers.minimax import LocalMinimax, local_minimax
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
@@ -78,12 +79,14 @@ class SensorError(SystemModel):
         traits = [noise.template() for noise in options.noises]
         self._has_distribution = options.sensor_bound is None and all(one.has_distribution for one in traits)
         self._model, self._unknowns = search.least_squares(self.structure, self.record, options, self._sensor)
-        require_determined(self._model, options)
+        search.require_determined(self._model, options)
         found = self._guarantee() if np.isfinite(self._sensor.radius).any() else None
         if found is None and not self._has_distribution:
             self._notes.append("A guarantee needs errors with limits on both sides, so there is none.")
         self._outer = found.strips() if found and found.parts else None
-        self._distribution = self._sampled(found) if self._has_distribution else None
+        allowance = self._model.rounding(self._unknowns) + (FITS - 1) * self._model.at_readings(self._sensor.size)
+        self._readings = SensorReadings(self._model, options, self._unknowns, allowance)
+        self._density = self._sampled(found) if self._has_distribution else None
         posterior = self.posterior_among(options.prior_readings(self.structure), np.arange(len(options.lower)))
         self.problem = SystemProblem(posterior, self.structure.names, self.noise, int(self._model.observed.sum()))
 
@@ -91,7 +94,13 @@ class SensorError(SystemModel):
         """The posterior of the `prior`'s parameters, of which these are at `places` and the others are zero."""
         placing = np.eye(prior.size)[:, places]
         outer = self._outer and self._outer.with_rows(self._outer.rows @ placing.T)
-        return sensor_posterior(prior, outer, placing @ self._model.params(self._unknowns), self._distribution, placing)
+        region = outer_set(prior, outer, placing @ self._model.params(self._unknowns))
+        if self._density is None:
+            return Posterior(region, None, self._readings.measurement)
+        # The initial values are integrated out by leaving them off each draw.
+        from_unknowns = np.pad(placing, ((0, 0), (0, len(self._unknowns) - len(places))))
+        density = MovedDensity(self._density, partial(np.matmul, from_unknowns))
+        return Posterior(region, given(density), self._readings.measurement)
 
     def _unstable_fit(self) -> Floats | None:
         """The plant that least squares on the equations finds, if no simulation can follow it along the record."""
@@ -103,21 +112,34 @@ class SensorError(SystemModel):
             return params
         return None
 
-    def _minimax(self, start: Floats, prior: Strips | None = None) -> Minimax:
+    @np.errstate(all="ignore")
+    def _minimax(self, start: Floats, params: Floats | None = None) -> LocalMinimax:
+        """The unknowns that need the least of the sensor's limits, with any `params` fixed. It counts rows with two."""
         model = self._model
         reach = np.where(np.isfinite(model.at_readings(model.sizes)), model.rounding(start), np.inf)
         low = model.at_readings(self._sensor.low) - reach
         high = model.at_readings(self._sensor.high) + reach
-        return minimax(model, start, low, high, prior or self._options.prior_readings(self.structure).prior)
+        counted = np.flatnonzero(np.isfinite(low) & np.isfinite(high))
+        middle = (low + high)[counted] / 2
+        half_width = (high - low)[counted] / 2
+        unknowns = unknowns_of(model if params is None else replace(model, lower=params, upper=params), self._options)
+        found = local_minimax(
+            lambda point: (model.residuals(point)[counted] - middle) / half_width,
+            lambda point: model.linearised(point)[1][counted] / half_width[:, None],
+            start.clip(*unknowns.bounds),
+            unknowns.bounds,
+            unknowns.constraints if params is None else Strips.none(len(start)),
+        )
+        return replace(found, support=counted[found.support])
 
     def _guarantee(self) -> Enclosure:
         """Enclose the possible plants, and move the unknowns to one of them."""
         model = self._model
         best = self._minimax(self._unknowns)
-        unstable = self._unstable_fit() if best.factor > FITS else None
-        nominal = model.params(best.unknowns) if unstable is None else unstable
+        unstable = self._unstable_fit() if best.largest > FITS else None
+        nominal = model.params(best.point) if unstable is None else unstable
         undisturbed = Sizes.within(self.record, 0.0)
-        suspects = self._suspects(best.unknowns)
+        suspects = self._suspects(best.point)
 
         def attempt(factor: float) -> Enclosure:
             return limits.enclosed(self.statement, self._sensor.scaled(factor), undisturbed, nominal, suspects)
@@ -125,7 +147,7 @@ class SensorError(SystemModel):
         try:
             found = attempt(1.0)
         except EmptySet:
-            if unstable is None and np.isfinite(best.factor) and best.factor > 1:
+            if unstable is None and np.isfinite(best.largest) and best.largest > 1:
                 raise self._conflict(best, is_proved=True) from None
             raise limits.conflict(self.statement, self._sensor, limits.least_factor(attempt), limits.NO_STEPS) from None
         self._notes += limits.guarantee_notes(found, is_disturbed=False)
@@ -142,48 +164,51 @@ class SensorError(SystemModel):
         left_out = np.flatnonzero(np.isinf(model.at_readings(model.sizes)))
         return model.places[0][left_out[np.argsort(-np.abs(model.residuals(unknowns)[left_out]))]]
 
-    def _fitting_plant(self, best: Minimax, found: Enclosure) -> Floats:
+    def _fitting_plant(self, best: LocalMinimax, found: Enclosure) -> Floats:
         """Unknowns that agree with every reading, or else the nearest to that which can be found."""
         model = self._model
         for part in found.parts[:RESTARTS]:
-            if best.factor > FITS:
+            if best.largest > FITS:
                 again = self._minimax(model.refined(model.with_first_readings(part.cell.zonotope.center)))
-                best = min(best, again, key=lambda one: one.factor)
-        if FITS < best.factor <= BARELY_MISFITS and found.is_tight and self._has_distribution:
+                best = min(best, again, key=lambda one: one.largest)
+        if FITS < best.largest <= BARELY_MISFITS and found.is_tight and self._has_distribution:
             raise self._conflict(best, is_proved=False)
-        if best.factor > FITS:
+        if best.largest > FITS:
             self._give_up_distribution(
                 "No plant that fits every reading was found, though one may exist: the best needs limits "
-                f"{digits.at_least(best.factor)} times as wide."
+                f"{digits.at_least(best.largest)} times as wide."
             )
-        return best.unknowns
+        return best.point
 
-    def _conflict(self, best: Minimax, *, is_proved: bool) -> InconsistentDataError:
-        steps = np.unique(self._model.places[0][best.deciding])
-        return limits.conflict(self.statement, self._sensor, best.factor * FITS, steps, is_proved=is_proved)
+    def _conflict(self, best: LocalMinimax, *, is_proved: bool) -> InconsistentDataError:
+        steps = np.unique(self._model.places[0][best.support])
+        return limits.conflict(self.statement, self._sensor, best.largest * FITS, steps, is_proved=is_proved)
 
     def _give_up_distribution(self, reason: str) -> None:
         self._notes.append(f"{reason} So no probability is stated." if self._has_distribution else reason)
         self._has_distribution = False
 
-    def _sampled(self, found: Enclosure | None) -> Distribution | None:
+    def _sampled(self, found: Enclosure | None) -> Density | None:
+        """The density of all the unknowns."""
         if found is None and self._unstable_fit() is not None:
             raise InputError(f"{UNSTABLE} Use arx, whose default noise allows for a sensor's errors.")
-        allowance = self._model.rounding(self._unknowns) + (FITS - 1) * self._model.at_readings(self._sensor.size)
         try:
-            return Distribution(partial(Linearised, self._model, self._options, allowance), self._unknowns)
+            density = posterior_of(self._readings.measurement).density
+            if not density.fitted.measurement.readings.is_linear:  # chains may not settle, and the notes must know
+                density.sampler(np.random.default_rng(0))
         except ConvergenceError:
             if found is None or not found.parts:
                 raise ConvergenceError(f"{UNSETTLED} Try lower orders: orders() ranks them.") from None
             self._give_up_distribution(UNSETTLED)
             return None
+        return density
 
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         return sensor_errors_of(self.statement, record, noise)
 
     def sensor_errors(self, count: int, rng: np.random.Generator) -> Floats:
-        assert self._distribution is not None
-        return self._distribution.new_errors(count, rng)
+        assert self._density is not None
+        return self._readings.new_errors(self._density, count, rng)
 
     def simulation_residuals(self, params: Floats) -> Residuals:
         """Those of the simulation from the initial state that suits these parameters best."""
@@ -193,7 +218,7 @@ class SensorError(SystemModel):
         low = model.at_readings(self._sensor.low)
         high = model.at_readings(self._sensor.high)
         if ((residuals < low) | (residuals > high)).any() and np.isfinite(self._sensor.radius).any():
-            fitting = self._minimax(unknowns, Strips.between(np.eye(len(params)), params, params)).unknowns
+            fitting = self._minimax(unknowns, params).point
             unknowns = unknowns + _share_needed(residuals, model.residuals(fitting), low, high) * (fitting - unknowns)
         steps, outputs = model.places
         order = np.argsort(outputs, kind="stable")
@@ -206,6 +231,6 @@ class SensorError(SystemModel):
         if unused > self._model.segments.count * len(self.record.outputs) * self.structure.order:
             readings = "1 reading is" if unused == 1 else f"{unused:,} readings are"
             notes.append(f"{readings} not used: the input has gaps, and only the longest stretches count.")
-        if self._distribution is not None:
-            notes += self._distribution.notes_by_output([printable(name) for name in self.record.outputs])
+        if self._density is not None:
+            notes += self._readings.notes(self._density)
         return notes

@@ -7,19 +7,21 @@ import numpy as np
 
 from tightfit._kernels.recursions import recur
 from tightfit._utils.arrays import EPS, SCALE_FLOOR, Bools, Floats, Ints
-from tightfit.identification.descent import Descent
 from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.recursion import Recursion, for_each_output, impulse_response, with_poles_within
 from tightfit.identification.segments import Segments, most_segments
 from tightfit.identification.structure import Structure
+from tightfit.solvers.levenberg import LevenbergMarquardt, damped_steps, triangles
 from tightfit.solvers.proof import sum_error
 
 #: The search starts from low-pass prefilters with all their poles here, for slow to very fast sampling.
 STARTING_POLES = (0.0, 0.7, 0.92, 0.98)
 PREFILTER_PASSES = 4
 MOST_STEPS = 60
-#: The search ends when a step gains less than this share of one reading's mean square, far under a standard error.
+#: The search ends when a step would gain less than this share of one reading's mean square, far under a standard error.
 SMALLEST_GAIN = 1e-4
+#: The starts are close, and slow poles make a thin valley, along which any more damping would creep.
+FIRST_DAMPING = 1e-12
 #: Two starts whose sums of squares agree to this share are in the same valley.
 SAME_VALLEY = 1e-3
 #: The rounding of a simulation is allowed for up to this share of the largest output.
@@ -82,6 +84,16 @@ class OutputError:
         """By position, with zero for the past outputs."""
         return self.segments.at_equations(self._input_regressors)
 
+    @cached_property
+    def bounds(self) -> Floats:
+        """The lower limits of all the unknowns, and under them the upper."""
+        endless = np.full(self.segments.leading.sum() * len(self.structure.outputs), np.inf)
+        return np.array([np.r_[self.lower, -endless], np.r_[self.upper, endless]])
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return 1 / self.at_readings(self.sizes)
+
     def at_readings(self, values: Floats) -> Floats:
         """Values by step and output, as one for each reading that is used."""
         return values[self.places]
@@ -104,10 +116,11 @@ class OutputError:
         """y − x for each reading."""
         return self._readings - self.simulated(unknowns)[self.observed]
 
-    def jacobian(self, unknowns: Floats) -> Floats:
-        """The derivatives of x, a row for each reading."""
+    def linearised(self, unknowns: Floats) -> tuple[Floats, Floats]:
+        """x for each reading, and its derivatives, a row for each."""
+        x = self.simulated(unknowns)
         recursion = self._recursion(self.structure.recursion(self.params(unknowns)))
-        return self._filtered(recursion, self._regressors(self.simulated(unknowns)))
+        return x[self.observed], self._filtered(recursion, self._regressors(x))
 
     def _regressors(self, x: Floats) -> Floats:
         """By position, with x as the past outputs."""
@@ -127,11 +140,11 @@ class OutputError:
 
     def cost(self, unknowns: Floats) -> float:
         """The weighted sum of squares; infinite if the simulation overflows."""
-        total = float(np.square(self.residuals(unknowns) / self.at_readings(self.sizes)).sum())
+        total = float(np.square(self.residuals(unknowns) * self._weights).sum())
         return total if np.isfinite(total) else np.inf
 
-    def many_residuals(self, unknowns: Floats) -> Floats:
-        """`residuals` for each row of unknowns."""
+    def many_values(self, unknowns: Floats) -> Floats:
+        """x at each reading (across), for each row of unknowns."""
         structure = self.structure
         outputs = len(structure.outputs)
         params = unknowns[:, : len(self.lower)]
@@ -139,7 +152,7 @@ class OutputError:
         x = (self.regressors_along @ weights).reshape(len(self.segments), outputs, len(params))
         x[self.segments.leading] = unknowns[:, len(self.lower) :].T.reshape(-1, outputs, len(params))
         recur(x, np.ascontiguousarray(np.moveaxis(structure.recursion(params), 0, -1)), self.segments.leading)
-        return self._readings - x[self.observed].T
+        return x[self.observed].T
 
     @np.errstate(all="ignore")
     def free_runs(self, params: Floats, disturbance: Floats) -> tuple[Floats, Floats]:
@@ -209,29 +222,25 @@ class OutputError:
             misfit = recursion(y)[self.observed] - X @ start
             if not np.isfinite(misfit).all():
                 break
-            fits.append(self._descent(start, X, misfit).damped(0.0))
+            step = next(damped_steps(X * self._weights[:, None], misfit * self._weights, self.bounds - start))
+            fits.append((start + step).clip(*self.bounds))
             P = with_poles_within(structure.recursion(self.params(fits[-1])), 1.0)
         return min(fits, key=self.cost)
 
     @np.errstate(all="ignore")
     def refined(self, unknowns: Floats) -> Floats:
         """The nearest minimum of the sum of squares."""
-        cost = self.cost(unknowns)
-        for _ in range(MOST_STEPS):
-            X = self.jacobian(unknowns)
-            if not np.isfinite(X).all() or cost == np.inf:
-                break
-            before = cost
-            unknowns, cost = self._descent(unknowns, X, self.residuals(unknowns)).better(self.cost, cost)
-            if before - cost <= SMALLEST_GAIN * cost / len(X):
-                break
-        return unknowns
+        tolerance = SMALLEST_GAIN / len(self._readings)
+        any_step = np.full(len(unknowns), np.inf)
+        search = LevenbergMarquardt(
+            self._triangles, self.bounds, any_step, tolerance, MOST_STEPS, first_damping=FIRST_DAMPING
+        )
+        return search.run(unknowns[None])[0][0]
 
-    def _descent(self, unknowns: Floats, X: Floats, residuals: Floats) -> Descent:
-        weights = 1 / self.at_readings(self.sizes)
-        endless = np.full(len(unknowns) - len(self.lower), np.inf)
-        limits = np.r_[self.lower, -endless], np.r_[self.upper, endless]
-        return Descent(unknowns, X * weights[:, None], residuals * weights, *limits)
+    def _triangles(self, points: Floats) -> Floats:
+        values, jacobian = self.linearised(points[0])
+        columns = np.vstack([jacobian.T, self._readings - values]) * self._weights
+        return triangles(columns[:, None])
 
 
 def _interpolated(y: Floats) -> Floats:

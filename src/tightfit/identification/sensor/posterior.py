@@ -1,19 +1,16 @@
 """What the readings say about the parameters when the errors are at the sensor."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
-from tightfit.identification.sensor.distribution import Distribution
 from tightfit.noise import Noise
 from tightfit.observations.forward import Matrix
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.derived import MovedDensity
 from tightfit.posteriors.feasible.polytope import ConsistencySet, OpenSet
-from tightfit.posteriors.posterior import Posterior, given
+from tightfit.posteriors.posterior import Posterior
 from tightfit.problem import Inference
 from tightfit.solvers.strips import Strips
 
@@ -35,6 +32,9 @@ class _OuterSet(ConsistencySet):
     def deciding(self) -> Ints:
         return np.empty(0, int)
 
+    def with_wider_errors(self, factor: float) -> None:
+        """Its strips are not the readings', so they say nothing of wider errors."""
+
 
 class _PriorSet(_OuterSet, OpenSet):
     """The same where nothing but the prior limits is known to hold them."""
@@ -43,28 +43,15 @@ class _PriorSet(_OuterSet, OpenSet):
         """The model has seen to that."""
 
 
-def sensor_posterior(
-    prior: Readings,
-    outer: Strips | None,
-    best: Floats | None,
-    distribution: Distribution | None = None,
-    placing: Floats | None = None,
-) -> Posterior:
-    """An outer polytope for the guarantee, and a distribution in which the initial states are integrated out.
+def outer_set(prior: Readings, outer: Strips | None, best: Floats | None) -> ConsistencySet:
+    """The set that gives the guarantee.
 
     Args:
         prior: the prior limits and the names.
         outer: strips that hold every possible plant; None if nothing but the prior limits is known to.
         best: parameters that agree with every reading, if any are known.
-        distribution: None if the errors have none.
-        placing: the matrix that takes the distribution's own parameters to these, if some of these are fixed at zero.
     """
-    region = _PriorSet(prior, Strips.none(prior.size), best) if outer is None else _OuterSet(prior, outer, best)
-    if distribution is None:
-        return Posterior(region, None)
-    placing = np.eye(prior.size) if placing is None else placing
-    from_unknowns = np.pad(placing, ((0, 0), (0, len(distribution.origin) - placing.shape[1])))
-    return Posterior(region, given(MovedDensity(distribution, partial(np.matmul, from_unknowns), -distribution.origin)))
+    return _PriorSet(prior, Strips.none(prior.size), best) if outer is None else _OuterSet(prior, outer, best)
 
 
 class SystemProblem(Inference):

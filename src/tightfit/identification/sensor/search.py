@@ -11,6 +11,8 @@ from tightfit.identification.options import Options
 from tightfit.identification.records import Record
 from tightfit.identification.sensor.output_error import OutputError
 from tightfit.identification.structure import Structure
+from tightfit.observations.forward import Matrix
+from tightfit.solvers.recession import null_space
 
 #: An error of no stated size is weighted as if it were this share of the largest.
 SMALLEST_SIZE = 1e-8
@@ -75,3 +77,19 @@ def _trimmed(model: OutputError, unknowns: Floats, outliers: int) -> tuple[Outpu
         trimmed = replace(model, record=model.record.with_outputs(y), sizes=sizes)
         unknowns = trimmed.least_squares()
     return trimmed, unknowns
+
+
+def require_determined(model: OutputError, options: Options) -> None:
+    """Raise UnboundedError if the inputs leave some parameter with no effect of its own."""
+    structure = model.structure
+    X = np.r_[model.regressors_along, np.eye(structure.size)[structure.feedback]]
+    prior = options.prior_readings(structure)
+    for output in range(len(structure.outputs)):
+        block = structure.block(output)
+        is_held = np.isfinite(options.lower[block]) & np.isfinite(options.upper[block])
+        is_held |= options.constraints.rows[:, block].any(axis=0)
+        directions = null_space(np.r_[X, np.eye(structure.size)[is_held]])[1]
+        if len(directions):
+            raise replace(
+                prior, model=Matrix(X), parameters=replace(prior.parameters, names=prior.names[block])
+            ).undetermined(directions)

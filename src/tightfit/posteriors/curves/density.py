@@ -44,7 +44,7 @@ class PositionDensity:
         self.likelihood = likelihood
         #: That of a standardised error.
         self.size = size = solution.error_size
-        self.parameters = fits.setup.parameters
+        self.parameters = fits.measurement.parameters
         count = len(fits.linear)
         self._limits = solution.jumps.limits
         #: Those of the prior's limits.
@@ -98,7 +98,7 @@ class PositionDensity:
         is_possible = np.isfinite(logs) & self.parameters.allows(points)
         logs[~is_possible] = -np.inf
         possible = np.flatnonzero(is_possible)
-        for block in self.fits.setup.model.blocks(len(possible)) if len(possible) else []:
+        for block in self.fits.measurement.model.blocks(len(possible)) if len(possible) else []:
             logs[possible[block]] += self._log_posterior(points[possible[block]])
         return logs, points
 
@@ -115,11 +115,11 @@ class PositionDensity:
     def _log_posterior(self, points: Floats) -> Floats:
         fits = self.fits
         is_flat = self.parameters.is_uniform or not len(fits.nonlinear)
-        columns = fits.setup.columns(points, fits.order[:0] if is_flat else fits.order)
+        columns = fits.measurement.columns(points, fits.order[:0] if is_flat else fits.order)
         logs = log_likelihood(self.likelihood, finite(columns[-1]))
         if is_flat:
             return logs
-        kept = columns if fits.count == len(fits.setup.y) else columns[:, :, fits.rows]
+        kept = columns if fits.count == len(fits.measurement.y) else columns[:, :, fits.rows]
         prior = _log_determinants(triangles(without_poles(kept), self._least_slopes))
         return np.where(prior < np.inf, logs + prior, -np.inf)
 

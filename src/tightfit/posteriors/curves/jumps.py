@@ -33,7 +33,7 @@ class Jumps:
     @classmethod
     def found(cls, fits: LocalFits, best: Floats) -> Self:
         """By moving each coordinate that has no derivative at the best fit."""
-        parameters = fits.setup.parameters
+        parameters = fits.measurement.parameters
         sizes = np.abs(best) + parameters.typical[parameters.free]
         chosen = np.zeros(fits.size, bool)
         limits = parameters.limits.copy()

@@ -102,7 +102,7 @@ def _require_determined(solution: Solution) -> None:
     """Raise if parameters without finite bounds can change together, and leave the model's values as they are."""
     fits = solution.fits
     point = solution.point
-    parameters = fits.setup.parameters
+    parameters = fits.measurement.parameters
     is_exact = solution.modes.misfits[0] <= solution.modes.floor
     unbounded = np.flatnonzero(np.isinf(parameters.widths) & ~solution.jumps.chosen)
     if not len(unbounded):

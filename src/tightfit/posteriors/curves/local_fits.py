@@ -29,13 +29,13 @@ CONSTRAINT_MARGIN = 1e-9
 
 
 class LocalFits:
-    """Fits to some `rows` of a setup. Without those, each point is judged without its own worst `outliers` rows."""
+    """Fits to some `rows`. Without those, each point is judged without its own worst `outliers` rows."""
 
-    def __init__(self, setup: Measurement, rows: Ints | None = None, linear: Ints | None = None) -> None:
-        self.setup = setup
+    def __init__(self, measurement: Measurement, rows: Ints | None = None, linear: Ints | None = None) -> None:
+        self.measurement = measurement
         self.rows = rows
-        self.size = len(setup.parameters.free)
-        self.count = len(setup.y) - setup.outliers if rows is None else len(rows)
+        self.size = len(measurement.parameters.free)
+        self.count = len(measurement.y) - measurement.outliers if rows is None else len(rows)
         #: The coordinates in which the model is linear, for any values of the others.
         self.linear = np.empty(0, int) if linear is None else linear
         self.nonlinear = np.setdiff1d(np.arange(self.size), self.linear)
@@ -52,18 +52,20 @@ class LocalFits:
 
     def columns(self, points: Floats, by: Ints) -> Floats:
         """`Measurement.columns`, for the rows that are fitted."""
-        columns = self.setup.columns(points, by)
-        if self.rows is None or len(self.rows) == len(self.setup.y):
+        columns = self.measurement.columns(points, by)
+        if self.rows is None or len(self.rows) == len(self.measurement.y):
             return columns
         return columns[:, :, self.rows]
 
     def triangles(self, points: Floats, by: Ints, extra: Floats | None = None, *, trim: bool = False) -> Floats:
         """The triangle of [J r] at each point, with the `extra` rows of `levenberg.triangles`."""
         found = []
-        for block in self.setup.model.blocks(len(points)):
+        for block in self.measurement.model.blocks(len(points)):
             columns = self.columns(points[block], by)
-            if trim and self.rows is None and self.setup.outliers:
-                worst = np.argpartition(-np.abs(columns[-1]), self.setup.outliers - 1, axis=1)[:, : self.setup.outliers]
+            if trim and self.rows is None and self.measurement.outliers:
+                worst = np.argpartition(-np.abs(columns[-1]), self.measurement.outliers - 1, axis=1)[
+                    :, : self.measurement.outliers
+                ]
                 columns[:, np.arange(len(worst))[:, None], worst] = 0.0
             found.append(triangles(without_poles(columns), extra))
         return np.concatenate(found)
@@ -74,7 +76,7 @@ class LocalFits:
 
     def bare(self, nonlinear: Floats) -> Floats:
         """Points with these nonlinear coordinates, and linear ones as near to 0 as the bounds allow."""
-        points = np.zeros((len(nonlinear), self.size)).clip(*self.setup.parameters.limits)
+        points = np.zeros((len(nonlinear), self.size)).clip(*self.measurement.parameters.limits)
         points[:, self.nonlinear] = nonlinear
         return points
 
@@ -96,7 +98,7 @@ class LocalFits:
             rival: a start is given up if it cannot come within this factor of the best misfit.
             fine: whether every digit is wanted.
         """
-        parameters = self.setup.parameters
+        parameters = self.measurement.parameters
         pinned = np.zeros(starts.shape, bool) if pinned is None else pinned
         typical = parameters.typical[parameters.free]
         typical[self.linear] = np.inf
@@ -114,7 +116,7 @@ class LocalFits:
         points, misfit = self.completed(nonlinear)
 
         # Projection knows neither of outliers nor of prior limits on the linear parameters.
-        is_trimmed = self.rows is None and self.setup.outliers > 0
+        is_trimmed = self.rows is None and self.measurement.outliers > 0
         again = np.flatnonzero(~parameters.allows(points) | is_trimmed)
         if len(again):
             both = np.concatenate([points[again].clip(*parameters.limits), starts[again]])
@@ -126,17 +128,17 @@ class LocalFits:
 
     def _allowed(self, points: Floats, misfit: Floats) -> tuple[Floats, Floats]:
         """A point that could not be brought within the constraints does not fit at all."""
-        return points, np.where(self.setup.parameters.allows(points), misfit, np.inf)
+        return points, np.where(self.measurement.parameters.allows(points), misfit, np.inf)
 
     def _whole(self, points: Floats) -> Floats:
         triangle = self.triangles(points, np.arange(self.size), trim=True)
-        if not len(self.setup.parameters.constraints):
+        if not len(self.measurement.parameters.constraints):
             return triangle
         return triangles(np.concatenate([triangle, self._penalties(points)], axis=1).transpose(2, 0, 1))
 
     def _penalties(self, points: Floats) -> Floats:
         """For each point, a row of [J r] for each constraint, which is 0 unless it is broken."""
-        parameters = self.setup.parameters
+        parameters = self.measurement.parameters
         G = parameters.constraints.rows
         scales = np.abs(G) @ parameters.typical + SMALLEST_SCALE
         room = -parameters.constraints.low - CONSTRAINT_MARGIN * scales - parameters.filled(points) @ G.T
@@ -145,7 +147,7 @@ class LocalFits:
 
     @cached_property
     def _penalty(self) -> float:
-        readings = self.setup.standardised(np.zeros((1, len(self.setup.y))))
+        readings = self.measurement.standardised(np.zeros((1, len(self.measurement.y))))
         return CONSTRAINT_WEIGHT * (float(np.linalg.norm(readings)) or 1.0)
 
     def _projected(self, nonlinear: Floats) -> Floats:
@@ -160,13 +162,13 @@ def without_poles(columns: Floats) -> Floats:
     return columns
 
 
-def linear_coordinates(setup: Measurement, around: Floats) -> Ints:
+def linear_coordinates(measurement: Measurement, around: Floats) -> Ints:
     """Coordinates in which the model is jointly linear, as far as some points near this one show.
 
     Fits and draws are quicker for knowing them, and a mistake here makes neither wrong.
     """
-    parameters = setup.parameters
-    if setup.model.is_costly:
+    parameters = measurement.parameters
+    if measurement.model.is_costly:
         return np.empty(0, int)
     everything = np.arange(len(around))
     sizes = np.minimum(np.abs(around) + parameters.typical[parameters.free], parameters.widths)
@@ -177,7 +179,7 @@ def linear_coordinates(setup: Measurement, around: Floats) -> Ints:
         points = np.tile(around, (PROBES + 2, 1))
         points[2:, chosen] += shifts[:, chosen]
         points[1, chosen] = 0.0
-        slopes = setup.columns(points.clip(*parameters.limits), everything)[chosen]
+        slopes = measurement.columns(points.clip(*parameters.limits), everything)[chosen]
         with np.errstate(invalid="ignore"):
             changes = np.abs(slopes - slopes[:, :1]).max(axis=(1, 2))
             if (changes < LINEAR_TOLERANCE * np.abs(slopes).max(axis=(1, 2))).all():

@@ -69,7 +69,9 @@ def _require_spare_rows(solution: Solution) -> None:
     exact = ""
     if count == solution.fits.size:
         quality = "exact" if solution.modes.misfits[0] <= solution.modes.floor else "closest"
-        exact = f"The {quality} solution is {solution.fits.setup.parameters.described(solution.point, digits=10)}. "
+        exact = (
+            f"The {quality} solution is {solution.fits.measurement.parameters.described(solution.point, digits=10)}. "
+        )
     raise InputError(
         f"{checks.counted(count, 'reading')} and {checks.counted(solution.fits.size, 'parameter')} "
         f"leave nothing to show the size of the errors. "
@@ -121,7 +123,10 @@ class CurveDensity(FittedDensity):
 
     def log_likelihood(self, params: Floats) -> Floats:
         """At each row of parameters."""
-        return self.over_draws(params, lambda residuals: log_likelihood(self.learned, residuals))
+        measurement = self.measurement
+        return measurement.model.reduced(
+            params, lambda values: log_likelihood(self.learned, measurement.standardised(values))
+        )
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return self.tested(self._checked_sampler(rng), rng)
@@ -174,7 +179,7 @@ class CurveDensity(FittedDensity):
         return np.concatenate([rivals[:, self.parameters.free], self.from_modes.understated(UNDERSTATED_SHARE * risk)])
 
     def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
-        if self.parameters.is_uniform:
+        if self.parameters.flat_share:
             return super().far_fits(sampler, points, risk)
         draws = sampler.parameters(points[:: max(1, len(points) // CHECKED_DRAWS)])[:, self.parameters.free]
         box = np.quantile(draws, [BOX_TAIL, 1 - BOX_TAIL], axis=0)
@@ -212,13 +217,18 @@ class CurveDensity(FittedDensity):
             return self.parameters.filled(self.solution.point)
         return self.typical_of(sampler.parameters(points))
 
+    @property
+    def has_straight_moves(self) -> bool:
+        return not len(self.solution.fits.linear) or not len(self.solution.fits.nonlinear)
+
     def moved(self, params: Floats, steps: Floats) -> Floats:
         """The nonlinear parameters take their steps, and the linear ones then fit the curve that should result."""
         fits = self.solution.fits
         free = self.parameters.free
         moved = params + steps
-        if not len(fits.linear) or not len(fits.nonlinear):
+        if self.has_straight_moves:
             return moved
+        params = params.clip(*self.parameters.bounds)
         tangents = self.measurement.linearised(self.solution.point)[0]
         for block in self.measurement.model.blocks(len(params)):
             points = fits.bare(moved[block][:, free[fits.nonlinear]]).clip(*self.parameters.limits)
@@ -231,10 +241,13 @@ class CurveDensity(FittedDensity):
             moved[block, free[fits.linear]] = np.where(np.isfinite(linear).all(axis=1, keepdims=True), linear, straight)
         return moved
 
+    def pilot(self) -> Floats:
+        """Some draws, which are the same every time."""
+        return self.parameters.filled(self._sampler(np.random.default_rng(0)).pilot)
+
     @cached_property
     def _suspects(self) -> Ints:
-        pilot = self._sampler(np.random.default_rng(0)).pilot
-        return self.likelihood.suspects(self.residuals(self.parameters.filled(pilot[:CHECKED_DRAWS])))
+        return self.likelihood.suspects(self.residuals(self.pilot()[:CHECKED_DRAWS]))
 
     def suspects(self) -> Ints:
         return self._suspects if self.measurement.outliers else super().suspects()

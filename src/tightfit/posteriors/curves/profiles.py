@@ -58,13 +58,13 @@ class Ends(NamedTuple):
 def reach(solution: Solution, box: Floats, risk: float) -> Floats:
     """A box of points, widened on every side where the readings set no limit."""
     ends = _open_ends(solution, box, RISK_SHARE * risk)
-    return holding(box, ends.limits).clip(*solution.fits.setup.parameters.limits)
+    return holding(box, ends.limits).clip(*solution.fits.measurement.parameters.limits)
 
 
 def far_fits(solution: Solution, box: Floats, risk: float) -> Floats:
     """The points at the open ends, and beside each, the farthest along each nonlinear coordinate that still fit."""
     fits = solution.fits
-    parameters = fits.setup.parameters
+    parameters = fits.measurement.parameters
     ends = _open_ends(solution, box, risk).points
     largest_misfit = np.hypot(solution.modes.misfits[0], _margin(solution, risk))
     found = [ends]
@@ -88,7 +88,7 @@ def _open_ends(solution: Solution, box: Floats, risk: float) -> Ends:
     has_either_sign = np.isin(np.arange(fits.size), fits.nonlinear) & (box[0] < 0) & (box[1] > 0)
     starts = [rivals, np.where(has_either_sign, -rivals, rivals)] if has_either_sign.any() else [rivals]
     for axis in _poorly_known(solution, risk):
-        others_solved = LocalFits(fits.setup, fits.rows, fits.linear[fits.linear != axis])
+        others_solved = LocalFits(fits.measurement, fits.rows, fits.linear[fits.linear != axis])
         found += [_followed(solution, others_solved, np.array([axis]), each, box, risk) for each in starts]
     return Ends(*map(np.concatenate, zip(*found, strict=True)))
 
@@ -113,7 +113,7 @@ def _poorly_known(solution: Solution, risk: float) -> Ints:
 
 def _followed(solution: Solution, fits: LocalFits, coordinates: Ints, rivals: Floats, box: Floats, risk: float) -> Ends:
     """The profiles of some coordinates, to both sides. `fits` does not solve for those."""
-    limits = fits.setup.parameters.limits
+    limits = fits.measurement.parameters.limits
     margin = _margin(solution, risk)
     largest_misfit = np.hypot(solution.modes.misfits[0], margin)
 
@@ -178,7 +178,7 @@ def _runs_away(before: Floats, after: Floats) -> Bools:
 def _margin(solution: Solution, risk: float) -> float:
     """The F test of one parameter keeps a fit whose squared misfit exceeds the best by the square of this."""
     fits = solution.fits
-    likelihood = fits.setup.likelihood
+    likelihood = fits.measurement.likelihood
     size = solution.error_size
     if not likelihood.is_stated:
         return -float(special.stdtrit(fits.count - fits.size, risk / 2)) * size

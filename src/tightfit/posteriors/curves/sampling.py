@@ -141,7 +141,7 @@ class FromModes:
     def sampler(self, rng: np.random.Generator) -> CurveSampler:
         """Independence chains if the proposal serves, and otherwise walkers that are annealed from it."""
         density = self.density
-        is_costly = density.fits.setup.model.is_costly
+        is_costly = density.fits.measurement.model.is_costly
         cost = COSTLY_DRAW_COST if is_costly else DRAW_COST
         if self.is_direct:
             chains = IndependenceChains(partial(weighted, density.evaluate, self.proposal, rng=rng), self.pilot, rng)
@@ -166,7 +166,7 @@ class FromModes:
     def _excess(self) -> tuple[Floats, Floats]:
         """The draws whose weights are truncated, heaviest first, and the share of the density that each loses."""
         is_needless = not self.is_direct or self.pilot.is_good
-        if is_needless or self.density.fits.setup.model.is_costly:
+        if is_needless or self.density.fits.measurement.model.is_costly:
             return self.pilot.results[:0], np.empty(0)
         found = weighted(self.density.evaluate, self.proposal, 2 * self.affordable, np.random.default_rng(1))
         excess = found.excess(self.pilot.log_cap)

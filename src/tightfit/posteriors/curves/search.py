@@ -4,6 +4,7 @@ Each round scatters points, and fits from the best of them. See Rinnooy Kan and 
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -57,11 +58,27 @@ class Modes:
     linear: Ints
     floor: float
 
+    @classmethod
+    def given(cls, measurement: Measurement) -> Self:
+        """Only the fit that the model has found by its own means."""
+        parameters = measurement.parameters
+        assert parameters.fit is not None
+        points = parameters.fit[None, parameters.free].clip(*parameters.limits)
+        misfits = LocalFits(measurement).misfits(points)
+        return cls(points, misfits, np.zeros(1, int), np.empty(0, int), _floor(measurement, points[0]))
+
+
+def _floor(measurement: Measurement, point: Floats) -> float:
+    sizes = measurement.standardised(np.zeros((1, len(measurement.y))))[0]
+    if not sizes.any():  # a model that should come out as 0, such as a circle's, has no readings to judge by
+        sizes = np.abs(measurement.linearised(point)[0]) @ np.abs(point)
+    return RESOLUTION * float(np.hypot.reduce(sizes)) + _LEAST_FLOOR
+
 
 def error_size(fits: LocalFits, misfit: float, floor: float) -> float:
     """The standard deviation of a standardised error, for a best fit with this misfit. It errs on the large side."""
     estimate = float(np.hypot(misfit, floor)) / max(fits.count - fits.size, 1) ** 0.5
-    likelihood = fits.setup.likelihood
+    likelihood = fits.measurement.likelihood
     if not likelihood.is_stated:
         return estimate
     return max(estimate, 1.0 if likelihood.radius is None else likelihood.radius / fits.count**0.5)
@@ -71,22 +88,22 @@ def shortfalls(fits: LocalFits, misfit: Floats, best: float, size: float) -> Flo
     """How much less likely than the best each misfit is, as a logarithm. Errors of unknown size have heavy tails."""
     with np.errstate(over="ignore"):
         excess = np.maximum((misfit / size) ** 2 - (best / size) ** 2, 0.0)
-    if fits.setup.likelihood.is_stated:
+    if fits.measurement.likelihood.is_stated:
         return excess / 2
     return fits.count / 2 * np.log1p(excess / max(fits.count - fits.size, 1))
 
 
 class Search:
-    """The search for one setup. `hints` are further points that are worth trying."""
+    """The search for one measurement. `hints` are further points that are worth trying."""
 
-    def __init__(self, setup: Measurement, hints: Floats) -> None:
-        self.setup = setup
-        self.parameters = setup.parameters
+    def __init__(self, measurement: Measurement, hints: Floats) -> None:
+        self.measurement = measurement
+        self.parameters = measurement.parameters
         self.guess = self.parameters.first_guess[self.parameters.free]
         self.hints = hints
         self.rng = np.random.default_rng(0)
-        self.fits = LocalFits(setup, linear=linear_coordinates(setup, self._defined_point()))
-        self.rows = max(len(setup.y), CALL_ROWS if setup.model.is_costly else 0)
+        self.fits = LocalFits(measurement, linear=linear_coordinates(measurement, self._defined_point()))
+        self.rows = max(len(measurement.y), CALL_ROWS if measurement.model.is_costly else 0)
 
     def modes(self) -> Modes:
         """Run the rounds."""
@@ -104,24 +121,24 @@ class Search:
 
     def _defined_point(self) -> Floats:
         """The first guess, or failing that some point where the model is defined."""
-        plain = LocalFits(self.setup)
+        plain = LocalFits(self.measurement)
         if np.isfinite(plain.misfits(self.guess[None])[0]):
             return self.guess
         count = int(np.clip(SCATTERING_WORK / CALL_ROWS, FEWEST_POINTS, None)) * (
-            1 if self.setup.model.is_costly else 8
+            1 if self.measurement.model.is_costly else 8
         )
         points = np.concatenate([self.hints, self._scattered(self.guess[None], count)])
         misfit = plain.misfits(points)
         if np.isfinite(misfit).any():
             return points[misfit.argmin()]
-        undefined = ~np.isfinite(self.setup.model.values(self.parameters.filled(points[:64]))).any(axis=0)
-        where = f" in {phrase(self.setup.labels, np.flatnonzero(undefined))}" if undefined.any() else ""
+        undefined = ~np.isfinite(self.measurement.model.values(self.parameters.filled(points[:64]))).any(axis=0)
+        where = f" in {phrase(self.measurement.labels, np.flatnonzero(undefined))}" if undefined.any() else ""
         raise InputError(
             f"The model is undefined or infinite{where} for all {len(points):,} parameters that were tried."
         )
 
     def _scattered(self, centres: Floats, count: int) -> Floats:
-        return scattered(self.parameters, centres, count, self.rng, self.setup.model.is_costly)
+        return scattered(self.parameters, centres, count, self.rng, self.measurement.model.is_costly)
 
     def _round(self, number: int, earlier: Modes | None) -> tuple[Modes, float]:
         """The modes so far, and the share of this round's fits that reached the best curve."""
@@ -141,7 +158,7 @@ class Search:
 
     def _promising(self, candidates: Floats, count: int) -> Floats:
         """The best half of `count`, and for variety, others from among the better candidates."""
-        if self.setup.outliers or not len(self.fits.linear):
+        if self.measurement.outliers or not len(self.fits.linear):
             misfit = self.fits.misfits(candidates)
         else:
             completed, misfit = self.fits.completed(candidates[:, self.fits.nonlinear])
@@ -156,7 +173,7 @@ class Search:
     @property
     def _rival(self) -> float:
         """The ratio of misfits at which a fit is negligible. With stated errors it depends on the best, so none is."""
-        if self.setup.likelihood.is_stated:
+        if self.measurement.likelihood.is_stated:
             return np.inf
         return float(np.exp(NEGLIGIBLE / self.fits.count))
 
@@ -190,13 +207,13 @@ class Search:
         if not np.isfinite(misfit).any():
             raise InputError("The model is undefined or infinite wherever the search for a fit went.")
         ranked = np.argsort(misfit, kind="stable")
-        floor = self._floor(points[ranked[0]])
+        floor = _floor(self.measurement, points[ranked[0]])
         size = error_size(self.fits, misfit[ranked[0]], floor)
         ranked = ranked[shortfalls(self.fits, misfit[ranked], misfit[ranked[0]], size) < NEGLIGIBLE]
         points = points[ranked]
 
         kept = self._far_apart(points, size)
-        residuals = self.setup.residuals(self.parameters.filled(points[kept]))
+        residuals = self.measurement.residuals(self.parameters.filled(points[kept]))
         curves = np.full(len(kept), -1)
         for k in range(len(kept)):
             if curves[k] < 0:
@@ -222,10 +239,3 @@ class Search:
                     )
                 is_open &= ~(distances < SAME_MODE)
         return kept
-
-    def _floor(self, point: Floats) -> float:
-        jacobian, _ = self.setup.linearised(point)
-        readings = self.setup.standardised(np.zeros((1, len(self.setup.y))))[0]
-        # A model that should come out as 0, such as a circle's, has no readings to judge by.
-        sizes = readings if readings.any() else np.abs(jacobian) @ np.abs(point)
-        return RESOLUTION * float(np.hypot.reduce(sizes)) + _LEAST_FLOOR

@@ -34,22 +34,23 @@ class Solution:
     passed_over: Floats
 
     @classmethod
-    def searched(cls, setup: Measurement, hints: Floats) -> Self:
+    def searched(cls, measurement: Measurement, hints: Floats) -> Self:
         """`hints` are further points that are worth trying."""
-        modes = Search(setup, hints).modes()
+        is_searched = measurement.parameters.fit is None
+        modes = Search(measurement, hints).modes() if is_searched else Modes.given(measurement)
         passed_over = modes.points[:0]
-        if not setup.parameters.is_boxed:
-            modes, passed_over = _nearest_to_start(setup, modes)
+        if not measurement.parameters.is_boxed:
+            modes, passed_over = _nearest_to_start(measurement, modes)
 
-        kept = np.arange(len(setup.y))
-        if setup.outliers:
-            jacobian, residuals = setup.linearised(modes.points[0])
-            kept = np.delete(kept, standing_out(jacobian, residuals, setup.outliers))
-        fits = LocalFits(setup, kept, modes.linear)
+        kept = np.arange(len(measurement.y))
+        if measurement.outliers:
+            jacobian, residuals = measurement.linearised(modes.points[0])
+            kept = np.delete(kept, standing_out(jacobian, residuals, measurement.outliers))
+        fits = LocalFits(measurement, kept, modes.linear)
         points = modes.points.copy()
-        if setup.outliers:
+        if measurement.outliers:
             points, _ = fits.fitted(points)
-        points[:1], _ = fits.fitted(points[:1], fine=True)
+        points[:1], _ = fits.fitted(points[:1], fine=is_searched)
         return cls(fits, replace(modes, points=points, misfits=fits.misfits(points)), passed_over)
 
     @property
@@ -75,7 +76,7 @@ class Solution:
 
     def held_by_bounds(self) -> Bools:
         """The coordinates that lie on a bound, where the linearisation promises a clearly better fit beyond it."""
-        is_on_bound = np.asarray((self.point == self.fits.setup.parameters.limits).any(axis=0))
+        is_on_bound = np.asarray((self.point == self.fits.measurement.parameters.limits).any(axis=0))
         if not is_on_bound.any():
             return is_on_bound
         triangle = self.fits.triangles(self.point[None], np.arange(self.fits.size))[0]
@@ -85,12 +86,12 @@ class Solution:
 
     def squares(self) -> Squares:
         """Least squares on the Jacobian at the best fit."""
-        jacobian, residuals = self.fits.setup.linearised(self.point)
+        jacobian, residuals = self.fits.measurement.linearised(self.point)
         return Squares.lenient(jacobian[self.kept], residuals[self.kept])
 
     def classical(self) -> tuple[Floats, Floats, int]:
         """The best fit, a root of the usual covariance of all the parameters, and its degrees of freedom."""
-        parameters = self.fits.setup.parameters
+        parameters = self.fits.measurement.parameters
         squares = self.squares()
         _, root, freedom = replace(squares, residuals=squares.y).classical(len(self.kept))
         full = np.zeros((len(parameters.names), root.shape[1]))
@@ -99,15 +100,15 @@ class Solution:
 
     def linearisation(self) -> Linearisation:
         """For a likelihood to learn from."""
-        setup = self.fits.setup
+        measurement = self.fits.measurement
         kept = self.kept
         squares = self.squares()
         if not squares.X.any():
             # A model that only jumps has no derivative to learn along. A shift of all its values stands in for one.
             squares = Squares.of(np.ones((len(kept), 1)), squares.y)
-        readings = setup.standardised(np.zeros((1, len(setup.y))))
-        y = setup.y[kept]
-        fitted = setup.model.values(setup.parameters.filled(self.point))[kept]
+        readings = measurement.standardised(np.zeros((1, len(measurement.y))))
+        y = measurement.y[kept]
+        fitted = measurement.model.values(measurement.parameters.filled(self.point))[kept]
         if not np.ptp(y) and np.ptp(fitted) and self.modes.misfits[0] > self.modes.floor:
             # One number for every row, as the 0 of a circle's equation, is no reading whose digits could show a step.
             y, fitted = y - fitted, np.zeros(len(kept))
@@ -115,7 +116,7 @@ class Solution:
             squares,
             squares.y,
             len(kept),
-            np.nan_to_num(setup.model.inputs[kept], posinf=0.0, neginf=0.0),
+            np.nan_to_num(measurement.model.inputs[kept], posinf=0.0, neginf=0.0),
             y,
             fitted,
             rounding=2 * EPS * float(np.linalg.norm(readings)),
@@ -124,9 +125,9 @@ class Solution:
         )
 
 
-def _nearest_to_start(setup: Measurement, modes: Modes) -> tuple[Modes, Floats]:
+def _nearest_to_start(measurement: Measurement, modes: Modes) -> tuple[Modes, Floats]:
     """Of modes that give the same curve, the one nearest to the start. Without bounds they may be countless."""
-    parameters = setup.parameters
+    parameters = measurement.parameters
     start = parameters.first_guess[parameters.free]
     sizes = np.abs(start) + np.abs(modes.points) + 1e-3 * parameters.typical[parameters.free]
     distances = np.linalg.norm((modes.points - start) / sizes, axis=1)

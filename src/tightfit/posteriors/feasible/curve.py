@@ -130,6 +130,16 @@ class CurveSet(ParameterSet):
         inside = self.holds(candidates)
         return candidates[inside.argmax()] if inside.any() else None
 
+    @cached_property
+    def central_fit(self) -> Floats | None:
+        """The best fit, or if a stated density is 0 there, the `fitting_point`."""
+        parameters = self.measurement.parameters
+        likelihood = self.measurement.likelihood
+        params = parameters.filled(self.solution.point) if parameters.fit is None else parameters.fit
+        if likelihood.is_stated and likelihood.is_bounded and not self.holds(params[None])[0]:
+            return self.fitting_point
+        return params
+
     def inner_point(self) -> Floats:
         """Or if none are found, those of the closest fit."""
         point = self.fitting_point
