@@ -15,6 +15,7 @@ from tightfit.estimation.methods import closed_form
 from tightfit.estimation.methods.base import Method, SolvedJob
 from tightfit.estimation.methods.routes import routes_for
 from tightfit.estimation.question import Question
+from tightfit.estimation.tradeoff import USUAL_RISK
 from tightfit.estimation.worst_case import worst_case
 from tightfit.posteriors.posterior import Posterior
 
@@ -93,7 +94,7 @@ def sample(posterior: Posterior, size: int, count: int, rng: np.random.Generator
     density = posterior.density
     posterior.set.require_determined(np.eye(size))
     sampler = density.sampler(rng)
-    agreed_draws(sampler, BURN_IN)
+    posterior.beyond_draws(sampler, agreed_draws(sampler, BURN_IN).points, USUAL_RISK).require_none()
     draws = np.empty((0, size))
     while len(draws) < count:
         wanted = int(SPARE_FACTOR * (count - len(draws))) + SPARE_DRAWS

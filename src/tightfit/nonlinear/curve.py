@@ -41,6 +41,8 @@ MAX_FUNCTION_ROWS = 5000
 class CurveValues(Quantities):
     """The model's values at some rows. `params` are parameters that fit."""
 
+    is_function_of_parameters = True
+
     def __init__(self, posterior: Posterior, model: Forward, params: Floats) -> None:
         self.posterior = posterior
         self.model = model

@@ -10,7 +10,6 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.estimation.estimate import Estimate
 from tightfit.estimation.methods.base import Method
 from tightfit.estimation.question import Question
-from tightfit.posteriors.curves import profiles
 from tightfit.posteriors.curves.posterior import CurveDensity, NoPointFound
 from tightfit.problem import Problem
 
@@ -40,19 +39,14 @@ class CurveProblem(Problem):
                 raise
             worst = self.worst_case(target=question.target, norm=question.norm, scale=question.scale)
             return worst, self.set.inner_point()
-        is_of_parameters = np.array_equal(question.target, np.eye(len(self.names)))
-        if is_of_parameters and not self.measurement.parameters.is_uniform:
+        if np.array_equal(question.target, np.eye(len(self.names))):
             estimate = self._widened(estimate, params)
         return estimate, params
 
     def _widened(self, estimate: Estimate, params: Floats) -> Estimate:
         """The estimate, widened to where the readings allow parameters that the draws do not show."""
-        free = self.measurement.parameters.free
         box = np.array([estimate.lower, estimate.upper])
-        reached = box.copy()
-        reached[:, free] = profiles.reach(self.fitted.solution, box[:, free], estimate.risk)
-        missed = self.fitted.unseen(params, estimate.risk)
-        reached[:, free] = profiles.holding(reached[:, free], missed)
+        reached = self.posterior.for_risk(estimate.risk).density.widened(box, params, estimate.risk)
         lower, upper = reached.clip(estimate.worst_case.lower, estimate.worst_case.upper)
         if np.array_equal([lower, upper], box):
             return estimate

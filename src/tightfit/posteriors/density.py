@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints, column_means
+from tightfit._utils.arrays import TINY, Floats, Ints, column_means
 from tightfit._utils.threads import slices
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, Rows
@@ -19,6 +19,10 @@ from tightfit.sampling.spherical import Elliptical
 MAX_TESTED_ROWS = 20_000
 #: Residuals are made in blocks of this many numbers, which stay in the cache.
 RESIDUAL_BLOCK = 2**16
+#: With more degrees of freedom, the standard deviation of Student's distribution is within 0.5 % of its scale.
+NORMAL_FREEDOM = 200
+#: So many of the draws that fit best count alike. Where a fit is exact, a few would otherwise have all the weight.
+CLOSEST_SHARE = 0.01
 
 #: The labels of some groups of some shared errors, by the name of the error.
 Groups = Mapping[str, Sequence[str]]
@@ -64,6 +68,14 @@ class Density(ABC):
     def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
         """Parameters, one a row, that limits at this risk must hold though the draws may not show them."""
         return sampler.origin[None][:0]
+
+    def widened(self, box: Floats, params: Floats, risk: float) -> Floats:
+        """Joint limits from the draws, widened to hold what those do not show. `params` stand for the draws."""
+        return box
+
+    def moment_weights(self, sampler: Sampler, points: Floats) -> Floats | None:
+        """What each draw counts for in the mean and the covariance that are quoted, if they do not count alike."""
+        return None
 
     def classical(self) -> tuple[Floats, Floats, int]:
         """For comparison: the least-squares fit, a root of its usual covariance, and its degrees of freedom."""
@@ -171,6 +183,18 @@ class FittedDensity(Density):
         if self._tests is None and self.likelihood.is_tested:
             self.sampler(np.random.default_rng(0))
         return self._tests or []
+
+    def moment_weights(self, sampler: Sampler, points: Floats) -> Floats | None:
+        """For normal errors of unknown size, the GUM quotes s √diag((JᵀJ)⁻¹), and leaves Student's tails to k.
+
+        Dividing each draw by its sum of squares gives just that for a linear model (Kent and Tyler, 1991).
+        """
+        likelihood = self.likelihood
+        freedom = likelihood.count - len(self.measurement.parameters.free)
+        if likelihood.is_stated or not likelihood.is_normal or freedom > NORMAL_FREEDOM:
+            return None
+        sums = self.over_draws(sampler.parameters(points), lambda residuals: np.square(residuals).sum(axis=1)) + TINY
+        return np.minimum(np.quantile(sums, CLOSEST_SHARE) / sums, 1.0)
 
     def typical_of(self, params: Floats) -> Floats:
         """`typical`, for any draws of the parameters."""

@@ -47,6 +47,12 @@ class DerivedDensity(Density):
     def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
         return self.placed(self.inner.far_fits(*self.inner_draws(sampler, points), risk))
 
+    def widened(self, box: Floats, params: Floats, risk: float) -> Floats:
+        return self.inner.widened(box, params, risk)
+
+    def moment_weights(self, sampler: Sampler, points: Floats) -> Floats | None:
+        return self.inner.moment_weights(*self.inner_draws(sampler, points))
+
     def classical(self) -> tuple[Floats, Floats, int]:
         return self.inner.classical()
 
@@ -188,6 +194,9 @@ class MovedDensity(DerivedDensity):
                 return None
             root = merged_root([root, *(step.moves for step in self.steps)])
         return replace(inner, center=self.placed(inner.center), root=root)
+
+    def moment_weights(self, sampler: Sampler, points: Floats) -> Floats | None:
+        return super().moment_weights(sampler, points) if all(step.has_variance for step in self.steps) else None
 
     def classical(self) -> tuple[Floats, Floats, int]:
         center, root, freedom = self.inner.classical()

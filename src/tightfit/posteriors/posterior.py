@@ -1,13 +1,14 @@
 """All that the readings say about the parameters: a set, a density on it, and the errors that they come from."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats, Ints, column_means
+from tightfit._utils.arrays import FEW_ROUNDINGS, Floats, Ints, column_means
+from tightfit._utils.checks import listed
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.noise.source import Source
@@ -21,6 +22,35 @@ from tightfit.sampling.draws import Sampler
 
 #: How many of the draws nearest to the mean are tried, in search of one that is in the set.
 NEAREST_DRAWS = 100
+#: A limit is well beyond the draws if it is this share of their box's width outside it. So many draws give that box.
+WELL_BEYOND = 0.1
+BOX_DRAWS = 8000
+
+
+@dataclass(frozen=True)
+class UnseenLimits:
+    """The lower and upper `limits` of the parameters that the draws do not show, which are NaN where they do."""
+
+    limits: Floats = field(default_factory=partial(np.empty, (2, 0)))
+    names: Sequence[str] = ()
+
+    @property
+    def reason(self) -> str:
+        """Why the draws cannot stand for the limits, as a sentence. It is empty if they can."""
+        if not self.names:
+            return ""
+        return (
+            f"The readings allow values of {listed(self.names)} far beyond the posterior's draws, and the limits are "
+            "widened to hold them, so no mean, covariance, standard uncertainty or sample would agree with the limits."
+        )
+
+    def require_none(self) -> None:
+        """Refuse a question that only the draws would answer, if there are such limits."""
+        if self.names:
+            raise InputError(
+                f"{self.reason} Use the limits of table() and predict(). Or add readings, drop a parameter, or give "
+                'finite bounds with prior="uniform".'
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +129,18 @@ class Posterior:
         nearest = np.argsort(((points - column_means(points)) ** 2).sum(axis=1))[:NEAREST_DRAWS]
         candidates = sampler.parameters(points[nearest])
         return candidates[np.argmax(self.set.contains(candidates))]
+
+    def beyond_draws(self, sampler: Sampler, points: Floats, risk: float) -> UnseenLimits:
+        """The joint limits at this risk that lie well beyond these draws, as some of a curve's may."""
+        size = len(sampler.origin)
+        if self.measurement is None or self.measurement.readings.is_linear:
+            return UnseenLimits()
+        points = points[:: 1 + len(points) // BOX_DRAWS]
+        box = np.quantile(sampler.parameters(points), [risk / 2 / size, 1 - risk / 2 / size], axis=0)
+        widened = self.density.widened(box, self.density.typical(sampler, points), risk)
+        is_unseen = np.abs(widened - box) > WELL_BEYOND * (box[1] - box[0]) + FEW_ROUNDINGS * np.abs(box)
+        names = [self.measurement.parameters.names[j] for j in np.flatnonzero(is_unseen.any(axis=0))]
+        return UnseenLimits(np.where(is_unseen, widened, np.nan), names)
 
     def classical(self) -> tuple[Floats, Floats, int]:
         """For comparison: the least-squares fit, a root of its usual covariance, and its degrees of freedom."""

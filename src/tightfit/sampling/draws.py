@@ -10,6 +10,8 @@ from tightfit._utils.arrays import Floats, Ints
 
 #: Independent chains in every sampler. Their spread measures the Monte Carlo error to about 13 %.
 CHAINS = 32
+#: A spread that is quoted for heavy tails leaves out this share of each, which can have any share of a variance.
+WINSORISED = 0.002
 
 
 @dataclass(frozen=True)

@@ -119,6 +119,7 @@ class OnCurve(Quantities):
     ) -> None:
         self.posterior = points.posterior
         self.target = points.target
+        self.is_function_of_parameters = points.is_function_of_parameters
         self.curve = curve
         self.points = points
         self.inputs = inputs

@@ -12,7 +12,7 @@ from tightfit.estimation.bands.quantities import Evaluator, Limits
 from tightfit.estimation.certify import mixing
 from tightfit.estimation.certify.evidence import RiskBound
 from tightfit.estimation.cloud import MAX_KEPT_NUMBERS, agreed_draws
-from tightfit.sampling.draws import Draws, Sampler
+from tightfit.sampling.draws import WINSORISED, Draws, Sampler
 
 #: The batch has about this many draws outside the limits, which widens them by 2 % or so.
 TAIL_DRAWS = 1000
@@ -122,13 +122,16 @@ class MonteCarloLimits(NamedTuple):
         share = float(outside.mean())
         return 1 - evidence.upper_rate(share).item(), evidence.upper_rate(1 - share).item()
 
-    def moments(self) -> tuple[Floats, Floats]:
-        """The mean of the parameters, and a matrix whose product with its transpose is their covariance."""
-        if self.sampler.is_standardised:
+    def moments(self, weights: Floats | None) -> tuple[Floats, Floats]:
+        """The mean of the parameters, and a root of their covariance, with any `weights` on the draws."""
+        if self.sampler.is_standardised and weights is None:
             return self.sampler.origin, self.sampler.basis
         points = self.draws.points.astype(float)
-        mean = points.mean(axis=0)
-        variances, axes = np.linalg.eigh((points - mean).T @ (points - mean) / (len(points) - 1))
+        if self.sampler.is_standardised:
+            points = points.clip(*np.quantile(points, [WINSORISED, 1 - WINSORISED], axis=0))
+        mean = np.average(points, axis=0, weights=weights)
+        deviations = (points - mean) * (1.0 if weights is None else np.sqrt(weights / weights.mean())[:, None])
+        variances, axes = np.linalg.eigh(deviations.T @ deviations / (len(points) - 1))
         return self.sampler.parameters(mean), self.sampler.basis @ (axes * np.sqrt(variances.clip(0)))
 
     def _blocks(self, count: int) -> list[slice]:

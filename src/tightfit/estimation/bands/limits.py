@@ -3,6 +3,7 @@
 `Bands` chooses the way: a closed form, one batch of draws, a grid along a curve, or for a small risk an estimate each.
 """
 
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import cast
 
@@ -22,7 +23,7 @@ from tightfit.estimation.job import Job
 from tightfit.estimation.question import Question
 from tightfit.noise import Noise
 from tightfit.posteriors.further import FurtherErrors
-from tightfit.posteriors.posterior import Posterior
+from tightfit.posteriors.posterior import Posterior, UnseenLimits
 from tightfit.posteriors.product import ProductDensity
 
 #: Under this risk the draws would not fit in memory.
@@ -43,7 +44,8 @@ def within(probable: Limits, guaranteed: Limits) -> Limits:
     """Probable limits cut to the guaranteed ones. Where the two do not meet, the guarantee stands."""
     lower, upper = probable
     least, most = guaranteed
-    overflowed = np.maximum(-lower, upper) > OVERFLOWED
+    sides = np.array([-lower, upper])
+    overflowed = ((sides > OVERFLOWED) & (sides < np.inf)).any(axis=0)
     usable = (lower <= most) & (upper >= least) & ~overflowed
     return np.where(usable, np.maximum(lower, least), least), np.where(usable, np.minimum(upper, most), most)
 
@@ -93,6 +95,14 @@ class Bands:
         distribution = self.posterior.density.elliptical
         if noise is None and quantities.target is not None and distribution is not None:
             return elliptical.each(distribution, quantities.target, self.risk)
+        if noise is None and quantities.is_function_of_parameters and distribution is not None:
+            limits = elliptical.each_where_straight(distribution, quantities, self.risk)
+            if np.isnan(limits).any():
+                limits = np.where(np.isnan(limits), self._each_without_closed_form(quantities, None), limits)
+            return limits[0], limits[1]
+        return self._each_without_closed_form(quantities, noise)
+
+    def _each_without_closed_form(self, quantities: Quantities, noise: Noise | None) -> Limits:
         if self.risk < SMALLEST_RISK:
             return self._each_at_small_risk(quantities, noise)
         if noise is None:
@@ -137,22 +147,57 @@ class Bands:
         distribution = self.posterior.density.elliptical
         if distribution is not None and quantities.target is not None and len(quantities.target) == 1:
             return elliptical.chance_within(distribution, quantities.target, (lower, upper))
-        return self.drawn.chance_within(quantities.evaluator(self.drawn.sampler), (lower, upper), self.confidence)
+        evaluator = quantities.evaluator(self.drawn.sampler)
+        least, most = self.drawn.chance_within(evaluator, (lower, upper), self.confidence)
+        far = np.array(list(self._far_values(quantities))).reshape(-1, len(lower))
+        if len(far):  # nothing says how probable a fit beyond the draws is
+            low, high = self.drawn.each(evaluator, None, max(self.risk, SMALLEST_RISK), self.confidence)
+            far = far[((far < low) | (high < far)).any(axis=1)]
+        conforms = ((lower <= far) & (far <= upper)).all(axis=1)
+        return least if conforms.all() else 0.0, 1.0 if conforms.any() else most
 
     def moments(self) -> tuple[Floats, Floats]:
-        """The mean of the parameters, and a matrix whose product with its transpose is their covariance."""
-        distribution = self.posterior.density.elliptical
+        """The mean of the parameters, and a matrix whose product with its transpose is their covariance.
+
+        Raises:
+            InputError: they would not agree with the limits.
+        """
+        self.unseen.require_none()
+        return self._moments
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        density = self.posterior.density
+        distribution = density.elliptical
         if distribution is None:
-            return self.drawn.moments()
+            return self.drawn.moments(density.moment_weights(self.drawn.sampler, self.drawn.draws.points))
         return distribution.center, distribution.root * distribution.spherical.variance**0.5
+
+    @cached_property
+    def unseen(self) -> UnseenLimits:
+        """The parameters' limits that the draws do not show."""
+        if self.posterior.density.elliptical is not None:
+            return UnseenLimits()
+        sampler, draws = self.drawn
+        return self.posterior.beyond_draws(sampler, draws.points, self.risk)
 
     def _holding_far_fits(self, quantities: Quantities, limits: Limits) -> Limits:
         lower, upper = limits
-        for params in self._far_fits:
-            values = quantities.at(params)
+        for values in self._far_values(quantities):
             lower = np.fmin(lower, values)
             upper = np.fmax(upper, values)
         return lower, upper
+
+    def _far_values(self, quantities: Quantities) -> Iterator[Floats]:
+        """The quantities at each far fit, and if they are linear, with each parameter at any limit that is unseen."""
+        yield from map(quantities.at, self._far_fits)
+        if quantities.target is None:
+            return
+        middle = self.drawn.sampler.origin
+        for side, j in np.argwhere(~np.isnan(self.unseen.limits)):
+            weights = quantities.target[:, j]
+            distance = np.where(weights != 0, self.unseen.limits[side, j] - middle[j], 0.0)
+            yield quantities.at(middle) + weights * distance
 
     @cached_property
     def _far_fits(self) -> Floats:
@@ -198,7 +243,7 @@ class Bands:
     def _grids(self) -> ProbableGrids:
         sampler, draws = self.drawn
         probes = sampler.parameters(draws.points[:: len(draws.points) // PROBES][:PROBES])
-        grids = partial(ProbableGrids, probes=probes, root=self.moments()[1])
+        grids = partial(ProbableGrids, probes=probes, root=self._moments[1])
         if self.risk < SMALLEST_RISK:
             return grids(self._each_estimated, tolerance=ESTIMATED_SCATTER)
         return grids(self._each_from_draws, tolerance=DRAWN_SCATTER)

@@ -45,6 +45,8 @@ class Quantities(ABC):
     target: Floats | None = None
     #: How far outside the limits of `target` the guaranteed ones lie, if its entries are uncertain by rounding.
     allowance: Floats | float = 0.0
+    #: Whether `at` is all that there is to them, so that draws add no errors of their own.
+    is_function_of_parameters = False
 
     @abstractmethod
     def at(self, params: Floats) -> Floats:

@@ -167,16 +167,18 @@ class CurveDensity(FittedDensity):
                 raise NoPointFound from None
             raise
 
-    def unseen(self, params: Floats, risk: float) -> Floats:
-        """Points that limits must hold, though draws may not show them. `params` are those that stand for the draws.
-
-        They are the parts of the density that the draws understate, `params` themselves, and any mode that is at least
-        as likely.
-        """
+    def widened(self, box: Floats, params: Floats, risk: float) -> Floats:
+        """It holds the open ends of the profiles, what the draws understate, `params`, and any mode as likely."""
+        if self.parameters.flat_share:
+            return box
+        free = self.parameters.free
         modes = self.parameters.filled(self.solution.modes.points)
         logs = self.log_likelihood(np.vstack([params, modes]))
         rivals = np.vstack([params, modes[(logs[1:] >= logs[0] - EQUALLY_LIKELY) & self.set.holds(modes)]])
-        return np.concatenate([rivals[:, self.parameters.free], self.from_modes.understated(UNDERSTATED_SHARE * risk)])
+        unseen = np.concatenate([rivals[:, free], self.from_modes.understated(UNDERSTATED_SHARE * risk)])
+        widened = box.copy()
+        widened[:, free] = profiles.holding(profiles.reach(self.solution, box[:, free], risk), unseen)
+        return widened
 
     def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
         if self.parameters.flat_share:

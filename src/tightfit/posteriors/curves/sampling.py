@@ -14,7 +14,7 @@ from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats, Ints
 from tightfit.observations.parameters import Parameters
 from tightfit.posteriors.curves.density import PositionDensity
 from tightfit.sampling.chains import Chains, settled_chains
-from tightfit.sampling.draws import CHAINS, Draws, Sampler, by_rejection
+from tightfit.sampling.draws import CHAINS, WINSORISED, Draws, Sampler, by_rejection
 from tightfit.sampling.importance import (
     LEAST_EFFICIENCY,
     IndependenceChains,
@@ -47,9 +47,7 @@ AFFORDABLE_DRAWS = (8000, 30_000)
 LEAST_ACCEPTED = 0.03
 TRIAL_POINTS = 8000
 _LARGEST_BATCH = 2**18
-#: The spread that is quoted leaves out this share of each tail, which can have any share of a variance.
-WINSORISED = 0.002
-#: A draw that is so many spreads out shows such tails.
+#: A draw that is so many spreads out shows heavy tails.
 HEAVY_SPREADS = 12
 #: A parameter that is this small beside its spread, in a share of the draws, ranges over decades.
 TINY_SHARE = 1e-6

@@ -105,6 +105,8 @@ class FitReport:
         if given is None:
             if not isinstance(self.model, TableModel) or not self.model.is_pointwise or not self.solution.risk:
                 return []
+            if self.solution.bands.unseen.names:  # the section on standard uncertainties says why there are none
+                return []
             given = typical_budget(self.model, self.solution)
         found = list(given) if isinstance(given, list | tuple) else [given]
         if not all(
