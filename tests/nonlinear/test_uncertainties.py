@@ -35,7 +35,7 @@ def test_a_line_has_the_gums_uncertainty_whether_or_not_it_is_written_as_a_curve
         assert row["upper"] - row["lower"] == pytest.approx(2 * STUDENT * at_five)
 
 
-@pytest.mark.parametrize(("sd", "linearised"), [(1e-4, True), (0.003, True), (0.008, False), (0.02, False)])
+@pytest.mark.parametrize(("sd", "linearised"), [(1e-4, True), (0.008, True), (0.02, False), (0.04, False)])
 def test_a_mildly_nonlinear_curve_stays_close_to_that(sd, linearised):
     y = 2 * np.exp(-0.2 * X) + sd * ERRORS
     covariance = optimize.curve_fit(lambda x, a, b: a * np.exp(-b * x), X, y, [2, 0.2])[1]

@@ -43,7 +43,7 @@ class ByOutput(Noise):
     def of_rows(self, rows: Ints | slice, count: int) -> Self:
         chosen = np.isin(np.arange(count), np.arange(count)[rows])
         kept = [np.flatnonzero(chosen[block]) for block in self.blocks]
-        noises = [noise.of_rows(*sized) for noise, *sized in zip(self.noises, kept, self.counts, strict=True)]
+        noises = [one.of_rows(own, had) for one, own, had in zip(self.noises, kept, self.counts, strict=True)]
         return replace(self, noises=noises, counts=list(map(len, kept)))
 
     def beside_others(self, count: int) -> Self:

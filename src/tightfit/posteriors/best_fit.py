@@ -15,7 +15,7 @@ from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.noise import Gaussian
 from tightfit.noise.source import Source, total_covariance
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.posteriors.inputs.adjustment import Adjustment
 from tightfit.posteriors.measurement import Measurement
 from tightfit.solvers.squares import Squares, orthonormal
@@ -62,7 +62,7 @@ class BestFit:
     adjustment: Adjustment | None = None
 
     @classmethod
-    def of(cls, measurement: Measurement, solution: Solution | None = None) -> Self:
+    def of(cls, measurement: Measurement, solution: LeastSquaresSolution | None = None) -> Self:
         """The `solution` of a curve saves searching for it."""
         if measurement.inputs is not None:
             return cls._with_input_errors(measurement)
@@ -73,7 +73,7 @@ class BestFit:
             params: Floats = np.zeros(readings.size)
             slopes = readings.X
         else:
-            solution = solution or Solution.searched(measurement, np.empty((0, len(parameters.free))))
+            solution = solution or LeastSquaresSolution.searched(measurement, np.empty((0, len(parameters.free))))
             params = parameters.filled(solution.point)
             slopes = np.nan_to_num(readings.model.jacobian(params, parameters.free), posinf=0.0, neginf=0.0)
         residuals = readings.y - likelihood.center - np.nan_to_num(readings.model.values(params))

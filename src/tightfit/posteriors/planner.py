@@ -22,7 +22,7 @@ from tightfit.posteriors.best_fit import BestFit
 from tightfit.posteriors.curves.linearised import straight_density
 from tightfit.posteriors.curves.posterior import CurveDensity
 from tightfit.posteriors.curves.ridge import RidgeDensity
-from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.posteriors.density import Density
 from tightfit.posteriors.derived import TrimmedDensity
 from tightfit.posteriors.feasible.ball import BallSet
@@ -117,7 +117,7 @@ def set_of(measurement: Measurement) -> ParameterSet:
 
 
 def _with_shared_parameters(
-    measurement: Measurement, shared: Sequence[Source], solution: Solution | None
+    measurement: Measurement, shared: Sequence[Source], solution: LeastSquaresSolution | None
 ) -> Measurement:
     return with_bounded_draws(measurement, splits(BestFit.of(measurement, solution), shared))
 

@@ -116,9 +116,9 @@ class SensorReadings:
         self._units = np.ones(len(self._names))
         self._is_joint = False
 
-        if len(self._names) == 1:
-            noise, shared = self._noises[0], []
-        else:
+        noise = self._noises[0]
+        shared: list[Source] = []
+        if len(self._names) > 1:
             noise, shared = self._of_several(model.residuals(fit)[order], allowance[order])
         units = self._units[self._outputs]
         readings = Readings(

@@ -32,7 +32,7 @@ class _OuterSet(ConsistencySet):
     def deciding(self) -> Ints:
         return np.empty(0, int)
 
-    def with_wider_errors(self, factor: float) -> None:
+    def with_wider_errors(self, factor: float) -> None:  # type: ignore[override]
         """Its strips are not the readings', so they say nothing of wider errors."""
 
 

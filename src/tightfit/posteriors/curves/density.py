@@ -13,7 +13,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.base import Likelihood
 from tightfit.posteriors.curves.local_fits import without_poles
-from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.posteriors.measurement import UNDEFINED, finite
 from tightfit.solvers.levenberg import solved, triangles
 
@@ -39,7 +39,7 @@ def log_likelihood(likelihood: Likelihood, residuals: Floats) -> Floats:
 class PositionDensity:
     """The posterior for a `likelihood` that has learned all that it needs."""
 
-    def __init__(self, solution: Solution, likelihood: Likelihood) -> None:
+    def __init__(self, solution: LeastSquaresSolution, likelihood: Likelihood) -> None:
         self.fits = fits = solution.fits
         self.likelihood = likelihood
         #: That of a standardised error.

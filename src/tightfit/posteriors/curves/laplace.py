@@ -10,7 +10,7 @@ from tightfit._utils.arrays import SMALLEST_SCALE, Floats
 from tightfit.errors import UnboundedError
 from tightfit.posteriors.curves.density import PositionDensity
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
-from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.sampling.importance import shared_out
 from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.levenberg import triangles
@@ -31,7 +31,7 @@ DEPENDENT = 1e-9
 LEAST_PIVOT = 1e-14
 
 
-def approximation(density: PositionDensity, solution: Solution) -> list[StudentMixture]:
+def approximation(density: PositionDensity, solution: LeastSquaresSolution) -> list[StudentMixture]:
     """A part for each mode, in the coordinates of positions.
 
     Raises:
@@ -98,7 +98,7 @@ def _part(density: PositionDensity, centre: Floats, root: Floats, tangents: Floa
     return replace(mixture, freedom=min(FREEDOM, mixture.freedom))
 
 
-def _require_determined(solution: Solution) -> None:
+def _require_determined(solution: LeastSquaresSolution) -> None:
     """Raise if parameters without finite bounds can change together, and leave the model's values as they are."""
     fits = solution.fits
     point = solution.point

@@ -7,7 +7,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InconsistentDataError
-from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.posteriors.measurement import Measurement
 from tightfit.reporting import digits
 from tightfit.solvers.minimax import local_minimax
@@ -30,7 +30,9 @@ class ClosestFit:
     rows: Ints
 
 
-def minimax_point(solution: Solution, rows: Ints, middle: Floats, half_width: Floats) -> tuple[Floats, Floats]:
+def minimax_point(
+    solution: LeastSquaresSolution, rows: Ints, middle: Floats, half_width: Floats
+) -> tuple[Floats, Floats]:
     """The point with the least largest |standardised residual − middle| / half_width in some rows, and those ratios."""
     measurement = solution.fits.measurement
     parameters = measurement.parameters
@@ -47,7 +49,7 @@ def minimax_point(solution: Solution, rows: Ints, middle: Floats, half_width: Fl
     return best.point, np.abs(best.residuals)
 
 
-def closest_fit(solution: Solution) -> ClosestFit:
+def closest_fit(solution: LeastSquaresSolution) -> ClosestFit:
     """The point that needs the least widening of the errors' limits, as far as a local search can tell."""
     measurement = solution.fits.measurement
     likelihood = measurement.likelihood

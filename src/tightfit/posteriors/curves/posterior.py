@@ -13,7 +13,7 @@ from tightfit.posteriors.curves import laplace, profiles, sampling
 from tightfit.posteriors.curves.density import PositionDensity, log_likelihood
 from tightfit.posteriors.curves.local_fits import LocalFits, without_poles
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
-from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.posteriors.density import FittedDensity
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.measurement import Measurement
@@ -43,10 +43,10 @@ class NoPointFound(ConvergenceError):
 
 
 @dataclass(frozen=True)
-class _AtModes:
+class _LearnedAtModes:
     """What follows from one search for the modes."""
 
-    solution: Solution
+    solution: LeastSquaresSolution
     stated: Likelihood
 
     @cached_property
@@ -57,12 +57,12 @@ class _AtModes:
         return self.stated.learned(self.solution.linearisation())
 
     @cached_property
-    def from_modes(self) -> sampling.FromModes:
+    def adapted_proposal(self) -> sampling.AdaptedProposal:
         density = PositionDensity(self.solution, self.learned)
-        return sampling.FromModes(density, laplace.approximation(density, self.solution))
+        return sampling.AdaptedProposal(density, laplace.approximation(density, self.solution))
 
 
-def _require_spare_rows(solution: Solution) -> None:
+def _require_spare_rows(solution: LeastSquaresSolution) -> None:
     count = solution.fits.count
     if count > solution.fits.size:
         return
@@ -87,10 +87,10 @@ class CurveDensity(FittedDensity):
         super().__init__(measurement)
         self.parameters = measurement.parameters
         self.set = region
-        self._at_modes = _AtModes(region.solution, self.likelihood)
+        self._at_modes = _LearnedAtModes(region.solution, self.likelihood)
 
     @property
-    def solution(self) -> Solution:
+    def solution(self) -> LeastSquaresSolution:
         """The best fit and its rivals."""
         return self._at_modes.solution
 
@@ -99,9 +99,9 @@ class CurveDensity(FittedDensity):
         return self._at_modes.learned
 
     @property
-    def from_modes(self) -> sampling.FromModes:
+    def adapted_proposal(self) -> sampling.AdaptedProposal:
         """The proposal, and the samplers that it gives."""
-        return self._at_modes.from_modes
+        return self._at_modes.adapted_proposal
 
     def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
         return self.measurement.residuals(params)[:, rows]
@@ -144,7 +144,7 @@ class CurveDensity(FittedDensity):
         if may_search_again and shortfalls(solution.fits, np.array([best]), misfits.min(), solution.error_size)[0] > 1:
             better = draws[np.argsort(misfits)[: CHECKED_DRAWS // 16]]
             hints = np.concatenate([better, self.set.guesses()[:, self.parameters.free]])
-            self._at_modes = _AtModes(Solution.searched(self.measurement, hints), self.likelihood)
+            self._at_modes = _LearnedAtModes(LeastSquaresSolution.searched(self.measurement, hints), self.likelihood)
             return self._checked_sampler(rng, may_search_again=False)
 
         logs = self.log_likelihood(self.parameters.filled(np.vstack([solution.point, draws])))
@@ -161,7 +161,7 @@ class CurveDensity(FittedDensity):
         if is_uniform and (paving := self.set.paving) is not None:
             sampler = sampling.from_boxes(paving.refined, self.set.holds, self.parameters, rng)
         try:
-            return sampler or self.from_modes.sampler(rng)
+            return sampler or self.adapted_proposal.sampler(rng)
         except ConvergenceError:
             if self.likelihood.is_stated and self.set.fitting_point is None:
                 raise NoPointFound from None
@@ -175,7 +175,7 @@ class CurveDensity(FittedDensity):
         modes = self.parameters.filled(self.solution.modes.points)
         logs = self.log_likelihood(np.vstack([params, modes]))
         rivals = np.vstack([params, modes[(logs[1:] >= logs[0] - EQUALLY_LIKELY) & self.set.holds(modes)]])
-        unseen = np.concatenate([rivals[:, free], self.from_modes.understated(UNDERSTATED_SHARE * risk)])
+        unseen = np.concatenate([rivals[:, free], self.adapted_proposal.understated(UNDERSTATED_SHARE * risk)])
         widened = box.copy()
         widened[:, free] = profiles.holding(profiles.reach(self.solution, box[:, free], risk), unseen)
         return widened
@@ -185,7 +185,7 @@ class CurveDensity(FittedDensity):
             return super().far_fits(sampler, points, risk)
         draws = sampler.parameters(points[:: max(1, len(points) // CHECKED_DRAWS)])[:, self.parameters.free]
         box = np.quantile(draws, [BOX_TAIL, 1 - BOX_TAIL], axis=0)
-        understated = self.from_modes.understated(UNDERSTATED_SHARE * risk)
+        understated = self.adapted_proposal.understated(UNDERSTATED_SHARE * risk)
         return self.parameters.filled(np.concatenate([profiles.far_fits(self.solution, box, risk), understated]))
 
     def _left_out(self) -> ConvergenceError:

@@ -13,7 +13,7 @@ from scipy import special
 
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints, safe_lengths
 from tightfit.posteriors.curves.local_fits import LocalFits
-from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.solvers.levenberg import solved
 
 #: A profile's first step goes this many half-widths of the box from its middle, and each further step this many
@@ -43,7 +43,7 @@ RISK_SHARE = 0.25
 UNIFORM_SD = 3**-0.5
 
 
-class Ends(NamedTuple):
+class ProfileEnds(NamedTuple):
     """The ends of the profiles that the readings did not stop.
 
     Attributes:
@@ -55,13 +55,13 @@ class Ends(NamedTuple):
     limits: Floats
 
 
-def reach(solution: Solution, box: Floats, risk: float) -> Floats:
+def reach(solution: LeastSquaresSolution, box: Floats, risk: float) -> Floats:
     """A box of points, widened on every side where the readings set no limit."""
     ends = _open_ends(solution, box, RISK_SHARE * risk)
     return holding(box, ends.limits).clip(*solution.fits.measurement.parameters.limits)
 
 
-def far_fits(solution: Solution, box: Floats, risk: float) -> Floats:
+def far_fits(solution: LeastSquaresSolution, box: Floats, risk: float) -> Floats:
     """The points at the open ends, and beside each, the farthest along each nonlinear coordinate that still fit."""
     fits = solution.fits
     parameters = fits.measurement.parameters
@@ -78,7 +78,7 @@ def far_fits(solution: Solution, box: Floats, risk: float) -> Floats:
     return np.concatenate(found)
 
 
-def _open_ends(solution: Solution, box: Floats, risk: float) -> Ends:
+def _open_ends(solution: LeastSquaresSolution, box: Floats, risk: float) -> ProfileEnds:
     """Follow the profiles outward from a box that holds most of the posterior, while a test at this risk keeps them."""
     fits = solution.fits
     modes = solution.modes
@@ -90,7 +90,7 @@ def _open_ends(solution: Solution, box: Floats, risk: float) -> Ends:
     for axis in _poorly_known(solution, risk):
         others_solved = LocalFits(fits.measurement, fits.rows, fits.linear[fits.linear != axis])
         found += [_followed(solution, others_solved, np.array([axis]), each, box, risk) for each in starts]
-    return Ends(*map(np.concatenate, zip(*found, strict=True)))
+    return ProfileEnds(*map(np.concatenate, zip(*found, strict=True)))
 
 
 def holding(box: Floats, points: Floats) -> Floats:
@@ -99,7 +99,7 @@ def holding(box: Floats, points: Floats) -> Floats:
     return np.array([both.min(axis=0), both.max(axis=0)])
 
 
-def _poorly_known(solution: Solution, risk: float) -> Ints:
+def _poorly_known(solution: LeastSquaresSolution, risk: float) -> Ints:
     """The linear coordinates that may grow while the others stay finite, as c + a * exp(-b * t) does near b = 0."""
     fits = solution.fits
     if not len(fits.linear) or not len(fits.nonlinear):
@@ -111,7 +111,9 @@ def _poorly_known(solution: Solution, risk: float) -> Ints:
     return fits.linear[~is_well_known[fits.linear]]
 
 
-def _followed(solution: Solution, fits: LocalFits, coordinates: Ints, rivals: Floats, box: Floats, risk: float) -> Ends:
+def _followed(
+    solution: LeastSquaresSolution, fits: LocalFits, coordinates: Ints, rivals: Floats, box: Floats, risk: float
+) -> ProfileEnds:
     """The profiles of some coordinates, to both sides. `fits` does not solve for those."""
     limits = fits.measurement.parameters.limits
     margin = _margin(solution, risk)
@@ -156,10 +158,10 @@ def _followed(solution: Solution, fits: LocalFits, coordinates: Ints, rivals: Fl
         misfits[going[~is_lost]] = misfit[~is_lost]
         going = going[~is_open[going]]
     ends = np.where(is_diverging, np.copysign(np.inf, moves), points)
-    return Ends(points[is_open & np.isfinite(misfits)], ends[is_open])
+    return ProfileEnds(points[is_open & np.isfinite(misfits)], ends[is_open])
 
 
-def _pinned_terms(solution: Solution, points: Floats, axes: Ints) -> Floats:
+def _pinned_terms(solution: LeastSquaresSolution, points: Floats, axes: Ints) -> Floats:
     """How far one coordinate of each point would move the curve, in the misfit's units, if no other made up for it."""
     each = np.arange(len(points))
     values = points[each, axes]
@@ -175,7 +177,7 @@ def _runs_away(before: Floats, after: Floats) -> Bools:
     return np.asarray(((smaller > 0) & (smaller < larger / RUNAWAY_FACTOR)).any(axis=1))
 
 
-def _margin(solution: Solution, risk: float) -> float:
+def _margin(solution: LeastSquaresSolution, risk: float) -> float:
     """The F test of one parameter keeps a fit whose squared misfit exceeds the best by the square of this."""
     fits = solution.fits
     likelihood = fits.measurement.likelihood

@@ -125,7 +125,7 @@ def _rejection(
     return draws.points, draws.chain
 
 
-class FromModes:
+class AdaptedProposal:
     """Makes samplers for any density, given a first proposal."""
 
     def __init__(self, density: PositionDensity, first: list[StudentMixture]) -> None:

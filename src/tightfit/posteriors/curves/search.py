@@ -4,6 +4,7 @@ Each round scatters points, and fits from the best of them. See Rinnooy Kan and 
 """
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -12,8 +13,8 @@ from tightfit._utils import progress
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
+from tightfit.observations.parameters import Parameters
 from tightfit.posteriors.curves.local_fits import LocalFits, linear_coordinates
-from tightfit.posteriors.curves.starts import mirrored, scattered
 from tightfit.posteriors.measurement import Measurement
 
 #: The points that the first round scatters and fits from, for each nonlinear parameter.
@@ -39,6 +40,17 @@ CONSENSUS = 0.5
 #: The share of the readings, or of the model's terms, below which residuals are rounding and nothing else.
 RESOLUTION = 1e-13
 _LEAST_FLOOR = 1e-140
+#: Points around a centre are multiplied by exp(spread · a normal variate), with spreads evenly in the logarithm
+#: from a near miss to a start that is wrong by orders of magnitude.
+LEAST_SPREAD = 0.05
+MOST_SPREAD = 3.0
+#: A function that is costly, such as the solution of an ODE, may take very long at such distant values.
+MOST_COSTLY_SPREAD = 1.0
+#: The share of coordinates that are moved by their typical size instead, which lets them leave 0 and change sign.
+SHIFTED_SHARE = 0.2
+#: Between finite bounds, this share of coordinates is spread evenly in the logarithm, over at most so many decades.
+LOGARITHMIC_SHARE = 0.4
+DECADES = 6
 
 
 @dataclass(frozen=True)
@@ -93,7 +105,7 @@ def shortfalls(fits: LocalFits, misfit: Floats, best: float, size: float) -> Flo
     return fits.count / 2 * np.log1p(excess / max(fits.count - fits.size, 1))
 
 
-class Search:
+class Multistart:
     """The search for one measurement. `hints` are further points that are worth trying."""
 
     def __init__(self, measurement: Measurement, hints: Floats) -> None:
@@ -138,7 +150,7 @@ class Search:
         )
 
     def _scattered(self, centres: Floats, count: int) -> Floats:
-        return scattered(self.parameters, centres, count, self.rng, self.measurement.model.is_costly)
+        return _scattered(self.parameters, centres, count, self.rng, self.measurement.model.is_costly)
 
     def _round(self, number: int, earlier: Modes | None) -> tuple[Modes, float]:
         """The modes so far, and the share of this round's fits that reached the best curve."""
@@ -188,7 +200,7 @@ class Search:
         most = max(int(FITTING_WORK / self.rows), FEWEST_POINTS)
         # Without bounds one round is enough to tell the user of them, as only one of them is kept.
         for _ in range(MOST_ROUNDS if self.parameters.is_boxed else 1):
-            images = mirrored(found.points, self.fits.nonlinear)
+            images = _mirrored(found.points, self.fits.nonlinear)
             inside = self.parameters.within_bounds(self.fits.bare(images[:, self.fits.nonlinear]))
             if not inside.any():
                 break
@@ -239,3 +251,49 @@ class Search:
                     )
                 is_open &= ~(distances < SAME_MODE)
         return kept
+
+
+def _scattered(parameters: Parameters, centres: Floats, count: int, rng: np.random.Generator, costly: bool) -> Floats:
+    """Points around the centres, and all over any finite bounds."""
+    typical = parameters.typical[parameters.free]
+    shape = (count, len(typical))
+    points = centres[rng.integers(len(centres), size=count)]
+    most = MOST_COSTLY_SPREAD if costly else MOST_SPREAD
+    spreads = np.exp(rng.uniform(np.log(LEAST_SPREAD), np.log(most), (count, 1)))
+    steps = spreads * rng.standard_normal(shape)
+    is_shifted = (rng.random(shape) < SHIFTED_SHARE) | (points == 0)
+    points = np.where(is_shifted, points + steps * (np.abs(points) + typical), points * np.exp(steps))
+
+    lower, upper = parameters.limits
+    boxed = np.flatnonzero(np.isfinite(parameters.widths))
+    anywhere = points.copy()
+    anywhere[:, boxed] = _within(lower[boxed], upper[boxed], count, rng)
+    is_outside = (points < lower) | (points > upper)
+    is_global = np.arange(count)[:, None] % 4 > 0
+    points = np.where(is_outside | is_global, anywhere, points)
+    # What is still outside has a bound on one side only, and is mirrored in it.
+    clipped = points.clip(lower, upper)
+    return (2 * clipped - points).clip(lower, upper)
+
+
+def _within(lower: Floats, upper: Floats, count: int, rng: np.random.Generator) -> Floats:
+    shape = (count, len(lower))
+    even = lower + (upper - lower) * rng.random(shape)
+    # A logarithmic coordinate keeps its sign, and lies between the far bound on that side and the nearest to 0.
+    far = np.where(even > 0, upper, -lower)
+    near = np.maximum(np.abs(np.clip(0, lower, upper)), far * 10.0**-DECADES)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        logarithmic = np.sign(even) * near * (far / near) ** rng.random(shape)
+    return np.where((rng.random(shape) < LOGARITHMIC_SHARE) & (far > 0), logarithmic, even)
+
+
+def _mirrored(points: Floats, nonlinear: Ints) -> Floats:
+    """Each point with one sign changed, or with two coordinates swapped. Models often have such symmetries."""
+    images = []
+    for j in nonlinear:
+        images.append(points.copy())
+        images[-1][:, j] *= -1
+    for first, second in combinations(nonlinear, 2):
+        images.append(points.copy())
+        images[-1][:, [first, second]] = points[:, [second, first]]
+    return np.concatenate([points[:0], *images])

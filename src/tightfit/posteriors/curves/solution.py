@@ -8,19 +8,64 @@ import numpy as np
 
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints
 from tightfit.likelihoods.base import Linearisation
-from tightfit.posteriors.curves.jumps import Jumps
 from tightfit.posteriors.curves.local_fits import LocalFits
-from tightfit.posteriors.curves.search import Modes, Search, error_size
+from tightfit.posteriors.curves.search import Modes, Multistart, error_size
 from tightfit.posteriors.measurement import Measurement
 from tightfit.solvers.squares import Squares
 from tightfit.solvers.trimming import standing_out
 
 #: A fit is clearly better if it is so many standard errors away.
 CLEAR_GAIN = 3.0
+#: A jump's span is looked for at these multiples of its size from the best fit, from near its last digit up.
+DISTANCES = 2.0 ** np.arange(-44, 21)
+#: The derivative must be 0 at every so many of those. One that has only underflowed at the best fit is not.
+SLOPE_STRIDE = 4
 
 
 @dataclass(frozen=True)
-class Solution:
+class Jumps:
+    """The parameters without finite bounds that move a model only in jumps, as b does in `t > b`.
+
+    They have no derivative, so Jeffreys' prior says nothing of them. Theirs is uniform over the span in which they move
+    the model at all.
+
+    Attributes:
+        chosen: which of a point's coordinates they are.
+        limits: the bounds of points, with those coordinates kept to their spans.
+    """
+
+    chosen: Bools
+    limits: Floats
+
+    @classmethod
+    def found(cls, fits: LocalFits, best: Floats) -> Self:
+        """By moving each coordinate that has no derivative at the best fit."""
+        parameters = fits.measurement.parameters
+        sizes = np.abs(best) + parameters.typical[parameters.free]
+        chosen = np.zeros(fits.size, bool)
+        limits = parameters.limits.copy()
+        has_slope = fits.columns(best[None], np.arange(fits.size))[:-1, 0].any(axis=1)
+        for axis in np.flatnonzero(~has_slope & np.isinf(parameters.widths)):
+            points = np.tile(best, (2, len(DISTANCES), 1))
+            points[:, :, axis] += sizes[axis] * np.outer([-1, 1], DISTANCES)
+            points = points.clip(*parameters.limits)
+            probes = points[:, ::SLOPE_STRIDE].reshape(-1, fits.size)
+            if fits.triangles(probes, np.array([axis]))[:, 0, 0].any():
+                continue
+            misfits = np.array([fits.misfits(side) for side in points])
+            chosen[axis] = misfits.min() < misfits.max()
+            if chosen[axis]:
+                limits[:, axis] = [points[side, _settled(misfits[side]), axis] for side in range(2)]
+        return cls(chosen, limits)
+
+
+def _settled(misfits: Floats) -> int:
+    """The position from which the misfits no longer change."""
+    return int(np.flatnonzero(misfits != misfits[-1]).max(initial=-1)) + 1
+
+
+@dataclass(frozen=True)
+class LeastSquaresSolution:
     """What the search found.
 
     Attributes:
@@ -37,7 +82,7 @@ class Solution:
     def searched(cls, measurement: Measurement, hints: Floats) -> Self:
         """`hints` are further points that are worth trying."""
         is_searched = measurement.parameters.fit is None
-        modes = Search(measurement, hints).modes() if is_searched else Modes.given(measurement)
+        modes = Multistart(measurement, hints).modes() if is_searched else Modes.given(measurement)
         passed_over = modes.points[:0]
         if not measurement.parameters.is_boxed:
             modes, passed_over = _nearest_to_start(measurement, modes)

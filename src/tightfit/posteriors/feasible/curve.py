@@ -13,7 +13,7 @@ from tightfit.expressions.expression import Expression
 from tightfit.noise import Bounded
 from tightfit.observations.forward import Forward
 from tightfit.posteriors.curves.minimax import ClosestFit, closest_fit, conflict, minimax_point
-from tightfit.posteriors.curves.solution import Solution
+from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.posteriors.feasible.ball import MEMBERSHIP_TOLERANCE
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.feasible.projection import padded
@@ -92,9 +92,9 @@ class CurveSet(ParameterSet):
         return ", and ".join(reasons)
 
     @cached_property
-    def solution(self) -> Solution:
+    def solution(self) -> LeastSquaresSolution:
         """The least-squares fits."""
-        return Solution.searched(self.measurement, self.guesses()[:, self.measurement.parameters.free])
+        return LeastSquaresSolution.searched(self.measurement, self.guesses()[:, self.measurement.parameters.free])
 
     def guesses(self) -> Floats:
         """Parameters that a search should try, one a row."""
@@ -254,7 +254,7 @@ class ProjectedCurveSet(CurveSet):
 
     errors_named = "each reading's own error"
 
-    def __init__(self, measurement: Measurement, with_draws: Callable[[Solution], Measurement]) -> None:
+    def __init__(self, measurement: Measurement, with_draws: Callable[[LeastSquaresSolution], Measurement]) -> None:
         super().__init__(measurement)
         self._with_draws = with_draws
 
