@@ -174,6 +174,8 @@ def _correlation_section(solution: Solution, labels: list[str]) -> Section:
     heading = "Standard uncertainties and correlations"
     if not solution.risk:
         return Section(heading)
+    if reason := solution.bands.unseen.reason:
+        return Section(heading, sentences=[reason])
     names = solution.estimate.names
     _, root = solution.bands.moments()
     deviations = safe_lengths(root)
