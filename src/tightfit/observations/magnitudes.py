@@ -104,7 +104,7 @@ def may_hide_a_term(columns: Floats) -> bool:
 
     Holding one of their parameters at zero would then change the model, and no limit from it could be trusted.
     """
-    return _far_from_origin(columns)[1]
+    return len(columns) > 0 and _far_from_origin(columns)[1]
 
 
 def lost_digits_advice(columns: Floats, names: list[str]) -> str | None:

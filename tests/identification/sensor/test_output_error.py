@@ -269,6 +269,16 @@ def test_prior_limits_and_a_wild_reading():
     assert "row 77" in fit.summary()
 
 
+@pytest.mark.parametrize(("steps", "sd"), [(25, 0.6), (400, 0.01)], ids=["curved", "straight"])
+def test_constraints_need_no_bound_on_the_errors(steps, sd):
+    rng = np.random.default_rng(2)
+    u, x = Plant(np.array([-0.7]), np.array([1.0])).run(steps, rng)
+    y = x + sd * rng.normal(size=steps)
+    fit = tf.oe(u=u, y=y, na=1, nb=1, noise=tf.Gaussian(), constraints=([[1, 1]], [0.3]), risk=0.01)
+    assert inside(np.array([-0.7, 1]), fit.table()).all()
+    assert fit.problem.sample(500).sum(axis=1).max() <= 0.3 + 1e-9
+
+
 def test_an_unstable_plant_in_a_closed_loop():
     reference = np.random.default_rng(12).uniform(-1, 1, 300)
     state = 0.0

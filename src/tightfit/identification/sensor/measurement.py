@@ -182,13 +182,16 @@ class SensorReadings:
         for output, noise in enumerate(self._noises):
             learned = fitted.learned
             over_draws: OverDraws = partial(fitted.over_draws, np.resize(draws, (count, draws.shape[1])))
+            residuals = fitted.residuals(draws[:1])[0]
             if self._is_joint:
                 own = cast(JointLikelihood, learned).outputs[output]
-                learned, over_draws = own.likelihood, partial(own.over_draws, over_draws)
+                learned = own.likelihood
+                over_draws = partial(own.over_draws, over_draws)
+                residuals = own.own(residuals)
             rows = int(np.sum(self._outputs == output))
             total = noise.likelihood(rows)
-            if total.radius is not None:  # a ball says nothing of one further error, so the residuals stand in
-                errors[output] = rng.choice(total.standardise(self._residuals(output)), count)
+            if total.radius is not None:  # a ball says nothing of one further error, so a draw's residuals stand in
+                errors[output] = rng.choice(residuals, count)
                 continue
             for source in sources_of(noise, rows):
                 error = source.error
