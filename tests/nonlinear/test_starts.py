@@ -7,6 +7,7 @@ from references.sampling import covers
 from scipy import optimize
 
 import tightfit as tf
+from tightfit.posteriors.posterior import UnseenLimits
 from tightfit.sampling.importance import weighted
 
 T = np.linspace(0, 4, 25)
@@ -15,6 +16,13 @@ DECAY = 2 * np.exp(-T) + 0.05 * NORMAL
 GAUSSIAN = tf.Gaussian()
 
 
+@pytest.fixture
+def unrefused(monkeypatch):
+    """Lets `sample` give the posterior's own draws, although the limits are widened beyond them."""
+    monkeypatch.setattr(UnseenLimits, "require_none", lambda self: None)
+
+
+@pytest.mark.usefixtures("unrefused")
 def test_draws_follow_the_invariant_posterior():
     """Against its density on a grid, for readings so poor that a flat prior would put b far higher."""
     t = T[::4]
@@ -130,6 +138,7 @@ def test_a_parameter_that_the_readings_do_not_limit(tmp_path):
     assert np.isinf(unsaturated.estimate.upper).all()
 
 
+@pytest.mark.usefixtures("unrefused")
 def test_growth_that_has_not_yet_slowed_has_no_ceiling():
     """Its profile overflows long before the last step, and the draws alone keep K and the forecast far too low."""
     t = np.arange(9.0)
