@@ -10,7 +10,10 @@ from typing import Any
 from tightfit.cli.options import Sides
 from tightfit.errors import InputError
 
-QUANTITY_HELP = "A parameter; inputs such as x=5,day=A for a prediction; or the response, as in y=11, for its inverse."
+QUANTITY_HELP = (
+    "A parameter; inputs such as x=5,day=A for a prediction; the response, as in y=11, for its inverse; or a system's "
+    "dc_gain."
+)
 _WIDTH = 100  # characters, as in a summary
 
 
@@ -43,6 +46,10 @@ def asked_budget(fit: Any, text: str, **readings: Any) -> Any:
     """The budget for a text that `QUANTITY_HELP` describes. `readings` are further arguments of `budget`."""
     if not hasattr(fit, "budget"):
         raise InputError("A budget is for one result of fit or curve. Choose one unit of a run with --where.")
+    if fit.model.kind == "system":
+        if any(value for name, value in readings.items() if (name, value) != ("mean_of", 1)):
+            raise InputError("A system's budget is for a parameter or dc_gain, and takes no options for a reading.")
+        return fit.budget(text)
     if text in fit.problem.names or "=" not in text:
         return fit.budget(text, **readings)
     name, _, value = (part.strip() for part in text.rpartition("="))

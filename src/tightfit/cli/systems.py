@@ -2,15 +2,21 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tightfit.cli import options
 from tightfit.cli.exits import ExitCode
-from tightfit.cli.noise_text import parsed_noise
+from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
 from tightfit.cli.output import Output, for_terminal
 from tightfit.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from tightfit.noise import Noise
+    from tightfit.tables.source import Table
 
 Files = Annotated[list[str], typer.Argument(metavar="FILE...", help="One file for each experiment.")]
 
@@ -31,6 +37,7 @@ class System:
     offset: Annotated[bool, typer.Option("--offset", help="Add a constant to the equation.")] = False
     dt: Annotated[float, typer.Option("--dt", help="The time between steps.")] = 1.0
     noise: options.NoiseText = "learned"
+    input_noise: options.InputNoiseTexts = None
     sensor_bound: Annotated[float | None, typer.Option("--sensor-bound", help="A bound on the output's sensor.")] = None
     risk: options.Risk = 0.05
     bounds: options.Bounds = None
@@ -53,10 +60,10 @@ class System:
         """The columns of the outputs."""
         return self.y or ["y"]
 
-    def signals(self, tables: list[Any]) -> dict[str, Any]:
+    def signals(self, tables: list["Table"]) -> dict[str, Any]:
         """`u` and `y`, from one table for each experiment."""
 
-        def columns(names: list[str]) -> Any:
+        def columns(names: list[str]) -> "pd.DataFrame | list[pd.DataFrame]":
             frames = [table.frame[names] for table in tables]
             return frames[0] if len(frames) == 1 else frames
 
@@ -66,6 +73,7 @@ class System:
 def identify(files: list[str], system: System, reading: options.Reading, output: Output, *, at_sensor: bool) -> None:
     """Read the records, fit the system, and show what was asked."""
     from tightfit.identification.api import arx, oe
+    from tightfit.results.input_noise import InputNoise
     from tightfit.tables.source import Request, read
 
     output.protect(*files, system.predict, system.check)
@@ -73,6 +81,10 @@ def identify(files: list[str], system: System, reading: options.Reading, output:
     names = [*system.inputs, *system.outputs]
     printed = system.outputs if noise.needs_digits else []
     request = Request(numbers=[*names, *noise.columns], printed=printed, blank_rows="refuse")
+    input_noise = InputNoise.checked(parsed_input_noise(system.input_noise), system.inputs)
+    input_noises = input_noise.stated if input_noise else {}
+    if input_noise:
+        request = input_noise.added_to(request)
     tables = [read(reading.source(file), request) for file in files]
     signals = system.signals(tables)
     # Once a datasheet's sizes are numbers, nothing shows that they describe a sensor.
@@ -80,6 +92,7 @@ def identify(files: list[str], system: System, reading: options.Reading, output:
         **signals,
         **chosen_orders(system, signals),
         noise=_noises(noise, system.outputs, tables),
+        input_noise={name: _of_input(own, name, names, tables) for name, own in input_noises.items()} or None,
         sensor_bound=system.sensor_bound,
         dt=system.dt,
         risk=system.risk,
@@ -103,15 +116,21 @@ def identify(files: list[str], system: System, reading: options.Reading, output:
         raise typer.Exit(ExitCode.NOT_PASSED)
 
 
-def _noises(noise: Any, outputs: list[str], tables: list[Any]) -> list[Any]:
+def _noises(noise: "Noise", outputs: list[str], tables: list["Table"]) -> list["Noise"]:
     """For each output, with the sizes that only the files can give."""
     from tightfit.tables.source import joined
 
-    if not noise.columns and not noise.needs_digits:
+    if not (noise.columns or noise.label_columns or noise.needs_digits):
         return [noise] * len(outputs)
     whole = joined(tables)
     filled = whole.frame.ffill().bfill()  # a gap has no reading, so any size will do there
     return [noise.resolved(filled[name].to_numpy(float), filled, whole.steps.get(name)) for name in outputs]
+
+
+def _of_input(noise: "Noise", name: str, signals: list[str], tables: list["Table"]) -> "Noise":
+    """A gain that names a signal stays as it is, so that it serves for a further record too."""
+    is_in_record = set(noise.columns) <= set(signals) and not (noise.label_columns or noise.needs_digits)
+    return noise if is_in_record else _noises(noise, [name], tables)[0]
 
 
 def chosen_orders(system: System, signals: dict[str, Any]) -> dict[str, Any]:

@@ -17,8 +17,14 @@ from tightfit.identification.model import SystemModel
 from tightfit.identification.records import Record
 from tightfit.identification.responses import Simulation
 from tightfit.identification.structure import Structure
+from tightfit.results.budget.questions import budget_of_parameters
+from tightfit.results.budget.sources import Contributions
+from tightfit.results.budget.table import Budget
+from tightfit.results.linearised import jacobian
 from tightfit.results.solution import Solution, limits_table
 
+#: What a budget takes for the steady gain.
+DC_GAIN = "dc_gain"
 #: The guarantee of a response takes time in proportion to the square of its length.
 MOST_VALUES = 20_000
 #: The default frequencies, as shares of Nyquist's, where a sampled plant often has a zero.
@@ -55,6 +61,30 @@ def dc_gain(model: SystemModel, solution: Solution) -> pd.DataFrame:
         endless = (np.full(len(index), -np.inf), np.full(len(index), np.inf))
         return limits_table(gain.toward_pole(), endless, endless, index)
     return solution.each(gain, index)
+
+
+def budget(model: SystemModel, solution: Solution, quantity: Any) -> Budget:
+    """The result of `SystemFit.budget`."""
+    structure = model.structure
+    if not isinstance(quantity, str | list | tuple | np.ndarray):
+        raise InputError(f"A system's budget is for a parameter's name, weights on the parameters, or {DC_GAIN!r}.")
+    if not isinstance(quantity, str):
+        return budget_of_parameters(model, solution, quantity)
+    if not quantity.startswith(DC_GAIN):
+        return budget_of_parameters(model, solution, [quantity])
+    table = dc_gain(model, solution)
+    names = [f"{DC_GAIN}[{i},{j}]" for i, j in np.ndindex(len(structure.outputs), len(structure.inputs))]
+    name = names[0] if quantity == DC_GAIN and len(names) == 1 else quantity.replace(" ", "")
+    if name not in names:
+        raise InputError(f"There is no {quantity!r}. By output and input, the gains are {checks.listed(names)}.")
+    row = names.index(name)
+    limits = table.iloc[row]
+    if not np.isfinite(limits[["value", "lower", "upper"]]).all():
+        raise InputError("The gain may be infinite, as an integrator's is, so it has no budget.")
+    gradient = jacobian(DCGain(model.problem.posterior, structure, solution.params), solution)[row]
+    output, input = table.index[row]
+    sources = Contributions(model, solution).of_gradient(gradient, limits)
+    return Budget.of(f"the DC gain from {input} to {output}", None, sources, limits, solution.risk, False)
 
 
 def step(model: SystemModel, solution: Solution, steps: int) -> Envelope:

@@ -4,6 +4,7 @@ Each checks its arguments into a `Statement`. `routes.model_for` then picks the 
 enters, and `SystemFit` answers the questions.
 """
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from tightfit.identification.records import Record
 from tightfit.identification.result import SystemFit
 from tightfit.identification.routes import model_for
 from tightfit.identification.structure import Structure
-from tightfit.noise import DEFAULT_NOISE
+from tightfit.noise import DEFAULT_NOISE, Noise
 from tightfit.results.settings import Settings
 
 
@@ -30,6 +31,7 @@ def oe(
     nk: Any = 1,
     offset: bool = False,
     noise: Any = DEFAULT_NOISE,
+    input_noise: Noise | Mapping[str, Noise] | None = None,
     sensor_bound: Any = None,
     dt: float = 1.0,
     risk: float = 0.05,
@@ -49,7 +51,7 @@ def oe(
         noise: what is known of e; one model, or a list with one for each output.
         sensor_bound: a further bound on e, which has no distribution. It leaves guaranteed limits only.
         outliers: how many readings of each output may be wrong by any amount.
-        u, y, na, nb, nk, offset, dt: as for `arx`, which also names the parameters in the same way.
+        u, y, na, nb, nk, offset, input_noise, dt: as for `arx`, which also names the parameters in the same way.
         risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
@@ -69,7 +71,7 @@ def oe(
         raise InputError("oe needs an input u. For a series with none, use arx.")
     record = Record.checked(u, y)
     structure = _polynomial(record, na, nb, nk, offset)
-    given = _given(noise, sensor_bound, bounds, constraints, outliers)
+    given = _given(noise, input_noise, sensor_bound, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
     return _fitted(f"OE(na={na}, nb={nb}, nk={nk})", structure, record, given | {"at_sensor": True}, dt, settings)
 
@@ -83,6 +85,7 @@ def arx(
     nk: Any = 1,
     offset: bool = False,
     noise: Any = DEFAULT_NOISE,
+    input_noise: Noise | Mapping[str, Noise] | None = None,
     sensor_bound: Any = None,
     dt: float = 1.0,
     risk: float = 0.05,
@@ -106,6 +109,8 @@ def arx(
         na, nb, nk: how many a's and b's there are, and the delay. The last two may differ from input to input.
         offset: add a constant to each equation.
         noise: one model, or a list with one for each output.
+        input_noise: the errors of the measured inputs, with stated sizes: one model for each of them, or a mapping by
+            name, such as `{"u": ...}`. `Shared(..., times="u")` is an error in the gain of that input's sensor.
         sensor_bound: a bound on the error of each measured output, on top of any `noise` with limits. It gives
             guaranteed limits only.
         dt: the time between steps.
@@ -123,7 +128,7 @@ def arx(
     """
     record = Record.checked(u, y)
     structure = _polynomial(record, na, nb, nk, offset)
-    given = _given(noise, sensor_bound, bounds, constraints, outliers)
+    given = _given(noise, input_noise, sensor_bound, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
     return _fitted(f"ARX(na={na}, nb={nb}, nk={nk})", structure, record, given, dt, settings)
 
@@ -136,6 +141,7 @@ def fir(
     nk: Any = 0,
     offset: bool = False,
     noise: Any = DEFAULT_NOISE,
+    input_noise: Noise | Mapping[str, Noise] | None = None,
     dt: float = 1.0,
     risk: float = 0.05,
     bounds: Any = None,
@@ -151,7 +157,7 @@ def fir(
     Args:
         taps: how many terms there are; one number, or one for each input.
         nk: the lag of the first.
-        u, y, offset, noise, dt, outliers: as for `arx`.
+        u, y, offset, noise, input_noise, dt, outliers: as for `arx`.
         risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
@@ -166,7 +172,7 @@ def fir(
     record = Record.checked(u, y)
     counts = _for_each_input(taps, "taps", record)
     structure = Structure.impulse_response(record, counts, _for_each_input(nk, "nk", record), bool(offset))
-    given = _given(noise, None, bounds, constraints, outliers)
+    given = _given(noise, input_noise, None, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
     return _fitted(f"FIR(taps={taps}, nk={nk})", structure, record, given, dt, settings)
 
@@ -177,6 +183,7 @@ def state_space(
     u: Any = None,
     offset: bool = False,
     noise: Any = DEFAULT_NOISE,
+    input_noise: Noise | Mapping[str, Noise] | None = None,
     sensor_bound: Any = None,
     dt: float = 1.0,
     risk: float = 0.05,
@@ -193,7 +200,7 @@ def state_space(
     Args:
         states: time runs down the rows, with a column for each state.
         u: likewise. It may be one step shorter than the states.
-        offset, noise, sensor_bound, dt, outliers: as for `arx`.
+        offset, noise, input_noise, sensor_bound, dt, outliers: as for `arx`.
         risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
@@ -207,15 +214,18 @@ def state_space(
     """
     record = Record.checked(u, states, "states")
     structure = Structure.state_space(record, bool(offset))
-    given = _given(noise, sensor_bound, bounds, constraints, outliers)
+    given = _given(noise, input_noise, sensor_bound, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
     return _fitted("x[k+1] = A x[k] + B u[k]", structure, record, given, dt, settings)
 
 
-def _given(noise: Any, sensor_bound: Any, bounds: Any, constraints: Any, outliers: Any) -> dict[str, Any]:
+def _given(
+    noise: Any, input_noise: Any, sensor_bound: Any, bounds: Any, constraints: Any, outliers: Any
+) -> dict[str, Any]:
     """The arguments of `Options.checked`, which a report also lists."""
     return {
         "noise": noise,
+        "input_noise": input_noise,
         "sensor_bound": sensor_bound,
         "bounds": bounds,
         "constraints": constraints,

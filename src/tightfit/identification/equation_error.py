@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import Floats, Ints
-from tightfit._utils.labels import printable
 from tightfit.errors import InconsistentDataError, InputError
 from tightfit.identification.errors import Errors, Sizes, resolved
 from tightfit.identification.model import Statement, StepPoints, SystemModel
@@ -19,9 +18,10 @@ from tightfit.noise import Bounded, Noise
 from tightfit.observations.forward import Matrix
 from tightfit.observations.patterns import residual_flags
 from tightfit.observations.readings import Readings
-from tightfit.observations.reduction import Part
+from tightfit.posteriors.measurement import Measurement
 from tightfit.posteriors.product import product_of
 from tightfit.problem import Inference, Problem
+from tightfit.results.linearised import LinearisedFit
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
 from tightfit.solvers.levenberg import damped_steps
@@ -70,6 +70,30 @@ def regressions(statement: Statement) -> list[Regression]:
     return found
 
 
+def _described(statement: Statement, output: int, rows: Regression) -> dict[str, Any]:
+    """One output's prior limits, names and labels, as `Problem` takes them."""
+    block = statement.structure.block(output)
+    options = statement.options.of_output(output, np.arange(block.start, block.stop))
+    return {
+        "bounds": (options.lower, options.upper),
+        "constraints": (options.constraints.rows, -options.constraints.low),
+        "names": statement.structure.names[block],
+        "labels": statement.record.index[rows.steps],
+    }
+
+
+def measurement_of(statement: Statement, output: int, rows: Regression) -> Measurement:
+    """All of one output's equations, with the rounding of their signals."""
+    record = statement.record
+    readings = replace(
+        Readings.checked(rows.X, rows.y, **_described(statement, output, rows)),
+        model=Matrix(rows.X, statement.structure.regressor_radii(record, record.y_rounding)[rows.steps]),
+        y_rounding=record.y_rounding[rows.steps, output],
+    )
+    noise = statement.options.noises[output].of_rows(rows.steps, len(record.y))
+    return Measurement.of(readings, noise, statement.options.outliers, noise)
+
+
 def least_squares(X: Floats, y: Floats, options: Options) -> Floats:
     """The parameters of all the outputs (the columns of y), with those that their bounds fix held there."""
     params = np.where(options.free, 0.0, options.lower).reshape(y.shape[1], -1)
@@ -111,25 +135,16 @@ class EquationError(SystemModel):
             self.problem = Outputs(dict(zip(self.structure.outputs, self.parts, strict=True)))
 
     def _problem(self, output: int, rows: Regression) -> Problem:
-        block = self.structure.block(output)
-        options = self.statement.options.of_output(output, np.arange(block.start, block.stop))
-        bounds = (options.lower, options.upper)
-        constraints = (options.constraints.rows, -options.constraints.low)
-        names = self.structure.names[block]
-        labels = self.record.index[rows.steps]
-        noise = options.noises[0].of_rows(rows.steps, len(self.record.y))
+        options = self.statement.options
+        noise = options.noises[output].of_rows(rows.steps, len(self.record.y))
         if self.record.rounding.any():
-            readings = replace(
-                Readings.checked(rows.X, rows.y, bounds, constraints, names, labels),
-                model=Matrix(rows.X, self.structure.regressor_radii(self.record, self.record.y_rounding)[rows.steps]),
-                y_rounding=self.record.y_rounding[rows.steps, output],
-            )
-            problem = Problem.from_part(Part(readings, noise.resolved(rows.y)), noise, options.outliers)
-        else:
-            given = {"bounds": bounds, "constraints": constraints, "names": names, "labels": labels}
+            measurement = measurement_of(self.statement, output, rows)
+            problem = Problem.from_measurement(measurement, noise.resolved(rows.y), noise)
+        else:  # this way reduces a long record to the rows that matter
+            given = _described(self.statement, output, rows)
             problem = Problem(rows.X, rows.y, noise=noise, outliers=options.outliers, **given)
         try:
-            problem.posterior.set.require_determined(np.eye(len(names)))
+            problem.posterior.set.require_determined(np.eye(self.structure.size))
         except InconsistentDataError as error:
             if not self.structure.has_feedback:
                 raise
@@ -178,6 +193,19 @@ class EquationError(SystemModel):
             tables.append(solution.table(self.at_rows(points, rows), None, partial(bands.each, noise=own), own))
         return pd.concat(tables).set_axis(points.index)
 
+    def linearised(self, solution: Solution) -> list[LinearisedFit]:
+        found = []
+        for output, (part, rows) in enumerate(zip(self.parts, self._regressions, strict=True)):
+            is_reduced = part.readings.dropped is not None
+            sources = (measurement_of(self.statement, output, rows) if is_reduced else part.measurement).sources
+            sources = self.sized(sources, solution, output)
+            jacobian = np.zeros((len(rows.y), len(solution.params)))
+            jacobian[:, self.structure.block(output)] = rows.X
+            residuals = rows.y - jacobian @ solution.params
+            wild = part.posterior.suspects()
+            found.append(self.linearised_output(output, rows.steps, jacobian, residuals, sources, wild))
+        return found
+
     def notes(self, params: Floats) -> list[str]:
         notes = []
         if self.structure.has_feedback:
@@ -186,8 +214,7 @@ class EquationError(SystemModel):
         for output, (part, rows) in enumerate(zip(self.parts, self._regressions, strict=True)):
             fitted = rows.X @ params[self.structure.block(output)]
             flags = residual_flags(rows.y, fitted, self._noise_at(self.record, output, rows.steps))
-            prefix = f"{printable(self.structure.outputs[output])}: " if len(self.parts) > 1 else ""
-            notes += [prefix + note for note in (*part.posterior.notes(), *flags)]
+            notes += [self.structure.prefix(output) + note for note in (*part.posterior.notes(), *flags)]
         return notes
 
 

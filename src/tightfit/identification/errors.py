@@ -1,18 +1,24 @@
 """The errors along a record: the sensor's, and the disturbance in the equation."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
+from tightfit.identification.options import Options
 from tightfit.identification.records import Record
-from tightfit.noise import Noise
+from tightfit.identification.structure import Structure
+from tightfit.noise import Bounded, Noise
+from tightfit.noise.source import Source, sources_of
 
 #: Multiples of this, less their whole parts, are spread as evenly as any can be.
 GOLDEN_SHARE = (5**0.5 - 1) / 2
+#: What a budget calls the error that `sensor_bound` limits.
+SENSOR_BOUND = "sensor bound"
 
 
 class Sizes(NamedTuple):
@@ -48,6 +54,10 @@ class Sizes(NamedTuple):
         """The farthest that an error can be from its centre."""
         return np.maximum(self.high - self.center, self.center - self.low)
 
+    def of_columns(self, columns: slice) -> "Sizes":
+        """Those of some of the signals."""
+        return Sizes(*(side[:, columns] for side in self))
+
     def widened(self, bound: Floats) -> Self:
         """With a further error of at most this size."""
         return self._replace(low=self.low - bound, high=self.high + bound)
@@ -74,6 +84,64 @@ class Sizes(NamedTuple):
 def resolved(noise: Noise, record: Record, output: int) -> Noise:
     """With numbers for its sizes, at every step of one output. At a gap any size will do."""
     return noise.resolved(np.nan_to_num(record.y[:, output]))
+
+
+class Place(Enum):
+    """Where an error enters. In a model with no past outputs the two are alike, and count as the equation."""
+
+    EQUATION = "in the equation"
+    SIGNAL = "at the sensor"
+
+
+class Entry(NamedTuple):
+    """A source of error at every step, and the column of the record whose equation or signal it enters."""
+
+    source: Source
+    column: int
+    place: Place
+
+    def times(self, factor: float) -> "Entry":
+        """With a learned size that is so many times as large."""
+        return self._replace(source=replace(self.source, learned_size=self.source.learned_size * factor))
+
+
+def output_entries(structure: Structure, record: Record, options: Options) -> list[Entry]:
+    """The errors of the outputs and their equations. The default noise enters in both places."""
+    steps = len(record.y)
+    places = list(Place)
+    if not structure.has_feedback:
+        places = [Place.EQUATION]
+    elif options.states_noise:
+        places = [Place.SIGNAL if options.describes_sensor else Place.EQUATION]
+    elif options.sensor_bound is not None:
+        places = []
+    entries = []
+    for output, noise in enumerate(options.noises):
+        own = [
+            Entry(replace(source, name=f"{source.name} {place.value}") if len(places) > 1 else source, output, place)
+            for place in places
+            for source in sources_of(resolved(noise, record, output), steps, noise)
+        ]
+        if options.sensor_bound is not None:
+            sensor = Source(SENSOR_BOUND, Bounded(bound=options.sensor_bound[output]), steps)
+            own.append(Entry(sensor, output, Place.SIGNAL))
+        prefix = structure.prefix(output)
+        entries += [one._replace(source=replace(one.source, name=prefix + one.source.name)) for one in own]
+    return entries
+
+
+def input_entries(structure: Structure, record: Record, options: Options) -> list[Entry]:
+    """The errors of the inputs. A size or a gain may name any signal."""
+    steps = len(record.y)
+    entries = []
+    signals = np.nan_to_num(record.signals).T
+    table = dict(zip((*structure.outputs, *structure.inputs), signals, strict=True))
+    for column, name in enumerate(structure.inputs, len(structure.outputs)):
+        if name in options.input_noises:
+            noise = options.input_noises[name]
+            sources = sources_of(noise.resolved(signals[column], table), steps, noise, name)
+            entries += [Entry(source, column, Place.SIGNAL) for source in sources]
+    return entries
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A system that has met its record: what is the same wherever the noise enters."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -15,12 +16,15 @@ from tightfit._utils.quantities import unitless
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.identification.errors import ErrorDraws, Errors, Sizes
+from tightfit.identification.errors_in_variables import ErrorsInVariables
 from tightfit.identification.options import Options
 from tightfit.identification.predictions import Addend, Predictions
 from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.responses import largest_parameters, weighted_radii
 from tightfit.identification.structure import Structure
 from tightfit.noise import Bounded, Noise
+from tightfit.noise.source import Source
+from tightfit.results.linearised import LinearisedFit
 from tightfit.results.model import Channel, Model
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
@@ -94,6 +98,7 @@ class SystemModel(Model):
         self.statement = statement
         self.structure = statement.structure
         self.record = statement.record
+        self.y = self.record.y
         self.title = statement.title
         self.response = checks.listed(self.structure.outputs)
         noises = statement.options.noises
@@ -252,6 +257,26 @@ class SystemModel(Model):
         errors = self.errors(points.record, solution.params, noise and self.checked_noise(noise))
         predictions = self._predictions(points.record, points.steps, points.outputs, solution.params, errors)
         return solution.each(self.as_read(predictions, points.steps, points.outputs, errors), points.index)
+
+    def linearised(self, solution: Solution) -> list[LinearisedFit]:
+        """In the errors of the equations, which serves wherever the noise enters."""
+        fit = ErrorsInVariables.of(self.structure, self.record, self.statement.options, solution.params)
+        return fit.settled().linearised()
+
+    def linearised_output(
+        self, output: int, steps: Ints, jacobian: Floats, residuals: Floats, sources: Sequence[Source], wild: Ints
+    ) -> LinearisedFit:
+        """For one output's residuals at these steps, of which the `wild` rows are outliers."""
+        jacobian[:, np.flatnonzero(~self.statement.options.free)] = 0.0
+        residuals = residuals - sum(source.error.center for source in sources)
+        y = self.y[steps, output]
+        prefix = self.structure.prefix(output)
+        return LinearisedFit(steps, jacobian, y, residuals, sources, steps[wild], prefix, {"time": steps})
+
+    def sized(self, sources: Sequence[Source], solution: Solution, output: int) -> list[Source]:
+        """One output's sources, with the sizes that its own part of the posterior has learned."""
+        bands = solution.bands.with_errors_of(output) if len(self.structure.outputs) > 1 else solution.bands
+        return [source if source.is_stated else bands.further.sized(source) for source in sources]
 
     def gap_notes(self) -> list[str]:
         """How many equations the gaps cost."""

@@ -1,5 +1,6 @@
 """What the user has said about the errors and the parameters of a system."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -7,13 +8,14 @@ import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
-from tightfit._utils.fields import Fields
+from tightfit._utils.fields import Fields, Since
 from tightfit.errors import InputError
 from tightfit.identification.structure import Structure
 from tightfit.noise import Noise, checked_noise, noise_from_plain, noise_to_plain
 from tightfit.observations.forward import Matrix
 from tightfit.observations.parameters import Parameters, checked_bounds, checked_constraints
 from tightfit.observations.readings import Readings
+from tightfit.results.input_noise import InputNoise
 from tightfit.solvers.strips import Strips
 
 
@@ -26,6 +28,7 @@ class Options:
         sensor_bound: one for each output, if any was given.
         at_sensor: whether the user has said that the noise is the sensor's, by calling `oe`.
         lower, upper, constraints: the prior limits on the parameters.
+        input_noise: that of the inputs, if any have errors.
     """
 
     noises: tuple[Noise, ...]
@@ -35,6 +38,7 @@ class Options:
     upper: Floats
     constraints: Strips
     outliers: int
+    input_noise: InputNoise | None
 
     @classmethod
     def checked(
@@ -46,6 +50,7 @@ class Options:
         constraints: Any,
         outliers: Any,
         sensor_bound: Any = None,
+        input_noise: Any = None,
         at_sensor: bool = False,
     ) -> Self:
         """Check what the user gave."""
@@ -59,6 +64,10 @@ class Options:
             sensor_bound = checks.vector(sensor_bound, "sensor_bound", outputs, "output", allow_one=True)
             if sensor_bound.min() < 0:
                 raise InputError(f"sensor_bound must be at least 0, not {sensor_bound.min():g}.")
+        if input_noise is not None and not isinstance(input_noise, Mapping):
+            if not structure.inputs:
+                raise InputError("input_noise needs an input u.")
+            input_noise = dict.fromkeys(structure.inputs, checked_noise(input_noise, "input_noise"))
         options = cls(
             tuple(map(checked_noise, noises)),
             sensor_bound,
@@ -66,6 +75,7 @@ class Options:
             *checked_bounds(bounds, structure.names),
             checked_constraints(constraints, len(structure.names)),
             checks.whole(outliers, "outliers"),
+            InputNoise.checked(input_noise, structure.inputs),
         )
         options.prior_readings(structure).parameters.require_possible()
         return options
@@ -78,7 +88,32 @@ class Options:
     @property
     def states_noise(self) -> bool:
         """Whether the user has said more of the noise than the default does."""
-        return not all(noise.template().learns_shape and not noise.template().is_bounded for noise in self.noises)
+        return any(
+            noise.template().is_bounded or not any(part.template().learns_shape for part in noise.parts)
+            for noise in self.noises
+        )
+
+    @property
+    def describes_sensor(self) -> bool:
+        """Whether the noise is the sensor's: as it is for `oe`, and by nature for `Rounded` and a datasheet."""
+        by_nature = [noise.describes_reading for noise in self.noises]
+        if any(by_nature) and not all(by_nature) and not self.at_sensor:
+            raise InputError(
+                "Rounded and a Datasheet describe a sensor, but the other outputs' noise would be that of their "
+                "equations. If all the noise is at the sensors, use oe."
+            )
+        return self.at_sensor or all(by_nature)
+
+    @property
+    def input_noises(self) -> dict[str, Noise]:
+        """The noise of each input that has errors, by its name."""
+        return self.input_noise.stated if self.input_noise else {}
+
+    def asks_for_coupling(self, structure: Structure) -> bool:
+        """Whether a prior limit, other than zero, is on a term that joins two outputs."""
+        has_limits = np.isfinite(self.lower) | np.isfinite(self.upper) | self.constraints.rows.any(axis=0)
+        is_zero = (self.lower == 0) & (self.upper == 0)
+        return bool((has_limits & ~is_zero)[structure.coupling].any()) or self.joins_outputs(structure)
 
     def prior_readings(self, structure: Structure) -> Readings:
         """The prior limits and the names, with no rows yet."""
@@ -117,11 +152,13 @@ class Options:
             "G": self.constraints.rows,
             "h": -self.constraints.low,
             "outliers": self.outliers,
+            **({"input_noise": Since(2, self.input_noise.to_plain())} if self.input_noise else {}),
         }
 
     @classmethod
     def from_plain(cls, fields: Fields, structure: Structure) -> Self:
         """The options that `to_plain` described."""
+        input_noise = InputNoise.from_plain(fields, structure.inputs)
         return cls.checked(
             structure,
             noise=[noise_from_plain(noise) for noise in fields.items_of("noise")],
@@ -129,5 +166,6 @@ class Options:
             constraints=(fields["G"], fields["h"]) if len(fields.array("h", None)) else None,
             outliers=fields["outliers"],
             sensor_bound=fields["sensor_bound"],
+            input_noise=input_noise and input_noise.stated,
             at_sensor=fields.flag("at_sensor"),
         )

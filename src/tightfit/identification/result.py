@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Seed
@@ -21,6 +22,7 @@ from tightfit.identification.routes import model_for
 from tightfit.identification.validation import SystemCheck
 from tightfit.noise import Noise
 from tightfit.reporting.plots import Draw, plot_residuals
+from tightfit.results.budget.table import Budget
 from tightfit.results.figures import draw
 from tightfit.results.fit import Fit
 from tightfit.tables.options import FileKeywords
@@ -76,6 +78,26 @@ class SystemFit(Fit):
             [2.0]
         """
         return answers.dc_gain(self.model, self.solution)
+
+    @one_blas_thread
+    def budget(self, quantity: str | ArrayLike) -> Budget:
+        """The uncertainty budget of one quantity, as the GUM lays it out.
+
+        Args:
+            quantity: a parameter's name; a row of weights on the parameters; or "dc_gain". With several signals,
+                "dc_gain[i,j]" is the gain to output i from input j.
+
+        Returns:
+            A DataFrame by source, with `standard_uncertainty` and `share`. Its last row is "combined".
+
+        Example:
+            >>> import tightfit as tf
+            >>> gain = tf.Shared(tf.Gaussian(sd=0.01), times="u", name="gain")
+            >>> fit = tf.fir(u=[1, -1, 1, -1], y=[2, -2, 2, -2], taps=1, noise=tf.Gaussian(sd=0.1), input_noise=gain)
+            >>> fit.budget("dc_gain")["standard_uncertainty"].round(3).to_dict()
+            {'Gaussian(sd=0.1)': 0.05, 'input u: gain': 0.02, 'combined': 0.054}
+        """
+        return answers.budget(self.model, self.solution, quantity)
 
     def step(self, steps: int = 50) -> Envelope:
         """The response from rest to a unit step on each input, without the offset.

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from tightfit._utils.threads import one_blas_thread
-from tightfit.errors import InputError
 from tightfit.identification.diagnosis.model import ColouredErrors, diagnosed
 from tightfit.identification.equation_error import EquationError
 from tightfit.identification.errors import Sizes
 from tightfit.identification.feedback import errors_reach_input
+from tightfit.identification.measured_inputs import MeasuredInputs
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.sensor.disturbed import DisturbedSensor
 from tightfit.identification.sensor.model import SensorError
@@ -19,18 +19,16 @@ from tightfit.noise import Bounded
 def model_for(statement: Statement) -> SystemModel:
     """The statement, fitted."""
     options = statement.options
+    if not statement.structure.has_feedback and options.sensor_bound is not None:
+        statement = _with_one_bound(statement)
+    if options.input_noise is not None:
+        return MeasuredInputs(statement)
     if not statement.structure.has_feedback:
-        return EquationError(statement if options.sensor_bound is None else _with_one_bound(statement))
-    describes_sensor = [noise.describes_reading for noise in options.noises]
+        return EquationError(statement)
     if options.at_sensor:
         return _in_disturbed_loop(statement) or output_error(statement)
-    if all(describes_sensor):
+    if options.describes_sensor:
         return SensorError(statement)
-    if any(describes_sensor):
-        raise InputError(
-            "Rounded and a Datasheet describe a sensor, but the other outputs' noise would be that of their equations. "
-            "If all the noise is at the sensors, use oe."
-        )
     if options.sensor_bound is not None:
         return DisturbedSensor(statement) if options.states_noise else SensorError(statement)
     return EquationError(statement) if options.states_noise else diagnosed(statement)

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.fields import Fields
+from tightfit._utils.labels import printable
 from tightfit.identification.records import Record
 
 
@@ -144,6 +145,18 @@ class Structure:
     def feedback_parameters(self) -> Ints:
         """The positions of the parameters of past outputs, among those of all the outputs."""
         return (np.arange(len(self.outputs))[:, None] * self.size + self.feedback).ravel()
+
+    @cached_property
+    def coupling(self) -> Bools:
+        """The parameters that join one output to the past of another."""
+        is_coupling = np.zeros((len(self.outputs), self.size), bool)
+        for j in self.feedback:
+            is_coupling[:, j] = np.arange(len(self.outputs)) != self.terms[j].column
+        return is_coupling.ravel()
+
+    def prefix(self, output: int) -> str:
+        """What a note or a source of error begins with, if there are several outputs."""
+        return f"{printable(self.outputs[output])}: " if len(self.outputs) > 1 else ""
 
     def by_output(self, params: Floats) -> Floats:
         """A column of parameters for each output, so that regressors @ this are the one-step predictions."""

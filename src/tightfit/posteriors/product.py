@@ -110,6 +110,10 @@ class ProductDensity(Density):
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return _Together([part.sampler(rng) for part in self.parts])
 
+    def without_shared(self) -> tuple[Density, Sequence[str]]:
+        parts, names = zip(*(part.without_shared() for part in self.parts), strict=True)
+        return ProductDensity(parts), [name for own in names for name in own]
+
     def part(self, position: int, sampler: Sampler, points: Floats) -> tuple[Density, Sampler, Floats]:
         """One of the parts, with its own sampler and its share of the points."""
         samplers = cast(_Together, sampler).parts

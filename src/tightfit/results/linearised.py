@@ -1,17 +1,16 @@
 """A fit as least squares would see it: a linear model near its parameters, and errors that have variances."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from tightfit._utils.arrays import TINY, Floats
+from tightfit._utils.arrays import TINY, Floats, Ints
 from tightfit.estimation.bands.quantities import Quantities
-from tightfit.likelihoods.covariance import Covariance
-from tightfit.noise.source import Source, total_covariance
+from tightfit.noise.source import Source
+from tightfit.posteriors.measurement import Measurement
 from tightfit.results.solution import Solution
-from tightfit.results.table_model import TableModel
 
 #: A nonlinear model is differentiated over this share of each parameter's limits, and at least this share of its value.
 STEP_OF_WIDTH = 1e-4
@@ -38,25 +37,65 @@ def sized(source: Source, at: Quantities, solution: Solution) -> Source:
     return further.sized(source, lambda: further.growth(at.at(solution.params), at.target))
 
 
+class Sensitivity(NamedTuple):
+    """A source, and how far its error in each row (down) moves each parameter (across)."""
+
+    source: Source
+    coefficients: Floats
+
+
 @dataclass(frozen=True)
-class Linearised:
-    """The model at the `fitted` rows, its Jacobian there, and each source of error with its size."""
+class LinearisedFit:
+    """One output of a fit, which is all that a budget or a comparison needs to know of a model.
 
-    fitted: Quantities
-    rows: Floats
-    sources: list[Source]
+    Attributes:
+        positions: that of each row in the data.
+        jacobian: by the parameters, and then by any other unknowns, such as an initial state.
+        residuals: the readings `y` less the model, and less the centres of their errors.
+        sources: the errors of the rows, each with its size.
+        wild: the positions of the rows that are taken for outliers.
+        prefix: what tells this output's sources from those of another.
+        inputs: those along which the residuals may show a pattern, by name.
+        curve: the measurement, if the model is not linear.
+        sensitivities: these stand for the `sources` in a budget, if each error reaches several rows.
+        excess: what errors in the inputs are expected to add to each squared residual, if the fit has allowed for that.
+    """
 
-    @classmethod
-    def of(cls, model: TableModel, solution: Solution) -> Self:
-        """At the fitted parameters. If the inputs have errors, the Jacobian is that at the adjusted ones."""
-        posterior = model.problem.posterior
-        fitted = model.at(model.data.frame, solution.params)
-        sources = [sized(source, fitted, solution) for source in posterior.sources]
-        if model.input_noise is None:
-            return cls(fitted, jacobian(fitted, solution), sources)
-        return cls(fitted, posterior.best_fit.jacobian, sources)
+    positions: Ints
+    jacobian: Floats
+    y: Floats
+    residuals: Floats
+    sources: Sequence[Source]
+    wild: Ints
+    prefix: str = ""
+    inputs: Mapping[str, np.ndarray] = field(default_factory=dict)
+    curve: Measurement | None = None
+    sensitivities: Sequence[Sensitivity] | None = None
+    excess: Floats | None = None
 
-    @cached_property
-    def covariance(self) -> Covariance:
-        """That of the sum of the errors."""
-        return total_covariance(self.sources)
+    @property
+    def wild_rows(self) -> Ints:
+        """The rows at the `wild` positions."""
+        return np.flatnonzero(np.isin(self.positions, self.wild))
+
+    @property
+    def budgeted(self) -> Sequence[Source]:
+        """The sources that a budget lists."""
+        return self.sources if self.sensitivities is None else [source for source, _ in self.sensitivities]
+
+    def at_positions(self, positions: Ints, wild: Ints) -> Self:
+        """Only the rows at these positions, and with these outliers."""
+        rows = np.flatnonzero(np.isin(self.positions, positions))
+        if len(rows) == len(self.positions):
+            return replace(self, wild=wild)
+        return replace(
+            self,
+            positions=self.positions[rows],
+            jacobian=self.jacobian[rows],
+            y=self.y[rows],
+            residuals=self.residuals[rows],
+            sources=[source.of_rows(rows) for source in self.sources],
+            wild=wild,
+            inputs={name: values[rows] for name, values in self.inputs.items()},
+            excess=None if self.excess is None else self.excess[rows],
+        )

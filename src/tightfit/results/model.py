@@ -13,6 +13,7 @@ from tightfit.noise import Noise
 from tightfit.noise.further import NewReadings
 from tightfit.observations.patterns import residual_flags
 from tightfit.problem import Inference
+from tightfit.results.linearised import LinearisedFit
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
 
@@ -35,6 +36,7 @@ class Model(Protocol):
         response: the name of what the model gives.
         problem: the posterior of its parameters.
         noise: the errors of the fitted readings, with numbers for their sizes; a tuple for several outputs.
+        y: the readings that were fitted.
         kind: its name in a saved file, under which `tightfit.loading` lists the function that restores it.
     """
 
@@ -43,6 +45,7 @@ class Model(Protocol):
     response: str
     problem: Inference
     noise: Noise | tuple[Noise, ...]
+    y: Floats
 
     @abstractmethod
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
@@ -76,6 +79,10 @@ class Model(Protocol):
             return [*notes, kept]
         readings, noise = points.observed()
         return notes + residual_flags(readings, points.quantities.at(params), noise)
+
+    def linearised(self, solution: Solution) -> list[LinearisedFit]:
+        """Each output near the fitted parameters, for budgets and comparisons."""
+        raise InputError(f"A fit of {self.title} has no budget, and cannot be compared.")
 
     def fitted_residuals(self, params: Floats) -> Floats:
         """Each fitted reading less the model's value there."""

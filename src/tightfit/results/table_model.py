@@ -19,6 +19,7 @@ from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
 from tightfit.results.input_noise import InputNoise
+from tightfit.results.linearised import LinearisedFit, jacobian, sized
 from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
@@ -159,6 +160,18 @@ class TableModel(Model):
         return {
             str(column.name): tuple(column.agg(["min", "max"]).tolist()) for column in columns if _is_continuous(column)
         }
+
+    def linearised(self, solution: Solution) -> list[LinearisedFit]:
+        """If the inputs have errors, the Jacobian is that at the adjusted ones."""
+        posterior = self.problem.posterior
+        fitted = self.at(self.data.frame, solution.params)
+        sources = [sized(source, fitted, solution) for source in posterior.sources]
+        rows = jacobian(fitted, solution) if self.input_noise is None else posterior.best_fit.jacobian
+        residuals = self.y - sum(source.likelihood.center for source in sources) - fitted.at(solution.params)
+        inputs = {name: self.data.frame[name].to_numpy() for name in self.ranges}
+        curve = None if posterior.stated.readings.is_linear else posterior.stated
+        wild = posterior.suspects()
+        return [LinearisedFit(np.arange(len(rows)), rows, self.y, residuals, sources, wild, "", inputs, curve)]
 
     def outside(self, frame: pd.DataFrame) -> Bools:
         """The rows in which some input lies beyond its range."""

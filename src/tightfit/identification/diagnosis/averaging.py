@@ -83,6 +83,14 @@ def at_least_one(covariance: Floats) -> Floats:
     return (axes * np.sqrt(np.maximum(values, 1.0))) @ axes.T
 
 
+def long_run_widening(scores: Floats, window: int) -> Floats:
+    """`at_least_one` for the sum of some standardised scores, which may be correlated within a window of steps."""
+    # The mean square of moving sums is the estimate with Bartlett's weights.
+    totals = np.cumsum(np.pad(scores, ((window, window), (0, 0))), axis=0)
+    sums = totals[window:] - totals[:-window]
+    return at_least_one(sums.T @ sums / window)
+
+
 def _nodes(best: Candidate, output: int, ratio_limits: tuple[float, float]) -> tuple[list[Spread], Floats]:
     """The fits at log ratios to either side of the best one's, and their weights."""
     correlations = np.arange(len(best.shape)) >= len(best.sizes)

@@ -1,5 +1,8 @@
 """The default `arx` and `state_space`, whose limits hold wherever the noise enters."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -13,9 +16,10 @@ from tightfit.identification.diagnosis.averaging import Spread, at_least_one
 from tightfit.identification.diagnosis.colour import TwoSources
 from tightfit.identification.diagnosis.prediction_error import Equations
 from tightfit.identification.diagnosis.screening import is_worth_a_search
-from tightfit.identification.diagnosis.verdict import Verdict, verdict
+from tightfit.identification.diagnosis.verdict import FREEDOM_RANGE, Verdict, verdict
 from tightfit.identification.equation_error import EquationError, Regression, least_squares, regressions
 from tightfit.identification.errors import Errors, Sizes
+from tightfit.identification.errors_in_variables import ErrorsInVariables
 from tightfit.identification.model import Statement, StepPoints, SystemModel
 from tightfit.identification.options import Options
 from tightfit.identification.records import Record, has_no_gap
@@ -24,7 +28,13 @@ from tightfit.identification.sensor import search
 from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Structure
 from tightfit.noise import Gaussian, Noise
+from tightfit.noise.source import Source
+from tightfit.posteriors.density import Density
+from tightfit.posteriors.planner import posterior_of
+from tightfit.posteriors.posterior import Posterior, given
+from tightfit.posteriors.shared import SharedDensity, Split, with_room_for
 from tightfit.problem import Problem
+from tightfit.results.linearised import LinearisedFit, Sensitivity
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
 from tightfit.solvers.frames import inverse_triangle
@@ -105,29 +115,56 @@ def _widened(rows: Regression, output: int, found: Verdict, start: Floats) -> Re
     return Regression(X, rows.y + (X - rows.X) @ start[block], rows.steps)
 
 
+def student_problem(structure: Structure, options: Options, spread: Spread, freedom: int) -> Problem:
+    """A linear problem whose posterior is Student's distribution with this spread, within the user's prior limits."""
+    size = len(spread.mean)
+    spare = min(freedom, FREEDOM_RANGE[1])
+    whitening = solve_triangular(spread.square_root(), np.eye(size), lower=True)
+    X = np.zeros((size + spare, len(options.free)))
+    X[:size, options.free] = whitening
+    # Each spare row is a residual of size one, which leaves the scale as it is and sets Student's freedom.
+    residuals = special.ndtri((np.arange(spare) + 0.5) / spare) if spare > 1 else np.ones(1)
+    y = np.r_[whitening @ spread.mean, residuals / np.sqrt(np.mean(residuals**2))]
+    constraints = (options.constraints.rows, -options.constraints.low)
+    bounds = (options.lower, options.upper)
+    return Problem(X, y, noise=Gaussian(), bounds=bounds, constraints=constraints, names=structure.names)
+
+
+def moved_by_shared(problem: Problem, sensitivities: Sequence[Sensitivity]) -> Density:
+    """The problem's density, which each shared error of a stated size then moves in full."""
+    moves = [
+        Split(source, np.empty(0), error.factors, (error.membership @ (error.factors[:, None] * moved)).T, True)
+        for source, moved in sensitivities
+        if (error := source.shared) and source.is_stated
+    ]
+    density = posterior_of(with_room_for(problem.measurement, moves)).density
+    if not moves:
+        return density
+    # A fixed parameter is not moved, and rounding would break its limits.
+    parameters = problem.readings.parameters
+    bounds = np.where(parameters.bounds[0] < parameters.bounds[1], parameters.bounds, [[-np.inf], [np.inf]])
+    prior = replace(parameters, bounds=bounds).prior
+    return SharedDensity(density, steps=[one.step for one in moves], errors=moves, prior=prior)
+
+
 class ColouredErrors(SystemModel):
     """The errors of the equations are correlated, as those of a sensor make them."""
 
     def __init__(self, statement: Statement, found: Verdict) -> None:
         super().__init__(statement)
         self._best = found.best.resized()
-        posterior = self._problem(found).posterior
+        own = student_problem(self.structure, statement.options, found.spread, found.freedom)
+        posterior = own.posterior
+        if self._has_shared:
+            fit = ErrorsInVariables.of(self.structure, self.record, statement.options, self._best.params)
+            posterior = Posterior(posterior.set, given(moved_by_shared(own, fit.sensitivities)))
         self.problem = SystemProblem(posterior, self.structure.names, self.noise, found.best.innovations.size)
 
-    def _problem(self, found: Verdict) -> Problem:
-        """A linear problem whose least-squares limits are the verdict's, within the user's prior limits."""
-        options = self.statement.options
-        size = len(found.spread.mean)
-        spare = found.freedom
-        whitening = solve_triangular(found.spread.square_root(), np.eye(size), lower=True)
-        X = np.zeros((size + spare, len(options.free)))
-        X[:size, options.free] = whitening
-        # Each spare row is a residual of size one, which leaves the scale as it is and sets Student's freedom.
-        y = np.r_[whitening @ found.spread.mean, special.ndtri((np.arange(spare) + 0.5) / spare)]
-        y[size:] /= np.sqrt(np.mean(y[size:] ** 2))
-        constraints = (options.constraints.rows, -options.constraints.low)
-        bounds = (options.lower, options.upper)
-        return Problem(X, y, noise=Gaussian(), bounds=bounds, constraints=constraints, names=self.structure.names)
+    @property
+    def _has_shared(self) -> bool:
+        """Whether a shared error has been added to the default noise. Like that, it counts in both places."""
+        parts = [part.template() for noise in self.statement.options.noises for part in noise.parts]
+        return any(part.is_shared and part.is_stated and part.has_distribution for part in parts)
 
     def _deviations(self) -> tuple[Floats, Floats]:
         """The disturbance as a moving average, and the standard deviation of each sensor."""
@@ -175,6 +212,27 @@ class ColouredErrors(SystemModel):
         sizes = np.sort(np.abs(residuals))
         kept = max(len(sizes) - self.statement.options.outliers, 1)
         return float(np.quantile(sizes[:kept], 1 - risk, method="higher"))
+
+    def linearised(self, solution: Solution) -> list[LinearisedFit]:
+        """In the innovations. The outputs share out the unknowns that describe the errors' colour."""
+        if self._has_shared:
+            return super().linearised(solution)
+        best = self._best
+        steps = best.equations.steps
+        free = best.equations.free
+        outputs = len(best.sizes)
+        slopes = best.jacobian(np.ones(len(best.shape), bool)).reshape(len(steps), outputs, -1)
+        jacobian = np.zeros((len(steps), outputs, len(free) + len(best.shape)))
+        jacobian[:, :, np.r_[np.flatnonzero(free), len(free) : jacobian.shape[2]]] = slopes
+        owners = np.r_[np.arange(len(free)) // self.structure.size, np.arange(len(best.shape)) % outputs]
+        found = []
+        for output, (noise, sd) in enumerate(zip(self.statement.options.noises, best.deviations, strict=True)):
+            rows = sd * jacobian[:, output] * (owners == output)
+            source = Source(noise.source_name, Gaussian(), len(steps), learned_size=sd)
+            found.append(
+                self.linearised_output(output, steps, rows, sd * best.innovations[:, output], [source], steps[:0])
+            )
+        return found
 
     def notes(self, params: Floats) -> list[str]:
         limits = "The limits allow for that, and for errors of uneven size. The errors are taken to have zero mean."

@@ -33,6 +33,7 @@ class Equations:
     """The complete equations y = X @ parameters + errors, with a column of y for each output.
 
     Attributes:
+        steps: the row of the record that each is for.
         ages: how many complete equations come directly before each.
         free: the parameters that are not fixed by their prior limits.
         floor: by output, the smallest error that the data's own rounding leaves meaningful.
@@ -41,6 +42,7 @@ class Equations:
     structure: Structure
     X: Floats
     y: Floats
+    steps: Ints
     ages: Ints
     free: Bools
     floor: Floats
@@ -51,7 +53,7 @@ class Equations:
         steps = np.flatnonzero(used)
         y = record.y[steps]
         floor = RESOLVED * EPS * np.sqrt(np.square(y).mean(axis=0)) + SCALE_FLOOR
-        return cls(structure, structure.regressors(record)[steps], y, Segments.of(used, 0).ages, free, floor)
+        return cls(structure, structure.regressors(record)[steps], y, steps, Segments.of(used, 0).ages, free, floor)
 
 
 @dataclass(frozen=True)
@@ -121,23 +123,24 @@ class Candidate:
         return series.real, mean.real
 
     @cached_property
-    def _spread(self) -> Floats:
+    def deviations(self) -> Floats:
+        """The size of each output's innovations, in its own unit."""
         return np.sqrt(np.square(self._scaled[0]).mean(axis=0) + self.equations.floor**2)
 
     @property
     def innovations(self) -> Floats:
         """By equation and output, with a mean square of one."""
-        return self._scaled[0] / self._spread
+        return self._scaled[0] / self.deviations
 
     @property
     def cost(self) -> float:
         """The negative log likelihood, up to a constant."""
-        cost = len(self._errors) * float(np.log(self._spread).sum())
+        cost = len(self._errors) * float(np.log(self.deviations).sum())
         return cost if np.isfinite(cost) else np.inf
 
     def resized(self) -> "Candidate":
         """With the sizes that the innovations show."""
-        return replace(self, sizes=self.sizes * self._spread / self._scaled[1])
+        return replace(self, sizes=self.sizes * self.deviations / self._scaled[1])
 
     def jacobian(self, free_shape: Bools) -> Floats:
         """The fall of the innovations with each free parameter, and then with each free part of the shape."""
@@ -153,7 +156,7 @@ class Candidate:
                 errors[:, j // structure.size] -= COMPLEX_STEP * 1j * equations.X[:, j % structure.size]
             changes_colour = j >= size or j in structure.feedback_parameters
             gains = self._gains(moved[:size], moved[size:]) if changes_colour else self._own_gains
-            columns.append((self._scaled_innovations(errors, gains, moved[size:])[0].imag / self._spread).ravel())
+            columns.append((self._scaled_innovations(errors, gains, moved[size:])[0].imag / self.deviations).ravel())
         return np.array(columns).T / -COMPLEX_STEP
 
     def _moved_to(self, values: Floats, free_shape: Bools) -> "Candidate":

@@ -7,7 +7,7 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from tightfit._utils.arrays import Floats
-from tightfit.identification.diagnosis.averaging import Spread, at_least_one, averaged
+from tightfit.identification.diagnosis.averaging import Spread, averaged, long_run_widening
 from tightfit.identification.diagnosis.colour import AnyAverage, Drifting, TwoSources
 from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
 from tightfit.identification.recursion import impulse_response, with_poles_within
@@ -98,13 +98,13 @@ def _other_colour(white: Candidate, best: Candidate, kept: Candidate, output_err
     structure = white.equations.structure
     per_lag = len(structure.outputs) ** 2
     general = None
-    if _are_correlated(kept.innovations, structure.memory, WORTH_TRYING):
+    if are_correlated(kept.innovations, structure.memory, WORTH_TRYING):
         average = _any_average(white, best)
         if _is_evidence(best.cost - average.cost, structure.memory * per_lag, FALSE_AVERAGE):
             general = average
     # With no input, the pole of a drift could not be told from those of the plant.
     lags = structure.memory + DRIFT_LAGS
-    if structure.inputs and _are_correlated((general or kept).innovations, lags, DRIFT_WORTH_TRYING):
+    if structure.inputs and are_correlated((general or kept).innovations, lags, DRIFT_WORTH_TRYING):
         rival = general or best
         drifting = _drifting(white, rival, output_error)
         if _is_evidence(rival.cost - drifting.cost, len(drifting.shape) - len(rival.shape), FALSE_AVERAGE):
@@ -152,8 +152,8 @@ def _most_likely(white: Candidate, output_error: Floats, limits: tuple[float, fl
     return min(refined, key=lambda one: one.cost)
 
 
-def _are_correlated(innovations: Floats, lags: int, level: float) -> bool:
-    """A portmanteau test (Box and Pierce, 1970). It only saves time, so its level is generous."""
+def are_correlated(innovations: Floats, lags: int, level: float) -> bool:
+    """A portmanteau test (Box and Pierce, 1970)."""
     steps, outputs = innovations.shape
     squares = sum(np.square(innovations[lag:].T @ innovations[:-lag]).sum() for lag in range(1, lags + 2))
     return bool(special.chdtrc(lags * outputs**2, squares / steps) < level)
@@ -192,11 +192,7 @@ def _robust(spread: Spread, fit: Candidate, jacobian: Floats) -> Spread:
     frame = own.square_root()
     influences = jacobian @ root @ solve_triangular(frame, own.root, lower=True).T
     scores = (influences * fit.innovations.reshape(-1, 1)).reshape(steps, outputs, -1).sum(axis=1)
-    # The mean square of moving sums is the estimate with Bartlett's weights.
-    window = max(round(steps ** (1 / 3)), 1)
-    totals = np.cumsum(np.pad(scores, ((window, window), (0, 0))), axis=0)
-    sums = totals[window:] - totals[:-window]
     # Fitting takes as many degrees of freedom out of the innovations as there are unknowns.
     shrinkage = max(1 - jacobian.shape[1] / len(jacobian), 1 / len(jacobian))
-    widening = at_least_one(sums.T @ sums / window) / shrinkage**0.5
+    widening = long_run_widening(scores, max(round(steps ** (1 / 3)), 1)) / shrinkage**0.5
     return Spread(spread.mean, frame @ widening @ solve_triangular(frame, spread.root, lower=True))

@@ -12,6 +12,8 @@ from tightfit.solvers.strips import Strips
 
 #: Covers the rounding of a sum of up to a million positive terms. Every bound that is such a sum is multiplied by it.
 OUTWARD = 1 + 1e-9
+#: An input that is known to this share of its range is as good as exact, as one in single precision is.
+LAST_PLACE = 1e-6
 
 
 class Intervals(NamedTuple):
@@ -52,8 +54,10 @@ class Evidence:
 
     @property
     def is_disturbed(self) -> bool:
-        """Whether the equations have errors of their own."""
-        return bool(np.nan_to_num(self.disturbance.radius).any())
+        """Whether the equations have errors of their own, or from inputs that were measured."""
+        inputs = np.abs(np.nan_to_num(self.record.u)).max(axis=0, initial=0.0)
+        are_measured = self.record.rounding[:, len(self.structure.outputs) :] > LAST_PLACE * inputs
+        return bool(np.nan_to_num(self.disturbance.radius).any() or are_measured.any())
 
     def only(self, steps: Bools) -> Self:
         """The evidence of the marked steps alone. At the others, neither a reading nor an equation counts."""

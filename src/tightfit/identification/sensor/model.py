@@ -24,9 +24,12 @@ from tightfit.posteriors.derived import MovedDensity
 from tightfit.posteriors.planner import posterior_of
 from tightfit.posteriors.posterior import Posterior, given
 from tightfit.reporting import digits
+from tightfit.results.linearised import LinearisedFit
+from tightfit.results.solution import Solution
 from tightfit.solvers.minimax import LocalMinimax, local_minimax
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
+from tightfit.solvers.trimming import standing_out
 
 #: A plant is taken to fit if it needs limits at most this much wider, which is the search's own precision.
 FITS = 1 + 1e-7
@@ -224,6 +227,22 @@ class SensorError(SystemModel):
         order = np.argsort(outputs, kind="stable")
         labels = self.record.labels(steps[order], outputs[order])
         return Residuals(pd.Series(model.residuals(unknowns)[order], labels), (low[order], high[order]))
+
+    def linearised(self, solution: Solution) -> list[LinearisedFit]:
+        """In the errors of the simulation, unless that joins several outputs or cannot follow the record."""
+        if len(self.structure.outputs) > 1 or self._unstable_fit() is not None:
+            return super().linearised(solution)
+        return [self.linearised_among(self, solution, 0, np.arange(len(solution.params)))]
+
+    def linearised_among(self, whole: SystemModel, solution: Solution, output: int, places: Ints) -> LinearisedFit:
+        """As one output of the `whole`, among whose parameters these are at `places`."""
+        model = self._model
+        own, initial = np.hsplit(model.linearised(self._unknowns)[1], [len(places)])
+        jacobian = np.hstack([own @ np.eye(len(solution.params))[places], initial])
+        sources = whole.sized(self._readings.measurement.sources, solution, output)
+        residuals = model.residuals(self._unknowns)
+        wild = standing_out(jacobian, residuals, self._options.outliers)
+        return whole.linearised_output(output, model.places[0], jacobian, residuals, sources, wild)
 
     def notes(self, params: Floats) -> list[str]:
         notes = list(self._notes)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import printable
 from tightfit.errors import InconsistentDataError
 from tightfit.identification.errors import Errors
@@ -17,10 +17,12 @@ from tightfit.identification.records import Record
 from tightfit.identification.sensor import search
 from tightfit.identification.sensor.model import SENSOR_NOTE, SensorError, sensor_errors_of
 from tightfit.identification.sensor.posterior import SystemProblem
-from tightfit.identification.structure import Structure, Term
+from tightfit.identification.structure import Term
 from tightfit.noise import Noise
 from tightfit.posteriors.posterior import Posterior
 from tightfit.posteriors.product import product_of
+from tightfit.results.linearised import LinearisedFit
+from tightfit.results.solution import Solution
 
 #: Fixing terms at zero may add this many mean squares for each to the sum of squares, which chance seldom exceeds.
 HARMLESS_COST = 6.0
@@ -30,12 +32,10 @@ SEPARATE_NOTE = "Each output is taken to have a denominator of its own, so the t
 def output_error(statement: Statement) -> SystemModel:
     """The model for `oe`. Prior limits on a term that joins two outputs ask for such terms."""
     options = statement.options
-    coupling = _coupling_terms(statement.structure)
-    has_limits = np.isfinite(options.lower) | np.isfinite(options.upper) | options.constraints.rows.any(axis=0)
-    is_zero = (options.lower == 0) & (options.upper == 0)
-    if not coupling.any() or (has_limits & ~is_zero)[coupling].any() or options.joins_outputs(statement.structure):
+    coupling = statement.structure.coupling
+    if not coupling.any() or options.asks_for_coupling(statement.structure):
         return SensorError(statement)
-    if is_zero[coupling].all():
+    if not options.free[coupling].any():
         return SeparateOutputs(statement)
     uncoupled = replace(statement, options=options.with_zeros(coupling))
     if not _fits_as_well(statement, uncoupled):
@@ -49,14 +49,6 @@ def output_error(statement: Statement) -> SystemModel:
             raise conflict from None
 
 
-def _coupling_terms(structure: Structure) -> Bools:
-    """The parameters that join one output to the past of another."""
-    is_coupling = np.zeros((len(structure.outputs), structure.size), bool)
-    for j in structure.feedback:
-        is_coupling[:, j] = np.arange(len(structure.outputs)) != structure.terms[j].column
-    return is_coupling.ravel()
-
-
 def _fits_as_well(coupled: Statement, uncoupled: Statement) -> bool:
     """By the sum of squares, in which each output's own residuals have a mean square of one."""
     sensor = sensor_errors_of(coupled, coupled.record, None).sensor
@@ -64,15 +56,15 @@ def _fits_as_well(coupled: Statement, uncoupled: Statement) -> bool:
     model = replace(model, record=model.record.with_outputs(model.record.y - sensor.center))
     freed = replace(model, lower=coupled.options.lower, upper=coupled.options.upper)
     gain = model.cost(unknowns) - min(freed.cost(freed.refined(unknowns)), freed.cost(freed.least_squares()))
-    return gain <= HARMLESS_COST * (_coupling_terms(coupled.structure).sum() + 1)
+    return gain <= HARMLESS_COST * (coupled.structure.coupling.sum() + 1)
 
 
-def _alone(statement: Statement, output: int) -> tuple[Statement, Ints]:
+def output_alone(statement: Statement, output: int) -> tuple[Statement, Ints]:
     """One output's statement, and the places of its parameters in that output's block."""
     structure = statement.structure
     record = statement.record
     outputs = len(structure.outputs)
-    own = np.flatnonzero(~_coupling_terms(structure)[structure.block(output)])
+    own = np.flatnonzero(~structure.coupling[structure.block(output)])
     kept_terms = [structure.terms[j] for j in own if j < len(structure.terms)]
     terms = tuple(Term(max(column - outputs + 1, 0), lag, stem) for column, lag, stem in kept_terms)
     names = structure.outputs[output : output + 1]
@@ -96,7 +88,7 @@ class SeparateOutputs(SystemModel):
         self._places: list[Ints] = []
         posteriors: list[Posterior] = []
         for output, name in enumerate(structure.outputs):
-            alone, places = _alone(statement, output)
+            alone, places = output_alone(statement, output)
             try:
                 part = SensorError(alone)
             except InconsistentDataError as error:
@@ -129,6 +121,10 @@ class SeparateOutputs(SystemModel):
         residuals = pd.concat([one.residuals for one in own], keys=self.structure.outputs, names=["output"])
         low, high = np.hstack([one.limits for one in own])
         return Residuals(residuals, (low, high))
+
+    def linearised(self, solution: Solution) -> list[LinearisedFit]:
+        parts = enumerate(zip(self._parts, self._places, strict=True))
+        return [part.linearised_among(self, solution, output, places) for output, (part, places) in parts]
 
     def notes(self, params: Floats) -> list[str]:
         notes = [SENSOR_NOTE, SEPARATE_NOTE]

@@ -16,6 +16,7 @@ from tightfit.noise.further import Further, NewReadings
 from tightfit.reporting import digits
 from tightfit.results.budget.sources import Contributions
 from tightfit.results.budget.table import Budget
+from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.quantity import chosen_points
 from tightfit.results.solution import Solution
@@ -31,6 +32,12 @@ def budget_of_value(model: TableModel, solution: Solution, quantity: Any) -> Bud
     return _of_points(model, solution, _single(chosen_points(model, solution.params, _as_rows(quantity))))
 
 
+def budget_of_parameters(model: Model, solution: Solution, quantity: Any) -> Budget:
+    """For a parameter or weights on the parameters, of any kind of model."""
+    points = _single(chosen_points(model, solution.params, quantity))
+    return _of_quantity(model, solution, points, _named(points), _named(points), outside=False)
+
+
 def typical_budget(model: TableModel, solution: Solution) -> Budget:
     """For the model's true value at the fitted row that is in the middle, by its inputs."""
     inputs = model.data.frame[list(model.inputs)]
@@ -39,13 +46,19 @@ def typical_budget(model: TableModel, solution: Solution) -> Budget:
 
 
 def _of_points(model: TableModel, solution: Solution, points: Points) -> Budget:
-    limits = solution.each(points.quantities, None).iloc[0]
-    sources = Contributions(model, solution).of(points.quantities, None)
     described = _described(model, points)
     # A formula names a slope after its input, whose unit is not the slope's.
     parameter = None if described in model.inputs else described
     measures = parameter if points.frame is None else model.response
-    return Budget.of(described, measures, sources, limits, solution.risk, _is_outside(model, points))
+    return _of_quantity(model, solution, points, described, measures, outside=_is_outside(model, points))
+
+
+def _of_quantity(
+    model: Model, solution: Solution, points: Points, described: str, measures: str | None, *, outside: bool
+) -> Budget:
+    limits = solution.each(points.quantities, None).iloc[0]
+    sources = Contributions(model, solution).of(points.quantities, None)
+    return Budget.of(described, measures, sources, limits, solution.risk, outside)
 
 
 def budget_of_reading(model: TableModel, solution: Solution, new: Any, asked: NewReadings) -> Budget:
@@ -111,8 +124,12 @@ def _single(points: Points) -> Points:
     return points
 
 
+def _named(points: Points) -> str:
+    return str(points.index[0]) if isinstance(points.index[0], str) else "a combination of the parameters"
+
+
 def _described(model: TableModel, points: Points) -> str:
     if points.frame is None:
-        return str(points.index[0]) if isinstance(points.index[0], str) else "a combination of the parameters"
+        return _named(points)
     inputs = [f"{name} = {digits.shortest(points.frame[name].iloc[0])}" for name in model.inputs]
     return f"{model.response} at {', '.join(inputs)}" if inputs else model.response

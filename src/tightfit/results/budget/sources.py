@@ -5,11 +5,12 @@ exactly. The others are scaled together to the fit's own uncertainty, which may 
 are bounded, or above it if they may drift.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
+import pandas as pd
 
 from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
 from tightfit.estimation.bands.limits import Bands
@@ -19,9 +20,9 @@ from tightfit.noise import Noise
 from tightfit.noise.source import Source, sources_of
 from tightfit.posteriors.best_fit import Influence
 from tightfit.posteriors.further import steady_share
-from tightfit.results.linearised import Linearised, jacobian, sized
+from tightfit.results.linearised import LinearisedFit, jacobian, sized
+from tightfit.results.model import Model
 from tightfit.results.solution import Solution
-from tightfit.results.table_model import TableModel
 
 #: Prior limits confine a shared error if they take this share off the variance, which chance in the draws does not.
 CONFINED = 0.1
@@ -40,16 +41,15 @@ class Contribution:
 class Contributions:
     """The sources of error in a fit, for any of its quantities."""
 
-    def __init__(self, model: TableModel, solution: Solution) -> None:
+    def __init__(self, model: Model, solution: Solution) -> None:
         posterior = model.problem.posterior
         bands = solution.bands
         if bands.posterior is not posterior:  # one that stands in at a small risk is too wide elsewhere
             bands = Bands(posterior, USUAL_RISK, bands.confidence, bands.seed)
         self._solution = replace(solution, bands=bands)
         self._posterior = posterior
-        linearised = Linearised.of(model, self._solution)
-        self._sources = linearised.sources
-        self._rows = linearised.rows
+        self._outputs = model.linearised(self._solution)
+        sources = [source for output in self._outputs for source in output.budgeted]
 
         #: The fit without the errors that stay whole. Draws of it all would lose the small beside the large.
         self._apart = bands
@@ -58,7 +58,11 @@ class Contributions:
             density, names = posterior.density.without_shared()
             if names:
                 self._apart = Bands(posterior.with_density(density), bands.risk, bands.confidence, bands.seed)
-        self._is_whole = np.array([source.stays_whole or source.name in names for source in self._sources])
+        self._is_apart = np.array([source.name in names for source in sources])
+        self._is_whole = self._is_apart | [source.stays_whole for source in sources]
+        self._sources = [
+            replace(source, name=output.prefix + source.name) for output in self._outputs for source in output.budgeted
+        ]
 
     def of(self, quantity: Quantities, noise: Noise | None) -> list[Contribution]:
         """The sources of one quantity's uncertainty; with `noise`, of a new reading of it."""
@@ -66,7 +70,7 @@ class Contributions:
         further = [] if noise is None else sources_of(noise, 1)
         repeated = [source for source in further if noise is not None and source.name in noise.same_draws]
         plain = self._propagated(gradient, [])
-        scales = self._scales(plain, gradient, quantity)
+        scales = self._scales(plain, gradient, lambda: float(np.ptp(quantity.guaranteed())))
         sizes = scales * (self._propagated(gradient, repeated) if repeated else plain)
         found = _lines(self._sources, sizes, "")
         if noise is not None:
@@ -74,41 +78,32 @@ class Contributions:
             found += self._of_reading(drawn_anew, quantity, noise.mean_of, float(scales[~self._is_whole][0]))
         return found
 
-    def _propagated(self, gradient: Floats, repeated: Sequence[Source]) -> Floats:
-        """Each source's part in the best linear prediction of the quantity, plus any errors that are `repeated`."""
-        again = {source.error.name: source for source in repeated}
-        weighting = [source for source in self._sources if not source.stays_whole or source.likelihood.name in again]
-        influence = Influence(self._rows, weighting, self._posterior.suspects())
-        known = np.zeros(len(self._rows))
-        later = []
-        for source in self._sources:
-            own, new = _repeated_loadings(source, again.get(source.likelihood.name))
-            later.append(np.append(own, new))
-            if source.shared is not None:
-                known += source.sd * own[source.shared.groups]
-        # A repeated error shows in the residuals too; see Robinson (1991), Statistical Science 6, 15–32.
-        shown = influence.covariance.whitened(known[:, None])[:, 0]
-        basis = influence.basis
-        weights = influence.covariance.weights(shown + basis @ (gradient @ influence.root - shown @ basis))
-        loadings = [np.append(source.loadings(weights), 0.0) for source in self._sources]
-        return np.array([np.linalg.norm(fitted - new) for fitted, new in zip(loadings, later, strict=True)])
+    def of_gradient(self, gradient: Floats, limits: pd.Series) -> list[Contribution]:
+        """The same for any function of the parameters, from its derivatives and its row in a table of limits."""
+        plain = self._propagated(gradient, [])
+        scales = self._scales(plain, gradient, lambda: limits["worst_upper"] - limits["worst_lower"])
+        return _lines(self._sources, scales * plain, "")
 
-    def _scales(self, propagated: Floats, gradient: Floats, quantity: Quantities) -> Floats:
-        """The factor on each source that brings them to the fit's own uncertainty."""
+    def _propagated(self, gradient: Floats, repeated: Sequence[Source]) -> Floats:
+        return np.array([part for output in self._outputs for part in _propagated(output, gradient, repeated)])
+
+    def _scales(self, propagated: Floats, gradient: Floats, width: Callable[[], float]) -> Floats:
+        """The factor on each source that brings them to the fit's own uncertainty, or to its guaranteed `width`."""
         is_whole = self._is_whole
         # Limits add up as they are, and each stands for a rectangular distribution.
         power = 2 if self._posterior.has_distribution else 1
         kept = float(np.sum(propagated[is_whole] ** power))
         others = float(np.sum(propagated[~is_whole] ** power))
         if self._posterior.has_distribution:
-            rest = _variance(self._apart, gradient)
+            left_in = float(np.sum(propagated[is_whole & ~self._is_apart] ** 2))
+            rest = max(_variance(self._apart, gradient) - left_in, 0.0)
             total = kept + rest
-            if is_whole.any() and len(self._posterior.stated.readings.prior):
+            measurement = self._posterior.measurement
+            if is_whole.any() and (measurement is None or len(measurement.readings.prior)):
                 total = _variance(self._solution.bands, gradient)
             is_confined = total < (1 - CONFINED) * (kept + rest)
         else:
-            lower, upper = quantity.guaranteed()
-            total = float(upper[0] - lower[0]) / np.sqrt(SQUARED_WIDTH_OVER_VARIANCE)
+            total = width() / np.sqrt(SQUARED_WIDTH_OVER_VARIANCE)
             rest = total - kept
             is_confined = rest < 0
         if is_confined or not others:
@@ -130,6 +125,28 @@ class Contributions:
             steady = steady_share(source.error, spreading)[0] if source.error.has_rounding else float(not averaged[k])
             sizes[k] *= np.sqrt(steady + (1 - steady) / count)
         return _lines(errors, sizes, NEW_READING)
+
+
+def _propagated(output: LinearisedFit, gradient: Floats, repeated: Sequence[Source]) -> list[np.floating]:
+    """Each source's part in the best linear prediction of the quantity, plus any errors that are `repeated`."""
+    if output.sensitivities is not None:
+        return [np.linalg.norm(source.loadings(moves @ gradient)) for source, moves in output.sensitivities]
+    again = {source.error.name: source for source in repeated}
+    weighting = [source for source in output.sources if not source.stays_whole or source.likelihood.name in again]
+    influence = Influence(output.jacobian, weighting, output.wild_rows)
+    known = np.zeros(len(output.y))
+    later = []
+    for source in output.sources:
+        own, new = _repeated_loadings(source, again.get(source.likelihood.name))
+        later.append(np.append(own, new))
+        if source.shared is not None:
+            known += source.sd * own[source.shared.groups]
+    # A repeated error shows in the residuals too; see Robinson (1991), Statistical Science 6, 15–32.
+    shown = influence.covariance.whitened(known[:, None])[:, 0]
+    basis = influence.basis
+    weights = influence.covariance.weights(shown + basis @ (gradient @ influence.root[: len(gradient)] - shown @ basis))
+    loadings = [np.append(source.loadings(weights), 0.0) for source in output.sources]
+    return [np.linalg.norm(fitted - new) for fitted, new in zip(loadings, later, strict=True)]
 
 
 def _lines(sources: Sequence[Source], sizes: Floats, prefix: str) -> list[Contribution]:
