@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.identification.envelope import BodeEnvelope, Envelope
-from tightfit.identification.errors import Sizes
+from tightfit.identification.errors import ErrorSizes
 from tightfit.identification.frequency import Bode, DCGain
 from tightfit.identification.model import SystemModel
 from tightfit.identification.records import Record
@@ -22,6 +22,9 @@ from tightfit.results.budget.sources import Contributions
 from tightfit.results.budget.table import Budget
 from tightfit.results.linearised import jacobian
 from tightfit.results.solution import Solution, limits_table
+
+if TYPE_CHECKING:
+    from control import LTI
 
 #: What a budget takes for the steady gain.
 DC_GAIN = "dc_gain"
@@ -112,13 +115,13 @@ def simulate(model: SystemModel, solution: Solution, u: Any, initial: Any) -> En
     record = _history(structure, u, initial)
     times = model.statement.dt * (given_steps + np.arange(len(record.y) - structure.order))
     _require_few(len(times) * len(structure.outputs))
-    sensor = Sizes.within(record, 0.0) if initial is None else model.errors(record, solution.params).sensor
+    sensor = ErrorSizes.within(record, 0.0) if initial is None else model.errors(record, solution.params).sensor
     response = simulation_from(model, solution.params, record, sensor)
     table = solution.together(response, _labels("time", times, output=structure.outputs))
     return Envelope(table, solution.risk, "simulated output")
 
 
-def simulation_from(model: SystemModel, params: Floats, record: Record, sensor: Sizes) -> Simulation:
+def simulation_from(model: SystemModel, params: Floats, record: Record, sensor: ErrorSizes) -> Simulation:
     """The simulation that goes on from a record's first outputs, whose errors are the `sensor`'s."""
     structure = model.structure
     history = np.nan_to_num(record.with_outputs(record.y - sensor.center).signals)
@@ -196,7 +199,7 @@ def _checked_frequencies(frequencies: Any, nyquist: float) -> Floats:
     return omega
 
 
-def to_control(model: SystemModel, params: Floats) -> Any:
+def to_control(model: SystemModel, params: Floats) -> "LTI":
     """One model for python-control."""
     structure = model.structure
     _require_inputs(structure)

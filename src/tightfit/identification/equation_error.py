@@ -9,7 +9,7 @@ import pandas as pd
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InconsistentDataError, InputError
-from tightfit.identification.errors import Errors, Sizes, resolved
+from tightfit.identification.errors import Errors, ErrorSizes, resolved
 from tightfit.identification.model import Statement, StepPoints, SystemModel
 from tightfit.identification.options import Options
 from tightfit.identification.predictions import Predictions
@@ -154,7 +154,9 @@ class EquationError(SystemModel):
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         blocks = self.structure.by_output(params).T
         deviations = [_deviation(rows, own) for rows, own in zip(self._regressions, blocks, strict=True)]
-        return Errors(Sizes.within(record, 0.0), self.statement.stated_sizes(record, noise), np.diag(deviations)[None])
+        return Errors(
+            ErrorSizes.within(record, 0.0), self.statement.stated_sizes(record, noise), np.diag(deviations)[None]
+        )
 
     def with_disturbance(self, predictions: Predictions, steps: Ints, outputs: Ints, errors: Errors) -> Predictions:
         """The equation's own error is that of a reading, which `reading_limits` adds."""
@@ -197,8 +199,8 @@ class EquationError(SystemModel):
         found = []
         for output, (part, rows) in enumerate(zip(self.parts, self._regressions, strict=True)):
             is_reduced = part.readings.dropped is not None
-            sources = (measurement_of(self.statement, output, rows) if is_reduced else part.measurement).sources
-            sources = self.sized(sources, solution, output)
+            measurement = measurement_of(self.statement, output, rows) if is_reduced else part.measurement
+            sources = self.sized(measurement.sources, solution, output)
             jacobian = np.zeros((len(rows.y), len(solution.params)))
             jacobian[:, self.structure.block(output)] = rows.X
             residuals = rows.y - jacobian @ solution.params

@@ -21,7 +21,7 @@ GOLDEN_SHARE = (5**0.5 - 1) / 2
 SENSOR_BOUND = "sensor bound"
 
 
-class Sizes(NamedTuple):
+class ErrorSizes(NamedTuple):
     """One kind of error, by step and output. It is center + size × a standardised error, from `low` to `high`."""
 
     center: Floats
@@ -54,9 +54,9 @@ class Sizes(NamedTuple):
         """The farthest that an error can be from its centre."""
         return np.maximum(self.high - self.center, self.center - self.low)
 
-    def of_columns(self, columns: slice) -> "Sizes":
+    def of_columns(self, columns: slice) -> "ErrorSizes":
         """Those of some of the signals."""
-        return Sizes(*(side[:, columns] for side in self))
+        return ErrorSizes(*(side[:, columns] for side in self))
 
     def widened(self, bound: Floats) -> Self:
         """With a further error of at most this size."""
@@ -75,10 +75,10 @@ class Sizes(NamedTuple):
         width = self.high - self.low
         return self.widened(np.where(np.isfinite(width), (factor - 1) * width / 2, 0.0))
 
-    def widest(self, steps: int) -> "Sizes":
+    def widest(self, steps: int) -> "ErrorSizes":
         """For so many further steps: the largest size of each output, and its farthest limits."""
         rows = (self.center.mean(axis=0), self.size.max(axis=0), self.low.min(axis=0), self.high.max(axis=0))
-        return Sizes(*(np.tile(row, (steps, 1)) for row in rows))
+        return ErrorSizes(*(np.tile(row, (steps, 1)) for row in rows))
 
 
 def resolved(noise: Noise, record: Record, output: int) -> Noise:
@@ -100,7 +100,7 @@ class Entry(NamedTuple):
     column: int
     place: Place
 
-    def times(self, factor: float) -> "Entry":
+    def times(self, factor: Floats | float) -> "Entry":
         """With a learned size that is so many times as large."""
         return self._replace(source=replace(self.source, learned_size=self.source.learned_size * factor))
 
@@ -154,8 +154,8 @@ class Errors:
         colour: the disturbance as a moving average of standard normal sources, by lag, output and source.
     """
 
-    sensor: Sizes
-    disturbance: Sizes
+    sensor: ErrorSizes
+    disturbance: ErrorSizes
     colour: Floats
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from tightfit._utils.arrays import Bools
-from tightfit.identification.errors import Sizes
+from tightfit.identification.errors import ErrorSizes
 from tightfit.identification.options import Options
 from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.sensor import search
@@ -25,7 +25,7 @@ def errors_reach_input(structure: Structure, record: Record, options: Options) -
     record = record.part(slice(MOST_STEPS))
     if not _follows_recent_outputs(record):
         return False
-    model, unknowns = search.least_squares(structure, record, options, Sizes.within(record, 0.0))
+    model, unknowns = search.least_squares(structure, record, options, ErrorSizes.within(record, 0.0))
     residuals = np.full(record.y.shape, np.nan)
     residuals[model.places] = model.residuals(unknowns)
     return bool(np.isfinite(model.cost(unknowns))) and _follows_recent_outputs(record.with_outputs(residuals))

@@ -12,7 +12,7 @@ from tightfit.errors import InconsistentDataError, InputError
 from tightfit.identification.diagnosis.averaging import Spread, long_run_widening
 from tightfit.identification.diagnosis.model import moved_by_shared, output_error_start, student_problem
 from tightfit.identification.equation_error import EQUATION_NOTE, measurement_of, plain_least_squares, regressions
-from tightfit.identification.errors import Entry, Errors, Place, Sizes, input_entries, output_entries
+from tightfit.identification.errors import Entry, Errors, ErrorSizes, Place, input_entries, output_entries
 from tightfit.identification.errors_in_variables import ErrorsInVariables, Indeterminate
 from tightfit.identification.feedback import errors_reach_input
 from tightfit.identification.model import Statement, SystemModel
@@ -83,7 +83,7 @@ class MeasuredInputs(SystemModel):
         if region is None and fit is None:
             raise InputError(" ".join(self._notes))
         if region is None:
-            region = outer_set(self._options.prior_readings(self.structure), None, fit and fit.params)
+            region = outer_set(self._options.prior_readings(self.structure), None, fit.params if fit else None)
         posterior = Posterior(region, given(self._density(fit)) if fit and has_distribution else None)
         self.problem = SystemProblem(posterior, self.structure.names, self.noise, int((~np.isnan(self.record.y)).sum()))
 
@@ -117,7 +117,7 @@ class MeasuredInputs(SystemModel):
         self._notes.append(SEPARATE_NOTE)
         return separate
 
-    def _sizes(self, entries: Sequence[Entry], place: Place) -> Sizes:
+    def _sizes(self, entries: Sequence[Entry], place: Place) -> ErrorSizes:
         """Of the sum of the errors that enter there, for each signal. The size is a standard deviation."""
         columns = []
         zeros = np.zeros(entries[0].source.count)
@@ -126,9 +126,9 @@ class MeasuredInputs(SystemModel):
             ends = summed_limits([(zeros, zeros), *(source.error.reach() for source in own)])
             sd = np.hypot.reduce([zeros, *(source.sd for source in own)])
             columns.append([sum((source.error.center for source in own), zeros), sd, *ends])
-        return Sizes(*np.transpose(columns, (1, 2, 0)))
+        return ErrorSizes(*np.transpose(columns, (1, 2, 0)))
 
-    def _by_kind(self, entries: Sequence[Entry]) -> tuple[Sizes, Sizes, Sizes]:
+    def _by_kind(self, entries: Sequence[Entry]) -> tuple[ErrorSizes, ErrorSizes, ErrorSizes]:
         """The errors of the outputs' sensors, of the equations, and of the inputs' sensors."""
         outputs = len(self.structure.outputs)
         signals = self._sizes(entries, Place.SIGNAL)
@@ -231,7 +231,7 @@ class MeasuredInputs(SystemModel):
     def _fitted_entries(self) -> Sequence[Entry]:
         return self._fit.entries if self._fit else self._entries
 
-    def _disturbance(self, record: Record, params: Floats, equations: Sizes, inputs: Sizes) -> Sizes:
+    def _disturbance(self, record: Record, params: Floats, equations: ErrorSizes, inputs: ErrorSizes) -> ErrorSizes:
         structure = self.structure
 
         def terms(values: Floats) -> Floats:
@@ -244,7 +244,7 @@ class MeasuredInputs(SystemModel):
         center = equations.center - terms(inputs.center) @ structure.by_output(params)
         return equations.widened(reach)._replace(center=center)
 
-    def _colour(self, params: Floats, equations: Sizes, inputs: Sizes) -> Floats:
+    def _colour(self, params: Floats, equations: ErrorSizes, inputs: ErrorSizes) -> Floats:
         """An error that steps share counts as a white one that is large enough to move the output as far."""
         P, Q = self.structure.polynomials(params)
         if any(entry.source.shared for entry in self._entries):

@@ -15,7 +15,7 @@ from tightfit._utils.fields import Fields
 from tightfit._utils.quantities import unitless
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
-from tightfit.identification.errors import ErrorDraws, Errors, Sizes
+from tightfit.identification.errors import ErrorDraws, Errors, ErrorSizes
 from tightfit.identification.errors_in_variables import ErrorsInVariables
 from tightfit.identification.options import Options
 from tightfit.identification.predictions import Addend, Predictions
@@ -47,12 +47,12 @@ class Statement:
             raise InputError(f"dt must be above 0, not {dt!r}.")
         return cls(title, structure, record, options, float(np.ravel(dt)[0]))
 
-    def stated_sizes(self, record: Record, noise: Noise | None) -> Sizes:
+    def stated_sizes(self, record: Record, noise: Noise | None) -> ErrorSizes:
         """What the user's noise says of a record. Sizes that were given step by step carry over as their largest."""
         noises = self.options.noises
         if noise is None and record is not self.record and any(one.by_row for one in noises):
-            return Sizes.stated(noises, self.record).widest(len(record.y))
-        return Sizes.stated([noise] if noise else noises, record)
+            return ErrorSizes.stated(noises, self.record).widest(len(record.y))
+        return ErrorSizes.stated([noise] if noise else noises, record)
 
     def to_plain(self) -> dict[str, Any]:
         """For a saved file."""

@@ -13,13 +13,11 @@ from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.identification import answers
-from tightfit.identification.dependence import Dependence
 from tightfit.identification.envelope import BodeEnvelope, Envelope
-from tightfit.identification.free_run import free_run
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.responses import Poles
 from tightfit.identification.routes import model_for
-from tightfit.identification.validation import SystemCheck
+from tightfit.identification.validation import DesignEffects, SystemCheck, free_run
 from tightfit.noise import Noise
 from tightfit.reporting.plots import Draw, plot_residuals
 from tightfit.results.budget.table import Budget
@@ -184,7 +182,7 @@ class SystemFit(Fit):
         one_step = super().check(new, noise=noise, mean_of=mean_of, shared=shared, **file)
         record = self.model.record_of(new, needs_outputs=True)
         run = free_run(self.model, self.solution, record, noise, one_step)
-        return SystemCheck.with_free_run(one_step, run, Dependence.of(self.model, self.solution.params, one_step))
+        return SystemCheck.with_free_run(one_step, run, DesignEffects.of(self.model, self.solution.params, one_step))
 
     @one_blas_thread
     def probability_stable(self) -> float:

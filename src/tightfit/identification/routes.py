@@ -5,7 +5,7 @@ from dataclasses import replace
 from tightfit._utils.threads import one_blas_thread
 from tightfit.identification.diagnosis.model import ColouredErrors, diagnosed
 from tightfit.identification.equation_error import EquationError
-from tightfit.identification.errors import Sizes
+from tightfit.identification.errors import ErrorSizes
 from tightfit.identification.feedback import errors_reach_input
 from tightfit.identification.measured_inputs import MeasuredInputs
 from tightfit.identification.model import Statement, SystemModel
@@ -56,7 +56,7 @@ def _with_one_bound(statement: Statement) -> Statement:
     options = statement.options
     record = statement.record
     assert options.sensor_bound is not None
-    stated = Sizes.stated(options.noises, record) if options.states_noise else Sizes.within(record, 0.0)
+    stated = ErrorSizes.stated(options.noises, record) if options.states_noise else ErrorSizes.within(record, 0.0)
     total = stated.bounded().widened(options.sensor_bound)
     noises = []
     for low, high in zip(total.low.T, total.high.T, strict=True):

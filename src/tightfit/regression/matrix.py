@@ -31,6 +31,7 @@ class MatrixModel(Model):
         self.title = "y ~ X"
         self.response = "y"
         self.problem = Problem(X, y, noise=noise, outliers=outliers, names=names)
+        self.y = self.problem.readings.y
         self.noise = self.problem.noise
         self.stated = noise
         self.outliers = outliers

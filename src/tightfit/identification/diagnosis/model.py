@@ -15,10 +15,9 @@ from tightfit.errors import InputError
 from tightfit.identification.diagnosis.averaging import Spread, at_least_one
 from tightfit.identification.diagnosis.colour import TwoSources
 from tightfit.identification.diagnosis.prediction_error import Equations
-from tightfit.identification.diagnosis.screening import is_worth_a_search
-from tightfit.identification.diagnosis.verdict import FREEDOM_RANGE, Verdict, verdict
+from tightfit.identification.diagnosis.verdict import FREEDOM_RANGE, Verdict, is_worth_a_search, verdict
 from tightfit.identification.equation_error import EquationError, Regression, least_squares, regressions
-from tightfit.identification.errors import Errors, Sizes
+from tightfit.identification.errors import Errors, ErrorSizes
 from tightfit.identification.errors_in_variables import ErrorsInVariables
 from tightfit.identification.model import Statement, StepPoints, SystemModel
 from tightfit.identification.options import Options
@@ -88,7 +87,7 @@ def output_error_start(structure: Structure, record: Record, options: Options, f
     if not structure.inputs:
         return fallback
     try:
-        model, unknowns = search.least_squares(structure, record, options, Sizes.within(record, 0.0))
+        model, unknowns = search.least_squares(structure, record, options, ErrorSizes.within(record, 0.0))
     except InputError:  # the stretches between the gaps are too short for their initial states
         return fallback
     return model.params(unknowns)
@@ -191,7 +190,7 @@ class ColouredErrors(SystemModel):
 
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         colour, sensor = self._deviations()
-        return Errors(Sizes.unbounded(record, sensor), Sizes.unbounded(record, np.zeros(len(sensor))), colour)
+        return Errors(ErrorSizes.unbounded(record, sensor), ErrorSizes.unbounded(record, np.zeros(len(sensor))), colour)
 
     def reading_limits(self, solution: Solution, points: Points, noise: Noise | None) -> pd.DataFrame:
         """Normal limits, widened until they hold their share of the fitted record.

@@ -37,6 +37,12 @@ LARGEST_DRIFT_POLE = 0.9999
 #: With this many degrees of freedom for each root of a step, `benchmarks.studies.identification` covers at 200 steps.
 FREEDOM_PER_ROOT = 1.5
 FREEDOM_RANGE = (4, 1000)
+#: Up to this many operations in one Jacobian, the search takes about a second at most, and is always made.
+AFFORDABLE_SEARCH = 5e6
+#: Beyond that it is made only if chance would correlate the residuals as much less often than this.
+SEARCH_LEVEL = 0.01
+#: A filter takes about this many steps to settle.
+SETTLING_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -196,3 +202,22 @@ def _robust(spread: Spread, fit: Candidate, jacobian: Floats) -> Spread:
     shrinkage = max(1 - jacobian.shape[1] / len(jacobian), 1 / len(jacobian))
     widening = long_run_widening(scores, max(round(steps ** (1 / 3)), 1)) / shrinkage**0.5
     return Spread(spread.mean, frame @ widening @ solve_triangular(frame, spread.root, lower=True))
+
+
+def is_worth_a_search(equations: Equations, params: Floats) -> bool:
+    """Whether the search is quick, or the residuals of least squares are correlated (Breusch and Godfrey, 1978)."""
+    structure = equations.structure
+    steps, outputs = equations.y.shape
+    states = (structure.memory + 1) * outputs
+    if steps * outputs * len(params) ** 2 + SETTLING_STEPS * states**3 * len(params) <= AFFORDABLE_SEARCH:
+        return True
+    residuals = equations.y - equations.X @ structure.by_output(params)
+    basis = np.linalg.qr(equations.X)[0]
+    statistic = 0.0
+    for own in residuals.T:
+        lagged = np.column_stack(
+            [np.roll(own, lag) * (equations.ages >= lag) for lag in range(1, structure.memory + 1)]
+        )
+        unexplained = np.linalg.qr(lagged - basis @ (basis.T @ lagged))[0]
+        statistic += float(np.square(own @ unexplained).sum() / max(np.mean(own**2), np.finfo(float).tiny))
+    return bool(special.chdtrc(structure.memory * outputs, statistic) < SEARCH_LEVEL)

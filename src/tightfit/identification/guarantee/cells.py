@@ -50,7 +50,7 @@ class Cell:
         return [Cell(half, self.cuts + half.strips(half.directions[:1]), self.outputs) for half in halves]
 
 
-class Programme:
+class CellPolytope:
     """The polytope that some filtered equations leave of a cell. Raises EmptySet if they leave nothing."""
 
     def __init__(self, cell: Cell, equations: FilteredEquations, remainder: Floats) -> None:

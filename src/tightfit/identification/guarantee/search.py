@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
-from tightfit.identification.guarantee.cells import Cell, facet_directions
-from tightfit.identification.guarantee.contraction import STALLED, Contracted, contracted
+from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit.identification.guarantee.cells import Cell, CellPolytope, bridged, facet_directions, remainder_in
 from tightfit.identification.guarantee.evidence import Evidence
-from tightfit.identification.guarantee.start import cell_within, first_cell, stability_limits
+from tightfit.identification.guarantee.filtered import FilteredEquations
+from tightfit.identification.guarantee.start import cell_within, first_cell, prefiltered, stability_limits
 from tightfit.identification.recursion import spectral_radius
 from tightfit.solvers.frames import triangle_of
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
 
-#: A cell whose `Programme.looseness` is above this is divided.
+#: A cell whose `CellPolytope.looseness` is above this is divided.
 WORTH_DIVIDING = 0.15
 #: The division stops after this many programmes, or this much work (rows × parameters²): a few seconds either way.
 MOST_PROGRAMMES = 400
@@ -25,6 +25,76 @@ MOST_WORK = 4e7
 MOST_DIVIDED = 6
 #: Stability is assumed only if the best fit has no pole beyond this, which lets an integrator's estimate pass.
 LARGEST_STABLE_POLE = 1.005
+#: The rounds end when one leaves more than this share of the cell's width and of the outputs' intervals.
+STALLED = 0.85
+#: Where division cannot take over, or has not begun, smaller gains are still worth having.
+STALLED_FOR_GOOD = 0.97
+MOST_ROUNDS = 60
+#: At this `CellPolytope.looseness` the box was within about a tenth of the linearised set's on the benchmark records.
+TIGHT = 0.02
+#: The variance of a uniform error of half-width 1.
+UNIFORM_VARIANCE = 1 / 3
+#: A suspect is tested on the readings this many times the model's order to either side of it.
+WINDOW_ORDERS = 6
+
+
+@dataclass(frozen=True)
+class Contracted:
+    """A cell, the programme that it came from, and how many programmes it took."""
+
+    cell: Cell
+    programme: CellPolytope
+    cost: int
+
+
+def contracted(cell: Cell, evidence: Evidence, stalled: float = STALLED_FOR_GOOD) -> Contracted:
+    """Raises EmptySet if no plant in the cell agrees with the evidence."""
+    one_round = _every_filter if evidence.is_disturbed else _best_filter
+    for rounds in range(1, MOST_ROUNDS + 1):
+        before = bridged(cell, evidence)
+        programme = one_round(before, evidence)
+        cell = replace(programme.cell(), cuts=before.cuts)
+        result = Contracted(cell, programme, rounds)
+        if programme.looseness < TIGHT or _share_left(before, cell) > stalled:
+            break
+    return result
+
+
+def _share_left(before: Cell, after: Cell) -> float:
+    """Of the cell's mean width, or of the outputs' intervals, whichever has shrunk more."""
+    log_volumes = [np.linalg.slogdet(cell.zonotope.generators)[1] for cell in (before, after)]
+    width = np.exp((log_volumes[1] - log_volumes[0]) / len(after.zonotope.center))
+    return float(min(width, np.nanmean(after.outputs.radius / before.outputs.radius.clip(np.finfo(float).tiny))))
+
+
+def _best_filter(cell: Cell, evidence: Evidence) -> CellPolytope:
+    """The centre's own filter if that leaves a small remainder, and otherwise the most informative one."""
+    candidates: list[tuple[FilteredEquations, Floats]] = []
+    for equations in prefiltered(evidence, cell.outputs, cell.zonotope.center):
+        remainder = remainder_in(cell, equations)
+        if np.median(remainder - equations.radius) < 0 and not candidates:
+            return CellPolytope(cell, equations, remainder)
+        candidates.append((equations, remainder))
+    return CellPolytope(cell, *max(candidates, key=lambda candidate: _information(cell, *candidate)))
+
+
+def _information(cell: Cell, equations: FilteredEquations, remainder: Floats) -> float:
+    """Roughly the negative log volume that these equations would leave of the cell, with no programme solved."""
+    size = len(equations.nominal)
+    typical_rows = equations.X / (equations.radius + remainder)[:, None] / (UNIFORM_VARIANCE * len(remainder)) ** 0.5
+    own_rows = np.c_[cell.zonotope.directions, np.zeros((size, equations.X.shape[1] - size))]
+    # With the initial states first, the end of the triangle describes the parameters when those are unknown.
+    triangle = triangle_of(np.r_[typical_rows, own_rows][:, ::-1])
+    return float(np.nan_to_num(np.log(np.abs(triangle.diagonal()[-size:])).sum(), nan=-np.inf))
+
+
+def _every_filter(cell: Cell, evidence: Evidence) -> CellPolytope:
+    """A disturbance grows in a filter, so no one filter is best in every direction. Each adds its facets in turn."""
+    cuts = cell.cuts
+    for equations in prefiltered(evidence, cell.outputs, cell.zonotope.center):
+        programme = CellPolytope(replace(cell, cuts=cuts), equations, remainder_in(cell, equations))
+        cuts += programme.facets()
+    return programme
 
 
 @dataclass(frozen=True)
@@ -102,3 +172,52 @@ def _divided(cell: Cell, evidence: Evidence) -> list[Contracted]:
     if not finished:
         raise EmptySet
     return finished
+
+
+def enclosure_with_outliers(evidence: Evidence, nominal: Floats, outliers: int, suspects: Ints) -> Enclosure:
+    """As `enclosure`. The `suspects` are steps whose readings look wrong; they only make it tighter.
+
+    Up to k readings may be wrong by any amount, so of k + 1 separate stretches, one has none.
+    A stretch about a suspect that no possible plant explains holds one of the outliers, which leaves fewer for the
+    rest of the record.
+    """
+    kept = np.ones(len(evidence.record.ages), bool)
+    rough = _union_of_stretches(evidence, nominal, kept, outliers + 1)
+    if not rough.parts:
+        return rough
+    evidence = replace(evidence, prior=evidence.prior + rough.strips())
+    reach = WINDOW_ORDERS * evidence.structure.order
+    left = outliers
+    for step in suspects[:outliers]:
+        window = kept & (np.abs(np.arange(len(kept)) - step) <= reach)
+        if kept[step] and _is_refuted(evidence.only(window), nominal):
+            kept &= ~window
+            left -= 1
+    closer = _union_of_stretches(evidence, nominal, kept, left + 1) if left < outliers else rough
+    if not closer.parts:
+        return rough
+    return replace(closer, assumes_stability=rough.assumes_stability or closer.assumes_stability)
+
+
+def _is_refuted(evidence: Evidence, nominal: Floats) -> bool:
+    try:
+        enclosure(evidence, nominal, divide=False)
+    except EmptySet:
+        return True
+    return False
+
+
+def _union_of_stretches(evidence: Evidence, nominal: Floats, kept: Bools, count: int) -> Enclosure:
+    """The plants that agree with at least one of `count` equal stretches of the steps that are kept."""
+    read = np.flatnonzero(kept & ~np.isnan(evidence.outputs.center).all(axis=1))
+    if count > len(read):
+        return Enclosure([])
+    found = []
+    for steps in np.array_split(read, count):
+        with suppress(EmptySet):
+            found.append(enclosure(evidence.only(np.isin(np.arange(len(kept)), steps)), nominal))
+            if not found[-1].parts:
+                return Enclosure([])
+    if not found:
+        raise EmptySet
+    return Enclosure([part for one in found for part in one.parts], any(one.assumes_stability for one in found))

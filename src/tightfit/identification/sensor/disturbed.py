@@ -5,7 +5,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.identification.equation_error import plain_least_squares
-from tightfit.identification.errors import Errors, Sizes
+from tightfit.identification.errors import Errors, ErrorSizes
 from tightfit.identification.guarantee.search import Enclosure
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.records import Record
@@ -52,7 +52,7 @@ class DisturbedSensor(SystemModel):
         return np.argsort(-(np.abs(residuals) / (residuals.std(axis=0) + np.finfo(float).tiny)).max(axis=1))
 
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
-        sensor = Sizes.within(record, self._bound)
+        sensor = ErrorSizes.within(record, self._bound)
         return Errors(
             sensor, self.statement.stated_sizes(record, noise).bounded(), np.zeros((1, len(record.outputs), 1))
         )

@@ -7,10 +7,9 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import labelled, phrase
 from tightfit.errors import InconsistentDataError
-from tightfit.identification.errors import Sizes
+from tightfit.identification.errors import ErrorSizes
 from tightfit.identification.guarantee.evidence import Evidence, Intervals
-from tightfit.identification.guarantee.outliers import enclosure_with_outliers
-from tightfit.identification.guarantee.search import Enclosure, enclosure
+from tightfit.identification.guarantee.search import Enclosure, enclosure, enclosure_with_outliers
 from tightfit.identification.model import Statement
 from tightfit.reporting import digits
 from tightfit.solvers.outcomes import EmptySet
@@ -21,7 +20,9 @@ LARGEST_FACTOR = 1e12
 NO_STEPS = np.empty(0, int)
 
 
-def enclosed(statement: Statement, sensor: Sizes, disturbance: Sizes, nominal: Floats, suspects: Ints) -> Enclosure:
+def enclosed(
+    statement: Statement, sensor: ErrorSizes, disturbance: ErrorSizes, nominal: Floats, suspects: Ints
+) -> Enclosure:
     """The plants that agree with these limits. Raises EmptySet if there are none."""
     record = statement.record
     sensor = sensor.widened(record.y_rounding)
@@ -65,7 +66,7 @@ def least_factor(attempt: Callable[[float], object]) -> float:
 
 
 def conflict(
-    statement: Statement, sensor: Sizes, factor: float, steps: Ints, *, is_proved: bool = True
+    statement: Statement, sensor: ErrorSizes, factor: float, steps: Ints, *, is_proved: bool = True
 ) -> InconsistentDataError:
     """The error for a sensor whose limits must be `factor` times as wide, because of the readings at these steps."""
     index = statement.record.index

@@ -9,7 +9,7 @@ import pandas as pd
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import ConvergenceError, InconsistentDataError, InputError
 from tightfit.identification.equation_error import plain_least_squares
-from tightfit.identification.errors import Errors, Sizes
+from tightfit.identification.errors import Errors, ErrorSizes
 from tightfit.identification.guarantee.search import Enclosure
 from tightfit.identification.model import Residuals, Statement, SystemModel
 from tightfit.identification.records import Record
@@ -57,8 +57,8 @@ def sensor_errors_of(statement: Statement, record: Record, noise: Noise | None) 
     elif options.states_noise:
         sensor = statement.stated_sizes(record, noise).bounded().widened(options.sensor_bound)
     else:
-        sensor = Sizes.within(record, options.sensor_bound)
-    return Errors(sensor, Sizes.within(record, 0.0), np.zeros((1, len(record.outputs), 1)))
+        sensor = ErrorSizes.within(record, options.sensor_bound)
+    return Errors(sensor, ErrorSizes.within(record, 0.0), np.zeros((1, len(record.outputs), 1)))
 
 
 def _share_needed(start: Floats, end: Floats, low: Floats, high: Floats) -> float:
@@ -141,7 +141,7 @@ class SensorError(SystemModel):
         best = self._minimax(self._unknowns)
         unstable = self._unstable_fit() if best.largest > FITS else None
         nominal = model.params(best.point) if unstable is None else unstable
-        undisturbed = Sizes.within(self.record, 0.0)
+        undisturbed = ErrorSizes.within(self.record, 0.0)
         suspects = self._suspects(best.point)
 
         def attempt(factor: float) -> Enclosure:

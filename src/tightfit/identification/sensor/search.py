@@ -6,7 +6,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.identification.errors import Sizes
+from tightfit.identification.errors import ErrorSizes
 from tightfit.identification.options import Options
 from tightfit.identification.records import Record
 from tightfit.identification.sensor.output_error import OutputError
@@ -20,7 +20,9 @@ SMALLEST_SIZE = 1e-8
 TRIMMING_PASSES = 3
 
 
-def least_squares(structure: Structure, record: Record, options: Options, sensor: Sizes) -> tuple[OutputError, Floats]:
+def least_squares(
+    structure: Structure, record: Record, options: Options, sensor: ErrorSizes
+) -> tuple[OutputError, Floats]:
     """The model and its unknowns. In the model, the readings that may be outliers have no weight."""
     sizes = np.maximum(sensor.size, SMALLEST_SIZE * sensor.size.max(axis=0))
     sizes = np.where(sizes > 0, sizes, 1.0)
