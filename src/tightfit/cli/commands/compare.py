@@ -43,7 +43,7 @@ def command(
 
     if not any("~" in model for model in models):
         check_paths((file, *models), (output,))
-        table = tightfit.compare([tightfit.load(path, tightfit.TableFit) for path in (file, *models)])
+        table = tightfit.compare([tightfit.load(path, tightfit.Fit) for path in (file, *models)])
     elif file == "-":
         raise InputError("compare reads the table once for each formula, so it needs a file and not standard input.")
     else:
