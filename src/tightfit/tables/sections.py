@@ -16,7 +16,7 @@ _SHOWN_WIDTH = 50
 _DIGITS = re.compile(r"[-+]?\d[-+.,:/ \dTZeE]*")  # a quick test that most numbers and times pass
 
 
-class Section:
+class TableSection:
     """A stretch of readings with its heading.
 
     Attributes:
@@ -67,8 +67,8 @@ class Sections:
         self._notes = notes
         self._is_by_name = wanted.options.columns is None
         top = layout.above[-1:] if self._is_by_name else layout.readings
-        self.first = self._current = Section(top, layout.readings, has_header=True, has_names=True)
-        self._meant: list[Section] = []
+        self.first = self._current = TableSection(top, layout.readings, has_header=True, has_names=True)
+        self._meant: list[TableSection] = []
         self._held: list[Row] = []
         self._needed = self.first.measured & set(layout.positions.values())
         self._headings = {tuple(filled(row.cells)) for row in [*layout.above, *layout.units]}
@@ -219,7 +219,7 @@ class Sections:
         heading = [row for row in gap if any(row.cells)]
         has_header = any(self._is_header(row, reading) for row in heading)
         has_names = self._is_by_name and any(map(self._has_names, heading))
-        self._current = Section(heading or [reading], [reading], has_header=has_header, has_names=has_names)
+        self._current = TableSection(heading or [reading], [reading], has_header=has_header, has_names=has_names)
         self._add_to_later(reading)
 
     def _close_section(self, *, is_last: bool) -> None:
@@ -233,7 +233,7 @@ class Sections:
             tables = [*map(self._described, self._meant), *([] if is_last else ["  and more"])]
             raise InputError("\n".join(["The file has several tables that could be meant:", *tables, advice]))
 
-    def _described(self, section: Section) -> str:
+    def _described(self, section: TableSection) -> str:
         can_be_read = section.has_names or not self._is_by_name
         option = f"--lines {section.start}:{section.end}" if can_be_read else "it has no header with these names"
         return f"  lines {section.start} to {section.end}, from '{printable(section.title)}': {option}"

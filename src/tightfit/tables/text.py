@@ -14,7 +14,7 @@ from tightfit.tables.grid import SUMMARY, Grid
 from tightfit.tables.layout import Layout, Merit, first_header
 from tightfit.tables.numerals import is_number
 from tightfit.tables.rows import HEAD_ROWS, Row, content_rows, is_comment, is_word, measured_columns
-from tightfit.tables.sections import Section, Sections
+from tightfit.tables.sections import Sections, TableSection
 from tightfit.tables.splitting import SEPARATORS, SPACED, split_rows
 
 #: Characters that are split together. One odd row sends a whole piece the slow way, so pieces are small.
@@ -104,7 +104,7 @@ def _refuse_decimal_commas(lines: list[str]) -> None:
         )
 
 
-def _regular_columns(text: str, separator: str, grid: Grid, table: Section) -> list[pa.Array] | None:
+def _regular_columns(text: str, separator: str, grid: Grid, table: TableSection) -> list[pa.Array] | None:
     """The kept columns of a piece in which every line is one reading, split by Arrow. None for any other piece."""
     if separator in SPACED or not grid.kept or SUMMARY.search(text[-_SUMMARY_REACH:]):
         return None
@@ -140,7 +140,7 @@ def _split_by_arrow(text: str, separator: str, count: int, positions: list[int])
     return {position: compute.utf8_trim_whitespace(table[str(position)]) for position in positions}
 
 
-def _are_readings(columns: dict[int, pa.Array], layout: Layout, table: Section) -> bool:
+def _are_readings(columns: dict[int, pa.Array], layout: Layout, table: TableSection) -> bool:
     """Whether no row can be a comment, a heading, a blank row or one that is too long."""
     lengths = {position: np.asarray(compute.binary_length(cells)) for position, cells in columns.items()}
     has_blank_row = not np.any(list(lengths.values()), axis=0).all()
