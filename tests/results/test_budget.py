@@ -124,7 +124,7 @@ def test_refusals(arguments, cause):
         tf.fit("y ~ x", LINE, noise=tf.Gaussian()).budget(**arguments)
 
 
-@pytest.mark.parametrize("name", [None, "reference"])
+@pytest.mark.parametrize("name", [None, "meter"])
 def test_shared_errors_of_one_name_stay_apart(name, tmp_path):
     offset = tf.Shared(tf.Gaussian(sd=1), name=name)
     tf.fit("y ~ x", LINE, noise=tf.Gaussian() + offset + offset).save(tmp_path / "fit.json")

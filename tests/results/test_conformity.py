@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -55,21 +56,22 @@ def test_without_a_distribution_only_the_guarantee_decides():
 
 
 @pytest.mark.parametrize("kind", ["formula", "curve"])
-def test_a_value_passes_just_when_it_is_within_its_acceptance_limits(kind):
+@pytest.mark.parametrize("of", ["reading", "curve"])
+def test_a_value_passes_just_when_it_is_within_its_acceptance_limits(kind, of):
     if kind == "formula":
         fit = tf.fit("y ~ x", LINE, noise=tf.Uniform(bound=0.1))
     else:
         fit = tf.curve_fit("a + b**2 * x", LINE, "y", noise=tf.Gaussian(), bounds={"a": (0, 3), "b": (0, 3)})
     at = {"x": [1.5]}
-    limits = fit.predict(at).iloc[0]
+    limits = (fit.predict if of == "curve" else fit.new_reading)(at).iloc[0]
     seen = set()
     for upper in np.linspace(limits["value"], 2 * limits["upper"] - limits["value"], 9):
-        found = fit.conformity(at, lower=3, upper=upper)
+        found = fit.conformity(at, lower=3, upper=upper, of=of)
         accepted = found.acceptance.iloc[0]
         assert (found.decision == "pass") == (accepted["accept_lower"] <= limits["value"] <= accepted["accept_upper"])
         seen.add(found.decision)
     assert seen == {"pass", "inconclusive"}
-    together = fit.conformity({"x": [0.0, 1.5]}, lower=[0, 3], upper=[2, upper]).acceptance
+    together = fit.conformity({"x": [0.0, 1.5]}, lower=[0, 3], upper=[2, upper], of=of).acceptance
     assert together.iloc[1].tolist() == pytest.approx(accepted.tolist(), abs=1e-5)
 
 
@@ -87,3 +89,85 @@ def test_units_just_out_of_tolerance_pass_no_more_often_than_the_risk():
     guarded = sum(fit.conformity("Intercept", upper=1 - 1e-9).decision == "pass" for fit in fits)
     unguarded = sum(fit.params.item() < 1 for fit in fits)
     assert guarded <= stats.binom(150, 0.2).ppf(0.99) < unguarded
+
+
+BAR = np.arange(11.0)
+
+
+def gauge(hysteresis, jitter=0.0):
+    """Two rising and two falling series. The hysteresis is greatest in the middle of the range."""
+    rng = np.random.default_rng(0)
+    nominal = np.tile(BAR, 4)
+    bar = nominal + rng.normal(0, jitter, 44)
+    lag = hysteresis * np.repeat([-1, 1, -1, 1], 11) * np.sin(np.pi * nominal / 10)
+    return pd.DataFrame({"bar": bar, "shown": (bar + lag + rng.normal(0, 0.003, 44)).round(3)})
+
+
+@pytest.mark.parametrize("noise", [tf.Learned(), tf.Gaussian(), tf.Bounded(bound=0.08)], ids=repr)
+def test_a_gauge_whose_hysteresis_breaks_the_tolerance_does_not_pass(noise):
+    data = gauge(0.06, jitter=0.01)
+    fit = tf.fit("shown ~ bar", data, noise=noise)
+    tolerance = {"lower": BAR - 0.05, "upper": BAR + 0.05}
+    found = fit.conformity({"bar": BAR}, **tolerance)
+    broken = data.index[(data["shown"] - data["bar"]).abs() > 0.05]
+    assert found.decision != "pass"
+    assert found.seen_outside.index.tolist() == broken.tolist()
+    assert f"{len(broken)} readings" in repr(found)
+    assert len(json.loads(json.dumps(found.to_dict(), allow_nan=False))["seen_outside"]) == len(broken)
+    assert fit.conformity({"bar": BAR}, lower=BAR - 0.8, upper=BAR + 0.8).decision == "pass"
+    assert fit.conformity({"bar": BAR}, **tolerance, of="curve").seen_outside.empty
+
+
+def test_the_chance_that_readings_conform_is_that_of_the_closed_form(normal):
+    one = normal.conformity({"row": [1]}, upper=10.2)
+    exact = stats.norm(10, np.hypot(0.05, 0.1)).cdf(10.2)
+    assert exact - 0.01 < one.probability < exact < one.probability_at_most < exact + 0.01
+
+    fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian(sd=0.06))
+    design = np.column_stack([np.ones(3), [0.1, 1.0, 1.9]])
+    spread = design @ fit.covariance().to_numpy() @ design.T + 0.06**2 * np.eye(3)
+    exact = stats.multivariate_normal(np.zeros(3), spread).cdf(np.full(3, 0.12))
+    three = fit.conformity({"x": design[:, 1]}, upper=design @ fit.params + 0.12)
+    assert exact - 0.015 < three.probability < exact < three.probability_at_most
+
+
+def test_an_error_with_only_limits_counts_in_full(normal):
+    found = normal.conformity({"row": [1]}, upper=10.3, noise=tf.Bounded(bound=0.25))
+    assert found.probability == pytest.approx(MEAN.cdf(10.05), abs=0.01)
+    assert found.acceptance["accept_upper"].item() == pytest.approx(10.05 - 1.645 * 0.05, abs=0.003)
+
+
+def test_one_reading_that_was_seen_outside_rules_out_a_pass():
+    data = gauge(0.0, jitter=0.01)
+    data.loc[5, "shown"] += 0.1
+    fit = tf.fit("shown ~ bar", data, noise=tf.Gaussian(), outliers=1)
+
+    def judged(at):
+        return fit.conformity({"bar": at}, lower=np.array(at) - 0.08, upper=np.array(at) + 0.08)
+
+    for at in ([5], [0, 4, 10]):  # at its nominal point, and under a tolerance that is a straight line
+        assert judged(at).probability > 0.99
+        assert judged(at).decision == "inconclusive"
+        assert judged(at).seen_outside.index.tolist() == [5]
+    assert judged([0, 2, 4]).decision == "pass"
+
+
+def test_a_reading_on_the_limit_is_not_outside():
+    fit = tf.fit("y ~ x", {"x": [0.7, 1.7, 2.7], "y": [0.8, 1.7, 2.7]}, noise=tf.Gaussian(sd=0.1))
+    assert fit.conformity({"x": [0.7]}, upper=0.7 + 0.1).seen_outside.empty
+
+
+def test_a_run_is_judged_by_its_readings():
+    run = pd.concat([gauge(0.01).assign(unit="good"), gauge(0.06).assign(unit="slack")])
+    fits = tf.fit("I(shown - bar) ~ bar", run, by="unit", noise=tf.Gaussian())
+    table = fits.conformity({"bar": BAR}, lower=-0.05, upper=0.05)
+    assert (table["decision"] == "pass").tolist() == [True, False]
+    assert table["seen_outside"].tolist() == [0, ((run["shown"] - run["bar"]).abs() > 0.05 + 1e-9).sum()]
+    assert set(fits.conformity({"bar": BAR}, lower=-0.05, upper=0.05, of="curve")["decision"]) == {"pass"}
+
+
+def test_wrong_options_are_named(normal):
+    with pytest.raises(tf.InputError, match="of must be"):
+        normal.conformity("Intercept", upper=1, of="mean")
+    with pytest.raises(tf.InputError, match="noise describes readings"):
+        normal.conformity("Intercept", upper=1, noise=tf.Gaussian(sd=1))

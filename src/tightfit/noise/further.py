@@ -1,5 +1,6 @@
 """The errors of readings that were not fitted."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeGuard
@@ -11,6 +12,9 @@ from tightfit.noise.base import Noise, Sum, checked_noise
 from tightfit.noise.bounded import Bounded
 from tightfit.noise.learned import Learned
 from tightfit.noise.shared import Shared
+
+#: The names that say whose error a `Shared` one is. A longer one, such as "reference junction", may be the sensor's.
+_OF_REFERENCE = re.compile(r"reference( offset| gain)?( \(\d+\))?")
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,20 @@ class Further(Sum):
         parts += [part for part in stated.parts if part.budget_name in set(same_draws) - given]
         # Groups matter only where a draw is to be the fit's own.
         parts = [part if part.budget_name in same_draws else part.ungrouped() for part in parts]
-        return cls(tuple(parts), asked.mean_of, same_draws, response, sought)
+        further = cls(tuple(parts), asked.mean_of, same_draws, response, sought)
+        return further if sought is None else further.in_use(asked)
+
+    def in_use(self, asked: NewReadings) -> Self:
+        """For readings that are taken without the reference. Its error is in the curve, and is not theirs as well.
+
+        It stays only if the user `asked` for it by name.
+        """
+        named = set() if asked.noise is None else {part.budget_name for part in asked.noise.parts}
+        if not isinstance(asked.shared, bool):
+            named |= set(self.same_draws)
+        absent = {part.budget_name for part in self.parts if _OF_REFERENCE.fullmatch(part.budget_name)} - named
+        parts = tuple(part for part in self.parts if part.budget_name not in absent)
+        return replace(self, terms=parts, same_draws=tuple(name for name in self.same_draws if name not in absent))
 
     @property
     def columns(self) -> list[str]:

@@ -1,6 +1,7 @@
 """A linear model that is given as a matrix."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -65,6 +66,10 @@ class MatrixModel(Model):
             Linear(posterior, X) if rounding is None else RoundedLinear(posterior, X, rounding, self._parameter_sizes)
         )
         return Points(values, pd.RangeIndex(len(X)), self.noise, y)
+
+    def points_in_use(self, new: Any, params: Floats, noise: Noise | None) -> Points:
+        points = self.points(new, params, errors=True)
+        return points if noise is None else replace(points, noise=self.checked_noise(noise))
 
 
 def restored(content: Fields) -> Fit:

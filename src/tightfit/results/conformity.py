@@ -5,7 +5,7 @@ The rule is guarded acceptance and guarded rejection, as in JCGM 106:2012, secti
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, Self
 
@@ -17,14 +17,24 @@ from tightfit._utils.arrays import Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Linear, Quantities
+from tightfit.noise import Noise
 from tightfit.reporting import digits, export
 from tightfit.reporting.columns import json_number
+from tightfit.results.in_use import DrawnReadings, seen_outside
+from tightfit.results.model import Model
 from tightfit.results.points import Points
+from tightfit.results.quantity import chosen_points, names_parameters
 from tightfit.results.solution import Solution
+from tightfit.results.table_model import TableModel
 from tightfit.sampling.draws import Sampler
 
 Verdict = Literal["conforms", "fails", "undecided"]
 Decision = Literal["pass", "fail", "inconclusive"]
+Subject = Literal["reading", "curve"]
+READINGS_RULE = (
+    "It is applied to a single reading at each point, with its own errors. "
+    "There is no pass if a reading was seen outside the tolerance."
+)
 #: A probability is not printed nearer to 1 than this. No model of the errors is known that well.
 SMALLEST_SHOWN = 1e-9
 ACCEPTANCE_COLUMNS = ("tolerance_lower", "tolerance_upper", "accept_lower", "accept_upper")
@@ -32,17 +42,18 @@ ACCEPTANCE_COLUMNS = ("tolerance_lower", "tolerance_upper", "accept_lower", "acc
 HALVINGS = 12
 
 
-def decision_rule(risk: float, level: str | None = None) -> str:
+def decision_rule(risk: float, level: str | None = None, *, of_readings: bool = False) -> str:
     """The rule in words. `level` is what to call the probability 1 − risk; its figure by default."""
-    if not risk:
-        return (
-            "Guarded acceptance (JCGM 106) on the guaranteed limits: pass if they lie within the tolerance, "
-            "fail if they lie outside it, and otherwise inconclusive."
-        )
-    return (
+    rule = (
         "Guarded acceptance (JCGM 106): pass if the probability of lying within the tolerance is at least "
         f"{level or digits.percent(risk)}, fail if that of lying outside it is, and otherwise inconclusive."
     )
+    if not risk:
+        rule = (
+            "Guarded acceptance (JCGM 106) on the guaranteed limits: pass if they lie within the tolerance, "
+            "fail if they lie outside it, and otherwise inconclusive."
+        )
+    return f"{rule} {READINGS_RULE}" if of_readings else rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +67,8 @@ class Conformity:
         table: each quantity's value and limits.
         names: what each quantity is, in words.
         risk: the fit's, which is the most that a decision may risk being wrong.
+        is_of_readings: whether the quantities are further readings, each with its own errors.
+        seen_outside: the fitted readings that were outside the tolerance. Any of them rules out a pass.
 
     Example:
         >>> import tightfit as tf
@@ -73,20 +86,29 @@ class Conformity:
     table: pd.DataFrame
     names: tuple[str, ...]
     risk: float
+    is_of_readings: bool
+    seen_outside: pd.DataFrame
     _acceptance: Callable[[], pd.DataFrame] = field(repr=False)
 
     @classmethod
-    def of(cls, solution: Solution, points: Points, lower: Any, upper: Any) -> Self:
-        """Compare the points with the tolerances that a user gave."""
+    def of(
+        cls, model: Model, solution: Solution, quantity: Any, tolerance: tuple[Any, Any], of: Any, noise: Noise | None
+    ) -> Self:
+        """Compare a quantity with its tolerance. The arguments are as a user gave them to `Fit.conformity`."""
+        points = _judged_points(model, solution, quantity, of, noise)
+        lower, upper = tolerance
         count = len(points.index)
         lower = checks.vector(lower, "lower", count, "quantity", allow_infinite=True, allow_one=True)
         upper = checks.vector(upper, "upper", count, "quantity", allow_infinite=True, allow_one=True)
         if (lower > upper).any() or not np.isfinite([lower, upper]).any():
             raise InputError("Give a tolerance: lower=, upper= or both, with lower at most upper.")
-        table = solution.each(points.quantities, points.index)
+        table = solution.each(points.quantities, points.index, points.noise)
+        seen = pd.DataFrame()
+        if points.noise is not None and isinstance(model, TableModel):
+            seen = seen_outside(model, solution.params, points, (lower, upper))
         verdict: Verdict = "undecided"
         if ((lower <= table["worst_lower"]) & (table["worst_upper"] <= upper)).all():
-            verdict = "conforms"
+            verdict = "undecided" if len(seen) else "conforms"  # a reading that was taken for an outlier
             least = most = 1.0
         elif ((table["worst_upper"] < lower) | (upper < table["worst_lower"])).any():
             verdict = "fails"
@@ -95,14 +117,16 @@ class Conformity:
             least = most = np.nan
         else:
             probable = table["lower"].to_numpy(), table["upper"].to_numpy()
-            least, most = chance_of_conforming(solution, points.quantities, probable, (lower, upper))
-        acceptance = partial(acceptance_limits, solution, points.quantities, table, (lower, upper))
-        return cls(verdict, least, most, table, _names(points), solution.risk, acceptance)
+            least, most = chance_of_conforming(solution, points, probable, (lower, upper))
+        acceptance = partial(acceptance_limits, solution, points, table, (lower, upper))
+        return cls(
+            verdict, least, most, table, _names(points), solution.risk, points.noise is not None, seen, acceptance
+        )
 
     @property
     def decision(self) -> Decision:
         """The outcome of `rule`: "pass", "fail" or "inconclusive"."""
-        if self.probability >= 1 - self.risk:
+        if self.probability >= 1 - self.risk and not len(self.seen_outside):
             return "pass"
         if self.probability_at_most <= self.risk:
             return "fail"
@@ -111,7 +135,7 @@ class Conformity:
     @property
     def rule(self) -> str:
         """The decision rule, as a sentence for a certificate."""
-        return decision_rule(self.risk)
+        return decision_rule(self.risk, of_readings=self.is_of_readings)
 
     @cached_property
     def acceptance(self) -> pd.DataFrame:
@@ -142,6 +166,7 @@ class Conformity:
             "probability_at_most": json_number(self.probability_at_most),
             "rule": self.rule,
             "quantities": export.as_records(self.limits().set_axis(pd.Index(self.names, name="quantity"))),
+            "seen_outside": export.as_records(self.seen_outside.reset_index(drop=True).rename_axis("number")),
         }
 
     def limits(self) -> pd.DataFrame:
@@ -160,7 +185,16 @@ class Conformity:
         return self.table.assign(**{name: column.to_numpy() for name, column in self.acceptance.items()})
 
     def evidence(self) -> str:
-        """How certain or probable it is that all the quantities conform, as a sentence."""
+        """How certain or probable it is that all the quantities conform, and what was seen, in sentences."""
+        count = len(self.seen_outside)
+        if not count:
+            return self._chance()
+        seen = f"{checks.counted(count, 'reading')} of the calibration {'was' if count == 1 else 'were'} outside"
+        if self.probability >= 1 - self.risk:
+            return f"{seen} the tolerance, which rules out a pass."
+        return f"{self._chance()} {seen} the tolerance."
+
+    def _chance(self) -> str:
         if self.verdict == "conforms":
             return "Within tolerance, for certain."
         if self.verdict == "fails":
@@ -171,6 +205,17 @@ class Conformity:
 
     def __repr__(self) -> str:
         return f"{self.decision.capitalize()}. {self.evidence()}"
+
+
+def _judged_points(model: Model, solution: Solution, quantity: Any, of: Any, noise: Noise | None) -> Points:
+    """The quantities, which have a noise if they are readings."""
+    if not isinstance(of, str) or of not in ("reading", "curve"):
+        raise InputError(f'of must be "reading" or "curve", not {of!r}.')
+    if of == "reading" and not names_parameters(model, quantity):
+        return model.points_in_use(quantity, solution.params, noise)
+    if noise is not None:
+        raise InputError("noise describes readings, and neither a parameter nor the true curve has any.")
+    return replace(chosen_points(model, solution.params, quantity), noise=None)
 
 
 def _names(points: Points) -> tuple[str, ...]:
@@ -187,15 +232,33 @@ def probability_range(least: float, most: float) -> str:
     return f"from {digits.below(least, place)} to {digits.above(most, place)}"
 
 
+def _drawn(solution: Solution, points: Points) -> tuple[Quantities, Floats]:
+    """What has a distribution, and the least and the greatest error (across) that each row may have besides."""
+    if points.noise is None or not solution.risk:
+        return points.quantities, np.zeros((len(points.index), 2))
+    readings = DrawnReadings.of(solution.bands, points.quantities, points.noise)
+    return readings, np.column_stack([readings.errors.low, readings.errors.high])
+
+
 def chance_of_conforming(
-    solution: Solution, quantities: Quantities, probable: Limits, tolerance: Limits
+    solution: Solution, points: Points, probable: Limits, tolerance: Limits
 ) -> tuple[float, float]:
     """Lower and upper limits on the probability that all the quantities are within tolerance.
 
     Their `probable` limits are evidence too, and at a small risk they show more than the draws can.
     """
     lower, upper = tolerance
-    least, most = solution.bands.chance_within(quantities, lower, upper)
+    quantities, besides = _drawn(solution, points)
+    cases = [quantities]
+    if isinstance(quantities, DrawnReadings) and len(lower) > 1:
+        # Readings have some errors in common, such as hysteresis, and others not. The limits allow for either extreme.
+        cases.append(replace(quantities, are_independent=True))
+    low, high = besides.T
+    chances = [solution.bands.chance_within(case, lower - low, upper - high) for case in cases]
+    least = min(chance for chance, _ in chances)
+    if besides.any():
+        chances = [solution.bands.chance_within(case, lower - high, upper - low) for case in cases]
+    most = max(chance for _, chance in chances)
     if len(lower) == 1 and lower[0] <= probable[0][0] and probable[1][0] <= upper[0]:
         least = max(least, 1 - solution.risk)
         most = max(most, least)
@@ -206,10 +269,10 @@ def chance_of_conforming(
 
 
 class _One(Quantities):
-    """One of several nonlinear quantities. Its values at the draws are worked out once."""
+    """One of several nonlinear quantities or readings. Its values at the draws are worked out once."""
 
     def __init__(self, solution: Solution, several: Quantities, row: int) -> None:
-        self.posterior = several.posterior
+        self.posterior = solution.bands.posterior
         self.solution = solution
         self.several = several
         self.row = slice(row, row + 1)
@@ -278,14 +341,14 @@ def _shifts(solution: Solution, quantity: Quantities, probable: Floats, toleranc
 
 
 @one_blas_thread
-def acceptance_limits(
-    solution: Solution, quantities: Quantities, table: pd.DataFrame, tolerance: Limits
-) -> pd.DataFrame:
+def acceptance_limits(solution: Solution, points: Points, table: pd.DataFrame, tolerance: Limits) -> pd.DataFrame:
     """The tolerance and the acceptance limits of each quantity on its own. `table` has their values and limits."""
-    probable = table[["lower", "upper"]].to_numpy()
+    quantities, besides = _drawn(solution, points)
     tolerances = np.column_stack(tolerance)
+    probable = table[["lower", "upper"]].to_numpy() - besides
+    allowed = tolerances - besides
     shifts = [
-        _shifts(solution, _one(solution, quantities, row), probable[row], tolerances[row]) for row in range(len(table))
+        _shifts(solution, _one(solution, quantities, row), probable[row], allowed[row]) for row in range(len(table))
     ]
     accepted = table[["value"]].to_numpy() + np.array(shifts)
     return pd.DataFrame(np.hstack([tolerances, accepted]), table.index, list(ACCEPTANCE_COLUMNS))

@@ -20,10 +20,9 @@ from tightfit.reporting.plots import Draw
 from tightfit.results import figures, summary
 from tightfit.results.budget.table import Budget
 from tightfit.results.check import Check
-from tightfit.results.conformity import Conformity
+from tightfit.results.conformity import Conformity, Subject
 from tightfit.results.model import Model
 from tightfit.results.points import Points
-from tightfit.results.quantity import chosen_points
 from tightfit.results.report.cover import CoverKeywords
 from tightfit.results.settings import Settings
 from tightfit.results.solution import Solution
@@ -210,13 +209,25 @@ class Fit:
         return Check.of(table, points.readings, self.solution.risk)
 
     @one_blas_thread
-    def conformity(self, quantity: Any, *, lower: Any = -np.inf, upper: Any = np.inf) -> Conformity:
+    def conformity(
+        self,
+        quantity: Any,
+        *,
+        lower: Any = -np.inf,
+        upper: Any = np.inf,
+        of: Subject = "reading",
+        noise: Noise | None = None,
+    ) -> Conformity:
         """Decide whether a quantity is within its tolerance, by guarded acceptance at the fit's risk.
 
         Args:
             quantity: a parameter's name or a list of names; rows of weights on the parameters; or `new` data, for
-                the model's values. Several must all be within their tolerances.
+                points of the model. Several must all be within their tolerances.
             lower, upper: the tolerance limits, as one number or one for each quantity. One may be left out.
+            of: what is judged at points of the model. With "reading" it is a further reading at each, with its own
+                errors, and a fitted reading that was outside the tolerance rules out a pass. With "curve" it is the
+                model's true value, as it always is for a dynamic system.
+            noise: the errors of those readings, as for `new_reading`.
 
         Returns:
             The decision, the probability of conforming, and the acceptance limits.
@@ -227,7 +238,7 @@ class Fit:
             >>> fit.conformity("x", lower=1.8, upper=2.2)
             Pass. Within tolerance, for certain.
         """
-        return Conformity.of(self.solution, chosen_points(self.model, self.solution.params, quantity), lower, upper)
+        return Conformity.of(self.model, self.solution, quantity, (lower, upper), of, noise)
 
     @one_blas_thread
     def mean(self) -> pd.Series:

@@ -1,6 +1,7 @@
 """What a front end hands to `Fit`."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -128,6 +129,12 @@ class Model(Protocol):
             raise InputError("mean_of and shared are for the results of fit and curve_fit.")
         points = self.points(new, solution.params, errors=asked.noise is None, readings=readings)
         return points, self.reading_limits(solution, points, asked.noise)
+
+    def points_in_use(self, new: Any, params: Floats, noise: Noise | None) -> Points:
+        """What a tolerance at these rows is about. A plant is no instrument, so by default that is its true value."""
+        if noise is not None:
+            raise InputError("noise is for the results of fit and curve_fit.")
+        return replace(self.points(new, params), noise=None)
 
     def checked_noise(self, noise: Noise) -> Noise:
         """The noise that a user gave for further readings, or an error if the fit cannot use it."""

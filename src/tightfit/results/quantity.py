@@ -14,17 +14,23 @@ from tightfit.results.model import Model
 from tightfit.results.points import Points
 
 
+def names_parameters(model: Model, quantity: Any) -> bool:
+    """Whether a quantity is given by names of parameters or by weights on them, and not as new data."""
+    if isinstance(quantity, str):
+        return quantity in model.problem.names or "." not in quantity  # with a dot it may name a file
+    return isinstance(quantity, list | tuple | np.ndarray)
+
+
 def chosen_points(model: Model, params: Floats, quantity: Any) -> Points:
     """A parameter's name or several, rows of weights on the parameters, or new data, as points."""
-    names = model.problem.names
-    if isinstance(quantity, str) and (quantity in names or "." not in quantity):  # with a dot it may name a file
+    if not names_parameters(model, quantity):
+        return model.points(quantity, params)
+    if isinstance(quantity, str):
         return _parameters(model, [quantity])
     if isinstance(quantity, list | tuple) and quantity and all(isinstance(name, str) for name in quantity):
         return _parameters(model, quantity)
-    if isinstance(quantity, list | tuple | np.ndarray):
-        weights = checks.matrix(quantity, "quantity", len(names))
-        return Points(Linear(model.problem.posterior, weights), pd.RangeIndex(len(weights)))
-    return model.points(quantity, params)
+    weights = checks.matrix(quantity, "quantity", len(model.problem.names))
+    return Points(Linear(model.problem.posterior, weights), pd.RangeIndex(len(weights)))
 
 
 def _parameters(model: Model, chosen: Sequence[str]) -> Points:

@@ -240,6 +240,15 @@ class TableModel(Model):
             points = self._new_points(new, solution.params, self.further_noise(asked), readings)
         return points, solution.each(points.quantities, points.index, points.noise)
 
+    def points_in_use(self, new: Any, params: Floats, noise: Noise | None) -> Points:
+        """Further readings at these true inputs."""
+        asked = NewReadings(noise)
+        if new is not None:
+            return self._new_points(new, params, self.further_noise(asked).in_use(asked), readings=False)
+        self._require_known_errors(asked, inputs_were_read=False)
+        further = Further.of(asked, self.noise, self.noise, self.response).in_use(asked)
+        return replace(self.points(None, params), noise=self.noise_at(further, self.y, self.data.frame))
+
     def _require_known_errors(self, asked: NewReadings, *, inputs_were_read: bool) -> None:
         """Refuse to leave out of a new reading's limits an error that `input_noise` gave it."""
         if self.input_noise is None or asked.noise is not None:

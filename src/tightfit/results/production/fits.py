@@ -17,6 +17,7 @@ from tightfit.errors import InputError
 from tightfit.noise import Noise
 from tightfit.reporting import digits, export
 from tightfit.reporting.columns import COLUMNS
+from tightfit.results.conformity import Subject
 from tightfit.results.production import questions
 from tightfit.results.production.units import (
     Outcome,
@@ -156,15 +157,24 @@ class Fits(Mapping[Hashable, UnitFit]):
         index = pd.MultiIndex.from_tuples(labels, names=[*by, "parameter" if "name" in by else "name"])
         return pd.DataFrame(np.concatenate(values), index, list(COLUMNS)).assign(error=errors)
 
-    def conformity(self, quantity: Any, *, lower: Any = -np.inf, upper: Any = np.inf) -> pd.DataFrame:
+    def conformity(
+        self,
+        quantity: Any,
+        *,
+        lower: Any = -np.inf,
+        upper: Any = np.inf,
+        of: Subject = "reading",
+        noise: Noise | None = None,
+    ) -> pd.DataFrame:
         """Decide for every unit whether it is within tolerance.
 
         Args:
-            quantity, lower, upper: as for `Fit.conformity`.
+            quantity, lower, upper, of, noise: as for `Fit.conformity`.
 
         Returns:
             A row for each unit, with its `decision`, `verdict`, `probability` and `probability_at_most`. Then come the
             `quantity` that is nearest to failing, with its five usual columns and its tolerance and acceptance limits.
+            For readings, `seen_outside` counts those of the unit that were outside the tolerance.
             A unit that cannot be judged is "inconclusive", with the reason in `error`.
 
         Example:
@@ -174,7 +184,7 @@ class Fits(Mapping[Hashable, UnitFit]):
             >>> fits.conformity("Intercept", upper=0.5)["decision"].to_dict()
             {'A': 'pass', 'B': 'fail'}
         """
-        question = partial(questions.conformity_row, quantity, lower, upper)
+        question = partial(questions.conformity_row, quantity, lower=lower, upper=upper, of=of, noise=noise)
         answers = self._ask((unit, question) for unit in self)
         return questions.conformity_table(self._outcomes, answers, self._run.by)
 

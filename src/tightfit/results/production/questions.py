@@ -26,6 +26,7 @@ from tightfit.tables.options import column_names
 from tightfit.tables.source import Request, Table, read
 
 DECISION_COLUMNS = ("decision", "verdict", "probability", "probability_at_most", "quantity")
+SEEN_OUTSIDE = "seen_outside"
 
 
 def answer(run: ProductionRun[Any], job: tuple[Unit, Callable[[TableFit], Any]]) -> Any:
@@ -43,14 +44,15 @@ def _require_some(answers: Mapping[Hashable, Any]) -> None:
         raise next(iter(answers.values()))
 
 
-def conformity_row(quantity: Any, lower: Any, upper: Any, fit: TableFit) -> dict[str, Any]:
+def conformity_row(quantity: Any, fit: TableFit, **options: Any) -> dict[str, Any]:
     """A unit's decision, with the limits of the quantity that is nearest to failing."""
-    found = fit.conformity(quantity, lower=lower, upper=upper)
+    found = fit.conformity(quantity, **options)
     limits = found.limits()
     room = np.minimum(limits["value"] - limits["tolerance_lower"], limits["tolerance_upper"] - limits["value"])
     nearest = int((room / (limits["upper"] - limits["lower"])).fillna(0).argmin())
     decision = (found.decision, found.verdict, found.probability, found.probability_at_most, found.names[nearest])
-    return dict(zip(DECISION_COLUMNS, decision, strict=True)) | limits.iloc[nearest].to_dict() | {"error": ""}
+    seen = {SEEN_OUTSIDE: len(found.seen_outside)} if found.is_of_readings else {}
+    return dict(zip(DECISION_COLUMNS, decision, strict=True)) | limits.iloc[nearest].to_dict() | seen | {"error": ""}
 
 
 def conformity_table(
@@ -62,7 +64,8 @@ def conformity_table(
     found = [answers.get(unit, outcome) for unit, outcome in outcomes.items()]
     rows = [row if isinstance(row, dict) else unjudged | {"error": str(row)} for row in found]
     index = unit_index(outcomes, by)
-    return pd.DataFrame(rows, index, [*DECISION_COLUMNS, *COLUMNS, *ACCEPTANCE_COLUMNS, "error"])
+    seen = [SEEN_OUTSIDE] if any(SEEN_OUTSIDE in row for row in rows) else []
+    return pd.DataFrame(rows, index, [*DECISION_COLUMNS, *COLUMNS, *ACCEPTANCE_COLUMNS, *seen, "error"])
 
 
 def names_units(new: Any, by: Sequence[str]) -> bool:

@@ -11,7 +11,7 @@ from tightfit._utils.checks import listed
 from tightfit.errors import InputError
 from tightfit.reporting.page import Page, Section
 from tightfit.reporting.plots import plot_units
-from tightfit.results.production.questions import DECISION_COLUMNS
+from tightfit.results.production.questions import DECISION_COLUMNS, SEEN_OUTSIDE
 from tightfit.results.production.units import ProductionRun, unit_labels, unit_name
 from tightfit.results.report import sections
 from tightfit.results.report.cover import Cover
@@ -47,7 +47,7 @@ def run_page(
         Section("Figures", figures=_figures(fitted, run, risk, cover)),
         sections.table_section("Parameters, with joint limits for each unit", fitted, risk, VALUE_DIGITS),
         *sections.further_sections(tables, risk),
-        Section("Assumptions", sentences=[*notes, f"Each unit was fitted by itself, with the noise {recipe.noise}."]),
+        Section("Assumptions", sentences=[*notes, "Each unit was fitted by itself."]),
     ]
     fields = cover.fields | {"Units fitted": f"{count:,} of {count + len(failures):,}"}
     if cover.units:
@@ -68,9 +68,12 @@ def _decisions(table: Any, by: Sequence[str], risk: float) -> Section:
     for unit, row in zip(shown.index, shown.to_dict("records"), strict=True):
         cells = ["", "", ""] if row["error"] else sections.tolerance_cells(row)
         rows.append([*map(str, unit_labels(unit, by)), row["decision"], row["quantity"], *cells])
+    if SEEN_OUTSIDE in table:
+        seen = ["readings seen outside", *("" if np.isnan(count) else f"{count:,.0f}" for count in shown[SEEN_OUTSIDE])]
+        rows = [[*row, cell] for row, cell in zip(rows, seen, strict=True)]
     counts = table["decision"].value_counts()
     tally = ", ".join(f"{counts[decision]:,} {decision}" for decision in reversed(DECISIONS) if decision in counts)
-    sentences = [*sections.cut_sentences(len(table)), sections.rule_sentence(risk)]
+    sentences = [*sections.cut_sentences(len(table)), sections.rule_sentence(risk, of_readings=SEEN_OUTSIDE in table)]
     return Section(f"Conformity: {tally}", rows, sentences)
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tightfit._utils.arrays import safe_lengths
 from tightfit.errors import InputError
@@ -141,18 +142,31 @@ class FitReport:
         found = list(given) if isinstance(given, list | tuple) else [given]
         if not all(isinstance(one, Conformity) and one.risk == self.solution.risk for one in found):
             raise InputError("conformity must be what this fit's conformity() returned, or a list of such.")
-        return [self._decision(one, with_rule=one is found[-1]) for one in found]
+        return [section for one in found for section in (self._decision(one), self._seen_outside(one.seen_outside))]
 
-    def _decision(self, found: Conformity, *, with_rule: bool) -> Section:
+    def _seen_outside(self, seen: pd.DataFrame) -> Section:
+        if not len(seen):
+            return Section("")
+        shown = seen[: sections.MAX_ROWS]
+        *names, lower, upper = shown.columns
+        columns = [[self.cover.label(name), *sections.column_texts(shown[name])] for name in names]
+        limits = ([f"{limit:.{sections.TOLERANCE_DIGITS}g}" for limit in shown[side]] for side in (lower, upper))
+        columns.append([self.cover.label("tolerance", self.model.response), *map(digits.span, *limits)])
+        rows = [list(row) for row in zip(*columns, strict=True)]
+        return Section("Readings outside the tolerance", rows, sections.cut_sentences(len(seen)))
+
+    def _decision(self, found: Conformity) -> Section:
         limits = found.limits()[: sections.MAX_ROWS]
-        rows = [["", *sections.TOLERANCE_CAPTIONS]]
+        captions = list(sections.TOLERANCE_CAPTIONS)
+        if found.is_of_readings:
+            captions = [self.cover.label(caption, self.model.response) for caption in captions]
+        rows = [["", *captions]]
         for name, row in zip(found.names, limits.to_dict("records"), strict=False):
             rows.append([name, *sections.tolerance_cells(row)])
         sentences = [found.evidence(), *sections.cut_sentences(len(found.table))]
         if len(limits) > 1:
             sentences.append("The acceptance limits are for each row on its own. The decision is for all at once.")
-        if with_rule:
-            sentences.append(sections.rule_sentence(found.risk))
+        sentences.append(sections.rule_sentence(found.risk, of_readings=found.is_of_readings))
         return Section(f"Conformity: {found.decision}", rows, sentences)
 
     def _drawn(self, draw: Draw, ax: Any) -> None:

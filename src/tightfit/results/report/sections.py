@@ -16,6 +16,8 @@ from tightfit.results.settings import Settings
 MAX_ROWS = 2000
 #: Digits of its limits' width that a limit is printed to.
 LIMIT_DIGITS = 3
+#: Significant digits of a tolerance that was carried along the curve.
+TOLERANCE_DIGITS = 8
 CAPTIONS = {"worst_lower": "guaranteed lower", "worst_upper": "guaranteed upper"}
 TOLERANCE_CAPTIONS = ("value", "tolerance", "acceptance limits")
 
@@ -37,9 +39,9 @@ def coverage_section(risk: float, *, guaranteed: bool) -> Section:
     return Section("What the limits mean", sentences=[*sentences, "Limits are rounded outward."])
 
 
-def rule_sentence(risk: float) -> str:
+def rule_sentence(risk: float, *, of_readings: bool) -> str:
     """The decision rule, without stating the coverage probability again."""
-    return f"Decision rule. {decision_rule(risk, 'the coverage probability')}"
+    return f"Decision rule. {decision_rule(risk, 'the coverage probability', of_readings=of_readings)}"
 
 
 def table_section(heading: str, table: pd.DataFrame, risk: float, shown: int = LIMIT_DIGITS) -> Section:
@@ -51,6 +53,13 @@ def table_section(heading: str, table: pd.DataFrame, risk: float, shown: int = L
     kept = [k for k, name in enumerate(rows[0]) if risk or name not in ("lower", "upper")]
     rows[0] = [CAPTIONS.get(name, name) for name in rows[0]]
     return Section(heading, [[row[k] for k in kept] for row in rows], cut_sentences(len(table)))
+
+
+def column_texts(column: pd.Series) -> list[str]:
+    """Values as a user would have typed them, with numbers all down to the same place."""
+    if column.dtype.kind != "f":
+        return [str(value) for value in column]
+    return digits.as_written(column.to_numpy())
 
 
 def cut_sentences(count: int) -> list[str]:
