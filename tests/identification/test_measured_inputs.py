@@ -202,7 +202,8 @@ def test_the_budget_and_comparison_of_an_arx_are_those_of_its_regression(record)
     formulas = ["y ~ 0 + a1 + a2 + b1 + b2", "y ~ 0 + a1 + a2 + a3 + b1 + b2 + b3"]
     tables = [tf.fit(formula, lags | {"y": y[3:]}, noise=noise) for formula in formulas]
     systems = [tf.arx(u=u + 1, y=y, na=order, nb=order, noise=noise) for order in (2, 3)]
-    assert np.allclose(systems[1].budget("b1"), tables[1].budget("b1"), equal_nan=True)
+    budgets = [fits[1].budget("b1").drop(columns="distribution") for fits in (systems, tables)]
+    assert np.allclose(*budgets, equal_nan=True)
     columns = ["parameters", "residual_sd", "chi_square", "p_value", "smallest_bound", "preferred"]
     pd.testing.assert_frame_equal(tf.compare(systems)[columns], tf.compare(tables)[columns])
 

@@ -57,7 +57,7 @@ def test_pearsons_points():
     excess = np.diag(fit.covariance()) ** 0.5 / [0.29497, 0.057985]
     assert 1 <= excess.min() <= excess.max() < 1.01
     assert "χ² = 11.9" in fit.summary()
-    assert list(fit.budget("x").index) == ["Gaussian(sd='uy')", "input x: Gaussian(sd='ux')", "combined"]
+    assert list(fit.budget("x").index) == ["repeatability", "input x: repeatability", "combined"]
 
 
 def test_the_line_of_iso_28037_and_gtc():

@@ -1,11 +1,14 @@
 """Uncertainty budgets, against the GUM's own example and the law of propagation worked by hand."""
 
 import json
+import re
+from decimal import Decimal
 
 import numpy as np
 import pytest
 
 import tightfit as tf
+from tightfit.results.budget.table import PrintedResult
 
 #: JCGM 100:2008, table H.6: a thermometer's readings and their corrections, in °C.
 THERMOMETER = {
@@ -29,7 +32,9 @@ def test_the_thermometer_of_the_gum():
     assert budget.attrs["value"] == pytest.approx(-0.1494, abs=5e-5)
     assert sizes(budget)["combined"] == pytest.approx(0.0041, abs=5e-5)
     assert budget.loc["combined", "coverage_factor"] == pytest.approx(2.262, abs=1e-3)  # Student, 9 degrees
-    assert sizes(fit.budget({"t": 30}, new_reading=True))["new reading: Gaussian()"] == pytest.approx(0.0035, abs=5e-5)
+    assert sizes(fit.budget({"t": 30}, new_reading=True))["new reading: repeatability"] == pytest.approx(
+        0.0035, abs=5e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,7 +77,7 @@ def test_an_inverse_reading_is_in_the_unit_of_the_input_and_a_repeated_error_can
     fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian(sd=0.004) + REFERENCE)
     later = sizes(fit.budget(inverse=11.0, noise=tf.Gaussian(sd=0.02), mean_of=4))
     assert later["offset"] == pytest.approx(0.05 / 3**0.5 / 2, rel=1e-3)
-    assert later["new reading: Gaussian(sd=0.02)"] == pytest.approx(0.02 / 2 / 2, rel=1e-3)
+    assert later["new reading: repeatability"] == pytest.approx(0.02 / 2 / 2, rel=1e-3)
     assert sizes(fit.budget(inverse=11.0, shared=True))["offset"] == 0
     assert not any("new reading" in name for name in fit.budget(inverse=11.0, exact=True).index)
 
@@ -143,7 +148,7 @@ def test_an_inverse_reading_takes_its_columns():
     data = {**LINE, "u": np.full(40, 0.004)}
     fit = tf.fit("y ~ x", data, noise=tf.Gaussian(sd="u") + tf.Shared(tf.Gaussian(sd=0.2), by="day"))
     budget = fit.budget({"u": 0.3, "day": 1}, inverse=3, shared=True)
-    assert budget.loc["new reading: Gaussian(sd=0.3)", "standard_uncertainty"] == pytest.approx(0.3 / fit.params["x"])
+    assert budget.loc["new reading: repeatability", "standard_uncertainty"] == pytest.approx(0.3 / fit.params["x"])
     row = fit.apply({"y": [3], "u": [0.3], "day": [1]}, inverse="y", shared=True).iloc[0]
     expanded = budget.loc["combined", "expanded_uncertainty"]
     assert expanded == pytest.approx(max(row["upper"] - row["value"], row["value"] - row["lower"]))
@@ -170,3 +175,80 @@ def test_a_large_reference_error_leaves_the_value_where_it_is(own):
     data = {"x": X, "y": 1 + 2 * X + np.random.default_rng(0).uniform(-0.01, 0.01, 40)}
     fit = tf.fit("y ~ x", data, noise=own + tf.Shared(tf.Uniform(low=-9, high=11)))
     assert fit.params["Intercept"] + 1 == pytest.approx(tf.fit("y ~ x", data, noise=own).params["Intercept"], abs=1e-4)
+
+
+def test_the_columns_of_the_thermometer_of_the_gum():
+    budget = tf.fit("b ~ I(t - 20)", THERMOMETER, noise=tf.Gaussian()).budget({"t": 30}, new_reading=True)
+    assert budget["source_uncertainty"].iloc[:2].tolist() == pytest.approx([0.0035, 0.0035], abs=5e-5)
+    assert budget["degrees_of_freedom"].tolist() == pytest.approx([9, 9, 9])
+    t = np.array(THERMOMETER["t"])
+    leverage = 1 / 11 + (30 - t.mean()) ** 2 / (11 * t.var())
+    assert budget["sensitivity"].iloc[:2].tolist() == pytest.approx([leverage**0.5, 1])
+    assert budget.loc["combined", "estimate"] == pytest.approx(-0.1494, abs=5e-5)
+
+
+def test_each_source_has_a_plain_name_its_shape_and_its_own_size():
+    noise = (
+        tf.Rounded(step=0.01)
+        + tf.Gaussian()
+        + tf.Shared(tf.Gaussian(), by="day")
+        + tf.Shared(tf.Uniform(low=0, high=0.06))
+        + tf.Shared(tf.Gaussian(sd=4e-3), times="x")
+    )
+    budget = tf.fit("y ~ x", LINE, noise=noise).budget({"x": 5}).iloc[:-1]
+    names = ["resolution", "repeatability", "systematic error of each day", "systematic error", "gain error"]
+    assert budget.index.tolist() == names
+    assert budget["distribution"].tolist() == ["rectangular", "normal", "normal", "rectangular", "normal"]
+    assert budget["degrees_of_freedom"].tolist() == [np.inf, 34, 4, np.inf, np.inf]
+    assert budget["estimate"].tolist() == pytest.approx([0, 0, 0, 0.03, 0])
+    assert budget["source_uncertainty"].iloc[[0, 3, 4]].tolist() == pytest.approx(
+        [0.01 / 12**0.5, 0.06 / 12**0.5, 4e-3]
+    )
+    assert budget.loc["gain error", "sensitivity"] == pytest.approx(5)
+    assert (budget["sensitivity"] * budget["source_uncertainty"]).tolist() == pytest.approx(sizes(budget).tolist())
+
+
+@pytest.mark.parametrize("smallest", [tf.Gaussian(sd=1e-6), tf.Uniform(bound=3**0.5 * 1e-6)], ids=repr)
+def test_stated_sizes_are_printed_as_stated(smallest):
+    noise = smallest + tf.Shared(tf.Gaussian(sd=25), name="a") + tf.Shared(tf.Gaussian(sd=0.05), name="b")
+    budget = tf.fit("y ~ 1", {"y": [50.0]}, noise=noise).budget("Intercept")
+    _, *rows = budget.summary().rows
+    assert [row[6] for row in rows] == ["1.00e-6", "25.0", "0.0500", "25.0"]
+    expanded, factor = re.search(r"uncertainty of (\S+) \(k = ([\d.]+)", budget.summary().sentences[0]).groups()
+    assert round(float(factor) * 25.0) == float(expanded)
+
+
+def test_a_printed_result_is_consistent_and_never_tighter():
+    rng = np.random.default_rng(0)
+    for _ in range(2000):
+        standard = 10 ** rng.uniform(-6, 3)
+        value = standard * rng.normal(0, 100)
+        expanded = standard * rng.uniform(1.6, 4)
+        shown, half, factor, combined = map(Decimal, PrintedResult.of(value, expanded, standard))
+        assert len(half.as_tuple().digits) == 2
+        assert not shown or shown.as_tuple().exponent == half.as_tuple().exponent
+        assert (factor * combined).quantize(half) == half
+        assert abs(float(shown) - value) + expanded <= float(half) * (1 + 1e-7) < 1.16 * expanded
+
+
+@pytest.mark.parametrize("where", ["input_noise", "noise"])
+def test_the_reference_enters_an_inverse_once(where):
+    t = np.linspace(0, 100, 200)
+    data = {"t": t, "shown": t + np.random.default_rng(0).normal(0, 0.005, 200)}
+    own = tf.Gaussian(sd=0.005)
+    reference = tf.Shared(tf.Gaussian(sd=0.05), name="reference")
+    stated = {"noise": own + reference} if where == "noise" else {"noise": own, "input_noise": {"t": reference}}
+    fit = tf.fit("shown ~ t", data, **stated)
+    once = np.hypot(0.05, 0.005)
+    for shared in (False, True) if where == "noise" else (False,):
+        assert sizes(fit.budget(inverse=60, shared=shared))["combined"] == pytest.approx(once, rel=0.002)
+        for table in (fit.inverse([60], shared=shared), fit.apply({"shown": [60]}, inverse="shown", shared=shared)):
+            assert 1.95 * once < (table["upper"] - table["lower"]).item() / 2 < 2.05 * once
+    judged = fit.conformity({"t": [60]}, upper=61).table
+    assert 1.95 * once < (judged["upper"] - judged["lower"]).item() / 2 < 2.05 * once
+
+
+def test_another_shared_error_is_drawn_again_for_an_inverse():
+    junction = tf.Shared(tf.Gaussian(sd=0.1), name="reference junction")
+    fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian(sd=0.004) + junction)
+    assert sizes(fit.budget(inverse=11))["combined"] == pytest.approx(0.1 * 2**0.5 / 2, rel=0.01)

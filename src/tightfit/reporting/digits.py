@@ -14,6 +14,8 @@ SMALLEST_PLACE = -330
 PLAIN_DIGITS = 6
 #: An uncertainty is given to two significant digits (JCGM 100:2008, 7.2.6).
 UNCERTAINTY_DIGITS = 2
+#: This share of an uncertainty is only the rounding of its computation, which it is not rounded up for.
+ONLY_ROUNDING = 1e-8
 #: More digits than any instrument shows, and fewer than those that binary arithmetic disturbs.
 WRITTEN_DIGITS = 12
 #: Numbers with their first digit in this range of powers of ten are printed without an exponent.
@@ -26,7 +28,7 @@ def last_place(width: float, value: float, digits: int = 4) -> int:
     if not 0 < width < math.inf:
         return 0 if first is None else first - PLAIN_DIGITS + 1
     finest = SMALLEST_PLACE if first is None else first - ALL_DIGITS + 1
-    return max(Decimal(width).adjusted() - digits + 1, finest)
+    return max(Decimal(repr(float(width))).adjusted() - digits + 1, finest)
 
 
 def nearest(value: float, place: int) -> str:
@@ -47,6 +49,26 @@ def above(value: float, place: int) -> str:
 def at_least(value: float, digits: int = 4) -> str:
     """`value` rounded up to a few significant digits."""
     return above(value, last_place(abs(value), value, digits))
+
+
+def significant(value: float, digits: int) -> str:
+    """`value` to the nearest number with a few significant digits."""
+    rounded = float(nearest(value, last_place(abs(value), value, digits)))
+    return nearest(rounded, last_place(abs(rounded), rounded, digits))  # 0.09996 becomes 0.100, and not 0.1000
+
+
+def with_uncertainty(value: float, half_width: float) -> tuple[str, str]:
+    """A value and the ± about it: that to two digits, rounded up to cover the rounding of the value to match."""
+    half = half_width
+    place = None
+    while place != (coarser := last_place(half, value, UNCERTAINTY_DIGITS)):  # 0.0996 becomes 0.10
+        place = coarser
+        printed = nearest(value, place)
+        needed = (half_width + abs(float(printed) - value)) * (1 - ONLY_ROUNDING)
+        half = max(half, float(above(needed, place)))
+    if printed == "0" and coarser < 0:
+        printed = f"{0:.{-coarser}f}"
+    return printed, above(half * (1 - ONLY_ROUNDING), coarser)
 
 
 def outward(lower: float, upper: float, digits: int = 4) -> tuple[str, str]:

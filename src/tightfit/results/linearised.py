@@ -74,6 +74,12 @@ class LinearisedFit:
     excess: Floats | None = None
 
     @property
+    def spare_rows(self) -> int:
+        """The degrees of freedom that the parameters, and any offsets of unknown size, leave for the scatter."""
+        offsets = [source.shared.draws - 1 for source in self.sources if source.shared and not source.is_stated]
+        return len(self.y) - len(self.wild) - int(self.jacobian.any(axis=0).sum()) - sum(offsets)
+
+    @property
     def wild_rows(self) -> Ints:
         """The rows at the `wild` positions."""
         return np.flatnonzero(np.isin(self.positions, self.wild))

@@ -190,7 +190,7 @@ class TableFit(Fit):
         mean_of: int = 1,
         shared: bool | str | Sequence[str] = False,
     ) -> Budget:
-        """The uncertainty budget of one quantity, as the GUM lays it out.
+        """The uncertainty budget of one quantity, as EA-4/02 lays it out.
 
         Args:
             quantity: a parameter's name; a row of weights on the parameters; or one row of inputs, such as
@@ -202,14 +202,14 @@ class TableFit(Fit):
             noise, mean_of, shared: as for the method `new_reading`. With inputs, they imply `new_reading=True`.
 
         Returns:
-            A DataFrame by source, with `standard_uncertainty` and `share`. Its last row is "combined".
+            A `Budget`, which is a DataFrame by source. Its last row is "combined".
 
         Example:
             >>> import tightfit as tf
             >>> noise = tf.Gaussian(sd=0.08) + tf.Shared(tf.Gaussian(sd=0.03), name="reference")
             >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1.0, 3.1, 4.9, 7.0]}, noise=noise)
             >>> fit.budget({"x": [1.5]})["standard_uncertainty"].round(3).to_dict()
-            {'Gaussian(sd=0.08)': 0.04, 'reference': 0.03, 'combined': 0.05}
+            {'repeatability': 0.04, 'reference': 0.03, 'combined': 0.05}
         """
         if quantity is None and inverse is None:
             raise InputError(

@@ -81,7 +81,7 @@ def budget_of_inverse(model: TableModel, solution: Solution, limits: pd.Series, 
     nearby = nearby[curve.defined(nearby)]
     slope = float(np.ptp(curve.at(nearby).at(solution.params)) / np.ptp(nearby))
     sources = Contributions(model, solution).of(curve.at(value), noise)
-    sources = [replace(source, uncertainty=source.uncertainty / slope) for source in sources]
+    sources = [replace(source, sensitivity=source.sensitivity / slope) for source in sources]
     quantity = f"{model.inputs[0]} at {model.response} = {digits.shortest(limits.name)}"
     return Budget.of(
         quantity, model.inputs[0], sources, limits, solution.risk, limits["status"] == Status.OUTSIDE_RANGE

@@ -6,7 +6,7 @@ are bounded, or above it if they may drift.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -20,22 +20,17 @@ from tightfit.noise import Noise
 from tightfit.noise.source import Source, sources_of
 from tightfit.posteriors.best_fit import Influence
 from tightfit.posteriors.further import steady_share
+from tightfit.results.budget.lines import line_of
+from tightfit.results.budget.table import Contribution
 from tightfit.results.linearised import LinearisedFit, jacobian, sized
 from tightfit.results.model import Model
 from tightfit.results.solution import Solution
 
 #: Prior limits confine a shared error if they take this share off the variance, which chance in the draws does not.
 CONFINED = 0.1
+#: A standard deviation from the draws is good to about this share, so a smaller difference from a stated one is chance.
+DRAWN_ACCURACY = 0.02
 NEW_READING = "new reading: "
-
-
-@dataclass(frozen=True)
-class Contribution:
-    """One line of a budget. It `is_learned` if its size came from the readings: a type A evaluation."""
-
-    name: str
-    uncertainty: float
-    is_learned: bool
 
 
 class Contributions:
@@ -50,6 +45,7 @@ class Contributions:
         self._posterior = posterior
         self._outputs = model.linearised(self._solution)
         sources = [source for output in self._outputs for source in output.budgeted]
+        self._spare_rows = min(output.spare_rows for output in self._outputs)
 
         #: The fit without the errors that stay whole. Draws of it all would lose the small beside the large.
         self._apart = bands
@@ -72,17 +68,42 @@ class Contributions:
         plain = self._propagated(gradient, [])
         scales = self._scales(plain, gradient, lambda: float(np.ptp(quantity.guaranteed())))
         sizes = scales * (self._propagated(gradient, repeated) if repeated else plain)
-        found = _lines(self._sources, sizes, "")
+        found = self._of_fit(sizes, scales)
         if noise is not None:
-            drawn_anew = [source for source in further if source not in repeated]
-            found += self._of_reading(drawn_anew, quantity, noise.mean_of, float(scales[~self._is_whole][0]))
+            scale = float(scales[~self._is_whole][0])
+            drawn_anew = [sized(source, quantity, self._solution) for source in further if source not in repeated]
+            found += self._of_reading([self._as_estimated(source, scale) for source in drawn_anew], noise.mean_of)
         return found
 
     def of_gradient(self, gradient: Floats, limits: pd.Series) -> list[Contribution]:
         """The same for any function of the parameters, from its derivatives and its row in a table of limits."""
         plain = self._propagated(gradient, [])
         scales = self._scales(plain, gradient, lambda: limits["worst_upper"] - limits["worst_lower"])
-        return _lines(self._sources, scales * plain, "")
+        return self._of_fit(scales * plain, scales)
+
+    def _of_fit(self, sizes: Floats, scales: Floats) -> list[Contribution]:
+        return self._lines(list(map(self._as_estimated, self._sources, scales)), sizes, "")
+
+    def _as_estimated(self, source: Source, scale: float) -> Source:
+        """With the usual estimate of an unknown size, where the fit is the law of propagation. `scale` gives that."""
+        if source.is_stated or self._apart.posterior.density.elliptical is None:
+            return source
+        return replace(source, learned_size=scale * source.learned_size)
+
+    def _lines(self, sources: Sequence[Source], sizes: Floats, prefix: str) -> list[Contribution]:
+        """A line for each source. The gain and the offset of a shared datasheet have one name, and so one line."""
+        fitted = {source.name: source for source in self._sources if source.shared}
+        lines = []
+        pairs = zip(sources, sizes, strict=True)
+        for _, alike in groupby(pairs, lambda pair: pair[0].name if pair[0].shared else pair[0]):
+            (source, *others), parts = zip(*alike, strict=True)
+            line = line_of(source, float(np.hypot.reduce(parts)), self._spare_rows)
+            if others:  # they have no unit in common but that of the quantity
+                line = replace(line, source_uncertainty=line.uncertainty, sensitivity=1.0)
+            if not source.is_stated and source.name in fitted:  # its size came from the fit's groups
+                line = replace(line, degrees_of_freedom=line_of(fitted[source.name], 0, 0).degrees_of_freedom)
+            lines.append(replace(line, name=prefix + line.name))
+        return lines
 
     def _propagated(self, gradient: Floats, repeated: Sequence[Source]) -> Floats:
         return np.array([part for output in self._outputs for part in _propagated(output, gradient, repeated)])
@@ -97,6 +118,8 @@ class Contributions:
         if self._posterior.has_distribution:
             left_in = float(np.sum(propagated[is_whole & ~self._is_apart] ** 2))
             rest = max(_variance(self._apart, gradient) - left_in, 0.0)
+            if all(source.is_stated for source in self._sources) and abs(rest - others) < 2 * DRAWN_ACCURACY * others:
+                rest = others
             total = kept + rest
             measurement = self._posterior.measurement
             if is_whole.any() and (measurement is None or len(measurement.readings.prior)):
@@ -110,21 +133,16 @@ class Contributions:
             return np.full(len(is_whole), (total / (kept + others or 1.0)) ** (1 / power))
         return np.where(is_whole, 1.0, (rest / others) ** (1 / power))
 
-    def _of_reading(
-        self, errors: Sequence[Source], quantity: Quantities, count: int, scale: float
-    ) -> list[Contribution]:
-        """The errors of the mean of `count` new readings. `scale` is that of the fit's own errors."""
-        sizes = np.abs([sized(source, quantity, self._solution).sd[0] for source in errors])
-        if self._posterior.has_distribution and self._apart.posterior.density.elliptical is not None:
-            # The fit's own uncertainty is then the law of propagation's, with the usual estimate of an unknown size.
-            sizes *= [1.0 if source.is_stated else scale for source in errors]
+    def _of_reading(self, errors: Sequence[Source], count: int) -> list[Contribution]:
+        """The errors of the mean of `count` new readings."""
+        sizes = np.abs([source.sd[0] for source in errors])
         averaged = [source.error.has_distribution and not source.shared for source in errors]
         spreads = [mean and not source.error.has_rounding for source, mean in zip(errors, averaged, strict=True)]
         spreading = float(np.sum(sizes[np.flatnonzero(spreads)] ** 2))
         for k, source in enumerate(errors):
             steady = steady_share(source.error, spreading)[0] if source.error.has_rounding else float(not averaged[k])
             sizes[k] *= np.sqrt(steady + (1 - steady) / count)
-        return _lines(errors, sizes, NEW_READING)
+        return self._lines(errors, sizes, NEW_READING)
 
 
 def _propagated(output: LinearisedFit, gradient: Floats, repeated: Sequence[Source]) -> list[np.floating]:
@@ -147,15 +165,6 @@ def _propagated(output: LinearisedFit, gradient: Floats, repeated: Sequence[Sour
     weights = influence.covariance.weights(shown + basis @ (gradient @ influence.root[: len(gradient)] - shown @ basis))
     loadings = [np.append(source.loadings(weights), 0.0) for source in output.sources]
     return [np.linalg.norm(fitted - new) for fitted, new in zip(loadings, later, strict=True)]
-
-
-def _lines(sources: Sequence[Source], sizes: Floats, prefix: str) -> list[Contribution]:
-    """A line for each source. The gain and the offset of a shared datasheet have one name, and so one line."""
-    lines = []
-    for _, pairs in groupby(zip(sources, sizes, strict=True), lambda pair: pair[0].name if pair[0].shared else pair[0]):
-        (source, *_), parts = zip(*pairs, strict=True)
-        lines.append(Contribution(prefix + source.name, float(np.hypot.reduce(parts)), not source.is_stated))
-    return lines
 
 
 def _repeated_loadings(source: Source, again: Source | None) -> tuple[Floats, float]:

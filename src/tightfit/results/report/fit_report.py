@@ -117,10 +117,10 @@ class FitReport:
         return [self._budget(one) for one in found]
 
     def _budget(self, budget: Budget) -> Section:
-        shown = budget.summary(with_probability=False)
+        measures = budget.attrs["measures"]
+        shown = budget.summary(with_probability=False, unit=self.cover.units.get(measures))
         header, *rows = shown.rows
-        if budget.attrs["measures"] is not None:
-            header[2] = self.cover.label(header[2], budget.attrs["measures"])
+        header = [self.cover.label(text, measures) if measures and text == "contribution" else text for text in header]
         figures = {"Each source's share of the variance": budget.plot} if len(budget) > 2 else {}
         return Section(shown.heading[0], [header, *rows], shown.sentences, figures=figures)
 
