@@ -9,10 +9,13 @@ from scipy import stats
 
 import tightfit as tf
 from tightfit.reporting import page
+from tightfit.results.report.calibration import CalibrationTables
+from tightfit.results.report.fit_report import cover_for
 
 REFERENCE = np.repeat([0.0, 20, 40, 60, 80, 100], 2)
 READING = 0.5 + 1.002 * REFERENCE + np.random.default_rng(0).uniform(-0.05, 0.05, 12)
 DATA = {"t": REFERENCE, "shown": READING}
+CORRECTIONS = "Corrections from the fitted curve"
 
 
 class Report(HTMLParser):
@@ -62,14 +65,13 @@ def fit():
 
 
 def test_corrections_and_uncertainties_are_those_of_least_squares(fit, report):
-    header, *rows = report(fit, units={"t": "°C", "shown": "°C"}).tables["Calibration points"]
-    assert header == ["Reference (t) / °C", "Reading (shown) / °C", "Correction / °C", "Expanded uncertainty / °C"]
-    t, reading, correction, expanded = np.array(rows, float).T
+    header, *rows = report(fit, units={"t": "°C", "shown": "°C"}).tables[CORRECTIONS]
+    assert header == ["Reference (t) / °C", "Correction / °C", "Expanded uncertainty / °C"]
+    t, correction, expanded = np.array(rows, float).T
     line = stats.linregress(REFERENCE, READING)
     exact = t - (line.intercept + line.slope * t)
     half = stats.t(10).ppf(0.975) * line.stderr * np.sqrt(REFERENCE.var() + (t - REFERENCE.mean()) ** 2)
     assert t.tolist() == [0, 20, 40, 60, 80, 100]
-    assert reading == pytest.approx(READING.reshape(6, 2).mean(axis=1), abs=1e-3)
     assert (np.abs(correction - exact) + half <= expanded).all()
     assert (expanded < 1.1 * half).all()
 
@@ -77,16 +79,18 @@ def test_corrections_and_uncertainties_are_those_of_least_squares(fit, report):
 def test_the_correction_keeps_its_sign_when_the_reference_is_the_response(report):
     for name, options in (("reference", {}), ("t_ref", {}), ("t", {"reference_column": "t"})):
         fit = tf.fit(f"{name} ~ shown", {name: REFERENCE, "shown": READING}, noise=tf.Gaussian())
-        header, first, *_ = report(fit, **options).tables["Calibration points"]
+        tables = report(fit, **options).tables
+        header, first, *_ = tables["Calibration points"]
         assert header[0].startswith("Reference")
-        assert float(first[2]) == pytest.approx(-0.5, abs=0.05)
+        assert float(first[2]) == pytest.approx(0.5, abs=0.05)
+        assert float(tables[CORRECTIONS][1][1]) == pytest.approx(-0.5, abs=0.05)
 
 
 def test_unlike_quantities_are_never_subtracted(fit, report):
     volts = tf.fit("mV ~ t", {"t": REFERENCE, "mV": READING / 20}, noise=tf.Gaussian())
-    for found in (report(volts), report(fit, units={"t": "°C", "shown": "Ω"})):
+    for found in (report(volts), report(fit, units={"t": "kPa", "shown": "Ω"})):
         assert max(abs(float(row[2])) for row in found.tables["Calibration points"][1:]) < 0.05
-        assert "does not apply to later readings" in found.text
+        assert CORRECTIONS not in found.tables
 
 
 def test_correlations_are_those_of_least_squares(fit, report):
@@ -139,6 +143,8 @@ def test_a_users_text_stays_text(report):
         {"conformity": 1},
         {"serial": 1},
         {"reference_column": "z"},
+        {"direction": "z"},
+        {"series": [1, 2]},
     ],
 )
 def test_a_wrong_option_is_named(fit, report, options):
@@ -183,9 +189,12 @@ def test_one_report_for_a_run(report):
 )
 def test_a_fitted_deviation_gives_the_same_corrections(formula, options, report):
     fit = tf.fit(formula, DATA | {"ref": REFERENCE}, noise=tf.Gaussian())
-    header, *rows = report(fit, units={"shown": "°C"}, **options).tables["Calibration points"]
-    assert header[2] == "Correction / °C"
-    at, _, correction, _ = np.array(rows, float).T
+    tables = report(fit, units={"shown": "°C"}, **options).tables
+    observed = np.array(tables["Calibration points"][1:], float)[:, 2]
+    assert observed == pytest.approx((READING - REFERENCE).reshape(6, 2).mean(axis=1), abs=0.005)
+    header, *rows = tables[CORRECTIONS]
+    assert header[1] == "Correction / °C"
+    at, correction, _ = np.array(rows, float).T
     assert correction == pytest.approx(-0.5 - 0.002 * at, abs=0.04)
 
 
@@ -196,3 +205,81 @@ def test_an_unreadable_reading_shows_its_text(fit, report):
 
 def test_a_count_of_one_is_singular():
     assert "1 reading, 1 parameter," in tf.fit("y ~ 1", {"y": [2.0]}, noise=tf.Bounded(bound=1)).summary()
+
+
+def columns(table):
+    header, *rows = table
+    return dict(zip(header, np.array(rows, float).T, strict=True))
+
+
+def pt100(rng):
+    """Eight baths, each read five times. The baths wander a little."""
+    t = np.repeat([-40, -20, 0, 30, 60, 100, 150, 200], 5) + rng.normal(0, 0.01, 40)
+    R = 100 + 0.39083 * t - 5.775e-5 * t**2 + rng.normal(0, 0.001, 40)
+    return {"t": t.round(4), "R": R.round(3)}
+
+
+def test_a_pt100_has_a_row_for_each_bath_in_millikelvin(report):
+    data = pt100(np.random.default_rng(0))
+    reference = tf.Shared(tf.Gaussian(sd=0.005), name="reference")
+    fit = tf.fit("R ~ t + I(t**2)", data, noise=tf.Gaussian(), input_noise={"t": reference})
+    found = report(fit, units={"t": "°C", "R": "Ω"}, fields={"Certificate": "27-1"})
+    table = columns(found.tables["Calibration points"])
+    assert table["Reference (t) / °C"] == pytest.approx(data["t"].reshape(8, 5).mean(axis=1), abs=1e-4)
+
+    curve = np.polynomial.Polynomial.fit(data["t"], data["R"], 2)
+    slope = curve.deriv()(table["Reference (t) / °C"])
+    residuals = (data["R"] - curve(data["t"])).reshape(8, 5)
+    variances = residuals.var(axis=1, ddof=1)
+    standard = 1000 * np.sqrt(0.005**2 + (0.001**2 / 12 + np.maximum(variances, variances.mean())) / slope**2)
+    assert table["Error / mK"] == pytest.approx(1000 * residuals.mean(axis=1) / slope, abs=0.51)
+    assert table["Expanded uncertainty / mK"] / table["k"] == pytest.approx(standard, rel=0.01)
+    assert (table["k"] >= 1.96).all()
+
+    body, _ = found.text.split("Technical details")
+    assert not re.search(r"\*\*|~|I\(|Gaussian\(|Shared\(", body)
+    assert "relate only to the items" in body
+    assert found.text.count("End of the report") == 1
+    budget = next(rows for heading, rows in found.tables.items() if heading.startswith("Uncertainty budget"))
+    assert [row[0] for row in budget[1:]] == ["reference", "resolution", "repeatability", "combined"]
+
+
+@pytest.mark.parametrize("formula", ["shown ~ bar", "shown ~ bar + direction", "I(shown - bar) ~ bar"])
+def test_hysteresis_and_reproducibility_are_shown_and_counted(formula, report):
+    bar = np.tile([0.0, 2, 4, 6], 8)
+    direction = np.tile(np.repeat(["up", "down"], 8), 2)
+    series = np.repeat([1, 2], 16)
+    lag = np.where(direction == "down", np.tile([0, 0.06, 0.08, 0], 8), 0)
+    shown = (bar + lag + 0.02 * (series == 2) + np.tile(np.repeat([0, 0.01], 4), 4)).round(2)
+    fit = tf.fit(formula, {"bar": bar, "shown": shown, "direction": direction}, noise=tf.Gaussian())
+    labels = {"series": series} if "direction" in formula else {"series": series, "direction": direction}
+    table = columns(report(fit, **labels).tables["Calibration points"])
+    assert table["Hysteresis"].tolist() == [0, 0.06, 0.08, 0]
+    assert table["Reproducibility"].tolist() == [0.02] * 4
+    assert table["Error"].tolist() == [0.015, 0.045, 0.055, 0.015]
+    standard = np.sqrt((0.01**2 + 0.02**2 + table["Hysteresis"] ** 2) / 12 + 0.01**2 / 2)
+    assert table["Expanded uncertainty"] / table["k"] == pytest.approx(standard, rel=0.01)
+
+
+@pytest.mark.parametrize("step", [0.01, 0.05, 0.2])
+def test_the_resolution_counts_although_every_repeat_agrees(step, report):
+    shown = ((REFERENCE * 1.0033 + 0.4) / step).round() * step
+    fit = tf.fit("shown ~ t", {"t": REFERENCE, "shown": shown}, noise=tf.Gaussian())
+    table = columns(report(fit).tables["Calibration points"])
+    assert table["Expanded uncertainty"] / table["k"] == pytest.approx(step / 12**0.5, rel=0.01)
+
+
+def test_the_uncertainty_of_a_point_covers_its_true_error_and_would_not_without_the_reference():
+    rng = np.random.default_rng(0)
+    t = np.repeat([0.0, 50, 100], 2)
+    covered = {"stated": 0, "left out": 0}
+    for _ in range(20):
+        data = {"t": t + rng.normal(0, 0.02), "shown": (t + 0.1 + rng.normal(0, 0.004, 6)).round(3)}
+        for case, sd in zip(covered, (0.02, 1e-6), strict=True):
+            fit = tf.fit(
+                "shown ~ t", data, noise=tf.Gaussian(sd=0.006) + tf.Shared(tf.Gaussian(sd=sd), name="reference")
+            )
+            tables = CalibrationTables(fit.model, fit.solution, cover_for(fit.model), None, {})
+            printed = tables.middle_budget().printed
+            covered[case] += abs(float(printed.value) - 0.1) <= float(printed.expanded)
+    assert covered["left out"] < stats.binom(20, 0.95).ppf(0.001) <= covered["stated"]

@@ -30,6 +30,8 @@ class Shared(Noise):
         by: the name of a column, or one label a row. Rows with the same label share a draw.
         times: the name of a column, or one number a row, that the draw is multiplied by. That makes it a gain.
         name: what summaries and budgets call this error. In a sum, a name that has been used gets a number.
+            "reference", "reference offset" and "reference gain" mark the errors of a calibration's reference, which
+            the readings of the instrument in use do not have.
 
     Example:
         >>> import tightfit as tf

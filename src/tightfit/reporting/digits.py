@@ -59,6 +59,8 @@ def significant(value: float, digits: int) -> str:
 
 def with_uncertainty(value: float, half_width: float) -> tuple[str, str]:
     """A value and the ± about it: that to two digits, rounded up to cover the rounding of the value to match."""
+    if not 0 < half_width < math.inf:
+        return nearest(value, last_place(half_width, value)), at_least(half_width)
     half = half_width
     place = None
     while place != (coarser := last_place(half, value, UNCERTAINTY_DIGITS)):  # 0.0996 becomes 0.10

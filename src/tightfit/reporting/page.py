@@ -70,6 +70,7 @@ class Page:
         details: what is needed to repeat the result. It comes last, with the software's versions.
         record: the result with every digit, in the types of strict JSON.
         fields: facts that go under the title, such as the instrument and the date.
+        identifier: what stands at the foot of each printed page, beside its number.
     """
 
     title: str
@@ -78,6 +79,12 @@ class Page:
     details: Mapping[str, str]
     record: Any
     fields: Mapping[str, str] = field(default_factory=dict)
+    identifier: str = ""
+
+    @property
+    def escaped_identifier(self) -> str:
+        """For a string in a style sheet. Every character is an escape, so none can end the string."""
+        return "".join(f"\\{ord(character):06x}" for character in self.identifier or self.title)
 
 
 def _images(draw: Draw) -> list[str]:

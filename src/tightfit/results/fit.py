@@ -375,6 +375,8 @@ class Fit:
         budget: Budget | Sequence[Budget] | None = None,
         tables: Mapping[str, pd.DataFrame] | None = None,
         reference_column: str | None = None,
+        direction: Any = None,
+        series: Any = None,
         **cover: Unpack[CoverKeywords],
     ) -> None:
         """Write one self-contained HTML page, which prints on A4. If that fails, an existing file is left as it was.
@@ -382,10 +384,12 @@ class Fit:
         Args:
             path: where to write.
             conformity: what `conformity` returned, or a list of such, to state the decision and its rule.
-            budget: what `budget` returned, or a list of such. By default a fit to a table shows that of its middle row.
+            budget: what `budget` returned, or a list of such. By default it is that of the middle calibration point.
             tables: further tables by their headings, such as those of `predict` and `inverse`.
             reference_column: the column of reference values. By default it is the one input, unless the response has
-                a name such as "reference". It sets the sign of the corrections.
+                a name such as "reference". It sets the sign of the errors and the corrections.
+            direction, series: a label for each fitted row, or the name of a column that the fit used, to show and count
+                the hysteresis and the reproducibility. By default they are the fit's columns of those names, if any.
             title, instrument, reference, date, operator: text for the head of the page.
             fields: further text for it, such as `{"Customer": "..."}`.
             units: by the names of columns and parameters, such as `{"t": "°C"}`.
@@ -410,6 +414,7 @@ class Fit:
             budget=budget,
             tables=tables,
             reference_column=reference_column,
+            labels={"direction": direction, "series": series},
         )
         write_page(path, report.page())
 

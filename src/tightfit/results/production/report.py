@@ -48,12 +48,13 @@ def run_page(
         sections.table_section("Parameters, with joint limits for each unit", fitted, risk, VALUE_DIGITS),
         *sections.further_sections(tables, risk),
         Section("Assumptions", sentences=[*notes, "Each unit was fitted by itself."]),
+        sections.scope_section(),
     ]
     fields = cover.fields | {"Units fitted": f"{count:,} of {count + len(failures):,}"}
     if cover.units:
         fields["Units of measurement"] = ", ".join(map(cover.label, cover.units))
     details = {"Model": recipe.title, "Noise": repr(recipe.noise), **sections.settings_facts(run.settings)}
-    return Page(cover.title, f"{recipe.title}, for each {listed(run.by)}", body, details, record, fields)
+    return Page(cover.title, f"One fit for each {listed(run.by)}", body, details, record, fields, cover.identifier)
 
 
 def _decisions(table: Any, by: Sequence[str], risk: float) -> Section:

@@ -54,8 +54,18 @@ class Cover:
 
     def label(self, text: str, name: str | None = None) -> str:
         """A caption with the unit of `name`, as in "t / °C". The text itself is the name by default."""
-        unit = self.units.get(text if name is None else name)
-        if unit is None:
-            return text
-        unit = f"({unit})" if "/" in unit else unit
-        return f"{text} /\N{NO-BREAK SPACE}{unit}"
+        return with_unit(text, self.units.get(text if name is None else name))
+
+    @property
+    def identifier(self) -> str:
+        """What marks each printed page as part of this report."""
+        number = next((text for name, text in self.fields.items() if name.lower().startswith("certificate")), "")
+        return f"{self.title} {number}".strip()
+
+
+def with_unit(text: str, unit: str | None) -> str:
+    """A caption with a unit, if there is one."""
+    if unit is None:
+        return text
+    unit = f"({unit})" if "/" in unit else unit
+    return f"{text} /\N{NO-BREAK SPACE}{unit}"

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tightfit._utils.arrays import safe_lengths
+from tightfit._utils.checks import listed
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Estimate
 from tightfit.reporting import digits
@@ -20,8 +21,8 @@ from tightfit.results.budget.table import Budget
 from tightfit.results.conformity import Conformity
 from tightfit.results.model import Model
 from tightfit.results.report import sections
-from tightfit.results.report.calibration import calibration_section
-from tightfit.results.report.cover import Cover
+from tightfit.results.report.calibration import CalibrationTables
+from tightfit.results.report.cover import Cover, with_unit
 from tightfit.results.solution import Solution
 from tightfit.results.table_model import TableModel
 
@@ -48,7 +49,9 @@ def cover_for(model: Model, **given: Any) -> Cover:
 
 @dataclass(frozen=True)
 class FitReport:
-    """What a fit has to say, and what the user adds. `Fit.report` describes the last five."""
+    """What a fit has to say, and what the user adds. `Fit.report` describes the last five, of which
+    `labels` holds the direction and the series.
+    """
 
     model: Model
     solution: Solution
@@ -60,6 +63,7 @@ class FitReport:
     budget: Any
     tables: Any
     reference_column: str | None
+    labels: Mapping[str, Any]
 
     def page(self) -> Page:
         """The results first, then the evidence for them, and last what is needed to repeat them."""
@@ -70,13 +74,14 @@ class FitReport:
         body = [
             *self._decisions(),
             sections.coverage_section(solution.risk, guaranteed=guaranteed),
-            self._calibration(),
+            *([] if self._points is None else [self._points.observed(), self._points.corrections()]),
             *self._budgets(),
             self._parameters(),
             _correlation_section(solution, self._labels()),
             *sections.further_sections(self.tables, solution.risk),
             _tests_section(model, solution, self.notes, self.cover),
             Section("Figures", figures={text: partial(self._drawn, draw) for text, draw in self.figures.items()}),
+            sections.scope_section(),
         ]
         details = {
             "Model": model.title,
@@ -86,7 +91,14 @@ class FitReport:
             "SHA-256 of the numbers read": self.digest,
         }
         record = summary.as_dict(model, solution, self.notes)
-        return Page(self.cover.title, model.title, body, details, record, self.cover.fields | self._range())
+        fields = self.cover.fields | self._range()
+        return Page(self.cover.title, self._subtitle(), body, details, record, fields, self.cover.identifier)
+
+    def _subtitle(self) -> str:
+        if not isinstance(self.model, TableModel):
+            return self.model.title
+        response = sections.plain_term(self.model.response)
+        return f"{response} as a function of {listed(self.model.inputs)}" if self.model.inputs else response
 
     def _range(self) -> dict[str, str]:
         if not isinstance(self.model, TableModel):
@@ -96,38 +108,32 @@ class FitReport:
             for name, ends in self.model.ranges.items()
         }
 
-    def _calibration(self) -> Section:
+    @cached_property
+    def _points(self) -> CalibrationTables | None:
         if not isinstance(self.model, TableModel) or not self.model.is_pointwise:
-            return Section("")
-        return calibration_section(self.model, self.solution, self.cover, self.reference_column)
+            return None
+        return CalibrationTables(self.model, self.solution, self.cover, self.reference_column, self.labels)
 
     def _budgets(self) -> list[Section]:
         given = self.budget
         if given is None:
-            if not isinstance(self.model, TableModel) or not self.model.is_pointwise or not self.solution.risk:
+            if not isinstance(self.model, TableModel) or self._points is None or not self.solution.risk:
                 return []
-            if self.solution.bands.unseen.names:  # the section on standard uncertainties says why there are none
-                return []
+            if self._points.has_every_row:
+                return [_budget_section(self._points.middle_budget(), self._points.unit)]
             given = typical_budget(self.model, self.solution)
         found = list(given) if isinstance(given, list | tuple) else [given]
         if not all(
             isinstance(one, Budget) and one.is_whole and one.attrs["risk"] == self.solution.risk for one in found
         ):
             raise InputError("budget must be what this fit's budget() returned, or a list of such.")
-        return [self._budget(one) for one in found]
-
-    def _budget(self, budget: Budget) -> Section:
-        measures = budget.attrs["measures"]
-        shown = budget.summary(with_probability=False, unit=self.cover.units.get(measures))
-        header, *rows = shown.rows
-        header = [self.cover.label(text, measures) if measures and text == "contribution" else text for text in header]
-        figures = {"Each source's share of the variance": budget.plot} if len(budget) > 2 else {}
-        return Section(shown.heading[0], [header, *rows], shown.sentences, figures=figures)
+        return [_budget_section(one, self.cover.units.get(one.attrs["measures"])) for one in found]
 
     def _labels(self) -> list[str]:
         """The parameters with their units. A formula names a slope after its input, whose unit is not the slope's."""
         inputs = self.model.inputs if isinstance(self.model, TableModel) else ()
-        return [name if name in inputs else self.cover.label(name) for name in self.model.problem.names]
+        names = self.model.problem.names
+        return [self.cover.label(sections.plain_term(name), "" if name in inputs else name) for name in names]
 
     def _parameters(self) -> Section:
         header, *rows = summary.parameter_rows(self.model.problem, self.solution)
@@ -183,6 +189,14 @@ class FitReport:
                 axis.set_label_text(text + plain(" ".join(["", *self.cover.label("", names[text]).split()])))
 
 
+def _budget_section(budget: Budget, unit: str | None) -> Section:
+    shown = budget.summary(with_probability=False, unit=unit)
+    header, *rows = shown.rows
+    header = [with_unit(caption, unit) if caption == "contribution" else caption for caption in header]
+    figures = {"Each source's share of the variance": budget.plot} if len(budget) > 2 else {}
+    return Section(shown.heading[0], [header, *rows], shown.sentences, figures=figures)
+
+
 def _correlation_section(solution: Solution, labels: list[str]) -> Section:
     """Each parameter's standard uncertainty, and the lower triangle of their correlations."""
     heading = "Standard uncertainties and correlations"
@@ -202,7 +216,7 @@ def _correlation_section(solution: Solution, labels: list[str]) -> Section:
         return Section("Standard uncertainties", rows)
     directions = root / np.where(deviations > 0, deviations, 1.0)[:, None]
     correlations = directions @ directions.T
-    rows[0] += names[:-1]
+    rows[0] += map(sections.plain_term, names[:-1])
     for j, row in enumerate(rows[1:]):
         row += [
             digits.nearest(value, CORRELATION_PLACE) if k < j else "" for k, value in enumerate(correlations[j, :-1])
