@@ -130,6 +130,7 @@ def test_a_users_text_stays_text(report):
     options = dict.fromkeys(["title", "instrument", "reference", "date", "operator"], text)
     found = report(fit, figures=True, fields={text: text}, units={"shown": text}, **options)
     assert "script" not in found.tags
+    assert found.tags.count("style") == 1
     assert found.tags.count("img") == 4
     assert all(f"{name} {text}" in found.text for name in ("Instrument", "Reference", "Date", "Operator"))
 
@@ -222,7 +223,7 @@ def pt100(rng):
 def test_a_pt100_has_a_row_for_each_bath_in_millikelvin(report):
     data = pt100(np.random.default_rng(0))
     reference = tf.Shared(tf.Gaussian(sd=0.005), name="reference")
-    fit = tf.fit("R ~ t + I(t**2)", data, noise=tf.Gaussian(), input_noise={"t": reference})
+    fit = tf.fit("R ~ t + I(t**2)", data, noise=tf.Rounded(step=0.001) + tf.Gaussian(), input_noise={"t": reference})
     found = report(fit, units={"t": "°C", "R": "Ω"}, fields={"Certificate": "27-1"})
     table = columns(found.tables["Calibration points"])
     assert table["Reference (t) / °C"] == pytest.approx(data["t"].reshape(8, 5).mean(axis=1), abs=1e-4)
@@ -237,11 +238,11 @@ def test_a_pt100_has_a_row_for_each_bath_in_millikelvin(report):
     assert (table["k"] >= 1.96).all()
 
     body, _ = found.text.split("Technical details")
-    assert not re.search(r"\*\*|~|I\(|Gaussian\(|Shared\(", body)
+    assert not re.search(r"\*\*|~|\w=|I\(|Gaussian\(|Rounded\(|Shared\(", body)
     assert "relate only to the items" in body
     assert found.text.count("End of the report") == 1
     budget = next(rows for heading, rows in found.tables.items() if heading.startswith("Uncertainty budget"))
-    assert [row[0] for row in budget[1:]] == ["reference", "resolution", "repeatability", "combined"]
+    assert [row[0] for row in budget[1:]] == ["resolution", "reference", "repeatability", "combined"]
 
 
 @pytest.mark.parametrize("formula", ["shown ~ bar", "shown ~ bar + direction", "I(shown - bar) ~ bar"])

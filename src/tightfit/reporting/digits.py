@@ -36,6 +36,12 @@ def nearest(value: float, place: int) -> str:
     return _text(value, place, ROUND_HALF_EVEN)
 
 
+def in_column(value: float, place: int) -> str:
+    """As `nearest`, but a zero too shows its place."""
+    text = nearest(value, place)
+    return f"{0:.{-place}f}" if text == "0" and place < 0 else text
+
+
 def below(value: float, place: int) -> str:
     """`value` rounded down to a multiple of 10**place."""
     return _text(value, place, ROUND_FLOOR)
@@ -65,12 +71,9 @@ def with_uncertainty(value: float, half_width: float) -> tuple[str, str]:
     place = None
     while place != (coarser := last_place(half, value, UNCERTAINTY_DIGITS)):  # 0.0996 becomes 0.10
         place = coarser
-        printed = nearest(value, place)
-        needed = (half_width + abs(float(printed) - value)) * (1 - ONLY_ROUNDING)
+        needed = (half_width + abs(float(nearest(value, place)) - value)) * (1 - ONLY_ROUNDING)
         half = max(half, float(above(needed, place)))
-    if printed == "0" and coarser < 0:
-        printed = f"{0:.{-coarser}f}"
-    return printed, above(half * (1 - ONLY_ROUNDING), coarser)
+    return in_column(value, coarser), above(half * (1 - ONLY_ROUNDING), coarser)
 
 
 def outward(lower: float, upper: float, digits: int = 4) -> tuple[str, str]:

@@ -21,6 +21,8 @@ FIGURE_DPI = 170
 #: The characters that fit across a phone's screen, and across an A4 page in the usual type.
 PHONE_CHARACTERS = 56
 PAGE_CHARACTERS = 100
+#: With more columns than this, the first would be too narrow for a word in the usual type.
+MANY_COLUMNS = 8
 #: A table of up to this many rows is kept on one page, with its heading and its notes.
 SHORT_ROWS = 16
 
@@ -55,6 +57,8 @@ class Section:
         classes = ["narrow" if characters <= PHONE_CHARACTERS else "wide"]
         if characters > PAGE_CHARACTERS:
             classes.append("crowded")
+        if len(header) > MANY_COLUMNS:
+            classes.append("dense")
         if len(body) <= SHORT_ROWS:
             classes.append("short")
         return " ".join(classes)

@@ -17,6 +17,7 @@ from tightfit.results.budget.table import Budget
 from tightfit.results.report.cover import Cover, with_unit
 from tightfit.results.report.indications import Indications, column_of
 from tightfit.results.report.point_budgets import PointBudgets, labelling_inputs
+from tightfit.results.report.wording import plain_term
 from tightfit.results.set_points import point_numbers
 from tightfit.results.solution import Solution
 from tightfit.results.table_model import TableModel
@@ -118,7 +119,7 @@ class CalibrationTables:
         ranges = budgets.ranges.mul(self._scale * sensitivities, axis=0).loc[listed].dropna(axis=1, how="all")
         for name, widths in ranges.items():
             places = [int(Decimal(one.expanded).as_tuple().exponent) for one in printed]
-            texts = map(digits.nearest, widths, places)
+            texts = map(digits.in_column, widths, places)
             errors[name.capitalize()] = ["" if text == "nan" else text for text in texts]
         errors["Expanded uncertainty"] = [one.expanded for one in printed]
 
@@ -174,7 +175,7 @@ class CalibrationTables:
     def _caption(self, name: str) -> str:
         roles = {self._indications.reading: "Reading", self._indications.reference: "Reference"}
         role = roles.get(name, name)
-        return self._cover.label(role if role.lower() == name.lower() else f"{role} ({name})", name)
+        return self._cover.label(role if role.lower() == name.lower() else f"{role} ({plain_term(name)})", name)
 
     def _texts(self, name: str, means: pd.Series) -> list[str]:
         """A mean, or a computed reading, has endless digits. It is cut one place beyond those that mean something."""

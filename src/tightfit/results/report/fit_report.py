@@ -23,6 +23,7 @@ from tightfit.results.model import Model
 from tightfit.results.report import sections
 from tightfit.results.report.calibration import CalibrationTables
 from tightfit.results.report.cover import Cover, with_unit
+from tightfit.results.report.wording import Wording, has_code, plain_term
 from tightfit.results.solution import Solution
 from tightfit.results.table_model import TableModel
 
@@ -71,6 +72,9 @@ class FitReport:
         solution = self.solution
         worst = solution.estimate.worst_case
         guaranteed = bool(np.isfinite([worst.lower, worst.upper]).any())
+        notes = list(map(self._plain, self.notes))
+        advice = [note for note in notes if has_code(note)]
+        figures = {self._plain(text): partial(self._drawn, draw) for text, draw in self.figures.items()}
         body = [
             *self._decisions(),
             sections.coverage_section(solution.risk, guaranteed=guaranteed),
@@ -79,25 +83,31 @@ class FitReport:
             self._parameters(),
             _correlation_section(solution, self._labels()),
             *sections.further_sections(self.tables, solution.risk),
-            _tests_section(model, solution, self.notes, self.cover),
-            Section("Figures", figures={text: partial(self._drawn, draw) for text, draw in self.figures.items()}),
+            _tests_section(model, solution, [note for note in notes if note not in advice], self.cover),
+            Section("Figures", figures=figures),
             sections.scope_section(),
         ]
         details = {
             "Model": model.title,
             "Noise": repr(model.stated_noise),
+            **({"Further notes": " ".join(advice)} if advice else {}),
             **sections.settings_facts(solution.settings),
             **_sampling_facts(solution.estimate),
             "SHA-256 of the numbers read": self.digest,
         }
+        body = [replace(section, heading=self._plain(section.heading)) for section in body]
         record = summary.as_dict(model, solution, self.notes)
         fields = self.cover.fields | self._range()
         return Page(self.cover.title, self._subtitle(), body, details, record, fields, self.cover.identifier)
 
+    @cached_property
+    def _plain(self) -> Wording:
+        return Wording.of(self.model)
+
     def _subtitle(self) -> str:
         if not isinstance(self.model, TableModel):
             return self.model.title
-        response = sections.plain_term(self.model.response)
+        response = plain_term(self.model.response)
         return f"{response} as a function of {listed(self.model.inputs)}" if self.model.inputs else response
 
     def _range(self) -> dict[str, str]:
@@ -133,7 +143,7 @@ class FitReport:
         """The parameters with their units. A formula names a slope after its input, whose unit is not the slope's."""
         inputs = self.model.inputs if isinstance(self.model, TableModel) else ()
         names = self.model.problem.names
-        return [self.cover.label(sections.plain_term(name), "" if name in inputs else name) for name in names]
+        return [self.cover.label(plain_term(name), "" if name in inputs else name) for name in names]
 
     def _parameters(self) -> Section:
         header, *rows = summary.parameter_rows(self.model.problem, self.solution)
@@ -155,7 +165,7 @@ class FitReport:
             return Section("")
         shown = seen[: sections.MAX_ROWS]
         *names, lower, upper = shown.columns
-        columns = [[self.cover.label(name), *sections.column_texts(shown[name])] for name in names]
+        columns = [[self._plain(self.cover.label(name)), *sections.column_texts(shown[name])] for name in names]
         limits = ([f"{limit:.{sections.TOLERANCE_DIGITS}g}" for limit in shown[side]] for side in (lower, upper))
         columns.append([self.cover.label("tolerance", self.model.response), *map(digits.span, *limits)])
         rows = [list(row) for row in zip(*columns, strict=True)]
@@ -168,7 +178,7 @@ class FitReport:
             captions = [self.cover.label(caption, self.model.response) for caption in captions]
         rows = [["", *captions]]
         for name, row in zip(found.names, limits.to_dict("records"), strict=False):
-            rows.append([name, *sections.tolerance_cells(row)])
+            rows.append([self._plain(name), *sections.tolerance_cells(row)])
         sentences = [found.evidence(), *sections.cut_sentences(len(found.table))]
         if len(limits) > 1:
             sentences.append("The acceptance limits are for each row on its own. The decision is for all at once.")
@@ -178,15 +188,15 @@ class FitReport:
     def _drawn(self, draw: Draw, ax: Any) -> None:
         """A figure with units on the axes that show an input or the response."""
         draw(ax)
-        if ax.get_gid() == "parameters":
-            return
         response = self.model.response
         names = {plain(name): name for name in self.cover.units}
         names |= {plain(text): response for text in (f"{response} less the fit", f"residual of {response}")}
         for axis in (ax.xaxis, ax.yaxis):
             text = axis.get_label_text()
-            if text in names:
-                axis.set_label_text(text + plain(" ".join(["", *self.cover.label("", names[text]).split()])))
+            unit = ""
+            if text in names and ax.get_gid() != "parameters":
+                unit = plain(" ".join(["", *self.cover.label("", names[text]).split()]))
+            axis.set_label_text(self._plain(text) + unit)
 
 
 def _budget_section(budget: Budget, unit: str | None) -> Section:
@@ -216,7 +226,7 @@ def _correlation_section(solution: Solution, labels: list[str]) -> Section:
         return Section("Standard uncertainties", rows)
     directions = root / np.where(deviations > 0, deviations, 1.0)[:, None]
     correlations = directions @ directions.T
-    rows[0] += map(sections.plain_term, names[:-1])
+    rows[0] += map(plain_term, names[:-1])
     for j, row in enumerate(rows[1:]):
         row += [
             digits.nearest(value, CORRELATION_PLACE) if k < j else "" for k, value in enumerate(correlations[j, :-1])

@@ -11,6 +11,7 @@ import pandas as pd
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.results.budget.questions import SLOPE_STEP
+from tightfit.results.report.wording import plain_term
 from tightfit.results.table_model import TableModel
 
 #: With no units to go by, a reading and its reference are one quantity if they differ by at most this share of the
@@ -78,9 +79,9 @@ class Indications:
         if self.is_one_quantity:
             return "The error of indication is the reading less the reference."
         if self.measurand == self.reading:
-            return f"The error is the observed {self.reading} less the fitted one."
+            return f"The error is the observed {plain_term(self.reading)} less the fitted one."
         return (
-            f"The error of indication is the {self.measurand} that the fitted curve gives for the reading, less that of "
+            f"The error of indication is the value of {self.measurand} that the fitted curve gives for the reading, less that of "
             "the reference."
         )
 

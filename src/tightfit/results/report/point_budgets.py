@@ -22,7 +22,7 @@ from tightfit.results.table_model import TableModel
 
 HYSTERESIS = "hysteresis"
 REPRODUCIBILITY = "reproducibility"
-#: A point whose scatter is above the pooled one at this level of the F test has only its own degrees of freedom.
+#: A point whose scatter is above that of the others at this level of the F test has only its own degrees of freedom.
 NOISIER_POINT = 0.01
 #: No instrument shows more decimals than this. Readings that need more were computed, and have no resolution.
 MOST_DECIMALS = 9
@@ -60,7 +60,7 @@ class PointBudgets:
 
         cells = pd.DataFrame({"point": point, **labels, "deviation": _deviations(model, solution.params, labels)})
         self.ranges = _ranges(cells)
-        self._scatter = _scatter(cells, self._spare_rows)
+        self._scatter = _scatter(cells, self._spare_rows, _shown_step(pd.Series(model.y), point))
         is_stated = any(source.error.has_rounding and not self._is_of_reference(source) for source in self._sources)
         self.step = 0.0 if is_stated else _shown_step(column_of(model, indications.reading), point)
 
@@ -99,7 +99,7 @@ class PointBudgets:
         if not self._is_of_reference(source) or _is_scatter(source):
             return line
         name = line.name.removeprefix(f"input {source.input}: ")
-        return replace(line, name=name if "reference" in name.lower() else f"reference: {name}")
+        return replace(line, name=name if source.shared else f"reference: {name}")
 
     def _is_of_reference(self, source: Source) -> bool:
         return (source.input or self._model.response) == self._indications.reference
@@ -149,11 +149,12 @@ def _ranges(cells: pd.DataFrame) -> pd.DataFrame:
     return ranges
 
 
-def _scatter(cells: pd.DataFrame, spare_rows: int) -> pd.DataFrame:
+def _scatter(cells: pd.DataFrame, spare_rows: int, step: float) -> pd.DataFrame:
     """By point: the standard deviation of one reading, and its degrees of freedom.
 
     It is pooled over the points, and taken from the most alike rows that have repeats. With no repeats at all it is
-    the scatter about the curve. A point that scatters more keeps its own.
+    the scatter about the curve. A point that scatters more keeps its own. Repeats that all agree show only that
+    their scatter is below the rounding to their `step`.
     """
     points = np.unique(cells["point"])
     keys = [name for name in ("point", "direction", "series") if name in cells]
@@ -164,7 +165,9 @@ def _scatter(cells: pd.DataFrame, spare_rows: int) -> pd.DataFrame:
         if degrees.sum():
             pooled = squares.sum() / degrees.sum()
             own = (squares / degrees).fillna(0.0)
-            is_noisier = special.fdtrc(degrees, degrees.sum(), own / pooled) < NOISIER_POINT
+            other_degrees = degrees.sum() - degrees
+            others = np.maximum((squares.sum() - squares) / other_degrees, step**2 / SQUARED_WIDTH_OVER_VARIANCE)
+            is_noisier = special.fdtrc(degrees, other_degrees, own / others) < NOISIER_POINT
             columns = {"sd": np.sqrt(np.maximum(own, pooled)), "degrees": degrees.where(is_noisier, degrees.sum())}
             return pd.DataFrame(columns, points)
     sd = math.sqrt((cells["deviation"] ** 2).sum() / max(spare_rows, 1))

@@ -1,6 +1,5 @@
 """The sections that the reports of one fit and of a production run have in common."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +18,6 @@ MAX_ROWS = 2000
 LIMIT_DIGITS = 3
 #: Significant digits of a tolerance that was carried along the curve.
 TOLERANCE_DIGITS = 8
-SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 CAPTIONS = {"worst_lower": "guaranteed lower", "worst_upper": "guaranteed upper"}
 TOLERANCE_CAPTIONS = ("value", "tolerance", "acceptance limits")
 
@@ -48,14 +46,6 @@ def scope_section() -> Section:
         "measurement. This report may be reproduced only in full, unless the laboratory approves."
     )
     return Section("Scope", sentences=[sentence])
-
-
-def plain_term(term: str) -> str:
-    """A term of a formula as it is written on paper: t² for I(t**2)."""
-    bare = term[2:-1] if term.startswith("I(") and term.endswith(")") and ":" not in term else term
-    powers = re.sub(r"\s*\*\*\s*(\d+)(?![\d.])", lambda power: power[1].translate(SUPERSCRIPTS), bare)
-    grouped = re.sub(r"\bC\(([^(),]+)\)", r"\1", powers).replace("[T.", "[")
-    return re.sub(r"\s*\*\s*", " × ", grouped.replace("**", "^")).replace("`", "")
 
 
 def rule_sentence(risk: float, *, of_readings: bool) -> str:
