@@ -284,3 +284,12 @@ def test_the_uncertainty_of_a_point_covers_its_true_error_and_would_not_without_
             printed = tables.middle_budget().printed
             covered[case] += abs(float(printed.value) - 0.1) <= float(printed.expanded)
     assert covered["left out"] < stats.binom(20, 0.95).ppf(0.001) <= covered["stated"]
+
+
+def test_a_thermistor_has_its_errors_in_the_unit_of_the_reference_behind_its_response(report):
+    T = np.repeat([273.15, 298.15, 323.15, 348.15], 3)
+    R = (1e4 * np.exp(3900 * (1 / (T + np.random.default_rng(0).normal(0, 0.01, 12)) - 1 / 298.15))).round(1)
+    fit = tf.fit("I(1 / T) ~ log(R)", {"T": T, "R": R}, noise=tf.Gaussian())
+    table = columns(report(fit, reference_column="T", units={"T": "K"}).tables["Calibration points"])
+    errors = 1 / np.polynomial.Polynomial.fit(np.log(R), 1 / T, 1)(np.log(R)) - T
+    assert table["Error / mK"] == pytest.approx(1000 * errors.reshape(4, 3).mean(axis=1), abs=0.51)

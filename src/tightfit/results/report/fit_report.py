@@ -23,6 +23,7 @@ from tightfit.results.model import Model
 from tightfit.results.report import sections
 from tightfit.results.report.calibration import CalibrationTables
 from tightfit.results.report.cover import Cover, with_unit
+from tightfit.results.report.indications import left_column
 from tightfit.results.report.wording import Wording, has_code, plain_term
 from tightfit.results.solution import Solution
 from tightfit.results.table_model import TableModel
@@ -41,7 +42,8 @@ def cover_for(model: Model, **given: Any) -> Cover:
     if not isinstance(model, TableModel):
         return Cover.checked("Estimation report", names, **given)
     subtracted = model.difference or ()
-    cover = Cover.checked("Calibration report", list(dict.fromkeys([*model.inputs, *subtracted, *names])), **given)
+    columns = [*model.inputs, *subtracted, left_column(model)]
+    cover = Cover.checked("Calibration report", list(dict.fromkeys([*columns, *names])), **given)
     units = {cover.units[name] for name in subtracted if name in cover.units}
     if len(units) != 1:
         return cover

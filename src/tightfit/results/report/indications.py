@@ -1,7 +1,7 @@
 """Which column is the reference and which the reading, and the error of indication in each row."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -55,24 +55,33 @@ class Indications:
             return cls(subtracted, reading, response, True, sign * model.y, sign * ones, ones)
 
         inputs = [name for name in model.inputs if name not in apart]
-        reference = _reference_name(model, inputs, given)
+        left = left_column(model)
+        reference = _reference_name(model, inputs, left, given)
         residuals = model.fitted_residuals(params)
-        other = inputs[0] if reference == response and len(inputs) == 1 else reference
+        as_fitted = cls(reference, response, response, False, residuals, ones, ones)
+        other = inputs[0] if reference == left and len(inputs) == 1 else reference
         if other not in model.ranges or other in model.origins:
-            return cls(reference, response, response, False, residuals, ones, ones)
+            return as_fitted
 
         x = frame[other].to_numpy(float)
-        has_one_unit = len({units[name] for name in (other, response) if name in units}) < 2
+        has_one_unit = left == response and len({units[name] for name in (other, left) if name in units}) < 2
         if has_one_unit and np.abs(model.y - residuals - x).max() <= SAME_QUANTITY * np.abs(x).max():
-            if reference == response:
-                return cls(reference, other, response, True, x - model.y, -ones, ones)
-            return cls(reference, response, response if response in units else other, True, model.y - x, ones, ones)
-        slopes = _slopes(model, params, other)
-        if reference == response:
-            return cls(reference, other, response, False, -residuals, -ones, slopes)
-        if not ((slopes > 0).all() or (slopes < 0).all()):  # a curve that turns gives no one value for a reading
-            return cls(reference, response, response, False, residuals, ones, ones)
-        return cls(reference, response, other, False, residuals / slopes, 1 / slopes, 1 / slopes)
+            if reference == left:
+                return cls(reference, other, left, True, x - model.y, -ones, ones)
+            return cls(reference, left, left if left in units else other, True, model.y - x, ones, ones)
+
+        by_input = _slopes(lambda rows: model.at(rows, params).at(params), frame, other)
+        by_left = (
+            ones if left == response else _slopes(lambda rows: model.read_with_readings(rows, None)[1], frame, left)
+        )
+        by_reference = -by_left if reference == left else by_input
+        if not ((by_reference > 0).all() or (by_reference < 0).all()):  # no one value goes with a reading
+            return as_fitted
+        reading, by_reading = (other, by_input) if reference == left else (left, by_left)
+        assert reference is not None
+        return cls(
+            reference, reading, reference, False, residuals / by_reference, 1 / by_reference, by_reading / by_reference
+        )
 
     def meaning(self) -> str:
         """What the error is, in a sentence."""
@@ -92,14 +101,22 @@ def column_of(model: TableModel, name: str) -> pd.Series:
     return frame[name] if name in frame else pd.Series(model.y, frame.index, name=name)
 
 
-def _reference_name(model: TableModel, inputs: list[str], given: str | None) -> str | None:
+def left_column(model: TableModel) -> str:
+    """The one column that the response is a function of, such as T for I(1 / T); or else the response itself."""
+    frame = model.data.frame
+    words = re.findall(r"\w+", model.response)
+    named = [name for name in frame if name in words]
+    is_function = model.response not in frame and len(named) == 1 and named[0] not in model.inputs
+    return named[0] if is_function and frame[named[0]].dtype.kind in "iuf" else model.response
+
+
+def _reference_name(model: TableModel, inputs: list[str], left: str, given: str | None) -> str | None:
     """The column of reference values. It is the one input, unless the user or the names say otherwise."""
-    if given is not None and given not in (*model.inputs, model.response):
+    if given is not None and given not in (*model.inputs, left):
         raise InputError(f"reference_column must be one of the model's columns, not {given!r}.")
     if given is not None:
         return given
-    # The response may be a term such as log(reference), and not a column.
-    named = [name for name in (*inputs, model.response) if name in model.data.frame and _NAMES_A_REFERENCE.search(name)]
+    named = [name for name in (*inputs, left) if name in model.data.frame and _NAMES_A_REFERENCE.search(name)]
     if named:
         return named[0]
     return inputs[0] if len(inputs) == 1 and inputs[0] in model.ranges and inputs[0] not in model.origins else None
@@ -116,10 +133,9 @@ def _reading_and_reference(model: TableModel, columns: tuple[str, str], given: s
     return sorted(columns, key=likeness_to_reference)
 
 
-def _slopes(model: TableModel, params: Floats, name: str) -> Floats:
-    """The curve's slope by one input at each row. The steps lead into the range, where the model is defined."""
-    frame = model.data.frame[list(model.inputs)]
+def _slopes(function: Callable[[pd.DataFrame], Floats], frame: pd.DataFrame, name: str) -> Floats:
+    """A function's slope by one column at each row. The steps lead into the range, where it is defined."""
     x = frame[name].to_numpy(float)
     steps = SLOPE_STEP * np.ptp(x) * np.where(x < x.mean(), 1, -1)
-    here, there = (model.at(frame.assign(**{name: at}), params).at(params) for at in (x, x + steps))
+    here, there = (function(frame.assign(**{name: at})) for at in (x, x + steps))
     return np.divide(there - here, steps, out=np.zeros(len(x)), where=steps != 0)
