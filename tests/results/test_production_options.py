@@ -81,7 +81,9 @@ def test_curves_answer_every_question_of_a_run(tmp_path):
     assert "2 of 4 units were fitted" in fits.summary()
     assert fits.to_dict()["model"] == "a * x**b"
     fits.report(tmp_path / "run.html", conformity=decisions)
-    assert "a * x**b, for each unit" in (tmp_path / "run.html").read_text("utf-8")
+    body, details = (tmp_path / "run.html").read_text("utf-8").split("Technical details")
+    assert "One fit for each unit" in body
+    assert "a * x**b" in details
 
 
 def test_a_function_and_readings_beside_the_table(tmp_path):

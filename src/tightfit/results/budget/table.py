@@ -156,7 +156,7 @@ class Budget(pd.DataFrame):
 
     @property
     def printed(self) -> PrintedResult:
-        """The value and its uncertainties, rounded as a certificate states them."""
+        """The value and its uncertainties, as text that is rounded as a certificate states them."""
         last = self.loc[COMBINED]
         return PrintedResult.of(self.attrs["value"], last["expanded_uncertainty"], last["contribution"])
 

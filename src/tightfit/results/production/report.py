@@ -15,6 +15,7 @@ from tightfit.results.production.questions import DECISION_COLUMNS, SEEN_OUTSIDE
 from tightfit.results.production.units import ProductionRun, unit_labels, unit_name
 from tightfit.results.report import sections
 from tightfit.results.report.cover import Cover
+from tightfit.results.report.wording import plain_term
 
 #: The first few parameters are drawn across the units. More would bury the tables.
 DRAWN_PARAMETERS = 4
@@ -45,7 +46,9 @@ def run_page(
         sections.coverage_section(risk, guaranteed=guaranteed),
         Section("Units that could not be fitted", sentences=failures),
         Section("Figures", figures=_figures(fitted, run, risk, cover)),
-        sections.table_section("Parameters, with joint limits for each unit", fitted, risk, VALUE_DIGITS),
+        sections.table_section(
+            "Parameters, with joint limits for each unit", fitted.rename(index=plain_term, level=-1), risk, VALUE_DIGITS
+        ),
         *sections.further_sections(tables, risk),
         Section("Assumptions", sentences=[*notes, "Each unit was fitted by itself."]),
         sections.scope_section(),
@@ -68,7 +71,7 @@ def _decisions(table: Any, by: Sequence[str], risk: float) -> Section:
     rows = [[*by, "decision", "quantity", *sections.TOLERANCE_CAPTIONS]]
     for unit, row in zip(shown.index, shown.to_dict("records"), strict=True):
         cells = ["", "", ""] if row["error"] else sections.tolerance_cells(row)
-        rows.append([*map(str, unit_labels(unit, by)), row["decision"], row["quantity"], *cells])
+        rows.append([*map(str, unit_labels(unit, by)), row["decision"], plain_term(row["quantity"]), *cells])
     if SEEN_OUTSIDE in table:
         seen = ["readings seen outside", *("" if np.isnan(count) else f"{count:,.0f}" for count in shown[SEEN_OUTSIDE])]
         rows = [[*row, cell] for row, cell in zip(rows, seen, strict=True)]
@@ -81,7 +84,7 @@ def _decisions(table: Any, by: Sequence[str], risk: float) -> Section:
 def _figures(fitted: pd.DataFrame, run: ProductionRun[Any], risk: float, cover: Cover) -> dict[str, Any]:
     figures = {}
     for name in fitted.index.get_level_values(-1).unique()[:DRAWN_PARAMETERS]:
-        label = name if name in run.recipe.inputs else cover.label(name)
+        label = cover.label(plain_term(name), "" if name in run.recipe.inputs else name)
         draw = partial(plot_units, fitted.xs(name, level=-1), risk, (listed(run.by), label))
-        figures[f"The parameter {name}, unit by unit."] = draw
+        figures[f"The parameter {plain_term(name)}, unit by unit."] = draw
     return figures

@@ -192,7 +192,7 @@ class CalibrationTables:
 
 
 def _label_numbers(model: TableModel, role: str, given: Any) -> Ints | None:
-    """A number for each fitted row's direction or series. By default a column of the fit that has that name gives it."""
+    """A number for each fitted row's direction or series. By default the fit's column of that name gives it."""
     frame = model.data.frame
     if given is None:
         given = next((name for name in frame if str(name).lower() == role), None)

@@ -90,8 +90,8 @@ class Indications:
         if self.measurand == self.reading:
             return f"The error is the observed {plain_term(self.reading)} less the fitted one."
         return (
-            f"The error of indication is the value of {self.measurand} that the fitted curve gives for the reading, less that of "
-            "the reference."
+            f"The error of indication is the value of {self.measurand} that the fitted curve gives for the reading, "
+            "less that of the reference."
         )
 
 

@@ -92,7 +92,7 @@ class PointBudgets:
 
     def _line(self, source: Source, rows: Ints) -> Contribution:
         indications = self._indications
-        sizes = source.sd * indications.by_response
+        sizes: Floats = source.sd * indications.by_response
         if indications.is_one_quantity and source.input in (indications.reference, indications.reading):
             sizes = replace(source, slopes=None).sd  # it enters the difference as it is, and not along the curve
         line = line_of(source, float(np.abs(sizes[rows]).max()), self._spare_rows, rows)
