@@ -254,6 +254,12 @@ def system_questions(fit):
     return {"table": fit.table(), "dc_gain": fit.dc_gain(), "step": fit.step(4).table.iloc[1:]}
 
 
+def proportions():
+    x = np.geomspace(1, 10, 12)
+    data = {"x": x, "y": 2 * x * (1 + 0.02 * errors(12, 4))}
+    return tf.fit("y ~ x", data, noise=tf.Gaussian(times="sqrt(y)"))
+
+
 KINDS = {
     "formula-default": Kind(default, curve_questions),
     "formula-rounded": Kind(rounded, curve_questions),
@@ -277,5 +283,6 @@ KINDS = {
     "system-oe": Kind(output_error, system_questions),
     "units": Kind(units, units_questions),
     "units-input-noise": Kind(units_with_input_errors, run_questions),
+    "formula-proportions": Kind(proportions, curve_questions),
     "curve-units": Kind(curve_units, run_questions),
 }

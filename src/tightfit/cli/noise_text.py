@@ -18,6 +18,8 @@ _KINDS = {
 }
 #: These need a size, which may be LOW,HIGH.
 _TWO_SIDED = ("uniform", "bounded")
+#: These may have a size of unknown scale.
+_UNSIZED = ("gaussian", "learned")
 _DECIMAL_COMMA = re.compile(r"(?<![-\d.])\d+,\d")
 _DATASHEET_START = re.compile(r"[±(\d.]|\+/?-")
 #: A + starts a new part if a kind follows it, or any word with a colon. The others belong to datasheets and numbers.
@@ -72,6 +74,7 @@ def _shared(text: str) -> "Noise":
 
 def _model(text: str) -> "Noise":
     from tightfit import noise
+    from tightfit.noise.sizes import expression_in
 
     written, _, size = (part.strip() for part in text.partition(":"))
     kind = written.lower()
@@ -79,32 +82,41 @@ def _model(text: str) -> "Noise":
         raise InputError(f"In --noise, a shared error cannot be shared again: {text}.")
     if kind not in _KINDS:
         raise InputError(f"--noise must start with one of {', '.join(_KINDS)} or shared, not {written!r}.")
-    if _SHARED_OPTION.search(text):
-        raise InputError(f"In --noise {text}, by=, times= and name= are for a shared error: write shared:{text}.")
-    flags = {}
+    flags: dict[str, Any] = {}
     if kind == "learned":
         flags = {flag.lower(): True for flag in _LEARNED_FLAG.findall(size)}
         size = _LEARNED_FLAG.sub("", size).strip(": ")
+    size, *settings = (piece.strip() for piece in _SHARED_OPTION.split(f":{size}"))
+    size = size.removeprefix(":")
+    if kind in _UNSIZED and len(settings) == 2 and settings[0].lower() == "times" and settings[1]:
+        flags["times"] = _size(settings[1])
+    elif settings:
+        raise InputError(
+            f"In --noise {text}, by=, times= and name= are for a shared error: write shared:{text}. Only gaussian and "
+            "learned take a times= of their own, as in gaussian:times=x."
+        )
     if kind in _TWO_SIDED and not size:
         raise InputError(f"--noise {kind} needs a bound, such as {kind}:0.5.")
-    if _DECIMAL_COMMA.search(size):
+    is_expression = expression_in(size) is not None
+    if _DECIMAL_COMMA.search(size) and not is_expression:
         two_sided = "; for LOW,HIGH write 0.0,5.0" if kind in _TWO_SIDED else ""
         raise InputError(f"In --noise {text}, the comma may be a decimal one. Use a point{two_sided}.")
     class_name, argument = _KINDS[kind]
     model = getattr(noise, class_name)
     if not size:
         return model(**flags)
-    if kind in _TWO_SIDED and size.count(",") == 1:
+    if kind in _TWO_SIDED and size.count(",") == 1 and not is_expression:
         low, high = size.split(",")
         return model(low=_size(low.strip()), high=_size(high.strip()))
     return model(**{argument: _size(size)}, **flags)
 
 
 def _size(text: str) -> "float | Datasheet | str":
-    """A number, a datasheet's accuracy, or else the name of a column."""
+    """A number, a datasheet's accuracy, or else a column or an expression."""
     from tightfit.noise import Datasheet
+    from tightfit.noise.sizes import expression_in
 
     try:
         return float(text)
     except ValueError:
-        return Datasheet(text) if _DATASHEET_START.match(text) else text
+        return Datasheet(text) if _DATASHEET_START.match(text) and not expression_in(text) else text

@@ -66,7 +66,7 @@ class CorrelatedGaussianLikelihood(GaussianLikelihood):
 
 
 class UnsizedGaussianLikelihood(Likelihood):
-    """Normal errors that share one unknown standard deviation σ, which has the prior 1/σ."""
+    """Normal errors whose standard deviations are their sizes times one unknown σ, which has the prior 1/σ."""
 
     is_stated = False
     is_normal = True
@@ -80,7 +80,7 @@ class UnsizedGaussianLikelihood(Likelihood):
                 "size, as in Rounded(step=...) or Gaussian(sd=...). If an input is far from zero for its range, "
                 "subtract an origin from it."
             )
-        return _IntegratedGaussian(self.name, fit)
+        return _IntegratedGaussian(self.name, fit, is_weighted=bool((self.size != 1).any()))
 
 
 class _IntegratedGaussian(Likelihood):
@@ -89,8 +89,9 @@ class _IntegratedGaussian(Likelihood):
     is_stated = False
     is_normal = True
 
-    def __init__(self, name: str, fit: Linearisation) -> None:
+    def __init__(self, name: str, fit: Linearisation, *, is_weighted: bool) -> None:
         super().__init__(name, fit.count)
+        self._is_weighted = is_weighted
         self._fit = fit
 
     def log_density(self, standardised: Floats) -> Floats:
@@ -103,7 +104,8 @@ class _IntegratedGaussian(Likelihood):
     def notes(self) -> list[str]:
         fit = self._fit
         sd = float(np.linalg.norm(fit.residuals)) / (fit.count - fit.squares.rank) ** 0.5
-        notes = [f"The errors are taken to be Gaussian, with a standard deviation of about {sd:.4g}, from the data."]
+        size = f"{sd:.4g} times each row's factor" if self._is_weighted else f"{sd:.4g}"
+        notes = [f"The errors are taken to be Gaussian, with a standard deviation of about {size}, from the data."]
         if len(fit.residuals) < fit.count:  # a reduced record has only the sum of their squares
             return notes
         inspected = fit.residuals[:: 1 + fit.count // MAX_INSPECTED]

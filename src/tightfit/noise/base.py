@@ -1,9 +1,10 @@
 """What every noise model can say about itself, and the sum of several."""
 
 from abc import ABC, abstractmethod
+from collections import ChainMap
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from tightfit.likelihoods.addition import added
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise.datasheet import Datasheet
-from tightfit.noise.sizes import is_deferred, per_row, table_refused
+from tightfit.noise.sizes import columns_in, computed, expression_in, is_deferred, per_row, table_refused
 
 #: The most parts of a sum. Each costs a convolution or a parameter, and no budget is longer.
 MAX_TERMS = 50
@@ -25,12 +26,14 @@ _TABULAR = ("bound", "low", "high", "sd", "step")
 class Noise(ABC):
     """The base of the noise models. Each is a frozen dataclass of sizes, and defines `likelihood`.
 
-    A size may be a column's name or a datasheet. `resolved` turns those into numbers.
+    A size may be a column's name, an expression of columns or a datasheet. `resolved` turns those into numbers.
     """
 
     #: Of a further reading: how many it is the mean of, and the shared errors that it has in common with a fit.
     mean_of: int = 1
     same_draws: tuple[str, ...] = ()
+    #: The arguments that scale the errors' distribution. In those, the reading's name stands for its true value.
+    _scales: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def likelihood(self, count: int) -> Likelihood:
@@ -67,9 +70,31 @@ class Noise(ABC):
         return {name: value for name, value in values.items() if value is not None and value is not False}
 
     @property
+    def size_texts(self) -> list[str]:
+        """The sizes that are a column's name or an expression."""
+        return [value for value in self.given().values() if isinstance(value, str)]
+
+    @property
     def columns(self) -> list[str]:
         """The columns of a table that the sizes are to come from."""
-        return [value for value in self.given().values() if isinstance(value, str)]
+        return list(dict.fromkeys(name for text in self.size_texts for name in columns_in(text)))
+
+    def grows_with(self, reading: str | None) -> bool:
+        """Whether the errors' distribution is scaled by a function of the true value of this column."""
+        return bool(self._scales_with(reading))
+
+    def _scales_with(self, reading: str | None) -> dict[str, str]:
+        texts = {name: text for name in self._scales if isinstance(text := getattr(self, name), str)}
+        return {name: text for name, text in texts.items() if reading in columns_in(text)}
+
+    def scales_at(self, reading: str, values: Floats, table: Mapping[str, Any] | None) -> dict[str, Floats]:
+        """Each scale that is a function of the reading, at these true `values`. It is NaN where it is undefined."""
+        columns = ChainMap({reading: values}, {} if table is None else dict(table.items()))
+        return {name: self._size(text, columns, name) for name, text in self._scales_with(reading).items()}
+
+    def at_true_values(self, reading: str, values: Floats, table: Mapping[str, Any] | None) -> Self:
+        """The same model with numbers for those scales."""
+        return self._with_sizes(self.scales_at(reading, values, table))
 
     @property
     def label_columns(self) -> list[str]:
@@ -146,7 +171,7 @@ class Noise(ABC):
     def template(self) -> Likelihood:
         """A likelihood for asking about traits, such as `has_distribution`, before there are any data."""
         count = self.stated_rows
-        stand_ins = {name: np.ones(count) for name in (*self.columns, *self.label_columns)}
+        stand_ins = {name: np.ones(count) for name in (*self.size_texts, *self.label_columns)}
         return self.resolved(np.ones(count), stand_ins, np.ones(count)).likelihood(count)
 
     def resolved(
@@ -158,8 +183,23 @@ class Noise(ABC):
             if isinstance(value, Datasheet):
                 sizes[name] = value.bound(readings, steps)
             elif is_deferred(value):
-                sizes[name] = self._column(value, table)
-        return self._with(sizes)
+                sizes[name] = self._size(value, table, name)
+        return self._with_sizes(sizes)
+
+    def _size(self, text: str, table: Mapping[str, Any] | None, name: str) -> Any:
+        """The numbers for the argument `name`, which is this text."""
+        expression = expression_in(text)
+        if expression is None or (table is not None and text in table):
+            return self._column(text, table)
+        return computed(expression, {column: self._column(column, table) for column in expression.names}, name)
+
+    def _with_sizes(self, sizes: Mapping[str, Any]) -> Self:
+        try:
+            return self._with(sizes)
+        except InputError as error:
+            if not any(map(expression_in, self.size_texts)):
+                raise
+            raise InputError(f"In {self}, {error}") from None
 
     def _column(self, name: str, table: Mapping[str, Any] | None) -> Any:
         if table is None:
@@ -244,8 +284,16 @@ class Sum(Noise):
         return self.terms
 
     @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(name for part in self.parts for name in part.columns))
+    def size_texts(self) -> list[str]:
+        return [text for part in self.parts for text in part.size_texts]
+
+    def grows_with(self, reading: str | None) -> bool:
+        return any(part.grows_with(reading) for part in self.parts)
+
+    def at_true_values(self, reading: str, values: Floats, table: Mapping[str, Any] | None) -> Self:
+        if not self.grows_with(reading):
+            return self
+        return replace(self, terms=tuple(part.at_true_values(reading, values, table) for part in self.parts))
 
     @property
     def label_columns(self) -> list[str]:

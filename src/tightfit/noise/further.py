@@ -5,8 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeGuard
 
+import numpy as np
+
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import SMALLEST_SCALE, Floats
 from tightfit.errors import InputError
 from tightfit.noise.base import Noise, Sum, checked_noise
 from tightfit.noise.bounded import Bounded
@@ -73,6 +75,7 @@ class Further(Sum):
         """For a fit whose noise the user `stated` so, and which became `fitted` when it met the data."""
         same_draws = asked.same_draws(fitted)
         parts = list((stated if asked.noise is None else asked.noise).parts)
+        _require_like_proportions(parts, stated)
         if not any(map(_is_learned_within_bound, fitted.parts)):
             # The fit cannot tell how another instrument's errors lie within its limit, so that counts in full.
             parts = [Bounded(bound=part.bound) if _is_learned_within_bound(part) else part for part in parts]
@@ -111,17 +114,41 @@ class Further(Sum):
         return replace(self, terms=tuple(self._looked_up(part, readings, columns, steps) for part in self.parts))
 
     def _looked_up(self, part: Noise, readings: Floats, columns: Mapping[str, Any], steps: Floats | None) -> Noise:
-        if self.sought in part.columns:
+        if self.sought in part.columns or part.grows_with(self.response):
             return part
         if isinstance(part, Shared) and part.budget_name not in self.same_draws:
             return part.looked_up(readings, columns, steps)
         return part.resolved(readings, columns, steps)
 
-    def at_inputs(self, inputs: Floats, readings: Floats) -> Self:
-        """With these values of the sought input."""
-        if self.sought not in super().columns:
+    def at_inputs(self, inputs: Floats, readings: Floats, values: Floats | None = None) -> Self:
+        """With these trials of the sought input. The curve has these `values` there, or else about the readings."""
+        if self.sought not in super().columns and not self.grows_with(self.response):
             return self
-        return replace(self, sought=None).resolved(readings, {str(self.sought): inputs})
+        known = {str(self.sought): inputs, str(self.response): readings if values is None else values}
+        parts = tuple(_at_trials(part, known) for part in self.parts)
+        return replace(self, terms=parts, sought=None).resolved(readings, known)
+
+
+def _at_trials(part: Noise, known: Mapping[str, Floats]) -> Noise:
+    """A search may try inputs at which a scale is undefined or 0. No reading with an error comes from there."""
+    scales = {name: scale for column in known for name, scale in part.scales_at(column, known[column], known).items()}
+    sizes = {
+        name: np.fmax(np.abs(np.where(np.isinf(scale), np.nan, scale)), SMALLEST_SCALE)
+        for name, scale in scales.items()
+    }
+    return replace(part, **sizes) if sizes else part  # type: ignore[type-var]
+
+
+def _require_like_proportions(parts: Sequence[Noise], stated: Noise) -> None:
+    """A size that the fit learned with `times` is in another unit than one that it learned without."""
+    is_weighted = any("times" in part.given() and not part.is_shared for part in stated.parts)
+    for part in parts:
+        is_unsized = not part.is_shared and (isinstance(part, Learned) or set(part.given()) <= {"mean", "times"})
+        if is_unsized and not part.needs_digits and ("times" in part.given()) != is_weighted:
+            raise InputError(
+                f"{part} takes its size from the fit, whose noise is {stated}. Give times= to both or to neither, or "
+                "state the size."
+            )
 
 
 def _is_learned_within_bound(part: Noise) -> TypeGuard[Learned]:

@@ -13,7 +13,7 @@ from tightfit.likelihoods.learned.grid import hides_step
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.noise.base import Noise
 from tightfit.noise.shared import datasheet_terms
-from tightfit.noise.sizes import Bound, positive_size, within_bound
+from tightfit.noise.sizes import Bound, Size, checked_size, positive_size, proportions, within_bound
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -26,6 +26,7 @@ class Learned(Noise):
     Args:
         bound: a limit on each error, which adds guaranteed limits. If it differs from row to row, the errors are
             taken to grow with it. Of a `Datasheet`, the gain and the offset are also taken to be shared by the rows.
+        times: in place of `bound`, what the errors' unknown size is multiplied by in each row, as for `Gaussian`.
         symmetric: the errors are known to be symmetric about zero. Their shape then narrows the limits of the level,
             such as an intercept, and not only those of the slopes.
         independent: there is known to be no drift, and no error that the repeats of a set-point share.
@@ -37,12 +38,19 @@ class Learned(Noise):
     """
 
     bound: Bound | None = None
+    times: Size | None = None
     symmetric: bool = False
     independent: bool = False
     #: The instrument's step, if the values that are fitted hide it. It is filled in from the data.
     hidden_step: float | None = None
 
+    _scales = ("times",)
+
     def __post_init__(self) -> None:
+        if self.times is not None:
+            if self.bound is not None:
+                raise InputError('Learned takes bound= or times=, not both. A bound may grow too, as "0.1 * x" does.')
+            self._keep("times", checked_size(self.times, "times"))
         if self.bound is not None:
             self._keep("bound", positive_size(self.bound, "bound"))
         for name in ("symmetric", "independent"):
@@ -74,6 +82,7 @@ class Learned(Noise):
             repr(self),
             count,
             limits,
+            size=None if self.times is None else proportions(self.times, count),
             symmetric=self.symmetric,
             independent=self.independent,
             hidden_step=self.hidden_step,

@@ -1,8 +1,8 @@
 """Noise models as plain values, for saved results. Reading them never runs code.
 
 A model is `{"model": class name, "arguments": {...}}`. An argument is a number, a text, a truth value or an array as
-it is; another model or a list of them; `{"datasheet": {...}}`; or `{"distribution": its name in scipy.stats,
-"parameters": {...}}`.
+it is; `{"expression": text}`; another model or a list of them; `{"datasheet": {...}}`;
+or `{"distribution": its name in scipy.stats, "parameters": {...}}`. A size that is a bare text is a column's name.
 """
 
 from dataclasses import asdict
@@ -11,15 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from tightfit._utils.fields import Since
 from tightfit.errors import InputError
 from tightfit.noise.base import Noise, checked_noise
 from tightfit.noise.datasheet import Datasheet
 from tightfit.noise.density import distribution_parameters
+from tightfit.noise.sizes import expression_in
+
+#: The arguments whose texts are never expressions.
+_WORDS = ("by", "name", "part_of")
 
 
 def noise_to_plain(noise: Noise) -> dict[str, Any]:
     """The model as dicts, lists, texts, numbers and arrays. Raises InputError if it could not be read back."""
-    arguments = {name: _to_plain(value) for name, value in noise.given().items()}
+    arguments = {name: _argument_to_plain(name, value, noise.is_shared) for name, value in noise.given().items()}
     return {"model": type(noise).__name__, "arguments": arguments}
 
 
@@ -31,6 +36,22 @@ def noise_from_plain(plain: Any) -> Noise:
         raise
     except (TypeError, ValueError, KeyError, AttributeError, OverflowError, RecursionError) as error:
         raise InputError(f"The description of the noise model is damaged ({error!r}).") from None
+
+
+def _reads_as_expression(name: str, value: Any) -> bool:
+    return name not in _WORDS and isinstance(value, str) and expression_in(value) is not None
+
+
+def _argument_to_plain(name: str, value: Any, is_shared: bool) -> Any:
+    if _reads_as_expression(name, value):
+        return Since(2, {"expression": value})
+    return Since(2, value) if name == "times" and not is_shared else _to_plain(value)
+
+
+def _argument_from_plain(name: str, plain: Any) -> Any:
+    if isinstance(plain, dict) and "expression" in plain:
+        return str(plain["expression"])
+    return f"`{plain}`" if _reads_as_expression(name, plain) else _from_plain(plain)
 
 
 def _to_plain(value: Any) -> Any:
@@ -68,7 +89,7 @@ def _from_plain(plain: Any) -> Any:
 def _made(known: dict[str, Any], name: str, arguments: dict[str, Any]) -> Any:
     if name not in known:
         raise InputError(f"There is no noise model or distribution named {name!r}.")
-    return known[name](**{key: _from_plain(value) for key, value in arguments.items()})
+    return known[name](**{key: _argument_from_plain(key, value) for key, value in arguments.items()})
 
 
 def _models(classes: list[type[Noise]]) -> dict[str, type[Noise]]:

@@ -28,7 +28,7 @@ class Shared(Noise):
         noise: the distribution of the draw, or its limits. `Gaussian()` has a size that is learned from the groups.
             A `Datasheet` is a limit on each row, and for probabilities a gain on the reading plus an offset.
         by: the name of a column, or one label a row. Rows with the same label share a draw.
-        times: the name of a column, or one number a row, that the draw is multiplied by. That makes it a gain.
+        times: a column, an expression or one number a row, that the draw is multiplied by. That makes it a gain.
         name: what summaries and budgets call this error. In a sum, a name that has been used gets a number.
             "reference", "reference offset" and "reference gain" mark the errors of a calibration's reference, which
             the readings of the instrument in use do not have.
@@ -50,6 +50,8 @@ class Shared(Noise):
         inner = checked_noise(self.noise, "What is shared")
         if len(inner.parts) > 1 or isinstance(inner, Shared):
             raise InputError("Shared takes one error. For a sum, share each part: Shared(a) + Shared(b).")
+        if "times" in inner.given():
+            raise InputError("Give times= to Shared itself, as in Shared(Gaussian(), times=...).")
         if self.name is not None and not (isinstance(self.name, str) and self.name.strip()):
             raise InputError(f"name must be some text, not {self.name!r}.")
         if self.times is not None:
@@ -62,9 +64,9 @@ class Shared(Noise):
         return repr(self) if self.name is None else printable(self.name)
 
     @property
-    def columns(self) -> list[str]:
+    def size_texts(self) -> list[str]:
         own = [self.times] if isinstance(self.times, str) else []
-        return [*self.noise.columns, *own]
+        return [*self.noise.size_texts, *own]
 
     @property
     def label_columns(self) -> list[str]:
@@ -102,11 +104,11 @@ class Shared(Noise):
     def looked_up(self, readings: Floats, table: Mapping[str, Any] | None, steps: Floats | None) -> Self:
         """`resolved`, with a datasheet's limit kept in one piece. That suits a reading that is taken on its own."""
         changes: dict[str, Any] = {"noise": self.noise.resolved(readings, table, steps)}
-        for argument in ("by", "times"):
-            column = getattr(self, argument)
-            if isinstance(column, str):
-                changes[argument] = self._column(column, table)
-        return self._with(changes)
+        if isinstance(self.by, str):
+            changes["by"] = self._column(self.by, table)
+        if isinstance(self.times, str):
+            changes["times"] = self._size(self.times, table, "times")
+        return self._with_sizes(changes)
 
     def of_rows(self, rows: Ints | slice, count: int) -> Self:
         changes: dict[str, Any] = {"noise": self.noise.of_rows(rows, count)}

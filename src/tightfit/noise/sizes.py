@@ -1,6 +1,8 @@
-"""Checking the sizes that noise models are given: a number, one value a row, a column's name or a datasheet."""
+"""The sizes that noise models are given: a number, one value a row, a column, an expression or a datasheet."""
 
-from typing import Any
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +12,11 @@ from tightfit._utils.arrays import Floats, frozen, storage_error
 from tightfit.errors import InputError
 from tightfit.noise.datasheet import Datasheet
 
-#: What a user may give as a size: a number, one value a row, or a column's name. A bound may be a datasheet too.
+if TYPE_CHECKING:
+    from tightfit.expressions.expression import Expression
+
+#: What a user may give as a size: a number, one value a row, or a column or an expression of columns. A bound may be a
+#: datasheet too.
 Size = ArrayLike | str
 Bound = Size | Datasheet
 
@@ -21,8 +27,40 @@ OUTWARD = {"bound": 1, "step": 1, "high": 1, "low": -1}
 
 
 def is_deferred(value: Any) -> bool:
-    """Whether a size has no numbers until it meets the data: a column's name, or a datasheet."""
+    """Whether a size has no numbers until it meets the data: a text, or a datasheet."""
     return isinstance(value, str | Datasheet)
+
+
+@lru_cache
+def expression_in(text: str) -> "Expression | None":
+    """The expression of columns that a size's text is. None if it can only be a column's name, as "u (mV)" is."""
+    if text.isidentifier():
+        return None
+    from tightfit.expressions.expression import Expression
+
+    try:
+        expression = Expression.parse(text)
+    except InputError:
+        return None
+    return expression if expression.names else None
+
+
+def columns_in(text: str) -> tuple[str, ...]:
+    """The columns that a size's text needs."""
+    expression = expression_in(text)
+    return (text,) if expression is None else expression.names
+
+
+def computed(expression: "Expression", columns: Mapping[str, Any], name: str) -> Floats:
+    """A size that is an expression, at each row. If it is a limit, its rounding error goes outward."""
+    from pandas import DataFrame
+
+    from tightfit.expressions.evaluation import Scope
+
+    frame = DataFrame({column: np.atleast_1d(values) for column, values in columns.items()})
+    sizes = Scope(frame, {}).doubles(expression)
+    values = sizes.interval()[OUTWARD[name] > 0] if name in OUTWARD else sizes.values
+    return values if any(map(np.ndim, columns.values())) else values[0]
 
 
 def checked_size(
@@ -61,6 +99,11 @@ def checked_size(
 def positive_size(value: Any, name: str, *, table: bool = False) -> Any:
     """A size that must be above zero."""
     return checked_size(value, name, least=0, exclusive=True, table=table)
+
+
+def proportions(times: Any, count: int) -> Floats:
+    """The relative sizes of `count` errors whose scale is unknown. A factor's sign does not matter to them."""
+    return per_row(1.0, "times", count) if times is None else np.abs(per_row(times, "times", count))
 
 
 def table_refused(name: str, value: Floats) -> InputError:

@@ -28,6 +28,7 @@ from tightfit.posteriors.posterior import Posterior
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.points import Points
 from tightfit.results.recipe import Recipe
+from tightfit.results.stated_sizes import at_fitted_values
 from tightfit.results.storage.tables import table_from_plain, table_to_plain
 from tightfit.results.table_model import TableModel
 from tightfit.sampling.draws import Sampler
@@ -172,7 +173,6 @@ class CurveModel(TableModel):
         self.origins = self.columns.origins(data.frame)
         self.y = y.astype(float)
         self._y_type = y.dtype.name
-        self.noise = self.stated.resolved(self.y, data.frame, data.steps.get(recipe.response or ""))
 
         terms = self.columns.terms(data.frame, self.origins)
         self.columns.require_precise(data.frame, terms)
@@ -183,6 +183,8 @@ class CurveModel(TableModel):
         else:
             self._fitted = PythonFunction.tried(form, terms.values, recipe.parameters)
         readings = Readings(self._fitted, self.y, recipe.parameters, data.frame.index, last_place(y))
+        weighted = at_fitted_values(self.stated, readings, self.response, data.frame, recipe.outliers)
+        self.noise = weighted.resolved(self.y, data.frame, data.steps.get(recipe.response or ""))
         measurement = replace(Measurement.of(readings, self.noise, recipe.outliers, self.stated), budget=recipe.budget)
         if self.input_noise is not None:
             inputs = CurveInputs(data.frame, tuple(self.input_noise.stated), self.origins, self._model_at)

@@ -64,6 +64,8 @@ class CurveColumns:
         inputs = self.statement.inputs
         readings = [response] if response else []
         numbers = [*readings, *(noise.columns if noise else [])]
+        if self.response is None and noise and noise.grows_with("y"):  # the readings beside the table are called y
+            numbers = [name for name in numbers if name != "y"]
         labels = noise.labels_beside([*inputs, *numbers]) if noise else []
         if isinstance(self.statement.form, Curve):
             labels += self.statement.form.expression.worded

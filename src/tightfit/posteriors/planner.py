@@ -13,6 +13,7 @@ from typing import cast
 
 import numpy as np
 
+from tightfit._utils.labels import phrase
 from tightfit.errors import InconsistentDataError, InputError
 from tightfit.noise import Gaussian
 from tightfit.noise.source import Source, total_likelihood
@@ -78,6 +79,13 @@ def _require_workable(measurement: Measurement) -> None:
             "A shared error cannot be the only one. Add the error of each reading, as in "
             f"Learned() + {measurement.sources[0].name}."
         )
+    for source in measurement.sources:
+        if not (source.is_stated or source.shared or source.error.size.all()):
+            rows = phrase(readings.labels, np.flatnonzero(source.error.size == 0))
+            raise InputError(
+                f"{source.name} gives no error at all to {rows}, which the fit would then have to pass through. Choose "
+                'the other rows with where=, or give the size a floor, as in times="max(x, 1)".'
+            )
     needed = 1
     if readings.is_linear:
         needed = 0 if len(readings.prior) else readings.size

@@ -29,7 +29,7 @@ from tightfit.results.input_noise import InputNoise
 from tightfit.results.points import Points
 from tightfit.results.production.fits import Fits
 from tightfit.results.recipe import Recipe
-from tightfit.results.stated_sizes import require_like_terms, require_sizes_in
+from tightfit.results.stated_sizes import at_fitted_values, require_like_terms, require_sizes_in
 from tightfit.results.storage.tables import table_from_plain, table_to_plain
 from tightfit.results.table_fit import TableFit
 from tightfit.results.table_model import TableModel
@@ -77,9 +77,17 @@ class FormulaRecipe(Recipe):
     def model(self, table: Table) -> "FormulaModel":
         self.require_room(len(table.frame))
         design = Design.of(self.grammar, table.frame)
-        part = Rows.of(design, table, self.noise).part(self.prior, table.frame)
+        part = self.part(design, table)
         recipe, table = self.settled(table, self.grammar.reading)
         return FormulaModel(recipe, design, table, part)
+
+    def part(self, design: Design, table: Table) -> Part:
+        """All the rows of a table, as a problem needs them."""
+        noise = self.noise
+        if noise.grows_with(design.response):
+            readings = Rows.of(design, table, Gaussian()).part(self.prior).readings
+            noise = at_fitted_values(noise, readings, design.response, table.frame, self.outliers)
+        return Rows.of(design, table, noise).part(self.prior, table.frame)
 
     def problems(self, table: Table, units: Iterable[Ints]) -> Iterator[Callable[[], Inference]]:
         """Where a row's terms do not depend on the other rows, the formula is evaluated once for all the units."""
@@ -105,7 +113,7 @@ class FormulaRecipe(Recipe):
         if has_groups or self.input_noise is not None:  # together, the units may have too many groups
             return None
         design = Design.of(self.grammar, frame)
-        if not design.stateless or design.origins:
+        if not design.stateless or design.origins or self.noise.grows_with(design.response):
             return None
         X = design.regressors(frame, strict=False)
         return Rows(X, design.readings(frame, strict=False), self.noise, design.names, frame.index)
@@ -177,7 +185,7 @@ class FormulaModel(TableModel):
         table = table_from_plain(fields.part("data"))
         design = Design.from_plain(fields.part("design"))
         recipe = FormulaRecipe.from_plain(fields, design.grammar)
-        return cls(recipe, design, table, _part_from_plain(fields, design, table, recipe.noise, recipe.prior))
+        return cls(recipe, design, table, _part_from_plain(fields, design, table, recipe))
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         readings = self.problem.readings
@@ -279,13 +287,13 @@ def _totals(fields: Fields, width: int) -> Totals:
     return Totals(runs, checks.finite(fields.array("buckets", None, width), "buckets"))
 
 
-def _part_from_plain(fields: Fields, design: Design, table: Table, stated: Noise, prior: PriorLimits) -> Part:
+def _part_from_plain(fields: Fields, design: Design, table: Table, recipe: FormulaRecipe) -> Part:
     """The rows as a problem needs them. They take the same way as when they were first fitted."""
-    reduced = None if fields["reduced"] is None else fields.part("reduced")
-    rows = Rows.of(design, table, stated if reduced is None else noise_from_plain(reduced["noise"]))
-    part = rows.part(prior, table.frame)
-    if reduced is None:
-        return part
+    if fields["reduced"] is None:
+        return recipe.part(design, table)
+    reduced = fields.part("reduced")
+    rows = Rows.of(design, table, noise_from_plain(reduced["noise"]))
+    part = rows.part(recipe.prior, table.frame)
     count, size = rows.X.values.shape
     if reduced.whole("count") < count:
         raise reduced.wrong("count", "at least the number of rows that were kept")

@@ -28,6 +28,13 @@ NOMINAL_STEP = 0.5
 def request_for(grammar: Grammar, noise: Noise, where: str | None = None) -> Request:
     """What a formula and a noise model need of a table."""
     reading = []
+    for name in grammar.outputs:
+        is_transformed = grammar.left.expression.root.operation != "name" and name not in grammar.inputs
+        if is_transformed and checked_noise(noise).grows_with(name):
+            raise InputError(
+                f"{noise} grows with {name}, but the left side of {grammar.text!r} transforms that. Write the size in "
+                f"terms of the inputs, or fit {name} itself."
+            )
     if checked_noise(noise).describes_reading:
         if grammar.reading is None:
             raise InputError(

@@ -49,7 +49,8 @@ def _part(recipe: FormulaRecipe, design: Design, table: Table, salt: int = 0) ->
 def _long_file(recipe: FormulaRecipe, first: Table, rest: Iterator[Table]) -> FormulaModel:
     noise = recipe.noise
     design = Design.of(recipe.grammar, first.frame)
-    if can_stream(noise, recipe.outliers) and design.stateless and not noise.by_row:
+    needs_every_row = noise.by_row or noise.grows_with(design.response)
+    if can_stream(noise, recipe.outliers) and design.stateless and not needs_every_row:
         part = streamed(_part(recipe, design, table, k) for k, table in enumerate(chain([first], rest)))
         return FormulaModel(recipe, design, replace(first, frame=part.frame), part)
 
@@ -73,6 +74,10 @@ def _on_dask(recipe: FormulaRecipe, data: Any, request: Request) -> FormulaModel
     if design.learns or recipe.noise.by_row:
         raise InputError(
             "On Dask, give error sizes as columns, and use no term that learns from the data, like center()."
+        )
+    if recipe.noise.grows_with(design.response):
+        raise InputError(
+            f"On Dask, write the sizes in terms of the inputs, since the true {design.response} needs a fit."
         )
     _part(recipe, design, sample)  # so that a mistake in the options shows before any work is sent out
     shared = delayed(design, traverse=False)

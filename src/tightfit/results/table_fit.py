@@ -254,8 +254,11 @@ class TableFit(Fit):
         model_at = curve.at_many if many else curve.at
         tolerance = GRID_TOLERANCE if many else EXACT_TOLERANCE
 
+        grows = errors is not None and errors.grows_with(self.model.response)
+
         def errors_of(x: Floats, rows: Ints) -> Noise | None:
-            return None if errors is None else errors.of_rows(rows, len(y)).at_inputs(x, y[rows])
+            values = stretch.curve(x) if grows else None
+            return None if errors is None else errors.of_rows(rows, len(y)).at_inputs(x, y[rows], values)
 
         def less_readings(limits: Limits, rows: Ints) -> Limits:
             return limits[0] - rounding[rows] - y[rows], limits[1] + rounding[rows] - y[rows]

@@ -220,7 +220,10 @@ class TableModel(Model):
         if readings:
             table, y, noise = self.read_with_readings(new, further)
             require_sizes_in(self.reading_unit, further, table.units)
-            return Points(self.quantities(table.frame, params), table.frame.index, noise, y, table.frame)
+            quantities = self.quantities(table.frame, params)
+            if noise is not None and noise.grows_with(self.response):
+                noise = noise.at_true_values(self.response, quantities.at(params), table.frame)
+            return Points(quantities, table.frame.index, noise, y, table.frame)
         table = self.read_inputs(new, further)
         require_sizes_in(self.reading_unit, further, table.units)
         frame = table.frame
@@ -280,6 +283,8 @@ class TableModel(Model):
         if self.data.steps:
             coarsest = max(column.max() for column in self.data.steps.values())
             steps = np.full(len(values), coarsest)
+        if quantities is not None:
+            noise = noise.at_true_values(self.response, values, frame)
         if quantities is not None and noise.depends_on_reading:
             values = np.copysign(_largest_readings(noise, values, frame, steps, quantities), values)
         return noise.resolved(values, frame, steps)

@@ -26,11 +26,12 @@ class LearnedLikelihood(Likelihood):
         count: int,
         limits: tuple[Floats, Floats] | None,
         *,
+        size: Floats | None = None,
         symmetric: bool,
         independent: bool,
         hidden_step: float | None,
     ) -> None:
-        super().__init__(name, count, limits=limits)
+        super().__init__(name, count, limits=limits, size=size)
         self.stated = Stated(symmetric, independent, self.size, hidden_step)
 
     def learned(self, fit: Linearisation) -> "AveragedLikelihood":
