@@ -115,6 +115,9 @@ class Inference:
         risk = checks.probability(risk, "risk")
         confidence = checks.probability(confidence, "confidence")
         job = Job(self.posterior.for_risk(risk), question, risk, confidence, checks.generator(rng))
+        return self._probable(job, method)
+
+    def _probable(self, job: Job, method: str | Method) -> tuple[Estimate, Floats]:
         return pipeline.probable(job, method)
 
     def tradeoff(

@@ -148,7 +148,8 @@ def _overhang(cloud: Cloud, center: Floats, risk: float) -> Floats:
 def _at_edge(cloud: Cloud, center: Floats, sides: Floats, risk: float) -> Center:
     """The best centre when a face belongs on an edge of the density, which smoothing would smear."""
     center = _shifted_inside(cloud, center, risk)
-    cloud.enlarge(draws_wanted(cloud.distances(Center(center)), risk, EDGE_CONFIDENCE))
+    wanted = draws_wanted(cloud.distances(Center(center)), risk, EDGE_CONFIDENCE)
+    cloud.enlarge(int(min(wanted, cloud.sampler.affordable)))
     for sharpness in EDGE_SHARPNESSES:
         center = _shifted_inside(cloud, smoothed_optimum(cloud.z, cloud.norm, center, risk, sharpness), risk)
 

@@ -1,6 +1,7 @@
 """A nonlinear model as it was stated, and when it has met its data."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self, cast
 
 import numpy as np
@@ -37,6 +38,11 @@ from tightfit.tables.times import origin_notes
 
 #: A Python function is given all the rows at once, since it may integrate along them, and every draw's are kept.
 MAX_FUNCTION_ROWS = 5000
+
+#: A model hands its reading back if its slope by the reading is this near to 1 in every row, over a step of this share
+#: of the readings' range.
+ECHO_TOLERANCE = 1e-3
+ECHO_STEP = 1e-4
 
 
 class CurveValues(Quantities):
@@ -155,6 +161,19 @@ class CurveRecipe(Recipe):
         )
 
 
+def _echoes(model: Forward, shifted: Forward, step: float, size: int, params: Floats) -> Bools:
+    """Where a model that has the reading as an input only hands it back, and so would fit any readings exactly.
+
+    `shifted` is the model at readings that are greater by `step`, and `size` is the number of its parameters.
+    """
+    echoes = np.zeros(len(params), bool)
+    for block in model.blocks(len(params)):
+        with np.errstate(all="ignore"):
+            slopes = (shifted.values(params[block, :size]) - model.values(params[block, :size])) / step
+        echoes[block] = (np.abs(slopes - 1) < ECHO_TOLERANCE).all(axis=1)
+    return echoes
+
+
 class CurveModel(TableModel):
     """A curve that has met its data. The type of `y` says how exact it is."""
 
@@ -182,7 +201,14 @@ class CurveModel(TableModel):
             self._fitted = CurveAtRows(form, terms)
         else:
             self._fitted = PythonFunction.tried(form, terms.values, recipe.parameters)
-        readings = Readings(self._fitted, self.y, recipe.parameters, data.frame.index, last_place(y))
+        parameters = recipe.parameters
+        if recipe.response in self.inputs and np.ptp(self.y):
+            step = ECHO_STEP * float(np.ptp(self.y))
+            shifted = self._model_at(data.frame.assign(**{self.response: self.y + step}))
+            parameters = replace(
+                parameters, is_void=partial(_echoes, self._fitted, shifted, step, len(parameters.names))
+            )
+        readings = Readings(self._fitted, self.y, parameters, data.frame.index, last_place(y))
         weighted = at_fitted_values(self.stated, readings, self.response, data.frame, recipe.outliers)
         self.noise = weighted.resolved(self.y, data.frame, data.steps.get(recipe.response or ""))
         measurement = replace(Measurement.of(readings, self.noise, recipe.outliers, self.stated), budget=recipe.budget)

@@ -160,7 +160,7 @@ class PythonFunction(Forward):
         count = 4 if len(arguments) == 3 else 3  # unlike the number of rows, so that a wrong shape shows
         nudges = np.random.default_rng(0).uniform(-0.1, 0.1, (count, len(parameters.names)))
         params = (parameters.first_guess + nudges * parameters.typical).clip(*parameters.bounds)
-        one_by_one = plain.slopes(params, ())[0]
+        one_by_one = cls._called(plain, params, strict=True)
         try:
             together = replace(plain, broadcasts=True).slopes(params, ())[0]
         except Exception:  # whatever a function that wants plain numbers raises
@@ -201,7 +201,7 @@ class PythonFunction(Forward):
         moved[:, position] = (params[:, position] + step).clip(*self.parameters.bounds[:, position])
         return moved
 
-    def _called(self, params: Floats) -> Floats:
+    def _called(self, params: Floats, *, strict: bool = False) -> Floats:
         """For each row of `params` (down), at each reading (across). x is the one input, or a row for each."""
         count = len(self.arguments)
         x = self.arguments[:, 0] if self.arguments.shape[1] == 1 else self.arguments.T
@@ -210,15 +210,21 @@ class PythonFunction(Forward):
                 values = _real(self.call(x.copy(), *params.T[:, :, None].copy()))
                 rows = values if values.ndim == 2 else [values]
             else:
-                rows = [self._one_call(x, row, count) for row in params]
+                rows = [self._one_call(x, row, count, strict) for row in params]
         if len(rows) != len(params) or any(len(row) != count for row in rows[: 1 if self.broadcasts else None]):
             raise InputError(f"The model must return one value for each of the {count} rows.")
         return np.reshape(rows, (len(params), count))[:, self.rows]
 
-    def _one_call(self, x: Floats, params: Floats, count: int) -> Floats:
+    def _one_call(self, x: Floats, params: Floats, count: int, strict: bool) -> Floats:
+        """A solver of ODEs that fails gives too few values, or none to index. Unless `strict`, that is undefined."""
         try:
             if np.isfinite(params).all():
-                return _real(self.call(x.copy(), *params)).flatten()
+                values = _real(self.call(x.copy(), *params)).flatten()
+                if strict or len(values) >= count:
+                    return values
+        except IndexError:
+            if strict:
+                raise
         except ArithmeticError:
             pass
         except ValueError as error:

@@ -1,6 +1,6 @@
 """What is known of the parameters before the readings: their names, prior limits, and where a search starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -30,6 +30,7 @@ class Parameters:
         guesses: further parameters that are worth trying, one a row, if an earlier search has found some.
         fit: parameters that fit well, if the model has its own way to find them. No search is made then.
         nuisance: how many of them, at the end, are of no interest in themselves, as initial values are.
+        is_void: tells at which parameters, one a row, the model says nothing although it has values.
     """
 
     names: tuple[str, ...]
@@ -40,6 +41,7 @@ class Parameters:
     guesses: Floats | None = None
     fit: Floats | None = None
     nuisance: int = 0
+    is_void: Callable[[Floats], Bools] | None = None
 
     @classmethod
     def within(cls, names: tuple[str, ...], bounds: Any, constraints: Strips | None = None) -> Self:
@@ -149,11 +151,13 @@ class Parameters:
         return np.asarray(((self.limits[0] <= points) & (points <= self.limits[1])).all(axis=-1))
 
     def allows(self, points: Floats) -> Bools:
-        """Which of them keep the constraints too."""
+        """Which of them keep the constraints too, and are not void."""
         allowed = self.within_bounds(points)
         if len(self.constraints) and allowed.any():
             with np.errstate(all="ignore"):
                 allowed[allowed] = self.constraints.hold(self.filled(points[allowed]))
+        if self.is_void is not None and allowed.any():
+            allowed[allowed] = ~self.is_void(self.filled(points[allowed]))
         return allowed
 
     def named(self, chosen: Bools) -> list[str]:

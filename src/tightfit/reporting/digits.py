@@ -12,6 +12,8 @@ ALL_DIGITS = 17
 SMALLEST_PLACE = -330
 #: The digits of a value whose limits have no width to go by.
 PLAIN_DIGITS = 6
+#: Limits are lopsided if they are this many times as wide as the distance from the value to the nearer one.
+LOPSIDED = 100
 #: An uncertainty is given to two significant digits (JCGM 100:2008, 7.2.6).
 UNCERTAINTY_DIGITS = 2
 #: This share of an uncertainty is only the rounding of its computation, which it is not rounded up for.
@@ -52,6 +54,15 @@ def above(value: float, place: int) -> str:
     return _text(value, place, ROUND_CEILING)
 
 
+def beside(value: float, lower: float, upper: float, digits: int = 4) -> str:
+    """A value to the last place of its limits. If one of them is very far away, the other sets that place."""
+    nearer = min(value - lower, upper - value)
+    width = upper - lower
+    if 0 < LOPSIDED * nearer < width < math.inf:
+        width = nearer
+    return nearest(value, last_place(width, value, digits))
+
+
 def at_least(value: float, digits: int = 4) -> str:
     """`value` rounded up to a few significant digits."""
     return above(value, last_place(abs(value), value, digits))
@@ -79,7 +90,11 @@ def with_uncertainty(value: float, half_width: float) -> tuple[str, str]:
 def outward(lower: float, upper: float, digits: int = 4) -> tuple[str, str]:
     """Two limits, rounded away from each other, with enough digits to show their difference."""
     place = last_place(upper - lower, max((abs(x) for x in (lower, upper) if math.isfinite(x)), default=0.0), digits)
-    return below(lower, place), above(upper, place)
+    texts = below(lower, place), above(upper, place)
+    # Limits that exclude 0 must be seen to, however many decades they span.
+    if lower > 0 and texts[0] == "0":
+        return below(lower, last_place(lower, lower, digits)), texts[1]
+    return texts[0], at_least(upper, digits) if upper < 0 and texts[1] == "0" else texts[1]
 
 
 def interval(lower: float, upper: float, digits: int = 4) -> str:
@@ -118,7 +133,7 @@ def limit_rows(names: Sequence[str], values: Any, boxes: Mapping[str, Any]) -> l
     rows = [["", "value", *(f"{title} {side}" for title in boxes for side in ("lower", "upper"))]]
     for j, (name, value) in enumerate(zip(names, values, strict=True)):
         limits = [(lower[j], upper[j]) for lower, upper in boxes.values()]
-        text = value if isinstance(value, str) else nearest(value, last_place(limits[0][1] - limits[0][0], value))
+        text = value if isinstance(value, str) else beside(value, *limits[0])
         rows.append([name, text, *(side for pair in limits for side in outward(*pair))])
     return rows
 

@@ -40,7 +40,7 @@ def as_rows(table: pd.DataFrame, shown: int = 3) -> Iterator[list[str]]:
     for row in table.to_dict("records"):
         cells = [""] * len(numbers)
         if not math.isnan(row["value"]):
-            value = digits.nearest(row["value"], digits.last_place(row["upper"] - row["lower"], row["value"], shown))
+            value = digits.beside(row["value"], row["lower"], row["upper"], shown)
             cells = [value, *chain(*(digits.outward(row[lower], row[upper], 3) for lower, upper in pairs))]
         yield [*(_text(row[name]) for name in labels), *cells, *(_text(row[name]) for name in others)]
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.problem import Inference
 from tightfit.reporting import digits
 from tightfit.reporting.columns import json_number
@@ -21,6 +22,8 @@ def _printed_params(problem: Inference, solution: Solution) -> list[str]:
     """The parameters, with enough digits that as printed they still agree with every reading."""
     params = solution.params
     widths = solution.estimate.upper - solution.estimate.lower
+    if isinstance(problem.set, CurveSet):  # a factor in a curve matters however small it is beside its limits
+        widths = np.minimum(widths, np.abs(params))
 
     def printed(shown: int) -> list[str]:
         pairs = zip(params, widths, strict=True)

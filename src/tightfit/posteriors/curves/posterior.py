@@ -14,6 +14,7 @@ from tightfit.posteriors.curves.density import PositionDensity, log_likelihood
 from tightfit.posteriors.curves.local_fits import LocalFits, without_poles
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
 from tightfit.posteriors.curves.solution import LeastSquaresSolution
+from tightfit.posteriors.curves.surrogate import with_surrogate
 from tightfit.posteriors.density import FittedDensity
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.measurement import Measurement
@@ -84,10 +85,11 @@ class CurveDensity(FittedDensity):
     """It is drawn from by proposals that are fitted to its modes."""
 
     def __init__(self, measurement: Measurement, region: CurveSet) -> None:
-        super().__init__(measurement)
+        solution = with_surrogate(region.solution)
+        super().__init__(measurement if solution is region.solution else solution.fits.measurement)
         self.parameters = measurement.parameters
         self.set = region
-        self._at_modes = _LearnedAtModes(region.solution, self.likelihood)
+        self._at_modes = _LearnedAtModes(solution, self.likelihood)
 
     @property
     def solution(self) -> LeastSquaresSolution:
@@ -199,7 +201,8 @@ class CurveDensity(FittedDensity):
         """Parameters that stand for some draws, and fit as well as most of them do.
 
         They are those whose curve is nearest to the draws' mean curve, so they do not depend on how the model is
-        written. If those do not fit, they are the draw whose curve is nearest.
+        written. If those do not fit, they are the draw whose curve is nearest. Least squares is taken if it is
+        likelier, as it is where the draws also visit mirror images, whose mean curve is none of theirs.
         """
         params = params[:: max(1, len(params) // CHECKED_DRAWS)]
         logs = self.log_likelihood(params)
@@ -212,7 +215,10 @@ class CurveDensity(FittedDensity):
         nearest = points[to_mean.misfits(points).argmin()]
         candidates = self.parameters.filled(np.vstack([to_mean.fitted(nearest[None])[0], nearest]))
         fits_well = self.log_likelihood(candidates[:1])[0] >= np.median(logs)
-        return candidates[0 if fits_well else 1]
+        typical = candidates[0 if fits_well else 1]
+        best = self.parameters.filled(self.solution.point)
+        is_likelier = np.diff(self.log_likelihood(np.array([typical, best])))[0] > 0
+        return best if is_likelier and not self.parameters.flat_share else typical
 
     def typical(self, sampler: Sampler, points: Floats) -> Floats:
         if self.likelihood.is_normal and not self.measurement.outliers:

@@ -3,14 +3,14 @@
 Each round scatters points, and fits from the best of them. See Rinnooy Kan and Timmer (1987) for such methods.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Self
 
 import numpy as np
 
 from tightfit._utils import progress
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import FEW_ROUNDINGS, Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.observations.parameters import Parameters
@@ -79,12 +79,30 @@ class Modes:
         misfits = LocalFits(measurement).misfits(points)
         return cls(points, misfits, np.zeros(1, int), np.empty(0, int), _floor(measurement, points[0]))
 
+    def nearest_to_start(self, parameters: Parameters) -> tuple[Self, Floats]:
+        """One mode for each curve, and the others that give the best curve.
+
+        That of the best curve is the nearest to the start. Its rivals are the nearest to it, so that one box suits all.
+        """
+
+        def ranked(curve: int, origin: Floats) -> Ints:
+            own = np.flatnonzero(self.curves == curve)
+            sizes = np.abs(origin) + np.abs(self.points[own]) + 1e-3 * parameters.typical[parameters.free]
+            return own[np.argsort(np.linalg.norm((self.points[own] - origin) / sizes, axis=1), kind="stable")]
+
+        best, *others = ranked(0, parameters.first_guess[parameters.free])
+        nearest = [best, *(ranked(curve, self.points[best])[0] for curve in range(1, self.curves.max() + 1))]
+        chosen = replace(self, points=self.points[nearest], misfits=self.misfits[nearest], curves=self.curves[nearest])
+        return chosen, self.points[others]
+
 
 def _floor(measurement: Measurement, point: Floats) -> float:
     sizes = measurement.standardised(np.zeros((1, len(measurement.y))))[0]
+    terms = np.abs(measurement.linearised(point)[0]) @ np.abs(point)
     if not sizes.any():  # a model that should come out as 0, such as a circle's, has no readings to judge by
-        sizes = np.abs(measurement.linearised(point)[0]) @ np.abs(point)
-    return RESOLUTION * float(np.hypot.reduce(sizes)) + _LEAST_FLOOR
+        sizes = terms
+    # Terms that cancel, as those of c + a * exp(-t / b) do on a straight line, leave their own rounding errors.
+    return float(np.hypot.reduce(np.maximum(RESOLUTION * np.abs(sizes), FEW_ROUNDINGS * terms))) + _LEAST_FLOOR
 
 
 def error_size(fits: LocalFits, misfit: float, floor: float) -> float:
@@ -198,9 +216,13 @@ class Multistart:
 
     def _with_mirror_images(self, found: Modes) -> Modes:
         most = max(int(FITTING_WORK / self.rows), FEWEST_POINTS)
-        # Without bounds one round is enough to tell the user of them, as only one of them is kept.
-        for _ in range(MOST_ROUNDS if self.parameters.is_boxed else 1):
-            images = _mirrored(found.points, self.fits.nonlinear)
+        mirrored = found.points[:0]
+        for _ in range(MOST_ROUNDS):
+            # Without bounds the images may be countless, so only those that lead towards the start are followed.
+            kept = found if self.parameters.is_boxed else found.nearest_to_start(self.parameters)[0]
+            fresh = kept.points[~(kept.points[:, None] == mirrored).all(axis=2).any(axis=1)]
+            mirrored = np.concatenate([mirrored, fresh])
+            images = _mirrored(fresh, self.fits.nonlinear)
             inside = self.parameters.within_bounds(self.fits.bare(images[:, self.fits.nonlinear]))
             if not inside.any():
                 break

@@ -85,7 +85,7 @@ class LeastSquaresSolution:
         modes = Multistart(measurement, hints).modes() if is_searched else Modes.given(measurement)
         passed_over = modes.points[:0]
         if not measurement.parameters.is_boxed:
-            modes, passed_over = _nearest_to_start(measurement, modes)
+            modes, passed_over = modes.nearest_to_start(measurement.parameters)
 
         kept = np.arange(len(measurement.y))
         if measurement.outliers:
@@ -168,15 +168,3 @@ class LeastSquaresSolution:
             floor=self.modes.floor,
             is_curve=len(self.fits.nonlinear) > 0,
         )
-
-
-def _nearest_to_start(measurement: Measurement, modes: Modes) -> tuple[Modes, Floats]:
-    """Of modes that give the same curve, the one nearest to the start. Without bounds they may be countless."""
-    parameters = measurement.parameters
-    start = parameters.first_guess[parameters.free]
-    sizes = np.abs(start) + np.abs(modes.points) + 1e-3 * parameters.typical[parameters.free]
-    distances = np.linalg.norm((modes.points - start) / sizes, axis=1)
-    nearest = [np.where(modes.curves == curve, distances, np.inf).argmin() for curve in range(modes.curves.max() + 1)]
-    others = np.setdiff1d(np.flatnonzero(modes.curves == 0), nearest)
-    chosen = replace(modes, points=modes.points[nearest], misfits=modes.misfits[nearest], curves=modes.curves[nearest])
-    return chosen, modes.points[others[np.argsort(distances[others])]]
