@@ -152,3 +152,16 @@ def test_inverse_covers_at_both_ends_with_few_standards_over_decades():
             misses.append(~((found["lower"].to_numpy() <= true) & (true <= found["upper"].to_numpy())))
     assert (np.mean(missed["y"], axis=0).reshape(2, 2).mean(axis=1) < 0.33).all()
     assert np.mean(missed[None], axis=0)[2:].mean() > 0.45
+
+
+def test_a_column_whose_name_reads_as_an_expression_is_that_column(tmp_path):
+    frame = pd.DataFrame(LINE | {"u/mV": 0.1 + 0.2 * X, "u": 500.0, "mV": 1.0})
+    frame.to_csv(tmp_path / "run.csv", index=False)
+    expected = tf.fit("y ~ x", frame, noise=tf.Bounded(bound=0.1 + 0.2 * X)).table().to_numpy()
+    for data in (frame, frame.to_dict("list"), tmp_path / "run.csv"):
+        fit = tf.fit("y ~ x", data, noise=tf.Bounded(bound="u/mV"))
+        assert fit.table().to_numpy() == pytest.approx(expected)
+    quotient = tf.fit("y ~ x", frame.drop(columns="u/mV"), noise=tf.Bounded(bound="u/mV"))
+    assert quotient.table().to_numpy() != pytest.approx(expected)
+    shared = tf.Gaussian() + tf.Shared(tf.Gaussian(sd="u/mV"))
+    assert tf.fit("y ~ x", frame.drop(columns=["u", "mV"]), noise=shared).table()["upper"].notna().all()

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import ChainMap
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -78,6 +78,20 @@ class Noise(ABC):
     def columns(self) -> list[str]:
         """The columns of a table that the sizes are to come from."""
         return list(dict.fromkeys(name for text in self.size_texts for name in columns_in(text)))
+
+    def preferring_columns(self, is_column: Callable[[str], bool]) -> Self:
+        """With backticks round each size that reads as an expression but names a column, as "u/mV" may."""
+        changes: dict[str, Any] = {}
+        for name, value in self.given().items():
+            if isinstance(value, Noise):
+                changed: Any = value.preferring_columns(is_column)
+            elif isinstance(value, str) and value in self.size_texts and expression_in(value) and is_column(value):
+                changed = f"`{value}`"
+            else:
+                continue
+            if changed is not value:
+                changes[name] = changed
+        return self._with(changes) if changes else self
 
     def grows_with(self, reading: str | None) -> bool:
         """Whether the errors' distribution is scaled by a function of the true value of this column."""
@@ -286,6 +300,11 @@ class Sum(Noise):
     @property
     def size_texts(self) -> list[str]:
         return [text for part in self.parts for text in part.size_texts]
+
+    def preferring_columns(self, is_column: Callable[[str], bool]) -> Self:
+        if not self.size_texts:
+            return self
+        return replace(self, terms=tuple(part.preferring_columns(is_column) for part in self.parts))
 
     def grows_with(self, reading: str | None) -> bool:
         return any(part.grows_with(reading) for part in self.parts)

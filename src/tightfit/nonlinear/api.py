@@ -124,7 +124,7 @@ def curve_fit(
         noise=noise,
         input_noise=inputs,
         outliers=outliers,
-    )
+    ).for_data(data)
     request = recipe.request(where)
     reader = partial(recipe.columns.read_to_fit, y)
     if by is None:

@@ -87,6 +87,7 @@ def fit(
     grammar = Grammar.of(formula)
     inputs = InputNoise.checked(input_noise, numeric_columns(grammar))
     recipe = FormulaRecipe(grammar=grammar, prior=prior, noise=noise, input_noise=inputs, outliers=outliers)
+    recipe = recipe.for_data(data)
     request = recipe.request(where)
     if by is not None:
         return fitted_units(recipe, FormulaFit, settings, data, by, request)

@@ -14,7 +14,7 @@ from tightfit.results.input_noise import InputNoise
 from tightfit.results.stated_sizes import of_kept_rows, require_sizes_in
 from tightfit.results.table_model import TableModel
 from tightfit.tables.options import FileKeywords
-from tightfit.tables.source import Table
+from tightfit.tables.source import Table, has_column
 
 
 class FitKeywords(FileKeywords, total=False):
@@ -81,6 +81,10 @@ class Recipe(ABC):
     def noises(self) -> list[Noise]:
         """That of the readings, and then those of the inputs."""
         return [self.noise, *(self.input_noise.stated.values() if self.input_noise else ())]
+
+    def for_data(self, data: Any) -> Self:
+        """Before the data are read: a size that names one of their columns is that, and no expression."""
+        return self._with_noises(lambda noise: noise.preferring_columns(partial(has_column, data)))
 
     def for_table(self, table: Table) -> Self:
         """For a table as it was read: its units are checked, and sizes by row lose the rows that were left out."""

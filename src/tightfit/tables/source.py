@@ -1,5 +1,6 @@
 """The one way in for tabular data: frames, mappings, files and standard input."""
 
+import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -126,6 +127,20 @@ def blocks(data: Any, request: Request, *, may_be_empty: bool = False) -> Iterat
         if table is not None:
             yield table
     reader.finish(may_be_empty)
+
+
+def has_column(data: Any, name: str) -> bool:
+    """Whether a table has a column of exactly this name. A pipe can be read only once, so it is not asked."""
+    stored = as_source(data).data
+    if not is_path(data):
+        return name in (stored if isinstance(stored, Mapping) else getattr(stored, "columns", ()))
+    if not os.path.isfile(stored):
+        return False
+    try:
+        own = next(blocks(data, Request(labels=[name], every_row=True))).own
+    except InputError:
+        return False
+    return own is not None and name in own.columns
 
 
 def joined(parts: list[Table]) -> Table:
