@@ -43,7 +43,8 @@ class Tally:
         """The counts, where the odd rows are, and how the file was read."""
         counts = ", ".join(f"{count:,} {status}" for status, count in self.counts.items() if count)
         heading = f"Wrote {self.counts.total():,} rows to {output}: {counts}."
-        return "\n".join([heading, *self.places.sentences(), *self.file_notes])
+        hints = ["To look for inputs further away, give --within LOW,HIGH."] * bool(self.counts[Status.OFF_THE_CURVE])
+        return "\n".join([heading, *self.places.sentences(), *self.file_notes, *hints])
 
 
 def applied(result: Any, readings: Any, output: Path, question: dict[str, Any]) -> Tally:
@@ -60,7 +61,9 @@ def applied(result: Any, readings: Any, output: Path, question: dict[str, Any]) 
             f"apply answers each row by itself, which a {type(result).__name__} cannot do. It runs the results of fit "
             "and curve. To go on with a filter, use tightfit filter FILE SAVED. In Python, tightfit.load opens any."
         )
-    request = result.request_for_apply(question["inverse"], question["noise"], question["exact"], question["shared"])
+    request = result.request_for_apply(
+        *(question[name] for name in ("inverse", "noise", "exact", "shared", "solve_for"))
+    )
     tally = Tally()
     with replacing(output) as file, progress.task("Applying", 1.0) as advance:
         for table, share in _in_parts(blocks(readings, request), tally):

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -93,3 +94,12 @@ def parsed_bounds(texts: list[str] | None, option: str = "--bounds") -> dict[str
             raise InputError(f"{option} names {name!r} twice.")
         limits[name] = parsed_sides(sides, complaint)
     return limits or None
+
+
+def parsed_within(text: str | None) -> Sides | list[str] | None:
+    """The ends of --within: two numbers, or two dates, which the fit reads as it does those of a file."""
+    if text is None:
+        return None
+    if re.fullmatch(r"\s*\d{4}-\d\d-[^,]*,\s*\d{4}-\d\d-[^,]*", text):
+        return [end.strip() for end in text.split(",")]
+    return parsed_sides(text, "--within must have the form LOW,HIGH.")

@@ -107,6 +107,11 @@ class Further(Sum):
         """Whether some size grows with the reading."""
         return self.is_relative or self.response in super().columns
 
+    @property
+    def varies(self) -> bool:
+        """Whether some size depends on the reading, or on the input that is sought."""
+        return self.depends_on_reading or self.sought in super().columns
+
     def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
         columns: dict[Any, Any] = {self.response: readings}
         for name in (*self.columns, *self.label_columns):

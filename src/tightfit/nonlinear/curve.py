@@ -12,6 +12,7 @@ from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.fields import Fields, Since
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
+from tightfit.estimation.bands.curves import OnCurve
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
@@ -260,7 +261,7 @@ class CurveModel(TableModel):
         return table, y, noise
 
     def at_rows(self, points: Points, rows: Ints) -> Quantities:
-        values = points.quantities
+        values = points.quantities.points if isinstance(points.quantities, OnCurve) else points.quantities
         assert isinstance(values, CurveValues)
         return CurveValues(values.posterior, values.model.of_rows(rows), values.params)
 

@@ -13,6 +13,8 @@ from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.fields import Fields, Since
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
+from tightfit.expressions.evaluation import Scope
+from tightfit.expressions.expression import Expression
 from tightfit.likelihoods.learned.totals import Totals
 from tightfit.noise import Gaussian, Noise, noise_from_plain, noise_to_plain
 from tightfit.noise.further import Further
@@ -225,6 +227,13 @@ class FormulaModel(TableModel):
     @property
     def groups(self) -> Collection[str]:
         return self.design.grammar.groups_in(self.data.frame)
+
+    @property
+    def left_side(self) -> Expression:
+        return self.design.grammar.left.expression
+
+    def scope(self, frame: pd.DataFrame) -> Scope:
+        return Scope(frame, self.origins, self.design.constants)
 
     @property
     def difference(self) -> tuple[str, str] | None:

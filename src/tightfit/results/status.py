@@ -22,7 +22,7 @@ class Status(StrEnum):
     BLANK = "blank"
     #: The cell holds something that is no number.
     UNREADABLE = "unreadable"
-    #: No input near the calibrated range gives this reading.
+    #: No input that was looked at gives this reading, or comes within its error of it.
     OFF_THE_CURVE = "off the curve"
     #: The model has no value here: the logarithm of a negative input, say, or a group that was not fitted.
     UNDEFINED = "undefined"
@@ -30,17 +30,22 @@ class Status(StrEnum):
     NO_FIT = "no fit"
 
 
+_ORDER = list(Status)
+_STATUS_TYPE = pd.CategoricalDtype([status.value for status in Status])
+
+
 def statuses(count: int, *reasons: tuple[Status, Bools]) -> pd.Categorical:
     """For each of `count` rows, the first of the reasons that applies to it, or else "ok"."""
-    order = list(Status)
     codes = np.zeros(count, np.int8)
     for status, applies in reversed(reasons):
-        codes[applies] = order.index(status)
-    return pd.Categorical.from_codes(codes, [status.value for status in order])
+        codes[applies] = _ORDER.index(status)
+    return pd.Categorical.from_codes(codes, dtype=_STATUS_TYPE, validate=False)
 
 
 def with_gaps(table: pd.DataFrame | None, answered: Bools, index: pd.Index) -> pd.DataFrame:
     """The five columns for every row, from a table of those that were `answered`. The others are NaN."""
+    if table is not None and table["value"].dtype.kind in "mM":  # an inverse reading may be a time
+        return table[list(COLUMNS)].set_axis(np.flatnonzero(answered)).reindex(range(len(index))).set_axis(index)
     values = np.full((len(COLUMNS), len(index)), np.nan)
     if table is not None:
         values[:, answered] = table[list(COLUMNS)].to_numpy().T

@@ -1,4 +1,4 @@
-"""A model of one column as a curve, so that very many rows can take their limits from a grid."""
+"""A model of one column as a curve, so that many rows can take their limits from a grid."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -59,11 +59,6 @@ class TableCurve(FittedCurve):
             defined[defined] = self._defined(self._frame(inputs[defined]), self.params)
         return defined
 
-    def at_many(self, inputs: Floats) -> Quantities:
-        """As `at`, with limits from the grids."""
-        frame = self._frame(inputs)
-        return self.points(frame, self._at(frame, self.params))
-
     def _frame(self, inputs: Floats) -> pd.DataFrame:
         return pd.DataFrame({self.name: inputs}, copy=False)
 
@@ -72,8 +67,6 @@ class TableCurve(FittedCurve):
         """Whether a row's value depends on its own input alone. A Python function may integrate along its rows."""
         inputs = self.frame_inputs
         whole = self.at(inputs)
-        if whole.target is not None or self.expression is not None:
-            return True
         values = whole.at(self.params)
         tolerance = POINTWISE_TOLERANCE * np.abs(values).max()
         try:
@@ -81,12 +74,16 @@ class TableCurve(FittedCurve):
         except Exception:  # whatever a function that needs rising inputs raises
             return False
 
-    def points(self, frame: pd.DataFrame, quantities: Quantities) -> Quantities:
-        """The model's quantities at the rows of a frame, as points of this curve if a grid can serve them."""
-        if not self.acts_row_by_row:
+    def points(self, frame: pd.DataFrame, quantities: Quantities, inputs: Floats | None = None) -> Quantities:
+        """The model's quantities at the rows of a frame, as points of this curve if a grid can serve them.
+
+        `inputs` are the frame's, if they are at hand as doubles.
+        """
+        if quantities.target is None and self.expression is None and not self.acts_row_by_row:
             return quantities
-        column = frame[self.name]
-        keys = column.array.asi8 if is_time(column) else column.to_numpy()
-        return OnCurve(
-            self, quantities, self.numbers(column), keys, lambda rows: self._at(frame.iloc[rows], self.params)
-        )
+        keys = inputs
+        if inputs is None or keys is None:
+            column = frame[self.name]
+            keys = column.array.asi8 if is_time(column) else column.to_numpy()
+            inputs = self.numbers(column)
+        return OnCurve(self, quantities, inputs, keys, lambda rows: self._at(frame.iloc[rows], self.params))

@@ -1,40 +1,29 @@
-"""A fit to the columns of a table. It knows its calibrated range, and with one input it can be inverted."""
+"""A fit to the columns of a table. It knows its calibrated range, and can be solved for an input."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import Bools, Floats
 from tightfit._utils.quantities import magnitudes, unitless
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
-from tightfit.estimation.bands.curves import MANY_ROWS
-from tightfit.estimation.bands.limits import with_errors
-from tightfit.estimation.bands.quantities import Limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
 from tightfit.results import applying
-from tightfit.results.budget.questions import budget_of_inverse, budget_of_reading, budget_of_value, with_columns
+from tightfit.results.budget.questions import budget_of_inverse, budget_of_reading, budget_of_value
 from tightfit.results.budget.table import Budget
 from tightfit.results.fit import Fit
-from tightfit.results.inverse import Stretch
-from tightfit.results.solution import limits_table
-from tightfit.results.status import Status, lenient_readings, statuses, with_gaps
-from tightfit.results.table_curve import TableCurve
+from tightfit.results.inversion import InverseReadings, Inversion, sought_input
+from tightfit.results.status import Status, lenient_readings
 from tightfit.results.table_model import TableModel
 from tightfit.tables.options import FileKeywords, with_options
 from tightfit.tables.source import Request, read
-from tightfit.tables.times import is_time
-
-#: The limits of an inverse reading may be farther out than the band demands by this share of their distance from its
-#: value: if the band is exact, and if it comes from a grid.
-EXACT_TOLERANCE = 1e-4
-GRID_TOLERANCE = 2e-3
 
 
 class TableFit(Fit):
@@ -57,11 +46,13 @@ class TableFit(Fit):
         """The least and the greatest value that was fitted, for each input that holds numbers or times."""
         return dict(self.model.ranges)
 
+    @one_blas_thread
     def apply(
         self,
         new: Any,
         *,
         inverse: str | None = None,
+        solve_for: str | None = None,
         exact: bool = False,
         within: Any = None,
         noise: Noise | None = None,
@@ -75,6 +66,7 @@ class TableFit(Fit):
             new: a table with the inputs.
             inverse: the name of a column of readings, to find their inputs instead. If the fit took the sizes of its
                 errors from columns, the table must have those too.
+            solve_for: the input to find, if the model has several. The table gives the others.
             exact, within, noise, mean_of, shared: as for the method `inverse`. The noise may name columns of the table.
             file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
@@ -88,60 +80,98 @@ class TableFit(Fit):
             >>> fit.apply({"x": [3, 9, None, "OVLD", -1]})["status"].tolist()
             ['ok', 'outside range', 'blank', 'unreadable', 'undefined']
         """
-        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared))
+        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared, solve_for))
         asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
-            invert = partial(self.inverse, within=within, mean_of=mean_of, shared=shared)
-            return applying.backward(self.model, table, inverse, self._inverse_noise(asked, exact), invert)
-        if exact or within is not None or noise is not None or not asked.is_plain:
+            inversion = self._inversion(sought_input(self.model, solve_for), within)
+            return applying.backward(inversion, table, inverse, self._inverse_noise(asked, exact, inversion.name))
+        if exact or within is not None or noise is not None or solve_for is not None or not asked.is_plain:
             raise InputError(
-                "exact, within, noise, mean_of and shared describe readings. Name their column with inverse=."
+                "solve_for, exact, within, noise, mean_of and shared are for readings. Name their column with inverse=."
             )
         return applying.forward(self.model, self.solution, table)
 
     def request_for_apply(
-        self, inverse: str | None, noise: Noise | None, exact: bool, shared: bool | str | Sequence[str] = False
+        self,
+        inverse: str | None,
+        noise: Noise | None,
+        exact: bool,
+        shared: bool | str | Sequence[str] = False,
+        solve_for: str | None = None,
     ) -> Request:
         """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
         if inverse is None:
             return self.model.input_request()
-        request = applying.readings_request(inverse, self._inverse_noise(NewReadings(noise, shared=shared), exact))
+        inversion = self._inversion(sought_input(self.model, solve_for), None)
+        errors = self._inverse_noise(NewReadings(noise, shared=shared), exact, inversion.name)
+        request = applying.readings_request(inverse, errors)
+        others = self.model.input_request(without=inversion.name)
         unit = self.model.reading_unit
-        return replace(request, units=self.model.data.units | ({inverse: unit} if unit else {}))
+        return replace(
+            request,
+            columns=others.columns,
+            numbers=[*request.numbers, *others.numbers, *applying.left_columns(inversion, inverse)],
+            labels=[*(name for name in request.labels if name not in others.columns), *others.labels],
+            units=self.model.data.units | ({inverse: unit} if unit else {}),
+        )
+
+    @cached_property
+    def _kept(self) -> dict[Any, Any]:
+        """What earlier inverse readings have worked out, and later ones can use."""
+        return {}
+
+    def _inversion(self, name: str, within: Any) -> Inversion:
+        if within is None:
+            if name not in self._kept:
+                self._kept[name] = Inversion(self.model, self.solution, name)
+            return self._kept[name]
+        inversion = Inversion(self.model, self.solution, name, within)
+        last = self._kept.get((name, "within"), inversion)
+        self._kept[name, "within"] = inversion = last if last.ends == inversion.ends else inversion
+        return inversion
 
     def _in_reading_unit(self, readings: Any, name: str) -> Any:
         unit = self.model.reading_unit
         return magnitudes(readings, name, unit) if unit else unitless(readings, name)
 
-    def _inverse_noise(self, asked: NewReadings, exact: bool) -> Further | None:
+    def _inverse_noise(self, asked: NewReadings, exact: bool, sought: str) -> Further | None:
         """The noise of inverse readings, before it is looked up in their table; None if they are exact."""
         if exact:
             return None
-        return self.model.further_noise(asked, sought=self.model.inputs[0] if self.model.inputs else None)
+        last = self._kept.get((sought, "noise"))
+        if last is None or last[0] != asked:
+            self._kept[sought, "noise"] = last = asked, self.model.further_noise(asked, sought=sought)
+        return last[1]
 
     @one_blas_thread
     def inverse(
         self,
         readings: Any,
         *,
+        solve_for: str | None = None,
+        given: Mapping[str, Any] | None = None,
         exact: bool = False,
         within: Any = None,
         noise: Noise | None = None,
         mean_of: int = 1,
         shared: bool | str | Sequence[str] = False,
     ) -> pd.DataFrame:
-        """The input that gives each reading, with limits. The model must be a curve that only rises or only falls.
+        """The input that gives each reading, with limits. Along that input the model must only rise or only fall.
 
         Args:
-            readings: values of the response, each with an error like those of the data.
+            readings: values of the response, each with an error like those of the data. If the left side has the input
+                too, as in `I(reading - reference) ~ reference`, they are values of its other column.
+            solve_for: the input to find, if the model has several.
+            given: the other inputs, and any columns that the errors depend on: one value, or one for each reading.
             exact: they have no error, and only the curve is uncertain.
-            within: `(lower, upper)`, the stretch of the input to look in; that of the data by default.
+            within: `(lower, upper)`, the stretch of the input to look in. By default it is that of the data, and
+                up to three times as much again on either side.
             noise, mean_of, shared: as for `new_reading`.
 
         Returns:
             The five usual columns and `status`, by reading. That is "ok" or "outside range"; or with NaN in the other
-            columns, "blank", "unreadable" or "off the curve". A bad reading loses no other's result.
-            An unreadable one is labelled with its text.
+            columns, "blank", "unreadable", "undefined" or "off the curve". A bad reading loses no other's result.
+            An unreadable one is labelled with its text. A limit that is open is infinite, or for a time, NaT.
 
         Example:
             >>> import tightfit as tf
@@ -152,30 +182,24 @@ class TableFit(Fit):
             >>> found["status"].tolist()
             ['ok', 'outside range', 'blank', 'unreadable', 'off the curve']
         """
-        axis = self.model.axis()
-        curve = self.model.curve(self.solution.params)
-        if axis is None or curve is None:
-            raise InputError("An inverse reading needs a model of one numeric input.")
-        if is_time(axis):
-            raise InputError(f"An inverse reading needs a numeric input. Fit again with {axis.name!r} in seconds.")
-        name = str(axis.name)
-        ends = checks.vector(self.model.ranges[name] if within is None else within, "within", 2, "end")
-        stretch = Stretch.of(lambda x: curve.at(x).at(curve.params), curve.defined, ends, name)
-        further = self._inverse_noise(NewReadings(noise, mean_of, shared), exact)
+        inversion = self._inversion(self._sought(solve_for, given), within)
+        further = self._inverse_noise(NewReadings(noise, mean_of, shared), exact, inversion.name)
         y, unreadable, rounding, labels = lenient_readings(self._in_reading_unit(readings, "readings"))
-        answered = stretch.reaches(y)
-        found = None
-        if answered.any():
-            errors = None if further is None else self._noise_of(y, answered, further)
-            found = self._inverted(curve, stretch, y[answered], rounding[answered], errors)
-        table = with_gaps(found, answered, pd.Index(labels, name=self.model.response))
-        reasons = (
-            (Status.UNREADABLE, unreadable),
-            (Status.BLANK, np.isnan(y)),
-            (Status.OFF_THE_CURVE, ~answered),
-            (Status.OUTSIDE_RANGE, self.model.outside(table[["value"]].set_axis([name], axis=1))),
-        )
-        return table.assign(status=statuses(len(y), *reasons))
+        table = applying.given_columns(inversion, further, {} if given is None else given, len(y))
+        answered = ~np.isnan(y)
+        if table is not None:
+            answered &= table.frame.notna().all(axis=1).to_numpy()
+            unreadable = unreadable | table.unreadable
+        frame = None if table is None else table.frame[answered]
+        errors = self._noise_of(y, answered, further, frame) if further and answered.any() else None
+        asked = InverseReadings(y[answered], rounding[answered], errors, frame if inversion.others else None)
+        reasons = [(Status.UNREADABLE, unreadable), (Status.BLANK, ~answered)]
+        return inversion.table(asked, answered, reasons, pd.Index(labels, name=inversion.reading))
+
+    def _sought(self, solve_for: str | None, given: Any) -> str:
+        if given is not None and not isinstance(given, Mapping | pd.DataFrame):
+            raise InputError("given must name each further input, as in {'T': 21.5}.")
+        return sought_input(self.model, solve_for, () if given is None else list(given))
 
     @one_blas_thread
     def budget(
@@ -196,7 +220,7 @@ class TableFit(Fit):
             quantity: a parameter's name; a row of weights on the parameters; or one row of inputs, such as
                 `{"x": [5.0]}`, for the model's true value there.
             inverse: in place of that, one reading, for the input that gives it. Its own errors are listed too. If
-                they depend on columns, `quantity` gives those, as in `{"u": 0.01}`.
+                they depend on columns, or the model has further inputs, `quantity` gives those, as in `{"u": 0.01}`.
             new_reading: the budget is for a further reading at the inputs, with its own errors.
             exact, within: as for the method `inverse`.
             noise, mean_of, shared: as for the method `new_reading`. With inputs, they imply `new_reading=True`.
@@ -218,61 +242,38 @@ class TableFit(Fit):
         asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
             reading = checks.vector(self._in_reading_unit(inverse, "inverse"), "inverse", 1, "budget")
-            if quantity is not None:
-                noise = with_columns(self.model, self._inverse_noise(asked, exact), reading, quantity)
-            return self._inverse_budget(reading, exact, within, NewReadings(noise, mean_of, shared))
+            return self._inverse_budget(reading, quantity, exact, within, asked)
         if exact or within is not None:
             raise InputError("exact and within describe an inverse reading. Give it with inverse=.")
         if new_reading or noise is not None or not asked.is_plain:
             return budget_of_reading(self.model, self.solution, quantity, asked)
         return budget_of_value(self.model, self.solution, quantity)
 
-    def _inverse_budget(self, reading: Floats, exact: bool, within: Any, asked: NewReadings) -> Budget:
-        limits = self.inverse(reading, exact=exact, within=within, **vars(asked)).iloc[0]
-        if np.isnan(limits["value"]):
-            raise InputError(f"The reading {reading[0]:g} is off the curve. To look further, give within=.")
-        errors = self._inverse_noise(asked, exact)
-        if errors is not None:
-            errors = self._noise_of(reading, np.ones(1, bool), errors).at_inputs(np.array([limits["value"]]), reading)
-        return budget_of_inverse(self.model, self.solution, limits, errors)
-
-    def _noise_of(self, readings: Floats, answered: Bools, noise: Further) -> Further:
-        """The noise of the readings that are answered."""
-        if noise.columns or noise.label_columns:
+    def _inverse_budget(self, reading: Floats, columns: Any, exact: bool, within: Any, asked: NewReadings) -> Budget:
+        if columns is not None and not (isinstance(columns, dict) and columns):
             raise InputError(
-                f"The errors depend on {checks.listed([*noise.columns, *noise.label_columns])}, so those of these "
-                "readings need noise= with numbers. To take them from a table's columns, use "
-                "apply(table, inverse=...). A budget takes their values beside the reading."
+                "A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING. Beside "
+                "inverse=, give only further inputs, and the columns that the reading's errors depend on."
             )
-        return self.model.noise_at(noise.of_rows(np.flatnonzero(answered), len(readings)), readings[answered], None)
+        inversion = self._inversion(self._sought(None, columns), within)
+        if inversion.holds_times:
+            raise InputError(f"A budget needs a numeric input. Fit again with {inversion.name!r} in seconds.")
+        limits = self.inverse(reading, given=columns, exact=exact, within=within, **vars(asked)).iloc[0]
+        if np.isnan(limits["value"]):
+            raise InputError(f"The reading {reading[0]:g} is {limits['status']}. To look further, give within=.")
+        errors = self._inverse_noise(asked, exact, inversion.name)
+        table = applying.given_columns(inversion, errors, columns or {}, 1)
+        frame = None if table is None else table.frame
+        if errors is not None:
+            errors = self._noise_of(reading, np.ones(1, bool), errors, frame)
+            errors = errors.at_inputs(np.array([limits["value"]]), reading)
+        return budget_of_inverse(inversion, limits, errors, frame)
 
-    def _inverted(
-        self, curve: TableCurve, stretch: Stretch, y: Floats, rounding: Floats, errors: Further | None
-    ) -> pd.DataFrame:
-        """The five columns for readings that the stretch reaches."""
-        many = len(y) >= MANY_ROWS
-        model_at = curve.at_many if many else curve.at
-        tolerance = GRID_TOLERANCE if many else EXACT_TOLERANCE
-
-        grows = errors is not None and errors.grows_with(self.model.response)
-
-        def errors_of(x: Floats, rows: Ints) -> Noise | None:
-            values = stretch.curve(x) if grows else None
-            return None if errors is None else errors.of_rows(rows, len(y)).at_inputs(x, y[rows], values)
-
-        def less_readings(limits: Limits, rows: Ints) -> Limits:
-            return limits[0] - rounding[rows] - y[rows], limits[1] + rounding[rows] - y[rows]
-
-        def guaranteed(x: Floats, rows: Ints) -> Limits:
-            limits = model_at(x).guaranteed()
-            noise = errors_of(x, rows)
-            return less_readings(limits if noise is None else with_errors(limits, noise), rows)
-
-        def probable(x: Floats, rows: Ints) -> Limits:
-            return less_readings(self.solution.bands.each(model_at(x), errors_of(x, rows)), rows)
-
-        value, slope = stretch.inputs_for(y)
-        sure = stretch.limits(value, slope, guaranteed, tolerance)
-        likely = stretch.limits(value, slope, probable, tolerance) if self.solution.risk else sure
-        limits = np.maximum(likely[0], sure[0]), np.minimum(likely[1], sure[1])
-        return limits_table(value, limits, sure, None)
+    def _noise_of(self, readings: Floats, answered: Bools, noise: Further, frame: pd.DataFrame | None) -> Further:
+        """The noise of the readings that are answered, whose further columns are in `frame`."""
+        if frame is None and not (noise.by_row or noise.varies or noise.needs_digits):
+            last = self._kept.get(("sizes",))
+            if last is None or last[0] is not noise:
+                self._kept["sizes",] = last = noise, self.model.noise_at(noise, readings[answered][:1], None)
+            return last[1]
+        return self.model.noise_at(noise.of_rows(np.flatnonzero(answered), len(readings)), readings[answered], frame)

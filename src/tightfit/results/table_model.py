@@ -12,9 +12,11 @@ import pandas as pd
 from tightfit._utils import checks
 from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Bools, Floats
 from tightfit.errors import InputError
-from tightfit.estimation.bands.curves import MANY_ROWS
+from tightfit.estimation.bands.curves import FEW_ROWS, MANY_ROWS
 from tightfit.estimation.bands.quantities import Quantities
 from tightfit.expressions.curve import Curve
+from tightfit.expressions.evaluation import Scope
+from tightfit.expressions.expression import Expression
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
@@ -117,6 +119,15 @@ class TableModel(Model):
         return None
 
     @property
+    def left_side(self) -> Expression | None:
+        """What gives the response from a table's columns, if the model states that."""
+        return None
+
+    def scope(self, frame: pd.DataFrame) -> Scope:
+        """What the names in the model's expressions stand for, at the rows of a frame."""
+        return Scope(frame, self.origins)
+
+    @property
     def reading_unit(self) -> str | None:
         """The unit of the response, if it came as a quantity."""
         if self.difference is not None:
@@ -146,9 +157,10 @@ class TableModel(Model):
         return self._curve
 
     def quantities(self, frame: pd.DataFrame, params: Floats) -> Quantities:
-        """As `at`. Very many points of a curve take their limits from its grids."""
+        """As `at`. More than a few points of a curve take their limits from its grids."""
         quantities = self.at(frame, params)
-        if len(frame) < MANY_ROWS or len(self.inputs) != 1 or not _is_continuous(frame[self.inputs[0]]):
+        fewest = FEW_ROWS if self.is_pointwise else MANY_ROWS
+        if len(frame) < fewest or len(self.inputs) != 1 or not _is_continuous(frame[self.inputs[0]]):
             return quantities
         curve = self.curve(params)
         return quantities if curve is None else curve.points(frame, quantities)
@@ -173,10 +185,18 @@ class TableModel(Model):
         wild = posterior.suspects()
         return [LinearisedFit(np.arange(len(rows)), rows, self.y, residuals, sources, wild, "", inputs, curve)]
 
+    def numeric_range(self, name: str) -> tuple[float, float]:
+        """The range of one input as the model sees it, which for times is in seconds from their origin."""
+        ends = self.ranges[name]
+        least, greatest = seconds_since(pd.Series(ends), self.origins[name]) if name in self.origins else ends
+        return float(least), float(greatest)
+
     def outside(self, frame: pd.DataFrame) -> Bools:
-        """The rows in which some input lies beyond its range."""
+        """The rows in which one of the frame's inputs lies beyond its range."""
         outside = np.zeros(len(frame), bool)
         for name, (least, greatest) in self.ranges.items():
+            if name not in frame:
+                continue
             column = frame[name]
             if is_time(column):
                 column = seconds_since(column, least)
@@ -194,12 +214,12 @@ class TableModel(Model):
             return table
         return table.assign(status=statuses(len(table), (Status.OUTSIDE_RANGE, outside)))
 
-    def input_request(self) -> Request:
-        """How to read the inputs in new data, with NaN where a cell is blank or unreadable."""
-        fitted = self.data.frame
-        numbers = [name for name in self.ranges if not is_time(fitted[name])]
-        labels = [name for name in self.inputs if name not in self.ranges]
-        return Request(self.inputs, numbers, labels, blank_rows="gap", every_row=True, units=self.data.units)
+    def input_request(self, without: str | None = None) -> Request:
+        """How to read the inputs in new data, or all but one, with NaN where a cell is blank or unreadable."""
+        inputs = [name for name in self.inputs if name != without]
+        numbers = [name for name in inputs if name in self.ranges and not is_time(self.data.frame[name])]
+        labels = [name for name in inputs if name not in self.ranges]
+        return Request(inputs, numbers, labels, blank_rows="gap", every_row=True, units=self.data.units)
 
     @property
     def stated_noise(self) -> Noise:

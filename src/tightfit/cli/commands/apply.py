@@ -19,6 +19,9 @@ def command(
     inverse: Annotated[
         str | None, typer.Option("--inverse", metavar="COLUMN", help="Find the input behind each reading in it.")
     ] = None,
+    solve_for: Annotated[
+        str | None, typer.Option("--solve-for", metavar="INPUT", help="With --inverse: the input to find, of several.")
+    ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="With --inverse: the readings have no error.")] = False,
     within: Annotated[
         str | None, typer.Option("--within", metavar="LOW,HIGH", help="With --inverse: the inputs to look among.")
@@ -37,14 +40,15 @@ def command(
 ) -> None:
     """Run a saved calibration on every row of a table, forwards or inverse. A bad row gets a status."""
     check_paths((saved, readings), (output,))
-    if inverse is None and (exact or within or noise or shared or mean_of != 1):
-        raise InputError("--exact, --within, --noise, --mean-of and --shared need a column of readings: --inverse.")
+    if inverse is None and (solve_for or exact or within or noise or shared or mean_of != 1):
+        raise InputError("--solve-for, --exact, --within, --noise, --mean-of and --shared need a column: --inverse.")
     if exact and noise:
         raise InputError("--exact says that the readings have no error, and --noise that they have. Choose one.")
     question = {
         "inverse": inverse,
+        "solve_for": solve_for,
         "exact": exact,
-        "within": None if within is None else options.parsed_sides(within, "--within must have the form LOW,HIGH."),
+        "within": options.parsed_within(within),
         "mean_of": mean_of,
         "shared": shared,
         "noise": None if noise is None else parsed_noise(noise),

@@ -1,4 +1,4 @@
-"""Very many points of a curve of one input. Their limits come from grids, at a cost that hardly grows with them."""
+"""Many points of a curve of one input. Their limits come from grids, at a cost that hardly grows with them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,12 +15,16 @@ from tightfit.expressions.curve import Curve
 from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Sampler
 
-#: From this many rows on, a grid is quicker than a limit for each.
+#: Fewer rows than this get a limit each, which takes no longer than a call on a finished grid does.
+FEW_ROWS = 4
+#: A Python function is called for every draw in each round of halving, so only this many rows repay a grid.
 MANY_ROWS = 1000
 #: A convex limit that is this share of the width from its chord at the midpoint is nowhere more than twice as far.
 #: With the remainder, each guaranteed limit is then within 0.45 % of the width from the exact one.
 GUARANTEED_TOLERANCE = 0.0015
-#: Up to this many parameters, a linear programme takes only microseconds.
+#: Up to this many parameters, a linear programme takes only microseconds. The grid can then afford to be as tight
+#: as the search for an inverse reading is, and `MANY_CELLS` rows are quicker without it.
+FINE_TOLERANCE = 2.5e-5
 FEW_PARAMETERS = 12
 #: A linear model's frame is fitted to its terms at this many of the fitted inputs.
 FRAME_INPUTS = 1024
@@ -43,6 +47,11 @@ class FittedCurve(ABC):
         self.expression = expression
         distinct = np.unique(fitted)
         self.frame_inputs = distinct[:: 1 + len(distinct) // FRAME_INPUTS]
+
+    @property
+    def has_cheap_limits(self) -> bool:
+        """Whether a guaranteed limit takes only microseconds."""
+        return self.expression is None and self.posterior.set.cheap_limits and len(self.params) <= FEW_PARAMETERS
 
     @abstractmethod
     def at(self, inputs: Floats) -> Quantities:
@@ -88,7 +97,8 @@ class _Guaranteed(CurveBand):
     def __init__(self, curve: FittedCurve, remainder: Remainder) -> None:
         self.curve = curve
         self.remainder = remainder
-        if curve.expression is None and curve.posterior.set.cheap_limits and len(curve.params) <= FEW_PARAMETERS:
+        if curve.has_cheap_limits:
+            self.tolerance = FINE_TOLERANCE
             self.first_cells = MANY_CELLS
 
     def at_nodes(self, inputs: Floats) -> tuple[Bools, Floats, Samples]:
@@ -133,10 +143,13 @@ class OnCurve(Quantities):
         return self.points.evaluator(sampler)
 
     def guaranteed(self) -> Limits:
-        return self._guaranteed[0], self._guaranteed[1]
+        if len(self.inputs) < MANY_CELLS and self.curve.has_cheap_limits:
+            return self.points.guaranteed()
+        return self.from_grid[0], self.from_grid[1]
 
     @cached_property
-    def _guaranteed(self) -> Floats:
+    def from_grid(self) -> Floats:
+        """The guaranteed limits in two rows, from the grid wherever it serves."""
         if self.curve.guaranteed_grid is None:
             return np.array(self.points.guaranteed())
         grid, remainder = self.curve.guaranteed_grid

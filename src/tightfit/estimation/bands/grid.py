@@ -11,6 +11,7 @@ on that cell alone, so the answer for a row does not depend on the other rows, o
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,6 +59,8 @@ class CurveBand(ABC):
     #: The share of the limits' width by which a chord may be off, and which the remainder may take.
     tolerance: float
     first_cells = FEW_CELLS
+    #: Whether the chord of two limits is a limit too. If not, it is moved out by as much as its parent fell short.
+    chords_hold = True
 
     @abstractmethod
     def at_nodes(self, inputs: Floats) -> tuple[Bools, Floats, Samples]:
@@ -84,6 +87,7 @@ class _Nodes:
         offsets: the lower and the upper limit less the fitted curve, rounded outward; NaN if they are not known.
         features, rounding: as in `Samples`.
         remainder: as `CurveBand.cell_remainder` has it.
+        shortfall: how far the chords of the cell's parent lay inside the limits at its midpoint, if that counts.
         halvings, failures: how often the cell's ancestors were halved, and how many of the last of those failed.
     """
 
@@ -94,6 +98,7 @@ class _Nodes:
     rounding: Floats
     state: Ints
     remainder: Floats
+    shortfall: Floats
     halvings: Ints
     failures: Ints
 
@@ -108,6 +113,7 @@ class _Nodes:
             rounding=np.zeros(count),
             state=np.full(count, State.OPEN),
             remainder=np.zeros(count),
+            shortfall=np.zeros(count),
             halvings=np.zeros(count, int),
             failures=np.zeros(count, int),
         )
@@ -120,13 +126,19 @@ class _Nodes:
 
     def cells_of(self, inputs: Floats) -> Ints:
         """The cell that each input is in, or else the nearest."""
-        return (np.searchsorted(self.inputs, inputs) - 1).clip(0, len(self.inputs) - 2)
+        return self.inputs[1:-1].searchsorted(inputs)
 
     def open_around(self, asked: Floats) -> Ints:
-        """The cells that are open and have some of these rising inputs strictly inside."""
-        before_right = np.searchsorted(asked, self.inputs[1:], "left")
-        up_to_left = np.searchsorted(asked, self.inputs[:-1], "right")
-        return np.flatnonzero((before_right > up_to_left) & (self.state[:-1] == State.OPEN))
+        """The cells that are open and have some of these rising inputs."""
+        counts = np.diff(np.searchsorted(asked, self.inputs, "right"))
+        return np.flatnonzero((counts > 0) & (self.state[:-1] == State.OPEN))
+
+    @cached_property
+    def chords(self) -> tuple[Floats, Floats]:
+        """The offsets and then the features, at the start of each cell; and their change across it."""
+        values = np.vstack([self.offsets, self.features])
+        with np.errstate(invalid="ignore"):
+            return values, np.diff(values)
 
 
 class AdaptiveGrid:
@@ -149,6 +161,11 @@ class AdaptiveGrid:
     def limits(self, inputs: Floats, samples: Samples) -> Floats:
         """The lower and upper limits, in two rows. They are NaN where the grid cannot give tight ones."""
         nodes = self._nodes or _Nodes.unknown(self._first_inputs, len(samples.features))
+        if len(inputs) <= LOOKUP_STEPS:
+            cells = nodes.cells_of(inputs)
+            if nodes.state.take(cells).all():  # none is open
+                with np.errstate(invalid="ignore", over="ignore"):
+                    return self._interpolated(nodes, cells, inputs, samples)
         asked = np.sort(inputs)
         with progress.task("Laying a grid along the curve"):
             while 0 < len(cells := nodes.open_around(asked)) <= MOST_NODES - len(nodes.inputs):
@@ -179,8 +196,11 @@ class AdaptiveGrid:
             widths = nodes.offsets[1] - nodes.offsets[0]
             allowed = self.envelope.tolerance * np.min([widths[left], widths[middle], widths[middle + 1]], axis=0)
             allowed += ROUNDING_SCATTER * nodes.rounding[[left, middle, middle + 1]].max(axis=0)
-            chord_is_right = _bend(nodes.offsets, middle).max(axis=0) <= allowed
-            tight = chord_is_right & (_bend(nodes.features, middle).sum(axis=0) + nodes.remainder[halves] <= allowed)
+            bends = _bend(nodes.offsets, middle)
+            remainder = np.abs(_bend(nodes.features, middle)).sum(axis=0) + nodes.remainder[halves]
+            tight = (np.abs(bends).max(axis=0) <= allowed) & (remainder <= allowed)
+            if not self.envelope.chords_hold:
+                nodes.shortfall[halves] = np.maximum(-bends[0], bends[1]).clip(0)
             finite = np.isfinite(widths[halves] + widths[halves + 1] + nodes.remainder[halves])
 
         nodes.halvings[halves] = old.halvings[cells] + 1
@@ -212,22 +232,22 @@ class AdaptiveGrid:
 
     def _interpolated(self, nodes: _Nodes, cell: Ints, inputs: Floats, samples: Samples) -> Floats:
         left = nodes.inputs.take(cell)
-        share = (inputs - left) / np.diff(nodes.inputs).take(cell)
-
-        def chord(values: Floats) -> Floats:
-            return values.take(cell) + share * np.diff(values).take(cell)
-
-        remainder = nodes.remainder.take(cell)
-        for at_nodes, at_rows in zip(nodes.features, samples.features, strict=True):
-            remainder += np.abs(at_rows - chord(at_nodes))
-        lower, upper = map(chord, nodes.offsets)
-        usable = (nodes.state == State.TIGHT).take(cell) & (share > 0) & (share < 1)
+        share = (inputs - left) / (nodes.inputs[1:].take(cell) - left)
+        starts, changes = nodes.chords
+        chords = changes.take(cell, axis=1)
+        chords *= share
+        chords += starts.take(cell, axis=1)
+        lower, upper = chords[:2]
+        chords[2:] -= samples.features
+        remainder = nodes.remainder.take(cell) + np.abs(chords[2:], out=chords[2:]).sum(axis=0)
+        usable = (nodes.state.take(cell) == State.TIGHT.value) & (share > 0) & (share <= 1)
         usable &= remainder <= self.envelope.tolerance * (upper - lower) + ROUNDING_SCATTER * samples.rounding
 
+        remainder += nodes.shortfall.take(cell)
         margin = np.where(usable, remainder + samples.rounding + 2 * EPS * np.abs(samples.value), np.nan)
-        return np.stack([samples.value + (lower - margin), samples.value + (upper + margin)])
+        return np.array([samples.value + (lower - margin), samples.value + (upper + margin)])
 
 
 def _bend(values: Floats, middle: Ints) -> Floats:
-    """How far the values at some nodes are from the mean of their neighbours'."""
-    return np.abs(values[:, middle] - values[:, middle - 1] / 2 - values[:, middle + 1] / 2)
+    """How far the values at some nodes are above the mean of their neighbours'."""
+    return values[:, middle] - values[:, middle - 1] / 2 - values[:, middle + 1] / 2

@@ -3,7 +3,7 @@
 `Bands` chooses the way: a closed form, one batch of draws, a grid along a curve, or for a small risk an estimate each.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from typing import cast
 
@@ -22,7 +22,7 @@ from tightfit.estimation.bands.quantities import FAR, Limits, Quantities
 from tightfit.estimation.job import Job
 from tightfit.estimation.question import Question
 from tightfit.noise import Noise
-from tightfit.posteriors.further import FurtherErrors
+from tightfit.posteriors.further import ErrorTerms, FurtherErrors
 from tightfit.posteriors.posterior import Posterior, UnseenLimits
 from tightfit.posteriors.product import ProductDensity
 
@@ -119,13 +119,39 @@ class Bands:
 
     def each_reading(self, quantities: Quantities, noise: Noise) -> Limits:
         """`each` for new readings, from the draws of this very posterior."""
-        values = quantities.at(self.drawn.sampler.origin)
-        terms = self.further.terms(noise, len(values), partial(self.further.growth, values, quantities.target))
+        terms = self.error_terms(quantities, noise)
         errors = None
         if terms.scales:
-            errors = NewErrors(np.zeros(len(values)), np.column_stack(terms.scales), np.array(terms.draws))
+            errors = NewErrors(np.zeros(len(terms.center)), np.column_stack(terms.scales), np.array(terms.draws))
         lower, upper = self._holding_far_fits(quantities, self._each_with(quantities, errors))
         return lower + terms.center + terms.low, upper + terms.center + terms.high
+
+    def error_terms(self, quantities: Quantities, noise: Noise) -> ErrorTerms:
+        """The errors of new readings of some quantities, to go with the draws."""
+        values = quantities.at(self.drawn.sampler.origin)
+        return self.further.terms(noise, len(values), partial(self.further.growth, values, quantities.target))
+
+    def each_alike(self, probes: Quantities, noise: Noise | None) -> Callable[[Quantities], Limits] | None:
+        """`each` for any points of a curve, with the errors drawn once. None if they differ among the `probes`."""
+        if noise is None or self.risk < SMALLEST_RISK:
+            return partial(self.each, noise=noise)
+        bands = self.repeating(noise.same_draws)
+        terms = bands.error_terms(probes, noise)
+        sizes = np.array([terms.center + terms.low, terms.center + terms.high, *terms.scales])
+        if (sizes != sizes[:, :1]).any():
+            return None
+        errors = NewErrors(np.zeros(1), sizes[2:, :1].T, np.array(terms.draws)) if terms.scales else None
+        return partial(bands.each_with_same, errors, sizes[0, 0], sizes[1, 0])
+
+    def each_with_same(self, errors: NewErrors | None, low: float, high: float, quantities: Quantities) -> Limits:
+        """`each` for readings that all have the error of one row, and then anything from `low` to `high`."""
+        if isinstance(quantities, OnCurve):
+            limits = self._grids.alike(quantities, errors)
+        else:
+            count = len(quantities.at(self.drawn.sampler.origin))
+            limits = self._each_from_draws(quantities, errors and errors.alike(errors.scales[0], count))
+        lower, upper = self._holding_far_fits(quantities, limits)
+        return lower + low, upper + high
 
     def _each_with(self, quantities: Quantities, errors: NewErrors | None) -> Limits:
         if isinstance(quantities, OnCurve) and (errors is None or errors.varying_scales <= MOST_VARYING_SCALES):

@@ -1,7 +1,8 @@
 """Probable limits for very many points of a curve, and for new readings there, whose errors may differ in size.
 
-The chord of two certified limits is no certified limit, as that of two guaranteed ones is. So each is moved outward by
-the most that a tight cell's chord may be off, and by several standard deviations of the remainder.
+The chord of two certified limits is no certified limit, as that of two guaranteed ones is. It lies outside limits that
+are convex, as they usually are. Each is moved outward by as much as the chord of a cell twice as long was found to lie
+inside them, and by several standard deviations of the remainder.
 """
 
 from collections.abc import Callable, Iterator
@@ -48,16 +49,21 @@ class ProbableGrids:
 
     def limits(self, points: OnCurve, errors: NewErrors | None) -> Limits:
         """Central limits for each point; with `errors`, for a new reading there."""
-        samples = self.samples(points, points.curve.params)
         if errors is None:
-            limits = self._widened(self._grid(points.curve, None, np.empty(0)).limits(points.inputs, samples))
-            points.fill_gaps(limits, lambda quantities, rows: self.exact(quantities, None))
-            return limits[0], limits[1]
-
-        limits = self._widened(self._between_rungs(points, samples, errors))
+            return self.alike(points, None)
+        samples = self.samples(points, points.curve.params)
+        limits = self._between_rungs(points, samples, errors)
         centred = NewErrors(np.zeros(len(points.inputs)), errors.scales, errors.draws)
         points.fill_gaps(limits, lambda quantities, rows: self.exact(quantities, centred.of_rows(rows)), errors.scales)
         return limits[0] + errors.center, limits[1] + errors.center
+
+    def alike(self, points: OnCurve, errors: NewErrors | None) -> Limits:
+        """The same, if every reading has the error of the first row of `errors`, and that is about zero."""
+        scales = np.empty(0) if errors is None else errors.scales[0]
+        samples = self.samples(points, points.curve.params)
+        limits = self._grid(points.curve, errors, scales).limits(points.inputs, samples)
+        points.fill_gaps(limits, lambda some, rows: self.exact(some, errors and errors.alike(scales, len(rows))))
+        return limits[0], limits[1]
 
     def samples(self, quantities: Quantities, params: Floats) -> Samples:
         """What the grids need to know of some points of a curve whose fitted parameters are these."""
@@ -85,15 +91,11 @@ class ProbableGrids:
             self._kept[key] = grid
         return grid
 
-    def _widened(self, limits: Floats) -> Floats:
-        margin = self.tolerance * (limits[1] - limits[0])
-        limits[0] -= margin
-        limits[1] += margin
-        return limits
-
 
 class _Probable(CurveBand):
     """The probable limits along a curve; with `errors`, of readings that all have the same scales."""
+
+    chords_hold = False
 
     def __init__(self, grids: ProbableGrids, curve: FittedCurve, errors: NewErrors | None, scales: Floats) -> None:
         self.tolerance = grids.tolerance

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
-from tightfit._utils.quantities import unitless
 from tightfit.errors import InputError
 from tightfit.noise import Noise
-from tightfit.noise.further import Further, NewReadings
+from tightfit.noise.further import NewReadings
 from tightfit.reporting import digits
 from tightfit.results.budget.sources import Contributions
 from tightfit.results.budget.table import Budget
 from tightfit.results.model import Model
+
+from tightfit.results.inversion import Inversion
 from tightfit.results.points import Points
 from tightfit.results.quantity import chosen_points
 from tightfit.results.solution import Solution
@@ -71,35 +70,23 @@ def budget_of_reading(model: TableModel, solution: Solution, new: Any, asked: Ne
     return Budget.of(described, model.response, sources, table.iloc[0], solution.risk, _is_outside(model, points))
 
 
-def budget_of_inverse(model: TableModel, solution: Solution, limits: pd.Series, noise: Noise | None) -> Budget:
+def budget_of_inverse(
+    inversion: Inversion, limits: pd.Series, noise: Noise | None, given: pd.DataFrame | None
+) -> Budget:
     """For the input that gives a reading, which has these `limits` and is their name."""
-    curve = model.curve(solution.params)
-    assert curve is not None
-    value = np.array([limits["value"]])
-    least, greatest = model.ranges[model.inputs[0]]
-    nearby = value + SLOPE_STEP * (greatest - least) * np.array([-1.0, 0.0, 1.0])
-    nearby = nearby[curve.defined(nearby)]
-    slope = float(np.ptp(curve.at(nearby).at(solution.params)) / np.ptp(nearby))
-    sources = Contributions(model, solution).of(curve.at(value), noise)
+    model, solution = inversion.model, inversion.solution
+    step = SLOPE_STEP * (inversion.calibrated[1] - inversion.calibrated[0])
+    nearby = limits["value"] + step * np.array([-1.0, 0.0, 1.0])
+    frame = inversion.frame(nearby, given, np.zeros(3, int))
+    shown = inversion.shown(frame)
+    defined = np.isfinite(shown)
+    slope = float(np.ptp(shown[defined]) / np.ptp(nearby[defined]))
+    if inversion.deviation is not None:
+        slope /= abs(model.scope(frame).doubles(inversion.deviation.scale).values[1])
+    sources = Contributions(model, solution).of(model.at(frame.iloc[[1]], solution.params), noise)
     sources = [replace(source, sensitivity=source.sensitivity / slope) for source in sources]
-    quantity = f"{model.inputs[0]} at {model.response} = {digits.shortest(limits.name)}"
-    return Budget.of(
-        quantity, model.inputs[0], sources, limits, solution.risk, limits["status"] == Status.OUTSIDE_RANGE
-    )
-
-
-def with_columns(model: TableModel, noise: Further | None, reading: Floats, columns: Any) -> Noise:
-    """The noise of an inverse reading, with the sizes and labels that it takes from one row of `columns`."""
-    needed = [] if noise is None else [*noise.columns, *noise.label_columns]
-    if noise is None or not isinstance(columns, dict) or not columns or set(columns) - set(needed):
-        raise InputError(
-            "A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING. Beside "
-            f"inverse=, give only the columns that the reading's errors depend on: {checks.listed(needed) or 'none'}."
-        )
-    row = {name: unitless(value, name) for name, value in _as_rows(columns).items()}
-    if any(np.asarray(value, object).size != 1 for value in row.values()):
-        raise InputError("A budget is for one reading. Give one value for each of its columns.")
-    return model.noise_at(noise, reading, pd.DataFrame({name: np.ravel(value) for name, value in row.items()}))
+    quantity = f"{inversion.name} at {inversion.reading} = {digits.shortest(limits.name)}"
+    return Budget.of(quantity, inversion.name, sources, limits, solution.risk, limits["status"] == Status.OUTSIDE_RANGE)
 
 
 def _as_rows(quantity: Any) -> Any:

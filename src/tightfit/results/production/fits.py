@@ -220,6 +220,7 @@ class Fits(Mapping[Hashable, UnitFit]):
         new: Any,
         *,
         inverse: str | None = None,
+        solve_for: str | None = None,
         exact: bool = False,
         within: Any = None,
         noise: Noise | None = None,
@@ -231,7 +232,7 @@ class Fits(Mapping[Hashable, UnitFit]):
 
         Args:
             new: rows with the column that names the units.
-            inverse, exact, within, noise, mean_of, shared: as for `TableFit.apply`.
+            inverse, solve_for, exact, within, noise, mean_of, shared: as for `TableFit.apply`.
             file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
@@ -244,21 +245,33 @@ class Fits(Mapping[Hashable, UnitFit]):
             >>> fits.apply({"unit": ["B", "Z"], "y": [2.0, 2.0]}, inverse="y")["status"].tolist()
             ['ok', 'no fit']
         """
-        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared))
+        table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared, solve_for))
         rows = questions.rows_of_units(table.frame, self._run.by, self)
         apply = partial(
-            TableFit.apply, inverse=inverse, exact=exact, within=within, noise=noise, mean_of=mean_of, shared=shared
+            TableFit.apply,
+            inverse=inverse,
+            solve_for=solve_for,
+            exact=exact,
+            within=within,
+            noise=noise,
+            mean_of=mean_of,
+            shared=shared,
         )
         answers = self._ask((unit, partial(apply, new=table.of_rows(own))) for unit, own in rows.items())
         return questions.scattered(answers, rows, table, self._run.by)
 
     def request_for_apply(
-        self, inverse: str | None, noise: Noise | None, exact: bool, shared: bool | str | Sequence[str] = False
+        self,
+        inverse: str | None,
+        noise: Noise | None,
+        exact: bool,
+        shared: bool | str | Sequence[str] = False,
+        solve_for: str | None = None,
     ) -> Request:
         """What `apply` reads with these arguments, for a caller that gives it a long file block by block."""
         if not self._found:  # every row gets the status "no fit", whatever else it holds
             return Request(labels=self._run.by, blank_rows="gap", every_row=True)
-        request = self._first().request_for_apply(inverse, noise, exact, shared)
+        request = self._first().request_for_apply(inverse, noise, exact, shared, solve_for)
         return replace(request, labels=[*request.labels, *self._run.by])
 
     def summary(self) -> str:

@@ -20,7 +20,7 @@ from tightfit.results.production.units import (
     unit_labels,
     unit_name,
 )
-from tightfit.results.status import Status, statuses
+from tightfit.results.status import Status, statuses, with_gaps
 from tightfit.results.table_fit import TableFit
 from tightfit.tables.options import column_names
 from tightfit.tables.source import Request, Table, read
@@ -121,7 +121,7 @@ def scattered(
     labels = table.frame[list(by)]
     _require_some(answers)
     count = len(labels)
-    values = np.full((count, len(COLUMNS)), np.nan)
+    parts = []
     nameless = labels.isna().any(axis=1).to_numpy()
     status = statuses(
         count, (Status.UNREADABLE, nameless & table.unreadable), (Status.BLANK, nameless), (Status.NO_FIT, ~nameless)
@@ -130,6 +130,8 @@ def scattered(
         if isinstance(found, TightfitError):  # its curve turns, say
             status[rows[unit]] = Status.UNDEFINED.value
         else:
-            values[rows[unit]] = found[list(COLUMNS)].to_numpy()
+            parts.append(found.set_axis(rows[unit]))
             status[rows[unit]] = found["status"].array
-    return pd.DataFrame(values, labels.index, list(COLUMNS)).assign(status=status)
+    answered = pd.concat(parts).sort_index() if parts else None
+    has_answer = np.isin(np.arange(count), [] if answered is None else answered.index)
+    return with_gaps(answered, has_answer, labels.index).assign(status=status)
