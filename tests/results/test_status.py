@@ -97,9 +97,3 @@ def test_times_may_be_asked_as_text_or_in_another_zone(zone):
         assert found["status"].tolist() == ["ok", "outside range"]
         assert found["value"].tolist() == ask({"when": pd.to_datetime(texts)})["value"].tolist()
     assert fit.predict({"when": [3600, -1]})["status"].tolist() == ["ok", "outside range"]
-
-
-def test_an_inverse_against_time_says_what_to_do():
-    fit = tf.fit("y ~ t", {"t": ["2025-05-01", "2025-05-02"], "y": [1.0, 2.0]}, noise=tf.Bounded(bound=0.1))
-    with pytest.raises(tf.InputError, match="'t' in seconds"):
-        fit.inverse(1.5)

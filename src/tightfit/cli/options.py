@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from tightfit.cli.noise_text import parsed_noise
 from tightfit.errors import InputError
 
 #: A lower and an upper limit. None stands for no limit on that side.
@@ -103,3 +104,34 @@ def parsed_within(text: str | None) -> Sides | list[str] | None:
     if re.fullmatch(r"\s*\d{4}-\d\d-[^,]*,\s*\d{4}-\d\d-[^,]*", text):
         return [end.strip() for end in text.split(",")]
     return parsed_sides(text, "--within must have the form LOW,HIGH.")
+
+
+@dataclass(frozen=True)
+class InverseOptions:
+    """What is said of readings whose inputs are to be found."""
+
+    solve_for: Annotated[
+        str | None, typer.Option("--solve-for", metavar="INPUT", help="With --inverse: the input to find, of several.")
+    ] = None
+    exact: Annotated[bool, typer.Option("--exact", help="With --inverse: the readings have no error.")] = False
+    within: Annotated[
+        str | None, typer.Option("--within", metavar="LOW,HIGH", help="With --inverse: the inputs to look among.")
+    ] = None
+    noise: Annotated[
+        str | None,
+        typer.Option("--noise", metavar="KIND[:SIZE]", help="With --inverse: the readings' errors, if not the fit's."),
+    ] = None
+    mean_of: Annotated[int, typer.Option("--mean-of", help="With --inverse: each reading is the mean of so many.")] = 1
+    shared: Annotated[
+        bool,
+        typer.Option("--shared", help="With --inverse: the readings have the very shared errors that the fit had."),
+    ] = False
+
+    def keywords(self, *, is_inverse: bool) -> dict[str, Any]:
+        """The same as arguments of `apply` or `to_c`."""
+        if not is_inverse and self != InverseOptions():
+            raise InputError("--solve-for, --exact, --within, --noise, --mean-of and --shared need --inverse.")
+        if self.exact and self.noise:
+            raise InputError("--exact says that the readings have no error, and --noise that they have. Choose one.")
+        noise = None if self.noise is None else parsed_noise(self.noise)
+        return vars(self) | {"within": parsed_within(self.within), "noise": noise}

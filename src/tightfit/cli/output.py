@@ -76,7 +76,8 @@ class Destinations:
                 if self.table is not None:
                     _write_table(_last_table(result, tables, judgement), self.table, stack)
                 if self.save is not None:
-                    saved.save(self.save)
+                    is_one_fit = hasattr(saved, "covariance")
+                    saved.save(self.save, **({"units": report_options.get("units")} if is_one_fit else {}))
                 if self.report is not None:
                     result.report(self.report, **report_options)
         finally:
@@ -92,7 +93,7 @@ class Output(Destinations):
     date: Annotated[str | None, typer.Option("--date", help="For the report: the date of calibration.")] = None
     operator: Annotated[str | None, typer.Option("--operator", help="For the report: who calibrated.")] = None
     units: Annotated[
-        list[str] | None, typer.Option("--unit", metavar="NAME=UNIT", help="For the report: a unit. Repeatable.")
+        list[str] | None, typer.Option("--unit", metavar="NAME=UNIT", help="For --report and --save. Repeatable.")
     ] = None
     tolerances: Annotated[
         list[str] | None,
@@ -109,7 +110,8 @@ class Output(Destinations):
 
     def __post_init__(self) -> None:
         parsed_bounds(self.tolerances, "--tolerance")  # a typing mistake is found before the fit, not after it
-        if self._fields() and self.report is None:
+        needs_report = self._fields().keys() - ({"units"} if self.save else set())
+        if needs_report and self.report is None:
             raise InputError("--instrument, --reference, --date, --operator and --unit are for a report. Add --report.")
 
     def show(self, result: Any, tables: Tables | None = None, *, saved: Any = None) -> None:

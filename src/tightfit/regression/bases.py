@@ -1,19 +1,23 @@
 """The columns of X that one factor gives, once it has met its data."""
 
 import ast
+import operator
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fractions import Fraction
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from tightfit._utils import checks
+from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate, operate
 from tightfit.expressions.evaluation import Scope
-from tightfit.expressions.graph import Node
+from tightfit.expressions.graph import Node, number
 from tightfit.regression.factors import Factor
 
 
@@ -41,6 +45,12 @@ class FactorBasis(ABC):
     def graphs(self) -> list[Node] | None:
         """Each column as an expression, if it is one."""
         return None
+
+    def combination(self, weights: Floats, reduced: bool, fitted: Scope) -> Node:
+        """The columns times their weights, as one expression that holds over the range of the `fitted` rows."""
+        graphs = self.graphs()
+        assert graphs is not None, "a basis whose columns are no expressions must write its own"
+        return weighted_sum(weights, graphs)
 
     def why_undefined(self, scope: Scope) -> str:
         """What a message adds, if some of these rows are undefined."""
@@ -91,6 +101,13 @@ class Powers(FactorBasis):
     def graphs(self) -> list[Node]:
         base = self.factor.expression.root
         return [base, *(base**power for power in range(2, self.degree + 1))]
+
+
+def weighted_sum(weights: Floats, graphs: list[Node]) -> Node:
+    """Without the terms that have no weight."""
+    pairs = [(weight, graph) for weight, graph in zip(weights, graphs, strict=True) if weight]
+    terms = [graph if weight == 1 else number(Fraction(weight)) * graph for weight, graph in pairs]
+    return reduce(operator.add, terms) if terms else number(0)
 
 
 def degree_of(factor: Factor) -> int:

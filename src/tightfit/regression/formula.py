@@ -15,6 +15,7 @@ from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
+from tightfit.expressions.graph import Node
 from tightfit.likelihoods.learned.totals import Totals
 from tightfit.noise import Gaussian, Noise, noise_from_plain, noise_to_plain
 from tightfit.noise.further import Further
@@ -23,6 +24,7 @@ from tightfit.observations.reduction import Part, can_reduce
 from tightfit.posteriors.measurement import Measurement
 from tightfit.problem import Inference, Problem
 from tightfit.regression.design import Design, Side
+from tightfit.regression.fitted_graph import fitted_graph
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.inputs import FormulaInputs
 from tightfit.regression.predictions import RoundedLinear, parameter_magnitudes
@@ -231,6 +233,9 @@ class FormulaModel(TableModel):
     @property
     def left_side(self) -> Expression:
         return self.design.grammar.left.expression
+
+    def graph(self, params: Floats) -> Node:
+        return fitted_graph(self.design, params, self.scope(self.data.frame))
 
     def scope(self, frame: pd.DataFrame) -> Scope:
         return Scope(frame, self.origins, self.design.constants)

@@ -1,6 +1,7 @@
 """Factors that name groups. formulaic supplies the contrasts."""
 
 from contextlib import suppress
+from fractions import Fraction
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -12,8 +13,9 @@ from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.exact import DOUBLE_LIMIT, Exact
+from tightfit.expressions.graph import Node, apply, number
 from tightfit.expressions.syntax import shortened
-from tightfit.regression.bases import FactorBasis, reporting_options
+from tightfit.regression.bases import FactorBasis, reporting_options, weighted_sum
 from tightfit.regression.factors import Call, Factor
 
 Level: TypeAlias = str | bool | int | float | pd.Timestamp | pd.Timedelta
@@ -70,6 +72,17 @@ class Groups(FactorBasis):
         # The position of an unknown level is −1, which picks the last row.
         padded = np.vstack([matrix, np.full(matrix.shape[1], np.nan)])
         return Approximate(padded[self.positions(scope)], 0.0 if is_whole else EPS)
+
+    def combination(self, weights: Floats, reduced: bool, fitted: Scope) -> Node:
+        if self.factor.column is None:
+            levels = [number(Fraction(level)) for level in self.levels]  # type: ignore[arg-type]
+            positions = list(range(len(levels)))
+        else:
+            labels = _cells(self.factor, fitted).drop_duplicates()
+            levels = [Node("text", leaf=str(label)) for label in labels]
+            positions = [self._position(level) for level in _plain_levels(labels)]
+        tests = [apply("equal", self.factor.expression.root, level) for level in levels]
+        return weighted_sum(self._coding(reduced)[1][positions] @ weights, tests)
 
     def positions(self, scope: Scope) -> Ints:
         """The position of each row's level, or −1 if it has none that is known."""

@@ -1,8 +1,10 @@
 """Splines and orthogonal polynomials. formulaic places the knots and evaluates them."""
 
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import EPS, Floats
@@ -10,6 +12,9 @@ from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.evaluation import Scope
+from tightfit.expressions.graph import Node, number
+from tightfit.expressions.operations import clip
+from tightfit.expressions.polynomials import horner
 from tightfit.regression.bases import FactorBasis, degree_of, reporting_options
 from tightfit.regression.factors import Factor
 
@@ -79,6 +84,24 @@ class Smooth(FactorBasis):
                 nearby = np.where(is_within, np.clip(end, *self._bounds), end)
                 error = error + CURVATURE_MARGIN * np.abs(np.nan_to_num(self._functions(nearby) - values))
         return Approximate(values, absolute=error).indexed(np.s_[:, int(reduced) :])
+
+    def combination(self, weights: Floats, reduced: bool, fitted: Scope) -> Node:
+        """Its value at the least input, plus the change along as much of each polynomial piece as the input covers."""
+
+        def curve(x: Floats) -> Floats:
+            return self._functions(x)[:, int(reduced) :] @ weights
+
+        x = fitted.doubles(self.factor.expression).values
+        knots = np.unique(np.clip([*self.learned.get("knots", []), *self._bounds], x.min(), x.max()))
+        total = number(float(curve(knots[:1])[0]))
+        for left, right in pairwise(np.union1d(knots, [x.min(), x.max()]).tolist()):
+            piece = Chebyshev.interpolate(curve, max(self.degree, 1), [left, right])
+            powers = piece.convert([left, right], Polynomial).coef
+            powers[0] -= piece(left)
+            covered = clip(self.factor.expression.root, number(left), number(right))
+            across = (covered - number(left / 2 + right / 2)) * number(2 / (right - left))
+            total = total + horner(powers.tolist(), across)
+        return total
 
     def why_undefined(self, scope: Scope) -> str:
         if self._within(scope.doubles(self.factor.expression).values).all():

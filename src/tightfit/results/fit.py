@@ -11,6 +11,7 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import Floats
 from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
+from tightfit.errors import TightfitError
 from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.estimation.estimate import Estimate
 from tightfit.noise import Noise
@@ -23,7 +24,7 @@ from tightfit.results.check import Check
 from tightfit.results.conformity import Conformity, Subject
 from tightfit.results.model import Model
 from tightfit.results.points import Points
-from tightfit.results.report.cover import CoverKeywords
+from tightfit.results.report.cover import CoverKeywords, checked_units, texts
 from tightfit.results.settings import Settings
 from tightfit.results.solution import Solution
 from tightfit.results.storage.estimates import estimate_from_plain, estimate_to_plain
@@ -65,6 +66,7 @@ class Fit:
         self.solution = Solution.of(model.problem, settings, found)
         self._notes: list[str] | None = None
         self._digest: str | None = None
+        self._units = dict(model.units)
 
     @property
     def estimate(self) -> Estimate:
@@ -418,11 +420,13 @@ class Fit:
         )
         write_page(path, report.page())
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, units: Mapping[str, str] | None = None) -> None:
         """Keep the fit in a JSON file, for `tightfit.load`. If that fails, an existing file is left as it was.
 
         Args:
             path: where to write.
+            units: by the names of columns and parameters, such as `{"t": "°C"}`. They are text for other programs and
+                for the comments of a C header, and convert nothing.
 
         Raises:
             InputError: the model is a Python function, or the file cannot be written.
@@ -437,13 +441,23 @@ class Fit:
         self.solution.settings.protect_data(path)
         model = self.model.to_plain()
         content = {
-            "parameters": estimate_to_plain(self.estimate, self.solution.params),
+            "parameters": estimate_to_plain(self.estimate, self.solution.params) | self._moments_to_plain(),
+            "unit_names": self._units | checked_units(units, [*self.model.column_names, *self.problem.names]),
             "notes": Fit.notes(self),  # a subclass adds its own again after loading
             "options": self.solution.settings.to_plain(),
             "data_sha256": self._data_digest(),
             "model": model,
         }
         write_saved(path, self.model.kind, content)
+
+    def _moments_to_plain(self) -> dict[str, Any]:
+        """For other programs. A fit that has no distribution, or whose moments would mislead, has neither."""
+        try:
+            if self.solution.risk:
+                return {"mean": self.mean().tolist(), "covariance": self.covariance().to_numpy().tolist()}
+        except TightfitError:
+            pass
+        return {"mean": None, "covariance": None}
 
     @classmethod
     def restored(cls, model: Model, content: Fields) -> Self:
@@ -452,6 +466,7 @@ class Fit:
         fit = cls(model, Settings.from_plain(content.part("options")), found)
         fit._notes = content.texts("notes")
         fit._digest = content.text("data_sha256")
+        fit._units |= texts(content.get("unit_names"), "unit_names")
         return fit
 
     def __repr__(self) -> str:

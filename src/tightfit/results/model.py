@@ -64,6 +64,16 @@ class Model(Protocol):
         """The noise as the user stated it, before its sizes were looked up in the data."""
         return self.noise
 
+    @property
+    def units(self) -> dict[str, str]:
+        """Those of the columns that came with one."""
+        return {}
+
+    @property
+    def column_names(self) -> list[str]:
+        """The names, beside those of the parameters, that can have a unit."""
+        return [self.response]
+
     def to_plain(self) -> dict[str, Any]:
         """The stated model, its noise and the rows that its answers need, in the types that `Fields` lists.
 

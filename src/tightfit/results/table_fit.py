@@ -1,8 +1,9 @@
 """A fit to the columns of a table. It knows its calibrated range, and can be solved for an input."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,11 +11,15 @@ import pandas as pd
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats
+from tightfit._utils.files import replacing
 from tightfit._utils.quantities import magnitudes, unitless
 from tightfit._utils.threads import one_blas_thread
+from tightfit._utils.versions import versions
 from tightfit.errors import InputError
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
+from tightfit.reporting.columns import COLUMNS
+from tightfit.reporting.digits import percent
 from tightfit.results import applying
 from tightfit.results.budget.questions import budget_of_inverse, budget_of_reading, budget_of_value
 from tightfit.results.budget.table import Budget
@@ -24,6 +29,11 @@ from tightfit.results.status import Status, lenient_readings
 from tightfit.results.table_model import TableModel
 from tightfit.tables.options import FileKeywords, with_options
 from tightfit.tables.source import Request, read
+
+
+def _require_no_readings(asked: NewReadings, solve_for: str | None, exact: bool, within: Any, advice: str) -> None:
+    if exact or within is not None or solve_for is not None or asked != NewReadings():
+        raise InputError(f"solve_for, exact, within, noise, mean_of and shared describe readings. {advice}")
 
 
 class TableFit(Fit):
@@ -85,10 +95,7 @@ class TableFit(Fit):
         if inverse is not None:
             inversion = self._inversion(sought_input(self.model, solve_for), within)
             return applying.backward(inversion, table, inverse, self._inverse_noise(asked, exact, inversion.name))
-        if exact or within is not None or noise is not None or solve_for is not None or not asked.is_plain:
-            raise InputError(
-                "solve_for, exact, within, noise, mean_of and shared are for readings. Name their column with inverse=."
-            )
+        _require_no_readings(asked, solve_for, exact, within, "Name their column with inverse=.")
         return applying.forward(self.model, self.solution, table)
 
     def request_for_apply(
@@ -191,10 +198,97 @@ class TableFit(Fit):
             answered &= table.frame.notna().all(axis=1).to_numpy()
             unreadable = unreadable | table.unreadable
         frame = None if table is None else table.frame[answered]
-        errors = self._noise_of(y, answered, further, frame) if further and answered.any() else None
+        errors = self._noise_of(inversion, y, answered, further, frame) if further and answered.any() else None
         asked = InverseReadings(y[answered], rounding[answered], errors, frame if inversion.others else None)
         reasons = [(Status.UNREADABLE, unreadable), (Status.BLANK, ~answered)]
         return inversion.table(asked, answered, reasons, pd.Index(labels, name=inversion.reading))
+
+    @one_blas_thread
+    def to_c(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        inverse: bool = False,
+        precision: str = "double",
+        name: str | None = None,
+        solve_for: str | None = None,
+        exact: bool = False,
+        within: Any = None,
+        noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
+    ) -> None:
+        """Write the curve or its inverse, with its limits, as one C99 header that needs only math.h.
+
+        For "cell.h" it has `cell_value`, `cell_lower` and `cell_upper`, and if the errors have a bound,
+        `cell_worst_lower` and `cell_worst_upper`. They give NaN outside the calibrated range. Their limits are never
+        inside those of `predict` or `inverse`, and allow for the rounding of the precision.
+
+        Args:
+            path: where to write. If that fails, an existing file is left as it was.
+            inverse: the functions take a reading and then any further inputs, and give the input behind it. Otherwise
+                they take the inputs, and give the model's true value.
+            precision: "double", or "single" for C's float.
+            name: what the functions' names begin with; the file's name by default.
+            solve_for, exact, noise, mean_of, shared: as for the method `inverse`.
+            within: with `inverse`, the range of the input in place of the calibrated one.
+
+        Raises:
+            InputError: the model is a Python function, or the curve of an inverse turns.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2, 3], "y": [1.0, 3.0, 5.0, 7.0]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.to_c("probe.h", inverse=True, precision="single")
+            >>> from pathlib import Path
+            >>> "float probe_value(float reading)" in Path("probe.h").read_text()
+            True
+        """
+        from tightfit.results.firmware.arithmetic import PRECISIONS
+        from tightfit.results.firmware.export import Export
+        from tightfit.results.firmware.header import Caption, checked_name, header_text
+
+        if not isinstance(precision, str) or precision not in PRECISIONS:
+            raise InputError(f'precision must be "double" or "single", not {precision!r}.')
+        if not isinstance(inverse, bool | np.bool_):
+            raise InputError(f"inverse must be True or False, not {inverse!r}. Name an input with solve_for=.")
+        name = checked_name(name, path)
+        self.solution.settings.protect_data(path)
+        model, risk = self.model, self.solution.risk
+        asked = NewReadings(noise, mean_of, shared)
+        if inverse:
+            inversion = self._inversion(sought_input(model, solve_for), within)
+            further = self._inverse_noise(asked, exact, inversion.name)
+            export = Export.inverse(inversion, partial(self._in_numbers, inversion, further), PRECISIONS[precision])
+            response = inversion.reading
+            meaning = "The limits are for an exact reading."
+            if further is not None:
+                reading = "one reading" if mean_of == 1 else f"the mean of {mean_of} readings"
+                meaning = f"The limits are for {reading}, with the errors {further}."
+        else:
+            _require_no_readings(asked, solve_for, exact, within, "Add inverse=True.")
+            export = Export.forward(model, self.solution, PRECISIONS[precision])
+            response = model.response
+            meaning = "The limits are those of the true curve, without the error of a further reading."
+        about = [
+            model.title,
+            f"Written by tightfit {versions()['tightfit']}. SHA-256 of the data:",
+            self._data_digest(),
+        ]
+        caption = Caption([*about, meaning], response, self._units, model.origins, percent(risk) if risk else None)
+        text = header_text(export, name, caption)
+        with replacing(path) as file:
+            file.write(text)
+
+    def _in_numbers(
+        self, inversion: Inversion, noise: Further | None, y: Floats, rounding: Floats, frame: pd.DataFrame
+    ) -> pd.DataFrame:
+        """The five columns of `inverse`, with times in seconds, for readings at the further inputs of a frame."""
+        if noise is not None and (missing := set(noise.columns + noise.label_columns) - set(inversion.others)):
+            raise InputError(f"The errors depend on {checks.listed(sorted(missing))}. Give noise= with numbers.")
+        given = frame if inversion.others else None
+        errors = noise and self._noise_of(inversion, y, np.ones(len(y), bool), noise, given)
+        return pd.DataFrame(inversion.answers(InverseReadings(y, rounding, errors, given))[0].T, columns=list(COLUMNS))
 
     def _sought(self, solve_for: str | None, given: Any) -> str:
         if given is not None and not isinstance(given, Mapping | pd.DataFrame):
@@ -265,15 +359,18 @@ class TableFit(Fit):
         table = applying.given_columns(inversion, errors, columns or {}, 1)
         frame = None if table is None else table.frame
         if errors is not None:
-            errors = self._noise_of(reading, np.ones(1, bool), errors, frame)
+            errors = self._noise_of(inversion, reading, np.ones(1, bool), errors, frame)
             errors = errors.at_inputs(np.array([limits["value"]]), reading)
         return budget_of_inverse(inversion, limits, errors, frame)
 
-    def _noise_of(self, readings: Floats, answered: Bools, noise: Further, frame: pd.DataFrame | None) -> Further:
+    def _noise_of(
+        self, inversion: Inversion, readings: Floats, answered: Bools, noise: Further, frame: pd.DataFrame | None
+    ) -> Further:
         """The noise of the readings that are answered, whose further columns are in `frame`."""
         if frame is None and not (noise.by_row or noise.varies or noise.needs_digits):
             last = self._kept.get(("sizes",))
             if last is None or last[0] is not noise:
                 self._kept["sizes",] = last = noise, self.model.noise_at(noise, readings[answered][:1], None)
             return last[1]
-        return self.model.noise_at(noise.of_rows(np.flatnonzero(answered), len(readings)), readings[answered], frame)
+        resolved = self.model.noise_at if inversion.deviation is None else self.model.noise_of_readings
+        return resolved(noise.of_rows(np.flatnonzero(answered), len(readings)), readings[answered], frame)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Collection
 from dataclasses import replace
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from tightfit.estimation.bands.quantities import Quantities
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
+from tightfit.expressions.graph import Node, number, rebuilt
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
@@ -128,6 +130,14 @@ class TableModel(Model):
         return Scope(frame, self.origins)
 
     @property
+    def units(self) -> dict[str, str]:
+        return self.data.units
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(dict.fromkeys([self.response, *self.data.frame.columns]))
+
+    @property
     def reading_unit(self) -> str | None:
         """The unit of the response, if it came as a quantity."""
         if self.difference is not None:
@@ -143,6 +153,14 @@ class TableModel(Model):
     def expression(self) -> Curve | None:
         """The model, if it is nonlinear and was given as an expression."""
         return None
+
+    def graph(self, params: Floats) -> Node:
+        """The model at these parameters, as one expression of its inputs."""
+        if self.expression is None:
+            raise InputError('Only a formula or an expression, such as "a * exp(-b * x)", can be written in C.')
+        values = {name: number(Fraction(value)) for name, value in zip(self.expression.parameters, params, strict=True)}
+        root = self.expression.expression.root
+        return rebuilt(root, lambda node: values.get(str(node.leaf), node) if node.operation == "name" else node)
 
     def curve(self, params: Floats) -> TableCurve | None:
         """The fitted curve, if the model has one input. It is kept, and with it the grids of its limits."""
@@ -295,10 +313,16 @@ class TableModel(Model):
     def noise_at(
         self, noise: Further, values: Floats, frame: pd.DataFrame | None, quantities: Quantities | None = None
     ) -> Further:
-        """That noise, for readings of about these values. Their last digit is taken to be the data's coarsest.
+        """That noise, where the response has about these values.
 
         With `quantities`, a limit that grows with the reading is that of the largest reading that they could give.
         """
+        return self.noise_of_readings(noise, values, frame, quantities)
+
+    def noise_of_readings(
+        self, noise: Further, values: Floats, frame: pd.DataFrame | None, quantities: Quantities | None = None
+    ) -> Further:
+        """The same from what the instrument shows. The last digit of that is taken to be the data's coarsest."""
         steps = None
         if self.data.steps:
             coarsest = max(column.max() for column in self.data.steps.values())

@@ -11,6 +11,7 @@ from scipy import optimize, stats
 
 import tightfit as tf
 from tightfit.estimation.bands.curves import MANY_ROWS
+from tightfit.estimation.bands.drawn import MonteCarloLimits
 from tightfit.estimation.bands.quantities import Linear
 
 BOUND = 0.02
@@ -42,6 +43,11 @@ def fitted(terms, noise=UNIFORM, **options):
     return tf.fit(f"y ~ {terms}", {"t": T, "y": y}, noise=noise, **options), y
 
 
+def alone(fit, t, noise=None):
+    """The limits of each row worked out by itself, with no grid."""
+    return fit.solution.each(fit.model.at(pd.DataFrame({"t": t}), fit.solution.params), None, noise)
+
+
 def excess(ours, exact, kind=""):
     """How far each of our limits lies outside the exact one, as a share of the width."""
     lower, upper = (exact[kind + side].to_numpy() for side in ("lower", "upper"))
@@ -68,14 +74,14 @@ def test_guaranteed_limits_hold_the_exact_ones_and_are_tight(terms):
 def test_inputs_in_single_precision_keep_their_allowance():
     fit = tf.fit("y ~ t", {"t": 300 + T, "y": T + ERRORS / 100}, noise=tf.Bounded(bound=BOUND / 100))
     t = np.float32(300 + inputs())
-    assert excess(fit.predict({"t": t})[:200], fit.predict({"t": t[:200]})).min() > -1e-6
+    assert excess(fit.predict({"t": t})[:200], alone(fit, t[:200])).min() > -1e-6
 
 
 def test_an_ill_conditioned_polynomial_needs_few_programmes(monkeypatch):
     t = np.arange(-270, 1.0)
     fit = tf.fit("y ~ poly(t, 12, raw=True)", {"t": t, "y": np.exp(t / 200).round(3)}, noise=tf.Bounded(bound=5e-4))
     asked = np.random.default_rng(0).uniform(-270, 0, 50_000)
-    exact = fit.predict({"t": asked[:300]})
+    exact = alone(fit, asked[:300])
     solved = []
     guaranteed = Linear.guaranteed
     monkeypatch.setattr(Linear, "guaranteed", lambda self: solved.append(len(self.target)) or guaranteed(self))
@@ -113,6 +119,25 @@ def test_new_gaussian_readings_of_any_size_match_the_formula():
     assert 0.95 <= np.diff(mass, axis=0).min() <= np.diff(mass, axis=0).max() < 0.962
 
 
+def test_no_number_of_rows_needs_more_limits_worked_out_than_the_grid_has(monkeypatch):
+    fit = fitted("t + abs(t - 1.33)")[0]
+    fit.inverse(5.0)
+    t = np.random.default_rng(0).uniform(0, 4, 900)
+    readings = fit.predict({"t": t})["value"].to_numpy()
+    drawn, evaluated = [], []
+    each, at = MonteCarloLimits.each, type(fit.model).at
+    monkeypatch.setattr(MonteCarloLimits, "each", lambda *given: drawn.append(len(given[1].level)) or each(*given))
+    for count in (10, 100, 900):
+        fit.predict({"t": t[:count]})
+        fit.inverse(readings[:count])
+    assert sum(drawn) < 20
+
+    monkeypatch.setattr(type(fit.model), "at", lambda *given: evaluated.append(given[1]) or at(*given))
+    for reading in readings[:20]:
+        fit.inverse(reading)
+    assert len(evaluated) < 40  # one evaluation of the model serves nearly every reading
+
+
 def test_a_row_gets_the_same_answer_in_any_company_and_after_any_question():
     t = inputs(4 * MANY_ROWS)
     fit = fitted("t + abs(t - 1.33)")[0]
@@ -122,8 +147,8 @@ def test_a_row_gets_the_same_answer_in_any_company_and_after_any_question():
     for asked in (other, pickle.loads(pickle.dumps(fit))):
         part = asked.new_reading({"t": t[:MANY_ROWS]})
         assert np.abs([excess(part, whole[:MANY_ROWS], kind) for kind in ("", "worst_")]).max() < 1e-5
-    alone = fit.new_reading({"t": t[:200]})
-    assert np.abs([excess(whole[:200], alone, kind) for kind in ("", "worst_")]).max() < 0.006
+    exact = alone(fit, t[:200], UNIFORM)
+    assert np.abs([excess(whole[:200], exact, kind) for kind in ("", "worst_")]).max() < 0.006
 
 
 CURVES = {
@@ -149,7 +174,7 @@ def test_a_nonlinear_curve_also_with_a_kink_or_a_jump(model):
     values = function(t, *draws.T[:, :, None])
     assert (ours["worst_lower"] <= values.min(axis=0)).all()
     assert (ours["worst_upper"] >= values.max(axis=0)).all()
-    assert excess(ours[:200], fit.predict({"t": t[:200]})).max() < 0.01
+    assert excess(ours[:200], alone(fit, t[:200])).max() < 0.01
 
 
 def test_a_python_function_gets_a_grid_only_if_it_acts_row_by_row():
@@ -173,12 +198,12 @@ def test_times_and_whole_numbers_as_the_input():
     for column in (lambda t: start + pd.to_timedelta(t, unit="h"), lambda t: (1000 * t).astype(int)):
         fit = tf.fit("y ~ t + I(t**2)", {"t": column(T), "y": T + ERRORS}, noise=UNIFORM)
         asked = column(inputs()[len(AWKWARD) :])
-        ours, exact = fit.predict({"t": asked})[:100], fit.predict({"t": asked[:100]})
+        ours, exact = fit.predict({"t": asked})[:100], alone(fit, asked[:100])
         assert excess(ours, exact, "worst_").min() > -1e-6
         assert 0 < excess(ours, exact).max() < 0.007
 
 
-@pytest.mark.parametrize("count", [30, 3000])
+@pytest.mark.parametrize("count", [12, 3000])
 @pytest.mark.parametrize("sign", [1, -1])
 def test_inverse_readings_against_the_exact_band(count, sign):
     terms = "t + abs(t - 1.33)"
@@ -197,7 +222,7 @@ def test_inverse_readings_against_the_exact_band(count, sign):
 
     ends = [[optimize.brentq(gap, -1, 5, (way, k), xtol=1e-12) for k in range(12)] for way in (1, -1)]
     outside = excess(ours.iloc[:12], pd.DataFrame({"worst_lower": ends[0], "worst_upper": ends[1]}), "worst_")
-    assert 0 <= outside.min() <= outside.max() < (0.005 if count >= MANY_ROWS else 1e-4)
+    assert 0 <= outside.min() <= outside.max() < 1e-4
     covered = (ours["upper"] - ours["lower"]) / (ours["worst_upper"] - ours["worst_lower"])
     assert 0.5 < covered.min() <= covered.max() < 1
 

@@ -30,6 +30,15 @@ def texts(given: Any, name: str) -> dict[str, str]:
     return {str(key): str(value) for key, value in (given or {}).items() if value is not None and str(value)}
 
 
+def checked_units(given: Any, names: Collection[str]) -> dict[str, str]:
+    """The units that a user gave. `names` are those that can have one."""
+    units = texts(given, "units")
+    strangers = [repr(name) for name in units if name not in names]
+    if strangers:
+        raise InputError(f"units names {checks.listed(strangers)}, but the names are {checks.listed([*names])}.")
+    return units
+
+
 @dataclass(frozen=True)
 class Cover:
     """The title, the fields under it by their captions, and the units by the names of columns and parameters."""
@@ -45,10 +54,7 @@ class Cover:
         unknown = [key for key in given if key not in known]
         if unknown:
             raise InputError(f"A report has no option {unknown[0]!r}. For a field of your own, use fields={{...}}.")
-        units = texts(given.get("units"), "units")
-        strangers = [repr(name) for name in units if name not in names]
-        if strangers:
-            raise InputError(f"units names {checks.listed(strangers)}, but the names are {checks.listed([*names])}.")
+        units = checked_units(given.get("units"), names)
         fields = texts({name.capitalize(): given.get(name) for name in FIELDS}, "fields")
         return cls(str(given.get("title") or default_title), fields | texts(given.get("fields"), "fields"), units)
 
