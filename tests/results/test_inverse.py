@@ -103,7 +103,7 @@ def test_a_deviation_is_inverted_as_the_reading_itself_is(left, scale):
 
 def test_a_datasheet_on_a_deviation_is_for_the_reading():
     data = {"reference": 1 + LOAD, "reading": 1.1 + LOAD + ERRORS}
-    noise = tf.Bounded(bound=tf.Datasheet(percent=1))
+    noise = tf.Bounded(bound=tf.Datasheet("1 % of reading"))
     plain = tf.fit("reading ~ reference", data, noise=noise).inverse(8.0)
     found = tf.fit("I(reading - reference) ~ reference", data, noise=noise).inverse(8.0)
     np.testing.assert_allclose(found[COLUMNS], plain[COLUMNS], atol=1e-4)

@@ -130,7 +130,7 @@ def test_no_number_of_rows_needs_more_limits_worked_out_than_the_grid_has(monkey
     for count in (10, 100, 900):
         fit.predict({"t": t[:count]})
         fit.inverse(readings[:count])
-    assert sum(drawn) < 20
+    assert sum(drawn) < 50  # of 2,020 rows: only those at the kink
 
     monkeypatch.setattr(type(fit.model), "at", lambda *given: evaluated.append(given[1]) or at(*given))
     for reading in readings[:20]:

@@ -13,9 +13,8 @@ from tightfit.noise.further import NewReadings
 from tightfit.reporting import digits
 from tightfit.results.budget.sources import Contributions
 from tightfit.results.budget.table import Budget
-from tightfit.results.model import Model
-
 from tightfit.results.inversion import Inversion
+from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.quantity import chosen_points
 from tightfit.results.solution import Solution
