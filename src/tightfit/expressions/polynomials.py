@@ -38,7 +38,7 @@ def recentred(root: Node, ranges: Mapping[str, tuple[float, float]]) -> Node:
         written[node] = Node(node.operation, tuple(written[operand] for operand in node.operands), node.leaf)
         # A single power is as exact as it can be, and stays so near zero.
         if part and part.name in ranges and len(part.coefficients) > 2 and np.count_nonzero(part.coefficients) > 1:
-            written[node] = _about_middle(part, *ranges[part.name])
+            written[node] = _about_middle(part, *ranges[str(part.name)])
     return written[root]
 
 

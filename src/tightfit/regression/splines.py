@@ -96,7 +96,7 @@ class Smooth(FactorBasis):
         total = number(float(curve(knots[:1])[0]))
         for left, right in pairwise(np.union1d(knots, [x.min(), x.max()]).tolist()):
             piece = Chebyshev.interpolate(curve, max(self.degree, 1), [left, right])
-            powers = piece.convert([left, right], Polynomial).coef
+            powers = piece.convert([left, right], Polynomial).coef.astype(float)
             powers[0] -= piece(left)
             covered = clip(self.factor.expression.root, number(left), number(right))
             across = (covered - number(left / 2 + right / 2)) * number(2 / (right - left))

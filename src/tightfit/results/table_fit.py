@@ -195,6 +195,7 @@ class TableFit(Fit):
         table = applying.given_columns(inversion, further, {} if given is None else given, len(y))
         answered = ~np.isnan(y)
         if table is not None:
+            assert table.unreadable is not None
             answered &= table.frame.notna().all(axis=1).to_numpy()
             unreadable = unreadable | table.unreadable
         frame = None if table is None else table.frame[answered]

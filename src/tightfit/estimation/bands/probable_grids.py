@@ -24,7 +24,10 @@ REMAINDER_SDS = 3
 #: Errors of many sizes get a grid for each rung of a ladder, with this many rungs to a doubling. Limits grow about as
 #: the hypotenuse of the curve's spread and the error's, which its chord between rungs exceeds by 0.17 % at most.
 RUNGS_PER_DOUBLING = 3
-#: A rung serves at least this many rows on average, or else a limit for each row is quicker.
+#: Fewer rows than this are quicker without a ladder, even if its grids are ready.
+FEWEST_ON_LADDER = 16
+#: A ladder may have this many rungs, which span six decades of one size; and more if each serves so many rows.
+USUAL_RUNGS = 128
 ROWS_PER_GRID = 20
 #: The most grids that are kept for later questions.
 MOST_KEPT = 1024
@@ -77,7 +80,8 @@ class ProbableGrids:
     def _between_rungs(self, points: OnCurve, samples: Samples, errors: NewErrors) -> Floats:
         rungs = list(_rungs(errors.scales))
         limits = np.zeros((2, len(points.inputs)))
-        if len(rungs) > max(len(points.inputs) / ROWS_PER_GRID, 2 ** errors.scales.shape[1]):
+        count = len(points.inputs)
+        if (len(rungs) > 1 and count < FEWEST_ON_LADDER) or len(rungs) > max(count / ROWS_PER_GRID, USUAL_RUNGS):
             return limits + np.nan
         for scales, rows, weights in rungs:
             some = Samples(*(known[..., rows] for known in samples))

@@ -34,7 +34,7 @@ class NumberAxis:
     def of(cls, name: str, ends: tuple[float, float], cells: int, precision: Precision) -> Self:
         """With as many of these cells as the precision can tell apart."""
         span = ends[1] - ends[0]
-        blur = CELL_ROUNDINGS * precision.rounding(np.abs(ends).max())
+        blur = CELL_ROUNDINGS * float(precision.rounding(np.abs(ends).max()))
         if span and not (CELL_OVERLAP * span >= blur and np.isfinite(precision.nearest(np.array([*ends, span]))).all()):
             raise InputError(
                 f"C's {precision.name} cannot resolve {name} from {ends[0]:.15g} to {ends[1]:.15g}. Use double, or "
