@@ -1,5 +1,6 @@
 """Inverse readings of real sensors: further inputs, deviations, dates, far values and the ends of curves."""
 
+import json
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from scipy import optimize, stats
 
 import tightfit as tf
+from tightfit.cli import main
 
 COLUMNS = ["value", "lower", "upper", "worst_lower", "worst_upper"]
 BOUND = 0.01
@@ -154,6 +156,18 @@ def test_the_date_at_which_a_drift_reaches_its_tolerance(zone):
     assert found["value"].isna().tolist() == [False, True]
     far = fit.apply({"error": [None, 5.0]}, inverse="error", within=("2060-01-01", "2080-01-01"))
     assert 2067 < far["value"][1].year < 2072
+
+
+def test_the_command_gives_a_date_in_every_form(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "drift.csv").write_text("date,e\n2022-03-01,0.01\n2023-03-01,0.02\n2024-03-01,0.03\n")
+    command = "fit drift.csv e~date --noise gaussian:0.001 --inverse 0.055 --report drift.html --output table.csv"
+    with pytest.raises(SystemExit, match="0"):
+        main([*command.split(), "--json"])
+    row = json.loads(capsys.readouterr().out)["inverse"][0]
+    assert row["value"].startswith("2026-0")
+    assert row["worst_lower"] is None
+    assert all(row["value"][:10] in (tmp_path / name).read_text("utf-8") for name in ("drift.html", "table.csv"))
 
 
 @pytest.mark.parametrize("noise", [BOUNDED, tf.Uniform(bound=BOUND), tf.Gaussian(sd=BOUND)])

@@ -23,6 +23,11 @@ def _text(cell: Any) -> str:
     return "" if pd.isna(cell) is True else printable(str(cell))
 
 
+def _has_limit(limits: pd.DataFrame) -> bool:
+    """An open limit is infinite, or for a time, NaT."""
+    return bool((limits.notna() & ~limits.isin([-np.inf, np.inf])).any(axis=None))
+
+
 def as_rows(table: pd.DataFrame, shown: int = 3) -> Iterator[list[str]]:
     """A header and the rows, with the limits rounded outward. A value has `shown` digits of its limits' width.
 
@@ -31,15 +36,18 @@ def as_rows(table: pd.DataFrame, shown: int = 3) -> Iterator[list[str]]:
     levels = table.index.nlevels
     table = flat(table)
     labels = list(table.columns[:levels])
-    pairs = [pair for pair in (COLUMNS[1:3], COLUMNS[3:]) if np.isfinite(table[list(pair)].to_numpy(float)).any()]
+    pairs = [pair for pair in (COLUMNS[1:3], COLUMNS[3:]) if _has_limit(table[list(pair)])]
     others = [name for name in table.columns if name not in (*COLUMNS, *labels)]
     if "status" in others and (table["status"] == "ok").all():
         others.remove("status")
     numbers = ["value", *chain(*pairs)]
     yield [printable(str(name)) for name in (*labels, *numbers, *others)]
+    holds_times = table["value"].dtype.kind in "mM"
     for row in table.to_dict("records"):
         cells = [""] * len(numbers)
-        if not math.isnan(row["value"]):
+        if holds_times:
+            cells = [_text(row[name]) for name in numbers]
+        elif not math.isnan(row["value"]):
             value = digits.beside(row["value"], row["lower"], row["upper"], shown)
             cells = [value, *chain(*(digits.outward(row[lower], row[upper], 3) for lower, upper in pairs))]
         yield [*(_text(row[name]) for name in labels), *cells, *(_text(row[name]) for name in others)]
@@ -54,6 +62,8 @@ def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """For strict JSON."""
 
     def plain(cell: Any) -> Any:
+        if cell is pd.NaT:
+            return None
         if isinstance(cell, float):
             return json_number(cell)
         return cell if isinstance(cell, int | str) else str(cell)
