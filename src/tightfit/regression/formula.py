@@ -234,7 +234,7 @@ class FormulaModel(TableModel):
     def left_side(self) -> Expression:
         return self.design.grammar.left.expression
 
-    def graph(self, params: Floats) -> Node:
+    def fitted_expression(self, params: Floats) -> Node:
         return fitted_graph(self.design, params, self.scope(self.data.frame))
 
     def scope(self, frame: pd.DataFrame) -> Scope:

@@ -368,7 +368,7 @@ class TableFit(Fit):
         self, inversion: Inversion, readings: Floats, answered: Bools, noise: Further, frame: pd.DataFrame | None
     ) -> Further:
         """The noise of the readings that are answered, whose further columns are in `frame`."""
-        if frame is None and not (noise.by_row or noise.varies or noise.needs_digits):
+        if frame is None and not (noise.by_row or noise.varies):
             last = self._kept.get(("sizes",))
             if last is None or last[0] is not noise:
                 self._kept["sizes",] = last = noise, self.model.noise_at(noise, readings[answered][:1], None)

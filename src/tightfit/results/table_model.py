@@ -154,7 +154,7 @@ class TableModel(Model):
         """The model, if it is nonlinear and was given as an expression."""
         return None
 
-    def graph(self, params: Floats) -> Node:
+    def fitted_expression(self, params: Floats) -> Node:
         """The model at these parameters, as one expression of its inputs."""
         if self.expression is None:
             raise InputError('Only a formula or an expression, such as "a * exp(-b * x)", can be written in C.')

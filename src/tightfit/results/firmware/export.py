@@ -57,7 +57,7 @@ class Export:
     def forward(cls, model: TableModel, solution: Solution, precision: Precision) -> Self:
         """The model's value, with the limits of `predict`."""
         axes = _axes(model, {}, precision)
-        curve = _schedule(model.graph(solution.params), model, axes)
+        curve = _schedule(model.fitted_expression(solution.params), model, axes)
         computed = rounding_bound(curve, cells.every_box(axes, precision), precision)
         samples = _Samples.of(model, axes)
         table = solution.each(model.quantities(samples.frame, solution.params), None)
@@ -71,7 +71,7 @@ class Export:
         """The input behind a reading, with the limits of `inverse`."""
         model = inversion.model
         axes = _axes(model, {inversion.name: inversion.ends}, precision)
-        root = model.graph(inversion.solution.params)
+        root = model.fitted_expression(inversion.solution.params)
         if (deviation := inversion.deviation) is not None:
             root = deviation.scale.root * root + deviation.shift.root
         curve = _schedule(root, model, axes)
