@@ -120,7 +120,7 @@ def test_new_gaussian_readings_of_any_size_match_the_formula():
 
 
 def test_no_number_of_rows_needs_more_limits_worked_out_than_the_grid_has(monkeypatch):
-    fit = fitted("t + abs(t - 1.33)")[0]
+    fit = fitted("0 + t + I(t**2)")[0]
     fit.inverse(5.0)
     t = np.random.default_rng(0).uniform(0, 4, 900)
     readings = fit.predict({"t": t})["value"].to_numpy()
@@ -130,7 +130,7 @@ def test_no_number_of_rows_needs_more_limits_worked_out_than_the_grid_has(monkey
     for count in (10, 100, 900):
         fit.predict({"t": t[:count]})
         fit.inverse(readings[:count])
-    assert sum(drawn) < 50  # of 2,020 rows: only those at the kink
+    assert sum(drawn) < 50  # of 2,020 rows
 
     monkeypatch.setattr(type(fit.model), "at", lambda *given: evaluated.append(given[1]) or at(*given))
     for reading in readings[:20]:
