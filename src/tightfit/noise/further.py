@@ -110,7 +110,7 @@ class Further(Sum):
     @property
     def varies(self) -> bool:
         """Whether some size depends on the reading, or on the input that is sought."""
-        return self.depends_on_reading or self.sought in super().columns
+        return self.depends_on_reading or self.sought in super().columns or self.grows_with(self.response)
 
     def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Self:
         columns: dict[Any, Any] = {self.response: readings}

@@ -289,17 +289,20 @@ class Inversion:
         """For readings that each have their own errors, or their own curve."""
         count = len(readings.y)
 
-        def errors_at(x: Floats, rows: Ints) -> Further | None:
-            return readings.errors and readings.errors.of_rows(rows, count).at_inputs(x, readings.y[rows])
+        def errors_at(points: Quantities, x: Floats, rows: Ints) -> Further | None:
+            if (errors := readings.errors) is None:
+                return None
+            values = points.at(self.solution.params) if errors.grows_with(self.model.response) else None
+            return errors.of_rows(rows, count).at_inputs(x, readings.y[rows], values)
 
         def guaranteed(points: Quantities, x: Floats, rows: Ints) -> Limits:
-            errors = errors_at(x, rows)
+            errors = errors_at(points, x, rows)
             return _guaranteed(points) if errors is None else with_errors(_guaranteed(points), errors)
 
         def probable(points: Quantities, x: Floats, rows: Ints) -> Limits:
             if isinstance(points, OnCurve) and count < FEW_ROWS:  # their grids would serve no other readings
                 points = points.points
-            return self.solution.bands.each(points, errors_at(x, rows))
+            return self.solution.bands.each(points, errors_at(points, x, rows))
 
         bands = [ReadingBand(guaranteed, is_guaranteed=True), ReadingBand(probable, is_guaranteed=False)]
         return bands if self.solution.risk else bands[:1]
