@@ -188,7 +188,10 @@ def test_a_python_function_gets_a_grid_only_if_it_acts_row_by_row():
     fit = tf.curve_fit(decay, {"t": T, "y": decay(T, 3, 0.7) + ERRORS}, "y", **options)
     t = np.random.default_rng(0).uniform(0, 4, 6000)
     assert np.abs(excess(fit.predict({"t": t})[:50], fit.predict({"t": t[:50]}))).max() < 0.007
-    fit = tf.curve_fit(summed, {"t": T, "y": summed(T, 3, 0.7) + ERRORS}, "y", **options)
+    record = {"t": T, "y": summed(T, 3, 0.7) + ERRORS}
+    fit = tf.curve_fit(summed, record, "y", **options)  # this has a closed form, which keeps no draws
+    assert fit.predict({"t": t})["value"].to_numpy() == pytest.approx(summed(t, *fit.params))
+    fit = tf.curve_fit(summed, record, "y", **options | {"noise": UNIFORM})
     with pytest.raises(tf.InputError, match="5,000 rows"):
         fit.predict({"t": t})
 
