@@ -37,6 +37,7 @@ INTERNAL = {
     tf.Fits: {"request_for_apply", "restored"},
     tf.Problem: {"from_measurement", "from_part", "solve"},
     tf.Regressor: {"set_score_request"},  # scikit-learn adds it
+    tf.SystemFit: {"filter_arguments"},
     tf.SystemCheck: {"with_free_run"},
 }  # fmt: skip
 MADE_BY_USERS = (*SETTINGS, tf.Datasheet, tf.Filter, tf.Problem, tf.Regressor)

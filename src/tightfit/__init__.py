@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from tightfit.identification.api import state_space as state_space
     from tightfit.identification.envelope import BodeEnvelope as BodeEnvelope
     from tightfit.identification.envelope import Envelope as Envelope
+    from tightfit.identification.loops.loop import Loop as Loop
     from tightfit.identification.ranking import orders as orders
     from tightfit.identification.result import SystemFit as SystemFit
     from tightfit.identification.validation import SystemCheck as SystemCheck
@@ -82,6 +83,7 @@ _MODULES = {
     "identification.result": ("SystemFit",),
     "results.table_fit": ("TableFit",),
     "identification.api": ("arx", "fir", "oe", "state_space"),
+    "identification.loops.loop": ("Loop",),
     "identification.ranking": ("orders",),
     "identification.validation": ("SystemCheck",),
     "estimation.methods.relaxation": ("InscribedEllipsoid",),

@@ -1,6 +1,7 @@
-"""What `tightfit arx` and `tightfit oe` share: their options, and the way from files to a fitted system."""
+"""What `tightfit arx`, `oe` and `tune` share: their options, and the way from files to a fitted system."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +10,7 @@ import typer
 from tightfit.cli import options
 from tightfit.cli.exits import ExitCode
 from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
-from tightfit.cli.output import Output, for_terminal
+from tightfit.cli.output import Destinations, for_terminal
 from tightfit.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,8 +71,16 @@ class System:
         return {"u": columns(self.inputs) if self.inputs else None, "y": columns(self.outputs)}
 
 
-def identify(files: list[str], system: System, reading: options.Reading, output: Output, *, at_sensor: bool) -> None:
-    """Read the records, fit the system, and show what was asked."""
+def identify(
+    files: list[str],
+    system: System,
+    reading: options.Reading,
+    output: Destinations,
+    *,
+    at_sensor: bool,
+    design: Callable[[Any], Any] | None = None,
+) -> None:
+    """Read the records, fit the system, and show what was asked: the fit, or the loop that `design` makes of it."""
     from tightfit.identification.api import arx, oe
     from tightfit.results.input_noise import InputNoise
     from tightfit.tables.source import Request, read
@@ -101,7 +110,7 @@ def identify(files: list[str], system: System, reading: options.Reading, output:
         rng=system.seed,
     )
 
-    shown = {"gain": fit.dc_gain()} if system.inputs else {}
+    shown = {"gain": fit.dc_gain()} if system.inputs and not design else {}
     check = None
     if system.check is not None:
         second = read(reading.source(system.check), request)
@@ -111,7 +120,7 @@ def identify(files: list[str], system: System, reading: options.Reading, output:
     if system.predict is not None:
         further = read(reading.source(system.predict), Request(numbers=names, blank_rows="refuse"))
         shown["predictions"] = fit.predict(system.signals([further]))
-    output.show(fit, shown)
+    output.show(design(fit) if design else fit, shown, saved=fit)
     if check is not None and not check.passed:
         raise typer.Exit(ExitCode.NOT_PASSED)
 

@@ -130,7 +130,7 @@ class Filter:
 
     @classmethod
     def from_control(cls, system: Any, dt: Any = None, **options: Any) -> Self:
-        """A filter for a linear system of python-control or SciPy, in discrete or in continuous time.
+        """A filter for a linear system of python-control or SciPy, in discrete or in continuous time, or for a fit.
 
         A continuous system is sampled with its inputs held over each step. `process_noise` is added to the state at
         each step, as for any filter. To state a disturbance that acts all along, as in dx/dt = A x + B u + E w, give
@@ -138,6 +138,7 @@ class Filter:
 
         Args:
             system: a state-space model. A transfer function is converted, and its states are then the converter's.
+                A `SystemFit` gives the states of its `matrices`, with its limits as `A_bound` and `B_bound`.
             dt: for a continuous system, the time from a step to the next: one number, or one for each step. It may
                 instead be given to `predict`, or as `times=` to `run` and `smooth`.
             options: the other arguments of `Filter`.

@@ -154,7 +154,11 @@ def checked_intervals(values: Any, name: str) -> Floats:
 
 
 def system_arguments(system: Any, dt: Any) -> dict[str, Any]:
-    """The arguments of a model that state a linear system of python-control or SciPy."""
+    """The arguments of a model that state a linear system of python-control or SciPy, or a fitted one."""
+    if hasattr(system, "filter_arguments"):
+        if dt is not None:
+            raise InputError("A fit is in discrete time, with a step of its own, so dt cannot be given.")
+        return dict(system.filter_arguments())
     if hasattr(system, "isctime") and system.dt is None:  # only to SciPy does None mean continuous
         raise InputError(
             "The system has dt=None, which in python-control may be continuous or discrete time. Make it with dt=0 "
@@ -162,7 +166,9 @@ def system_arguments(system: Any, dt: Any) -> dict[str, Any]:
         )
     if not hasattr(system, "A"):
         if not hasattr(system, "to_ss"):
-            raise InputError(f"system must be a linear system of python-control or SciPy, not {system!r:.80}.")
+            raise InputError(
+                f"system must be a linear system of python-control or SciPy, or a fit, not {system!r:.80}."
+            )
         system = system.to_ss()
     arguments = {"A": system.A, "C": system.C}
     if np.size(system.B):

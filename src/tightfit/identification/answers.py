@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import FEW_ROUNDINGS, Floats
 from tightfit.errors import InputError
 from tightfit.identification.envelope import BodeEnvelope, Envelope
 from tightfit.identification.errors import ErrorSizes
@@ -41,12 +41,13 @@ def _require_inputs(structure: Structure) -> None:
         raise InputError("The model has no input, so it has no response to one.")
 
 
-def _require_few(count: int) -> None:
+def require_few(count: int) -> None:
+    """Refuse a response with too many values."""
     if count > MOST_VALUES:
         raise InputError(f"A response is limited to {MOST_VALUES:,} values, and this has {count:,}. Ask for fewer.")
 
 
-def _labels(name: str, along: Any, **channels: tuple[str, ...]) -> pd.Index:
+def response_labels(name: str, along: Any, **channels: tuple[str, ...]) -> pd.Index:
     """By `along` and then by each kind of channel, without any level that has only one name."""
     levels = {name: along} | {level: names for level, names in channels.items() if len(names) > 1}
     if len(levels) == 1:
@@ -96,7 +97,7 @@ def step(model: SystemModel, solution: Solution, steps: int) -> Envelope:
     outputs = len(structure.outputs)
     inputs = len(structure.inputs)
     _require_inputs(structure)
-    _require_few(steps * outputs * inputs)
+    require_few(steps * outputs * inputs)
     bands = solution.bands.sharing(inputs)
     tables = []
     for column in range(outputs, outputs + inputs):
@@ -104,7 +105,9 @@ def step(model: SystemModel, solution: Solution, steps: int) -> Envelope:
         history[structure.order :, column] = 1.0
         response = Simulation(model.problem.posterior, structure, solution.params, history, 0.0)
         tables.append(solution.table(response, None, bands.together))
-    index = _labels("time", model.statement.dt * np.arange(steps), output=structure.outputs, input=structure.inputs)
+    index = response_labels(
+        "time", model.statement.dt * np.arange(steps), output=structure.outputs, input=structure.inputs
+    )
     return Envelope(pd.concat(tables).sort_index(kind="stable").set_axis(index), solution.risk, "step response")
 
 
@@ -114,10 +117,10 @@ def simulate(model: SystemModel, solution: Solution, u: Any, initial: Any) -> En
     given_steps = 0 if initial is None else structure.order
     record = _history(structure, u, initial)
     times = model.statement.dt * (given_steps + np.arange(len(record.y) - structure.order))
-    _require_few(len(times) * len(structure.outputs))
+    require_few(len(times) * len(structure.outputs))
     sensor = ErrorSizes.within(record, 0.0) if initial is None else model.errors(record, solution.params).sensor
     response = simulation_from(model, solution.params, record, sensor)
-    table = solution.together(response, _labels("time", times, output=structure.outputs))
+    table = solution.together(response, response_labels("time", times, output=structure.outputs))
     return Envelope(table, solution.risk, "simulated output")
 
 
@@ -175,14 +178,14 @@ def bode(model: SystemModel, solution: Solution, frequencies: Any) -> BodeEnvelo
     omega = _checked_frequencies(frequencies, np.pi / model.statement.dt)
     channels = len(structure.outputs) * len(structure.inputs)
     _require_inputs(structure)
-    _require_few(len(omega) * channels)
+    require_few(len(omega) * channels)
     response = Bode(model.problem.posterior, structure, solution.params, omega * model.statement.dt)
     table = solution.together(response, None)
     at_pole = np.repeat(response.is_at_pole, 2 * channels)
     table.loc[at_pole, ["lower", "upper"]] = [-np.inf, np.inf]
     is_phase = np.arange(len(table)) // channels % 2 == 1
     table.loc[at_pole & ~is_phase, "value"] = np.inf
-    index = _labels("frequency", omega, output=structure.outputs, input=structure.inputs)
+    index = response_labels("frequency", omega, output=structure.outputs, input=structure.inputs)
     return BodeEnvelope(
         Envelope(table[~is_phase].set_axis(index), solution.risk, "magnitude (dB)"),
         Envelope(table[is_phase].set_axis(index), solution.risk, "phase (degrees)"),
@@ -197,6 +200,35 @@ def _checked_frequencies(frequencies: Any, nyquist: float) -> Floats:
     if not len(omega) or omega[0] < 0 or omega[-1] > nyquist * (1 + NYQUIST_TOLERANCE) or (np.diff(omega) <= 0).any():
         raise InputError(f"frequencies must rise, from 0 or more up to π / dt = {nyquist:g}.")
     return omega
+
+
+def filter_arguments(model: SystemModel, solution: Solution) -> dict[str, Any]:
+    """The observer form, with bounds that hold the guaranteed limits of its entries, or else the joint probable ones.
+
+    The process noise is that of the equations, and an offset is the gain of a last input, which is always 1.
+    """
+    structure = model.structure
+    outputs = len(structure.outputs)
+    limits = solution.parameters()
+    box = limits[["worst_lower", "worst_upper"]].to_numpy().T
+    if not np.isfinite(box).all():
+        box = limits[["lower", "upper"]].to_numpy().T
+    A, B, C, D = structure.matrices(box)
+    if D.any():
+        raise InputError("A filter has no bound on D, so it cannot take a fit that answers within a step. Use nk=1.")
+    G = np.eye(A.shape[-1], outputs)
+    inputs = structure.inputs
+    if structure.offset:
+        B = np.concatenate([B, G @ box.reshape(2, outputs, -1)[:, :, -1:]], axis=-1)
+        inputs = (*inputs, "one")
+
+    def interval(name: str, ends: Floats) -> dict[str, Floats]:
+        """With no D, each entry is one parameter or a constant."""
+        middle = ends.mean(axis=0)
+        return {name: middle, f"{name}_bound": np.abs(ends - middle).max(axis=0) * (1 + FEW_ROUNDINGS)}
+
+    arguments = {**interval("A", A), "C": C[0], "G": G, "outputs": structure.outputs}
+    return arguments | {**interval("B", B), "inputs": inputs} if inputs else arguments
 
 
 def to_control(model: SystemModel, params: Floats) -> "LTI":

@@ -14,6 +14,10 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.identification import answers
 from tightfit.identification.envelope import BodeEnvelope, Envelope
+from tightfit.identification.loops import tuning, weight
+from tightfit.identification.loops.controller import Controller
+from tightfit.identification.loops.loop import Loop
+from tightfit.identification.loops.plants import UncertainPlant
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.responses import Poles
 from tightfit.identification.routes import model_for
@@ -26,7 +30,7 @@ from tightfit.results.fit import Fit
 from tightfit.tables.options import FileKeywords
 
 if TYPE_CHECKING:
-    from control import LTI
+    from control import LTI, TransferFunction
     from matplotlib.axes import Axes
 
 #: A pole this close to the unit circle cannot be told from one on it.
@@ -280,6 +284,76 @@ class SystemFit(Fit):
             return answers.to_control(self.model, self.solution.params)
         self._require_distribution()
         return [answers.to_control(self.model, params) for params in self.problem.sample(samples, rng=rng)]
+
+    def feedback(self, controller: Any) -> Loop:
+        """Close the loop u = controller (set-point − y), to find its margins and whether it is stable.
+
+        Args:
+            controller: a linear system of python-control or SciPy; `(numerator, denominator)` in falling powers of z;
+                or a gain. A continuous system is sampled at the fit's `dt`, by Tustin's rule.
+
+        Returns:
+            The loop.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> fit.feedback(([0.5, -0.25], [1, -1])).table()["worst_upper"].round(2).tolist()[0]
+            1.33
+        """
+        plant = UncertainPlant(self.model, self.solution)
+        signals = len(self.model.structure.outputs), len(self.model.structure.inputs)
+        return Loop(plant, Controller.checked(controller, plant.dt, *signals))
+
+    @one_blas_thread
+    def tune(self, kind: str = "PI", *, sensitivity_peak: float = 1.6) -> Loop:
+        """Find the controller with the largest integral gain that keeps the sensitivity peak within a target.
+
+        Args:
+            kind: "PI" or "PID".
+            sensitivity_peak: the target for the peak's probable upper limit; or for its guaranteed one, if the errors
+                have no distribution. 1.2 is cautious, and 2 is bold.
+
+        Returns:
+            The loop, with its `gains` and its `controller`.
+
+        Raises:
+            ConvergenceError: no such controller was found.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> bool(fit.tune("PI").table().loc["sensitivity_peak", "worst_upper"] <= 1.6)
+            True
+        """
+        return tuning.tuned(UncertainPlant(self.model, self.solution), kind, sensitivity_peak)
+
+    @one_blas_thread
+    def uncertainty_weight(self, order: int = 2) -> "TransferFunction":
+        """A stable, minimum-phase weight W such that the plant is (1 + W Δ) `to_control()`, for some |Δ| ≤ 1.
+
+        That holds at the fit's risk; or for certain, if the errors have no distribution.
+
+        Args:
+            order: the number of its poles, from 0 to 6.
+
+        Returns:
+            A transfer function of python-control, in discrete time. One serves for all the signals.
+
+        Raises:
+            ConvergenceError: the relative error has no bound.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
+            >>> bool(abs(fit.uncertainty_weight(order=1)(1)) < 0.01)
+            True
+        """
+        return weight.uncertainty_weight(UncertainPlant(self.model, self.solution), order)
+
+    def filter_arguments(self) -> dict[str, Any]:
+        """The arguments of `Filter` that state this plant, for `Filter.from_control`."""
+        return answers.filter_arguments(self.model, self.solution)
 
     def _require_distribution(self) -> None:
         """A stated noise that has a distribution can still leave none, as it does for an unstable plant."""

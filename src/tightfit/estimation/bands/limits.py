@@ -25,6 +25,7 @@ from tightfit.noise import Noise
 from tightfit.posteriors.further import ErrorTerms, FurtherErrors
 from tightfit.posteriors.posterior import Posterior, UnseenLimits
 from tightfit.posteriors.product import ProductDensity
+from tightfit.sampling.draws import Draws
 
 #: Under this risk the draws would not fit in memory.
 SMALLEST_RISK = 5e-4
@@ -83,6 +84,20 @@ class Bands:
         bands.part = part
         if self.risk:
             bands.drawn = self.drawn
+        return bands
+
+    def thinned(self, count: int) -> "Bands":
+        """With evenly spaced draws, about so many, for quantities that are costly."""
+        sampler, draws = self.drawn
+        some = slice(None, None, max(len(draws.chain) // count, 1))
+        bands = Bands(self.posterior, self.risk, self.confidence, self.seed)
+        bands.drawn = MonteCarloLimits(sampler, Draws(draws.points[some], draws.chain[some]))
+        return bands
+
+    def one_of(self, attempts: int) -> "Bands":
+        """For one of several attempts on the same draws, of which any that passes is taken."""
+        bands = Bands(self.posterior, self.risk, 1 - (1 - self.confidence) / attempts, self.seed)
+        bands.drawn = self.drawn
         return bands
 
     @cached_property
