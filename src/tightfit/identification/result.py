@@ -97,7 +97,7 @@ class SystemFit(Fit):
             >>> gain = tf.Shared(tf.Gaussian(sd=0.01), times="u", name="gain")
             >>> fit = tf.fir(u=[1, -1, 1, -1], y=[2, -2, 2, -2], taps=1, noise=tf.Gaussian(sd=0.1), input_noise=gain)
             >>> fit.budget("dc_gain")["standard_uncertainty"].round(3).to_dict()
-            {'Gaussian(sd=0.1)': 0.05, 'input u: gain': 0.02, 'combined': 0.054}
+            {'repeatability': 0.05, 'input u: gain': 0.02, 'combined': 0.054}
         """
         return answers.budget(self.model, self.solution, quantity)
 
