@@ -24,7 +24,7 @@ _DECIMAL_COMMA = re.compile(r"(?<![-\d.])\d+,\d")
 _DATASHEET_START = re.compile(r"[±(\d.]|\+/?-")
 #: A + starts a new part if a kind follows it, or any word with a colon. The others belong to datasheets and numbers.
 _BETWEEN_PARTS = re.compile(rf"\+(?=\s*(?:(?:{'|'.join(_KINDS)}|shared)\s*(?:$|[+:])|[a-z]+\s*:))", re.IGNORECASE)
-_SHARED_OPTION = re.compile(r":\s*(by|times|name)\s*=", re.IGNORECASE)
+_SHARED_OPTION = re.compile(r":\s*(by|times|name|id)\s*=", re.IGNORECASE)
 _LEARNED_FLAG = re.compile(r"(?:^|:)\s*(symmetric|independent)\s*(?=:|$)", re.IGNORECASE)
 
 
@@ -58,7 +58,7 @@ def _part(text: str) -> "Noise":
 
 
 def _shared(text: str) -> "Noise":
-    """KIND[:SIZE], and then any of :by=COLUMN, :times=COLUMN and :name=TEXT."""
+    """KIND[:SIZE], and then any of :by=COLUMN, :times=COLUMN, :name=TEXT and :id=TEXT."""
     from tightfit.noise import Shared
 
     model, *settings = (piece.strip() for piece in _SHARED_OPTION.split(text))

@@ -17,8 +17,8 @@ _NOISE = (
     "What is known about the errors: learned[:BOUND], rounded[:STEP], uniform:BOUND, bounded:BOUND or gaussian[:SD]. "
     "A size is a number, a column or an expression. gaussian:times=x and learned:times=x are in proportion to x. "
     'A BOUND may also be LOW,HIGH or a datasheet\'s "0.05% of reading + 2 counts". '
-    "Join several with +. shared:KIND:SIZE is one draw for all rows, and takes :by=COLUMN, :times=COLUMN and "
-    ":name=TEXT."
+    "Join several with +. shared:KIND:SIZE is one draw for all rows, and takes :by=COLUMN, :times=COLUMN, "
+    ":name=TEXT and :id=TEXT."
 )
 
 File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE)]

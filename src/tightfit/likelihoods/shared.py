@@ -24,6 +24,7 @@ class SharedLikelihood(Likelihood):
         labels: the group of each row, if there are groups.
         each_row: whether its limits hold for each row alone, so that no guarantee may rest on its shape.
         within_limits: whether the limits of the other errors already allow for this one.
+        has_id: whether it is an error of other fits too, so that no one of them may measure it.
     """
 
     couples_rows = True
@@ -38,6 +39,7 @@ class SharedLikelihood(Likelihood):
         *,
         each_row: bool = False,
         within_limits: bool = False,
+        has_id: bool = False,
     ) -> None:
         if each.couples_rows or each.learns_shape or not (each.has_distribution or each.is_bounded):
             raise InputError(
@@ -48,6 +50,7 @@ class SharedLikelihood(Likelihood):
         self.factors = times * each.size
         self.each_row = each_row
         self.within_limits = within_limits
+        self.has_id = has_id
         self._times = times
         self._row_labels = labels
         self.has_distribution = each.has_distribution
@@ -79,8 +82,8 @@ class SharedLikelihood(Likelihood):
 
         Any other sizes say how large each row's error may be, and not how it runs from row to row.
         """
-        if not self.is_stated:
-            return True
+        if not self.is_stated or self.has_id:
+            return not self.has_id
         one_of_each_group = np.empty(self.draws)
         one_of_each_group[self.groups] = self.factors
         return self.draws > 1 and bool((one_of_each_group[self.groups] == self.factors).all())
@@ -93,7 +96,7 @@ class SharedLikelihood(Likelihood):
 
     def times(self, name: str, factors: Floats) -> Self:
         """The error with each row's part multiplied."""
-        limits = {"each_row": self.each_row, "within_limits": self.within_limits}
+        limits = {"each_row": self.each_row, "within_limits": self.within_limits, "has_id": self.has_id}
         return type(self)(name, self.each, self._times * factors, self._row_labels, **limits)
 
     @property

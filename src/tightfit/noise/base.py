@@ -32,6 +32,8 @@ class Noise(ABC):
     #: Of a further reading: how many it is the mean of, and the shared errors that it has in common with a fit.
     mean_of: int = 1
     same_draws: tuple[str, ...] = ()
+    #: Of a shared error: what makes it the same error in other fits and quantities.
+    id: str | None = None
     #: The arguments that scale the errors' distribution. In those, the reading's name stands for its true value.
     _scales: ClassVar[tuple[str, ...]] = ()
 
@@ -63,6 +65,16 @@ class Noise(ABC):
     def budget_name(self) -> str:
         """The line of a budget that it belongs to. A shared datasheet's gain and offset have one between them."""
         return self.source_name
+
+    @property
+    def drawn(self) -> "Noise":
+        """The model of one draw: for a shared error that of what is shared, and otherwise this one."""
+        return self
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Those of Student's distribution, if that is what was stated."""
+        return np.inf
 
     def given(self) -> dict[str, Any]:
         """The arguments that the model was given, by name."""
@@ -229,6 +241,12 @@ class Noise(ABC):
             if isinstance(value, np.ndarray):
                 sizes[name] = value[rows][:, rows] if value.ndim == 2 else per_row(value, name, count)[rows]
         return self._with(sizes)
+
+    def of_row(self, row: int, count: int) -> Self:
+        """The model for one of its `count` rows, with single numbers for its sizes."""
+        one = self.of_rows(np.array([row]), count)
+        sizes = {name: size for name, size in one.given().items() if isinstance(size, np.ndarray) and size.ndim == 1}
+        return replace(one, **{name: size.item() for name, size in sizes.items() if size.dtype.kind == "f"})  # type: ignore[type-var]
 
     def joined(self, runs: Sequence["Noise"], counts: Sequence[int]) -> Self:
         """One model for several runs of rows, the first of which is this one's."""

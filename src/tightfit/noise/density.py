@@ -83,6 +83,14 @@ class Density(Noise):
         placement = {name: per_row(value, name, count)[rows] for name, value in self._placement.items()}
         return replace(self, distribution=self.distribution.dist(**self._shapes, **placement))
 
+    def of_row(self, row: int, count: int) -> Self:
+        placement = {name: float(per_row(value, name, count)[row]) for name, value in self._placement.items()}
+        return replace(self, distribution=self.distribution.dist(**self._shapes, **placement)) if self.by_row else self
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        return float(self._shapes["df"]) if self.distribution.dist.name == "t" else np.inf
+
     def joined(self, runs: Sequence[Noise], counts: Sequence[int]) -> Self:
         if self.by_row or any(run is not self for run in runs):
             raise InputError("New rows can join a Density only if it has one loc and scale, which they then share.")

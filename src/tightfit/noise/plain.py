@@ -19,12 +19,14 @@ from tightfit.noise.density import distribution_parameters
 from tightfit.noise.sizes import expression_in
 
 #: The arguments whose texts are never expressions.
-_WORDS = ("by", "name", "part_of")
+_WORDS = ("by", "name", "id", "part_of")
 
 
 def noise_to_plain(noise: Noise) -> dict[str, Any]:
     """The model as dicts, lists, texts, numbers and arrays. Raises InputError if it could not be read back."""
     arguments = {name: _argument_to_plain(name, value, noise.is_shared) for name, value in noise.given().items()}
+    if "id" in arguments:
+        arguments["id"] = Since(2, arguments["id"])
     return {"model": type(noise).__name__, "arguments": arguments}
 
 
@@ -75,6 +77,8 @@ def _distribution_to_plain(distribution: Any) -> dict[str, Any]:
 
 
 def _from_plain(plain: Any) -> Any:
+    if isinstance(plain, Since):
+        return plain.value
     if isinstance(plain, list):
         return tuple(map(_from_plain, plain))
     if not isinstance(plain, dict):

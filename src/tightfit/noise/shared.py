@@ -1,7 +1,7 @@
 """Errors that rows have in common, such as those of a reference."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -32,6 +32,7 @@ class Shared(Noise):
         name: what summaries and budgets call this error. In a sum, a name that has been used gets a number.
             "reference", "reference offset" and "reference gain" mark the errors of a calibration's reference, which
             the readings of the instrument in use do not have.
+        id: such as a certificate's number. Every fit and quantity that gives this id has the very same error.
 
     Example:
         >>> import tightfit as tf
@@ -45,6 +46,7 @@ class Shared(Noise):
     by: ArrayLike | str | None = None
     times: Size | None = None
     name: str | None = None
+    id: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         inner = checked_noise(self.noise, "What is shared")
@@ -52,8 +54,11 @@ class Shared(Noise):
             raise InputError("Shared takes one error. For a sum, share each part: Shared(a) + Shared(b).")
         if "times" in inner.given():
             raise InputError("Give times= to Shared itself, as in Shared(Gaussian(), times=...).")
-        if self.name is not None and not (isinstance(self.name, str) and self.name.strip()):
-            raise InputError(f"name must be some text, not {self.name!r}.")
+        for argument, text in (("name", self.name), ("id", self.id)):
+            if text is not None and not (isinstance(text, str) and text.strip()):
+                raise InputError(f"{argument} must be some text, not {text!r}.")
+        if self.id is not None and not inner.template().is_stated:
+            raise InputError(f"An error with an id needs a stated size, as in Gaussian(sd=...), and not {inner}.")
         if self.times is not None:
             self._keep("times", checked_size(self.times, "times"))
         if self.by is not None and not isinstance(self.by, str):
@@ -62,6 +67,10 @@ class Shared(Noise):
     @property
     def source_name(self) -> str:
         return repr(self) if self.name is None else printable(self.name)
+
+    @property
+    def drawn(self) -> Noise:
+        return self.noise
 
     @property
     def size_texts(self) -> list[str]:
@@ -156,9 +165,8 @@ class Shared(Noise):
 
     def likelihood(self, count: int, **limits: bool) -> Likelihood:
         labels = None if self.by is None else per_row(self.by, "by", count)
-        return SharedLikelihood(
-            self.source_name, self.noise.likelihood(count), self.multipliers(count), labels, **limits
-        )
+        each = self.noise.likelihood(count)
+        return SharedLikelihood(self.source_name, each, self.multipliers(count), labels, has_id=bool(self.id), **limits)
 
     def __repr__(self) -> str:
         if self.name is not None and self.name.startswith("Shared("):
@@ -201,16 +209,17 @@ def datasheet_terms(
     part_of = None if whole is None else name
     by = None if whole is None else whole.by
     times = None if whole is None else whole.times
+    gain_id, offset_id = (f"{whole.id} {term}" if whole and whole.id else None for term in ("gain", "offset"))
 
     terms: list[Noise] = []
     if sheet.share_of_reading:
         gain = kind(bound=sheet.share_of_reading * (1 + FEW_ROUNDINGS))
         multipliers = readings if whole is None else readings * whole.multipliers(len(readings))
-        terms.append(DatasheetTerm(gain, by, multipliers, f"{name} gain", part_of))
+        terms.append(DatasheetTerm(gain, by, multipliers, f"{name} gain", part_of, id=gain_id))
     offsets = sheet.bound(np.zeros(len(readings)), steps)
     if offsets.any():
         offset = kind(bound=offsets if np.ptp(offsets) else offsets[0])
-        terms.append(DatasheetTerm(offset, by, times, f"{name} offset", part_of))
+        terms.append(DatasheetTerm(offset, by, times, f"{name} offset", part_of, id=offset_id))
     return terms
 
 

@@ -5,6 +5,7 @@ no longer has it. What is left at the end has exact inputs, and one likelihood f
 walk takes that if it can, and Markov chains stand behind them, so no choice of route decides what a user may ask.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -85,6 +86,18 @@ def _require_workable(measurement: Measurement) -> None:
             raise InputError(
                 f"{source.name} gives no error at all to {rows}, which the fit would then have to pass through. Choose "
                 'the other rows with where=, or give the size a floor, as in times="max(x, 1)".'
+            )
+    draws = [
+        (one.noise.id, label)
+        for one in measurement.sources
+        if one.shared and one.noise.id
+        for label in one.shared.labels
+    ]
+    for (repeated, _), count in Counter(draws).most_common(1):
+        if count > 1:
+            raise InputError(
+                f"The shared error with id={repeated!r} enters this fit twice, as when two columns come from one "
+                "calibration. A fit takes it once: give it what was measured, and state the error's whole effect."
             )
     needed = 1
     if readings.is_linear:
