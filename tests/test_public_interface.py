@@ -24,23 +24,25 @@ SETTINGS = (Noise, Method)
 INTERNAL = {
     tf.Budget: {"of", "summary", "is_whole"},
     tf.Check: {"of"},
-    tf.Conformity: {"of", "evidence"},
+    tf.Conformity: {"of", "judged", "evidence"},
     tf.ConsistencySet: {
         "as_ellipsoid", "as_polytope", "clipped", "deciding", "errors_named", "holds", "inner_limits", "inner_point",
         "least_error_factor", "limits", "notes", "polytope", "ranges", "require_determined", "require_not_empty",
-        "retracted", "rounding_bound", "shape", "suspects", "tightened", "upper_limits", "why_no_guarantee", "widths",
+        "retracted", "rounding_bound", "shape", "support_within", "suspects",
+        "tightened", "upper_limits", "why_no_guarantee", "widths",
         "with_wider_errors",
     },
     tf.Datasheet: {"largest_reading", "needs_digits", "share_of_reading"},
     tf.Filter: {"from_plain"},
-    tf.Fit: {"figures", "from_plain", "request_for_apply", "restored"},
+    tf.Fit: {"figures", "from_plain", "request_for_apply", "restored", "data_digest", "to_plain"},
     tf.Fits: {"request_for_apply", "restored"},
     tf.Problem: {"from_measurement", "from_part", "solve"},
+    tf.Quantity: {"of", "evaluated"},
     tf.Regressor: {"set_score_request"},  # scikit-learn adds it
     tf.SystemFit: {"filter_arguments"},
     tf.SystemCheck: {"with_free_run"},
 }  # fmt: skip
-MADE_BY_USERS = (*SETTINGS, tf.Datasheet, tf.Filter, tf.Problem, tf.Regressor)
+MADE_BY_USERS = (*SETTINGS, tf.Datasheet, tf.Filter, tf.Problem, tf.Quantity, tf.Regressor)
 #: Arguments that tightfit fills in from the data.
 FILLED_IN = {"hidden_step"}
 #: Attributes that can hold objects of many unrelated types.

@@ -57,6 +57,8 @@ if TYPE_CHECKING:
     from tightfit.results.conformity import Conformity as Conformity
     from tightfit.results.fit import Fit as Fit
     from tightfit.results.production.fits import Fits as Fits
+    from tightfit.results.quantities.quantity import Quantity as Quantity
+    from tightfit.results.quantities.quantity import covariance as covariance
     from tightfit.results.table_fit import TableFit as TableFit
 
 __version__ = "0.3.0"
@@ -97,6 +99,7 @@ _MODULES = {
     "posteriors.feasible.polytope": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),
     "results.production.fits": ("Fits",),
+    "results.quantities.quantity": ("Quantity", "covariance"),
     "regression.api": ("fit",),
     "regression.regressor": ("Regressor",),
     "estimation.estimate": ("Certificate", "Estimate", "PointFit"),

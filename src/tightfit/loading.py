@@ -3,8 +3,9 @@
 import os
 from importlib import import_module
 from operator import attrgetter
-from typing import TYPE_CHECKING, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from tightfit._utils.fields import Fields
 from tightfit.errors import InputError
 from tightfit.results.storage.file import read_saved
 
@@ -14,10 +15,11 @@ if TYPE_CHECKING:
     from tightfit.nonlinear.result import CurveFit
     from tightfit.results.fit import Fit
     from tightfit.results.production.fits import Fits
+    from tightfit.results.quantities.quantity import Quantity
     from tightfit.results.table_fit import TableFit
 
     #: All that a file can hold. The subclasses of `Fit` are named so that an editor offers their methods too.
-    Saved = TableFit | CurveFit | SystemFit | Fit | Fits[TableFit] | Filter
+    Saved = TableFit | CurveFit | SystemFit | Fit | Fits[TableFit] | Filter | Quantity
 
 Expected = TypeVar("Expected")
 
@@ -30,6 +32,7 @@ RESTORERS = {
     "curve_units": ("nonlinear.result", "restored_run"),
     "filter": ("filtering.api", "Filter.from_plain"),
     "curve": ("nonlinear.result", "CurveFit.from_plain"),
+    "quantity": ("loading", "_quantity"),
     "system": ("identification.result", "SystemFit.from_plain"),
 }
 
@@ -48,7 +51,7 @@ def load(path: str | os.PathLike[str], expected: type[Expected] | None = None) -
         expected: the class that the result must have, such as `TableFit`. Editors and type checkers then know it too.
 
     Returns:
-        The `Fit`, `Fits` or `Filter`.
+        The `Fit`, `Fits`, `Filter` or `Quantity`.
 
     Raises:
         InputError: the file is damaged, was written in a newer format, or does not hold what was expected.
@@ -68,9 +71,22 @@ def load(path: str | os.PathLike[str], expected: type[Expected] | None = None) -
     return result
 
 
+def _quantity(content: Fields) -> "Quantity":
+    """A quantity holds fits, which only this layer can restore."""
+    from tightfit.results.quantities.quantity import Quantity
+    from tightfit.results.quantities.saving import equation_from_plain
+
+    name = None if content["name"] is None else content.text("name")
+    return Quantity.of(equation_from_plain(content, _of_kind), name)
+
+
+def _of_kind(kind: str, content: Fields) -> Any:
+    module, function = RESTORERS[kind]
+    return attrgetter(function)(import_module(f"tightfit.{module}"))(content)
+
+
 def _restored(path: str | os.PathLike[str]) -> "Saved":
     with read_saved(path) as (kind, content):
         if kind in RESTORERS:
-            module, function = RESTORERS[kind]
-            return attrgetter(function)(import_module(f"tightfit.{module}"))(content)
+            return _of_kind(kind, content)
     raise InputError(f"{os.fspath(path)!r} holds a result of the kind {kind!r}, which this release does not know.")

@@ -260,6 +260,17 @@ def proportions():
     return tf.fit("y ~ x", data, noise=tf.Gaussian(times="sqrt(y)"))
 
 
+def quantity():
+    t = np.linspace(0, 100, 12)
+    noise = tf.Uniform(bound=0.01) + tf.Shared(tf.Uniform(bound=0.02), name="reference", id="PRT-3")
+    fit = tf.fit("mV ~ t + I(t**2)", {"t": t, "mV": 0.4 * t + 1e-3 * t**2 + 0.01 * errors(12, 5)}, noise=noise)
+    return (fit.quantity(inverse=[10.0, 30.0]) * tf.Quantity(0.5, noise=tf.Uniform(bound=1e-4), name="flow")).named("P")
+
+
+def quantity_questions(made):
+    return {"limits": made.table(), "difference": (made[1] - made[0]).table()}
+
+
 KINDS = {
     "formula-default": Kind(default, curve_questions),
     "formula-rounded": Kind(rounded, curve_questions),
@@ -284,5 +295,6 @@ KINDS = {
     "units": Kind(units, units_questions),
     "units-input-noise": Kind(units_with_input_errors, run_questions),
     "formula-proportions": Kind(proportions, curve_questions),
+    "quantity": Kind(quantity, quantity_questions),
     "curve-units": Kind(curve_units, run_questions),
 }

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from tightfit._utils.threads import slices
 from tightfit.errors import InputError
 from tightfit.results.status import Status
 from tightfit.tables.cells import Notes
-from tightfit.tables.source import Table, blocks
+from tightfit.tables.source import Request, Table, blocks
 from tightfit.tables.writing import write_csv
 
 #: Rows that are answered together: enough to spread the cost of a call, and few enough to bound its memory.
@@ -64,11 +65,16 @@ def applied(result: Any, readings: Any, output: Path, question: dict[str, Any]) 
     request = result.request_for_apply(
         *(question[name] for name in ("inverse", "noise", "exact", "shared", "solve_for"))
     )
+    return written(partial(result.apply, **question), request, readings, output)
+
+
+def written(answer: Callable[[Table], pd.DataFrame], request: Request, readings: Any, output: Path) -> Tally:
+    """The same for any function that gives the columns of `apply`, from the rows that a request reads."""
     tally = Tally()
     with replacing(output) as file, progress.task("Applying", 1.0) as advance:
         for table, share in _in_parts(blocks(readings, request), tally):
             assert table.own is not None
-            answers = result.apply(table, **question)
+            answers = answer(table)
             own = table.own.set_axis(_own_names(table.own.columns, answers.columns, tally.places), axis=1)
             write_csv(pd.concat([own, answers], axis=1), file, header=not tally.counts)
             tally.add(answers)

@@ -92,7 +92,8 @@ def _model(text: str) -> "Noise":
         flags["times"] = _size(settings[1])
     elif settings:
         raise InputError(
-            f"In --noise {text}, by=, times= and name= are for a shared error: write shared:{text}. Only gaussian and "
+            f"In --noise {text}, by=, times=, name= and id= are for a shared error: write shared:{text}. Only "
+            "gaussian and "
             "learned take a times= of their own, as in gaussian:times=x."
         )
     if kind in _TWO_SIDED and not size:

@@ -43,6 +43,11 @@ class Curve:
         """The whole expression, as a function of the parameters and then the inputs."""
         return Program([self.expression], [*self.parameters, *self.inputs], by=self.parameters)
 
+    @property
+    def of_terms(self) -> tuple[Node, tuple[str, ...]]:
+        """The graph, and its names: those of the parameters, and then one for each of the `terms`."""
+        return self._root, self._of_terms.names
+
     def terms_in(self, scope: Scope) -> Approximate:
         """A row of terms for each row of a table."""
         values = np.empty((len(scope.frame), len(self.terms)), order="F")

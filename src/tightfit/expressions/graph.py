@@ -1,7 +1,7 @@
 """An expression as a graph of elementary operations, and the order in which to carry them out."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, TypeVar
@@ -108,6 +108,11 @@ def rebuilt(root: Node, change: Callable[[Node], Node]) -> Node:
             distinct[key] = change(Node(node.operation, operands, node.leaf))
         results[node] = distinct[key]
     return results[root]
+
+
+def renamed(root: Node, nodes: Mapping[str, Node]) -> Node:
+    """The graph with these nodes in place of some names."""
+    return rebuilt(root, lambda node: nodes.get(str(node.leaf), node) if node.operation == "name" else node)
 
 
 class Schedule:

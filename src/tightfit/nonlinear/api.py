@@ -18,6 +18,7 @@ from tightfit.nonlinear.statement import CurveStatement, checked_parameters
 from tightfit.results.input_noise import InputNoise, size_columns
 from tightfit.results.production.fits import Fits
 from tightfit.results.production.fitting import By, fitted_units, label_columns
+from tightfit.results.quantities.columns import QuantityColumns
 from tightfit.results.recipe import FitKeywords
 from tightfit.results.settings import Settings
 from tightfit.tables.options import with_options
@@ -71,6 +72,7 @@ def curve_fit(
         model: an expression such as "a * exp(-b * t)", or a function `f(x, *params)`. Only an expression can have
             guaranteed limits.
         data: a frame, a dict, a file's path or an array. A function gets the one column as x, or a row for each.
+            A column of a dict may be a `Quantity`, which brings its errors with it.
         y: the readings, or the name of their column. One number stands for the same reading in every row.
         start: rough values of the parameters, as `{"a": 2, "b": 0.5}` or a list.
         bounds: limits that the parameters are known to keep, as `{"a": (0, 5)}` or `(lower, upper)`. Any may be
@@ -102,7 +104,10 @@ def curve_fit(
     >>> fit.params.round(1).to_dict()
     {'a': 8.0, 'tau': 1.4}
     """
-    data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, lines=lines, skip_bad_rows=skip_bad_rows)
+    quantities = QuantityColumns.of(data)
+    data = with_options(
+        quantities.data, columns=columns, encoding=encoding, sheet=sheet, lines=lines, skip_bad_rows=skip_bad_rows
+    )
     given = {"start": start, "bounds": bounds, "prior": prior, "outliers": outliers, "budget": budget}
     given |= {"constraints": constraints, "input noise": input_noise}
     settings = Settings.checked(risk, confidence, rng, scale, method, {"data": data, "where": where} | given)
@@ -115,6 +120,7 @@ def curve_fit(
     taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise), *label_columns(by)]
     statement = CurveStatement.of(model, data, start, bounds, taken)
     parameters = checked_parameters(statement.names, start, bounds, prior, constraints)
+    noise, input_noise = quantities.added_to(noise, input_noise, response, statement.inputs)
     inputs = InputNoise.checked(input_noise, statement.inputs)
     recipe = CurveRecipe(
         statement=statement,

@@ -96,6 +96,10 @@ class FurtherErrors:
         self._add_same_draws(terms, sources, [one.shared for one in repeated if one.shared])
         return terms
 
+    def standard_mean(self, error: Likelihood, count: int) -> Floats:
+        """For each draw, the standardised error of the mean of `count` readings that have only this error."""
+        return self._mean(error, 0, count)
+
     def _rng(self, position: int, *purpose: int) -> np.random.Generator:
         """The same numbers each time, so that limits can be compared and kept."""
         return np.random.default_rng([self._seed, 1 + position, *purpose])

@@ -21,7 +21,7 @@ from tightfit.noise.source import Source
 from tightfit.posteriors.annealing import annealed, generous
 from tightfit.posteriors.best_fit import BestFit, Influence
 from tightfit.posteriors.density import Density, Groups
-from tightfit.posteriors.derived import MovedDensity, MovedDraws, Step, merged_root
+from tightfit.posteriors.derived import DerivedDensity, MovedDensity, MovedDraws, Step, merged_root
 from tightfit.posteriors.measurement import Measurement
 from tightfit.sampling.draws import CHAINS, Draws, Sampler
 from tightfit.sampling.spherical import Elliptical
@@ -206,6 +206,16 @@ class SharedDensity(DensityWithDraws):
 
     def without_shared(self) -> tuple[Density, Sequence[str]]:
         return self.inner, [error.source.name for error in self.errors]
+
+
+def shared_moves(density: Density) -> list[Split]:
+    """The errors that `without_shared` takes out of a density, with what they move its parameters by in the end."""
+    if isinstance(density, SharedDensity):
+        return list(density.errors)
+    found = shared_moves(density.inner) if isinstance(density, DerivedDensity) else []
+    if isinstance(density, MovedDensity):
+        return [replace(split, moves=density.linear(split.moves)) for split in found]
+    return found
 
 
 class _Redrawn(MovedDraws):

@@ -14,6 +14,7 @@ from tightfit.regression.streaming import loaded_model
 from tightfit.results.input_noise import InputNoise
 from tightfit.results.production.fits import Fits
 from tightfit.results.production.fitting import By, fitted_units
+from tightfit.results.quantities.columns import QuantityColumns
 from tightfit.results.recipe import FitKeywords
 from tightfit.results.settings import Settings
 from tightfit.tables.options import with_options
@@ -49,7 +50,8 @@ def fit(
 
     Args:
         formula: terms joined by +, with arithmetic inside I(...), such as "y ~ t + I(t**2) + C(channel)".
-        data: a frame, a dict of columns, or the path of a text, spreadsheet, Parquet or MATLAB file.
+        data: a frame, a dict of columns, or the path of a text, spreadsheet, Parquet or MATLAB file. A column of a
+            dict may be a `Quantity`, which brings its errors with it.
         noise: what is known of the readings' errors. By default their size and shape are learned.
         input_noise: the errors of any columns that are not exact, such as `{"x": Gaussian(sd="ux")}`. A column that
             the left side transforms may be among them.
@@ -79,12 +81,16 @@ def fit(
         >>> fit.table().loc["x", ["worst_lower", "worst_upper"]].round(6).tolist()
         [1.9, 2.1]
     """
-    data = with_options(data, columns=columns, encoding=encoding, sheet=sheet, lines=lines, skip_bad_rows=skip_bad_rows)
+    quantities = QuantityColumns.of(data)
+    data = with_options(
+        quantities.data, columns=columns, encoding=encoding, sheet=sheet, lines=lines, skip_bad_rows=skip_bad_rows
+    )
     prior = PriorLimits(deepcopy(bounds), deepcopy(constraints))
     outliers = checks.whole(outliers, "outliers")
     given = {"data": data, "where": where, "input noise": input_noise, **vars(prior), "outliers": outliers}
     settings = Settings.checked(risk, confidence, rng, scale, method, given)
     grammar = Grammar.of(formula)
+    noise, input_noise = quantities.added_to(noise, input_noise, grammar.left.column, numeric_columns(grammar))
     inputs = InputNoise.checked(input_noise, numeric_columns(grammar))
     recipe = FormulaRecipe(grammar=grammar, prior=prior, noise=noise, input_noise=inputs, outliers=outliers)
     recipe = recipe.for_data(data)

@@ -1,7 +1,8 @@
 """A formula as it was stated, when it has met its data, and when it is fitted."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
-from tightfit.expressions.graph import Node
+from tightfit.expressions.graph import Node, number, renamed
 from tightfit.likelihoods.learned.totals import Totals
 from tightfit.noise import Gaussian, Noise, noise_from_plain, noise_to_plain
 from tightfit.noise.further import Further
@@ -197,6 +198,19 @@ class FormulaModel(TableModel):
         if X.rounding is None:
             return Linear(self.problem.posterior, X.values)
         return RoundedLinear(self.problem.posterior, X.values, X.rounding, self._parameter_sizes)
+
+    def graph(self, parameters: Sequence[Node]) -> Node | None:
+        terms = []
+        for block in self.design.blocks:
+            products = [number(1)]
+            for factor, _ in block:  # the columns of the first factor change fastest
+                columns = self.design.bases[factor].graphs()
+                if columns is None:
+                    return None
+                products = [old * new for new in columns for old in products]
+            terms += products
+        total = sum((term * parameter for term, parameter in zip(terms, parameters, strict=True)), number(0))
+        return renamed(total, {name: number(Fraction(value)) for name, value in self.design.constants.items()})
 
     @cached_property
     def _parameter_sizes(self) -> Floats:

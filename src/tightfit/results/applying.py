@@ -1,6 +1,6 @@
 """A fit run on a table in which some rows may be bad, forwards or inverse."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +12,11 @@ from tightfit._utils.arrays import Bools, Floats
 from tightfit.errors import InputError
 from tightfit.noise import Noise, checked_noise
 from tightfit.noise.further import Further
+from tightfit.reporting.columns import COLUMNS
 from tightfit.results.inversion import InverseReadings, Inversion
 from tightfit.results.solution import Solution
 from tightfit.results.stated_sizes import require_sizes_in
-from tightfit.results.status import Status, lenient_readings, statuses, with_gaps
+from tightfit.results.status import UNCERTAINTY, Status, lenient_readings, statuses, with_gaps
 from tightfit.results.table_model import TableModel
 from tightfit.tables.source import Request, Table, read
 
@@ -92,8 +93,17 @@ def left_columns(inversion: Inversion, column: str) -> list[str]:
     return [name for name in left.names if name in inversion.model.data.frame]
 
 
-def backward(inversion: Inversion, table: Table, column: str, noise: Further | None) -> pd.DataFrame:
-    """The input behind each reading, with its status. Exact ones have no noise."""
+def backward(
+    inversion: Inversion,
+    table: Table,
+    column: str,
+    noise: Further | None,
+    uncertainty: Callable[..., Floats] | None = None,
+) -> pd.DataFrame:
+    """The input behind each reading, with its status. Exact ones have no noise.
+
+    `uncertainty` gives a further column, from the limits by their readings and from the noise of those.
+    """
     model = inversion.model
     require_sizes_in(table.units.get(column, model.reading_unit), noise, table.units)
     frame = table.frame
@@ -110,7 +120,22 @@ def backward(inversion: Inversion, table: Table, column: str, noise: Further | N
     if noise is not None and answered.any():
         errors, answered = _errors(model, table, column, noise, answered)
     readings = InverseReadings(y[answered], rounding[answered], errors, frame[answered] if inversion.others else None)
-    return inversion.table(readings, answered, [*_missing(table, complete), (Status.UNDEFINED, ~answered)], frame.index)
+    found = inversion.table(
+        readings, answered, [*_missing(table, complete), (Status.UNDEFINED, ~answered)], frame.index
+    )
+    if uncertainty is None:
+        return found
+    has_value = found["value"].notna().to_numpy()
+    sizes = np.full(len(found), np.nan)
+    if has_value.any():
+        errors = errors and errors.of_rows(np.flatnonzero(has_value[answered]), int(answered.sum()))
+        sizes[has_value] = uncertainty(found[has_value].set_axis(y[has_value]), errors)
+    return with_uncertainty(found.assign(**{UNCERTAINTY: sizes}))
+
+
+def with_uncertainty(answers: pd.DataFrame) -> pd.DataFrame:
+    """With the column of standard uncertainties before the status, even if no row has one."""
+    return answers.reindex(columns=[*COLUMNS, UNCERTAINTY, "status"])
 
 
 def _missing(table: Table, complete: Bools) -> list[tuple[Status, Bools]]:

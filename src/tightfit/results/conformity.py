@@ -4,7 +4,7 @@ The rule is guarded acceptance and guarded rejection, as in JCGM 106:2012, secti
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal, Self
@@ -31,6 +31,8 @@ from tightfit.sampling.draws import Sampler
 Verdict = Literal["conforms", "fails", "undecided"]
 Decision = Literal["pass", "fail", "inconclusive"]
 Subject = Literal["reading", "curve"]
+#: Lower and upper limits on the probability that some of the quantities lie within a lower and an upper tolerance.
+Chance = Callable[[slice, Floats, Floats], tuple[float, float]]
 READINGS_RULE = (
     "It is applied to a single reading at each point, with its own errors. "
     "There is no pass if a reading was seen outside the tolerance."
@@ -96,32 +98,33 @@ class Conformity:
     ) -> Self:
         """Compare a quantity with its tolerance. The arguments are as a user gave them to `Fit.conformity`."""
         points = _judged_points(model, solution, quantity, of, noise)
-        lower, upper = tolerance
-        count = len(points.index)
-        lower = checks.vector(lower, "lower", count, "quantity", allow_infinite=True, allow_one=True)
-        upper = checks.vector(upper, "upper", count, "quantity", allow_infinite=True, allow_one=True)
-        if (lower > upper).any() or not np.isfinite([lower, upper]).any():
-            raise InputError("Give a tolerance: lower=, upper= or both, with lower at most upper.")
+        lower, upper = _checked_tolerance(tolerance, len(points.index))
         table = solution.each(points.quantities, points.index, points.noise)
         seen = pd.DataFrame()
         if points.noise is not None and isinstance(model, TableModel):
             seen = seen_outside(model, solution.params, points, (lower, upper))
-        verdict: Verdict = "undecided"
-        if ((lower <= table["worst_lower"]) & (table["worst_upper"] <= upper)).all():
-            verdict = "undecided" if len(seen) else "conforms"  # a reading that was taken for an outlier
-            least = most = 1.0
-        elif ((table["worst_upper"] < lower) | (upper < table["worst_lower"])).any():
-            verdict = "fails"
-            least = most = 0.0
-        elif not solution.risk:
-            least = most = np.nan
-        else:
-            probable = table["lower"].to_numpy(), table["upper"].to_numpy()
-            least, most = chance_of_conforming(solution, points, probable, (lower, upper))
+        chance = partial(chance_of_conforming, solution, points, (lower, upper))
+        verdict, least, most = _judgement(table, solution.risk, (lower, upper), chance)
+        if verdict == "conforms" and len(seen):  # a reading that was taken for an outlier
+            verdict = "undecided"
         acceptance = partial(acceptance_limits, solution, points, table, (lower, upper))
         return cls(
             verdict, least, most, table, _names(points), solution.risk, points.noise is not None, seen, acceptance
         )
+
+    @classmethod
+    def judged(
+        cls, table: pd.DataFrame, names: tuple[str, ...], risk: float, tolerance: tuple[Any, Any], chance: Chance
+    ) -> Self:
+        """For quantities that come with their table of limits, and with their `chance` of lying within any others."""
+        limits = _checked_tolerance(tolerance, len(table))
+
+        def acceptance() -> pd.DataFrame:
+            rows = [partial(chance, slice(row, row + 1)) for row in range(len(table))]
+            return _acceptance_table(table, risk, limits, rows, np.zeros((len(table), 2)))
+
+        found = _judgement(table, risk, limits, partial(chance, slice(None), *limits))
+        return cls(*found, table, names, risk, False, pd.DataFrame(), acceptance)
 
     @property
     def decision(self) -> Decision:
@@ -207,6 +210,38 @@ class Conformity:
         return f"{self.decision.capitalize()}. {self.evidence()}"
 
 
+def _checked_tolerance(tolerance: tuple[Any, Any], count: int) -> Limits:
+    lower = checks.vector(tolerance[0], "lower", count, "quantity", allow_infinite=True, allow_one=True)
+    upper = checks.vector(tolerance[1], "upper", count, "quantity", allow_infinite=True, allow_one=True)
+    if (lower > upper).any() or not np.isfinite([lower, upper]).any():
+        raise InputError("Give a tolerance: lower=, upper= or both, with lower at most upper.")
+    return lower, upper
+
+
+def _judgement(
+    table: pd.DataFrame, risk: float, tolerance: Limits, chance: Callable[[], tuple[float, float]]
+) -> tuple[Verdict, float, float]:
+    """The verdict, and limits on the probability of conforming.
+
+    The probable limits are evidence too, and at a small risk they show more than the `chance` from the draws can.
+    """
+    lower, upper = tolerance
+    if ((lower <= table["worst_lower"]) & (table["worst_upper"] <= upper)).all():
+        return "conforms", 1.0, 1.0
+    if ((table["worst_upper"] < lower) | (upper < table["worst_lower"])).any():
+        return "fails", 0.0, 0.0
+    if not risk:
+        return "undecided", np.nan, np.nan
+    least, most = chance()
+    if len(lower) == 1 and ((lower <= table["lower"]) & (table["upper"] <= upper)).all():
+        least = max(least, 1 - risk)
+        most = max(most, least)
+    if ((table["upper"] < lower) | (upper < table["lower"])).any():
+        most = min(most, risk)
+        least = min(least, most)
+    return "undecided", least, most
+
+
 def _judged_points(model: Model, solution: Solution, quantity: Any, of: Any, noise: Noise | None) -> Points:
     """The quantities, which have a noise if they are readings."""
     if not isinstance(of, str) or of not in ("reading", "curve"):
@@ -240,13 +275,8 @@ def _drawn(solution: Solution, points: Points) -> tuple[Quantities, Floats]:
     return readings, np.column_stack([readings.errors.low, readings.errors.high])
 
 
-def chance_of_conforming(
-    solution: Solution, points: Points, probable: Limits, tolerance: Limits
-) -> tuple[float, float]:
-    """Lower and upper limits on the probability that all the quantities are within tolerance.
-
-    Their `probable` limits are evidence too, and at a small risk they show more than the draws can.
-    """
+def chance_of_conforming(solution: Solution, points: Points, tolerance: Limits) -> tuple[float, float]:
+    """Lower and upper limits on the probability that all the quantities are within tolerance."""
     lower, upper = tolerance
     quantities, besides = _drawn(solution, points)
     cases = [quantities]
@@ -258,14 +288,7 @@ def chance_of_conforming(
     least = min(chance for chance, _ in chances)
     if besides.any():
         chances = [solution.bands.chance_within(case, lower - high, upper - low) for case in cases]
-    most = max(chance for _, chance in chances)
-    if len(lower) == 1 and lower[0] <= probable[0][0] and probable[1][0] <= upper[0]:
-        least = max(least, 1 - solution.risk)
-        most = max(most, least)
-    if ((probable[1] < lower) | (upper < probable[0])).any():
-        most = min(most, solution.risk)
-        least = min(least, most)
-    return least, most
+    return least, max(chance for _, chance in chances)
 
 
 class _One(Quantities):
@@ -318,21 +341,23 @@ def _furthest(passes: Callable[[float], bool], inner: float, outer: float) -> fl
     return inner
 
 
-def _shifts(solution: Solution, quantity: Quantities, probable: Floats, tolerance: Floats) -> tuple[float, float]:
-    """How far down and up one quantity could move and pass. Each argument is a lower and an upper limit."""
+def _shifts(
+    chance: Callable[..., tuple[float, float]], risk: float, probable: Floats, tolerance: Floats
+) -> tuple[float, float]:
+    """How far down and up one quantity could move and pass. Each array is a lower and an upper limit."""
 
     def passes(shift: float) -> bool:
-        least, _ = solution.bands.chance_within(quantity, tolerance[:1] - shift, tolerance[1:] - shift)
-        return least >= 1 - solution.risk
+        least, _ = chance(tolerance[:1] - shift, tolerance[1:] - shift)
+        return least >= 1 - risk
 
     # A shift that keeps the probable limits within the tolerance passes. With no limit on a side, any shift does.
     with np.errstate(invalid="ignore"):
         down, up = np.where(np.isfinite(tolerance), tolerance - probable, tolerance)
     if not (down <= up and down < np.inf and up > -np.inf):
-        if not (solution.risk and passes(0.0)):
+        if not (risk and passes(0.0)):
             return np.nan, np.nan
         down = up = 0.0
-    if not solution.risk:
+    if not risk:
         return down, up
     # One that takes the probable limits wholly outside the tolerance does not pass.
     lowest = _furthest(passes, down, tolerance[0] - probable[1]) if np.isfinite(tolerance[0]) else -np.inf
@@ -344,11 +369,17 @@ def _shifts(solution: Solution, quantity: Quantities, probable: Floats, toleranc
 def acceptance_limits(solution: Solution, points: Points, table: pd.DataFrame, tolerance: Limits) -> pd.DataFrame:
     """The tolerance and the acceptance limits of each quantity on its own. `table` has their values and limits."""
     quantities, besides = _drawn(solution, points)
+    rows = [partial(solution.bands.chance_within, _one(solution, quantities, row)) for row in range(len(table))]
+    return _acceptance_table(table, solution.risk, tolerance, rows, besides)
+
+
+def _acceptance_table(
+    table: pd.DataFrame, risk: float, tolerance: Limits, chances: Sequence[Callable[..., Any]], besides: Floats
+) -> pd.DataFrame:
+    """Each row has its own chance of lying within two limits, and `besides` that, errors with no distribution."""
     tolerances = np.column_stack(tolerance)
     probable = table[["lower", "upper"]].to_numpy() - besides
     allowed = tolerances - besides
-    shifts = [
-        _shifts(solution, _one(solution, quantities, row), probable[row], allowed[row]) for row in range(len(table))
-    ]
+    shifts = [_shifts(chance, risk, probable[row], allowed[row]) for row, chance in enumerate(chances)]
     accepted = table[["value"]].to_numpy() + np.array(shifts)
     return pd.DataFrame(np.hstack([tolerances, accepted]), table.index, list(ACCEPTANCE_COLUMNS))

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
@@ -24,6 +25,9 @@ from tightfit.results.check import Check
 from tightfit.results.conformity import Conformity, Subject
 from tightfit.results.model import Model
 from tightfit.results.points import Points
+from tightfit.results.quantities.fitted import of_value
+from tightfit.results.quantities.quantity import Quantity
+from tightfit.results.quantities.variables import Calibration
 from tightfit.results.report.cover import CoverKeywords, checked_units, texts
 from tightfit.results.settings import Settings
 from tightfit.results.solution import Solution
@@ -242,6 +246,29 @@ class Fit:
         """
         return Conformity.of(self.model, self.solution, quantity, (lower, upper), of, noise)
 
+    @cached_property
+    def _calibration(self) -> Calibration:
+        return Calibration(self)
+
+    @one_blas_thread
+    def quantity(self, quantity: Any) -> Quantity:
+        """A result to go on calculating with, which keeps its correlations and its budget.
+
+        Args:
+            quantity: a parameter's name or an expression of them; a list of names; rows of weights on the parameters;
+                or `new` data, for the model's true values.
+
+        Returns:
+            A `Quantity`.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> fit.quantity("1 / x").table()["worst_upper"].round(3).tolist()
+            [0.526]
+        """
+        return Quantity.of(of_value(self._calibration, quantity), quantity if isinstance(quantity, str) else None)
+
     @one_blas_thread
     def mean(self) -> pd.Series:
         """The posterior mean of the parameters.
@@ -311,7 +338,8 @@ class Fit:
             self._notes = self.model.notes(self.solution.params)
         return list(self._notes)
 
-    def _data_digest(self) -> str:
+    def data_digest(self) -> str:
+        """SHA-256 of the numbers that were fitted."""
         if self._digest is None:
             self._digest = self._points(None, errors=True, readings=True).digest()
         return self._digest
@@ -410,7 +438,7 @@ class Fit:
             solution=self.solution,
             cover=cover_for(self.model, **cover),
             notes=self.notes(),
-            digest=self._data_digest(),
+            digest=self.data_digest(),
             figures=self.figures(),
             conformity=conformity,
             budget=budget,
@@ -439,16 +467,19 @@ class Fit:
             True
         """
         self.solution.settings.protect_data(path)
+        write_saved(path, self.model.kind, self.to_plain(units))
+
+    def to_plain(self, units: Mapping[str, str] | None = None) -> dict[str, Any]:
+        """The content of its saved file."""
         model = self.model.to_plain()
-        content = {
+        return {
             "parameters": estimate_to_plain(self.estimate, self.solution.params) | self._moments_to_plain(),
             "unit_names": self._units | checked_units(units, [*self.model.column_names, *self.problem.names]),
             "notes": Fit.notes(self),  # a subclass adds its own again after loading
             "options": self.solution.settings.to_plain(),
-            "data_sha256": self._data_digest(),
+            "data_sha256": self.data_digest(),
             "model": model,
         }
-        write_saved(path, self.model.kind, content)
 
     def _moments_to_plain(self) -> dict[str, Any]:
         """For other programs. A fit that has no distribution, or whose moments would mislead, has neither."""

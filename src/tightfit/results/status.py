@@ -12,6 +12,9 @@ from tightfit.errors import InputError
 from tightfit.reporting.columns import COLUMNS
 from tightfit.tables.source import Request, read
 
+#: The column that `apply` adds on request.
+UNCERTAINTY = "standard_uncertainty"
+
 
 class Status(StrEnum):
     """The words in a `status` column. The first two come with a result, and the others with NaN."""
@@ -43,13 +46,14 @@ def statuses(count: int, *reasons: tuple[Status, Bools]) -> pd.Categorical:
 
 
 def with_gaps(table: pd.DataFrame | None, answered: Bools, index: pd.Index) -> pd.DataFrame:
-    """The five columns for every row, from a table of those that were `answered`. The others are NaN."""
+    """The five columns for every row, and any uncertainty, from a table of the `answered` ones. The others are NaN."""
+    columns = [*COLUMNS, UNCERTAINTY] if table is not None and UNCERTAINTY in table else list(COLUMNS)
     if table is not None and table["value"].dtype.kind in "mM":  # an inverse reading may be a time
         return table[list(COLUMNS)].set_axis(np.flatnonzero(answered)).reindex(range(len(index))).set_axis(index)
-    values = np.full((len(COLUMNS), len(index)), np.nan)
+    values = np.full((len(columns), len(index)), np.nan)
     if table is not None:
-        values[:, answered] = table[list(COLUMNS)].to_numpy().T
-    return pd.DataFrame(values.T, index, list(COLUMNS))
+        values[:, answered] = table[columns].to_numpy().T
+    return pd.DataFrame(values.T, index, columns)
 
 
 class LenientReadings(NamedTuple):

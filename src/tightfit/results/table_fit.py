@@ -25,7 +25,11 @@ from tightfit.results.budget.questions import budget_of_inverse, budget_of_readi
 from tightfit.results.budget.table import Budget
 from tightfit.results.fit import Fit
 from tightfit.results.inversion import InverseReadings, Inversion, sought_input
-from tightfit.results.status import Status, lenient_readings
+from tightfit.results.quantities.equation import Equation
+from tightfit.results.quantities.evaluation import first_order_uncertainty
+from tightfit.results.quantities.fitted import of_inverse, of_reading, of_value, require_inputs
+from tightfit.results.quantities.quantity import Quantity
+from tightfit.results.status import UNCERTAINTY, Status, lenient_readings
 from tightfit.results.table_model import TableModel
 from tightfit.tables.options import FileKeywords, with_options
 from tightfit.tables.source import Request, read
@@ -68,6 +72,7 @@ class TableFit(Fit):
         noise: Noise | None = None,
         mean_of: int = 1,
         shared: bool | str | Sequence[str] = False,
+        uncertainty: bool = False,
         **file: Unpack[FileKeywords],
     ) -> pd.DataFrame:
         """As `predict`, for rows of which some may be bad. Those get NaN and a status, and lose no other's result.
@@ -78,6 +83,7 @@ class TableFit(Fit):
                 errors from columns, the table must have those too.
             solve_for: the input to find, if the model has several. The table gives the others.
             exact, within, noise, mean_of, shared: as for the method `inverse`. The noise may name columns of the table.
+            uncertainty: add the column `standard_uncertainty`, by the GUM's law of propagation.
             file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
@@ -94,9 +100,23 @@ class TableFit(Fit):
         asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
             inversion = self._inversion(sought_input(self.model, solve_for), within)
-            return applying.backward(inversion, table, inverse, self._inverse_noise(asked, exact, inversion.name))
+
+            def sizes_of(limits: pd.DataFrame, errors: Further | None) -> Floats:
+                return first_order_uncertainty(self._inverse_equation(inversion, limits, errors, noise))
+
+            further = self._inverse_noise(asked, exact, inversion.name)
+            return applying.backward(inversion, table, inverse, further, sizes_of if uncertainty else None)
         _require_no_readings(asked, solve_for, exact, within, "Name their column with inverse=.")
-        return applying.forward(self.model, self.solution, table)
+        found = applying.forward(self.model, self.solution, table)
+        if not uncertainty:
+            return found
+        answered = found["value"].notna().to_numpy()
+        sizes = np.full(len(found), np.nan)
+        if answered.any():
+            sizes[answered] = first_order_uncertainty(
+                of_value(self._calibration, table.of_rows(np.flatnonzero(answered)))
+            )
+        return applying.with_uncertainty(found.assign(**{UNCERTAINTY: sizes}))
 
     def request_for_apply(
         self,
@@ -274,7 +294,7 @@ class TableFit(Fit):
         about = [
             model.title,
             f"Written by tightfit {versions()['tightfit']}. SHA-256 of the data:",
-            self._data_digest(),
+            self.data_digest(),
         ]
         caption = Caption([*about, meaning], response, self._units, model.origins, percent(risk) if risk else None)
         text = header_text(export, name, caption)
@@ -343,6 +363,75 @@ class TableFit(Fit):
         if new_reading or noise is not None or not asked.is_plain:
             return budget_of_reading(self.model, self.solution, quantity, asked)
         return budget_of_value(self.model, self.solution, quantity)
+
+    @one_blas_thread
+    def quantity(
+        self,
+        quantity: Any = None,
+        *,
+        inverse: Any = None,
+        new_reading: bool = False,
+        exact: bool = False,
+        within: Any = None,
+        noise: Noise | None = None,
+        mean_of: int = 1,
+        shared: bool | str | Sequence[str] = False,
+    ) -> Quantity:
+        """A result to go on calculating with, which keeps its correlations and its budget.
+
+        Args:
+            quantity: a parameter's name or an expression of them; a list of names; rows of weights on the parameters;
+                or inputs, such as `{"x": 5.0}` or a table, for the model's true values.
+            inverse: in place of that, one reading or several, for the inputs that give them. If their errors depend on
+                columns, `quantity` gives those.
+            new_reading, exact, within, noise, mean_of, shared: as for `budget`.
+                Each call stands for readings of its own.
+
+        Returns:
+            A `Quantity`. It is a single value for a name, an expression or plain numbers, and otherwise an array.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fit("y ~ x", {"x": [0, 1, 2], "y": [1, 3, 5]}, noise=tf.Bounded(bound=0.1))
+            >>> first, second = fit.quantity(inverse=[2.0, 4.0], exact=True)
+            >>> (second - first).table()["worst_upper"].round(2).tolist()
+            [1.05]
+        """
+        asked = NewReadings(noise, mean_of, shared)
+        if inverse is not None:
+            inversion = self._inversion(self._sought(None, quantity), within)
+            limits = self.inverse(inverse, given=quantity, exact=exact, within=within, **vars(asked))
+            require_inputs(limits)
+            errors = self._inverse_noise(asked, exact, inversion.name)
+            table = applying.given_columns(inversion, errors, quantity or {}, len(limits))
+            if errors is not None:
+                frame = None if table is None else table.frame
+                errors = self._noise_of(
+                    inversion, limits.index.to_numpy(float), np.ones(len(limits), bool), errors, frame
+                )
+            equation = self._inverse_equation(inversion, limits, errors, noise)
+            return Quantity.of(equation if np.ndim(inverse) else replace(equation, count=None), self.model.inputs[0])
+        if quantity is None:
+            raise InputError(
+                "Say which quantity: an expression of the parameters, inputs such as {'x': 5}, or inverse=."
+            )
+        if exact or within is not None:
+            raise InputError("exact and within describe an inverse reading. Give it with inverse=.")
+        if new_reading or noise is not None or not asked.is_plain:
+            return Quantity.of(of_reading(self._calibration, quantity, asked), self.model.response)
+        return super().quantity(quantity)
+
+    def _inverse_equation(
+        self, inversion: Inversion, limits: pd.DataFrame, errors: Further | None, given: Noise | None
+    ) -> Equation:
+        """For a table of `inverse` in which every reading has an input, and has these errors."""
+        if inversion.others or inversion.deviation is not None or inversion.holds_times:
+            raise InputError(
+                "A quantity or a standard uncertainty of an inverse reading needs a model of one numeric input, which "
+                "its left side does not use. For any other, ask for its budget."
+            )
+        sized = errors and errors.at_inputs(limits["value"].to_numpy(), limits.index.to_numpy(float))
+        return of_inverse(self._calibration, limits, sized, given, sizes_vary=sized is not errors)
 
     def _inverse_budget(self, reading: Floats, columns: Any, exact: bool, within: Any, asked: NewReadings) -> Budget:
         if columns is not None and not (isinstance(columns, dict) and columns):

@@ -1,7 +1,7 @@
 """A model of the columns of a table. With one input it is a curve, which can be traced."""
 
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -18,7 +18,7 @@ from tightfit.estimation.bands.quantities import Quantities
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
-from tightfit.expressions.graph import Node, number, rebuilt
+from tightfit.expressions.graph import Node, number, rebuilt, renamed
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
@@ -161,6 +161,12 @@ class TableModel(Model):
         values = {name: number(Fraction(value)) for name, value in zip(self.expression.parameters, params, strict=True)}
         root = self.expression.expression.root
         return rebuilt(root, lambda node: values.get(str(node.leaf), node) if node.operation == "name" else node)
+
+    def graph(self, parameters: Sequence[Node]) -> Node | None:
+        """The model as one expression of its inputs and of these nodes, if it can be written so."""
+        if self.expression is None:
+            return None
+        return renamed(self.expression.expression.root, dict(zip(self.expression.parameters, parameters, strict=True)))
 
     def curve(self, params: Floats) -> TableCurve | None:
         """The fitted curve, if the model has one input. It is kept, and with it the grids of its limits."""

@@ -17,13 +17,14 @@ def command(
     inverse: Annotated[
         str | None, typer.Option("--inverse", metavar="COLUMN", help="Find the input behind each reading in it.")
     ] = None,
+    uncertainty: Annotated[bool, typer.Option("--uncertainty", help="Add a column of standard uncertainties.")] = False,
     *,
     later: options.InverseOptions,
     reading: options.Reading,
 ) -> None:
     """Run a saved calibration on every row of a table, forwards or inverse. A bad row gets a status."""
     check_paths((saved, readings), (output,))
-    question = {"inverse": inverse, **later.keywords(is_inverse=inverse is not None)}
+    question = {"inverse": inverse, "uncertainty": uncertainty, **later.keywords(is_inverse=inverse is not None)}
 
     from tightfit.cli.applying import applied
     from tightfit.loading import load

@@ -1,5 +1,7 @@
 """Probable limits for many quantities, from one batch of draws."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,26 +60,19 @@ class MonteCarloLimits(NamedTuple):
         lower = np.empty(count)
         upper = np.empty(count)
 
+        evidence = partial(self._evidence, confidence=confidence)
+
         def work(part: slice) -> None:
             values = evaluator.offsets(self.draws.points, part)
             if errors is not None:
                 values = (values * evaluator.size[part, None] + errors.scales[part] @ errors.draws) / unit[part, None]
-            lower[part], upper[part] = self._central(values, risk, confidence)
+            lower[part], upper[part] = central_limits(values, values, evidence, risk)
             advance(len(values))
 
         seconds = 0 if evaluator.in_order else count * len(self.draws.chain) * SECONDS_PER_VALUE
         with progress.task("Finding limits", count) as advance:
             in_parallel(work, self._blocks(count), seconds=seconds)
         return level + lower * unit - evaluator.rounding_bound, level + upper * unit + evaluator.rounding_bound
-
-    def _central(self, values: Floats, risk: float, confidence: float) -> Limits:
-        """For each row of values, two order statistics. The mass outside them is distributed as that of one tail."""
-        ordered = np.sort(values, axis=1)
-        pilot = int(risk / 2 * values.shape[1])
-        outside = (values < ordered[:, pilot, None]) | (values > ordered[:, -1 - pilot, None])
-        ranks = self._most_outside(outside, risk, confidence) // 2
-        rows = np.arange(len(values))
-        return ordered[rows, ranks], ordered[rows, -1 - ranks]
 
     def together(self, evaluator: Evaluator, risk: float, confidence: float) -> Limits:
         """Limits that hold all the quantities at once: one multiple of each one's spread."""
@@ -98,7 +93,8 @@ class MonteCarloLimits(NamedTuple):
             distances = np.max([distances, *found], axis=0)
 
         sizing = np.sort(distances[~shaping])
-        allowed = self._most_outside(distances[None] > np.quantile(sizing, 1 - risk), risk, confidence)[0]
+        outside = distances[None] > np.quantile(sizing, 1 - risk)
+        allowed = _most_outside(self._evidence(outside, confidence), 1, risk)[0]
         multiple = sizing[-1 - int(allowed * SIZING_SHARE * len(sizing) / len(chain))]
         level = evaluator.level + middle * evaluator.size
         half = multiple * spread * evaluator.size
@@ -146,11 +142,25 @@ class MonteCarloLimits(NamedTuple):
         by_chain = np.add.reduceat(events, np.cumsum(counts) - counts, axis=1, dtype=np.int32)
         return RiskBound.of_chains(by_chain, counts, confidence)
 
-    def _most_outside(self, events: Bools, risk: float, confidence: float) -> Ints:
-        """How many draws each limit may leave out, given rows of events that are about as rare as the risk."""
-        evidence = self._evidence(events, confidence)
-        # A second limit is a second order statistic, which costs one independent draw.
-        allowed = evidence.most_outside(risk, reserve=1 / evidence.trials)
-        if allowed.min() < 0:
-            raise mixing.disagreement(evidence.draws, float(np.min(evidence.trials)))
-        return np.broadcast_to(allowed, len(events))
+
+def central_limits(lows: Floats, highs: Floats, evidence: Callable[[Bools], RiskBound], risk: float) -> Limits:
+    """An order statistic of each row of `lows`, and one of `highs`. Those may be one array, or each draw's two ends.
+
+    The mass outside the two is distributed as that of one tail. `evidence` is what rows of such events can prove.
+    """
+    lowest = np.sort(lows, axis=1)
+    highest = lowest if highs is lows else np.sort(highs, axis=1)
+    pilot = int(risk / 2 * lows.shape[1])
+    outside = (lows < lowest[:, pilot, None]) | (highs > highest[:, -1 - pilot, None])
+    ranks = _most_outside(evidence(outside), len(lows), risk) // 2
+    rows = np.arange(len(lows))
+    return lowest[rows, ranks], highest[rows, -1 - ranks]
+
+
+def _most_outside(evidence: RiskBound, count: int, risk: float) -> Ints:
+    """How many draws each of `count` limits may leave out, given the evidence of events about as rare as the risk."""
+    # A second limit is a second order statistic, which costs one independent draw.
+    allowed = evidence.most_outside(risk, reserve=1 / evidence.trials)
+    if allowed.min() < 0:
+        raise mixing.disagreement(evidence.draws, float(np.min(evidence.trials)))
+    return np.broadcast_to(allowed, count)

@@ -104,7 +104,7 @@ class BallSet(ParameterSet):
     def as_ellipsoid(self) -> Ellipsoid:
         return self.ellipsoid
 
-    def _support_within(self, goals: Floats, cut: Strips) -> Floats:
+    def support_within(self, goals: Floats, cut: Strips) -> Floats:
         return self.ellipsoid.support(goals, self.cuts + cut)
 
     def clipped(self, points: Floats) -> Floats:

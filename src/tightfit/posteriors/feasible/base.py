@@ -158,11 +158,11 @@ class ParameterSet(ABC):
             return lower, upper
         limits = np.stack([-lower, upper])
         goals = np.stack([-target, target])[~reached]
-        found = self._support_within(goals, Strips.between(target, lower, upper))
+        found = self.support_within(goals, Strips.between(target, lower, upper))
         limits[~reached] = np.minimum(limits[~reached], found)
         return -limits[0], limits[1]
 
-    def _support_within(self, goals: Floats, cut: Strips) -> Floats:
+    def support_within(self, goals: Floats, cut: Strips) -> Floats:
         """An upper limit on each goal @ x over the part of the set within `cut`; infinite if none is known."""
         polytope = self.as_polytope
         return np.full(len(goals), np.inf) if polytope is None else polytope.support(goals, cut)

@@ -67,6 +67,10 @@ class ProjectedSet(ParameterSet):
     def upper_limits(self, goals: Floats) -> Floats:
         return self._whole.upper_limits(padded(goals, self._whole.size))
 
+    def support_within(self, goals: Floats, cut: Strips) -> Floats:
+        size = self._whole.size
+        return self._whole.support_within(padded(goals, size), Strips(padded(cut.rows, size), cut.y, cut.low, cut.high))
+
     def holds(self, points: Floats) -> Bools:
         inside = self._readings.prior.hold(points)
         inside[inside] = [self._leaves_room(point) for point in points[inside]]

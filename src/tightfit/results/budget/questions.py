@@ -27,7 +27,7 @@ SLOPE_STEP = 1e-6
 
 def budget_of_value(model: TableModel, solution: Solution, quantity: Any) -> Budget:
     """For a parameter, weights on the parameters, or the model's true value at one row."""
-    return _of_points(model, solution, _single(chosen_points(model, solution.params, _as_rows(quantity))))
+    return _of_points(model, solution, _single(chosen_points(model, solution.params, as_rows(quantity))))
 
 
 def budget_of_parameters(model: Model, solution: Solution, quantity: Any) -> Budget:
@@ -63,7 +63,7 @@ def budget_of_reading(model: TableModel, solution: Solution, new: Any, asked: Ne
     """For a further reading at one row."""
     if isinstance(new, list | tuple | np.ndarray) or (isinstance(new, str) and new in model.problem.names):
         raise InputError("A new reading needs its inputs, such as {'x': [5.0]}. A parameter has no error of its own.")
-    points, table = model.further_limits(solution, _as_rows(new), asked)
+    points, table = model.further_limits(solution, as_rows(new), asked)
     sources = Contributions(model, solution).of(_single(points).quantities, points.noise)
     described = f"a new reading of {_described(model, points)}"
     return Budget.of(described, model.response, sources, table.iloc[0], solution.risk, _is_outside(model, points))
@@ -88,7 +88,7 @@ def budget_of_inverse(
     return Budget.of(quantity, inversion.name, sources, limits, solution.risk, limits["status"] == Status.OUTSIDE_RANGE)
 
 
-def _as_rows(quantity: Any) -> Any:
+def as_rows(quantity: Any) -> Any:
     """One row may be given as a number for each input."""
     if isinstance(quantity, Real):
         raise InputError(f"Say what {quantity} is: an input, as in {{'x': {quantity}}}, or a reading, with inverse=.")

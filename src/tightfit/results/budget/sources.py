@@ -84,6 +84,12 @@ class Contributions:
     def _of_fit(self, sizes: Floats, scales: Floats) -> list[Contribution]:
         return self._lines(list(map(self._as_estimated, self._sources, scales)), sizes, "")
 
+    def of_own_part(self, quantity: Quantities) -> list[Contribution]:
+        """The lines of one quantity, without those of the shared errors that only move the parameters."""
+        is_moving = self._is_apart if self._posterior.has_distribution else self._is_whole
+        alike = groupby(zip(self._sources, is_moving, strict=True), lambda pair: _line_key(pair[0]))
+        return [line for line, (_, pairs) in zip(self.of(quantity, None), alike, strict=True) if not next(pairs)[1]]
+
     def _as_estimated(self, source: Source, scale: float) -> Source:
         """With the usual estimate of an unknown size, where the fit is the law of propagation. `scale` gives that."""
         if source.is_stated or self._apart.posterior.density.elliptical is None:
@@ -95,7 +101,7 @@ class Contributions:
         fitted = {source.name: source for source in self._sources if source.shared}
         lines = []
         pairs = zip(sources, sizes, strict=True)
-        for _, alike in groupby(pairs, lambda pair: pair[0].name if pair[0].shared else pair[0]):
+        for _, alike in groupby(pairs, lambda pair: _line_key(pair[0])):
             (source, *others), parts = zip(*alike, strict=True)
             line = line_of(source, float(np.hypot.reduce(parts)), self._spare_rows)
             if others:  # they have no unit in common but that of the quantity
@@ -165,6 +171,10 @@ def _propagated(output: LinearisedFit, gradient: Floats, repeated: Sequence[Sour
     weights = influence.covariance.weights(shown + basis @ (gradient @ influence.root[: len(gradient)] - shown @ basis))
     loadings = [np.append(source.loadings(weights), 0.0) for source in output.sources]
     return [np.linalg.norm(fitted - new) for fitted, new in zip(loadings, later, strict=True)]
+
+
+def _line_key(source: Source) -> object:
+    return source.name if source.shared else source
 
 
 def _repeated_loadings(source: Source, again: Source | None) -> tuple[Floats, float]:

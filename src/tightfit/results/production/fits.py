@@ -17,6 +17,7 @@ from tightfit.errors import InputError
 from tightfit.noise import Noise
 from tightfit.reporting import digits, export
 from tightfit.reporting.columns import COLUMNS
+from tightfit.results.applying import with_uncertainty
 from tightfit.results.conformity import Subject
 from tightfit.results.production import questions
 from tightfit.results.production.units import (
@@ -226,13 +227,14 @@ class Fits(Mapping[Hashable, UnitFit]):
         noise: Noise | None = None,
         mean_of: int = 1,
         shared: bool | str | Sequence[str] = False,
+        uncertainty: bool = False,
         **file: Unpack[FileKeywords],
     ) -> pd.DataFrame:
         """Answer each row with the fit of the unit that it names. A bad row loses no other's result.
 
         Args:
             new: rows with the column that names the units.
-            inverse, solve_for, exact, within, noise, mean_of, shared: as for `TableFit.apply`.
+            inverse, solve_for, exact, within, noise, mean_of, shared, uncertainty: as for `TableFit.apply`.
             file: `columns`, `encoding`, `sheet`, `lines` and `skip_bad_rows`, as for `fit`.
 
         Returns:
@@ -256,9 +258,11 @@ class Fits(Mapping[Hashable, UnitFit]):
             noise=noise,
             mean_of=mean_of,
             shared=shared,
+            uncertainty=uncertainty,
         )
         answers = self._ask((unit, partial(apply, new=table.of_rows(own))) for unit, own in rows.items())
-        return questions.scattered(answers, rows, table, self._run.by)
+        found = questions.scattered(answers, rows, table, self._run.by)
+        return with_uncertainty(found) if uncertainty else found
 
     def request_for_apply(
         self,
