@@ -165,3 +165,43 @@ def test_an_outlier_that_only_the_stated_size_shows_is_left_out(options):
     assert not tf.fit("y ~ x", data, outliers=1, **options).problem.suspects
     data["y"][2] += 0.35
     assert tf.fit("y ~ x", data, outliers=1, **options).problem.suspects == [2]
+
+
+SWEEP = np.linspace(-10, 10, 41)
+SMALL = np.random.default_rng(0).uniform(-0.002, 0.002, 41)
+METER = tf.Datasheet("0.2 % of reading + 0.01")
+
+
+def sweep_fit(y, curve, **options):
+    data = {"x": SWEEP, "u": 0.01 + 0.002 * np.abs(SWEEP), "y": y + SMALL}
+    if curve:
+        return tf.curve_fit("a + b * x", data, "y", bounds={"a": (0, 3), "b": (1, 3)}, **options)
+    return tf.fit("y ~ x", data, **options)
+
+
+@pytest.mark.parametrize("curve", [False, True])
+def test_a_shared_bound_by_row_guarantees_any_shape_within_it(curve):
+    noise = tf.Uniform(bound=0.002) + tf.Shared(tf.Uniform(bound="u"))
+    table = sweep_fit(1 + 2.002 * SWEEP, curve, noise=noise).table()
+    assert (table["worst_lower"] < [1, 2]).all()
+    assert (table["worst_upper"] > [1, 2]).all()
+
+
+@pytest.mark.parametrize("curve", [False, True])
+def test_readings_within_a_datasheet_that_no_gain_and_offset_give_have_only_a_guarantee(curve):
+    true = 1 + 2 * SWEEP
+    own = tf.Uniform(bound=0.002)
+    y = true + 0.6 * METER.bound(true)
+    with pytest.raises(tf.NoiseModelError, match="keep their limits"):
+        sweep_fit(y, curve, noise=own + tf.Shared(tf.Uniform(bound=METER)))
+    table = sweep_fit(y, curve, noise=own + tf.Shared(tf.Bounded(bound=METER))).table()
+    assert (table["worst_lower"] < [1, 2]).all()
+    assert (table["worst_upper"] > [1, 2]).all()
+    with pytest.raises(tf.InconsistentDataError):
+        sweep_fit(true + (SWEEP == 0), curve, noise=own + tf.Shared(tf.Uniform(bound=METER)))
+
+
+def test_a_shared_datasheet_at_an_input_stays_whole():
+    options = {"noise": tf.Gaussian(), "input_noise": {"x": tf.Shared(tf.Uniform(bound=METER))}}
+    slope = sweep_fit(1 + 2 * SWEEP, False, **options).budget("x")["standard_uncertainty"].iloc[-1]
+    assert slope == pytest.approx(2 * 0.002 / 3**0.5, rel=0.05)

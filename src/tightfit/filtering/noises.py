@@ -179,7 +179,7 @@ class StatedNoise:
                 f"A filter keeps a state for each group of {model}, so it must know them at its start. Give the "
                 "labels themselves as by=, with one for each step."
             )
-        if not (cast(Shared, model).noise if model.is_shared else model).template().is_stated:
+        if not model.is_stated:
             raise InputError(
                 f"A filter cannot learn its {self.name}, which {model} leaves open. State it in full, as in "
                 "Uniform(bound=0.5) or Gaussian(sd=0.2)."

@@ -22,7 +22,8 @@ class SharedLikelihood(Likelihood):
         each: the likelihood of a draw, as if every row had one of its own.
         times: what each row's error is multiplied by.
         labels: the group of each row, if there are groups.
-        each_row: whether its limits hold for each row alone, so that no guarantee may rest on its shape.
+        each_row: whether its limits hold for each row alone, so that no guarantee may rest on its shape. Limits that
+            differ between the rows of a draw always do.
         within_limits: whether the limits of the other errors already allow for this one.
         has_id: whether it is an error of other fits too, so that no one of them may measure it.
     """
@@ -48,7 +49,6 @@ class SharedLikelihood(Likelihood):
             )
         self.each = each
         self.factors = times * each.size
-        self.each_row = each_row
         self.within_limits = within_limits
         self.has_id = has_id
         self._times = times
@@ -60,6 +60,7 @@ class SharedLikelihood(Likelihood):
             self.groups = np.zeros(each.count, np.intp)
         else:
             self.labels, self.groups = np.unique(labels, return_inverse=True)
+        self.each_row = each_row or not self._is_alike_in_each_group(each.size)
         limits = self._limits(each, times)
         super().__init__(name, each.count, limits=limits, center=times * each.center, size=np.abs(self.factors))
 
@@ -84,9 +85,12 @@ class SharedLikelihood(Likelihood):
         """
         if not self.is_stated or self.has_id:
             return not self.has_id
+        return self.draws > 1 and self._is_alike_in_each_group(self.factors)
+
+    def _is_alike_in_each_group(self, values: Floats) -> bool:
         one_of_each_group = np.empty(self.draws)
-        one_of_each_group[self.groups] = self.factors
-        return self.draws > 1 and bool((one_of_each_group[self.groups] == self.factors).all())
+        one_of_each_group[self.groups] = values
+        return bool((one_of_each_group[self.groups] == values).all())
 
     def with_known_shape(self) -> Self:
         """The same, for a user who says that a later reading has this very error, and so vouches for its shape."""

@@ -142,6 +142,11 @@ class Noise(ABC):
         return [value for value in self.given().values() if isinstance(value, Datasheet)]
 
     @property
+    def is_stated(self) -> bool:
+        """Of a single error: whether nothing of it has to be learned from the readings."""
+        return self.template().is_stated
+
+    @property
     def is_shared(self) -> bool:
         """Whether it is a single error of which rows have the same draw."""
         return False

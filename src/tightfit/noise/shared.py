@@ -57,7 +57,7 @@ class Shared(Noise):
         for argument, text in (("name", self.name), ("id", self.id)):
             if text is not None and not (isinstance(text, str) and text.strip()):
                 raise InputError(f"{argument} must be some text, not {text!r}.")
-        if self.id is not None and not inner.template().is_stated:
+        if self.id is not None and not inner.is_stated:
             raise InputError(f"An error with an id needs a stated size, as in Gaussian(sd=...), and not {inner}.")
         if self.times is not None:
             self._keep("times", checked_size(self.times, "times"))
@@ -84,6 +84,10 @@ class Shared(Noise):
     @property
     def datasheets(self) -> list[Datasheet]:
         return self.noise.datasheets
+
+    @property
+    def is_stated(self) -> bool:
+        return self.noise.is_stated
 
     @property
     def is_shared(self) -> bool:

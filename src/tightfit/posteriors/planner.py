@@ -15,7 +15,7 @@ from typing import cast
 import numpy as np
 
 from tightfit._utils.labels import phrase
-from tightfit.errors import InconsistentDataError, InputError
+from tightfit.errors import InconsistentDataError, InputError, NoiseModelError
 from tightfit.noise import Gaussian
 from tightfit.noise.source import Source, total_likelihood
 from tightfit.observations.magnitudes import reading_decades, require_workable_sizes
@@ -251,10 +251,10 @@ def _with_shared_errors(posterior: Posterior) -> Density:
 
     if _can_be_parameters(simpler, left):
         simpler = with_draws(simpler, [(error, error.rest(error.factors), error.bulk) for error in left])
-        whole = _stand_in(posterior, simpler, _of_one_likelihood).density
+        whole = _of_one_shape(posterior, simpler, stated)
         inner: Density = DensityWithDraws(whole, itemgetter(slice(measurement.readings.size)), errors=left)
     else:
-        inner = _stand_in(posterior, simpler, _of_one_likelihood).density
+        inner = _of_one_shape(posterior, simpler, stated)
     if not moving:
         return inner
 
@@ -263,6 +263,21 @@ def _with_shared_errors(posterior: Posterior) -> Density:
         # The weights of the rows, on which the moves depend, are known only now.
         moving = splits(posterior.best_fit, [error.source for error in moving], _sizer(inner))
     return SharedDensity(inner, steps=[error.step for error in moving], errors=moving, prior=measurement.readings.prior)
+
+
+def _of_one_shape(posterior: Posterior, simpler: Measurement, shared: Sequence[Source]) -> Density:
+    """The density of `simpler`, which gives each shared error a shape, although the set may only limit each row."""
+    shaped = _stand_in(posterior, simpler, _of_one_likelihood)
+    shapeless = [source.name for source in shared if source.shared and source.shared.each_row]
+    if shapeless and _is_empty(shaped.set):
+        posterior.set.require_not_empty()
+        raise NoiseModelError(
+            "The readings keep their limits, but their errors do not run from row to row as one draw of "
+            f"{shapeless[0]} would, so it gives no probability. Share a Bounded error for the guaranteed limits "
+            "alone, or use Learned(bound=...), which learns the errors' shape.",
+            p_value=0.0,
+        )
+    return shaped.density
 
 
 def _can_be_parameters(measurement: Measurement, errors: Sequence[Split]) -> bool:

@@ -35,8 +35,7 @@ class InputNoise:
                     f"input_noise names {name!r}; the model's columns of numbers are {checks.listed(list(columns))}."
                 )
             for part in checked_noise(noise, f"input_noise[{name!r}]").parts:
-                source = part.template()
-                if not source.is_stated or source.radius is not None:
+                if not part.is_stated or part.template().radius is not None:
                     raise InputError(
                         f"The errors in {name!r} need a stated size for each row, as in Gaussian(sd=...) or "
                         f"Uniform(bound=...), and not {part}. The readings cannot tell them from their own errors."

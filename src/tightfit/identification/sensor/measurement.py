@@ -141,7 +141,7 @@ class SensorReadings:
         scales = []
         apart = []
         for output, whole in enumerate(self._whole_noises):
-            shared = [part for part in whole.parts if part.template().is_shared and part.template().is_stated]
+            shared = [part for part in whole.parts if part.is_shared and part.is_stated]
             others = [part for part in whole.parts if part not in shared]
             if not others:  # which the planner refuses, unless there are only limits
                 shared, others = [], shared
