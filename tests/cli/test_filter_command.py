@@ -101,3 +101,13 @@ def test_a_shared_datasheet_counts_the_printed_digits(run):
     Path("m.toml").write_text(WALK + 'measurement_noise = "rounded + shared:uniform:1 % of reading + 2 counts"')
     Path("meter.csv").write_text("y\n1.00\n1.00\n")
     assert answer(run, "meter.csv", "m.toml")["worst_upper"] == [[pytest.approx(1.035)]] * 2
+
+
+def test_a_model_file_may_have_derivatives(run):
+    noises = 'process_noise = "bounded:0.001"\nmeasurement_noise = "bounded:0.01"\ninitial = [0, 5]\n'
+    Path("m.toml").write_text(noises + 'measurement = ["x"]\ntime = "t"\n[derivatives]\nx = "-x^2"\n')
+    Path("y.csv").write_text("t,y\n0,1\n3,\n")
+    assert not run("filter", "y.csv", "m.toml", "--output", "o.csv")[0]
+    last = pd.read_csv("o.csv").iloc[-1]
+    assert last.filter(like="worst_lower").item() == pytest.approx(0.99 / 3.97 - 0.001, abs=1e-4)
+    assert last.filter(like="worst_upper").item() == pytest.approx(1.01 / 4.03 + 0.001, abs=1e-4)

@@ -150,6 +150,12 @@ def curve():
     return tf.curve_fit("a * exp(-b * x)", data, "y", noise=tf.Uniform(bound=0.05), bounds={"a": (0, 9), "b": (0, 2)})
 
 
+def equations():
+    data = {"x": X, "y": 3 * np.exp(-0.2 * X) + 0.05 * errors(21)}
+    stated = {"derivatives": {"z": "-b * z"}, "initial": {"z": "a"}, "time": "x", "budget": 0.5}
+    return tf.curve_fit("z", data, "y", noise=tf.Bounded(bound=0.05), bounds={"a": (1, 9), "b": (0.1, 1)}, **stated)
+
+
 def matrix():
     return tf.Regressor(noise=tf.Gaussian()).fit(X[:, None], LINE["y"]).result_
 
@@ -228,6 +234,14 @@ def robot():
     return made
 
 
+def tank():
+    noises = {"process_noise": tf.Bounded(bound=0.01), "measurement_noise": tf.Bounded(bound=0.05)}
+    draining = {"level": "inflow - 0.1 * sqrt(level)", "drained": "0.1 * sqrt(level)"}
+    made = tf.Filter(derivatives=draining, measurement="level", inputs="inflow", dt=4, initial=(8, 10), **noises)
+    made.run([8.72, 8.53, 8.37], np.full(3, 0.25))
+    return made
+
+
 def robot_questions(made):
     return {"limits": made.limits().table(), "run": copy.copy(made).run([8.26, 8.06], [0.25, 0.25]).table()}
 
@@ -297,4 +311,6 @@ KINDS = {
     "formula-proportions": Kind(proportions, curve_questions),
     "quantity": Kind(quantity, quantity_questions),
     "curve-units": Kind(curve_units, run_questions),
+    "curve-equations": Kind(equations, true_curve_questions),
+    "filter-equations": Kind(tank, robot_questions),
 }

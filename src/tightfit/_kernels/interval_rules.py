@@ -198,7 +198,8 @@ def _wave(a: float, b: float, at_a: float, at_b: float, peak: float) -> Interval
 
 
 @exact_helper
-def _monotone(operation: int, x: float) -> float:
+def monotone(operation: int, x: float) -> float:
+    """The value of an operation from TAN on. Each is monotone on a stretch that its callers know."""
     if operation == EXP:
         return math.exp(x)
     if operation == LOG:
@@ -256,8 +257,8 @@ def _monotone_range(operation: int, a: float, b: float) -> Range:
     start, stop = _domain(operation)
     if b < start or a > stop:
         return -np.inf, np.inf, UNDEFINED
-    first = _monotone(operation, max(a, start))
-    last = _monotone(operation, min(b, stop))
+    first = monotone(operation, max(a, start))
+    last = monotone(operation, min(b, stop))
     low, high = outward(min(first, last), max(first, last), LIBRARY_ROUNDING)
     if operation in (EXP, SQRT):
         low = max(low, 0.0)

@@ -59,6 +59,7 @@ def _helper(**options: Any) -> Callable[[F], F]:
 # Every operation is rounded as IEEE 754 says. Whatever a guarantee rests on is compiled so.
 exact = _kernel(fastmath=False)
 exact_helper = _helper(fastmath=False)
+exact_in_place_helper = _helper(fastmath=False, _nrt=False)
 # Sums may be reordered and fused. NaN and infinity keep their meaning.
 fast = _kernel(fastmath=_FAST_MATH)
 helper = _helper(fastmath=_FAST_MATH, forceinline=True)

@@ -59,6 +59,12 @@ def _nonlinear_fits() -> None:
     ).predict()
 
 
+def _equations() -> None:
+    t = np.linspace(0, 1, FEW)
+    decay = partial(tf.curve_fit, "x", {"t": t}, np.exp(-t) + _errors(FEW), noise=tf.Uniform(bound=BOUND))
+    decay(derivatives={"x": "-k * x"}, initial={"x": 1}, bounds={"k": (0.5, 2)})
+
+
 def _identification() -> None:
     u = np.random.default_rng(1).normal(size=5 * FEW)
     y = np.convolve(u, [0, *0.5 ** np.arange(FEW)])[: len(u)] + _errors(len(u))
@@ -73,4 +79,4 @@ def _filtering() -> None:
     tracker(A=1, C=1).smooth(_errors(FEW))
 
 
-EXERCISES = (_linear_fits, _many_parameters, _other_noise, _nonlinear_fits, _identification, _filtering)
+EXERCISES = (_linear_fits, _many_parameters, _other_noise, _nonlinear_fits, _equations, _identification, _filtering)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 NOISES = ("process_noise", "measurement_noise")
 _NEEDED = (*NOISES, "initial")
-_DYNAMICS = ("A", "B", "C", "D", "G", "A_bound", "B_bound", "transition", "measurement")
+_DYNAMICS = ("A", "B", "C", "D", "G", "A_bound", "B_bound", "transition", "derivatives", "measurement")
 _TIMING = ("continuous", "dt", "disturbance", "time")
 _OPTIONAL = ("outliers", "bounds", "constraints", "window", "target", "names", "outputs", "inputs")
 _KEYS = (*_DYNAMICS, *_NEEDED, *_OPTIONAL, *_TIMING)
@@ -52,7 +52,7 @@ def read_model(path: Path) -> dict[str, Any]:
 
 
 def _require_keys(model: dict[str, Any]) -> None:
-    needed = ("transition", "measurement") if "transition" in model else ("A", "C")
+    needed = ("measurement",) if "transition" in model or "derivatives" in model else ("A", "C")
     wrong = [f"lacks {key}" for key in (*needed, *_NEEDED) if key not in model]
     wrong += [f"has the unknown key {key!r}" for key in model if key not in _KEYS]
     for key in ("outputs", "inputs"):

@@ -32,7 +32,7 @@ class Curve:
         self.expression = expression
         self.parameters = tuple(parameters)
         self.inputs = tuple(name for name in expression.names if name not in parameters)
-        self._root, terms = _split(expression.root, self.parameters, self.inputs)
+        [self._root], terms = split_terms([expression.root], self.parameters, self.inputs)
         self.terms = [Expression(expression.text, term) for term in terms.values()]
         self._term_names = tuple(terms)
         self._of_terms = Program([Expression(expression.text, self._root)], [*parameters, *terms], by=parameters)
@@ -50,14 +50,7 @@ class Curve:
 
     def terms_in(self, scope: Scope) -> Approximate:
         """A row of terms for each row of a table."""
-        values = np.empty((len(scope.frame), len(self.terms)), order="F")
-        errors = np.empty_like(values)
-        with np.errstate(all="ignore"):
-            for k, term in enumerate(self.terms):
-                found = scope.doubles(term)
-                values[:, k] = found.values
-                errors[:, k] = found.error
-        return Approximate(values, absolute=errors)
+        return terms_in(self.terms, scope)
 
     def slopes(self, params: Floats, terms: Floats, by: tuple[int, ...]) -> list[Floats]:
         """The model's values, and then its derivative by each of the parameters at the positions `by`.
@@ -107,9 +100,23 @@ class Curve:
         return Tape(code.rows, code.outputs, np.ascontiguousarray(np.concatenate([columns, constants], axis=1)))
 
 
-def _split(root: Node, parameters: Sequence[str], inputs: Sequence[str]) -> tuple[Node, dict[str, Node]]:
-    """The graph with a name in place of each term, and the terms by those names."""
-    root = rebuilt(root, lambda node: node)
+def terms_in(terms: Sequence[Expression], scope: Scope) -> Approximate:
+    """A row of the terms' values for each row of a table."""
+    values = np.empty((len(scope.frame), len(terms)), order="F")
+    errors = np.empty_like(values)
+    with np.errstate(all="ignore"):
+        for k, term in enumerate(terms):
+            found = scope.doubles(term)
+            values[:, k] = found.values
+            errors[:, k] = found.error
+    return Approximate(values, absolute=errors)
+
+
+def split_terms(
+    roots: Sequence[Node], parameters: Sequence[str], inputs: Sequence[str]
+) -> tuple[list[Node], dict[str, Node]]:
+    """The graphs with a name in place of each term, and the terms by those names."""
+    root = rebuilt(Node("all", tuple(roots)), lambda node: node)
     varying = depending_on(root, parameters)
     of_data = depending_on(root, inputs) - varying
     names: dict[Node, str] = {}
@@ -121,7 +128,7 @@ def _split(root: Node, parameters: Sequence[str], inputs: Sequence[str]) -> tupl
             return named(names.setdefault(node, f"`{len(names)}`"))
         return replaced.get(node, node)
 
-    for node in in_order([root]):
+    for node in in_order(root.operands):
         if node in varying:
             replaced[node] = Node(node.operation, tuple(map(replacement, node.operands)), node.leaf)
-    return replacement(root), {name: node for node, name in names.items()}
+    return list(map(replacement, root.operands)), {name: node for node, name in names.items()}

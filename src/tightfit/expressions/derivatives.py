@@ -3,7 +3,8 @@
 This is the reverse mode of Griewank and Walther, Evaluating Derivatives (2008), done once on the graph.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from tightfit.expressions.graph import Node, apply, in_order, number, rebuilt
 from tightfit.expressions.operations import OPERATIONS
@@ -43,6 +44,37 @@ def gradient(root: Node, names: Sequence[str]) -> list[Node]:
 
     by_name = {node.leaf: adjoint for node, adjoint in adjoints.items() if node.operation == "name"}
     return [by_name.get(name, number(0)) for name in names]
+
+
+def along(roots: Sequence[Node], rates: Mapping[str, Node], known: dict[object, Node] | None = None) -> list[Node]:
+    """The rate of change of each root, when some names change at these `rates`. This is the forward mode.
+
+    Calls with the same rates may share the parts that are `known`, which keeps repeated derivatives small.
+    """
+    known = {} if known is None else known
+    nodes = list(in_order([*roots, *rates.values()]))
+    product = "gate" if any(map(_needs_gate, nodes)) else "multiply"
+
+    def distinct(root: Node) -> Node:
+        """The first node that was seen with the same operations."""
+        for node in in_order([root], known):
+            operands = tuple(known[operand] for operand in node.operands)
+            first = known.setdefault(
+                (node.operation, operands, node.leaf, type(node.leaf)), replace(node, operands=operands)
+            )
+            known[node] = known[first] = first
+        return known[root]
+
+    roots = [distinct(root) for root in roots]
+    changes: dict[Node, Node] = {}
+    for node in in_order(roots):
+        if node.operation == "name" and node.leaf in rates:
+            changes[node] = rates[str(node.leaf)]
+        elif any(operand in changes for operand in node.operands) and (partials := OPERATIONS[node.operation].partials):
+            pairs = zip(node.operands, partials(*node.operands, node), strict=True)
+            shares = [_chained(changes[operand], partial, product) for operand, partial in pairs if operand in changes]
+            changes[node] = sum(shares[1:], shares[0])
+    return [distinct(changes.get(root, number(0))) for root in roots]
 
 
 def _needs_gate(node: Node) -> bool:

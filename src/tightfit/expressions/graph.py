@@ -1,7 +1,7 @@
 """An expression as a graph of elementary operations, and the order in which to carry them out."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, TypeVar
@@ -83,13 +83,16 @@ class Step(NamedTuple):
     leaf: Leaf
 
 
-def in_order(roots: Iterable[Node]) -> Iterator[Node]:
-    """Every node under the roots once, each after its operands. The graph may be deeper than Python's stack."""
+def in_order(roots: Iterable[Node], done: Container[object] = ()) -> Iterator[Node]:
+    """Every node under the roots once, each after its operands. The graph may be deeper than Python's stack.
+
+    Operands that are `done` are passed over, with all that is under them.
+    """
     seen: set[Node] = set()
     for root in roots:
         stack = [root]
         while stack:
-            waiting = [operand for operand in stack[-1].operands if operand not in seen]
+            waiting = [operand for operand in stack[-1].operands if operand not in seen and operand not in done]
             if waiting:
                 stack.extend(reversed(waiting))
             elif (node := stack.pop()) not in seen:

@@ -3,9 +3,10 @@
 To add an elementary operation, give it a row here and its range in `_kernels/interval_rules.py`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -122,6 +123,31 @@ def where(condition: Node, chosen: Node, otherwise: Node) -> Node:
     """One of two values. The other may be undefined."""
     fails = apply("equal", condition, 0)
     return apply("gate", apply("equal", fails, 0), chosen) + apply("gate", fails, otherwise)
+
+
+def interpolated(x: Node, knots: Sequence[Fraction], values: Sequence[Node]) -> Node:
+    """The broken line through a table, which is level beyond its ends.
+
+    It is a sum of hinges, so that on an interval about a knot its slope is known to lie between those on either side.
+    """
+    x = clip(x, number(knots[0]), number(knots[-1]))
+    are_numbers = all(isinstance(value.leaf, Fraction) for value in values)
+    heights: list[Any] = [value.leaf if are_numbers else value for value in values]
+    node: Callable[[Any], Node] = number if are_numbers else lambda value: value
+    widths = [right - left if are_numbers else number(right - left) for left, right in pairwise(knots)]
+    slopes = [(right - left) / width for (left, right), width in zip(pairwise(heights), widths, strict=True)]
+    terms = [values[0], node(slopes[0]) * (x - number(knots[0]))]
+    for knot, (before, after) in zip(knots[1:], pairwise(slopes), strict=False):
+        terms.append(node(after - before) * apply("max", x - number(knot), 0))
+    return joined("add", terms)
+
+
+def joined(operation: str, nodes: list[Node]) -> Node:
+    """The sum, the least or the greatest of many. A balanced tree stays shallow enough to be pickled."""
+    if len(nodes) == 1:
+        return nodes[0]
+    half = len(nodes) // 2
+    return apply(operation, joined(operation, nodes[:half]), joined(operation, nodes[half:]))
 
 
 def floor_divide(x: Node, y: Node) -> Node:

@@ -1,7 +1,7 @@
 """Values, derivatives and intervals of several expressions at once, on doubles."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -62,7 +62,17 @@ class Code:
                 rows.append((interval_rules.PARAMETER, parameters.index(leaf), 0))
             else:
                 rows.append((interval_rules.COLUMN, columns.index(leaf), 0))
-        return cls(np.array(rows, np.int64), np.array(schedule.outputs, np.int64), np.reshape(constants, (-1, 2)))
+        return cls(
+            np.array(rows, np.int64).reshape(-1, 3),
+            np.array(schedule.outputs, np.int64),
+            np.reshape(constants, (-1, 2)),
+        )
+
+    def ranges(self, boxes: Floats) -> Floats:
+        """The lower end, the upper end and the state of each output on each box, for code without columns."""
+        ranges = np.empty((len(boxes), len(self.outputs), 3))
+        intervals.enclose(self.rows, self.outputs, self.constants, boxes, ranges)
+        return ranges
 
 
 def _enclosed(value: Fraction | float) -> tuple[float, float]:
@@ -70,6 +80,16 @@ def _enclosed(value: Fraction | float) -> tuple[float, float]:
     if isinstance(value, Fraction) and nearest == value:
         return nearest, nearest
     return math.nextafter(nearest, -math.inf), math.nextafter(nearest, math.inf)
+
+
+def evaluated(schedule: Schedule, given: Mapping[str, ArrayLike]) -> list[Floats]:
+    """The outputs of a schedule, from a number or an array for each name."""
+
+    def leaf(step: Step) -> Floats:
+        return np.asarray(given[str(step.leaf)] if step.operation == "name" else step.leaf, float)
+
+    with np.errstate(all="ignore"):
+        return schedule.run(leaf, lambda operation, *operands: OPERATIONS[operation].values(*operands))
 
 
 class Program:
@@ -122,13 +142,7 @@ class Program:
 
     def run(self, schedule: Schedule, arguments: Sequence[ArrayLike] | Floats) -> list[Floats]:
         """The outputs of either schedule. Each has only the axes that it depends on, and may be an argument itself."""
-        given = dict(zip(self.names, arguments, strict=True))
-
-        def leaf(step: Step) -> Floats:
-            return np.asarray(given[str(step.leaf)] if step.operation == "name" else step.leaf, float)
-
-        with np.errstate(all="ignore"):
-            return schedule.run(leaf, lambda operation, *operands: OPERATIONS[operation].values(*operands))
+        return evaluated(schedule, dict(zip(self.names, arguments, strict=True)))
 
     def values(self, arguments: Sequence[ArrayLike] | Floats) -> Floats:
         """The values, along a last axis. They are NaN where an expression is undefined.
@@ -153,8 +167,7 @@ class Program:
         boxes = np.stack([lower, upper], axis=-2, dtype=float)
         leading = boxes.shape[:-2]
         boxes = boxes.reshape(math.prod(leading), 2, len(self.names))
-        ranges = np.empty((len(boxes), len(self.code.outputs), 3))
-        intervals.enclose(self.code.rows, self.code.outputs, self.code.constants, boxes, ranges)
+        ranges = self.code.ranges(boxes)
 
         count = len(self.expressions)
         values = ranges[:, :count].reshape(*leading, count, 3)

@@ -4,12 +4,13 @@ import ast
 import math
 import operator
 from collections.abc import Callable
+from fractions import Fraction
 from itertools import pairwise
 
 from tightfit._utils import checks
 from tightfit.errors import InputError
 from tightfit.expressions.graph import PI, Node, apply, named, number
-from tightfit.expressions.operations import FUNCTIONS, SPELLINGS, floor_divide, remainder, where
+from tightfit.expressions.operations import FUNCTIONS, SPELLINGS, floor_divide, interpolated, joined, remainder, where
 from tightfit.expressions.syntax import DecimalLiteral, called, dotted, name_of, shortened
 
 _ARITHMETIC: dict[type, Callable[[Node, Node], Node]] = {
@@ -40,14 +41,6 @@ _OF_WHOLE_COLUMNS = (
 
 def _negation(condition: Node) -> Node:
     return apply("equal", condition, 0)
-
-
-def _joined(operation: str, nodes: list[Node]) -> Node:
-    """The least or the greatest of many. A balanced tree stays shallow enough to be pickled."""
-    if len(nodes) == 1:
-        return nodes[0]
-    half = len(nodes) // 2
-    return apply(operation, _joined(operation, nodes[:half]), _joined(operation, nodes[half:]))
 
 
 def is_condition(tree: ast.expr) -> bool:
@@ -90,12 +83,12 @@ class Reader:
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _LOGIC:
                 return apply(_LOGIC[type(op)], self._condition(left), self._condition(right))
             case ast.BoolOp(op=op, values=operands):
-                return _joined(_LOGIC[type(op)], [self._condition(operand) for operand in operands])
+                return joined(_LOGIC[type(op)], [self._condition(operand) for operand in operands])
             case ast.Compare(left=first, ops=ops, comparators=others):
                 links = [
                     self._comparison(op, *sides) for op, sides in zip(ops, pairwise([first, *others]), strict=True)
                 ]
-                return _joined("min", links)
+                return joined("min", links)
             case ast.IfExp(test=test, body=chosen, orelse=otherwise):
                 return where(self._condition(test), self.read(chosen), self.read(otherwise))
             case ast.Call():
@@ -105,6 +98,8 @@ class Reader:
     def call(self, tree: ast.Call) -> Node:
         """The graph of a function's call. Formulas have further functions, which they add here."""
         name = SPELLINGS.get(called(tree), called(tree))
+        if name == "interp":
+            return self._table(tree)
         function = FUNCTIONS.get(name)
         if function is None or tree.keywords or (len(tree.args) == 1 and name in ("min", "max")):
             raise self.refusal(tree)
@@ -114,6 +109,21 @@ class Reader:
             wanted = function.least if function.least == function.most else f"{function.least} to {function.most}"
             raise self.refusal(tree, f"The number of arguments of {name} is {wanted}.")
         return function.build(*map(self.read, tree.args))
+
+    def _table(self, tree: ast.Call) -> Node:
+        match tree:
+            case ast.Call(
+                args=[x, ast.List(elts=xs) | ast.Tuple(elts=xs), ast.List(elts=ys) | ast.Tuple(elts=ys)], keywords=[]
+            ):
+                knots = [leaf for item in xs if isinstance(leaf := self.read(item).leaf, Fraction)]
+                if len(xs) != len(ys) or len(xs) < 2:
+                    raise self.refusal(
+                        tree, f"Its lists have {len(xs)} and {len(ys)} entries, and need the same, from 2 up."
+                    )
+                if len(knots) < len(xs) or any(left >= right for left, right in pairwise(knots)):
+                    raise self.refusal(tree, "Its first list must be of numbers that increase.")
+                return interpolated(self.read(x), knots, [self.read(item) for item in ys])
+        raise self.refusal(tree, "Write a value and two lists, as in interp(x, [0, 0.5, 1], [3.0, 3.7, 4.2]).")
 
     def refusal(self, tree: ast.expr, advice: str = "") -> InputError:
         """The error for a part of an expression."""
@@ -131,7 +141,7 @@ class Reader:
         if isinstance(op, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Tuple | ast.Set) and right.elts:
             value = self._compared(left)
             matches = [apply("equal", value, self._compared(item)) for item in right.elts]
-            found = _joined("max", matches)
+            found = joined("max", matches)
             return found if isinstance(op, ast.In) else _negation(found)
         raise self.refusal(ast.Compare(left, [op], [right]), "Write == or !=, or a list, as in unit in ['A', 'B'].")
 
@@ -152,5 +162,5 @@ def _advice(tree: ast.expr) -> str:
         )
     if isinstance(tree, ast.Constant) and isinstance(tree.value, str):
         return "Quoted text can only be compared, as in unit == 'A'. A column's name goes in `backticks`."
-    functions = checks.listed(sorted(FUNCTIONS), len(FUNCTIONS))
+    functions = checks.listed(sorted([*FUNCTIONS, "interp"]), len(FUNCTIONS) + 1)
     return f"It may have numbers, names, + - * / ** %, comparisons, and these functions: {functions}."

@@ -50,6 +50,8 @@ class Filter:
         A_bound, B_bound: how far each entry of A or B may be from the truth. Only guaranteed limits are then given.
         transition, measurement: in place of A, B, C and D, an expression for each state and for each sensor, in terms
             of `names` and `inputs`.
+        derivatives: in place of `transition`, each state's name with an expression for its derivative by time. The
+            inputs are held over each step of `dt`, and G w is added at its end.
         process_noise, measurement_noise: a noise model for w or v, with one size or one for each component; or a list
             with a model for each component, whose sizes may be one for each step. A size may also name a column of
             the readings' table. A model without a distribution leaves only the guaranteed limits, and one without
@@ -92,6 +94,7 @@ class Filter:
         A_bound: Any = None,
         B_bound: Any = None,
         transition: Sequence[str] | None = None,
+        derivatives: Mapping[str, str | float] | None = None,
         measurement: Sequence[str] | None = None,
         process_noise: Noises,
         measurement_noise: Noises,

@@ -9,7 +9,7 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import EPS, TINY, Floats
 from tightfit.errors import InputError
-from tightfit.filtering.dynamics import Drive, LinearDynamics, times_inputs
+from tightfit.filtering.dynamics import Drive, Dynamics, LinearDynamics, times_inputs
 from tightfit.filtering.maps import LinearMap, magnitudes
 from tightfit.filtering.noises import StepNoise
 from tightfit.filtering.steps import Move
@@ -74,22 +74,13 @@ def _variation(A: Floats, E: Floats, held: Floats, interval: float) -> Floats:
     return total * (1 + (parts + len(A) + 4) * EPS)
 
 
-class ContinuousDynamics(LinearDynamics):
-    """A continuous-time model. If there is a `disturbance` matrix E, w acts through it, and otherwise through G."""
+class TimedDynamics(Dynamics):
+    """Dynamics whose move depends on the time from a step to the next."""
 
     is_timed = True
 
-    def __init__(
-        self, A: Any, C: Any, B: Any = None, D: Any = None, G: Any = None, disturbance: Any = None, dt: Any = None
-    ) -> None:
-        if G is not None and disturbance is not None:
-            raise InputError("Give G, for disturbances at each step, or disturbance, for ones that act all along.")
-        super().__init__(A, C, B, D, G if disturbance is None else disturbance)
-        if any(matrix.ndim > 2 for matrix in self.matrices.given.values()):
-            raise InputError("A continuous-time model has the same matrices at every step.")
-        self.acts_all_along = self.has_remainders = disturbance is not None
+    def _keep_intervals(self, dt: Any) -> None:
         self._intervals = None if dt is None else checked_intervals(dt, "dt")
-        self._last: tuple[float, _IntervalMatrix, Floats | None] | None = None
 
     def knows_interval(self, step: int, drive: Drive) -> bool:
         is_stated = self._intervals is not None and (not self._intervals.ndim or step < len(self._intervals))
@@ -104,6 +95,22 @@ class ContinuousDynamics(LinearDynamics):
                 "record, or give the model a dt."
             )
         return float(self._intervals[step] if self._intervals.ndim else self._intervals)
+
+
+class ContinuousDynamics(TimedDynamics, LinearDynamics):
+    """A continuous-time model. If there is a `disturbance` matrix E, w acts through it, and otherwise through G."""
+
+    def __init__(
+        self, A: Any, C: Any, B: Any = None, D: Any = None, G: Any = None, disturbance: Any = None, dt: Any = None
+    ) -> None:
+        if G is not None and disturbance is not None:
+            raise InputError("Give G, for disturbances at each step, or disturbance, for ones that act all along.")
+        super().__init__(A, C, B, D, G if disturbance is None else disturbance)
+        if any(matrix.ndim > 2 for matrix in self.matrices.given.values()):
+            raise InputError("A continuous-time model has the same matrices at every step.")
+        self.acts_all_along = self.has_remainders = disturbance is not None
+        self._keep_intervals(dt)
+        self._last: tuple[float, _IntervalMatrix, Floats | None] | None = None
 
     def _sampled(self, interval: float) -> tuple[_IntervalMatrix, Floats | None]:
         """The rows [A, B, G] of the sampled model (Van Loan, 1978), and the variation of each disturbance."""

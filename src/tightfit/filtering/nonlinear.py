@@ -126,8 +126,8 @@ class NonlinearDynamics(Dynamics):
         self.inputs = limited(len(inputs), "inputs", MOST_INPUTS) if inputs else 0
         if shared := [name for name in inputs if name in states]:
             raise InputError(f"{checks.listed(shared)} cannot be both a state and an input.")
-        moves = [_parsed(text, "transition", states, inputs) for text in self._texts["transition"]]
-        reads = [_parsed(text, "measurement", states, inputs) for text in self._texts["measurement"]]
+        moves = [parsed_function(text, "transition", states, inputs) for text in self._texts["transition"]]
+        reads = [parsed_function(text, "measurement", states, inputs) for text in self._texts["measurement"]]
         self.measures_inputs = any(name in inputs for expression in reads for name in expression.names)
 
         move_roots = [expression.root for expression in moves]
@@ -167,7 +167,8 @@ def texts(given: Any, name: str) -> list[str]:
     return [str(text) for text in given]
 
 
-def _parsed(text: str, what: str, states: Sequence[str], inputs: Sequence[str]) -> Expression:
+def parsed_function(text: str, what: str, states: Sequence[str], inputs: Sequence[str]) -> Expression:
+    """An expression of the states and the inputs."""
     expression = Expression.parse(text, f"The {what}")
     unknown = [name for name in expression.names if name not in states and name not in inputs]
     if unknown or expression.has_text:

@@ -94,8 +94,8 @@ def require_timed(model: StateSpaceModel, name: str) -> None:
     """Refuse a time for a model that has no use for one."""
     if not model.dynamics.is_timed:
         raise InputError(
-            f"{name} is for a continuous-time model, from Filter.from_control. In a nonlinear model, make the "
-            "length of the step one of the inputs."
+            f"{name} is for a continuous-time model, from Filter.from_control or with derivatives. In a transition, "
+            "make the length of the step one of the inputs."
         )
 
 

@@ -49,6 +49,8 @@ def _noises_from_plain(plain: Any) -> Noises:
 def model_to_plain(model: StateSpaceModel) -> dict[str, Any]:
     """The arguments of `Filter` that state the model."""
     stated = {name: value for name, value in model.arguments().items() if value is not None}
+    if "derivatives" in stated:
+        stated["derivatives"] = Since(2, stated["derivatives"])
     if model.shared and model.holds_shared:
         stated["shared_states"] = Since(2, model.shared.names)
     return stated | {name: _noises_to_plain(stated[name]) for name in _NOISES}

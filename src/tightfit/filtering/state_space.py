@@ -13,6 +13,7 @@ from tightfit.errors import InputError
 from tightfit.filtering.angles import TURN, TURN_TOLERANCE
 from tightfit.filtering.continuous import ContinuousDynamics
 from tightfit.filtering.dynamics import Drive, Dynamics, LinearDynamics, limited
+from tightfit.filtering.equations import EquationDynamics
 from tightfit.filtering.maps import LinearMap, everywhere, overlap, padded
 from tightfit.filtering.noises import Sizes, StatedNoise
 from tightfit.filtering.nonlinear import NonlinearDynamics, texts
@@ -26,7 +27,7 @@ _LINEAR = ("A", "B", "C", "D", "A_bound", "B_bound")
 _TIMED = ("dt", "disturbance")
 #: The arguments of `Filter` that state a model.
 ARGUMENTS = (
-    *(*_LINEAR, "G", "transition", "measurement", "continuous", *_TIMED),
+    *(*_LINEAR, "G", "transition", "derivatives", "measurement", "continuous", *_TIMED),
     *("process_noise", "measurement_noise", "outliers", "initial", "bounds", "constraints"),
     *("names", "inputs", "outputs"),
 )
@@ -60,7 +61,9 @@ class StateSpaceModel:
         given = {name: value for name, value in given.items() if value is not None}
         self.dynamics = dynamics = stated_dynamics(given)
         self.states = n = dynamics.states
-        self.names = _names(given.get("names"), "names", "x", n)
+        self.names = _names(given.get("names", list(given.get("derivatives", ())) or None), "names", "x", n)
+        if list(given.get("derivatives", self.names)) != list(self.names):
+            raise InputError("derivatives names the states already. Leave out names.")
         self.outputs = _names(given.get("outputs"), "outputs", "y", dynamics.outputs)
         self.inputs = _names(given.get("inputs"), "inputs", "u", dynamics.inputs)
         self.process_noise = StatedNoise(given.get("process_noise"), "process_noise", dynamics.disturbances, n)
@@ -198,6 +201,11 @@ def stated_dynamics(given: Mapping[str, Any]) -> Dynamics:
     """The dynamics that some arguments of `Filter` state."""
     matrices = {name: given[name] for name in _LINEAR if name in given}
     timing = {name: given[name] for name in _TIMED if name in given}
+    if "derivatives" in given:
+        if matrices or "transition" in given or "disturbance" in given or "measurement" not in given:
+            raise InputError("derivatives go with measurement, and with no transition, disturbance or matrix but G.")
+        inputs = texts(given.get("inputs", []), "inputs")
+        return EquationDynamics(given["derivatives"], given["measurement"], inputs, given.get("G"), given.get("dt"))
     if timing and not given.get("continuous"):
         raise InputError(f"Only a continuous-time linear model takes {checks.listed(list(timing))}.")
     if "transition" in given or "measurement" in given:

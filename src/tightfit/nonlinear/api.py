@@ -13,6 +13,7 @@ from tightfit.errors import InputError
 from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
 from tightfit.nonlinear.curve import CurveRecipe
 from tightfit.nonlinear.data import GIVEN_READINGS
+from tightfit.nonlinear.equations import StatedEquations
 from tightfit.nonlinear.result import CurveFit
 from tightfit.nonlinear.statement import CurveStatement, checked_parameters
 from tightfit.results.input_noise import InputNoise, size_columns
@@ -21,13 +22,18 @@ from tightfit.results.production.fitting import By, fitted_units, label_columns
 from tightfit.results.quantities.columns import QuantityColumns
 from tightfit.results.recipe import FitKeywords
 from tightfit.results.settings import Settings
-from tightfit.tables.options import with_options
+from tightfit.tables.options import as_source, with_options
 
 
 class CurveKeywords(FitKeywords, total=False):
     """The keywords of `curve_fit`, apart from `by`, for its overloads."""
 
     start: Any
+    derivatives: Mapping[str, str | float] | None
+    initial: Mapping[str, str | float] | None
+    time: str | None
+    t0: float | None
+    experiments: str | None
     prior: str
     budget: float
 
@@ -48,6 +54,11 @@ def curve_fit(
     start: Any = None,
     bounds: Any = None,
     constraints: Any = None,
+    derivatives: Mapping[str, str | float] | None = None,
+    initial: Mapping[str, str | float] | None = None,
+    time: str | None = None,
+    t0: float | None = None,
+    experiments: str | None = None,
     noise: Noise = DEFAULT_NOISE,
     input_noise: Mapping[str, Noise] | None = None,
     prior: str = "invariant",
@@ -78,6 +89,13 @@ def curve_fit(
         bounds: limits that the parameters are known to keep, as `{"a": (0, 5)}` or `(lower, upper)`. Any may be
             left out or infinite, but guaranteed limits need them all finite.
         constraints: a pair (G, h), for the prior limits G x ≤ h on the parameters in the order of their table.
+        derivatives: differential equations, as an expression for each state's derivative by time, such as
+            `{"level": "inflow - k * level"}`. The model is then what is read of the states. A column in them is held
+            from each row to the next, and `delayed(u, L)` is the column u as it was L earlier.
+        initial: each state's value at `t0`: a number, or an expression of parameters and columns.
+        time: the equations' column of times, which is "t" by default.
+        t0: the time of the initial values. It is 0 by default, and for dates the first of each experiment.
+        experiments: a column that tells runs apart. Each starts from the initial values, with the same parameters.
         noise: what is known about the errors, as for `Problem`.
         input_noise: the errors of any inputs that are not exact, such as `{"t": Uniform(bound=0.01)}`. An array of
             inputs is named "x", or with several rows "x0", "x1" and so on.
@@ -118,10 +136,13 @@ def curve_fit(
 
     response = y if isinstance(y, str) else None
     taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise), *label_columns(by)]
-    statement = CurveStatement.of(model, data, start, bounds, taken)
+    equations = StatedEquations.checked(derivatives, initial, time, t0, experiments)
+    statement = CurveStatement.of(model, data, start, bounds, taken, equations)
     parameters = checked_parameters(statement.names, start, bounds, prior, constraints)
     noise, input_noise = quantities.added_to(noise, input_noise, response, statement.inputs)
     inputs = InputNoise.checked(input_noise, statement.inputs)
+    if statement.equations:
+        statement.equations.require_usable(response, input_noise or (), where, as_source(data).options.skip_bad_rows)
     recipe = CurveRecipe(
         statement=statement,
         parameters=parameters,

@@ -18,6 +18,7 @@ from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.nonlinear.data import CurveColumns
+from tightfit.nonlinear.equations import StatedEquations
 from tightfit.nonlinear.inputs import CurveInputs
 from tightfit.nonlinear.problem import CurveProblem
 from tightfit.nonlinear.statement import CurveStatement, checked_parameters
@@ -133,6 +134,7 @@ class CurveRecipe(Recipe):
         starts = zip(parameters.names, parameters.start.tolist(), strict=True)
         return {
             "expression": self.title,
+            **(self.statement.equations.stated.to_plain() if self.statement.equations else {}),
             "parameters": parameters.names,
             "response": self.response,
             "start": {name: value for name, value in starts if not np.isnan(value)},
@@ -150,7 +152,8 @@ class CurveRecipe(Recipe):
         """That of a saved fit or run."""
         names = tuple(fields.texts("parameters"))
         constraints = fields.get("constraints")
-        statement = CurveStatement.written(Expression.parse(fields.text("expression"), "The model"), names)
+        expression = Expression.parse(fields.text("expression"), "The model")
+        statement = CurveStatement.written(expression, names, StatedEquations.from_plain(fields))
         return cls(
             statement=statement,
             parameters=checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"], constraints),
@@ -198,7 +201,10 @@ class CurveModel(TableModel):
         self.columns.require_precise(data.frame, terms)
         form = recipe.statement.form
         self._fitted: Forward
-        if isinstance(form, Curve):
+        self._equations = recipe.statement.equations
+        if self._equations:
+            self._fitted = self._equations.at(data.frame, self.origins, data.frame)
+        elif isinstance(form, Curve):
             self._fitted = CurveAtRows(form, terms)
         else:
             self._fitted = PythonFunction.tried(form, terms.values, recipe.parameters)
@@ -234,6 +240,8 @@ class CurveModel(TableModel):
         fitted = self._fitted
         if frame is self.data.frame:
             return fitted
+        if self._equations:
+            return self._equations.at(frame, self.origins, self.data.frame)
         terms = self.columns.terms(frame, self.origins)
         if isinstance(fitted, PythonFunction):
             return replace(fitted, arguments=terms.values)
@@ -244,10 +252,16 @@ class CurveModel(TableModel):
         if frame is not self.data.frame:
             undefined = np.flatnonzero(~np.isfinite(model.values(params)))
             if len(undefined):
-                raise InputError(f"The model is undefined or infinite in {phrase(frame.index, undefined)}.")
+                raise InputError(
+                    f"The model is undefined or infinite in {phrase(frame.index, undefined)}.{model.why_undefined}"
+                )
         return CurveValues(self.problem.posterior, model, params)
 
     def defined(self, frame: pd.DataFrame, params: Floats) -> Bools:
+        if self._equations and self._equations.recorded:
+            raise InputError(
+                "These equations follow a record of inputs, so they need it whole. Use predict, not apply."
+            )
         return np.isfinite(self._model_at(frame).values(params))
 
     def read_inputs(self, new: Any, noise: Noise | None) -> Table:
@@ -268,11 +282,15 @@ class CurveModel(TableModel):
     @property
     def expression(self) -> Curve | None:
         form = self.columns.statement.form
-        return form if isinstance(form, Curve) else None
+        return form if isinstance(form, Curve) and not self._equations else None
 
     @property
     def is_pointwise(self) -> bool:
-        return self.expression is not None
+        return not self._equations.recorded if self._equations else self.expression is not None
 
     def notes(self, params: Floats) -> list[str]:
-        return [*origin_notes(self.origins), *super().notes(params)]
+        return [
+            *(self._equations.notes() if self._equations else ()),
+            *origin_notes(self.origins),
+            *super().notes(params),
+        ]

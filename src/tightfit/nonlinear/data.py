@@ -69,6 +69,8 @@ class CurveColumns:
         labels = noise.labels_beside([*inputs, *numbers]) if noise else []
         if isinstance(self.statement.form, Curve):
             labels += self.statement.form.expression.worded
+        if self.statement.equations:
+            labels += self.statement.equations.labels
         return Request(
             inputs,
             numbers,

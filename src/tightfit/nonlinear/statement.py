@@ -13,6 +13,7 @@ from tightfit._utils.quantities import magnitudes
 from tightfit.errors import InputError
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
+from tightfit.nonlinear.equations import Equations, StatedEquations
 from tightfit.observations.parameters import Parameters
 from tightfit.tables.options import column_names, is_path
 
@@ -33,19 +34,29 @@ def plain_inputs(array: Any) -> Floats:
 
 @dataclass(frozen=True)
 class CurveStatement:
-    """The model's title, the model, and the names of its parameters and of its inputs."""
+    """The model's title, the model, and the names of its parameters and of its inputs.
+
+    With `equations`, the model is what is read of their states.
+    """
 
     title: str
     form: Curve | Callable[..., Any]
     names: tuple[str, ...]
     inputs: tuple[str, ...]
+    equations: Equations | None = None
 
     @classmethod
-    def of(cls, model: Any, data: Any, start: Any, bounds: Any, taken: list[str | None]) -> Self:
+    def of(
+        cls, model: Any, data: Any, start: Any, bounds: Any, taken: list[str | None], stated: StatedEquations | None
+    ) -> Self:
         """A function's inputs are all the columns but those that are `taken` for the readings and their noise."""
-        if isinstance(model, str):
+        if isinstance(model, str) or stated:
             expression = Expression.parse(model, "The model")
-            return cls.written(expression, _expression_parameters(expression, data, start, bounds))
+            used = expression.names
+            if stated:
+                stated.require_own_names(_named(start, bounds))
+                used = stated.names(expression)
+            return cls.written(expression, _expression_parameters(used, data, start, bounds), stated)
         if not callable(model) or is_path(data):
             raise InputError(
                 "model must be an expression, or a function f(x, *params) with data as an array or a frame."
@@ -60,8 +71,12 @@ class CurveStatement:
         return cls(f"{getattr(model, '__name__', 'f')}(x, {', '.join(names)})", model, names, inputs)
 
     @classmethod
-    def written(cls, expression: Expression, names: tuple[str, ...]) -> Self:
+    def written(cls, expression: Expression, names: tuple[str, ...], stated: StatedEquations | None) -> Self:
         """An expression with these parameters."""
+        if stated:
+            equations = Equations(stated, expression, names)
+            readout = Curve(expression, [*names, *stated.derivatives])
+            return cls(expression.text, readout, names, equations.inputs, equations)
         curve = Curve(expression, names)
         return cls(expression.text, curve, names, curve.inputs)
 
@@ -75,10 +90,10 @@ def _named(start: Any, bounds: Any) -> list[str]:
     return list(dict.fromkeys(name for given in (start, bounds) if _is_mapping(given) for name in given.keys()))  # noqa: SIM118 (a Series iterates over its values)
 
 
-def _expression_parameters(expression: Expression, data: Any, start: Any, bounds: Any) -> tuple[str, ...]:
+def _expression_parameters(used: tuple[str, ...], data: Any, start: Any, bounds: Any) -> tuple[str, ...]:
     columns = column_names(data)
     names = _named(start, bounds)
-    unused = [name for name in names if name not in expression.names]
+    unused = [name for name in names if name not in used]
     if unused:
         raise InputError(f"There is a start or a bound for {checks.listed(unused)}, which the model does not use.")
     both = [name for name in names if name in (columns or ())]
@@ -88,7 +103,7 @@ def _expression_parameters(expression: Expression, data: Any, start: Any, bounds
     if names and not is_by_position:
         return tuple(names)
     if columns is not None:
-        return tuple(name for name in expression.names if name not in columns)
+        return tuple(name for name in used if name not in columns)
     if not names:
         raise InputError('Name each parameter with a start value or with bounds, as in start={"a": 1, "b": 0.5}.')
     return tuple(names)

@@ -15,6 +15,7 @@ from tightfit.errors import InputError
 from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.curve import Curve
 from tightfit.observations.parameters import Parameters
+from tightfit.sets.paving import LocalTapes
 
 #: Values are made in blocks of about this many numbers, which stay in the cache.
 BLOCK_NUMBERS = 2**15
@@ -32,11 +33,11 @@ class Forward(ABC):
     """
 
     inputs: Floats
-    #: Whether it defines `enclosure` and `plus_linear`, without which a curve has no guaranteed limits.
-    can_be_enclosed = False
     #: Its linearisation stands in for it if what that leaves out is under this share of the posterior's spread. A limit
     #: then moves by up to about 1.5 % of its half-width, which is under the allowance for chance in a curve's draws.
     tolerated_curvature = 0.005
+    #: What a message adds where it has no value.
+    why_undefined = ""
 
     @abstractmethod
     def slopes(self, params: Floats, by: tuple[int, ...]) -> list[Floats]:
@@ -49,12 +50,17 @@ class Forward(ABC):
     def of_rows(self, rows: Ints | slice) -> "Forward":
         """The same at fewer rows."""
 
-    def enclosure(self, linear_rows: Floats | None = None) -> Tape:
-        """The model for interval arithmetic, if it `can_be_enclosed`; and after its rows, linear_rows @ parameters."""
+    @property
+    def why_not_enclosed(self) -> str:
+        """Empty if it defines `enclosure` and `plus_linear`, without which a curve has no guaranteed limits."""
+        return "a Python function cannot be bounded"
+
+    def enclosure(self, linear_rows: Floats | None = None) -> Tape | LocalTapes:
+        """The model for interval arithmetic, if it can be enclosed; and after its rows, linear_rows @ parameters."""
         raise NotImplementedError
 
     def plus_linear(self, columns: Floats) -> "Forward":
-        """The model plus a further parameter times each column, if it is linear or `can_be_enclosed`."""
+        """The model plus a further parameter times each column, if it is linear or can be enclosed."""
         raise NotImplementedError
 
     @property
@@ -113,7 +119,7 @@ class Matrix(Forward):
 class CurveAtRows(Forward):
     """An expression, with a row of its `terms` for each reading."""
 
-    can_be_enclosed = True
+    why_not_enclosed = ""
 
     def __init__(self, curve: Curve, terms: Approximate) -> None:
         self.curve = curve

@@ -127,7 +127,7 @@ def set_of(measurement: Measurement) -> ParameterSet:
     shared = [source for source in measurement.sources if source.is_further_parameter]
     draws = sum(source.shared.draws for source in shared if source.shared)
     if not readings.is_linear:
-        can_be_bounded = likelihood.is_bounded and readings.parameters.is_boxed and readings.model.can_be_enclosed
+        can_be_bounded = likelihood.is_bounded and readings.parameters.is_boxed and not readings.model.why_not_enclosed
         if can_be_bounded and 0 < draws <= MAX_CURVE_DRAWS:
             return ProjectedCurveSet(measurement, partial(_with_shared_parameters, measurement, shared))
         return CurveSet(measurement)

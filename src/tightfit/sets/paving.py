@@ -5,7 +5,7 @@ This is interval branch and prune; see Jaulin, Kieffer, Didrit and Walter, Appli
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -35,6 +35,7 @@ WIDTH_WEIGHT = 0.3
 BOX_SECONDS = 2e-6
 OPERATION_SECONDS = 1.2e-8
 PROGRAMME_SECONDS = 5e-9  # for each row, times the cube of the number of parameters
+TAPE_SECONDS = 4e-5  # for a box that has a tape of its own, beside the operations
 ROUND_SECONDS = 3e-4
 KEEPING_SECONDS = 1e-7  # for each number in the boxes, in each round
 TASK_SECONDS = 0.01  # of the work that a thread takes at a time
@@ -42,8 +43,30 @@ TASK_SECONDS = 0.01  # of the work that a thread takes at a time
 # Refining makes the boxes follow the set: each nearly linear, and small beside the hull.
 REFINED_BOXES = 4000
 REFINING_SPLITS = 12_000
+REFINING_SHARE = 0.05  # of the budget, for making tapes, which every later question has to do again
 REFINED_GAP = 0.01
 REFINED_WIDTH = 1 / 16
+
+
+class LocalTapes(Protocol):
+    """A model, such as the solution of differential equations, whose tape has other columns on each box."""
+
+    @property
+    def blank(self) -> Tape:
+        """A tape that holds everywhere."""
+
+    def on(self, box: Floats, limits: Floats, outliers: int) -> tuple[Tape, int]:
+        """A tape that holds on a box, and the operations that it took to make.
+
+        The rows after more than `outliers` have broken the `limits` may stay blank. Limits with no columns are none.
+        """
+
+    def values(self, points: Floats) -> Floats:
+        """The model's rows (across) at each point (down)."""
+
+
+def _blank(tape: Tape | LocalTapes) -> Tape:
+    return tape if isinstance(tape, Tape) else tape.blank
 
 
 @dataclass(frozen=True)
@@ -56,9 +79,10 @@ class Paving:
         boxes: the lower and the upper corner of each.
         gaps, scores: for each box, as `contract` gives them.
         found: points that fit, by the side and the parameter in which they reach farthest; NaN until there are any.
+        making: the seconds that the tape of each of the latest boxes took to make.
     """
 
-    tape: Tape
+    tape: Tape | LocalTapes
     limits: Floats
     outliers: int
     bounds: Floats
@@ -67,9 +91,10 @@ class Paving:
     gaps: Floats
     scores: Floats
     found: Floats
+    making: float = 0.0
 
     @classmethod
-    def searched(cls, tape: Tape, limits: Floats, outliers: int, bounds: Floats, budget: float) -> Self:
+    def searched(cls, tape: Tape | LocalTapes, limits: Floats, outliers: int, bounds: Floats, budget: float) -> Self:
         """Split the boxes that stick out the most, until none does or the budget ends. Raises EmptySet."""
         size = bounds.shape[1]
         no_boxes = (np.empty((0, 2, size)), np.empty(0), np.empty((0, size)))
@@ -81,8 +106,9 @@ class Paving:
                 chosen = paving.outermost(int(left / paving.cost / 2) + 1)
                 if not chosen.any():
                     break
-                spent = 2 * int(chosen.sum()) * paving.cost + ROUND_SECONDS + KEEPING_SECONDS * paving.boxes.size
+                spent = ROUND_SECONDS + KEEPING_SECONDS * paving.boxes.size
                 paving = paving.split(chosen)
+                spent += 2 * int(chosen.sum()) * paving.cost
                 left -= spent
                 advance(spent)
         return paving
@@ -106,7 +132,8 @@ class Paving:
     def cost(self) -> float:
         """The seconds for one box."""
         programmes = PROGRAMME_SECONDS * self.bounds.shape[1] ** 3 * (1 + self.outliers)
-        return BOX_SECONDS + len(self.tape.columns) * (OPERATION_SECONDS * len(self.tape.code) + programmes)
+        tape = _blank(self.tape)
+        return BOX_SECONDS + len(tape.columns) * (OPERATION_SECONDS * len(tape.code) + programmes) + self.making
 
     @cached_property
     def shares(self) -> Floats:
@@ -150,16 +177,17 @@ class Paving:
         size = fresh.shape[2]
         gaps = np.empty(len(fresh))
         scores = np.empty((len(fresh), size))
+        making = np.zeros(len(fresh))
 
         def shrink(part: slice) -> Floats:
+            if not isinstance(self.tape, Tape):
+                return self._contracted_singly(self.tape, fresh[part], scores[part], gaps[part], making[part])
             found = self.found.copy()
             contract(self.tape, self.limits, self.outliers, fresh[part], found, scores[part], gaps[part])
             return found
 
         parts = slices(len(fresh), 1 + int(TASK_SECONDS / self.cost))
         found = np.array(in_parallel(shrink, parts, seconds=len(fresh) * self.cost))
-        outward = found.diagonal(axis1=2, axis2=3) * [[-1], [1]]
-        farthest = np.nan_to_num(outward, nan=-np.inf).argmax(axis=0)
         alive = ~np.isnan(gaps)
         if not (alive.any() or kept.any()):
             raise EmptySet
@@ -168,14 +196,36 @@ class Paving:
             boxes=np.concatenate([self.boxes[kept], fresh[alive]]),
             gaps=np.concatenate([self.gaps[kept], gaps[alive]]),
             scores=np.concatenate([self.scores[kept], scores[alive]]),
-            found=found[farthest, np.arange(2)[:, None], np.arange(size)],
+            found=_farthest(found),
+            making=float(making.mean()),
         )
+
+    def _contracted_singly(
+        self, tapes: LocalTapes, boxes: Floats, scores: Floats, gaps: Floats, making: Floats
+    ) -> Floats:
+        """As `contract`, with a tape for each box. Returns the points that fit."""
+        found = np.repeat(self.found[None], len(boxes) + 1, axis=0)
+        for k, box in enumerate(boxes):
+            tape, operations = tapes.on(box, self.limits, self.outliers)
+            making[k] = TAPE_SECONDS + OPERATION_SECONDS * operations
+            one = slice(k, k + 1)
+            contract(tape, self.limits, self.outliers, boxes[one], found[k], scores[one], gaps[one])
+        # Such a tape is an interval even at a point, so the points that seemed to fit are checked.
+        is_new = (found != self.found).any(axis=3) & ~np.isnan(found).any(axis=3)
+        if is_new.any():
+            points, places = np.unique(found[is_new], axis=0, return_inverse=True)
+            values = tapes.values(points)
+            misses = (~((self.limits[0] <= values) & (values <= self.limits[1]))).sum(axis=1)
+            found[is_new] = np.where((misses <= self.outliers)[:, None], points, np.nan)[places.ravel()]
+        return _farthest(found)
 
     @cached_property
     def refined(self) -> Self:
         """With the boxes inside the hull split too, so that they follow the set's shape."""
         paving = self
         left = min(self.budget / 4 / self.cost, REFINING_SPLITS)
+        if self.making:
+            left = min(left, REFINING_SHARE * self.budget / self.making)
         while len(paving.boxes) < REFINED_BOXES:
             widest = paving.shares.max(axis=1)
             chosen = ((paving.gaps > REFINED_GAP) | (widest > REFINED_WIDTH)) & (widest > 0)
@@ -188,17 +238,20 @@ class Paving:
                 break
         return paving
 
-    def ranges(self, other: Tape) -> Floats:
+    def ranges(self, other: Tape | LocalTapes) -> Floats:
         """Guaranteed lower and upper limits on each row of another tape."""
-        count = len(other.columns)
+        count = len(_blank(other).columns)
         # In random order, the limits so far soon spare most of the programmes.
         boxes = np.random.default_rng(0).permutation(self.refined.boxes)
-        cost = self.cost + count * OPERATION_SECONDS * (len(other.code) + 8)
+        cost = self.cost + count * OPERATION_SECONDS * (len(_blank(other).code) + 8)
         result = np.array([np.full(count, np.inf), np.full(count, -np.inf)])
 
         def widen(part: slice) -> Floats:
             own = result.copy()
-            ranges(self.tape, self.limits, self.outliers, boxes[part], other, own)
+            is_global = isinstance(self.tape, Tape) and isinstance(other, Tape)
+            for some in [boxes[part]] if is_global else boxes[part, None]:
+                tape = _tape_on(self.tape, some[0], self.limits, self.outliers)
+                ranges(tape, self.limits, self.outliers, some, _tape_on(other, some[0], np.empty((2, 0)), 0), own)
             return own
 
         parts = slices(len(boxes), 1 + int(2 * TASK_SECONDS / cost))
@@ -218,6 +271,17 @@ class Paving:
         edges = np.cumsum(np.exp(log_volumes - log_volumes.max()))
         chosen = np.searchsorted(edges, rng.random(count) * edges[-1])
         return lower[chosen] + widths[chosen] * rng.random((count, widths.shape[1]))
+
+
+def _tape_on(tape: Tape | LocalTapes, box: Floats, limits: Floats, outliers: int) -> Tape:
+    return tape if isinstance(tape, Tape) else tape.on(box, limits, outliers)[0]
+
+
+def _farthest(found: Floats) -> Floats:
+    """From several arrays like `Paving.found`, the point that reaches farthest on each side."""
+    outward = found.diagonal(axis1=2, axis2=3) * [[-1], [1]]
+    farthest = np.nan_to_num(outward, nan=-np.inf).argmax(axis=0)
+    return found[farthest, np.arange(2)[:, None], np.arange(found.shape[2])]
 
 
 def _normalised(rows: Floats) -> Floats:

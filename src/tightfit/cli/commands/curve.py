@@ -25,6 +25,21 @@ def command(
         typer.Option("--start", metavar="NAME=VALUE", help="A rough value of a parameter. Repeat it for each."),
     ] = None,
     bounds: options.Bounds = None,
+    derivative: Annotated[
+        list[str] | None,
+        typer.Option("--derivative", metavar="STATE=EXPRESSION", help="A differential equation. Repeat it for each."),
+    ] = None,
+    initial: Annotated[
+        list[str] | None,
+        typer.Option("--initial", metavar="STATE=EXPRESSION", help="A state's value at the start. Repeat it for each."),
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option("--time", metavar="COLUMN", help="The equations' times. The default is t.")
+    ] = None,
+    t0: Annotated[float | None, typer.Option("--t0", help="The time of the initial values. The default is 0.")] = None,
+    experiments: Annotated[
+        str | None, typer.Option("--experiments", metavar="COLUMN", help="Tells apart runs that each start afresh.")
+    ] = None,
     prior: Annotated[
         str, typer.Option("--prior", help="invariant, or uniform if all values within the bounds are equally likely.")
     ] = "invariant",
@@ -61,6 +76,11 @@ def command(
         input_noise=parsed_input_noise(input_noise),
         start=_parsed_start(start),
         bounds=options.parsed_bounds(bounds),
+        derivatives=_by_state(derivative, "--derivative"),
+        initial=_by_state(initial, "--initial"),
+        time=time,
+        t0=t0,
+        experiments=experiments,
         prior=prior,
         risk=risk,
         where=where,
@@ -70,6 +90,19 @@ def command(
         rng=seed,
     )
     output.show(result, asked(result, reading.other_source(predict), inverse))
+
+
+def _by_state(texts: list[str] | None, option: str) -> dict[str, str] | None:
+    expressions = {}
+    for text in texts or []:
+        left = _LEFT_SIDE.match(text)
+        state = left and (left["quoted"] or left["bare"])
+        if not left or not state:
+            raise InputError(f"{option} must have the form STATE=EXPRESSION, not {text!r}.")
+        if state in expressions:
+            raise InputError(f"{option} names {state!r} twice.")
+        expressions[state] = text[left.end() :].strip()
+    return expressions or None
 
 
 def _parsed_start(texts: list[str] | None) -> dict[str, float] | None:

@@ -165,6 +165,7 @@ class Multistart:
         where = f" in {phrase(self.measurement.labels, np.flatnonzero(undefined))}" if undefined.any() else ""
         raise InputError(
             f"The model is undefined or infinite{where} for all {len(points):,} parameters that were tried."
+            f"{self.measurement.model.why_undefined}"
         )
 
     def _scattered(self, centres: Floats, count: int) -> Floats:

@@ -84,8 +84,8 @@ class CurveSet(ParameterSet):
         if not np.isfinite(self.value_limits).any():
             return "the errors have no bound"
         reasons = []
-        if not measurement.model.can_be_enclosed:
-            reasons.append("a Python function cannot be bounded")
+        if measurement.model.why_not_enclosed:
+            reasons.append(measurement.model.why_not_enclosed)
         unbounded = measurement.parameters.named(np.isinf(measurement.parameters.widths))
         if unbounded:
             reasons.append(f"a guarantee needs finite bounds for {checks.listed(unbounded)}")
