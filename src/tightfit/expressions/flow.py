@@ -277,7 +277,8 @@ def _integrated(program: RegisterProgram, experiment: Experiment, choices: Choic
     result = np.empty((len(program.rates), len(choices.lags), len(times)))
     unsolved = np.arange(len(choices.lags))
     explicit, implicit = _tableaus()
-    for tableau in (implicit,) if len(times) > DENSE_ROWS else (explicit, implicit):
+    is_dense = np.count_nonzero(np.diff(times)) >= DENSE_ROWS
+    for tableau in (implicit,) if is_dense else (explicit, implicit):
         if len(unsolved):
             solution = np.empty((len(result), len(unsolved), len(times)))
             some = Choices(*(np.ascontiguousarray(part[unsolved]) for part in choices))
