@@ -281,6 +281,8 @@ class Problem(Inference):
     def _require_exact_inputs(self, question: str) -> None:
         if self.measurement.inputs is not None:
             raise InputError(f"{question} cannot allow for these errors in the inputs. Fit again without input_noise.")
+        if self.readings.sides is not None:
+            raise InputError(f"{question} cannot use censored readings.")
 
     @property
     def noise(self) -> Noise:

@@ -79,6 +79,12 @@ def curve_with_input_errors():
     return tf.curve_fit("a * exp(-x / tau)", data, "y", start={"a": 5, "tau": 3}, **options)
 
 
+def censored():
+    level = np.sort(LINE["y"])[4]
+    y = [f"<{level:.3f}" if value < level else f"{value:.3f}" for value in LINE["y"]]
+    return tf.fit("y ~ x", {"x": X, "y": y}, noise=tf.Uniform(bound=0.11))
+
+
 def outliers():
     y = LINE["y"] + 3 * (np.arange(21) == 7)
     return tf.fit("y ~ x", {"x": X, "y": y}, noise=tf.Uniform(bound=0.1), outliers=1)
@@ -154,6 +160,18 @@ def equations():
     data = {"x": X, "y": 3 * np.exp(-0.2 * X) + 0.05 * errors(21)}
     stated = {"derivatives": {"z": "-b * z"}, "initial": {"z": "a"}, "time": "x", "budget": 0.5}
     return tf.curve_fit("z", data, "y", noise=tf.Bounded(bound=0.05), bounds={"a": (1, 9), "b": (0.1, 1)}, **stated)
+
+
+def curve_groups():
+    data = {"x": X, "run": ["A", "B", "C"] * 7, "y": np.tile([3, 2, 4], 7) * np.exp(-0.2 * X) + 0.05 * errors(21)}
+    bounds = {"a": (0, 9), "a[B]": (1.99, 2.5), "b": (0, 2)}
+    return tf.curve_fit(
+        "a[run] * exp(-b * x)", data, "y", start={"a[C]": 4}, bounds=bounds, noise=tf.Uniform(bound=0.05)
+    )
+
+
+def curve_groups_questions(fit):
+    return {"table": fit.table(), "predict": fit.predict(AT | {"run": ["C", "A"]})}
 
 
 def matrix():
@@ -291,6 +309,7 @@ KINDS = {
     "formula-density": Kind(density, curve_questions),
     "formula-sum": Kind(budget, budget_questions),
     "formula-groups-and-times": Kind(groups_and_times, groups_and_times_questions),
+    "formula-censored": Kind(censored, curve_questions),
     "formula-outliers": Kind(outliers, curve_questions),
     "formula-datasheet": Kind(datasheet, curve_questions),
     "formula-covariance": Kind(covariance, true_curve_questions),
@@ -300,6 +319,7 @@ KINDS = {
     "curve": Kind(curve, curve_questions),
     "formula-input-noise": Kind(input_errors, curve_questions),
     "curve-input-noise": Kind(curve_with_input_errors, curve_questions),
+    "curve-groups": Kind(curve_groups, curve_groups_questions),
     "matrix": Kind(matrix, matrix_questions),
     "filter": Kind(tracker, tracker_questions),
     "filter-nonlinear": Kind(robot, robot_questions),

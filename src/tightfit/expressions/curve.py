@@ -57,10 +57,14 @@ class Curve:
 
         Each broadcasts to a row for each row of `params`, and a column for each row of `terms`.
         """
+        return self.slopes_by_row(list(params.T[:, :, None]), terms, by)
+
+    def slopes_by_row(self, params: Sequence[Floats], terms: Floats, by: tuple[int, ...]) -> list[Floats]:
+        """The same, from an array for each parameter, which may differ from one row of terms to the next."""
         if by not in self._schedules:
             derivatives = gradient(self._root, [self.parameters[j] for j in by]) if by else []
             self._schedules[by] = Schedule([self._root, *derivatives])
-        return self._of_terms.run(self._schedules[by], [*params.T[:, :, None], *terms.T])
+        return self._of_terms.run(self._schedules[by], [*params, *terms.T])
 
     def plus_linear(self, terms: Approximate, columns: Floats) -> tuple["Curve", Approximate]:
         """The model plus a further parameter times each of the `columns`, and its terms at the same rows."""

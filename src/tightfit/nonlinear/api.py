@@ -14,6 +14,7 @@ from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
 from tightfit.nonlinear.curve import CurveRecipe
 from tightfit.nonlinear.data import GIVEN_READINGS
 from tightfit.nonlinear.equations import StatedEquations
+from tightfit.nonlinear.groups import Grouping
 from tightfit.nonlinear.result import CurveFit
 from tightfit.nonlinear.statement import CurveStatement, checked_parameters
 from tightfit.results.input_noise import InputNoise, size_columns
@@ -81,11 +82,12 @@ def curve_fit(
 
     Args:
         model: an expression such as "a * exp(-b * t)", or a function `f(x, *params)`. Only an expression can have
-            guaranteed limits.
+            guaranteed limits. In one, `a[run]` is a parameter for each label in the column run.
         data: a frame, a dict, a file's path or an array. A function gets the one column as x, or a row for each.
             A column of a dict may be a `Quantity`, which brings its errors with it.
         y: the readings, or the name of their column. One number stands for the same reading in every row.
-        start: rough values of the parameters, as `{"a": 2, "b": 0.5}` or a list.
+        start: rough values of the parameters, as `{"a": 2, "b": 0.5}` or a list. Here and in `bounds`, "a" serves
+            all the groups of `a[run]`, and "a[2]" one of them.
         bounds: limits that the parameters are known to keep, as `{"a": (0, 5)}` or `(lower, upper)`. Any may be
             left out or infinite, but guaranteed limits need them all finite.
         constraints: a pair (G, h), for the prior limits G x ≤ h on the parameters in the order of their table.
@@ -135,12 +137,13 @@ def curve_fit(
     noise = checked_noise(noise)
 
     response = y if isinstance(y, str) else None
+    grouping, start, bounds = Grouping.set_apart(model, start, bounds)
     taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise), *label_columns(by)]
     equations = StatedEquations.checked(derivatives, initial, time, t0, experiments)
-    statement = CurveStatement.of(model, data, start, bounds, taken, equations)
+    statement = CurveStatement.of(model, data, start, bounds, taken, equations).with_groups(grouping)
     parameters = checked_parameters(statement.names, start, bounds, prior, constraints)
     noise, input_noise = quantities.added_to(noise, input_noise, response, statement.inputs)
-    inputs = InputNoise.checked(input_noise, statement.inputs)
+    inputs = InputNoise.checked(input_noise, [name for name in statement.inputs if name not in statement.labels])
     if statement.equations:
         statement.equations.require_usable(response, input_noise or (), where, as_source(data).options.skip_bad_rows)
     recipe = CurveRecipe(

@@ -1,5 +1,6 @@
 """A nonlinear model as it was stated, and when it has met its data."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, cast
@@ -14,11 +15,12 @@ from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.estimation.bands.curves import OnCurve
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
+from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.curve import Curve
-from tightfit.expressions.expression import Expression
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.nonlinear.data import CurveColumns
 from tightfit.nonlinear.equations import StatedEquations
+from tightfit.nonlinear.groups import GroupedParameters, Grouping, read_model
 from tightfit.nonlinear.inputs import CurveInputs
 from tightfit.nonlinear.problem import CurveProblem
 from tightfit.nonlinear.statement import CurveStatement, checked_parameters
@@ -35,6 +37,7 @@ from tightfit.results.stated_sizes import at_fitted_values
 from tightfit.results.storage.tables import table_from_plain, table_to_plain
 from tightfit.results.table_model import TableModel
 from tightfit.sampling.draws import Sampler
+from tightfit.tables.censoring import sides_in
 from tightfit.tables.source import Request, Table
 from tightfit.tables.times import origin_notes
 
@@ -114,6 +117,8 @@ class CurveRecipe(Recipe):
     def request(self, where: str | None) -> Request:
         """What a fit needs of a table."""
         request = self.columns.request(self.noise, self.response, where)
+        if self.response not in self.inputs:
+            request = replace(request, censorable=self.response)
         return self.input_noise.added_to(request) if self.input_noise else request
 
     def require_matching_units(self, table: Table) -> None:
@@ -136,6 +141,7 @@ class CurveRecipe(Recipe):
             "expression": self.title,
             **(self.statement.equations.stated.to_plain() if self.statement.equations else {}),
             "parameters": parameters.names,
+            **self.statement.grouping.to_plain(),
             "response": self.response,
             "start": {name: value for name, value in starts if not np.isnan(value)},
             "bounds": parameters.bounds.tolist(),
@@ -152,10 +158,10 @@ class CurveRecipe(Recipe):
         """That of a saved fit or run."""
         names = tuple(fields.texts("parameters"))
         constraints = fields.get("constraints")
-        expression = Expression.parse(fields.text("expression"), "The model")
+        expression, _ = read_model(fields.text("expression"))
         statement = CurveStatement.written(expression, names, StatedEquations.from_plain(fields))
         return cls(
-            statement=statement,
+            statement=statement.with_groups(Grouping.from_plain(fields)),
             parameters=checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"], constraints),
             response=None if fields["response"] is None else fields.text("response"),
             budget=fields.number("budget"),
@@ -200,22 +206,26 @@ class CurveModel(TableModel):
         terms = self.columns.terms(data.frame, self.origins)
         self.columns.require_precise(data.frame, terms)
         form = recipe.statement.form
+        grouping = recipe.statement.grouping
+        self._grouped = GroupedParameters(grouping, recipe.parameters, data.frame) if grouping.columns else None
         self._fitted: Forward
         self._equations = recipe.statement.equations
         if self._equations:
             self._fitted = self._equations.at(data.frame, self.origins, data.frame)
         elif isinstance(form, Curve):
-            self._fitted = CurveAtRows(form, terms)
+            self._fitted = self._curve_at(data.frame, terms)
         else:
             self._fitted = PythonFunction.tried(form, terms.values, recipe.parameters)
-        parameters = recipe.parameters
+        parameters = self._grouped.parameters if self._grouped else recipe.parameters
         if recipe.response in self.inputs and np.ptp(self.y):
             step = ECHO_STEP * float(np.ptp(self.y))
             shifted = self._model_at(data.frame.assign(**{self.response: self.y + step}))
             parameters = replace(
                 parameters, is_void=partial(_echoes, self._fitted, shifted, step, len(parameters.names))
             )
-        readings = Readings(self._fitted, self.y, parameters, data.frame.index, last_place(y))
+        readings = Readings(
+            self._fitted, self.y, parameters, data.frame.index, last_place(y), sides=sides_in(data.frame)
+        )
         weighted = at_fitted_values(self.stated, readings, self.response, data.frame, recipe.outliers)
         self.noise = weighted.resolved(self.y, data.frame, data.steps.get(recipe.response or ""))
         measurement = replace(Measurement.of(readings, self.noise, recipe.outliers, self.stated), budget=recipe.budget)
@@ -245,11 +255,17 @@ class CurveModel(TableModel):
         terms = self.columns.terms(frame, self.origins)
         if isinstance(fitted, PythonFunction):
             return replace(fitted, arguments=terms.values)
-        return CurveAtRows(cast(CurveAtRows, fitted).curve, terms)
+        return self._curve_at(frame, terms)
+
+    def _curve_at(self, frame: pd.DataFrame, terms: Approximate) -> Forward:
+        curve = CurveAtRows(cast(Curve, self.columns.statement.form), terms)
+        return self._grouped.model(curve, frame) if self._grouped else curve
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
         model = self._model_at(frame)
         if frame is not self.data.frame:
+            if self._grouped:
+                self._grouped.require_known(frame)
             undefined = np.flatnonzero(~np.isfinite(model.values(params)))
             if len(undefined):
                 raise InputError(
@@ -262,7 +278,8 @@ class CurveModel(TableModel):
             raise InputError(
                 "These equations follow a record of inputs, so they need it whole. Use predict, not apply."
             )
-        return np.isfinite(self._model_at(frame).values(params))
+        is_known = self._grouped.known(frame) if self._grouped else True
+        return np.isfinite(self._model_at(frame).values(params)) & is_known
 
     def read_inputs(self, new: Any, noise: Noise | None) -> Table:
         return self.columns.read(new, self.columns.request(noise, None))
@@ -280,13 +297,17 @@ class CurveModel(TableModel):
         return CurveValues(values.posterior, values.model.of_rows(rows), values.params)
 
     @property
+    def groups(self) -> Collection[str]:
+        return list(self.columns.statement.grouping.columns.values())
+
+    @property
     def expression(self) -> Curve | None:
         form = self.columns.statement.form
-        return form if isinstance(form, Curve) and not self._equations else None
+        return form if isinstance(form, Curve) and not (self._equations or self._grouped) else None
 
     @property
     def is_pointwise(self) -> bool:
-        return not self._equations.recorded if self._equations else self.expression is not None
+        return not self._equations.recorded if self._equations else isinstance(self.columns.statement.form, Curve)
 
     def notes(self, params: Floats) -> list[str]:
         return [

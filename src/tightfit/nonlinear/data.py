@@ -71,6 +71,7 @@ class CurveColumns:
             labels += self.statement.form.expression.worded
         if self.statement.equations:
             labels += self.statement.equations.labels
+        labels += self.statement.labels
         return Request(
             inputs,
             numbers,

@@ -47,7 +47,7 @@ class CurveInputs(Inputs):
     def guaranteed_set(self, measurement: Measurement) -> UnionSet:
         model = measurement.model
         if not isinstance(model, CurveAtRows) or model.curve.expression.has_text:
-            raise NoGuarantee("only an expression in numbers can be bounded")
+            raise NoGuarantee("only an expression in numbers, without groups, can be bounded")
         if not measurement.parameters.is_boxed:
             raise NoGuarantee("they need finite bounds for every parameter")
         try:

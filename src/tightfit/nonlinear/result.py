@@ -12,6 +12,7 @@ from tightfit._utils.fields import Fields
 from tightfit._utils.threads import one_blas_thread
 from tightfit.nonlinear.curve import CurveModel, CurveRecipe
 from tightfit.nonlinear.problem import CurveProblem
+from tightfit.nonlinear.statement import MAX_PARAMETERS
 from tightfit.results.production.fits import Fits
 from tightfit.results.table_fit import TableFit
 from tightfit.sampling.pieces import pieces
@@ -109,7 +110,9 @@ class CurveFit(TableFit):
         return notes
 
     def _piece_notes(self) -> list[str]:
-        if len(self._pieces) == 1:
+        # Among the parameters of many groups draws are costly, and only the search could have found another piece.
+        is_plain = len(self.problem.names) > MAX_PARAMETERS and len(self.problem.fitted.solution.modes.points) == 1
+        if is_plain or len(self._pieces) == 1:
             return []
         notes = [f"The set has {len(self._pieces)} separate pieces, which one box describes poorly."]
         for k, piece in list(self.pieces().groupby("piece"))[:LISTED_PIECES]:

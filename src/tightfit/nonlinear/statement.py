@@ -2,8 +2,8 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from tightfit.errors import InputError
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.expression import Expression
 from tightfit.nonlinear.equations import Equations, StatedEquations
+from tightfit.nonlinear.groups import Grouping, read_model
 from tightfit.observations.parameters import Parameters
 from tightfit.tables.options import column_names, is_path
 
@@ -44,6 +45,7 @@ class CurveStatement:
     names: tuple[str, ...]
     inputs: tuple[str, ...]
     equations: Equations | None = None
+    grouping: Grouping = field(default_factory=Grouping)
 
     @classmethod
     def of(
@@ -51,7 +53,7 @@ class CurveStatement:
     ) -> Self:
         """A function's inputs are all the columns but those that are `taken` for the readings and their noise."""
         if isinstance(model, str) or stated:
-            expression = Expression.parse(model, "The model")
+            expression, _ = read_model(model)
             used = expression.names
             if stated:
                 stated.require_own_names(_named(start, bounds))
@@ -79,6 +81,21 @@ class CurveStatement:
             return cls(expression.text, readout, names, equations.inputs, equations)
         curve = Curve(expression, names)
         return cls(expression.text, curve, names, curve.inputs)
+
+    def with_groups(self, grouping: Grouping) -> Self:
+        """The columns of their labels are inputs too."""
+        if grouping.columns and self.equations:
+            raise InputError(
+                "Differential equations cannot have a parameter such as a[run]. For a few groups, write it out, as in "
+                "a1 * (run == 1) + a2 * (run == 2)."
+            )
+        grouping.require_parameters(self.names)
+        return replace(self, grouping=grouping, inputs=tuple(dict.fromkeys([*self.inputs, *grouping.columns.values()])))
+
+    @property
+    def labels(self) -> list[str]:
+        """The inputs that only name groups."""
+        return [name for name in self.grouping.columns.values() if name not in cast(Curve, self.form).inputs]
 
 
 def _is_mapping(given: Any) -> bool:

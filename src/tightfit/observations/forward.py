@@ -38,6 +38,8 @@ class Forward(ABC):
     tolerated_curvature = 0.005
     #: What a message adds where it has no value.
     why_undefined = ""
+    #: If the rows fall into cells that each use only a few of the parameters, the cell of each.
+    cell_of_row: Ints | None = None
 
     @abstractmethod
     def slopes(self, params: Floats, by: tuple[int, ...]) -> list[Floats]:

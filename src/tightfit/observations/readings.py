@@ -57,6 +57,7 @@ class Readings:
         y_rounding: how far each reading may be from the number that it stands for. None if no further than the
             rounding of double precision, which every guarantee allows for.
         curve: the readings that these are a linearisation of, if they are one.
+        sides: if some are censored, −1 for each that is only known to be below its `y`, 1 for above, and otherwise 0.
     """
 
     model: Forward
@@ -66,6 +67,7 @@ class Readings:
     y_rounding: Floats | None = None
     dropped: Dropped | None = None
     curve: "Readings | None" = None
+    sides: Floats | None = None
 
     @classmethod
     def checked(
@@ -127,6 +129,16 @@ class Readings:
         return len(self.y) if self.dropped is None else self.dropped.count
 
     @property
+    def censored(self) -> Ints:
+        """The rows that are known on one side only."""
+        return np.empty(0, int) if self.sides is None else np.flatnonzero(self.sides)
+
+    @property
+    def uncensored(self) -> Ints:
+        """The others, which are all that least squares can use."""
+        return np.delete(np.arange(len(self.y)), self.censored)
+
+    @property
     def prior(self) -> Strips:
         """The bounds and the constraints together."""
         return self.parameters.prior
@@ -141,6 +153,7 @@ class Readings:
             dropped=self.dropped and replace(self.dropped, keys=self.dropped.keys[rows]),
             y_rounding=None if self.y_rounding is None else self.y_rounding[rows],
             curve=self.curve and self.curve.of_rows(rows),
+            sides=self.sides[rows] if self.sides is not None and self.sides[rows].any() else None,
         )
 
     def less(self, shifts: Sequence[Floats]) -> Self:

@@ -89,15 +89,18 @@ class BestFit:
         plain = cls.of(measurement.with_noise(Gaussian()))
         start = plain.params.clip(*measurement.parameters.bounds)
         wild = plain.wild
-        adjustment = _first_that_settles(measurement.of_rows(plain.kept), start)
+        censored = measurement.readings.censored
+        adjustment = _first_that_settles(measurement.of_rows(np.setdiff1d(plain.kept, censored)), start)
         if measurement.outliers:
             # Where the model is steep a row may stand out by the error of its input, so they are judged again.
             as_read = adjustment.as_read(measurement)
             jacobian, sizes = as_read.tangent.jacobian, as_read.covariance.own_sd
             wild = _wild_rows(as_read.carried(), jacobian, as_read.residuals, sizes, measurement.outliers)
             if not np.array_equal(wild, plain.wild):
-                adjustment = _first_that_settles(measurement.of_rows(_others(wild, len(measurement.y))), start)
-        whole = adjustment.as_read(measurement) if len(wild) else adjustment
+                adjustment = _first_that_settles(
+                    measurement.of_rows(_others(np.union1d(wild, censored), len(measurement.y))), start
+                )
+        whole = adjustment.as_read(measurement) if len(wild) or len(censored) else adjustment
         tangent = whole.tangent
         return cls(measurement, tangent.params, tangent.jacobian, whole.residuals, whole.carried(), wild, adjustment)
 

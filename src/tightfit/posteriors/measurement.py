@@ -10,6 +10,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.likelihoods.base import Likelihood
+from tightfit.likelihoods.censored import censored
 from tightfit.noise import Noise, checked_noise
 from tightfit.noise.source import Source, sources_of, total_likelihood
 from tightfit.observations.forward import Forward
@@ -166,7 +167,8 @@ class Measurement:
     @cached_property
     def likelihood(self) -> Likelihood:
         """That of the errors of the readings."""
-        return total_likelihood(self.of_readings)
+        whole = total_likelihood(self.of_readings)
+        return whole if self.readings.sides is None else censored(whole, self.readings.sides)
 
     @cached_property
     def squares(self) -> Squares:

@@ -18,18 +18,23 @@ from tightfit._utils.labels import phrase
 from tightfit.errors import InconsistentDataError, InputError, NoiseModelError
 from tightfit.noise import Gaussian
 from tightfit.noise.source import Source, total_likelihood
+from tightfit.observations.grouped import GroupedCurve
 from tightfit.observations.magnitudes import reading_decades, require_workable_sizes
 from tightfit.observations.repeats import require_repeatable
 from tightfit.posteriors.best_fit import BestFit
+from tightfit.posteriors.censored import CensoredLinearDensity, ClearDensity, LikeliestDensity, has_tails
 from tightfit.posteriors.curves.linearised import straight_density
+from tightfit.posteriors.curves.local_fits import MANY_PARAMETERS
 from tightfit.posteriors.curves.posterior import CurveDensity
 from tightfit.posteriors.curves.ridge import RidgeDensity
 from tightfit.posteriors.curves.solution import LeastSquaresSolution
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.curves.tangent import TangentDensity
+from tightfit.posteriors.density import Density, FittedDensity
 from tightfit.posteriors.derived import TrimmedDensity
 from tightfit.posteriors.feasible.ball import BallSet
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.feasible.curve import CurveSet, ProjectedCurveSet
+from tightfit.posteriors.feasible.grouped import GroupedSet
 from tightfit.posteriors.feasible.outliers import OutlierSet
 from tightfit.posteriors.feasible.polytope import ConsistencySet, LinearSet, OpenSet
 from tightfit.posteriors.feasible.projection import ProjectedSet
@@ -99,6 +104,8 @@ def _require_workable(measurement: Measurement) -> None:
                 f"The shared error with id={repeated!r} enters this fit twice, as when two columns come from one "
                 "calibration. A fit takes it once: give it what was measured, and state the error's whole effect."
             )
+    if len(readings.censored) == len(readings.y) > 0:
+        raise InputError("Every reading is censored, so nothing limits the model on their open side.")
     needed = 1
     if readings.is_linear:
         needed = 0 if len(readings.prior) else readings.size
@@ -126,6 +133,8 @@ def set_of(measurement: Measurement) -> ParameterSet:
     readings = measurement.readings
     shared = [source for source in measurement.sources if source.is_further_parameter]
     draws = sum(source.shared.draws for source in shared if source.shared)
+    if isinstance(readings.model, GroupedCurve):
+        return GroupedSet(measurement)
     if not readings.is_linear:
         can_be_bounded = likelihood.is_bounded and readings.parameters.is_boxed and not readings.model.why_not_enclosed
         if can_be_bounded and 0 < draws <= MAX_CURVE_DRAWS:
@@ -152,7 +161,7 @@ def _linear_set(measurement: Measurement) -> ParameterSet:
             radius += likelihood.largest_norm(readings.rounding_allowance(likelihood))
         return BallSet(readings, measurement.squares, radius, likelihood.weighting_error)
     record = readings.record(likelihood, measurement.outliers)
-    if likelihood.is_flat or record.two_sided.all():
+    if likelihood.is_flat or record.two_sided[readings.uncensored if len(readings.censored) else slice(None)].all():
         return (
             OutlierSet(readings, record, measurement.outliers)
             if measurement.outliers
@@ -186,6 +195,8 @@ def _set_with_input_errors(measurement: Measurement) -> ParameterSet:
 def _density(posterior: Posterior) -> Density:
     """Errors of the inputs are carried over to the readings, and then the shared errors are taken apart."""
     measurement = posterior.stated
+    if measurement.readings.sides is not None:
+        return _with_censored_readings(posterior)
     if measurement.inputs is not None:
         return _with_input_errors(posterior)
     if any(source.shared and source.is_stated for source in measurement.sources):
@@ -198,13 +209,13 @@ def _density(posterior: Posterior) -> Density:
 
 def _linearised_if_straight(posterior: Posterior, plan: Callable[[Posterior], Density]) -> Density:
     """What the plan makes of a curve's linearisation, if that serves, and otherwise of the model itself."""
-
-    def of_linear(linear: Measurement) -> Density:
-        return plan(Posterior(_linear_set(linear), plan, linear))
-
     if not isinstance(posterior.set, CurveSet):
         return plan(posterior)
-    return straight_density(replace(posterior, plan=plan), posterior.set, of_linear) or plan(posterior)
+    return straight_density(replace(posterior, plan=plan), posterior.set, partial(_of_linear, plan)) or plan(posterior)
+
+
+def _of_linear(plan: Callable[[Posterior], Density], linear: Measurement) -> Density:
+    return plan(Posterior(_linear_set(linear), plan, linear))
 
 
 def _stand_in(posterior: Posterior, measurement: Measurement, plan: Callable[[Posterior], Density]) -> Posterior:
@@ -216,6 +227,17 @@ def _stand_in(posterior: Posterior, measurement: Measurement, plan: Callable[[Po
             guesses = np.concatenate([modes, posterior.set.guesses()])
         measurement = replace(measurement.with_parameters(guesses=guesses), budget=STAND_IN_SHARE * measurement.budget)
     return Posterior(set_of(measurement), plan, measurement)
+
+
+def _with_censored_readings(posterior: Posterior) -> Density:
+    """Each is a tail in the likelihood if that is known. Otherwise the rows that are near their limits are left out."""
+    measurement = posterior.stated
+    if has_tails(measurement):
+        density = cast(FittedDensity, _of_rows(posterior))
+        return LikeliestDensity(density) if total_likelihood(measurement.sources).is_normal else density
+    kept = np.delete(np.arange(len(measurement.y)), posterior.censored_rows)
+    clear = replace(measurement.of_rows(kept), outliers=measurement.outliers)
+    return ClearDensity(_stand_in(posterior, clear, _density).density, kept, kept[:0])
 
 
 def _with_input_errors(posterior: Posterior) -> Density:
@@ -310,6 +332,8 @@ def _of_rows(posterior: Posterior) -> Density:
     likelihood = measurement.likelihood
     if measurement.outliers and (likelihood.couples_rows or not likelihood.is_stated):
         return _without_wild_rows(posterior)
+    if isinstance(posterior.set, GroupedSet) and len(measurement.parameters.free) > MANY_PARAMETERS:
+        return TangentDensity(measurement, posterior.set, partial(_of_linear, _of_rows))
     if isinstance(posterior.set, CurveSet):
         route = RidgeDensity if 0 < measurement.parameters.flat_share < 1 else CurveDensity
         return route(measurement, posterior.set)
@@ -326,6 +350,8 @@ def _without_wild_rows(posterior: Posterior) -> Density:
 
 def _linear_route(measurement: Measurement) -> type[LinearDensity]:
     likelihood = measurement.likelihood
+    if measurement.readings.sides is not None:
+        return CensoredLinearDensity
     if likelihood.learns_shape:
         return LearnedDensity if measurement.readings.dropped is None else LongLearnedDensity
     if measurement.outliers:

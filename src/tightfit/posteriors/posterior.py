@@ -13,6 +13,7 @@ from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.noise.source import Source
 from tightfit.posteriors.best_fit import BestFit
+from tightfit.posteriors.censored import clear_rows, has_tails
 from tightfit.posteriors.density import Density
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.feasible.curve import CurveSet
@@ -92,7 +93,18 @@ class Posterior:
     @cached_property
     def best_fit(self) -> BestFit:
         """Least squares, without the rows that stand out."""
-        return BestFit.of(self.stated, self.set.solution if isinstance(self.set, CurveSet) else None)
+        fit = BestFit.of(self.stated, self.set.solution if isinstance(self.set, CurveSet) else None)
+        return replace(fit, wild=np.union1d(fit.wild, self.censored_rows))
+
+    @cached_property
+    def censored_rows(self) -> Ints:
+        """Those that do not count as ordinary readings: the censored, and any that are left out beside them."""
+        measurement = self.measurement
+        if measurement is None or measurement.readings.sides is None:
+            return np.empty(0, int)
+        if not self.has_distribution or has_tails(measurement):
+            return measurement.readings.censored
+        return np.delete(np.arange(len(measurement.y)), clear_rows(measurement))
 
     @property
     def sources(self) -> Sequence[Source]:
@@ -145,6 +157,8 @@ class Posterior:
     def classical(self) -> tuple[Floats, Floats, int]:
         """For comparison: the least-squares fit, a root of its usual covariance, and its degrees of freedom."""
         measurement = self.stated
+        if measurement.readings.sides is not None:
+            raise InputError("Least squares cannot use censored readings.")
         if measurement.inputs is None and isinstance(self.set, CurveSet):
             return self.set.solution.classical()
         if measurement.inputs is None and measurement.readings.is_linear:
@@ -177,6 +191,8 @@ class Posterior:
         else:
             notes.append("The errors have limits but no distribution, so all the limits are the guaranteed ones.")
         notes += [note for source in measurement.of_readings if source.shared for note in source.shared.notes()]
+        if len(censored := measurement.readings.censored):
+            notes.append(f"Censored, and so taken as known on one side only: {phrase(measurement.labels, censored)}.")
         if measurement.outliers:
             suspects = self.suspects()
             found = (

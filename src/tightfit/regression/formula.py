@@ -38,7 +38,11 @@ from tightfit.results.stated_sizes import at_fitted_values, require_like_terms, 
 from tightfit.results.storage.tables import table_from_plain, table_to_plain
 from tightfit.results.table_fit import TableFit
 from tightfit.results.table_model import TableModel
+from tightfit.tables.censoring import CENSORED
 from tightfit.tables.source import Request, Table, read
+
+#: A censored reading stays on the same side of its limit under these functions.
+INCREASING = ("log", "log2", "log10", "sqrt")
 
 
 def numeric_columns(grammar: Grammar) -> list[str]:
@@ -67,6 +71,10 @@ class FormulaRecipe(Recipe):
     def request(self, where: str | None) -> Request:
         """What a fit needs of a table."""
         request = request_for(self.grammar, self.noise, where)
+        root = self.grammar.left.expression.root
+        column = root.operands[0] if root.operation in INCREASING else root
+        if column.operation == "name" and column.leaf not in self.inputs:
+            request = replace(request, censorable=str(column.leaf))
         return self.input_noise.added_to(request) if self.input_noise else request
 
     def require_matching_units(self, table: Table) -> None:
@@ -115,7 +123,8 @@ class FormulaRecipe(Recipe):
     def _every_row(self, frame: pd.DataFrame) -> Rows | None:
         """X and y for all the units, usable or not. None if each unit needs a design of its own."""
         has_groups = any(factor.expansion == "C" for factor in self.grammar.factors)
-        if has_groups or self.input_noise is not None:  # together, the units may have too many groups
+        # Together, the units may have too many groups.
+        if has_groups or self.input_noise is not None or CENSORED in frame:
             return None
         design = Design.of(self.grammar, frame)
         if not design.stateless or design.origins or self.noise.grows_with(design.response):

@@ -17,6 +17,7 @@ from tightfit.observations.readings import Readings
 from tightfit.observations.reduction import Part
 from tightfit.regression.design import Design, Side
 from tightfit.regression.grammar import Grammar
+from tightfit.tables.censoring import sides_in
 from tightfit.tables.source import Request, Table
 
 #: A file of more rows is reduced as it is read, and a fit of more as it is saved, if the noise and the formula allow.
@@ -102,7 +103,12 @@ class Rows:
         checks.parameter_count(len(self.names))
         parameters = Parameters.checked(self.names, prior.bounds, prior.constraints)
         readings = Readings(
-            Matrix(self.X.values, self.X.rounding), self.y.values, parameters, self.labels, self.y.rounding
+            Matrix(self.X.values, self.X.rounding),
+            self.y.values,
+            parameters,
+            self.labels,
+            self.y.rounding,
+            sides=None if frame is None else sides_in(frame),
         )
         return Part(readings, self.noise, salt, frame)
 

@@ -26,7 +26,7 @@ def loaded_model(recipe: FormulaRecipe, data: Any, request: Request) -> FormulaM
     """From a frame, a file or a Dask frame."""
     with progress.task("Reading rows"):
         if is_dask(data):
-            return _on_dask(recipe, data, request)
+            return _on_dask(recipe, data, replace(request, censorable=None))
         tables = blocks(data, request)
         head: list[Table] = []
         for table in tables:

@@ -19,6 +19,7 @@ from tightfit.posteriors.measurement import Measurement
 from tightfit.problem import Problem
 from tightfit.results.fit import Fit
 from tightfit.results.linearised import LinearisedFit
+from tightfit.results.table_model import TableModel
 from tightfit.solvers.squares import orthonormal
 
 #: A model with more parameters is needed if chance alone would improve the fit so much less often than this.
@@ -180,6 +181,8 @@ def _checked(given: Iterable[Fit]) -> list[Fit]:
             raise InputError(
                 f"The fit of {model.title} kept only some of its rows. Compare fits to a part of the data."
             )
+        if isinstance(model, TableModel) and model.is_censored:
+            raise InputError(f"The fit of {model.title} has censored readings, which have no residuals to compare.")
         if not np.array_equal(model.y, first.y, equal_nan=True):
             raise InputError(
                 f"{first.title} and {model.title} were not fitted to the same readings, so they cannot be compared. "

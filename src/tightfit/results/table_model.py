@@ -30,6 +30,7 @@ from tightfit.results.solution import Solution
 from tightfit.results.stated_sizes import require_sizes_in
 from tightfit.results.status import Status, statuses
 from tightfit.results.table_curve import TableCurve
+from tightfit.tables.censoring import CENSORED, sides_in
 from tightfit.tables.source import Request, Table
 from tightfit.tables.times import is_time, seconds_since
 
@@ -145,6 +146,11 @@ class TableModel(Model):
         return None if self.response in self.inputs else self.data.units.get(self.response)
 
     @property
+    def is_censored(self) -> bool:
+        """Whether some fitted readings are known on one side only. Those have no residual."""
+        return sides_in(self.data.frame) is not None
+
+    @property
     def is_pointwise(self) -> bool:
         """Whether each row's value depends on that row alone. A Python function may integrate along its rows."""
         return True
@@ -206,7 +212,7 @@ class TableModel(Model):
         residuals = self.y - sum(source.likelihood.center for source in sources) - fitted.at(solution.params)
         inputs = {name: self.data.frame[name].to_numpy() for name in self.ranges}
         curve = None if posterior.stated.readings.is_linear else posterior.stated
-        wild = posterior.suspects()
+        wild = np.union1d(posterior.suspects(), posterior.censored_rows)
         return [LinearisedFit(np.arange(len(rows)), rows, self.y, residuals, sources, wild, "", inputs, curve)]
 
     def numeric_range(self, name: str) -> tuple[float, float]:
@@ -257,7 +263,8 @@ class TableModel(Model):
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:
         if new is None:
             frame = self.data.frame
-            return Points(self.quantities(frame, params), frame.index, self.noise, self.y, frame)
+            read = np.where(frame[CENSORED] == 0, self.y, np.nan) if self.is_censored else self.y
+            return Points(self.quantities(frame, params), frame.index, self.noise, read, frame)
         return self._new_points(new, params, self.further_noise(NewReadings()) if errors else None, readings)
 
     def _new_points(self, new: Any, params: Floats, further: Further | None, readings: bool) -> Points:
@@ -340,7 +347,8 @@ class TableModel(Model):
         return noise.resolved(values, frame, steps)
 
     def notes(self, params: Floats) -> list[str]:
-        if self.input_noise is not None:  # the residuals are not those of the readings' noise, so they are not flagged
+        # The residuals are then not those of the readings' noise, so they are not flagged.
+        if self.input_noise is not None or self.is_censored:
             return [*self.data.notes, *self.problem.posterior.notes()]
         return [*self.data.notes, *super().notes(params)]
 

@@ -12,6 +12,7 @@ from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, BlankRows, Block, Notes, Wanted
+from tightfit.tables.censoring import CENSORED, MAX_CENSORED_ROWS, without_signs
 from tightfit.tables.columns import Column, Kind, Parsed
 from tightfit.tables.files import file_blocks
 from tightfit.tables.frames import frame_block
@@ -45,6 +46,7 @@ class Request:
         readings: the names that are to be fitted, whose values no source may repeat.
         units: by name, the unit that a quantity is to be converted to.
         marks_rows: the tables are to have `kept`.
+        censorable: the name whose cells may be such as <0.5. The table then has the column `CENSORED`.
         mixes_records: the rows belong to many records, so the `glanced` names get each row's own digit.
     """
 
@@ -61,6 +63,7 @@ class Request:
     units: Mapping[str, str] = field(default_factory=dict)
     marks_rows: bool = False
     mixes_records: bool = False
+    censorable: str | None = None
 
     def kinds(self) -> dict[str, Kind]:
         """Each name with the kind of its column."""
@@ -151,6 +154,8 @@ def joined(parts: list[Table]) -> Table:
     flags = [part.unreadable for part in parts if part.unreadable is not None]
     unreadable = np.concatenate(flags) if flags else None
     frame = pd.concat([part.frame for part in parts])
+    if CENSORED in frame:
+        frame = frame.fillna({CENSORED: 0.0})
     return Table(frame, steps, parts[0].notes, None, unreadable, units=parts[0].units, kept=parts[0].kept)
 
 
@@ -180,6 +185,7 @@ class _Reader:
         )
         self._marks: list[Bools] = []
         self._sentences: list[str] = []
+        self._is_censored = False
         self._seen = 0
         self._chosen = 0
         self._kept = 0
@@ -200,13 +206,15 @@ class _Reader:
         self._chosen += len(cells)
         if not len(cells):
             return None
-        cells, parsed = self._parsed(cells, block)
+        cells, parsed = self._parsed(self._uncensored(cells), block)
         self._kept += len(cells)
         if not len(cells):
             return None
         if self._request.marks_rows:
             self._marks[-1][cells[_PLACE]] = True
         frame = _frame(parsed, cells.index)
+        if CENSORED in cells:
+            frame[CENSORED] = cells[CENSORED].to_numpy()
         steps = self._steps(parsed, block, cells.index)
         if not self._request.every_row:
             return Table(frame, steps, self._sentences, progress=progress, units=block.units, kept=self._marks)
@@ -215,6 +223,17 @@ class _Reader:
         unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
         unreadable |= cells.index.isin(block.faults)
         return Table(frame, steps, self._sentences, own, unreadable, progress, block.units)
+
+    def _uncensored(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """With the signs of any censored readings in a column of their own."""
+        name = self._request.censorable
+        if name is None:
+            return cells
+        numbers, sides = without_signs(cells[name])
+        self._is_censored |= sides is not None
+        if self._is_censored and self._chosen > MAX_CENSORED_ROWS:
+            raise InputError(f"{name!r} has censored readings, and a fit of those takes {MAX_CENSORED_ROWS:,} rows.")
+        return cells if sides is None else cells.assign(**{name: numbers, CENSORED: sides})
 
     def _steps(self, parsed: dict[str, Parsed], block: Block, rows: pd.Index) -> dict[str, Floats]:
         steps = {}

@@ -39,7 +39,7 @@ def approximation(density: PositionDensity, solution: LeastSquaresSolution) -> l
     """
     fits = density.fits
     modes = solution.modes
-    _require_determined(solution)
+    require_determined(solution)
     centres = density.positions(modes.points)
     frames = [_frame(density, point) for point in modes.points]
     roots = np.array([root for root, _ in frames])
@@ -98,7 +98,7 @@ def _part(density: PositionDensity, centre: Floats, root: Floats, tangents: Floa
     return replace(mixture, freedom=min(FREEDOM, mixture.freedom))
 
 
-def _require_determined(solution: LeastSquaresSolution) -> None:
+def require_determined(solution: LeastSquaresSolution) -> None:
     """Raise if parameters without finite bounds can change together, and leave the model's values as they are."""
     fits = solution.fits
     point = solution.point

@@ -72,7 +72,7 @@ def straight_density(curved: Posterior, region: CurveSet, plan: Callable[[Measur
 
     tolerated = measurement.model.tolerated_curvature
     rng = np.random.default_rng(0)
-    tangent = _TangentPlane(measurement, params)
+    tangent = TangentPlane(measurement, params)
     density, draws = tangent.drawn(plan, rng)
     curvature = tangent.curvature(draws)
     if curvature > tolerated:
@@ -80,7 +80,7 @@ def straight_density(curved: Posterior, region: CurveSet, plan: Callable[[Measur
         at_first, at_middle = np.square(measurement.residuals(np.array([params, middle]))).sum(axis=1)
         if is_searched or not at_middle < POOR_MIDDLE * at_first:
             return None
-        tangent = _TangentPlane(measurement, middle)
+        tangent = TangentPlane(measurement, middle)
         try:
             density, draws = tangent.drawn(plan, rng)
         except (InconsistentDataError, NoiseModelError):  # as a linearisation beside a curved ridge may be
@@ -115,7 +115,7 @@ def _is_promising(region: CurveSet) -> bool:
         return False
 
     parameters = measurement.parameters
-    tangent = _TangentPlane(measurement, parameters.filled(solution.point))
+    tangent = TangentPlane(measurement, parameters.filled(solution.point))
     if tangent.squares.rank < solution.fits.size:
         return False
     spread = solution.error_size
@@ -128,13 +128,13 @@ def _is_promising(region: CurveSet) -> bool:
     return tangent.curvature(draws) <= measurement.model.tolerated_curvature
 
 
-class _TangentPlane:
+class TangentPlane:
     """A curve as a linear model of its free parameters, which agrees with it at these `params`."""
 
     def __init__(self, curve: Measurement, params: Floats) -> None:
         self._curve = curve
         self._free = free = curve.parameters.free
-        self._point = params[free]
+        self.point = params[free]
         with np.errstate(all="ignore"):
             values, *slopes = curve.model.slopes(params[None], tuple(free.tolist()))
             self._X = np.empty((len(curve.y), len(free)))
@@ -142,7 +142,7 @@ class _TangentPlane:
                 column[:] = slope
             if not np.isfinite(self._X).all():
                 self._X[:] = 0.0
-            self._y = curve.y - np.ravel(values) + self._X @ self._point
+            self._y = curve.y - np.ravel(values) + self._X @ self.point
 
     @cached_property
     def _standardised(self) -> tuple[Floats, Floats]:
@@ -157,7 +157,7 @@ class _TangentPlane:
     def _rounding(self) -> Floats:
         """How far each of the linear model's readings may be from the number that it stands for."""
         readings = self._curve.readings
-        terms = np.abs(readings.y) + np.abs(self._X) @ np.abs(self._point)
+        terms = np.abs(readings.y) + np.abs(self._X) @ np.abs(self.point)
         return (len(self._free) + 2) * EPS * terms + (0.0 if readings.y_rounding is None else readings.y_rounding)
 
     @cached_property
@@ -172,7 +172,9 @@ class _TangentPlane:
             bounds = np.where(self._is_within_reach(each_bound), bounds, [[-np.inf], [np.inf]])
             constraints = constraints[self._is_within_reach(constraints)]
         parameters = Parameters.within(tuple(whole.names[j] for j in self._free), bounds, constraints)
-        plane = Readings(Matrix(self._X), self._y, parameters, readings.labels, self._rounding, curve=readings)
+        plane = Readings(
+            Matrix(self._X), self._y, parameters, readings.labels, self._rounding, None, readings, readings.sides
+        )
         return self._curve.with_readings(plane)
 
     def _is_within_reach(self, limits: Strips) -> np.ndarray:
@@ -200,8 +202,8 @@ class _TangentPlane:
         """
         draws = draws.clip(*self._curve.parameters.bounds)
         X, y = self._standardised
-        residuals = y - X @ self._point
-        steps = draws[:, self._free] - self._point
+        residuals = y - X @ self.point
+        steps = draws[:, self._free] - self.point
         left_out = self._curve.residuals(draws)
         left_out -= residuals
         moves = steps @ X.T

@@ -26,6 +26,8 @@ PROBE_REACH = 0.5
 #: about the inverse square of that, so it aims this far inside.
 CONSTRAINT_WEIGHT = 1e6
 CONSTRAINT_MARGIN = 1e-9
+#: With more parameters than this, scattered points and fitted proposals no longer serve. Only groups make so many.
+MANY_PARAMETERS = 20
 
 
 class LocalFits:
@@ -67,8 +69,25 @@ class LocalFits:
                     :, : self.measurement.outliers
                 ]
                 columns[:, np.arange(len(worst))[:, None], worst] = 0.0
-            found.append(triangles(without_poles(columns), extra))
+            found.append(triangles(self._by_cells(without_poles(columns)), extra))
         return np.concatenate(found)
+
+    def _by_cells(self, columns: Floats) -> Floats:
+        """Fewer rows with the same triangle: that of each cell, in the few columns that it has."""
+        cells = self.measurement.model.cell_of_row
+        if cells is None or len(columns) <= MANY_PARAMETERS:
+            return columns
+        cells = cells if self.rows is None else cells[self.rows]
+        parts = []
+        for cell in np.unique(cells):
+            part = columns[:, :, cells == cell]
+            used = np.flatnonzero(part.any(axis=(1, 2)))
+            if 0 < len(used) < part.shape[2]:
+                triangle = triangles(part[used])
+                part = np.zeros((*part.shape[:2], len(used)))
+                part[used] = triangle.transpose(2, 0, 1)
+            parts.append(part)
+        return np.concatenate(parts, axis=2)
 
     def misfits(self, points: Floats) -> Floats:
         """The norm of the residuals at each point."""

@@ -8,7 +8,9 @@ import numpy as np
 
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints
 from tightfit.likelihoods.base import Linearisation
-from tightfit.posteriors.curves.local_fits import LocalFits
+from tightfit.observations.grouped import GroupedCurve
+from tightfit.posteriors.curves.group_search import GroupSearch
+from tightfit.posteriors.curves.local_fits import MANY_PARAMETERS, LocalFits
 from tightfit.posteriors.curves.search import Modes, Multistart, error_size
 from tightfit.posteriors.measurement import Measurement
 from tightfit.solvers.squares import Squares
@@ -59,6 +61,21 @@ class Jumps:
         return cls(chosen, limits)
 
 
+def _searched_modes(measurement: Measurement, hints: Floats) -> Modes:
+    if isinstance(measurement.model, GroupedCurve):
+        modes = GroupSearch(measurement, hints, _modes_of_part).modes()
+        if len(measurement.parameters.free) > MANY_PARAMETERS:
+            return modes
+        hints = np.concatenate([modes.points, hints])
+    return Multistart(measurement, hints).modes()
+
+
+def _modes_of_part(part: Measurement) -> Modes:
+    parameters = part.parameters
+    guesses = parameters.first_guess[None] if parameters.guesses is None else parameters.guesses
+    return LeastSquaresSolution.searched(part, guesses[:, parameters.free]).modes
+
+
 def _settled(misfits: Floats) -> int:
     """The position from which the misfits no longer change."""
     return int(np.flatnonzero(misfits != misfits[-1]).max(initial=-1)) + 1
@@ -69,7 +86,7 @@ class LeastSquaresSolution:
     """What the search found.
 
     Attributes:
-        fits: local fits to the rows that were kept, which are all but those that stand out as outliers.
+        fits: local fits to the rows that were kept, which are all but the censored and those that stand out.
         modes: the first is the best fit, to every digit.
         passed_over: points that give the same curve as that one, and are farther from the start.
     """
@@ -81,8 +98,12 @@ class LeastSquaresSolution:
     @classmethod
     def searched(cls, measurement: Measurement, hints: Floats) -> Self:
         """`hints` are further points that are worth trying."""
+        if measurement.readings.sides is not None:
+            read = measurement.readings.uncensored
+            found = cls.searched(replace(measurement.of_rows(read), outliers=measurement.outliers), hints)
+            return replace(found, fits=LocalFits(measurement, read[found.kept], found.fits.linear))
         is_searched = measurement.parameters.fit is None
-        modes = Multistart(measurement, hints).modes() if is_searched else Modes.given(measurement)
+        modes = _searched_modes(measurement, hints) if is_searched else Modes.given(measurement)
         passed_over = modes.points[:0]
         if not measurement.parameters.is_boxed:
             modes, passed_over = modes.nearest_to_start(measurement.parameters)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from tightfit._kernels.intervals import Tape
 from tightfit._utils import checks
 from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, TINY, Bools, Floats, Ints
 from tightfit.expressions.approximate import Approximate
@@ -19,10 +20,11 @@ from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.feasible.projection import padded
 from tightfit.posteriors.measurement import Measurement
 from tightfit.reporting import digits
-from tightfit.sets.paving import TOLERANCE, Paving
+from tightfit.sets.paving import TOLERANCE, LocalTapes, Paving
 from tightfit.sets.polytope import coordinates
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.proof import box_support
+from tightfit.solvers.strips import Strips
 
 #: The search for modes is told of so many points of the boxes, which cover every piece of the set.
 HINTS = 256
@@ -37,6 +39,12 @@ def value_limits(measurement: Measurement) -> Floats:
     if measurement.readings.y_rounding is not None:
         rounding += measurement.readings.y_rounding
     return np.array([measurement.y - high, measurement.y - low]) + [[-1], [1]] * rounding
+
+
+def enclosed(model: Forward, limits: Floats, constraints: Strips, outliers: int) -> tuple[Tape | LocalTapes, Floats]:
+    """A tape and the limits of its rows. A constraint is a row that comes so often that no outliers could excuse it."""
+    repeated = constraints[np.arange(len(constraints)).repeat(outliers + 1)]
+    return model.enclosure(repeated.rows), np.hstack([limits, [-repeated.high, -repeated.low]])
 
 
 class CurveSet(ParameterSet):
@@ -64,11 +72,8 @@ class CurveSet(ParameterSet):
         measurement = self.measurement
         if self.why_no_guarantee:
             return None
-        # A constraint is a row that comes so often that no outliers could excuse it.
         constraints = measurement.parameters.constraints
-        repeated = constraints[np.arange(len(constraints)).repeat(measurement.outliers + 1)]
-        tape = measurement.model.enclosure(repeated.rows)
-        limits = np.hstack([self.value_limits, [-repeated.high, -repeated.low]])
+        tape, limits = enclosed(measurement.model, self.value_limits, constraints, measurement.outliers)
         try:
             return Paving.searched(tape, limits, measurement.outliers, self._bounds, measurement.budget)
         except EmptySet:
@@ -136,7 +141,7 @@ class CurveSet(ParameterSet):
         parameters = self.measurement.parameters
         likelihood = self.measurement.likelihood
         params = parameters.filled(self.solution.point) if parameters.fit is None else parameters.fit
-        if likelihood.is_stated and likelihood.is_bounded and not self.holds(params[None])[0]:
+        if likelihood.is_stated and self._is_bounded and not self.holds(params[None])[0]:
             return self.fitting_point
         return params
 
@@ -152,7 +157,14 @@ class CurveSet(ParameterSet):
         return points.clip(*self._bounds)
 
     def retracted(self, points: Floats) -> Floats:
-        return super().retracted(points) if self.measurement.likelihood.is_bounded else self.clipped(points)
+        return super().retracted(points) if self._is_bounded else self.clipped(points)
+
+    @cached_property
+    def _is_bounded(self) -> bool:
+        """Whether the errors are. A censored reading leaves one side open all the same."""
+        measurement = self.measurement
+        is_confined = np.isfinite(self.value_limits[:, measurement.readings.uncensored]).all()
+        return measurement.likelihood.is_bounded or bool(is_confined)
 
     def suspects(self) -> Ints:
         if not self.measurement.outliers or not np.isfinite(self.value_limits).any():
@@ -218,11 +230,14 @@ class CurveSet(ParameterSet):
     def least_error_factor(self) -> tuple[float, str]:
         return self.closest.factor, "at least"
 
+    def _unfitted_notes(self) -> list[str]:
+        if self._is_bounded and self.fitting_point is None:
+            return ["No parameters that fit every reading were found, so the values are those of the closest fit."]
+        return []
+
     def notes(self) -> list[str]:
-        notes = []
-        if self.measurement.likelihood.is_bounded and self.fitting_point is None:
-            notes.append("No parameters that fit every reading were found, so the values are those of the closest fit.")
-        if not self.measurement.likelihood.is_bounded and np.isinf(self._bounds).all():
+        notes = self._unfitted_notes()
+        if not self._is_bounded and np.isinf(self._bounds).all():
             return notes
         if self.paving is None:
             lead = "There are no guaranteed limits"

@@ -220,7 +220,10 @@ def _variable_line(tangent: Tangent, variable: Variable, positions: list[int]) -
     leaves = [tangent.drawn(position) for position in positions]
     scales = {float(leaf.scale[0]) for leaf in leaves}
     estimates = {float(leaf.estimate[0]) for leaf in leaves}
-    spare = 0 if variable.fit is None else variable.fit.posterior.stated.readings.count - len(variable.fit.params)
+    fit = variable.fit
+    spare = 0
+    if fit is not None:
+        spare = fit.posterior.stated.readings.count - len(fit.posterior.censored_rows) - len(fit.params)
     line = line_of(Source(variable.name, variable.noise, 1), uncertainty, spare)
     size, sensitivity = uncertainty, 1.0
     if len(scales) == 1 and (scale := scales.pop()) and variable.sd:

@@ -122,7 +122,7 @@ class FitReport:
 
     @cached_property
     def _points(self) -> CalibrationTables | None:
-        if not isinstance(self.model, TableModel) or not self.model.is_pointwise:
+        if not isinstance(self.model, TableModel) or not self.model.is_pointwise or self.model.is_censored:
             return None
         return CalibrationTables(self.model, self.solution, self.cover, self.reference_column, self.labels)
 
@@ -241,7 +241,8 @@ def _tests_section(model: Model, solution: Solution, notes: list[str], cover: Co
     residuals = model.fitted_residuals(solution.params)
     count = max(model.reading_count(model.points(None, solution.params)), len(residuals))
     facts = {"Readings": f"{count:,}", "Parameters": f"{len(solution.params):,}"}
-    if count == len(residuals):  # the rows that a reduced record keeps are no fair sample
+    # The rows that a reduced record keeps are no fair sample, and nor are those that are not censored.
+    if count == len(residuals) and not np.isnan(residuals).any():
         spread = safe_lengths(residuals[None])[0] / count**0.5
         for caption, value in (("Root mean square residual", spread), ("Largest residual", np.abs(residuals).max())):
             facts[cover.label(caption, model.response)] = digits.at_least(value, STATISTIC_DIGITS)

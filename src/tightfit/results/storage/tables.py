@@ -8,6 +8,7 @@ import pandas as pd
 from tightfit._utils.fields import Fields, Since
 from tightfit.errors import InputError
 from tightfit.results.storage.values import encoded
+from tightfit.tables.censoring import CENSORED
 from tightfit.tables.source import Table
 
 
@@ -97,6 +98,7 @@ def table_to_plain(table: Table) -> dict[str, Any]:
         "rows": index_to_plain(frame.index),
         "steps": {name: steps if np.ptp(steps) else steps[0] for name, steps in table.steps.items()},
         "notes": table.notes,
+        **({"censored": Since(2, True)} if CENSORED in frame else {}),
         **({"units": Since(2, table.units)} if table.units else {}),
     }
 
