@@ -156,3 +156,13 @@ def test_a_disturbance_may_vary_within_a_step():
 def test_refusals(options, words):
     with pytest.raises(tf.InputError, match=words):
         filter_for(STABLE, **options)
+
+
+@pytest.mark.parametrize("rate", [1.0, 100.0, 1000.0])
+def test_a_quick_system_is_bounded_by_its_disturbance(rate):
+    """With dx/dt = −a x + a w and |w| ≤ 1, a state that starts within ±1 can reach either end, and no further."""
+    noises = {"process_noise": tf.Bounded(bound=1), "measurement_noise": tf.Bounded(bound=1e6)}
+    made = tf.Filter(A=-rate, C=1, continuous=True, dt=1, disturbance=rate, initial=(-1, 1), **noises)
+    limits = made.run(np.zeros(3)).table().iloc[-1]
+    assert 1 <= limits["worst_upper"] < 1.15
+    assert -1.15 < limits["worst_lower"] <= -1

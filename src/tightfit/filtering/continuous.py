@@ -17,8 +17,10 @@ from tightfit.filtering.steps import Move
 #: The series is summed for a matrix of norm at most 1/2. All that follows this many terms is then below 1e-22.
 _TERMS = 18
 _TAIL = 1e-22
-#: A disturbance that varies within a step is followed through 2⁴ parts of it.
-_HALVINGS = 4
+#: A disturbance that varies within a step is followed through 2⁴ parts of it, or of the quickest time constant if
+#: that is shorter, and through 2¹⁶ parts at most.
+_FEWEST_HALVINGS = 4
+_MOST_HALVINGS = 16
 
 
 @dataclass(frozen=True)
@@ -54,24 +56,45 @@ def _exponential(matrix: Floats) -> _IntervalMatrix:
     return series
 
 
-def _variation(A: Floats, E: Floats, held: Floats, interval: float) -> Floats:
-    """A bound on ∫ |exp(A s) E − held / interval| ds over the step, entry by entry.
-
-    A disturbance that varies acts as its mean would if it were held, give or take this times its half-width.
-    """
-    parts = 2**_HALVINGS
-    part = interval / parts
+def _responses(A: Floats, E: Floats, part: float, halvings: int) -> _IntervalMatrix:
+    """exp(A s) E at the start of each of 2**halvings parts of this length, side by side."""
     advance = _exponential(A * part)
-    # Within one part, exp(A s) is no farther from the identity than exp(|A| s) is.
-    growth = _exponential(np.abs(A) * part)
-    drift = growth.center + growth.radius - np.eye(len(A))
-    response = _IntervalMatrix(E, np.zeros_like(E))
-    total = np.zeros_like(E)
-    for _ in range(parts):
-        sizes = np.abs(response.center) + response.radius
-        total += part * (np.abs(response.center - held / interval) + response.radius + drift @ sizes + 4 * EPS * sizes)
-        response = advance @ response
-    return total * (1 + (parts + len(A) + 4) * EPS)
+    responses = _IntervalMatrix(E, np.zeros_like(E))
+    for _ in range(halvings):
+        later = advance @ responses
+        responses = _IntervalMatrix(np.c_[responses.center, later.center], np.c_[responses.radius, later.radius])
+        advance = advance @ advance
+    return responses
+
+
+def _variation(A: Floats, E: Floats, held: Floats, interval: float) -> Floats:
+    """A bound on ∫ |exp(A s) E − held p(s)| ds over the step, entry by entry, for weights p that integrate to 1.
+
+    A disturbance that varies acts as its weighted mean would if it were held, give or take this times its half-width.
+    The weights are even, or if that is tighter they follow the response, which in a quick system soon dies away.
+    """
+    n = len(A)
+    needed = math.log2(np.abs(A).sum(axis=1).max() * interval + TINY) + _FEWEST_HALVINGS
+    halvings = min(max(math.ceil(needed), _FEWEST_HALVINGS), _MOST_HALVINGS)
+    parts = 2**halvings
+    part = interval / parts
+    responses = _responses(A, E, part, halvings)
+
+    # Within a part a response moves by ∫ exp(A s) ds times its slope. That of Metzler's matrix bounds |exp(A s)|.
+    metzler = np.where(np.eye(n, dtype=bool), A, np.abs(A))
+    integral = _exponential(np.block([[metzler, np.eye(n)], [np.zeros((n, 2 * n))]]) * part)
+    slopes = _IntervalMatrix(A, np.zeros_like(A)) @ responses
+    drift = (integral.center + integral.radius)[:n, n:] @ (np.abs(slopes.center) + slopes.radius)
+    starts = part * responses.center.reshape(n, parts, -1)
+    slack = part * (drift + responses.radius).reshape(n, parts, -1).sum(axis=1)
+
+    # Each state counts in proportion to its own whole response, so that its unit does not matter.
+    totals = np.abs(starts).sum(axis=1) + TINY
+    following = (np.abs(starts) / totals[:, None]).sum(axis=0)
+    following /= following.sum(axis=0) * (1 + parts * EPS) + TINY
+    even, shaped = (np.abs(starts - held[:, None] * weights).sum(axis=1) for weights in (1 / parts, following))
+    misfit = np.where((shaped / totals).sum(axis=0) < (even / totals).sum(axis=0), shaped, even)
+    return (misfit + slack + 4 * EPS * (totals + np.abs(held))) * (1 + (parts + n + 4) * EPS)
 
 
 class TimedDynamics(Dynamics):
