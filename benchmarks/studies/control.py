@@ -18,7 +18,7 @@ NOISES = {"Gaussian()": tf.Gaussian(), "Uniform": tf.Uniform(bound=BOUND), "Boun
 
 def trial(plant, noise, seed):
     """Which limits hold, for the controller that is tuned on one record; and the seconds for tuning and for margins."""
-    fit = tf.arx(**loops.record(*plant, seed, bound=BOUND), noise=noise)
+    fit = tf.arx(**loops.record(*plant, seed, bound=BOUND), noise=noise, model_error=0)
     start = time.process_time()
     loop = fit.tune("PI", sensitivity_peak=TARGET)
     tuned = time.process_time()

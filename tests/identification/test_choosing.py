@@ -63,7 +63,7 @@ def test_a_second_record_may_be_a_table_but_must_have_something_to_check():
 
 
 def test_a_fit_with_no_guarantee_has_a_gain_and_no_polytope():
-    fit = tf.fir(**heater(delay=1), taps=2, offset=True)
+    fit = tf.fir(**heater(delay=1), taps=2, offset=True, model_error=0)
     gain = fit.dc_gain().iloc[0]
     assert -np.inf == gain["worst_lower"] < gain["lower"] < gain["value"] < gain["upper"] < gain["worst_upper"]
     with pytest.raises(tf.InputError, match="no guaranteed limits"):

@@ -1,4 +1,4 @@
-"""Plants of second to fourth order, and their records with noise in the equation, at the sensor or both."""
+"""Plants in and outside the class of a model of low order, and their records with noise of several kinds."""
 
 from typing import NamedTuple
 
@@ -116,3 +116,72 @@ def extreme_plants(plant, u, x, y, bound, rounds=4):
         found.append(point[: len(plant.params)])
     upper, minus_lower = np.split(np.array(linearised), 2)
     return np.array(found), upper + minus_lower
+
+
+#: The PI controller of a closed loop, whose gains are 1 and 0.05 a step.
+CONTROLLER = ([1.05, -1.0], [1.0, -1.0])
+
+
+def lags(*time_constants):
+    return np.poly([-1 / tau for tau in time_constants]) * np.prod(time_constants)
+
+
+def sampled(numerator, denominator):
+    b, a, _ = signal.cont2discrete((numerator, denominator), 1)
+    return Plant(a[1:], b[0][1:], 10)
+
+
+def delayed_lag(time_constant, whole, fraction):
+    """The exact samples of a lag whose delay is no whole number of steps."""
+    pole = np.exp(-1 / time_constant)
+    late = pole ** (1 - fraction)
+    return Plant(np.array([-pole]), np.r_[np.zeros(whole), 1 - late, late - pole], 10)
+
+
+class Case(NamedTuple):
+    """A plant, and the orders that are fitted to it."""
+
+    plant: Plant
+    orders: dict
+
+    def response(self, angles):
+        return signal.freqz(np.r_[0, self.plant.b], np.r_[1, self.plant.a], angles)[1]
+
+    def record(self, rng, steps=600, *, pole=0.0, closed_loop=False):
+        """From a state that is not rest. The noise has this pole, and 5 % of the output's size."""
+        total = steps + RUN_IN
+        u = np.repeat(rng.choice([-1.0, 1.0], total), self.plant.hold)[:total]
+        x = self.plant.response(u)
+        noise = signal.lfilter([(1 - pole**2) ** 0.5], [1, -pole], rng.normal(0, 0.05 * x.std(), total))
+        if closed_loop:
+            N, D = CONTROLLER
+            A, B = np.r_[1, self.plant.a], np.r_[0, self.plant.b]
+            characteristic = np.polynomial.polynomial.polyadd(np.convolve(A, D), np.convolve(B, N))
+            u = signal.lfilter(np.convolve(A, N), characteristic, u - noise)
+            x = self.plant.response(u)
+        return {"u": u[RUN_IN:], "y": (x + noise)[RUN_IN:]}
+
+    def is_within(self, bode):
+        """Whether a Bode envelope holds the plant at every frequency."""
+        magnitude, phase = bode.magnitude.table, bode.phase.table
+        truth = self.response(magnitude.index.to_numpy())
+        degrees = np.degrees(np.angle(truth))
+        turned = degrees + 360 * np.ceil((phase["lower"].clip(-1e6) - degrees) / 360)
+        return holds(magnitude, 20 * np.log10(abs(truth))) and holds(phase, turned)
+
+
+def holds(table, truth, prefix=""):
+    return bool(((table[f"{prefix}lower"] <= truth) & (truth <= table[f"{prefix}upper"])).all())
+
+
+IN_CLASS = {
+    "one lag": Case(sampled([1], lags(20)), {"na": 1, "nb": 1}),
+    "two lags": Case(sampled([1], lags(30, 6)), {"na": 2, "nb": 2}),
+}
+OUT_OF_CLASS = {
+    "four lags": Case(sampled([1], lags(30, 6, 2, 1)), {"na": 2, "nb": 1, "nk": 3}),
+    "a small resonance": Case(sampled([1], np.polymul(lags(15), [1, 0.3, 1])), {"na": 1, "nb": 1, "nk": 2}),
+    "an inverse response": Case(sampled([-3, 1], lags(20, 4, 1.5)), {"na": 2, "nb": 2, "nk": 2}),
+    "a slow tail": Case(sampled([45, 1], lags(50, 8, 1)), {"na": 1, "nb": 1, "nk": 2}),
+    "a fractional delay": Case(delayed_lag(12, 2, 0.4), {"na": 1, "nb": 1, "nk": 3}),
+}

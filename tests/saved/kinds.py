@@ -274,12 +274,22 @@ def arx():
 
 def default_arx():
     y = signal.lfilter([0, 1], [1, -0.6], U) + 0.1 * errors(80, 4)
-    return tf.arx(u=U, y=y, na=1, nb=1)
+    return tf.arx(u=U, y=y, na=1, nb=1, model_error=0)
 
 
 def output_error():
     y = signal.lfilter([0, 1], [1, -0.6], U).round(1)
     return tf.oe(u=U, y=y, na=1, nb=1, noise=tf.Rounded(step=0.1))
+
+
+def learned_model_error():
+    y = signal.lfilter([0, 1, 0.2], [1, -0.6], U) + 0.1 * errors(80, 4)
+    return tf.oe(u=[U[:40], U[40:]], y=[y[:40] + 20, y[40:] + 23], na=1, nb=1, noise=tf.Gaussian())
+
+
+def stated_model_error():
+    y = signal.lfilter([0, 1], [1, -0.6], U).round(1)
+    return tf.oe(u=U, y=y, na=1, nb=1, noise=tf.Rounded(step=0.1), model_error=0.02)
 
 
 def system_questions(fit):
@@ -326,6 +336,8 @@ KINDS = {
     "system-arx": Kind(arx, system_questions),
     "system-arx-default": Kind(default_arx, system_questions),
     "system-oe": Kind(output_error, system_questions),
+    "system-learned-model-error": Kind(learned_model_error, system_questions),
+    "system-stated-model-error": Kind(stated_model_error, system_questions),
     "units": Kind(units, units_questions),
     "units-input-noise": Kind(units_with_input_errors, run_questions),
     "formula-proportions": Kind(proportions, curve_questions),

@@ -35,11 +35,17 @@ class System:
     ] = None
     u: Annotated[list[str] | None, typer.Option("--u", help="An input's column. Repeatable. [default: u]")] = None
     y: Annotated[list[str] | None, typer.Option("--y", help="An output's column. Repeatable. [default: y]")] = None
-    offset: Annotated[bool, typer.Option("--offset", help="Add a constant to the equation.")] = False
+    offset: Annotated[
+        bool | None, typer.Option("--offset/--no-offset", help="Add a constant to the equation. [default: chosen]")
+    ] = None
     dt: Annotated[float, typer.Option("--dt", help="The time between steps.")] = 1.0
     noise: options.NoiseText = "learned"
     input_noise: options.InputNoiseTexts = None
     sensor_bound: Annotated[float | None, typer.Option("--sensor-bound", help="A bound on the output's sensor.")] = None
+    model_error: Annotated[
+        float | None,
+        typer.Option("--model-error", help="A bound on the dynamics that the model lacks. [default: learned]"),
+    ] = None
     risk: options.Risk = 0.05
     bounds: options.Bounds = None
     outliers: options.Outliers = 0
@@ -103,6 +109,7 @@ def identify(
         noise=_noises(noise, system.outputs, tables),
         input_noise={name: _of_input(own, name, names, tables) for name, own in input_noises.items()} or None,
         sensor_bound=system.sensor_bound,
+        model_error=system.model_error,
         dt=system.dt,
         risk=system.risk,
         bounds=options.parsed_bounds(system.bounds),
@@ -144,13 +151,13 @@ def _of_input(noise: "Noise", name: str, signals: list[str], tables: list["Table
 
 def chosen_orders(system: System, signals: dict[str, Any]) -> dict[str, Any]:
     """Those that were given, and the best of the others, with an offset if they need one."""
-    from tightfit.identification.ranking import DEFAULT_DELAY, DEFAULT_ORDER, orders_and_offset
+    from tightfit.identification.ranking import DEFAULT_DELAY, DEFAULT_ORDER, orders, orders_need_offset
 
     given = {name: value for name in ("na", "nb", "nk") if (value := getattr(system, name)) is not None}
     if "na" in given and "nb" in given:
         return given | {"offset": system.offset}
     largest = max(given.get("na", 0), given.get("nb", 0))
-    ranked, offset = orders_and_offset(
+    ranked = orders(
         **signals,
         max_order=largest if largest > DEFAULT_ORDER else None,
         max_delay=given["nk"] if given.get("nk", 0) > DEFAULT_DELAY else None,
@@ -161,6 +168,7 @@ def chosen_orders(system: System, signals: dict[str, Any]) -> dict[str, Any]:
     if ranked.empty:
         raise InputError("None of the models that were compared has the orders given. Give both --na and --nb.")
     chosen = {name: int(ranked[name].iloc[0]) for name in ("na", "nb", "nk")}
+    offset = orders_need_offset(**signals, **chosen) if system.offset is None else system.offset
     flags = " ".join(f"--{name} {value}" for name, value in chosen.items())
     if offset:
         flags += " --offset"

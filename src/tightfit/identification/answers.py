@@ -1,5 +1,6 @@
 """How a `SystemFit` makes its gains, envelopes and exported models."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,15 +11,19 @@ import pandas as pd
 from tightfit._utils import checks
 from tightfit._utils.arrays import FEW_ROUNDINGS, Floats
 from tightfit.errors import InputError
+from tightfit.estimation.bands.drawn import FEWEST_DRAWS
+from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.identification.envelope import BodeEnvelope, Envelope
 from tightfit.identification.errors import ErrorSizes
 from tightfit.identification.frequency import Bode, DCGain
 from tightfit.identification.model import SystemModel
+from tightfit.identification.model_error.plants import Plants
+from tightfit.identification.model_error.system import ModelError
 from tightfit.identification.records import Record
 from tightfit.identification.responses import Simulation
 from tightfit.identification.structure import Structure
 from tightfit.results.budget.questions import budget_of_parameters
-from tightfit.results.budget.sources import Contributions
+from tightfit.results.budget.sources import Contribution, Contributions
 from tightfit.results.budget.table import Budget
 from tightfit.results.linearised import jacobian
 from tightfit.results.solution import Solution, limits_table
@@ -28,6 +33,8 @@ if TYPE_CHECKING:
 
 #: What a budget takes for the steady gain.
 DC_GAIN = "dc_gain"
+#: What it calls the dynamics that the model lacks.
+MODEL_ERROR = "model error"
 #: The guarantee of a response takes time in proportion to the square of its length.
 MOST_VALUES = 20_000
 #: The default frequencies, as shares of Nyquist's, where a sampled plant often has a zero.
@@ -55,19 +62,30 @@ def response_labels(name: str, along: Any, **channels: tuple[str, ...]) -> pd.In
     return pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
 
 
-def dc_gain(model: SystemModel, solution: Solution) -> pd.DataFrame:
+def _holding_model(plants: Plants, table: pd.DataFrame) -> pd.DataFrame:
+    """The value is the model's own, which the probable plants may all lie to one side of."""
+    if plants.weights is None:
+        return table
+    return table.assign(lower=np.fmin(table["lower"], table["value"]), upper=np.fmax(table["upper"], table["value"]))
+
+
+def _gain_of(plants: Plants) -> DCGain:
+    return DCGain(plants.model.problem.posterior, plants.error, plants.nominal)
+
+
+def dc_gain(plants: Plants) -> pd.DataFrame:
     """The table of `SystemFit.dc_gain`."""
-    structure = model.structure
+    structure = plants.model.structure
     _require_inputs(structure)
     index = pd.MultiIndex.from_product([structure.outputs, structure.inputs], names=["output", "input"])
-    gain = DCGain(model.problem.posterior, structure, solution.params)
+    gain = _gain_of(plants)
     if gain.is_at_pole[0]:
         endless = (np.full(len(index), -np.inf), np.full(len(index), np.inf))
         return limits_table(gain.toward_pole(), endless, endless, index)
-    return solution.each(gain, index)
+    return _holding_model(plants, plants.solution.each(gain, index))
 
 
-def budget(model: SystemModel, solution: Solution, quantity: Any) -> Budget:
+def budget(model: SystemModel, solution: Solution, plants: Callable[[], Plants], quantity: Any) -> Budget:
     """The result of `SystemFit.budget`."""
     structure = model.structure
     if not isinstance(quantity, str | list | tuple | np.ndarray):
@@ -76,7 +94,7 @@ def budget(model: SystemModel, solution: Solution, quantity: Any) -> Budget:
         return budget_of_parameters(model, solution, quantity)
     if not quantity.startswith(DC_GAIN):
         return budget_of_parameters(model, solution, [quantity])
-    table = dc_gain(model, solution)
+    table = dc_gain(plants())
     names = [f"{DC_GAIN}[{i},{j}]" for i, j in np.ndindex(len(structure.outputs), len(structure.inputs))]
     name = names[0] if quantity == DC_GAIN and len(names) == 1 else quantity.replace(" ", "")
     if name not in names:
@@ -85,15 +103,32 @@ def budget(model: SystemModel, solution: Solution, quantity: Any) -> Budget:
     limits = table.iloc[row]
     if not np.isfinite(limits[["value", "lower", "upper"]]).all():
         raise InputError("The gain may be infinite, as an integrator's is, so it has no budget.")
-    gradient = jacobian(DCGain(model.problem.posterior, structure, solution.params), solution)[row]
+    own = DCGain(model.problem.posterior, ModelError.within(structure, 0.0), solution.params)
+    own_limits = pd.Series(np.array(own.guaranteed())[:, row], ["worst_lower", "worst_upper"])
+    sources = Contributions(model, solution).of_gradient(jacobian(own, solution)[row], own_limits)
+    sources += _model_error_lines(plants(), row)
     output, input = table.index[row]
-    sources = Contributions(model, solution).of_gradient(gradient, limits)
     return Budget.of(f"the DC gain from {input} to {output}", None, sources, limits, solution.risk, False)
 
 
-def step(model: SystemModel, solution: Solution, steps: int) -> Envelope:
+def _model_error_lines(plants: Plants, row: int) -> list[Contribution]:
+    """Its line in the budget of one gain: the root mean square of what it adds, or its bound as a rectangle."""
+    if plants.weights is None:
+        return [Contribution(MODEL_ERROR, "rectangular", plants.error.bound / 3**0.5)] if plants.error.bound else []
+    weights = plants.weights.draw(FEWEST_DRAWS, np.random.default_rng(plants.solution.bands.seed))
+    gain = _gain_of(plants)
+    added = gain.at(np.c_[np.tile(plants.nominal, (len(weights), 1)), weights]) - gain.at(plants.solution.params)
+    size = float(np.sqrt(np.mean(added[:, row] ** 2)))
+    own = plants.weights.outputs[row // len(plants.model.structure.inputs)]
+    return [Contribution(MODEL_ERROR, "as fitted", size, degrees_of_freedom=own.freedom)] if own else []
+
+
+def step(plants: Plants, steps: int) -> Envelope:
     """The envelope of `SystemFit.step`."""
+    model = plants.model
+    solution = plants.solution
     structure = model.structure
+    no_offset = np.zeros(structure.size - len(structure.terms))
     outputs = len(structure.outputs)
     inputs = len(structure.inputs)
     _require_inputs(structure)
@@ -103,38 +138,46 @@ def step(model: SystemModel, solution: Solution, steps: int) -> Envelope:
     for column in range(outputs, outputs + inputs):
         history = np.zeros((structure.order + steps, outputs + inputs))
         history[structure.order :, column] = 1.0
-        response = Simulation(model.problem.posterior, structure, solution.params, history, 0.0)
-        tables.append(solution.table(response, None, bands.together))
+        response = Simulation(model.problem.posterior, plants.error, plants.nominal, history, no_offset)
+        tables.append(_holding_model(plants, solution.table(response, None, bands.together)))
     index = response_labels(
         "time", model.statement.dt * np.arange(steps), output=structure.outputs, input=structure.inputs
     )
     return Envelope(pd.concat(tables).sort_index(kind="stable").set_axis(index), solution.risk, "step response")
 
 
-def simulate(model: SystemModel, solution: Solution, u: Any, initial: Any) -> Envelope:
+def simulate(plants: Plants, u: Any, initial: Any) -> Envelope:
     """The envelope of `SystemFit.simulate`."""
+    model = plants.model
+    solution = plants.solution
     structure = model.structure
     given_steps = 0 if initial is None else structure.order
     record = _history(structure, u, initial)
     times = model.statement.dt * (given_steps + np.arange(len(record.y) - structure.order))
     require_few(len(times) * len(structure.outputs))
-    sensor = ErrorSizes.within(record, 0.0) if initial is None else model.errors(record, solution.params).sensor
-    response = simulation_from(model, solution.params, record, sensor)
+    sensor = ErrorSizes.within(record, 0.0) if initial is None else model.errors(record, plants.nominal).sensor
+    response = replace(
+        simulation_from(model, plants.nominal, record, sensor, structure.constants(record)[0]),
+        error=plants.error,
+        earlier_inputs=0.0 if initial is None else model.statement.input_reach(record),
+    )
     table = solution.together(response, response_labels("time", times, output=structure.outputs))
-    return Envelope(table, solution.risk, "simulated output")
+    return Envelope(_holding_model(plants, table), solution.risk, "simulated output")
 
 
-def simulation_from(model: SystemModel, params: Floats, record: Record, sensor: ErrorSizes) -> Simulation:
-    """The simulation that goes on from a record's first outputs, whose errors are the `sensor`'s."""
+def simulation_from(
+    model: SystemModel, params: Floats, record: Record, sensor: ErrorSizes, constants: Floats
+) -> Simulation:
+    """The simulation of the model alone that goes on from a record's first outputs, whose errors are the `sensor`'s."""
     structure = model.structure
     history = np.nan_to_num(record.with_outputs(record.y - sensor.center).signals)
     radii = record.rounding + np.pad(sensor.radius, ((0, 0), (0, len(structure.inputs))))
     return Simulation(
         model.problem.posterior,
-        structure,
+        ModelError.within(structure, 0.0),
         params,
         history,
-        1.0,
+        constants,
         history_radii=radii if radii.any() else None,
         past_errors=partial(_past_errors, model, sensor.size[: structure.order]) if sensor.size.any() else None,
     )
@@ -172,15 +215,22 @@ def _history(structure: Structure, u: Any, initial: Any) -> Record:
     return replace(record, signals=signals, rounding=rounding, ages=steps, index=pd.Index(steps))
 
 
-def bode(model: SystemModel, solution: Solution, frequencies: Any) -> BodeEnvelope:
+def bode(plants: Plants, frequencies: Any) -> BodeEnvelope:
     """The envelopes of `SystemFit.bode`."""
+    model = plants.model
+    solution = plants.solution
     structure = model.structure
     omega = _checked_frequencies(frequencies, np.pi / model.statement.dt)
     channels = len(structure.outputs) * len(structure.inputs)
     _require_inputs(structure)
     require_few(len(omega) * channels)
-    response = Bode(model.problem.posterior, structure, solution.params, omega * model.statement.dt)
-    table = solution.together(response, None)
+    response = Bode(model.problem.posterior, plants.error, plants.nominal, omega * model.statement.dt)
+
+    def probable(asked: Quantities) -> Limits:
+        limits = solution.bands.together(asked)
+        return limits if plants.weights is None else response.as_discs(limits)
+
+    table = _holding_model(plants, solution.table(response, None, probable))
     at_pole = np.repeat(response.is_at_pole, 2 * channels)
     table.loc[at_pole, ["lower", "upper"]] = [-np.inf, np.inf]
     is_phase = np.arange(len(table)) // channels % 2 == 1
@@ -209,6 +259,8 @@ def filter_arguments(model: SystemModel, solution: Solution) -> dict[str, Any]:
     """
     structure = model.structure
     outputs = len(structure.outputs)
+    if model.statement.options.model_error:
+        raise InputError("A filter has no states for a model_error, so its guarantee would not hold. Fit without one.")
     limits = solution.parameters()
     box = limits[["worst_lower", "worst_upper"]].to_numpy().T
     if not np.isfinite(box).all():
@@ -229,6 +281,15 @@ def filter_arguments(model: SystemModel, solution: Solution) -> dict[str, Any]:
 
     arguments = {**interval("A", A), "C": C[0], "G": G, "outputs": structure.outputs}
     return arguments | {**interval("B", B), "inputs": inputs} if inputs else arguments
+
+
+def plants_to_control(plants: Plants, drawn: Floats) -> "list[LTI]":
+    """Each row of plants for python-control. A polynomial with all the poles of a model error would lose its digits."""
+    if plants.weights is None:
+        return [to_control(plants.model, params) for params in drawn]
+    control = checks.optional("control", "control")
+    each = zip(*plants.error.matrices(drawn), strict=True)
+    return [control.ss(*matrices, plants.model.statement.dt) for matrices in each]
 
 
 def to_control(model: SystemModel, params: Floats) -> "LTI":

@@ -12,8 +12,11 @@ import numpy as np
 from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
 from tightfit.errors import InputError
+from tightfit.identification.feedback import require_excitation
 from tightfit.identification.model import Statement
+from tightfit.identification.model_error.refutation import require_no_missing_dynamics
 from tightfit.identification.options import Options
+from tightfit.identification.ranking import needs_offset
 from tightfit.identification.records import Record
 from tightfit.identification.result import SystemFit
 from tightfit.identification.routes import model_for
@@ -29,10 +32,11 @@ def oe(
     na: int,
     nb: Any,
     nk: Any = 1,
-    offset: bool = False,
+    offset: bool | None = None,
     noise: Any = DEFAULT_NOISE,
     input_noise: Noise | Mapping[str, Noise] | None = None,
     sensor_bound: Any = None,
+    model_error: float | None = None,
     dt: float = 1.0,
     risk: float = 0.05,
     bounds: Any = None,
@@ -51,7 +55,7 @@ def oe(
         noise: what is known of e; one model, or a list with one for each output.
         sensor_bound: a further bound on e, which has no distribution. It leaves guaranteed limits only.
         outliers: how many readings of each output may be wrong by any amount.
-        u, y, na, nb, nk, offset, input_noise, dt: as for `arx`, which also names the parameters in the same way.
+        u, y, na, nb, nk, offset, input_noise, model_error, dt: as for `arx`, which also names the parameters.
         risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
@@ -70,10 +74,12 @@ def oe(
     if u is None:
         raise InputError("oe needs an input u. For a series with none, use arx.")
     record = Record.checked(u, y)
-    structure = _polynomial(record, na, nb, nk, offset)
-    given = _given(noise, input_noise, sensor_bound, bounds, constraints, outliers)
+    structure = _polynomial(record, na, nb, nk)
+    given = _given(noise, input_noise, sensor_bound, model_error, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
-    return _fitted(f"OE(na={na}, nb={nb}, nk={nk})", structure, record, given | {"at_sensor": True}, dt, settings)
+    return _fitted(
+        f"OE(na={na}, nb={nb}, nk={nk})", structure, offset, record, given | {"at_sensor": True}, dt, settings
+    )
 
 
 def arx(
@@ -83,10 +89,11 @@ def arx(
     na: int,
     nb: Any = 0,
     nk: Any = 1,
-    offset: bool = False,
+    offset: bool | None = None,
     noise: Any = DEFAULT_NOISE,
     input_noise: Noise | Mapping[str, Noise] | None = None,
     sensor_bound: Any = None,
+    model_error: float | None = None,
     dt: float = 1.0,
     risk: float = 0.05,
     bounds: Any = None,
@@ -107,12 +114,17 @@ def arx(
         u, y: time runs down the rows, with a column for each signal and NaN for a gap. A list of arrays is
             several experiments.
         na, nb, nk: how many a's and b's there are, and the delay. The last two may differ from input to input.
-        offset: add a constant to each equation.
+        offset: add a constant to each equation, with a shift for each experiment after the first. By default it is
+            added if the noise's size is learned, there are no prior limits, and the record needs one.
         noise: one model, or a list with one for each output.
         input_noise: the errors of the measured inputs, with stated sizes: one model for each of them, or a mapping by
             name, such as `{"u": ...}`. `Shared(..., times="u")` is an error in the gain of that input's sensor.
         sensor_bound: a bound on the error of each measured output, on top of any `noise` with limits. It gives
             guaranteed limits only.
+        model_error: the plant is the model plus a system whose impulse response, from each input to each output, sums
+            to at most this in magnitude. Above 0 it needs errors with limits, and gives guaranteed limits only. 0 says
+            that the orders are right. By default it is learned if the noise's size is, and the probable limits of the
+            responses allow for it.
         dt: the time between steps.
         outliers: how many equations of each output may be wrong. One wrong reading spoils na + 1 of them.
         risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
@@ -127,10 +139,10 @@ def arx(
         {'a1': -0.5, 'b1': 1.0}
     """
     record = Record.checked(u, y)
-    structure = _polynomial(record, na, nb, nk, offset)
-    given = _given(noise, input_noise, sensor_bound, bounds, constraints, outliers)
+    structure = _polynomial(record, na, nb, nk)
+    given = _given(noise, input_noise, sensor_bound, model_error, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
-    return _fitted(f"ARX(na={na}, nb={nb}, nk={nk})", structure, record, given, dt, settings)
+    return _fitted(f"ARX(na={na}, nb={nb}, nk={nk})", structure, offset, record, given, dt, settings)
 
 
 def fir(
@@ -139,9 +151,10 @@ def fir(
     y: Any,
     taps: Any,
     nk: Any = 0,
-    offset: bool = False,
+    offset: bool | None = None,
     noise: Any = DEFAULT_NOISE,
     input_noise: Noise | Mapping[str, Noise] | None = None,
+    model_error: float | None = None,
     dt: float = 1.0,
     risk: float = 0.05,
     bounds: Any = None,
@@ -157,7 +170,7 @@ def fir(
     Args:
         taps: how many terms there are; one number, or one for each input.
         nk: the lag of the first.
-        u, y, offset, noise, input_noise, dt, outliers: as for `arx`.
+        u, y, offset, noise, input_noise, model_error, dt, outliers: as for `arx`.
         risk, bounds, constraints, scale, method, confidence, rng: as for `fit`.
 
     Returns:
@@ -171,17 +184,17 @@ def fir(
     """
     record = Record.checked(u, y)
     counts = _for_each_input(taps, "taps", record)
-    structure = Structure.impulse_response(record, counts, _for_each_input(nk, "nk", record), bool(offset))
-    given = _given(noise, input_noise, None, bounds, constraints, outliers)
+    structure = Structure.impulse_response(record, counts, _for_each_input(nk, "nk", record))
+    given = _given(noise, input_noise, None, model_error, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
-    return _fitted(f"FIR(taps={taps}, nk={nk})", structure, record, given, dt, settings)
+    return _fitted(f"FIR(taps={taps}, nk={nk})", structure, offset, record, given, dt, settings)
 
 
 def state_space(
     *,
     states: Any,
     u: Any = None,
-    offset: bool = False,
+    offset: bool | None = None,
     noise: Any = DEFAULT_NOISE,
     input_noise: Noise | Mapping[str, Noise] | None = None,
     sensor_bound: Any = None,
@@ -213,34 +226,37 @@ def state_space(
         {'A[0,0]': 0.5, 'B[0,0]': 1.0}
     """
     record = Record.checked(u, states, "states")
-    structure = Structure.state_space(record, bool(offset))
-    given = _given(noise, input_noise, sensor_bound, bounds, constraints, outliers)
+    structure = Structure.state_space(record)
+    given = _given(noise, input_noise, sensor_bound, None, bounds, constraints, outliers)
     settings = Settings.checked(risk, confidence, rng, scale, method, given | {"dt": dt})
-    return _fitted("x[k+1] = A x[k] + B u[k]", structure, record, given, dt, settings)
+    # Every state is measured, so there are no orders to be wrong.
+    given["model_error"] = 0.0
+    return _fitted("x[k+1] = A x[k] + B u[k]", structure, offset, record, given, dt, settings)
 
 
 def _given(
-    noise: Any, input_noise: Any, sensor_bound: Any, bounds: Any, constraints: Any, outliers: Any
+    noise: Any, input_noise: Any, sensor_bound: Any, model_error: Any, bounds: Any, constraints: Any, outliers: Any
 ) -> dict[str, Any]:
     """The arguments of `Options.checked`, which a report also lists."""
     return {
         "noise": noise,
         "input_noise": input_noise,
         "sensor_bound": sensor_bound,
+        "model_error": model_error,
         "bounds": bounds,
         "constraints": constraints,
         "outliers": outliers,
     }
 
 
-def _polynomial(record: Record, na: Any, nb: Any, nk: Any, offset: Any) -> Structure:
+def _polynomial(record: Record, na: Any, nb: Any, nk: Any) -> Structure:
     if len(record.y) == 1 < len(record.outputs):
         raise InputError(f"y has one step of {len(record.outputs)} signals. Time must run down the rows: transpose it.")
     counts = _for_each_input(nb, "nb", record)
     has_input_terms = sum(counts) > 0 if record.inputs else bool(np.any(nb))
     if has_input_terms != bool(record.inputs):
         raise InputError("With an input u, give nb of at least 1; without one, leave nb out.")
-    return Structure.polynomial(record, checks.whole(na, "na"), counts, _for_each_input(nk, "nk", record), bool(offset))
+    return Structure.polynomial(record, checks.whole(na, "na"), counts, _for_each_input(nk, "nk", record))
 
 
 def _for_each_input(value: Any, name: str, record: Record) -> list[int]:
@@ -251,9 +267,15 @@ def _for_each_input(value: Any, name: str, record: Record) -> list[int]:
 
 
 def _fitted(
-    title: str, structure: Structure, record: Record, given: dict[str, Any], dt: Any, settings: Settings
+    title: str, structure: Structure, offset: Any, record: Record, given: dict[str, Any], dt: Any, settings: Settings
 ) -> SystemFit:
-    if structure.offset:
+    if offset is None and given["bounds"] is None and given["constraints"] is None:
+        offset = all(Options.checked(structure, **given).learns_size) and needs_offset(structure, record)
+    if offset:
+        structure = structure.with_offsets(record)
         title += " with an offset"
     statement = Statement.checked(title, structure, record, Options.checked(structure, **given), dt)
-    return SystemFit(model_for(statement), settings)
+    fit = SystemFit(model_for(statement), settings)
+    require_excitation(structure, record, statement.options, fit.estimate)
+    require_no_missing_dynamics(fit.model, fit.solution)
+    return fit

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from tightfit.errors import InputError
@@ -52,10 +53,15 @@ class Envelope:
         """
         table, names = one_channel(self.table, input=input, output=output)
         label = f"{self.quantity}: {' to '.join(names)}" if names else self.quantity
+        shown = table[["value", "lower", "upper"] if self.risk else ["value"]].replace([-np.inf, np.inf], np.nan)
+        low, high = shown.stack().agg(["min", "max"])
+        # A probable band that is open on one side runs off the plot, and does not vanish.
+        beyond = 2 * (high - low)
+        table = table.replace({"lower": {-np.inf: low - beyond}, "upper": {np.inf: high + beyond}})
         ax = plot_bands(table.index, table, self.risk, (table.index.name, label), ax)
         if table.index.name == "frequency":
             ax.set(xscale="log", xlabel="frequency (radians for each unit of time)")
-        keep_in_view(ax, table[["lower", "upper"] if self.risk else ["value"]])
+        keep_in_view(ax, shown)
         return ax
 
     def __repr__(self) -> str:

@@ -146,12 +146,14 @@ class EquationError(SystemModel):
         try:
             problem.posterior.set.require_determined(np.eye(self.structure.size))
         except InconsistentDataError as error:
+            advice = f" {EQUATION_NOTE} {SENSOR_HINT}"
             if not self.structure.has_feedback:
-                raise
-            raise InconsistentDataError(f"{error} {EQUATION_NOTE} {SENSOR_HINT}", error.rows, error.factor) from None
+                sizes = self.statement.stated_sizes(self.record, None).of_columns(slice(output, output + 1))
+                advice = self.statement.smallest_model_error(sizes, error.factor)
+            raise InconsistentDataError(f"{error}{advice}", error.rows, error.factor) from None
         return problem
 
-    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+    def own_errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         blocks = self.structure.by_output(params).T
         deviations = [_deviation(rows, own) for rows, own in zip(self._regressions, blocks, strict=True)]
         return Errors(
@@ -176,7 +178,9 @@ class EquationError(SystemModel):
         noise = self.statement.options.noises[output]
         if noise.by_row and record is not self.record:
             raise InputError("The errors' sizes were given step by step, so those of further readings need noise=.")
-        return resolved(noise, record, output).of_rows(steps, len(record.y))
+        noise = resolved(noise, record, output).of_rows(steps, len(record.y))
+        growth = self.model_error_growth(record)
+        return noise + Bounded(bound=growth) if growth else noise
 
     def reading_limits(self, solution: Solution, points: Points, noise: Noise | None) -> pd.DataFrame:
         assert isinstance(points, StepPoints)
@@ -184,6 +188,8 @@ class EquationError(SystemModel):
             given = self.checked_noise(noise)
             if given.by_row and given.template().count == len(points.record.y):
                 given = given.of_rows(points.steps, len(points.record.y))
+            if reach := self.statement.model_error_reach(points.record):
+                given += Bounded(bound=reach)
             return solution.each(points.quantities, points.index, given)
         tables = []
         for output in range(len(self.parts)):

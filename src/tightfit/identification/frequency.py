@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, Bools, Floats
+from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, Bools, Floats, down, up
 from tightfit.estimation.bands.quantities import Limits, Quantities
+from tightfit.identification.model_error.system import ModelError
 from tightfit.identification.responses import HUGE, deviations, largest_parameters
 from tightfit.identification.structure import Structure
 from tightfit.posteriors.posterior import Posterior
@@ -29,12 +30,17 @@ DECIBELS_A_DECADE = 20
 
 @dataclass(eq=False)
 class _Transfer(Quantities):
-    """The transfer matrix G = A⁻¹ Q at some angles, in radians a step."""
+    """The transfer matrix G = A⁻¹ Q of plants at some angles, in radians a step."""
 
     posterior: Posterior
-    structure: Structure
+    error: ModelError
     nominal: Floats
     angles: Floats
+
+    @property
+    def structure(self) -> Structure:
+        """That of the model."""
+        return self.error.structure
 
     def _polynomials_at(self, params: Floats, angles: Floats) -> tuple[np.ndarray, np.ndarray]:
         """P and Q by angle, output and signal, after any leading axis of `params`."""
@@ -46,8 +52,13 @@ class _Transfer(Quantities):
 
         return summed(P), summed(Q)
 
-    def _gain(self, params: Floats, angles: Floats) -> np.ndarray:
-        P, Q = self._polynomials_at(params, angles)
+    @cached_property
+    def _nominal_gain(self) -> np.ndarray:
+        return self._gain(self.error.plant(self.nominal), self.angles)
+
+    def _gain(self, plants: Floats, angles: Floats) -> np.ndarray:
+        P, Q = self._polynomials_at(self.error.params(plants), angles)
+        Q += self.error.at_angles(plants, angles)
         A = np.eye(P.shape[-1]) * (1 + NEXT_TO_ZERO * 1j) - P
         return Q / A if P.shape[-1] == 1 else np.linalg.solve(A, Q)
 
@@ -65,7 +76,7 @@ class _Transfer(Quantities):
     @np.errstate(over="ignore", invalid="ignore")
     def _enclosure(self) -> tuple[Limits, Limits]:
         """Limits on G's parts along the nominal G and across it, by angle, output and input."""
-        G = self._gain(self.nominal, self.angles)
+        G = self._nominal_gain
         identity = np.eye(G.shape[1])
         inverse = np.linalg.pinv(identity - self._polynomials_at(self.nominal, self.angles)[0], rcond=0)
         unit_P, unit_Q = self._polynomials_at(np.eye(len(self.nominal)), self.angles)
@@ -78,7 +89,7 @@ class _Transfer(Quantities):
         turn = np.exp(-1j * np.angle(G))
         along, across = self._rectangle(inverse @ (unit_Q + unit_P @ G) * turn, size_first_order)
         mismatch = _modulus(*self._rectangle(inverse @ unit_P, size_mismatch))
-        remainder = _remainder(mismatch, _modulus(along, across), G)
+        remainder = _remainder(mismatch, _modulus(along, across), G) + self.error.bound * SERIES_ALLOWANCE
         remainder[self.is_at_pole] = np.inf
         along = np.abs(G) + along[0] - remainder, np.abs(G) + along[1] + remainder
         across = across[0] - remainder, across[1] + remainder
@@ -116,7 +127,7 @@ class Bode(_Transfer):
 
     @cached_property
     def _nominal_phase(self) -> Floats:
-        return np.unwrap(np.angle(self._gain(self.nominal, self.angles)), axis=0)
+        return np.unwrap(np.angle(self._nominal_gain), axis=0)
 
     def at(self, params: Floats) -> Floats:
         return self.some(params, slice(0, len(self.angles) * self._values_per_angle))
@@ -131,6 +142,20 @@ class Bode(_Transfer):
         degrees = np.degrees(nominal_phase + np.angle(G * np.exp(-1j * nominal_phase)))
         values = np.stack([decibels, degrees], axis=-3).reshape(*params.shape[:-1], -1)
         return values[..., skipped : skipped + part.stop - part.start]
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def as_discs(self, limits: Limits) -> Limits:
+        """Probable limits, opened as far as those of a disc with their width, which may hold zero.
+
+        A model error adds to the gain. Where the two are alike in size, few draws come near zero, though a plant may.
+        """
+        lower, upper = (side.reshape(len(self.angles), 2, -1) for side in limits)
+        middle = (lower + upper) / 2
+        along = (upper - middle)[:, 0] * np.log(10) / DECIBELS_A_DECADE
+        across = np.radians(upper - middle)[:, 1]
+        swing = np.where(np.maximum(along, across) < 1, np.degrees(np.arcsin(across)), np.inf)
+        least = np.stack([middle[:, 0] + _decibels((1 - along).clip(0)), middle[:, 1] - swing], axis=1)
+        return least.ravel(), np.stack([upper[:, 0], middle[:, 1] + swing], axis=1).ravel()
 
     @np.errstate(divide="ignore")
     def guaranteed(self) -> Limits:
@@ -161,13 +186,17 @@ class DCGain(_Transfer):
         return np.copysign(np.inf, numerator).ravel()
 
     def guaranteed(self) -> Limits:
-        is_negative = self.at(self.nominal) < 0
+        is_negative = self._nominal_gain.real.ravel() < 0
         near, far = (side.ravel() for side in self._enclosure()[0])
         lower = np.where(is_negative, -far, near)
         upper = np.where(is_negative, -near, far)
         if len(self.structure.outputs) > 1:
             return lower, upper
-        return np.maximum(lower, -self._largest_ratio(-1.0)), np.minimum(upper, self._largest_ratio(1.0))
+        least = -self._largest_ratio(-1.0)
+        most = self._largest_ratio(1.0)
+        if self.error.bound:
+            least, most = down(least - self.error.bound), up(most + self.error.bound)
+        return np.maximum(lower, least), np.minimum(upper, most)
 
     def _largest_ratio(self, sign: float) -> Floats:
         """An upper limit on sign × gain for one output, where the gain is a ratio N / D of linear functions.
@@ -189,7 +218,7 @@ class DCGain(_Transfer):
             largest_term = self.posterior.set.limits(side * (sign * Q + guess[:, None] * P))[1]
             return np.where(is_bounded, largest_term - side * guess + rounding, 0.0)
 
-        guess = sign * self.at(self.nominal)
+        guess = sign * self._nominal_gain.real.ravel()
         excess = excess_at(guess)
         slope = np.full(len(Q), (smallest + largest) / 2)
         for _ in range(SECANT_STEPS):

@@ -211,7 +211,7 @@ class MeasuredInputs(SystemModel):
             [replace(fit, entries=one).resized().settled().params - fit.params for one in pure]
         )
 
-    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+    def own_errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         """A further record's inputs have the same errors, which act as a disturbance."""
         sensor, equations, inputs = (one.widest(len(record.y)) for one in self._by_kind(self._fitted_entries))
         is_fitted = record is self.record

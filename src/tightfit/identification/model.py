@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -15,19 +15,22 @@ from tightfit._utils.fields import Fields
 from tightfit._utils.quantities import unitless
 from tightfit.errors import InputError
 from tightfit.estimation.bands.quantities import Linear, Quantities
-from tightfit.identification.errors import ErrorDraws, Errors, ErrorSizes
+from tightfit.identification.errors import ErrorDraws, Errors, ErrorSizes, input_entries
 from tightfit.identification.errors_in_variables import ErrorsInVariables
 from tightfit.identification.options import Options
 from tightfit.identification.predictions import Addend, Predictions
 from tightfit.identification.records import Record, has_no_gap
-from tightfit.identification.responses import largest_parameters, weighted_radii
+from tightfit.identification.responses import SUM_ALLOWANCE, largest_parameters, weighted_radii
 from tightfit.identification.structure import Structure
 from tightfit.noise import Bounded, Noise
 from tightfit.noise.source import Source
+from tightfit.reporting import digits
 from tightfit.results.linearised import LinearisedFit
 from tightfit.results.model import Channel, Model
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
+
+LEARNED_NOTE = "The limits of gains, responses and margins allow for dynamics that the model lacks."
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,32 @@ class Statement:
         if noise is None and record is not self.record and any(one.by_row for one in noises):
             return ErrorSizes.stated(noises, self.record).widest(len(record.y))
         return ErrorSizes.stated([noise] if noise else noises, record)
+
+    def input_reach(self, record: Record) -> float:
+        """The most that a model error of 1 adds to an output. No earlier input was larger than these or the fitted."""
+        reaches = []
+        for own in [self.record] if record is self.record else [self.record, record]:
+            sizes = np.abs(own.signals) + own.rounding
+            if own is self.record or not any(noise.by_row for noise in self.options.input_noises.values()):
+                for source, column, _ in input_entries(self.structure, own, self.options):
+                    sizes[:, column] += np.abs(source.error.reach()).max(axis=0)
+            reaches.append(np.nan_to_num(sizes[:, len(own.outputs) :]).max(axis=0))
+        return float(np.max(reaches, axis=0).sum()) * SUM_ALLOWANCE
+
+    def model_error_reach(self, record: Record) -> float:
+        """The most that the stated model error adds to an output."""
+        return self.options.model_error * self.input_reach(record) if self.options.model_error else 0.0
+
+    def smallest_model_error(self, sensor: ErrorSizes, factor: float) -> str:
+        """A sentence for a conflict that goes away if the `sensor`'s limits are `factor` times as wide."""
+        widths = (sensor.high - sensor.low)[np.isfinite(sensor.radius)]
+        reach = self.input_reach(self.record)
+        if self.structure.is_state_space or not (np.isfinite(factor) and len(widths) and 0 < reach < np.inf):
+            return ""
+        needed = digits.at_least((self.options.model_error or 0.0) + (factor - 1) * widths.max() / 2 / reach)
+        if np.allclose(widths, widths[0], atol=0):
+            return f" With the limits as they are, the smallest model_error that fits is {needed}."
+        return f" With the limits as they are, a model_error of {needed} is enough."
 
     def to_plain(self) -> dict[str, Any]:
         """For a saved file."""
@@ -93,9 +122,11 @@ class SystemModel(Model):
     """The base of the ways in which a system is fitted. Each sets `problem`, and says what its errors are."""
 
     kind = "system"
+    #: What the user gave. A route may fit a `statement` that it has derived from this.
+    given: Statement
 
     def __init__(self, statement: Statement) -> None:
-        self.statement = statement
+        self.statement = self.given = statement
         self.structure = statement.structure
         self.record = statement.record
         self.y = self.record.y
@@ -105,9 +136,24 @@ class SystemModel(Model):
         self.noise = noises[0] if len(noises) == 1 else noises
         self.draws = ErrorDraws(self.sensor_errors)
 
+    @property
+    def learns_model_error(self) -> bool:
+        """Whether the probable limits of the responses allow for dynamics that the model lacks."""
+        return self.given.options.learns_model_error and self.problem.posterior.has_distribution
+
     @abstractmethod
+    def own_errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+        """`errors`, if the inputs are no larger than the fitted ones."""
+
     def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         """The errors along the fitted record or a further one. `noise` replaces the stated one."""
+        errors = self.own_errors(record, params, noise)
+        growth = self.model_error_growth(record)
+        return replace(errors, sensor=errors.sensor.widened(np.array(growth))) if growth else errors
+
+    def model_error_growth(self, record: Record) -> float:
+        """How much more a stated model error may add to the readings of this record than to the fitted ones."""
+        return self.statement.model_error_reach(record) - self.statement.model_error_reach(self.record)
 
     def sensor_errors(self, count: int, rng: np.random.Generator) -> Floats:
         """`count` independent draws (across) of the sensor's standardised error, for each output."""
@@ -167,6 +213,8 @@ class SystemModel(Model):
             usable &= ~np.isnan(record.y.T)
         outputs, steps = np.nonzero(usable)
         predictions = self._predictions(record, steps, outputs, params, self.errors(record, params))
+        if not errors and (reach := self.statement.model_error_reach(record)):
+            predictions = predictions.plus(np.zeros(len(steps)), np.full(len(steps), reach), [])
         noise: Noise = Bounded(bound=np.inf)
         if errors and len(steps):
             noise = self.points_noise(record, steps, outputs, params, predictions)
@@ -278,6 +326,18 @@ class SystemModel(Model):
         bands = solution.bands.with_errors_of(output) if len(self.structure.outputs) > 1 else solution.bands
         return [source if source.is_stated else bands.further.sized(source) for source in sources]
 
+    def model_error_notes(self) -> list[str]:
+        """What is assumed of the orders."""
+        if self.learns_model_error:
+            return [LEARNED_NOTE]
+        if bound := self.statement.options.model_error:
+            return [
+                f"The plant is taken to be the model plus a system whose impulse response sums to at most {bound:g} in "
+                f"magnitude. That adds up to {digits.at_least(self.statement.model_error_reach(self.record))} to each "
+                "reading, if no earlier input was larger than those recorded."
+            ]
+        return []
+
     def gap_notes(self) -> list[str]:
         """How many equations the gaps cost."""
         complete = has_no_gap(self.structure.regressors(self.record))
@@ -290,4 +350,4 @@ class SystemModel(Model):
         return []
 
     def to_plain(self) -> dict[str, Any]:
-        return self.statement.to_plain()
+        return self.given.to_plain()

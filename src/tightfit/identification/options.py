@@ -29,6 +29,7 @@ class Options:
         at_sensor: whether the user has said that the noise is the sensor's, by calling `oe`.
         lower, upper, constraints: the prior limits on the parameters.
         input_noise: that of the inputs, if any have errors.
+        model_error: the stated bound on the dynamics that the model lacks; None if they are left to the record.
     """
 
     noises: tuple[Noise, ...]
@@ -39,6 +40,7 @@ class Options:
     constraints: Strips
     outliers: int
     input_noise: InputNoise | None
+    model_error: float | None
 
     @classmethod
     def checked(
@@ -51,6 +53,7 @@ class Options:
         outliers: Any,
         sensor_bound: Any = None,
         input_noise: Any = None,
+        model_error: Any = 0.0,
         at_sensor: bool = False,
     ) -> Self:
         """Check what the user gave."""
@@ -76,7 +79,13 @@ class Options:
             checked_constraints(constraints, len(structure.names)),
             checks.whole(outliers, "outliers"),
             InputNoise.checked(input_noise, structure.inputs),
+            _checked_model_error(model_error, structure),
         )
+        if options.model_error and not options.has_limits:
+            raise InputError(
+                "A model_error above 0 is part of a guarantee, so every error needs limits, as with "
+                "noise=Bounded(bound=...). Without model_error, the default noise learns it from the record."
+            )
         options.prior_readings(structure).parameters.require_possible()
         return options
 
@@ -92,6 +101,23 @@ class Options:
             noise.template().is_bounded or not any(part.template().learns_shape for part in noise.parts)
             for noise in self.noises
         )
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether every error has them. Beside a `sensor_bound`, the default noise stands for none."""
+        noises = self.noises if self.states_noise or self.sensor_bound is None else ()
+        return all(noise.template().is_bounded for noise in (*noises, *self.input_noises.values()))
+
+    @property
+    def learns_model_error(self) -> bool:
+        """Whether neither that nor the size of every output's noise was stated."""
+        return self.model_error is None and any(self.learns_size)
+
+    @property
+    def learns_size(self) -> list[bool]:
+        """By output, whether some part of its noise has no stated size."""
+        is_stated = [all(part.template().is_stated for part in noise.parts) for noise in self.noises]
+        return [self.sensor_bound is None and not own for own in is_stated]
 
     @property
     def describes_sensor(self) -> bool:
@@ -153,6 +179,7 @@ class Options:
             "h": -self.constraints.low,
             "outliers": self.outliers,
             **({"input_noise": Since(2, self.input_noise.to_plain())} if self.input_noise else {}),
+            **({"model_error": Since(2, self.model_error)} if self.model_error or self.learns_model_error else {}),
         }
 
     @classmethod
@@ -167,5 +194,17 @@ class Options:
             outliers=fields["outliers"],
             sensor_bound=fields["sensor_bound"],
             input_noise=input_noise and input_noise.stated,
+            model_error=fields.get("model_error", 0.0),
             at_sensor=fields.flag("at_sensor"),
         )
+
+
+def _checked_model_error(model_error: Any, structure: Structure) -> float | None:
+    if model_error is None:
+        return None if structure.inputs else 0.0
+    bound = float(checks.vector(model_error, "model_error", 1, "system")[0])
+    if bound < 0:
+        raise InputError(f"model_error must be at least 0, not {bound:g}.")
+    if bound and not structure.inputs:
+        raise InputError("model_error needs an input u.")
+    return bound

@@ -1,6 +1,6 @@
 """`tf.orders`: which orders and delay a record supports."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import Bools
+from tightfit._utils.arrays import EPS, Bools, Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.identification.diagnosis.model import output_error_start
-from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
+from tightfit.identification.diagnosis.prediction_error import RESOLVED, Candidate, Equations
 from tightfit.identification.diagnosis.verdict import likeliest
 from tightfit.identification.equation_error import least_squares
 from tightfit.identification.feedback import input_follows_outputs, misfit
@@ -42,6 +42,12 @@ MOVES = ((-1, -1, 0), (-1, 0, 0), (0, -1, 0), (0, -1, 1), (0, 1, 0), (0, 1, -1),
 WORST_SCORE = 10**9
 #: Feedback passes for a delay of zero. Even when too faint to be found it can gain this much, the handicap.
 ZERO_DELAY_PENALTY = 80.0
+#: An offset is looked for in full if least squares puts it so many standard errors from zero, by so many blocks;
+#: or if an output's mean is so many of its standard deviations from zero.
+HINT_ERRORS = 4.0
+HINT_BLOCKS = 20
+#: Before the orders are known, that is done with this `na`, and with every lag of the inputs.
+OFFSET_ORDER = 2
 
 
 class Orders(NamedTuple):
@@ -54,7 +60,7 @@ class Orders(NamedTuple):
 
 @one_blas_thread
 def orders(
-    *, u: Any = None, y: Any, max_order: int | None = None, max_delay: int | None = None, offset: bool = False
+    *, u: Any = None, y: Any, max_order: int | None = None, max_delay: int | None = None, offset: bool | None = None
 ) -> pd.DataFrame:
     """Rank the orders and delays for `arx` and `oe`, wherever the noise enters.
 
@@ -62,7 +68,7 @@ def orders(
         u, y: the record, as for `arx`. Several inputs share one `nb` and one `nk`.
         max_order: the largest `na` and `nb`; by default 5, or less for a short record.
         max_delay: the largest `nk`; by default 10, less for a short record, and up to 80 if the best model asks for it.
-        offset: give every model an offset.
+        offset: give every model an offset; by default, if the record needs one.
 
     Returns:
         A table with `na`, `nb`, `nk` and `score`, the best row first. The score is the Bayesian information criterion
@@ -77,35 +83,34 @@ def orders(
         >>> tf.orders(u=u, y=y, max_order=2, max_delay=3).loc[0, ["na", "nb", "nk"]].tolist()
         [1, 1, 2]
     """
-    scores = _search(Record.checked(u, y), max_order, max_delay, bool(offset))[0]
-    return _table(scores)
+    record = Record.checked(u, y)
+    if offset is None:
+        order, delay = _limits(record, max_order, max_delay, True, DEFAULT_DELAY)
+        offset = needs_offset(_structure(record, Orders(min(order, OFFSET_ORDER), order + delay, 0), False), record)
+    return _table(_search(record, max_order, max_delay, bool(offset)))
 
 
-@one_blas_thread
-def orders_and_offset(
-    *, u: Any, y: Any, max_order: int | None, max_delay: int | None, offset: bool
-) -> tuple[pd.DataFrame, bool]:
-    """The table of `orders`, and whether it is for models with an offset: as asked, or because the record needs one."""
-    scores, comparison = _search(Record.checked(u, y), max_order, max_delay, offset=True)
-    best = min(scores, key=scores.__getitem__)
-    return _table(scores), offset or replace(comparison, offset=False).score(best) > scores[best] + STRONG_EVIDENCE
+def orders_need_offset(*, u: Any, y: Any, na: int, nb: int, nk: int) -> bool:
+    """`needs_offset` for a row of the table."""
+    record = Record.checked(u, y)
+    return needs_offset(_structure(record, Orders(na, nb, nk), False), record)
 
 
-def _search(record: Record, max_order: Any, max_delay: Any, offset: bool) -> tuple[dict[Orders, float], "_Comparison"]:
+def _search(record: Record, max_order: Any, max_delay: Any, offset: bool) -> dict[Orders, float]:
     """With no `max_delay`, longer delays are tried while the best model reaches for lags beyond those tried."""
     record = record.part(slice(MOST_STEPS))
     default_delay = DEFAULT_DELAY
     while True:
         order, delay = _limits(record, max_order, max_delay, offset, default_delay)
-        scores, comparison = _scores(record, order, delay, offset)
+        scores = _scores(record, order, delay, offset)
         best = min(scores, key=scores.__getitem__)
         can_grow = max_delay is None and delay == default_delay < LONGEST_DEFAULT_DELAY
         if not can_grow or best.nk + best.nb <= delay or order**2 * (2 * delay + 1) > MOST_CANDIDATES:
-            return scores, comparison
+            return scores
         default_delay *= 2
 
 
-def _scores(record: Record, order: int, delay: int, offset: bool) -> tuple[dict[Orders, float], "_Comparison"]:
+def _scores(record: Record, order: int, delay: int, offset: bool) -> dict[Orders, float]:
     """Of every model up to this order and delay."""
     widest = _structure(record, Orders(order, order + delay, 0), offset)
     complete = has_no_gap(widest.regressors(record), record.y)
@@ -128,7 +133,7 @@ def _scores(record: Record, order: int, delay: int, offset: bool) -> tuple[dict[
     while len(fitted) < MOST_FULL_FITS and (waiting := _next_to_fit(scores, fitted)):
         scores[waiting] = comparison.score(waiting)
         fitted.add(waiting)
-    return scores, comparison
+    return scores
 
 
 def _table(scores: dict[Orders, float]) -> pd.DataFrame:
@@ -176,7 +181,51 @@ def _limits(record: Record, max_order: Any, max_delay: Any, offset: bool, defaul
 
 def _structure(record: Record, chosen: Orders, offset: bool) -> Structure:
     inputs = len(record.inputs)
-    return Structure.polynomial(record, chosen.na, [chosen.nb] * inputs, [chosen.nk] * inputs, offset)
+    structure = Structure.polynomial(record, chosen.na, [chosen.nb] * inputs, [chosen.nk] * inputs)
+    return structure.with_offsets(record) if offset else structure
+
+
+def _likeliest(structure: Structure, record: Record, complete: Bools) -> Candidate:
+    """With noise in the equation and at the sensor in any shares."""
+    options = Options.checked(structure, noise=DEFAULT_NOISE, bounds=None, constraints=None, outliers=0)
+    equations = Equations.of(structure, record, complete, options.free)
+    start = least_squares(equations.X, equations.y, options)
+    return likeliest(equations, start, output_error_start(structure, record, options, start))
+
+
+@one_blas_thread
+def needs_offset(structure: Structure, record: Record) -> bool:
+    """Whether the record is strong evidence for adding offsets to these terms, by the score of `orders`."""
+    record = record.part(slice(MOST_STEPS))
+    wider = structure.with_offsets(record)
+    X = wider.regressors(record)
+    complete = has_no_gap(X, record.y)
+    added = len(wider.names) - len(structure.names)
+    if complete.sum() < STEPS_PER_PARAMETER * wider.size or not _hints_at_offset(
+        wider, X[complete], record.y[complete]
+    ):
+        return False
+    if structure.has_feedback:
+        without, with_offsets = (_likeliest(one, record, complete).cost for one in (structure, wider))
+        gain = 2 * (without - with_offsets)
+    else:
+        X = X[complete]
+        gain = sum(len(X) * np.log(misfit(X[:, : structure.size], y) / misfit(X, y)) for y in record.y[complete].T)
+    return bool(gain > added * np.log(complete.sum()) + STRONG_EVIDENCE)
+
+
+def _hints_at_offset(structure: Structure, X: Floats, y: Floats) -> bool:
+    """A quick test, which spares most records the full fits. Sums over long blocks allow for errors of any colour."""
+    if (np.abs(y.mean(axis=0)) > HINT_ERRORS * y.std(axis=0)).any():
+        return True
+    sizes = np.linalg.norm(X, axis=0) + np.finfo(float).tiny
+    inverse = np.linalg.pinv(X / sizes)
+    params = inverse @ y
+    constants = slice(len(structure.terms), None)
+    influences = inverse[constants, :, None] * (y - X / sizes @ params)
+    blocks = np.add.reduceat(influences, np.arange(0, len(y), -(-len(y) // HINT_BLOCKS)), axis=1)
+    floor = RESOLVED * EPS * np.linalg.norm(y, axis=0) * np.linalg.norm(inverse[constants], axis=1)[:, None]
+    return bool((np.abs(params[constants]) > HINT_ERRORS * np.linalg.norm(blocks, axis=1) + floor).any())
 
 
 @dataclass(frozen=True)
@@ -188,11 +237,7 @@ class _Comparison:
     offset: bool
 
     def fit(self, chosen: Orders) -> Candidate:
-        structure = _structure(self.record, chosen, self.offset)
-        options = Options.checked(structure, noise=DEFAULT_NOISE, bounds=None, constraints=None, outliers=0)
-        equations = Equations.of(structure, self.record, self.complete, options.free)
-        start = least_squares(equations.X, equations.y, options)
-        return likeliest(equations, start, output_error_start(structure, self.record, options, start))
+        return _likeliest(_structure(self.record, chosen, self.offset), self.record, self.complete)
 
     def score(self, chosen: Orders) -> float:
         """Schwarz's criterion (1978)."""
@@ -213,7 +258,7 @@ class _Comparison:
         scores = {}
         for nb, nk in product(counts, delays):
             kept = [term.column < len(structure.outputs) or nk <= term.lag < nk + nb for term in structure.terms]
-            columns = np.tile([*kept, True][: structure.size], len(structure.outputs))
+            columns = np.tile(kept + [True] * (structure.size - len(kept)), len(structure.outputs))
             added = misfit(triangle[:, :-1][:, columns], triangle[:, -1]) - float(residuals @ residuals)
             growth = len(residuals) * np.log1p(max(added, 0.0) / len(residuals))
             scores[Orders(na, nb, nk)] = 2 * full.cost + float(growth) + self._penalty(int(columns.sum()), nk)

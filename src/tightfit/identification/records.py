@@ -76,6 +76,11 @@ class Record:
         """The rounding of the outputs."""
         return self.rounding[:, : len(self.outputs)]
 
+    @property
+    def experiments(self) -> Ints:
+        """The number of each row's experiment, from 0."""
+        return np.cumsum(self.ages == 0) - 1
+
     def labels(self, steps: Ints, outputs: Ints) -> pd.Index:
         """For readings at these steps of these outputs. One output alone is not named."""
         index = self.index[steps]

@@ -14,6 +14,7 @@ from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, Floats
 from tightfit._utils.checks import MAX_MAGNITUDE
 from tightfit._utils.threads import slices
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
+from tightfit.identification.model_error.system import ModelError
 from tightfit.identification.recursion import convolved, for_each_output
 from tightfit.identification.structure import Structure
 from tightfit.posteriors.posterior import Posterior
@@ -54,13 +55,15 @@ def deviations(posterior: Posterior, rows: Floats, nominal: Floats, relative_err
 
 @dataclass(eq=False)
 class Simulation(Quantities):
-    """The outputs, by step and then by output, for the arguments of `Structure.simulated`."""
+    """The outputs of plants, by step and then by output, for the arguments of `Structure.simulated`."""
 
     posterior: Posterior
-    structure: Structure
+    error: ModelError
     nominal: Floats
     history: Floats
-    offset_weight: float
+    constants: Floats
+    #: How large the inputs may have been before the history, in all. At 0 they were at rest, and else at its first row.
+    earlier_inputs: float = 0.0
     #: By row and column of the history, how far the past outputs and the inputs may be from their true values.
     history_radii: Floats | None = None
     #: By simulated step and output, a bound on the equations' own errors.
@@ -68,15 +71,37 @@ class Simulation(Quantities):
     #: For a number of draws, the errors of the past outputs by step, output and draw.
     past_errors: Callable[[int], Floats] | None = None
 
-    def _values(self, params: Floats, past_errors: Floats | float = 0.0) -> Iterator[Floats]:
-        for step in self.structure.simulated(params, self.history, self.offset_weight, past_errors):
+    @property
+    def structure(self) -> Structure:
+        """That of the model."""
+        return self.error.structure
+
+    @property
+    def _inputs(self) -> Floats:
+        return self.history[:, len(self.structure.outputs) :]
+
+    def _values(self, plants: Floats, past_errors: Floats | float = 0.0) -> Iterator[Floats]:
+        disturbances = None
+        if len(self.error.filters):
+            level = self.error.level * self.constants.any()
+            before = self._inputs[0] * bool(self.earlier_inputs)
+            disturbances = self.error.disturbances(plants, self._inputs - level, before - level)
+            disturbances = islice(disturbances, self.structure.order, None)
+        params = self.error.params(plants)
+        for step in self.structure.simulated(params, self.history, self.constants, past_errors, disturbances):
             yield from step
+
+    def _model_error_reach(self) -> Floats:
+        """By simulated step, the most that a stated model error adds to an output."""
+        sizes = np.abs(self.history) + (0.0 if self.history_radii is None else self.history_radii)
+        largest = np.maximum.accumulate(sizes[:, len(self.structure.outputs) :]).sum(axis=1)[self.structure.order :]
+        return self.error.bound * np.maximum(largest, self.earlier_inputs) * SUM_ALLOWANCE
 
     def at(self, params: Floats) -> Floats:
         return np.array(list(self._values(params[None])))[:, 0]
 
     def evaluator(self, sampler: Sampler) -> Evaluator:
-        level = tamed(self.at(self.nominal))
+        level = tamed(self.at(self.error.plant(self.nominal)))
         stream: Iterator[Floats] = iter(())
 
         def offsets(points: Floats, part: slice) -> Floats:
@@ -91,7 +116,7 @@ class Simulation(Quantities):
 
     @np.errstate(over="ignore", invalid="ignore")
     def guaranteed(self) -> Limits:
-        nominal_outputs = self.at(self.nominal).reshape(-1, len(self.structure.outputs))
+        nominal_outputs = self.at(self.error.plant(self.nominal)).reshape(-1, len(self.structure.outputs))
         if not np.isfinite(self.posterior.set.limits(np.eye(len(self.nominal)))).all():
             return np.full(nominal_outputs.size, -np.inf), np.full(nominal_outputs.size, np.inf)
         relative_error = self._recursion_error(len(nominal_outputs))
@@ -101,6 +126,8 @@ class Simulation(Quantities):
             lower = lower - carried
             upper = upper + carried
         remainder = self._remainder(np.maximum(-lower, upper), relative_error)
+        if self.error.bound:
+            remainder += self._model_error_reach()[:, None]
         lower = (nominal_outputs + lower - remainder).ravel()
         upper = (nominal_outputs + upper + remainder).ravel()
         return np.where(np.isfinite(lower), lower, -np.inf), np.where(np.isfinite(upper), upper, np.inf)
@@ -120,12 +147,13 @@ class Simulation(Quantities):
         gain = np.abs(self._through_nominal(impulse)).sum(axis=(0, 2)).max()
         return 2 * FEW_ROUNDINGS * self.structure.size * gain * (1 + np.abs(self.nominal).sum())
 
-    def _regressors(self, history: Floats, outputs: Floats | float, constant: float) -> Floats:
+    def _regressors(self, history: Floats, outputs: Floats | float, constants: Floats | float) -> Floats:
         """A row for each simulated step, if the outputs at those steps are these."""
         structure = self.structure
         signals = history.copy()
         signals[structure.order :, : len(structure.outputs)] = outputs
-        X = np.full((len(history) - structure.order, structure.size), constant)
+        X = np.empty((len(history) - structure.order, structure.size))
+        X[:, len(structure.terms) :] = constants
         for j, term in enumerate(structure.terms):
             X[:, j] = signals[structure.order - term.lag : len(signals) - term.lag, term.column]
         X[:, structure.feedback] *= structure.sign
@@ -134,7 +162,7 @@ class Simulation(Quantities):
     def _first_order(self, nominal_outputs: Floats, relative_error: float) -> Limits:
         """Limits on e, by step and output."""
         outputs = nominal_outputs.shape[1]
-        X = self._regressors(self.history, nominal_outputs, self.offset_weight)
+        X = self._regressors(self.history, nominal_outputs, self.constants)
         forcing = for_each_output(X, outputs)
         lower, upper = deviations(self.posterior, self._through_nominal(forcing), self.nominal, relative_error)
         term_sizes = np.abs(X) @ np.abs(self.nominal).reshape(outputs, -1).max(axis=0)

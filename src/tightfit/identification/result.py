@@ -1,6 +1,7 @@
 """An identified model, and what a control engineer asks of it. Every answer comes from the set, never from the box."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, Unpack, overload
 
 import numpy as np
@@ -17,8 +18,10 @@ from tightfit.identification.envelope import BodeEnvelope, Envelope
 from tightfit.identification.loops import tuning, weight
 from tightfit.identification.loops.controller import Controller
 from tightfit.identification.loops.loop import Loop
-from tightfit.identification.loops.plants import UncertainPlant
+from tightfit.identification.loops.plants import PlantSet, UncertainPlant
+from tightfit.identification.loops.proof import proves_stable
 from tightfit.identification.model import Statement, SystemModel
+from tightfit.identification.model_error.plants import Plants
 from tightfit.identification.responses import Poles
 from tightfit.identification.routes import model_for
 from tightfit.identification.validation import DesignEffects, SystemCheck, free_run
@@ -57,6 +60,10 @@ class SystemFit(Fit):
         """The fit that `save` wrote, for `tightfit.load`."""
         return cls.restored(model_for(Statement.from_plain(content.part("model"))), content)
 
+    @cached_property
+    def _plants(self) -> Plants:
+        return Plants.of(self.model, self.solution)
+
     @property
     @one_blas_thread
     def residuals(self) -> pd.Series:
@@ -65,6 +72,20 @@ class SystemFit(Fit):
         if simulated is None:
             return super().residuals
         return simulated.residuals.rename("residual")
+
+    def notes(self) -> list[str]:
+        """What was assumed, checked or learned about the errors and the orders.
+
+        Returns:
+            The notes that the summary ends with.
+
+        Example:
+            >>> import tightfit as tf
+            >>> fit = tf.fir(u=[1, 0, 2, 1], y=[2, 1, 4, 4], taps=2, noise=tf.Bounded(bound=0.1), model_error=0.01)
+            >>> "sums to at most 0.01" in fit.notes()[-1]
+            True
+        """
+        return [*super().notes(), *self.model.model_error_notes()]
 
     def dc_gain(self) -> pd.DataFrame:
         """The steady gain from each input to each output. It says nothing of stability.
@@ -79,7 +100,7 @@ class SystemFit(Fit):
             >>> fit.dc_gain()["value"].round(2).tolist()
             [2.0]
         """
-        return answers.dc_gain(self.model, self.solution)
+        return answers.dc_gain(self._plants)
 
     @one_blas_thread
     def budget(self, quantity: str | ArrayLike) -> Budget:
@@ -99,7 +120,7 @@ class SystemFit(Fit):
             >>> fit.budget("dc_gain")["standard_uncertainty"].round(3).to_dict()
             {'repeatability': 0.05, 'input u: gain': 0.02, 'combined': 0.054}
         """
-        return answers.budget(self.model, self.solution, quantity)
+        return answers.budget(self.model, self.solution, lambda: self._plants, quantity)
 
     def step(self, steps: int = 50) -> Envelope:
         """The response from rest to a unit step on each input, without the offset.
@@ -116,7 +137,7 @@ class SystemFit(Fit):
             >>> fit.step(3).table["value"].round(2).tolist()
             [0.0, 1.0, 1.5]
         """
-        return answers.step(self.model, self.solution, checks.whole(steps, "steps", 1))
+        return answers.step(self._plants, checks.whole(steps, "steps", 1))
 
     def simulate(self, u: Any, *, initial: Any = None) -> Envelope:
         """The response to an input with the model's own outputs fed back, and no noise.
@@ -136,7 +157,7 @@ class SystemFit(Fit):
             >>> fit.simulate([0, 0, 0], initial=[4]).table["value"].round(2).tolist()
             [2.0, 1.0]
         """
-        return answers.simulate(self.model, self.solution, u, initial)
+        return answers.simulate(self._plants, u, initial)
 
     def bode(self, frequencies: Any = None) -> BodeEnvelope:
         """The magnitude and the phase. The limits hold at these frequencies, and not between them.
@@ -153,7 +174,7 @@ class SystemFit(Fit):
             >>> fit.bode([0]).magnitude.table["value"].round(1).tolist()
             [6.0]
         """
-        return answers.bode(self.model, self.solution, frequencies)
+        return answers.bode(self._plants, frequencies)
 
     @one_blas_thread
     def check(
@@ -193,7 +214,10 @@ class SystemFit(Fit):
         """How probable it is that every pole is inside the unit circle.
 
         Returns:
-            A lower limit on that probability, at the fit's confidence.
+            A lower limit on that probability, at the fit's confidence. With guaranteed limits only, 1 if it is proved.
+
+        Raises:
+            InputError: there are guaranteed limits only, and they do not prove it.
 
         Example:
             >>> import tightfit as tf
@@ -203,7 +227,13 @@ class SystemFit(Fit):
         """
         if not self.model.structure.has_feedback:
             return 1.0
-        self._require_distribution()
+        if not self.problem.posterior.has_distribution:
+            if proves_stable(PlantSet.of(self.problem.posterior, self._plants.error, self.solution.params)):
+                return 1.0
+            raise InputError(
+                "Stability is not proved for every plant that agrees with the record, and a fit with guaranteed "
+                "limits only has no probability. Give the noise a distribution, or use arx with its default noise."
+            )
         poles = Poles(self.problem.posterior, self.model.structure)
         return self.solution.bands.chance_within(poles, np.zeros(1), np.full(1, LARGEST_STABLE_POLE))[0]
 
@@ -249,7 +279,7 @@ class SystemFit(Fit):
             rng: a seed or a NumPy Generator.
 
         Returns:
-            A, B, C and D, with the models along a first axis.
+            A, B, C and D, with the models along a first axis. A learned model error adds states after the model's.
 
         Example:
             >>> import tightfit as tf
@@ -258,7 +288,7 @@ class SystemFit(Fit):
             (20, 1, 1)
         """
         self._require_distribution()
-        return self.model.structure.matrices(self.problem.sample(count, rng=rng))
+        return self._plants.error.matrices(self._plants.sample(count, rng))
 
     @overload
     def to_control(self, samples: None = None, *, rng: Seed = 0) -> "LTI": ...
@@ -273,6 +303,7 @@ class SystemFit(Fit):
 
         Returns:
             A transfer function for one output, and otherwise a state-space system; with `samples`, a list of them.
+            Samples with a learned model error are always in state space.
 
         Example:
             >>> import tightfit as tf
@@ -283,7 +314,7 @@ class SystemFit(Fit):
         if samples is None:
             return answers.to_control(self.model, self.solution.params)
         self._require_distribution()
-        return [answers.to_control(self.model, params) for params in self.problem.sample(samples, rng=rng)]
+        return answers.plants_to_control(self._plants, self._plants.sample(samples, rng))
 
     def feedback(self, controller: Any) -> Loop:
         """Close the loop u = controller (set-point − y), to find its margins and whether it is stable.
@@ -301,7 +332,7 @@ class SystemFit(Fit):
             >>> fit.feedback(([0.5, -0.25], [1, -1])).table()["worst_upper"].round(2).tolist()[0]
             1.33
         """
-        plant = UncertainPlant(self.model, self.solution)
+        plant = UncertainPlant.of(self._plants)
         signals = len(self.model.structure.outputs), len(self.model.structure.inputs)
         return Loop(plant, Controller.checked(controller, plant.dt, *signals))
 
@@ -326,7 +357,7 @@ class SystemFit(Fit):
             >>> bool(fit.tune("PI").table().loc["sensitivity_peak", "worst_upper"] <= 1.6)
             True
         """
-        return tuning.tuned(UncertainPlant(self.model, self.solution), kind, sensitivity_peak)
+        return tuning.tuned(UncertainPlant.of(self._plants), kind, sensitivity_peak)
 
     @one_blas_thread
     def uncertainty_weight(self, order: int = 2) -> "TransferFunction":
@@ -349,7 +380,7 @@ class SystemFit(Fit):
             >>> bool(abs(fit.uncertainty_weight(order=1)(1)) < 0.01)
             True
         """
-        return weight.uncertainty_weight(UncertainPlant(self.model, self.solution), order)
+        return weight.uncertainty_weight(UncertainPlant.of(self._plants), order)
 
     def filter_arguments(self) -> dict[str, Any]:
         """The arguments of `Filter` that state this plant, for `Filter.from_control`."""

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from tightfit._utils.arrays import up
 from tightfit._utils.threads import one_blas_thread
 from tightfit.identification.diagnosis.model import ColouredErrors, diagnosed
 from tightfit.identification.equation_error import EquationError
@@ -18,6 +21,23 @@ from tightfit.noise import Bounded
 @one_blas_thread
 def model_for(statement: Statement) -> SystemModel:
     """The statement, fitted."""
+    model = _by_route(_with_model_error(statement))
+    if statement.options.model_error:
+        model.given = statement
+    return model
+
+
+def _with_model_error(statement: Statement) -> Statement:
+    """What a stated model error adds to the outputs is, to the fit, a further bound on the sensor."""
+    options = statement.options
+    if not options.model_error:
+        return statement
+    own = np.zeros(len(statement.structure.outputs)) if options.sensor_bound is None else options.sensor_bound
+    bound = up(own + statement.model_error_reach(statement.record))
+    return replace(statement, options=replace(options, sensor_bound=bound))
+
+
+def _by_route(statement: Statement) -> SystemModel:
     options = statement.options
     if not statement.structure.has_feedback and options.sensor_bound is not None:
         statement = _with_one_bound(statement)

@@ -14,7 +14,7 @@ import numpy as np
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Bools, Floats, Ints
-from tightfit._utils.fields import Fields
+from tightfit._utils.fields import Fields, Since
 from tightfit._utils.labels import printable
 from tightfit.identification.records import Record
 
@@ -35,47 +35,56 @@ class Structure:
         outputs, inputs: the names of the signals.
         terms: those of each output's equation.
         offset: whether a constant follows the terms.
+        shifts: how many experiments after the first add a constant of their own to it. Those come before the offset.
         is_state_space: whether the parameters are the entries of [A B], and not of polynomials.
     """
 
     outputs: tuple[str, ...]
     inputs: tuple[str, ...]
     terms: tuple[Term, ...]
-    offset: bool
+    offset: bool = False
     is_state_space: bool = False
+    shifts: int = 0
 
     @classmethod
-    def polynomial(cls, record: Record, na: int, nb: Sequence[int], nk: Sequence[int], offset: bool) -> Self:
+    def polynomial(cls, record: Record, na: int, nb: Sequence[int], nk: Sequence[int]) -> Self:
         """A y = B u, with one `nb` and one `nk` for each input."""
         outputs = len(record.outputs)
-        checks.parameter_count(outputs * (na * outputs + sum(nb) + offset))
+        checks.parameter_count(outputs * (na * outputs + sum(nb)))
         terms = [Term(i, lag, f"a{lag}") for lag in range(1, na + 1) for i in range(outputs)]
         for j, (count, delay) in enumerate(zip(nb, nk, strict=True)):
             terms += [Term(outputs + j, delay + k, f"b{k + 1}") for k in range(count)]
-        return cls(record.outputs, record.inputs, tuple(terms), offset)
+        return cls(record.outputs, record.inputs, tuple(terms))
 
     @classmethod
-    def impulse_response(cls, record: Record, taps: Sequence[int], nk: Sequence[int], offset: bool) -> Self:
+    def impulse_response(cls, record: Record, taps: Sequence[int], nk: Sequence[int]) -> Self:
         """y = H u, with the taps named by their lags."""
         outputs = len(record.outputs)
         checks.parameter_count(outputs * sum(taps))
         terms = []
         for j, (count, delay) in enumerate(zip(taps, nk, strict=True)):
             terms += [Term(outputs + j, lag, f"h{lag}") for lag in range(delay, delay + count)]
-        return cls(record.outputs, record.inputs, tuple(terms), offset)
+        return cls(record.outputs, record.inputs, tuple(terms))
 
     @classmethod
-    def state_space(cls, record: Record, offset: bool) -> Self:
+    def state_space(cls, record: Record) -> Self:
         """x[k + 1] = A x[k] + B u[k]."""
         states = len(record.outputs)
-        checks.parameter_count(states * (record.signals.shape[1] + offset))
+        checks.parameter_count(states * record.signals.shape[1])
         terms = [Term(i, 1, "A") for i in range(states)]
         terms += [Term(states + j, 1, "B") for j in range(len(record.inputs))]
-        return cls(record.outputs, record.inputs, tuple(terms), offset, is_state_space=True)
+        return cls(record.outputs, record.inputs, tuple(terms), is_state_space=True)
+
+    def with_offsets(self, record: Record) -> Self:
+        """With an offset for each experiment, since the conditions seldom stay the same from one to the next."""
+        structure = replace(self, offset=True, shifts=int(record.experiments[-1]))
+        checks.parameter_count(len(self.outputs) * structure.size)
+        return structure
 
     def to_plain(self) -> dict[str, Any]:
         """For a saved file, beside the record."""
-        return {"terms": [term._asdict() for term in self.terms], "offset": self.offset, "states": self.is_state_space}
+        plain = {"terms": [term._asdict() for term in self.terms], "offset": self.offset, "states": self.is_state_space}
+        return plain | {"shifts": Since(2, True)} if self.shifts else plain
 
     @classmethod
     def from_plain(cls, fields: Fields, record: Record) -> Self:
@@ -86,12 +95,12 @@ class Structure:
                 raise fields.wrong("terms", "past values of the record's signals")
         structure = cls(record.outputs, record.inputs, terms, fields.flag("offset"), fields.flag("states"))
         checks.parameter_count(len(structure.names))
-        return structure
+        return structure.with_offsets(record) if "shifts" in fields and fields.flag("shifts") else structure
 
     @property
     def size(self) -> int:
         """The number of parameters of one output."""
-        return len(self.terms) + self.offset
+        return len(self.terms) + self.shifts + self.offset
 
     @property
     def sign(self) -> float:
@@ -124,8 +133,8 @@ class Structure:
         names = []
         for i in range(len(self.outputs)):
             names += [self._name(i, term) for term in self.terms]
-            if self.offset:
-                names.append(f"offset[{i}]" if len(self.outputs) > 1 else "offset")
+            constants = [f"shift{experiment}" for experiment in range(1, self.shifts + 1)] + ["offset"] * self.offset
+            names += [f"{name}[{i}]" if len(self.outputs) > 1 else name for name in constants]
         return tuple(names)
 
     def _name(self, output: int, term: Term) -> str:
@@ -145,6 +154,12 @@ class Structure:
     def feedback_parameters(self) -> Ints:
         """The positions of the parameters of past outputs, among those of all the outputs."""
         return (np.arange(len(self.outputs))[:, None] * self.size + self.feedback).ravel()
+
+    @cached_property
+    def input_parameters(self) -> Bools:
+        """Which parameters are those of the inputs' terms."""
+        is_input = [term.column >= len(self.outputs) for term in self.terms]
+        return np.tile(is_input + [False] * (self.size - len(is_input)), len(self.outputs))
 
     @cached_property
     def coupling(self) -> Bools:
@@ -173,9 +188,16 @@ class Structure:
         radii[:, len(self.terms) :] = 0.0
         return radii
 
+    def constants(self, record: Record) -> Floats:
+        """By step, the regressors of the shifts and the offset. A further record's experiments take them in order."""
+        is_own = record.experiments[:, None] == np.arange(1, self.shifts + 1)
+        return np.c_[is_own, np.ones((len(is_own), int(self.offset)))]
+
     def regressors(self, record: Record) -> Floats:
         """A row for each step, with NaN wherever a term reaches into a gap or before its experiment."""
         X = np.ones((len(record.ages), self.size))
+        if self.shifts:
+            X[:, len(self.terms) :] = self.constants(record)
         for j, term in enumerate(self.terms):
             X[:, j] = np.where(record.ages >= term.lag, np.roll(record.signals[:, term.column], term.lag), np.nan)
         X[:, self.feedback] *= self.sign
@@ -205,13 +227,18 @@ class Structure:
         return A, B, C, D
 
     def simulated(
-        self, params: Floats, history: Floats, offset_weight: float, past_errors: Floats | float = 0.0
+        self,
+        params: Floats,
+        history: Floats,
+        constants: Floats,
+        past_errors: Floats | float = 0.0,
+        disturbances: Iterator[Floats] | None = None,
     ) -> Iterator[Floats]:
         """The outputs (down) for each row of `params` (across), step after step, with no noise.
 
         `history` is a record whose first `order` rows are the past; of the others only the inputs are read.
-        `offset_weight` is 1 to include the offset, and 0 to leave it out. `past_errors`, by step, output and row of
-        `params`, are taken off the past outputs.
+        `constants` are the regressors of the shifts and the offset. `past_errors`, by step, output and row of
+        `params`, are taken off the past outputs. `disturbances` are added to the equations, one after another.
         """
         outputs = len(self.outputs)
         by_term = np.ascontiguousarray(params.reshape(len(params), outputs, self.size).transpose(2, 1, 0))
@@ -220,12 +247,13 @@ class Structure:
         input_terms = [term for term in self.terms if term.column >= outputs]
         columns = np.array([term.column for term in input_terms], int)
         lags = np.array([term.lag for term in input_terms], int)
-        constant = [offset_weight] if self.offset else []
 
         past = list(history[: self.order, :outputs, None] - past_errors)
         for k in range(self.order, len(history)):
             with np.errstate(over="ignore", invalid="ignore"):
-                y = (np.r_[history[k - lags, columns], constant] @ weights).reshape(outputs, -1)
+                y = (np.r_[history[k - lags, columns], constants] @ weights).reshape(outputs, -1)
+                if disturbances is not None:
+                    y += next(disturbances)
                 for j in self.feedback:
                     term = self.terms[j]
                     y += self.sign * by_term[j] * past[-term.lag][term.column]

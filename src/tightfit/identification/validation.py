@@ -20,7 +20,7 @@ from tightfit.identification.errors import Errors, ErrorSizes
 from tightfit.identification.model import SystemModel
 from tightfit.identification.predictions import Predictions
 from tightfit.identification.records import Record, has_no_gap
-from tightfit.identification.recursion import impulse_response, output_deviations
+from tightfit.identification.recursion import impulse_response, output_deviations, spectral_radius
 from tightfit.identification.sensor.output_error import OutputError
 from tightfit.noise import Noise
 from tightfit.reporting import digits
@@ -37,6 +37,10 @@ LONGEST_LAG = 100
 CHANCE_ERRORS = 3
 #: The guarantee starts afresh from measured outputs after this many steps, so that its time grows only in proportion.
 LONGEST_GUARANTEED_RUN = 2000
+#: A free run that fits by less than this, in per cent, explains under a tenth of the readings' variance.
+LEAST_FIT = 5.0
+#: A plant that magnifies a disturbance this much along the record cannot be run freely.
+UNSTABLE_GROWTH = 1e3
 
 
 class DesignEffects(NamedTuple):
@@ -82,11 +86,15 @@ def chance_of_misses(inside: Bools, risk: float, factor: float) -> float:
 
 
 class FreeRun(NamedTuple):
-    """A table like that of a `Check`, and how many of its successive rows count as one independent reading."""
+    """A table like that of a `Check`, and how many of its successive rows count as one independent reading.
+
+    It `should_follow` the readings unless there is no input to follow, or the plant is unstable.
+    """
 
     table: pd.DataFrame
     outputs: tuple[str, ...]
     correlation_steps: float
+    should_follow: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +106,7 @@ class SystemCheck(Check):
         fit_percent: 100 (1 − ‖y − free run‖ / ‖y − mean of y‖); for several outputs, a Series with one for each.
         free_run_p_value: the chance of so many readings outside the free run's probable limits.
         readings_as_one: how many one-step predictions count as one independent reading in `p_value`.
+        is_inconclusive: whether the free run follows so little of some output that the record cannot confirm the plant.
 
     Example:
         >>> import tightfit as tf
@@ -111,6 +120,7 @@ class SystemCheck(Check):
     fit_percent: float | pd.Series
     free_run_p_value: float
     readings_as_one: float
+    is_inconclusive: bool
 
     @classmethod
     def with_free_run(cls, one_step: Check, run: FreeRun, dependence: DesignEffects) -> Self:
@@ -123,7 +133,9 @@ class SystemCheck(Check):
             fit = pd.Series({name: _fit_percent(table[outputs == name]) for name in run.outputs}, name="fit_percent")
         steps = dependence.serial if table is one_step.table else run.correlation_steps
         chance = chance_of_misses(table["inside"].to_numpy(), one_step.risk, steps * dependence.shared)
-        return cls(one_step.table, one_step.risk, table, fit, chance, dependence.serial * dependence.shared)
+        is_inconclusive = run.should_follow and bool(np.any(fit < LEAST_FIT))
+        as_one = dependence.serial * dependence.shared
+        return cls(one_step.table, one_step.risk, table, fit, chance, as_one, is_inconclusive)
 
     @property
     def p_value(self) -> float:
@@ -137,8 +149,16 @@ class SystemCheck(Check):
 
     @property
     def passed(self) -> bool:
-        """Whether every reading is possible, and both p-values are at least 0.001."""
+        """Whether every reading is possible, both p-values are at least 0.001, and the check is not inconclusive."""
+        return self._is_within_limits and not self.is_inconclusive
+
+    @property
+    def _is_within_limits(self) -> bool:
         return super().passed and bool(self.free_run["possible"].all()) and self.free_run_p_value >= SIGNIFICANCE
+
+    @property
+    def _verb(self) -> str:
+        return "cannot confirm" if self._is_within_limits and self.is_inconclusive else super()._verb
 
     def plot(self, ax: Any = None, *, output: str | None = None) -> "Axes":
         """Draw the free run with its envelope and the readings, and mark those outside.
@@ -184,7 +204,9 @@ class SystemCheck(Check):
             f"{super().__repr__()}\nThe free run's fit is {fits}. "
             f"{len(outside):,} of {len(self.free_run):,} readings are outside its {envelope}{which}."
         )
-        if super().passed and not self.passed:
+        if self._is_within_limits and self.is_inconclusive:
+            words += "\nThe input explains next to none of the output: it is too weak, or the plant is wrong."
+        elif super().passed and not self.passed:
             words += "\nIt is the free run that disagrees: an error that is small in one step adds up over many."
         return words
 
@@ -209,7 +231,7 @@ def free_run(model: SystemModel, solution: Solution, record: Record, noise: Nois
             f"that needs a reading after {checks.counted(structure.order, 'step')} of the input."
         )
     if not structure.has_feedback:
-        return FreeRun(one_step.table, structure.outputs, 1.0)
+        return FreeRun(one_step.table, structure.outputs, 1.0, True)
     params = solution.params
     errors = model.errors(record, params, noise)
     centred = record.with_outputs(record.y - errors.sensor.center)
@@ -243,7 +265,9 @@ def free_run(model: SystemModel, solution: Solution, record: Record, noise: Nois
     table["lower"] = np.where(overflowed, lower, table["lower"])
     table["upper"] = np.where(overflowed, upper, table["upper"])
     checked = Check.of(table, record.y[steps, outputs], solution.risk)
-    return FreeRun(checked.table, structure.outputs, _correlation_steps(model, params, errors, longest))
+    is_unstable = spectral_radius(structure.recursion(params)) > UNSTABLE_GROWTH ** (1 / longest)
+    should_follow = bool(structure.inputs) and not is_unstable
+    return FreeRun(checked.table, structure.outputs, _correlation_steps(model, params, errors, longest), should_follow)
 
 
 def _guaranteed_readings(model: SystemModel, params: Floats, record: Record, errors: Errors) -> Limits:
@@ -255,6 +279,7 @@ def _guaranteed_readings(model: SystemModel, params: Floats, record: Record, err
         return lower, upper
     can_start = has_no_gap(structure.regressors(record))
     breaks = np.r_[np.isnan(structure.regressors(record.with_outputs(np.zeros(record.y.shape)))).any(axis=1), True]
+    constants = structure.constants(record)
     stop = 0
     for start in np.flatnonzero(can_start).tolist():
         if start < stop:
@@ -262,7 +287,7 @@ def _guaranteed_readings(model: SystemModel, params: Floats, record: Record, err
         stop = start + int(np.r_[breaks[start : start + LONGEST_GUARANTEED_RUN], True].argmax())
         rows = slice(start - structure.order, stop)
         sensor = ErrorSizes(*(side[rows] for side in errors.sensor))
-        simulation = simulation_from(model, params, record.part(rows), sensor)
+        simulation = simulation_from(model, params, record.part(rows), sensor, constants[start])
         disturbance = np.maximum(-errors.disturbance.low, errors.disturbance.high)[start:stop]
         radii = np.zeros(simulation.history.shape) if simulation.history_radii is None else simulation.history_radii
         limits = replace(simulation, history_radii=radii, disturbance=disturbance).guaranteed()

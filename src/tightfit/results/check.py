@@ -63,11 +63,15 @@ class Check:
         """Whether every reading is possible, and the p-value is at least 0.001."""
         return not self.impossible and self.p_value >= SIGNIFICANCE
 
+    @property
+    def _verb(self) -> str:
+        return "agree with" if self.passed else "contradict"
+
     def __repr__(self) -> str:
         count = len(self.table)
         missed = int((~self.table["inside"]).sum())
         wrong = ~self.table["possible"].to_numpy()
-        words = [f"The new readings {'agree with' if self.passed else 'contradict'} the fit."]
+        words = [f"The new readings {self._verb} the fit."]
         if self.risk:
             words.append(
                 f"{missed:,} of {count:,} are outside their {digits.percent(self.risk)} limits, "

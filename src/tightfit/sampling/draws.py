@@ -71,6 +71,8 @@ class Sampler(ABC):
     independent: bool = False
     #: Whether `origin` and `basis` are the centre and the spread to quote. Heavy tails make those of draws erratic.
     is_standardised: bool = False
+    #: If so, a simultaneous band takes its shape from the quantiles that leave this share in each tail.
+    shaping_tail: float = 0.05
     #: Whether `beyond` works.
     confinable: bool = False
     #: How many times a density is evaluated for one draw.

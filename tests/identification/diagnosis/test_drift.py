@@ -48,7 +48,7 @@ def test_oe_keeps_its_model_in_an_open_loop_or_with_white_errors(case):
 
 def test_a_missing_offset_leaves_the_dynamics_right_and_is_named():
     plain = record(2, gain=0, pole=0, size=0.1)
-    fit = tf.arx(u=plain["u"], y=plain["y"] + 21, na=2, nb=2)
+    fit = tf.arx(u=plain["u"], y=plain["y"] + 21, na=2, nb=2, offset=False)
     assert not misses(fit)
     assert "missing offset" in " ".join(fit.notes())
 

@@ -105,7 +105,7 @@ def test_states_that_are_measured_with_errors_in_any_units():
 
 def test_the_likelihood_and_its_derivatives_are_those_of_the_dense_covariance():
     record = Record.checked(*SLOW.record(40, np.random.default_rng(5), sensor=0.2).values())
-    structure = Structure.polynomial(record, 2, [2], [1], False)
+    structure = Structure.polynomial(record, 2, [2], [1])
     equations = Equations.of(structure, record, record.ages >= 2, np.ones(4, bool))
 
     def dense_cost(values):

@@ -72,7 +72,7 @@ def test_random_plants_scales_offsets_and_gaps(seed):
     y[0][rng.integers(120, size=6)] = np.nan
     u[0][rng.integers(120)] = np.nan
     fit = tf.oe(u=u, y=y, na=2, nb=2, offset=True, noise=tf.Bounded(low=-bound / 2, high=bound))
-    assert holds(fit, np.r_[plant.params, level * (1 + plant.a.sum())])
+    assert holds(fit, np.r_[plant.params, 0, 0, level * (1 + plant.a.sum())])
     assert widths(fit)[0] < 0.1
 
 

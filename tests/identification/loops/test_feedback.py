@@ -17,6 +17,7 @@ import tightfit as tf
 from tightfit.identification.loops import margins, proof
 from tightfit.identification.loops.controller import Controller
 from tightfit.identification.loops.plants import UncertainPlant
+from tightfit.identification.model_error.plants import Plants
 
 CONTROLLERS = {
     "two lags": ([1.1, -0.95], [1, -1]),
@@ -49,7 +50,7 @@ def step_of(L, steps):
 
 
 def with_model_error(fit, controller, size):
-    plant = UncertainPlant(fit.model, fit.solution)
+    plant = UncertainPlant.of(Plants.of(fit.model, fit.solution))
     vars(plant)["set"] = replace(plant.set, model_error=plant.set.model_error + size)
     return tf.Loop(plant, Controller.checked(controller, plant.dt, *plant.set.model_error.shape))
 

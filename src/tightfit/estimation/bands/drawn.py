@@ -28,8 +28,6 @@ SECONDS_PER_VALUE = 5e-9
 BLOCKS_PER_ROUND = 16
 #: The first so many draws of each chain shape a simultaneous band, and the others size it.
 SHAPING_DRAWS = 64
-#: With heavy tails it is shaped by these quantiles, since the mean and the standard deviation would be erratic.
-SHAPING_QUANTILES = (0.05, 0.5, 0.95)
 #: The evidence is that of all the draws. This share of it is granted to those that size the band.
 SIZING_SHARE = 0.99
 #: Stands for the spread of a quantity that does not vary.
@@ -101,8 +99,9 @@ class MonteCarloLimits(NamedTuple):
         return level - half - evaluator.rounding_bound, level + half + evaluator.rounding_bound
 
     def _middle_and_spread(self, values: Floats) -> tuple[Floats, Floats]:
-        if self.sampler.is_standardised:
-            low, middle, high = np.quantile(values, SHAPING_QUANTILES, axis=1)
+        if self.sampler.is_standardised:  # with heavy tails the mean and the standard deviation would be erratic
+            tail = self.sampler.shaping_tail
+            low, middle, high = np.quantile(values, [tail, 0.5, 1 - tail], axis=1)
             return middle, high - low + NO_SPREAD
         return values.mean(axis=1), values.std(axis=1) + NO_SPREAD
 

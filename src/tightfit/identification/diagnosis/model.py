@@ -188,7 +188,7 @@ class ColouredErrors(SystemModel):
         """Whether the output-error model describes the record."""
         return bool(self._is_at_sensor(self._best.params).all())
 
-    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+    def own_errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         colour, sensor = self._deviations()
         return Errors(ErrorSizes.unbounded(record, sensor), ErrorSizes.unbounded(record, np.zeros(len(sensor))), colour)
 

@@ -33,6 +33,9 @@ DRIFT_WORTH_TRYING = 0.02
 #: The search for a drift starts with this pole. It ends short of 1, where a drift is a random walk.
 FIRST_DRIFT_POLE = 0.8
 LARGEST_DRIFT_POLE = 0.9999
+#: A random walk is tried if no input's term is so many standard errors from zero, and kept if it gains so many nats.
+PLAIN_ERRORS = 4.0
+WANDERING_EVIDENCE = 6.0
 #: The spread rests on the noise's spectrum near the plant's poles, which is known far less well than its variance.
 #: With this many degrees of freedom for each root of a step, `benchmarks.studies.identification` covers at 200 steps.
 FREEDOM_PER_ROOT = 1.5
@@ -92,11 +95,37 @@ def verdict(equations: Equations, least_squares: Floats, output_error: Floats) -
 
     general = _other_colour(white, best, white if is_white else best, output_error)
     if general is not None:
-        unknown = np.ones(len(general.shape), bool)
-        return Verdict(general, False, _robust(Spread.of(general, unknown), general, general.jacobian(unknown)))
-    if is_white:
-        return Verdict(white, True, averaged(best, limits, least_squares[equations.free]))
-    return Verdict(best, False, _robust(averaged(best, limits), best, best.jacobian(~is_ratio)))
+        found = _of_general(general)
+    elif is_white:
+        found = Verdict(white, True, averaged(best, limits, least_squares[equations.free]))
+    else:
+        found = Verdict(best, False, _robust(averaged(best, limits), best, best.jacobian(~is_ratio)))
+    if not _ignores_input(found):
+        return found
+    # The plant's pole may be standing in for that of a drift, which no test of the innovations shows.
+    rival = _wandering(white, best, output_error)
+    return _of_general(rival) if rival.cost < found.best.cost - WANDERING_EVIDENCE else found
+
+
+def _of_general(fit: Candidate) -> Verdict:
+    unknown = np.ones(len(fit.shape), bool)
+    return Verdict(fit, False, _robust(Spread.of(fit, unknown), fit, fit.jacobian(unknown)))
+
+
+def _ignores_input(found: Verdict) -> bool:
+    """Whether there are terms of the inputs, and none can be told from zero."""
+    equations = found.best.equations
+    is_input = equations.structure.input_parameters[equations.free]
+    errors = np.linalg.norm(found.spread.root, axis=1)
+    return bool(is_input.any() and (np.abs(found.spread.mean) < PLAIN_ERRORS * errors)[is_input].all())
+
+
+def _wandering(white: Candidate, best: Candidate, output_error: Floats) -> Candidate:
+    """The ARARMAX fit whose drift is a random walk. With that pole left free, a search can lose the plant."""
+    drifting = _drifting(white, best, output_error)
+    is_average = np.arange(len(drifting.shape)) < len(drifting.shape) - len(white.sizes)
+    walk = replace(drifting, shape=np.where(is_average, drifting.shape, np.arctanh(LARGEST_DRIFT_POLE)))
+    return walk.refined(is_average, FINAL_STEPS)
 
 
 def _other_colour(white: Candidate, best: Candidate, kept: Candidate, output_error: Floats) -> Candidate | None:

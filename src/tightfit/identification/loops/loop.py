@@ -326,7 +326,7 @@ class Loop:
         body = [
             Section("Margins", rows, summary.sentences),
             Section("Controller", facts=self._controller_facts()),
-            Section("Assumptions", sentences=[*meaning, *model.notes(self._plant.solution.params)]),
+            Section("Assumptions", sentences=[*meaning, *model.notes(self._plant.params), *model.model_error_notes()]),
             Section("Figures", figures=figures),
         ]
         details = {

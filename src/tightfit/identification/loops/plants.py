@@ -10,8 +10,10 @@ from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.estimation.bands.limits import SMALLEST_RISK, Bands
 from tightfit.estimation.bands.quantities import Limits
-from tightfit.identification.loops.polynomials import Complexes, even_angles, values, values_in_turn
+from tightfit.identification.loops.polynomials import Complexes, even_angles, padded, values, values_in_turn
 from tightfit.identification.model import SystemModel
+from tightfit.identification.model_error.plants import Plants
+from tightfit.identification.model_error.system import ModelError
 from tightfit.identification.responses import deviations
 from tightfit.identification.structure import Structure
 from tightfit.posteriors.posterior import Posterior
@@ -35,7 +37,7 @@ def polynomials_of(structure: Structure, params: Floats) -> tuple[Floats, Floats
 class PlantBatch:
     """Some plants, a row of `params` for each. Their users ask only for responses, so B may be any stable system."""
 
-    structure: Structure
+    error: ModelError
     params: Floats
 
     def __len__(self) -> int:
@@ -46,27 +48,32 @@ class PlantBatch:
 
     @cached_property
     def _polynomials(self) -> tuple[Floats, Floats]:
-        return polynomials_of(self.structure, self.params)
+        return polynomials_of(self.error.structure, self.error.params(self.params))
 
     @property
     def angles(self) -> Floats:
         """A grid on which no term of A or B turns by a right angle from one point to the next."""
-        return even_angles(self._polynomials[0])
+        angles = even_angles(self._polynomials[0])
+        if not len(self.error.filters):
+            return angles
+        return np.union1d(angles, self.error.filters.resolving_angles().clip(angles[0], angles[-1]))
 
     def on_grid(self, angles: Floats) -> tuple[Complexes, Complexes]:
         """A and B by plant and angle."""
         A, B = self._polynomials
-        return values(A, angles), values(B, angles)
+        return values(A, angles), values(B, angles) + self.error.at_angles(self.params, angles)
 
     def in_turn(self, angles: Floats) -> tuple[Complexes, Complexes]:
         """A and B of each plant at an angle of its own."""
         A, B = self._polynomials
-        return values_in_turn(A, angles), values_in_turn(B, angles)
+        return values_in_turn(A, angles), values_in_turn(B, angles) + self.error.in_turn(self.params, angles)
 
     def by_lag(self, lags: int) -> tuple[Floats, Floats]:
         """A and B as polynomials that are right for so many lags."""
         A, B = self._polynomials
-        return A[:, :lags], B[:, :lags]
+        if not len(self.error.filters):
+            return A[:, :lags], B[:, :lags]
+        return padded(A, lags)[:, :lags], padded(B, lags)[:, :lags] + self.error.by_lag(self.params, lags)
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,18 @@ class PlantSet:
     B: Floats
     model_error: Floats
 
+    @classmethod
+    def of(cls, posterior: Posterior, error: ModelError, nominal: Floats) -> Self | None:
+        """None if the posterior has no guaranteed limits."""
+        units = np.eye(len(nominal))
+        if not np.isfinite(posterior.set.limits(units)).all():
+            return None
+        radii = np.abs(deviations(posterior, units, nominal, 0.0)).max(axis=0)
+        A, B = polynomials_of(error.structure, nominal)
+        P, Q = error.structure.polynomials(units)
+        model_error = np.full(B.shape[1:], error.bound)
+        return cls(posterior, nominal, radii, np.r_[A[None], -P], np.r_[B[None], Q], model_error)
+
     def limits(self, affine: Floats) -> Limits:
         """Guaranteed limits on a real affine array. They hold its nominal value too."""
         slopes = np.moveaxis(affine[1:], 0, -1)
@@ -114,7 +133,13 @@ class UncertainPlant:
     """A fit as a nominal plant, as draws of the plant, and as a set of plants."""
 
     model: SystemModel
+    error: ModelError
     solution: Solution
+
+    @classmethod
+    def of(cls, plants: Plants) -> Self:
+        """With the fit's model error."""
+        return cls(plants.model, plants.error, plants.solution)
 
     def __post_init__(self) -> None:
         if not self.model.structure.inputs:
@@ -126,9 +151,14 @@ class UncertainPlant:
         return self.model.statement.dt
 
     @property
+    def params(self) -> Floats:
+        """The fitted parameters."""
+        return self.error.params(self.solution.params)
+
+    @property
     def nominal(self) -> tuple[Floats, Floats]:
         """A and B at the fitted parameters."""
-        return polynomials_of(self.model.structure, self.solution.params)
+        return polynomials_of(self.model.structure, self.params)
 
     @property
     def is_drawn(self) -> bool:
@@ -149,7 +179,7 @@ class UncertainPlant:
 
     def at(self, params: Floats) -> PlantBatch:
         """The plant for each row of parameters, as `bands` draws them."""
-        return PlantBatch(self.model.structure, np.atleast_2d(params))
+        return PlantBatch(self.error, np.atleast_2d(params))
 
     def draws(self, count: int) -> PlantBatch:
         """About so many of the draws."""
@@ -165,14 +195,4 @@ class UncertainPlant:
     @cached_property
     def set(self) -> PlantSet | None:
         """None if the fit has no guaranteed limits."""
-        structure = self.model.structure
-        posterior = self.model.problem.posterior
-        nominal = self.solution.params
-        units = np.eye(len(nominal))
-        if not np.isfinite(posterior.set.limits(units)).all():
-            return None
-        radii = np.abs(deviations(posterior, units, nominal, 0.0)).max(axis=0)
-        A, B = self.nominal
-        P, Q = structure.polynomials(units)
-        model_error = np.zeros(B.shape[1:])
-        return PlantSet(posterior, nominal, radii, np.r_[A[None], -P], np.r_[B[None], Q], model_error)
+        return PlantSet.of(self.model.problem.posterior, self.error, self.params)

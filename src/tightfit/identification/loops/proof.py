@@ -81,6 +81,25 @@ def proved_cover(enclose: Enclose, angles: Floats) -> CellCover | None:
     return None
 
 
+def proves_stable(plants: PlantSet | None) -> bool:
+    """Whether every plant is stable by itself. A model error is stable, so only A matters."""
+    if plants is None:
+        return False
+
+    def enclose(cells: Floats) -> CellCover:
+        denominator = Denominator(plants, plants.A, cells)
+        nothing = Polygons(np.zeros(cells.shape[1], complex), np.zeros((cells.shape[1], 0)))
+        return CellCover(cells, nothing, denominator.is_regular, denominator.phase_change)
+
+    return _stable_cover(enclose, plants.A[0]) is not None
+
+
+def _stable_cover(enclose: Enclose, nominal: Floats) -> CellCover | None:
+    """A proved cover, if the nominal denominator is stable too. Each unstable pole adds π to its change of phase."""
+    cover = proved_cover(enclose, margins.loop_angles(nominal))
+    return cover if cover and abs(cover.phase_change.sum()) <= np.pi / 2 else None
+
+
 def sensitivity_cover(plants: PlantSet, controller: Controller) -> CellCover | None:
     """Polygons that hold the sensitivity at all angles, if every plant's loop is proved stable."""
     P = controller.characteristic(plants.A, plants.B)
@@ -103,8 +122,8 @@ def sensitivity_cover(plants: PlantSet, controller: Controller) -> CellCover | N
             cells, S.widened(S.largest @ series), denominator.is_regular & is_small, denominator.phase_change
         )
 
-    cover = proved_cover(enclose, margins.loop_angles(P[0]))
-    if cover is None or abs(cover.phase_change.sum()) > np.pi / 2:  # each unstable pole adds π
+    cover = _stable_cover(enclose, P[0])
+    if cover is None:
         return None
     for _ in range(SHARPENINGS):
         badness = _worst_by_cell(cover) * np.array([[1], [-1], [-1], [-1]])

@@ -51,7 +51,7 @@ class DisturbedSensor(SystemModel):
         )
         return np.argsort(-(np.abs(residuals) / (residuals.std(axis=0) + np.finfo(float).tiny)).max(axis=1))
 
-    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+    def own_errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         sensor = ErrorSizes.within(record, self._bound)
         return Errors(
             sensor, self.statement.stated_sizes(record, noise).bounded(), np.zeros((1, len(record.outputs), 1))

@@ -76,12 +76,14 @@ def conflict(
         f"Its limits must be {digits.at_least(factor)} times as wide" if np.isfinite(factor) else "No wider ones help"
     )
     bound = float(sensor.high.flat[0])
-    if np.isfinite(factor) and (sensor.high == bound).all() and (sensor.low == -bound).all():
+    is_one_bound = (sensor.high == bound).all() and (sensor.low == -bound).all() and not statement.options.model_error
+    if np.isfinite(factor) and is_one_bound:
         advice += f": the smallest bound that fits is {digits.at_least(factor * bound)}"
     if np.isfinite(factor) and not len(steps):
         advice += ", as far as the guarantee can tell"
     return InconsistentDataError(
-        f"{opening} every reading within the sensor's limits{readings}. {advice}. Check the orders and the delay "
+        f"{opening} every reading within the sensor's limits{readings}. {advice}."
+        f"{statement.smallest_model_error(sensor, factor)} Check the orders and the delay "
         "(orders() ranks them), and whether the model needs an offset. If a disturbance acts on the plant too, "
         "use arx with sensor_bound= and the disturbance as noise=, or with its default noise.",
         labelled(index, steps),

@@ -206,7 +206,7 @@ class SensorError(SystemModel):
             return None
         return density
 
-    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+    def own_errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         return sensor_errors_of(self.statement, record, noise)
 
     def sensor_errors(self, count: int, rng: np.random.Generator) -> Floats:

@@ -120,9 +120,9 @@ class OutputError:
         """x for each reading, and its derivatives, a row for each."""
         x = self.simulated(unknowns)
         recursion = self._recursion(self.structure.recursion(self.params(unknowns)))
-        return x[self.observed], self._filtered(recursion, self._regressors(x))
+        return x[self.observed], self._filtered(recursion, self.regressors_with(x))
 
-    def _regressors(self, x: Floats) -> Floats:
+    def regressors_with(self, x: Floats) -> Floats:
         """By position, with x as the past outputs."""
         regressors = self.regressors_along.copy()
         for j in self.structure.feedback:
@@ -177,12 +177,12 @@ class OutputError:
 
         x = recursion(self.regressors_along @ self.structure.by_output(params) + segments.at_equations(disturbance))
         x += fitted_freely(np.nan_to_num(self.record.y[segments.steps] - x)[:, :, None])[:, :, 0]
-        sensitivities = recursion(for_each_output(self._regressors(x), outputs))
+        sensitivities = recursion(for_each_output(self.regressors_with(x), outputs))
         return x[self.observed], (sensitivities - fitted_freely(sensitivities))[self.observed]
 
     def with_first_readings(self, params: Floats) -> Floats:
         """Unknowns whose initial state is as it was read."""
-        return np.r_[params, _interpolated(self.record.y[self.segments.steps])[self.segments.leading].ravel()]
+        return np.r_[params, interpolated(self.record.y[self.segments.steps])[self.segments.leading].ravel()]
 
     @np.errstate(all="ignore")
     def rounding(self, unknowns: Floats) -> Floats:
@@ -191,7 +191,7 @@ class OutputError:
         params = self.params(unknowns)
         weights = np.abs(structure.by_output(params))
         inputs = self.segments.at_equations(structure.regressor_radii(self.record, np.zeros(self.record.y.shape)))
-        terms = np.abs(self._regressors(self.simulated(unknowns))) @ weights
+        terms = np.abs(self.regressors_with(self.simulated(unknowns))) @ weights
         forcing = np.maximum.accumulate(inputs @ weights + sum_error(structure.size) * terms)
         steps = int(self.segments.ages.max()) + 1
         gains = np.abs(impulse_response(structure.recursion(params), steps)).cumsum(axis=0)
@@ -210,8 +210,8 @@ class OutputError:
     def _prefiltered_fit(self, pole: float) -> Floats:
         """Least squares on the equations filtered by 1 / A of the last pass (Steiglitz and McBride, 1965)."""
         structure = self.structure
-        y = _interpolated(self.record.y[self.segments.steps])
-        regressors = self._regressors(y)
+        y = interpolated(self.record.y[self.segments.steps])
+        regressors = self.regressors_with(y)
         P = -np.poly([pole] * structure.memory)[:, None, None] * np.eye(len(structure.outputs))
         start = self.with_first_readings(np.zeros(len(self.lower)).clip(self.lower, self.upper))
         fits = [start]
@@ -243,7 +243,7 @@ class OutputError:
         return triangles(columns[:, None])
 
 
-def _interpolated(y: Floats) -> Floats:
+def interpolated(y: Floats) -> Floats:
     """With straight lines across the gaps of each column."""
     positions = np.arange(len(y))
     return np.column_stack([np.interp(positions, positions[~np.isnan(one)], one[~np.isnan(one)]) for one in y.T])

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import TINY, Floats, Ints
 from tightfit._utils.labels import printable
 from tightfit.errors import InconsistentDataError
 from tightfit.identification.errors import Errors
@@ -16,6 +16,7 @@ from tightfit.identification.model import Residuals, Statement, SystemModel
 from tightfit.identification.records import Record
 from tightfit.identification.sensor import search
 from tightfit.identification.sensor.model import SENSOR_NOTE, SensorError, sensor_errors_of
+from tightfit.identification.sensor.output_error import OutputError
 from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Term
 from tightfit.noise import Noise
@@ -55,8 +56,18 @@ def _fits_as_well(coupled: Statement, uncoupled: Statement) -> bool:
     model, unknowns = search.least_squares(coupled.structure, coupled.record, uncoupled.options, sensor)
     model = replace(model, record=model.record.with_outputs(model.record.y - sensor.center))
     freed = replace(model, lower=coupled.options.lower, upper=coupled.options.upper)
-    gain = model.cost(unknowns) - min(freed.cost(freed.refined(unknowns)), freed.cost(freed.least_squares()))
+    best = min(freed.refined(unknowns), freed.least_squares(), key=freed.cost)
+    gain = model.cost(unknowns) - freed.cost(best)
+    if coupled.options.learns_model_error:  # which covers any weak term that is left out
+        gain /= _readings_as_one(freed, best)
     return gain <= HARMLESS_COST * (coupled.structure.coupling.sum() + 1)
+
+
+def _readings_as_one(model: OutputError, unknowns: Floats) -> float:
+    """How many are worth one independent reading, by the correlation of each residual with the next."""
+    residuals = model.residuals(unknowns)
+    by_output = [residuals[model.places[1] == output] for output in range(len(model.structure.outputs))]
+    return max(1.0, *(np.sum((one[1:] + one[:-1]) ** 2) / (np.sum(np.diff(one) ** 2) + TINY) for one in by_output))
 
 
 def output_alone(statement: Statement, output: int) -> tuple[Statement, Ints]:
@@ -108,7 +119,7 @@ class SeparateOutputs(SystemModel):
         count = int((~np.isnan(self.record.y)).sum())
         self.problem = SystemProblem(product_of(posteriors), structure.names, self.noise, count)
 
-    def errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
+    def own_errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         return sensor_errors_of(self.statement, record, noise)
 
     def sensor_errors(self, count: int, rng: np.random.Generator) -> Floats:

@@ -1,0 +1,59 @@
+"""Offsets, loops with no excitation, and outputs that share their slow poles."""
+
+import numpy as np
+import pytest
+from references.plants import holds
+from scipy import signal
+
+import tightfit as tf
+
+PLANT = ([0, 0.2], [1, -0.9])
+
+
+def experiment(rng, ambient, steps=150):
+    u = np.repeat(rng.uniform(0, 1, steps // 10), 10)
+    return {"u": u, "y": ambient + signal.lfilter(*PLANT, u) + rng.uniform(-0.05, 0.05, steps)}
+
+
+def test_each_experiment_has_its_own_offset():
+    rng = np.random.default_rng(0)
+    runs = [experiment(rng, ambient) for ambient in (20, 23)]
+    record = {name: [run[name] for run in runs] for name in ("u", "y")}
+    for fit in (tf.arx(**record, na=1, nb=1), tf.oe(**record, na=1, nb=1, offset=True, noise=tf.Bounded(bound=0.05))):
+        assert list(fit.params.index) == ["a1", "b1", "shift1", "offset"]
+        assert holds(fit.table(), [-0.9, 0.2, 0.3, 2.0])
+        assert fit.dc_gain().eval("1.8 < lower < 2 < upper < 2.2").all()
+        assert fit.check(record).passed
+
+
+def test_an_offset_is_added_only_where_the_record_needs_one():
+    warm, level = (experiment(np.random.default_rng(1), ambient) for ambient in (20, 0))
+    assert holds(tf.arx(**warm, na=1, nb=1).table(), [-0.9, 0.2, 2.0])
+    assert "offset" not in tf.arx(**warm, na=1, nb=1, offset=False).params
+    assert "offset" not in tf.arx(**level, na=1, nb=1).params
+
+
+def regulated(seed, steps, test_signal=0.0):
+    """Under PI control, with a steady set-point and a load that is a random walk."""
+    rng = np.random.default_rng(seed)
+    (B, A), N, D = PLANT, [1.1, -1], [1, -1]
+    noise = signal.lfilter(B, A, rng.normal(0, 0.01, steps).cumsum()) + rng.normal(0, 0.05, steps)
+    added = rng.normal(0, test_signal, steps)
+    noise += signal.lfilter(B, A, added)
+    y = signal.lfilter(np.convolve(A, D), np.convolve(A, D) + np.convolve(B, N), noise)
+    return {"u": added - signal.lfilter(N, D, y), "y": y}
+
+
+@pytest.mark.parametrize("fitted", [tf.arx, tf.oe])
+def test_a_loop_with_a_wandering_load_and_no_excitation_is_refused(fitted):
+    with pytest.raises(tf.InputError, match="lacks excitation"):
+        fitted(**regulated(0, 1000), na=1, nb=1)
+
+
+def test_a_test_signal_identifies_that_loop_and_a_record_without_one_cannot_confirm_it():
+    fit = tf.arx(**regulated(0, 2000, 0.08), na=1, nb=1, offset=False)
+    assert holds(fit.table(), [-0.9, 0.2])
+    check = fit.check(regulated(1, 300))
+    assert check.fit_percent < 5
+    assert not check.passed
+    assert "agree" not in str(check).splitlines()[0]
