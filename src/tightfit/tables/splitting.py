@@ -8,10 +8,11 @@ from tightfit.tables.rows import MARKED_LABEL, WEAK_MARK, Row, measured_columns
 
 _QUOTED = r'"([^"]*)"'
 _REMARK = re.compile(WEAK_MARK)
+ALIGNED = "two blanks"
 #: The ways in which blanks part cells. Each pattern finds one cell, quoted or bare.
 SPACED = {
     "blanks": re.compile(rf"{_QUOTED}|(\S+(?:\s+[(\[][^)\]]{{0,40}}[)\]])?)"),  # "x (mm)" is one name
-    "two blanks": re.compile(rf"{_QUOTED}|(\S+(?: \S+)*)"),  # names may hold single blanks
+    ALIGNED: re.compile(rf"{_QUOTED}|(\S+(?: \S+)*)"),  # names may hold single blanks
     "blanks and timestamps": re.compile(rf"{_QUOTED}|(\S+(?: \d\d?:\d\d\S*(?: [AP]M)?)?)"),
 }
 #: Where two separators suit a file equally well, the earlier is taken.
@@ -50,6 +51,13 @@ def split_rows(text: str, first_line: int, separator: str, next_line: Callable[[
         rows.append(Row(first_line + start, cells, fault, (), "", length))
         start += length
     return [*rows, Row(first_line + len(lines), [])]
+
+
+def stand_under(names: str, line: str, separator: str) -> bool:
+    """Whether each cell of a line that blanks part shares a column of characters with its name."""
+    above, below = (list(SPACED[separator].finditer(text.expandtabs())) for text in (names, line))
+    pairs = zip(reversed(above), reversed(below), strict=False)  # a comment's mark may stand before the names
+    return all(name.start() < cell.end() and cell.start() < name.end() for name, cell in pairs)
 
 
 def _empty_run(lines: list[str], start: int) -> int:

@@ -11,11 +11,21 @@ from tightfit.errors import InputError
 from tightfit.tables.cells import Block, Notes, Wanted
 from tightfit.tables.decoding import Lines
 from tightfit.tables.grid import SUMMARY, Grid
-from tightfit.tables.layout import Layout, Merit, first_header
+from tightfit.tables.layout import Header, Layout, Merit, first_header
+from tightfit.tables.names import matches
 from tightfit.tables.numerals import is_number
-from tightfit.tables.rows import HEAD_ROWS, Row, content_rows, is_comment, is_word, measured_columns
+from tightfit.tables.rows import (
+    HEAD_ROWS,
+    Row,
+    cell_at,
+    content_rows,
+    is_comment,
+    is_measure,
+    is_word,
+    measured_columns,
+)
 from tightfit.tables.sections import Sections, TableSection
-from tightfit.tables.splitting import SEPARATORS, SPACED, split_rows
+from tightfit.tables.splitting import ALIGNED, SEPARATORS, SPACED, split_rows, stand_under
 
 #: Characters that are split together. One odd row sends a whole piece the slow way, so pieces are small.
 PIECE = 2**18
@@ -79,9 +89,42 @@ def _layout(top: str, first_line: int, wanted: Wanted) -> tuple[str, Layout]:
     layout = Layout(
         header, heads[separator], wanted, first_lines, separator if separator in SPACED or separator in top else ""
     )
+    if separator in SPACED and wanted.options.columns is None and (aligned := _aligned(layout, first_lines, wanted)):
+        return ALIGNED, Layout(aligned, split_rows(top, first_line, ALIGNED), wanted, first_lines, ALIGNED)
     if separator == "," and wanted.options.columns is not None and len(wanted.options.columns) == 1:
         _refuse_decimal_commas([text for line, text in first_lines.items() if line > header.line and text.strip()])
     return separator, layout
+
+
+def _aligned(layout: Layout, lines: dict[int, str], wanted: Wanted) -> Header | None:
+    """The header as runs of blanks part it, if single blanks shift the columns. It refuses a file that shows neither.
+
+    The count of cells cannot tell: the blank in a name such as "Bath temp" makes up for one in a cell such as "PRT 1".
+    """
+    top = layout.header.line
+    single = [row for row in layout.readings if len(row.cells) == layout.width]
+    names, *rows = (split_rows(lines[line], line, ALIGNED)[0] for line in [top, *(row.line for row in single)])
+    header = first_header([names, *rows], wanted)
+    if header.line != top or len(header.cells) >= layout.width:
+        return None
+    if all(stand_under(lines[top], lines[row.line], layout.dialect.separator) for row in single):
+        return None
+    are_whole = all(len(row.cells) == len(header.cells) for row in rows)
+    for name, position in layout.positions.items():
+        for other in matches(name, header.cells)[:1]:
+            for one_way, row in zip(single, rows, strict=True):
+                cell = cell_at(row.cells, other)
+                if cell == one_way.cells[position]:
+                    continue
+                if are_whole and header.merit >= layout.header.merit:
+                    return header
+                if other != position or is_measure(cell):
+                    raise InputError(
+                        f"It is unclear which cell of line {row.line} is {name!r}. Line {top} has {layout.width} names "
+                        f"if every blank parts them, and {len(header.cells)} if a name may hold a blank. Put such "
+                        "names in quotation marks, or name the columns by position with --columns (columns= in Python)."
+                    )
+    return None
 
 
 def _numbers_parted(head: list[Row], separator: str) -> float:
