@@ -52,6 +52,7 @@ SEVERAL = {
 WITHOUT_SECOND_HEADER = {
     "a title set off": ONE + "\nSecond run\n" + rows(SECOND, start=9),
     "a title, and time starts again": ONE + "Sample B\n" + rows(SECOND),
+    "a title with a number": "Sensor,1\n" + ONE + "Sensor,2\n" + rows(SECOND),
     "another width": "t,y,z\n" + rows(FIRST, "{t},{y},7") + "\n" + rows(SECOND),
     "other names": ONE + "a,b\n" + rows(SECOND),
 }
@@ -220,3 +221,23 @@ def test_lines_reach_every_front_end(tmp_path, run):
     for option, line in zip(re.findall(r"--lines \d+:\d+", message), [FIRST, SECOND], strict=True):
         _, output, _ = run("fit", path, "y ~ t", "--noise", "gaussian", "--json", *option.split())
         assert tuple(each["value"] for each in json.loads(output)["parameters"]) == pytest.approx(line, abs=0.002)
+
+
+@pytest.mark.parametrize("skips", [False, True])
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_numbered_title_parts_two_tables(repeats, skips, tmp_path):
+    form = "\n".join(["{t},{y}"] * repeats)
+    path = tmp_path / "a.csv"
+    path.write_text("Sensor,1\nt,y\n" + rows(FIRST, form) + "Sensor,2\n" + rows(SECOND, form))
+    end = 2 + 6 * repeats
+    with pytest.raises(tf.InputError, match=rf"(?s)lines 2 to {end},.*lines {end + 1} to {2 * end - 1},"):
+        read(with_options(path, skip_bad_rows=skips), Request(["t", "y"]))
+
+
+@pytest.mark.parametrize(("start", "noted"), [(0, 1), (6, 0)])
+def test_readings_that_start_again_after_a_comment_are_joined_with_a_note(start, noted, tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text(ONE + "\n\n# Sensor B\n" + rows(SECOND, start=start))
+    table = read(path, Request(["t", "y"]))
+    assert len(table.frame) == 12
+    assert sum("--lines" in note and note.endswith("starts again: line 11.") for note in table.notes) == noted

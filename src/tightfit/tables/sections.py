@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby, takewhile
 
 from tightfit._utils.checks import MOST_LISTED
 from tightfit._utils.labels import printable
@@ -13,6 +14,10 @@ from tightfit.tables.rows import Row, cell_at, filled, is_measure, is_word, meas
 
 _MOST_HELD = 200  # rows; it bounds the memory, and half as many are more than any heading needs
 _SHOWN_WIDTH = 50
+_JOINED = (
+    "Read as one table; to read a part, use --lines (lines= in Python). "
+    "After a comment or a blank line, the first column of numbers starts again"
+)
 _DIGITS = re.compile(r"[-+]?\d[-+.,:/ \dTZeE]*")  # a quick test that most numbers and times pass
 
 
@@ -35,8 +40,7 @@ class TableSection:
         self.measured = measured_columns(*readings)
         keys = [column for column in self.measured if not cell_at(readings[0].cells, column)[:1].isalpha()]
         self.key = min(keys, default=0)
-        counted = [cell_at(row.cells, self.key) for row in readings]
-        self._first_count = counted[0] if len(set(counted)) == len(counted) > 1 else None
+        self._first_count, self._second_count_line = _start_of_count(readings, self.key)
         self._last_column = max(self.measured, default=0)
 
     def has_key(self, cells: list[str]) -> bool:
@@ -50,9 +54,17 @@ class TableSection:
         ends_alike = bool(last) and not (beyond and is_measure(beyond[0]))
         return ends_alike and (not self.key or is_measure(cells[0]) == (0 in self.measured))
 
-    def starts_again(self, cells: list[str]) -> bool:
-        """Whether a reading has the time, or the count, with which this section began."""
-        return cell_at(cells, self.key) == self._first_count
+    def starts_again(self, row: Row) -> bool:
+        """Whether a reading goes back to the time, or the count, with which this section began."""
+        return row.line > self._second_count_line and cell_at(row.cells, self.key) == self._first_count
+
+
+def _start_of_count(readings: list[Row], key: int) -> tuple[str | None, int]:
+    """The key column's first value and the line of its second, if it never goes back to a value that it has left."""
+    # A title with a number in it, such as "Sensor,2", passes for a reading. What follows it may be another table.
+    own = [*readings[:2], *takewhile(lambda row: not is_word(cell_at(row.cells, key)), readings[2:])]
+    runs = [(count, next(rows).line) for count, rows in groupby(own, lambda row: cell_at(row.cells, key))]
+    return (runs[0][0], runs[1][1]) if len(dict(runs)) == len(runs) > 1 else (None, 0)
 
 
 class Sections:
@@ -95,6 +107,8 @@ class Sections:
             section = self._current
             resumes = self._is_plain(row.cells) and (not self._held or section.is_like(row.cells))
             if resumes and section is self.first and (not self._held or self._is_pause(self._held, row)):
+                if self._held and section.starts_again(row):
+                    self._notes.add_rows(_JOINED, [row.line])
                 while self._held:
                     if any((above := self._held.pop(0)).cells):
                         self._notes.add_rows("Skipped as comments", [above.line])
@@ -148,7 +162,7 @@ class Sections:
         texts = [" ".join(above.cells) for above in written if not self._layout.is_comment(above.cells)]
         has_title = any(is_word(word) for text in texts for word in text.split())
         is_set_off = len(written) < len(gap)
-        if has_title and (is_set_off or self._current.starts_again(row.cells)):
+        if has_title and (is_set_off or self._current.starts_again(row)):
             return True
         return (has_title or is_set_off) and not resumes and self._current.has_key(row.cells) and self._is_usable(row)
 
