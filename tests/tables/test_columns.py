@@ -173,3 +173,22 @@ def test_a_named_index_is_a_column():
 def test_an_open_file_is_refused_as_such():
     with pytest.raises(tf.InputError, match="not an open file"):
         read(io.StringIO("t\n1\n"), Request(["t"]))
+
+
+def with_semicolons(tmp_path, cells):
+    path = tmp_path / "a.txt"
+    path.write_text("x;y\n" + "".join(f"{k};{cell}\n" for k, cell in enumerate(cells.split())))
+    return read(path, Request(["x", "y"])).frame["y"].tolist()
+
+
+@pytest.mark.parametrize("cells", ["400 800 1.200 1.600", "-812 -1.213 -1.618", "400 800 1,200", "500 1.000 250.000"])
+def test_hundreds_among_three_decimals_may_be_thousands(cells, tmp_path):
+    with pytest.raises(tf.InputError, match="decimal mark or a thousands separator"):
+        with_semicolons(tmp_path, cells)
+
+
+@pytest.mark.parametrize(
+    "cells", ["1.200 1.600 400.000", "0 1.250 2", "99.875 100 100.125", "400 1.200 0.800", "1,200 1,600", "400 800"]
+)
+def test_three_decimals_are_ordinarily_decimals(cells, tmp_path):
+    assert with_semicolons(tmp_path, cells) == [float(cell.replace(",", ".")) for cell in cells.split()]

@@ -80,9 +80,11 @@ class Numerals:
             except pa.ArrowInvalid:
                 pass
             else:
-                if not self._mark and cells.str.contains(".", regex=False).any():
+                if self._mark or not cells.str.contains(".", regex=False).any():
+                    return values, cells
+                if dialect.marks or not _suggest_thousands(cells, dialect):
                     self._mark = "."
-                return values, cells
+                    return values, cells
         plain = self._rewritten(cells, dialect)
         return _values(plain), plain
 
@@ -118,7 +120,9 @@ class Numerals:
         usual = {",": ".", ";": ","}.get(dialect.separator)
         if usual and dialect.marks == {usual}:
             return usual
-        if dialect.marks == {written} or (not dialect.marks and written in (".", usual)):
+        if dialect.marks == {written}:
+            return written
+        if not dialect.marks and written in (".", usual) and not _suggest_thousands(numbers, dialect):
             return written
         if self._tolerant and 2 * len(doubtful) < len(numbers):
             return ""
@@ -126,6 +130,21 @@ class Numerals:
             f"{doubtful.iloc[0]!r}, in {phrase(doubtful.index, [0])} of {self._name!r}, may have a decimal mark or a "
             "thousands separator. Save the file with decimal points and without thousands separators."
         )
+
+
+def _suggest_thousands(numbers: pd.Series, dialect: Dialect) -> bool:
+    """Whether whole hundreds stand among numbers such as 1.200 in a way that three decimals would not explain.
+
+    A fixed format writes 400.000 beside 1.200. A free one writes 1.2, and its whole numbers are of the others' size.
+    """
+    if dialect.separator == ",":  # those who part thousands with points do not part cells with commas
+        return False
+    hundreds = numbers[numbers.str.fullmatch("[-+]?[1-9][0-9]{2}").to_numpy(bool)]
+    if not len(hundreds):
+        return False
+    marked = numbers[numbers.str.fullmatch("[-+]?[0-9]+[.,][0-9]{3}").to_numpy(bool)]
+    largest = marked.str.replace(",", ".", regex=False).astype(float).abs().max()
+    return bool(marked.str.endswith("0").any() or hundreds.astype(float).abs().max() > 10 * largest)
 
 
 def _values(plain: pd.Series) -> np.ndarray:
