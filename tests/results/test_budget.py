@@ -252,3 +252,16 @@ def test_another_shared_error_is_drawn_again_for_an_inverse():
     junction = tf.Shared(tf.Gaussian(sd=0.1), name="reference junction")
     fit = tf.fit("y ~ x", LINE, noise=tf.Gaussian(sd=0.004) + junction)
     assert sizes(fit.budget(inverse=11))["combined"] == pytest.approx(0.1 * 2**0.5 / 2, rel=0.01)
+
+
+def test_an_inverse_budget_solves_for_the_input_that_is_named():
+    load, T = np.tile([0.0, 5, 10], 3), np.repeat([10.0, 20, 30], 3)
+    mV = 2 * load + 0.1 * T + 0.03 * np.array([1, -1, 0, -1, 0, 1, 0, 1, -1])
+    fit = tf.fit("mV ~ load + T", {"load": load, "T": T, "mV": mV}, noise=tf.Gaussian(sd=0.03))
+    budget = fit.budget({"T": 20}, inverse=12.0, solve_for="load")
+    # At the centre of the design, the curve has the variance of the mean of nine readings.
+    assert budget.loc["combined", "contribution"] == pytest.approx(0.03 * np.sqrt(1 + 1 / 9) / 2, rel=1e-3)
+    with pytest.raises(tf.InputError, match="cannot be given too"):
+        fit.budget({"T": 20}, inverse=12.0, solve_for="T")
+    with pytest.raises(tf.InputError, match="Give it with inverse="):
+        fit.budget("load", solve_for="load")

@@ -322,6 +322,7 @@ class TableFit(Fit):
         quantity: Any = None,
         *,
         inverse: float | None = None,
+        solve_for: str | None = None,
         new_reading: bool = False,
         exact: bool = False,
         within: Any = None,
@@ -337,7 +338,7 @@ class TableFit(Fit):
             inverse: in place of that, one reading, for the input that gives it. Its own errors are listed too. If
                 they depend on columns, or the model has further inputs, `quantity` gives those, as in `{"u": 0.01}`.
             new_reading: the budget is for a further reading at the inputs, with its own errors.
-            exact, within: as for the method `inverse`.
+            solve_for, exact, within: as for the method `inverse`.
             noise, mean_of, shared: as for the method `new_reading`. With inputs, they imply `new_reading=True`.
 
         Returns:
@@ -357,9 +358,9 @@ class TableFit(Fit):
         asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
             reading = checks.vector(self._in_reading_unit(inverse, "inverse"), "inverse", 1, "budget")
-            return self._inverse_budget(reading, quantity, exact, within, asked)
-        if exact or within is not None:
-            raise InputError("exact and within describe an inverse reading. Give it with inverse=.")
+            return self._inverse_budget(reading, quantity, solve_for, exact, within, asked)
+        if solve_for is not None or exact or within is not None:
+            raise InputError("solve_for, exact and within describe an inverse reading. Give it with inverse=.")
         if new_reading or noise is not None or not asked.is_plain:
             return budget_of_reading(self.model, self.solution, quantity, asked)
         return budget_of_value(self.model, self.solution, quantity)
@@ -433,16 +434,19 @@ class TableFit(Fit):
         sized = errors and errors.at_inputs(limits["value"].to_numpy(), limits.index.to_numpy(float))
         return of_inverse(self._calibration, limits, sized, given, sizes_vary=sized is not errors)
 
-    def _inverse_budget(self, reading: Floats, columns: Any, exact: bool, within: Any, asked: NewReadings) -> Budget:
+    def _inverse_budget(
+        self, reading: Floats, columns: Any, solve_for: str | None, exact: bool, within: Any, asked: NewReadings
+    ) -> Budget:
         if columns is not None and not (isinstance(columns, dict) and columns):
             raise InputError(
                 "A budget needs one of a parameter's name, inputs such as {'x': [5.0]}, or inverse=READING. Beside "
                 "inverse=, give only further inputs, and the columns that the reading's errors depend on."
             )
-        inversion = self._inversion(self._sought(None, columns), within)
+        inversion = self._inversion(self._sought(solve_for, columns), within)
         if inversion.holds_times:
             raise InputError(f"A budget needs a numeric input. Fit again with {inversion.name!r} in seconds.")
-        limits = self.inverse(reading, given=columns, exact=exact, within=within, **vars(asked)).iloc[0]
+        found = self.inverse(reading, solve_for=solve_for, given=columns, exact=exact, within=within, **vars(asked))
+        limits = found.iloc[0]
         if np.isnan(limits["value"]):
             raise InputError(f"The reading {reading[0]:g} is {limits['status']}. To look further, give within=.")
         errors = self._inverse_noise(asked, exact, inversion.name)
