@@ -18,7 +18,7 @@ from tightfit.estimation.bands.quantities import Quantities
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
-from tightfit.expressions.graph import Node, number, rebuilt, renamed
+from tightfit.expressions.graph import Node, number, renamed
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
@@ -162,11 +162,10 @@ class TableModel(Model):
 
     def fitted_expression(self, params: Floats) -> Node:
         """The model at these parameters, as one expression of its inputs."""
-        if self.expression is None:
+        root = self.graph([number(Fraction(value)) for value in params])
+        if root is None:
             raise InputError('Only a formula or an expression, such as "a * exp(-b * x)", can be written in C.')
-        values = {name: number(Fraction(value)) for name, value in zip(self.expression.parameters, params, strict=True)}
-        root = self.expression.expression.root
-        return rebuilt(root, lambda node: values.get(str(node.leaf), node) if node.operation == "name" else node)
+        return root
 
     def graph(self, parameters: Sequence[Node]) -> Node | None:
         """The model as one expression of its inputs and of these nodes, if it can be written so."""
