@@ -4,6 +4,7 @@ import re
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -293,3 +294,19 @@ def test_a_thermistor_has_its_errors_in_the_unit_of_the_reference_behind_its_res
     table = columns(report(fit, reference_column="T", units={"T": "K"}).tables["Calibration points"])
     errors = 1 / np.polynomial.Polynomial.fit(np.log(R), 1 / T, 1)(np.log(R)) - T
     assert table["Error / mK"] == pytest.approx(1000 * errors.reshape(4, 3).mean(axis=1), abs=0.51)
+
+
+def test_labels_for_rows_that_were_not_fitted_are_refused_with_what_to_pass(report):
+    data = pd.DataFrame(DATA | {"way": ["up", "down"] * 6})
+    fit = tf.fit("shown ~ t", data, noise=tf.Gaussian(), where="t > 0")
+    with pytest.raises(tf.InputError, match=re.escape("direction=data.loc[fit.residuals.index, 'way']")):
+        report(fit, direction=data["way"])
+    table = columns(report(fit, direction=data.loc[fit.residuals.index, "way"]).tables["Calibration points"])
+    assert table["Hysteresis"] == pytest.approx(np.abs(READING[2::2] - READING[3::2]), abs=1e-3)
+
+
+def test_a_budget_names_the_gain_and_the_offset_of_a_datasheet(report):
+    bridge = tf.Shared(tf.Uniform(bound=tf.Datasheet("0.003 % of reading + 0.001")), name="bridge")
+    found = report(tf.fit("shown ~ t", DATA, noise=tf.Gaussian() + bridge))
+    budget = next(rows for heading, rows in found.tables.items() if heading.startswith("Uncertainty budget"))
+    assert [row[0] for row in budget if "bridge" in row[0]] == ["bridge gain", "bridge offset"]

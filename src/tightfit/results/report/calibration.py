@@ -206,6 +206,12 @@ def _label_numbers(model: TableModel, role: str, given: Any) -> Ints | None:
             )
         given = frame[given]
     labels = np.asarray(given, object)
+    if labels.ndim == 1 and len(labels) > len(frame):
+        raise InputError(
+            f"{role} has {len(labels):,} labels, and needs one for each of the {len(frame):,} fitted rows. Leave out "
+            "those of the rows that where= or skip_bad_rows= passed over. If you fitted a DataFrame, pass "
+            f"{role}=data.loc[fit.residuals.index, {getattr(given, 'name', None) or role!r}]."
+        )
     if labels.shape != (len(frame),) or pd.isna(labels).any():
         raise InputError(f"{role} must be a column's name, or a label for each of the {len(frame):,} fitted rows.")
     return pd.factorize(labels)[0]

@@ -95,7 +95,9 @@ class PointBudgets:
         sizes: Floats = source.sd * indications.by_response
         if indications.is_one_quantity and source.input in (indications.reference, indications.reading):
             sizes = replace(source, slopes=None).sd  # it enters the difference as it is, and not along the curve
-        line = line_of(source, float(np.abs(sizes[rows]).max()), self._spare_rows, rows)
+        # A datasheet's gain and offset have a line each here, so each goes by its own name.
+        own_name = source.name.replace(source.noise.budget_name, source.noise.source_name)
+        line = line_of(replace(source, name=own_name), float(np.abs(sizes[rows]).max()), self._spare_rows, rows)
         if not self._is_of_reference(source) or _is_scatter(source):
             return line
         name = line.name.removeprefix(f"input {source.input}: ")
