@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import tightfit as tf
+from tightfit.reporting import page
 
 READINGS = {"y": [9.9, 10.1, 10.0, 10.0]}
 #: The mean of those readings has this distribution when their standard deviation is 0.1.
@@ -171,3 +172,32 @@ def test_wrong_options_are_named(normal):
         normal.conformity("Intercept", upper=1, of="mean")
     with pytest.raises(tf.InputError, match="noise describes readings"):
         normal.conformity("Intercept", upper=1, noise=tf.Gaussian(sd=1))
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    monkeypatch.setattr(page, "_images", lambda draw: ["", ""])
+
+
+@pytest.mark.usefixtures("no_figures")
+@pytest.mark.parametrize(
+    ("half_width", "reason"), [(1.5, "not every value is within"), (2.1, "their risks add up"), (4, None)]
+)
+def test_a_report_and_the_command_line_say_why_a_decision_is_inconclusive(half_width, reason, tmp_path, run):
+    # Two independent parameters of 0 ± 1. Within ±2.1 each lies with a probability of 0.964, and both with 0.930.
+    (tmp_path / "a.csv").write_text("x,y\n-1,0\n-1,0\n1,0\n1,0\n")
+    fit = tf.fit("y ~ x", tmp_path / "a.csv", noise=tf.Gaussian(sd=2))
+    fit.report(tmp_path / "a.html", conformity=fit.conformity(["Intercept", "x"], lower=-half_width, upper=half_width))
+    tolerances = [f"--tolerance={name}={-half_width},{half_width}" for name in ("Intercept", "x")]
+    _, printed, _ = run("fit", tmp_path / "a.csv", "y ~ x", "--noise", "gaussian:2", *tolerances)
+    for text in ((tmp_path / "a.html").read_text("utf-8"), " ".join(printed.split())):
+        assert reason in text if reason else "inconclusive because" not in text
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_reading_outside_the_tolerance_is_given_as_the_reason(tmp_path):
+    y = [0.28, *np.linspace(-0.17, 0.15, 23)]
+    fit = tf.fit("y ~ x", {"x": [0, 1, 2] * 8, "y": y}, noise=tf.Gaussian(sd=0.1))
+    found = fit.conformity({"x": [0]}, lower=-0.27, upper=0.27)
+    fit.report(tmp_path / "a.html", conformity=found)
+    assert "because a reading of the calibration was outside" in (tmp_path / "a.html").read_text("utf-8")

@@ -118,14 +118,14 @@ def judged(result: Any, tolerances: dict[str, Sides] | None) -> Judgement | None
 
 def _of_fit(conformity: Any) -> Judgement:
     from tightfit.reporting import digits
+    from tightfit.results.conformity import why_inconclusive
 
     table = conformity.limits().rename_axis("quantity").assign(decision=conformity.decision)
     rows = [["quantity", "tolerance", "acceptance limits"]]
     for name, row in table.iterrows():
         rows.append([str(name), f"{row['tolerance_lower']:.15g} to {row['tolerance_upper']:.15g}", _accepted(row)])
-    text = "\n".join(
-        [f"Conformity: {conformity!r}", "", *digits.aligned(rows), "", textwrap.fill(conformity.rule, _WIDTH)]
-    )
+    head = [f"Conformity: {conformity!r}", *(textwrap.fill(reason, _WIDTH) for reason in why_inconclusive(conformity))]
+    text = "\n".join([*head, "", *digits.aligned(rows), "", textwrap.fill(conformity.rule, _WIDTH)])
     return Judgement(conformity, conformity.decision == "pass", table, conformity.to_dict(), text)
 
 

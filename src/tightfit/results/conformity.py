@@ -210,6 +210,28 @@ class Conformity:
         return f"{self.decision.capitalize()}. {self.evidence()}"
 
 
+def why_inconclusive(found: Conformity) -> list[str]:
+    """A sentence that squares an inconclusive decision with the table of acceptance limits. Others need none."""
+    if found.decision != "inconclusive":
+        return []
+    limits = found.limits()
+    accepted = limits["value"].between(limits["accept_lower"], limits["accept_upper"])
+    if not accepted.all():
+        names = checks.listed([repr(found.names[row]) for row in np.flatnonzero(~accepted)])
+        reason = f"not every value is within its acceptance limits: see {names}"
+    elif len(found.seen_outside):
+        reason = (
+            "a reading of the calibration was outside the tolerance. That rules out a pass, although every fitted "
+            "value is within its acceptance limits"
+        )
+    else:
+        reason = (
+            "a pass needs all the values to be within tolerance at once, and the probability of that is too low. "
+            "Each is within its acceptance limits and would pass on its own, but their risks add up"
+        )
+    return [f"The decision is inconclusive because {reason}."]
+
+
 def _checked_tolerance(tolerance: tuple[Any, Any], count: int) -> Limits:
     lower = checks.vector(tolerance[0], "lower", count, "quantity", allow_infinite=True, allow_one=True)
     upper = checks.vector(tolerance[1], "upper", count, "quantity", allow_infinite=True, allow_one=True)

@@ -18,7 +18,7 @@ from tightfit.reporting.plots import Draw, plain
 from tightfit.results import summary
 from tightfit.results.budget.questions import typical_budget
 from tightfit.results.budget.table import Budget
-from tightfit.results.conformity import Conformity
+from tightfit.results.conformity import Conformity, why_inconclusive
 from tightfit.results.model import Model
 from tightfit.results.report import sections
 from tightfit.results.report.calibration import CalibrationTables
@@ -181,7 +181,7 @@ class FitReport:
         rows = [["", *captions]]
         for name, row in zip(found.names, limits.to_dict("records"), strict=False):
             rows.append([self._plain(name), *sections.tolerance_cells(row)])
-        sentences = [found.evidence(), *sections.cut_sentences(len(found.table))]
+        sentences = [*why_inconclusive(found), found.evidence(), *sections.cut_sentences(len(found.table))]
         if len(limits) > 1:
             sentences.append("The acceptance limits are for each row on its own. The decision is for all at once.")
         sentences.append(sections.rule_sentence(found.risk, of_readings=found.is_of_readings))
