@@ -102,7 +102,7 @@ def backward(
 ) -> pd.DataFrame:
     """The input behind each reading, with its status. Exact ones have no noise.
 
-    `uncertainty` gives a further column, from the limits by their readings and from the noise of those.
+    `uncertainty` gives a further column, from the limits by their readings, those rows of the table, and their noise.
     """
     model = inversion.model
     require_sizes_in(table.units.get(column, model.reading_unit), noise, table.units)
@@ -129,7 +129,7 @@ def backward(
     sizes = np.full(len(found), np.nan)
     if has_value.any():
         errors = errors and errors.of_rows(np.flatnonzero(has_value[answered]), int(answered.sum()))
-        sizes[has_value] = uncertainty(found[has_value].set_axis(y[has_value]), errors)
+        sizes[has_value] = uncertainty(found[has_value].set_axis(y[has_value]), frame[has_value], errors)
     return with_uncertainty(found.assign(**{UNCERTAINTY: sizes}))
 
 

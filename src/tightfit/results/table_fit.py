@@ -25,7 +25,6 @@ from tightfit.results.budget.questions import budget_of_inverse, budget_of_readi
 from tightfit.results.budget.table import Budget
 from tightfit.results.fit import Fit
 from tightfit.results.inversion import InverseReadings, Inversion, sought_input
-from tightfit.results.quantities.equation import Equation
 from tightfit.results.quantities.evaluation import first_order_uncertainty
 from tightfit.results.quantities.fitted import of_inverse, of_reading, of_value, require_inputs
 from tightfit.results.quantities.quantity import Quantity
@@ -101,8 +100,8 @@ class TableFit(Fit):
         if inverse is not None:
             inversion = self._inversion(sought_input(self.model, solve_for), within)
 
-            def sizes_of(limits: pd.DataFrame, errors: Further | None) -> Floats:
-                return first_order_uncertainty(self._inverse_equation(inversion, limits, errors, noise))
+            def sizes_of(limits: pd.DataFrame, rows: pd.DataFrame, errors: Further | None) -> Floats:
+                return first_order_uncertainty(of_inverse(self._calibration, inversion, limits, rows, errors, noise))
 
             further = self._inverse_noise(asked, exact, inversion.name)
             return applying.backward(inversion, table, inverse, further, sizes_of if uncertainty else None)
@@ -371,6 +370,7 @@ class TableFit(Fit):
         quantity: Any = None,
         *,
         inverse: Any = None,
+        solve_for: str | None = None,
         new_reading: bool = False,
         exact: bool = False,
         within: Any = None,
@@ -383,9 +383,9 @@ class TableFit(Fit):
         Args:
             quantity: a parameter's name or an expression of them; a list of names; rows of weights on the parameters;
                 or inputs, such as `{"x": 5.0}` or a table, for the model's true values.
-            inverse: in place of that, one reading or several, for the inputs that give them. If their errors depend on
-                columns, `quantity` gives those.
-            new_reading, exact, within, noise, mean_of, shared: as for `budget`.
+            inverse: in place of that, one reading or several, for the inputs that give them. If the model has further
+                inputs, or their errors depend on columns, `quantity` gives those. They are taken to be exact.
+            solve_for, new_reading, exact, within, noise, mean_of, shared: as for `budget`.
                 Each call stands for readings of its own.
 
         Returns:
@@ -400,39 +400,29 @@ class TableFit(Fit):
         """
         asked = NewReadings(noise, mean_of, shared)
         if inverse is not None:
-            inversion = self._inversion(self._sought(None, quantity), within)
-            limits = self.inverse(inverse, given=quantity, exact=exact, within=within, **vars(asked))
+            inversion = self._inversion(self._sought(solve_for, quantity), within)
+            limits = self.inverse(
+                inverse, solve_for=solve_for, given=quantity, exact=exact, within=within, **vars(asked)
+            )
             require_inputs(limits)
             errors = self._inverse_noise(asked, exact, inversion.name)
             table = applying.given_columns(inversion, errors, quantity or {}, len(limits))
+            frame = None if table is None else table.frame
             if errors is not None:
-                frame = None if table is None else table.frame
                 errors = self._noise_of(
                     inversion, limits.index.to_numpy(float), np.ones(len(limits), bool), errors, frame
                 )
-            equation = self._inverse_equation(inversion, limits, errors, noise)
-            return Quantity.of(equation if np.ndim(inverse) else replace(equation, count=None), self.model.inputs[0])
+            equation = of_inverse(self._calibration, inversion, limits, frame, errors, noise)
+            return Quantity.of(equation if np.ndim(inverse) else replace(equation, count=None), inversion.name)
         if quantity is None:
             raise InputError(
                 "Say which quantity: an expression of the parameters, inputs such as {'x': 5}, or inverse=."
             )
-        if exact or within is not None:
-            raise InputError("exact and within describe an inverse reading. Give it with inverse=.")
+        if solve_for is not None or exact or within is not None:
+            raise InputError("solve_for, exact and within describe an inverse reading. Give it with inverse=.")
         if new_reading or noise is not None or not asked.is_plain:
             return Quantity.of(of_reading(self._calibration, quantity, asked), self.model.response)
         return super().quantity(quantity)
-
-    def _inverse_equation(
-        self, inversion: Inversion, limits: pd.DataFrame, errors: Further | None, given: Noise | None
-    ) -> Equation:
-        """For a table of `inverse` in which every reading has an input, and has these errors."""
-        if inversion.others or inversion.deviation is not None or inversion.holds_times:
-            raise InputError(
-                "A quantity or a standard uncertainty of an inverse reading needs a model of one numeric input, which "
-                "its left side does not use. For any other, ask for its budget."
-            )
-        sized = errors and errors.at_inputs(limits["value"].to_numpy(), limits.index.to_numpy(float))
-        return of_inverse(self._calibration, limits, sized, given, sizes_vary=sized is not errors)
 
     def _inverse_budget(
         self, reading: Floats, columns: Any, solve_for: str | None, exact: bool, within: Any, asked: NewReadings

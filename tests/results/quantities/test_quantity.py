@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
 import tightfit as tf
 
@@ -278,3 +278,67 @@ def test_a_size_that_depends_on_the_input_keeps_the_guarantee_of_the_inverse():
     fit = tf.fit("y ~ 0 + x", {"x": [1, 2, 4], "y": [1.0, 2.0, 4.0]}, noise=tf.Uniform(bound="0.1 * x"))
     expected = fit.inverse(2.0).iloc[0]
     assert_range(fit.quantity(inverse=2.0), expected["worst_lower"] + 1e-9, expected["worst_upper"] - 1e-9)
+
+
+CELL = {"T": np.repeat([10.0, 20, 30], 6), "load": np.tile(np.linspace(1, 11, 6), 3)}
+CELL["mV"] = (2 + 0.03 * CELL["T"]) * CELL["load"] + 0.02 * CELL["load"] ** 2
+CELL["mV"] += np.random.default_rng(5).uniform(-0.3, 0.3, 18)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "mV ~ T * load",
+        "mV ~ T * load + I(load**2)",
+        "I(mV - load) ~ T * load + I(load**2)",
+        "I(mV / load - 1) ~ T + load",
+        "I(load - mV) ~ load",
+    ],
+)
+def test_an_inverse_reading_with_further_inputs_or_of_a_deviation(formula, tmp_path):
+    scatter = tf.fit(formula, CELL, noise=tf.Gaussian()).residuals.std()
+    fit = tf.fit(formula, CELL, noise=tf.Gaussian(sd=scatter))
+    readings = [9.0, 22.0]
+    given = {"T": [12.0, 27.0]} if "T" in formula else {}
+    found = fit.quantity(given or None, inverse=readings, solve_for="load")
+    table, expected = found.table(), fit.inverse(readings, given=given)
+    width = (expected["upper"] - expected["lower"]).to_numpy()
+    assert table["value"].to_numpy() == pytest.approx(expected["value"].to_numpy())
+    for side in ("lower", "upper"):
+        assert (np.abs(table[side].to_numpy() - expected[side].to_numpy()) < 0.04 * width).all()
+
+    # A row with no answer must not shift the further inputs of the others.
+    log = {"mV": [1e6, *readings]} | {name: [20.0, *values] for name, values in given.items()}
+    applied = fit.apply(log, inverse="mV", solve_for="load", uncertainty=True)["standard_uncertainty"]
+    for row, reading in enumerate(readings):
+        budget = fit.budget({name: values[row] for name, values in given.items()} or None, inverse=reading)
+        assert applied[row + 1] == pytest.approx(budget.loc["combined", "contribution"], rel=1e-3)
+
+    found[1].save(tmp_path / "load.json")
+    assert probable(tf.load(tmp_path / "load.json")) == pytest.approx(probable(found[1]), abs=0.02 * width[1])
+
+
+@pytest.mark.parametrize("left", ["mV", "I(mV - load)"])
+def test_the_guarantee_on_a_difference_of_loads_at_two_temperatures_holds_at_the_extremes(left):
+    fit = tf.fit(f"{left} ~ T * load + I(load**2)", CELL, noise=tf.Bounded(bound=0.35))
+    first, second = fit.quantity({"T": [19.0, 21.0]}, inverse=[15.0, 17.0], exact=True)
+    lower, upper = worst(second - first)
+
+    def terms(T, load):
+        return np.stack([np.ones_like(load), T + 0 * load, load, load**2, T * load], axis=-1)
+
+    X = terms(CELL["T"], CELL["load"])
+    rows, limits = np.vstack([X, -X]), np.r_[CELL["mV"] + 0.35, 0.35 - CELL["mV"]]
+    direction = terms(21.0, np.array(6.2)) - terms(19.0, np.array(5.6))
+    for sign in (1, -1):
+        params = optimize.linprog(sign * direction, rows, limits, bounds=(None, None)).x
+        loads = np.linspace(1, 11, 2001)
+        low, high = (np.interp(mV, terms(T, loads) @ params, loads) for T, mV in ((19.0, 15.0), (21.0, 17.0)))
+        assert lower <= high - low <= upper
+    assert upper - lower < np.ptp(worst(first))  # most of the curve's error cancels
+
+
+def test_an_inverse_reading_of_a_model_with_groups_is_no_quantity():
+    fit = tf.fit("mV ~ C(T) + load", CELL, noise=tf.Gaussian())
+    with pytest.raises(tf.InputError, match="ask for its budget"):
+        fit.quantity({"T": 20.0}, inverse=15.0)

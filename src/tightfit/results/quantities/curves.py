@@ -3,11 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from tightfit._utils.arrays import Floats
 from tightfit.errors import InputError
-from tightfit.estimation.bands.quantities import Quantities
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import named
 from tightfit.expressions.program import Program
@@ -21,34 +19,54 @@ MOST_STEPS = 60
 SHORTEST_SECANT = 1e-9
 
 
-class InvertedCurve:
-    """A model of one input, at its fitted parameters. It has a `graph` if it can be written as an expression."""
+def given_names(model: TableModel, sought: str) -> list[str]:
+    """The further inputs, and if the left side has the sought one, the column that is read."""
+    left = model.left_side
+    beside = sorted(left.names) if left is not None and sought in left.names else []
+    return [name for name in dict.fromkeys([*model.inputs, *beside]) if name != sought]
 
-    def __init__(self, model: TableModel, params: Floats) -> None:
-        curve = model.curve(params)
-        assert curve is not None
-        self._curve = curve
-        self._model = model
-        self.input = model.inputs[0]
+
+class InvertedCurve:
+    """A model along one input, at its fitted parameters. It has a `graph` if it can be written as an expression.
+
+    If the left side has that input too, the graph is the model less the left side.
+
+    Args:
+        model, params, sought: the fit, and the input.
+        given: for each reading, a row with the values of `given_names`.
+    """
+
+    def __init__(self, model: TableModel, params: Floats, sought: str, given: Floats | None) -> None:
+        self._params = params
+        self._curve = model.curve(params)
+        self.input = sought
+        self.given = {} if given is None else dict(zip(given_names(model, sought), given.T, strict=True))
         # A backtick cannot be part of a column's name, so these names are free.
         self.parameters = [f"`{k}`" for k in range(len(params))]
         self.graph = model.graph([named(name) for name in self.parameters])
-        if self.graph is None and self.at(curve.frame_inputs).target is None:
-            raise InputError('An inverse reading as a quantity needs the model as an expression, such as "a * x**b".')
-
-    def at(self, inputs: Floats) -> Quantities:
-        """The model at these inputs."""
-        return self._model.quantities(pd.DataFrame({self.input: inputs}), self._curve.params)
+        if self.graph is None and (
+            self.given or self._curve is None or self._curve.at(self._curve.frame_inputs).target is None
+        ):
+            raise InputError(
+                'An inverse reading as a quantity needs the model as an expression, such as "a * x**b". A spline will '
+                "do only for one input, which the left side does not use. For any other model, ask for the budget."
+            )
+        if self.graph is not None and model.left_side is not None and sought in model.left_side.names:
+            self.graph = self.graph - model.left_side.root
 
     @cached_property
     def _program(self) -> Program:
         assert self.graph is not None
-        return Program([Expression("the model", self.graph)], [self.input, *self.parameters], by=[self.input])
+        return Program(
+            [Expression("the model", self.graph)], [self.input, *self.given, *self.parameters], by=[self.input]
+        )
 
     def _paired(self, inputs: Floats, params: Floats) -> Floats:
         """The model at a row of inputs for each element, whose columns go with the rows of `params`."""
         if self.graph is not None:
-            return self._program.values([inputs, *params.T])[..., 0]
+            given = [column[:, None] for column in self.given.values()]
+            return self._program.values([inputs, *given, *params.T])[..., 0]
+        assert self._curve is not None
         flat = inputs.ravel()
         defined = self._curve.defined(flat)
         terms = np.full((len(flat), params.shape[1]), np.nan)
@@ -58,9 +76,10 @@ class InvertedCurve:
 
     def slopes(self, inputs: Floats) -> Floats:
         """Those of the fitted curve."""
-        params = self._curve.params
+        params = self._params
         if self.graph is not None:
-            return self._program.jacobian([inputs, *params])[:, 0, 0]
+            return self._program.jacobian([inputs, *self.given.values(), *params])[:, 0, 0]
+        assert self._curve is not None
         nearby = inputs[:, None] + SLOPE_STEP * np.ptp(self._curve.ends) * np.array([-1.0, 0.0, 1.0])
         return np.nanmean(np.diff(self._paired(nearby, params[None])) / np.diff(nearby), axis=1)
 
@@ -69,7 +88,10 @@ class InvertedCurve:
         unlimited = np.array([[-np.inf, np.inf]])
         if self.graph is None:
             return unlimited
-        ends = [np.column_stack([x, np.tile(side, (len(x), 1))]) for x, side in ((least, lower), (greatest, upper))]
+        ends = [
+            np.column_stack([x, *self.given.values(), np.tile(side, (len(x), 1))])
+            for x, side in ((least, lower), (greatest, upper))
+        ]
         ranges = self._program.enclose(*ends)
         return np.where(ranges.continuous, np.hstack([ranges.slope_lower[:, 0], ranges.slope_upper[:, 0]]), unlimited)
 

@@ -83,10 +83,15 @@ class Known(Leaf):
 
 @dataclass(frozen=True, eq=False)
 class Secant(Known):
-    """The slope of a fit's curve between each of the `inputs` and a true input. `value` is that of the tangent."""
+    """The slope of a fit's curve between each of the `inputs` and a true input. `value` is that of the tangent.
+
+    A model with further columns has the name of the `sought` input, and a row of `given` values for each element.
+    """
 
     inputs: Floats
     fit: Calibration
+    sought: str | None = None
+    given: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

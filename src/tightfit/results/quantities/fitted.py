@@ -18,13 +18,14 @@ from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import apply
 from tightfit.noise import Noise
-from tightfit.noise.further import NewReadings
+from tightfit.noise.further import Further, NewReadings
 from tightfit.noise.source import Source, sources_of
 from tightfit.observations.forward import CurveAtRows
 from tightfit.results.budget.questions import as_rows
+from tightfit.results.inversion import Inversion
 from tightfit.results.linearised import jacobian
 from tightfit.results.points import Points
-from tightfit.results.quantities.curves import InvertedCurve
+from tightfit.results.quantities.curves import InvertedCurve, given_names
 from tightfit.results.quantities.equation import Combination, Equation, Known, Secant, names_in
 from tightfit.results.quantities.stating import error_of, key_of
 from tightfit.results.quantities.variables import Calibration, Variable, new_key
@@ -166,32 +167,58 @@ def require_inputs(limits: pd.DataFrame) -> None:
 
 
 def of_inverse(
-    fit: Calibration, limits: pd.DataFrame, noise: Noise | None, given: Noise | None, *, sizes_vary: bool = False
+    fit: Calibration,
+    inversion: Inversion,
+    limits: pd.DataFrame,
+    others: pd.DataFrame | None,
+    errors: Further | None,
+    stated: Noise | None,
 ) -> Equation:
-    """For the table of `inverse`, whose readings have this noise. If its `sizes_vary` with the input, it is at x.
+    """For a table of `inverse` in which every reading has an input. `others` has the further inputs of each.
+
+    The readings have these `errors`, which the user `stated` so, if at all.
 
     The true input is x − residual / slope, for the residual of the true curve at the estimate x, and its secant.
     """
-    model = fit.fit.model
-    assert isinstance(model, TableModel)
+    model = inversion.model
+    if any(name in model.origins or name not in model.ranges for name in model.inputs):
+        raise InputError(
+            "A quantity or a standard uncertainty of an inverse reading needs inputs that are numbers, and not times "
+            "or groups. With groups, ask for its budget."
+        )
     inputs = limits["value"].to_numpy()
     readings = limits.index.to_numpy(float)
-    curve = InvertedCurve(model, fit.params)
-    at = curve.at(inputs)
-    residual = _of_quantities(fit, at) - Equation.constant(readings)
+    frame = inversion.frame(inputs, others, np.arange(len(inputs)))
+    columns = frame if inversion.deviation is None else frame.assign(**{inversion.reading: readings})
+    names = given_names(model, inversion.name)
+    sought, given = (inversion.name, columns[names].to_numpy(float)) if names else (None, None)
+    curve = InvertedCurve(model, fit.params, inversion.name, given)
+
+    responses = Known.exactly(readings)
+    if inversion.deviation is not None:
+        assert model.left_side is not None
+        left = model.scope(columns).doubles(model.left_side)
+        responses = Known.between(left.values, *left.interval())
+    at = model.quantities(frame, fit.params)
+    residual = _of_quantities(fit, at) - Equation.of(responses, len(inputs))
+    noise = errors and errors.at_inputs(inputs, readings, responses.value)
     if noise is not None:
-        residual += errors_of(fit, noise, given, at)
-    if sizes_vary:  # they may be larger at the true input, which only the guarantee of `inverse` allows for
+        residual += errors_of(fit, noise, stated, at)
+    if (
+        noise is not errors
+    ):  # their sizes may be larger at the true input, which only the guarantee of `inverse` allows for
         residual += Equation.of(Known.between(0 * inputs, inputs - np.inf, inputs + np.inf))
 
     worst = limits[["worst_lower", "worst_upper"]].to_numpy().T
     slope_graph = None if curve.graph is None else gradient(curve.graph, [curve.input])[0]
     if slope_graph is not None and curve.input not in names_in(slope_graph):
-        slope = Equation.substituted(slope_graph, dict(zip(curve.parameters, _parameters(fit).values(), strict=True)))
+        operands = dict(zip(curve.parameters, _parameters(fit).values(), strict=True))
+        operands |= {name: Equation.constant(column) for name, column in curve.given.items()}
+        slope = Equation.substituted(slope_graph, operands)
     else:
         box = fit.fit.solution.estimate.worst_case
         slopes = curve.slope_limits(np.minimum(worst[0], inputs), np.maximum(worst[1], inputs), box.lower, box.upper)
-        secant = Secant(curve.slopes(inputs), slopes, new_key(), np.arange(len(inputs)), inputs, fit)
+        secant = Secant(curve.slopes(inputs), slopes, new_key(), np.arange(len(inputs)), inputs, fit, sought, given)
         slope = Equation.joined(lambda *roots: apply("secant", *roots), [residual, Equation.of(secant)])
     equation = (Equation.constant(inputs) - residual / slope).within(inputs, *worst)
-    return replace(equation, outside=model.outside(pd.DataFrame({model.inputs[0]: inputs})))
+    return replace(equation, outside=model.outside(frame))

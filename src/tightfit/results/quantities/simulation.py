@@ -160,7 +160,8 @@ class Simulation:
                 position = int(operands[1])
                 secant = tangent.leaves[position]
                 assert isinstance(secant, Secant)
-                curve = InvertedCurve(cast(TableModel, secant.fit.fit.model), secant.fit.params)
+                model = cast(TableModel, secant.fit.fit.model)
+                curve = InvertedCurve(model, secant.fit.params, secant.sought or model.inputs[0], secant.given)
                 leaves[position] = curve.secants(secant.inputs, secant.value, operands[0], params[secant.fit.key])
                 return leaves[position]
             if operation == "divide" or (operation == "power" and (operands[1] < 0).any()):
