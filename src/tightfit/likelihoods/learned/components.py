@@ -83,6 +83,16 @@ class Components:
         """The components of shift + root @ u."""
         return replace(self, means=shift + self.means @ root.T, covariances=root @ self.covariances @ root.T)
 
+    def limited(self, total: float) -> Self:
+        """With the largest variances of each covariance cut to one level, so that all add up to `total` at most."""
+        too_wide = np.einsum("kii->k", self.covariances) > total
+        variances, axes = np.linalg.eigh(self.covariances[too_wide])
+        left = total - (variances.cumsum(axis=1) - variances)
+        levels = (left / np.arange(variances.shape[1], 0, -1)).max(axis=1, keepdims=True)
+        covariances = self.covariances.copy()
+        covariances[too_wide] = (axes * np.minimum(variances, levels)[:, None]) @ np.swapaxes(axes, 1, 2)
+        return replace(self, covariances=covariances)
+
     def merged(self) -> "Components":
         """Fewer components: those of about the same size become one, with their mean and covariance."""
         kept = self[self.log_weights > self.log_weights.max() + np.log(NEGLIGIBLE)]

@@ -27,14 +27,12 @@ class Family:
     Attributes:
         variances: those of the strata, for each row of parameters.
         odds: the prior odds against white noise, for each factor of e in each parameter.
-        ordinary: as for `Strata.fitted`.
     """
 
     cause: Cause
     axes: Sequence[Axis]
     variances: Callable[[Floats], Floats]
     odds: Callable[[Floats], Floats]
-    ordinary: bool = False
 
     def averaged(self, strata: Strata, log_white: float) -> tuple[Floats, Components]:
         """Rows of parameters, and their components. `log_white` is the weight of white noise."""
@@ -57,4 +55,4 @@ class Family:
         return integrated(lambda points: self._fitted(strata, points), self.axes, log_white)
 
     def _fitted(self, strata: Strata, points: Floats) -> Components:
-        return strata.fitted(self.variances(points), np.log(self.odds(points)), self.cause, ordinary=self.ordinary)
+        return strata.fitted(self.variances(points), np.log(self.odds(points)), self.cause)

@@ -89,6 +89,12 @@ class Strata:
         """The number of parameters."""
         return self.products.shape[1] - 2
 
+    @property
+    def residual_variance(self) -> float:
+        """That which ordinary least squares leaves."""
+        last = self.products[:, -1].sum(axis=0)
+        return float(last[-1] - last[1:-1] @ last[1:-1]) / (self.counts.sum() - self.size)
+
     def of_residuals(self) -> "Strata":
         """For a model of no parameters: the residuals of ordinary least squares, with the freedom that it leaves."""
         step = np.r_[0, -self.products[:, -1, 1:-1].sum(axis=0), 1]
@@ -97,10 +103,11 @@ class Strata:
         leverages = np.einsum("kii->k", self.products[:, 1:-1, 1:-1])
         return Strata(products, (self.counts - leverages).clip(0), 0.0)
 
-    def fitted(self, variances: Floats, log_priors: Floats, cause: Cause, *, ordinary: bool = False) -> Components:
+    def fitted(self, variances: Floats, log_priors: Floats, cause: Cause) -> Components:
         """One component for each row of `variances`, which gives each stratum's variance up to a common factor.
 
-        An `ordinary` component keeps the fit of ordinary least squares, with the covariance that it then has.
+        Under a drift, a generalised fit would rest on the differences between neighbouring rows, where an error in an
+        input or a missing term decides it. So that keeps the ordinary fit, with the covariance that it then has.
         """
         width = self.products.shape[1]
         freedom = self.counts.sum() - self.size
@@ -118,7 +125,7 @@ class Strata:
         log_determinant = np.log(variances) @ self.counts / 2 + log_pivots[:, :-1].sum(axis=1)
         log_evidence = -log_determinant - freedom * log_pivots[:, -1]
 
-        if ordinary:
+        if cause is Cause.DRIFT:
             means, covariances = self._ordinary(variances)
         else:
             inverses = np.linalg.inv(factors[:, 1:-1, 1:-1])

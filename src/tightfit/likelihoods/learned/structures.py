@@ -33,6 +33,10 @@ SET_POINT_KNEE = 10.0
 #: The spectrum of a drift falls as these powers of the squared frequency: like a random walk's, or like a warm-up's.
 SMOOTHNESSES = (1, 2)
 
+#: The part of a drift that the model's terms take up has at most this many times the mean square of the part that they
+#: leave. Without a limit, a drift could stand in for the whole model. That of a random walk's slope is 1.5 times.
+HIDDEN_DRIFT = 3.0
+
 #: The ratio of the largest error's size to the smallest's, less one.
 GROWTHS = Axis(0.3, 1e5, 2.5)
 
@@ -101,9 +105,8 @@ def _drifts(runs: Sums, log_white: float) -> list[Dependence]:
             # Once a drift hides the white noise at every frequency, a stronger one is no further hypothesis.
             return DRIFT_ODDS / spectra(points)[:, -1]
 
-        # Under a smooth drift, a generalised fit would take the slope from the ends, where the model has none.
-        family = Family(Cause.DRIFT, [STRENGTHS, memories], spectra, odds, ordinary=smoothness > 1)
-        points, components = family.averaged(strata, log_white)
+        points, components = Family(Cause.DRIFT, [STRENGTHS, memories], spectra, odds).averaged(strata, log_white)
+        components = components.limited(HIDDEN_DRIFT * rows * strata.residual_variance)
         powers = spectra(points) * strata.counts
         correlations = powers @ np.cos(frequencies) / powers.sum(axis=1)
         return Dependence(components, correlations < WEAK_CORRELATION)
