@@ -24,9 +24,9 @@ from tightfit.likelihoods.learned.components import Cause, Components, positive_
 from tightfit.likelihoods.learned.errors import LearnedErrors, Stated, as_mixture, learn, on_grid
 from tightfit.likelihoods.learned.further import ErrorDistribution, NoiseAndRounding
 from tightfit.likelihoods.learned.grid import grid_matters
+from tightfit.likelihoods.learned.growth import magnitudes_of
 from tightfit.likelihoods.learned.likelihood import LearnedLikelihood
 from tightfit.likelihoods.learned.local_fit import LocalFit
-from tightfit.likelihoods.learned.magnitudes import magnitudes_of
 from tightfit.likelihoods.learned.set_points import set_points
 from tightfit.likelihoods.shared import SharedLikelihood
 
@@ -171,11 +171,10 @@ def _excess_over_white(
         return Components(np.zeros(1), np.zeros((1, size)), np.zeros((1, size, size)), np.array([Cause.WHITE]))
     unit = float(np.sqrt(np.mean(residuals**2)))
     local = LocalFit(basis, residuals / unit)
-    magnitudes = [kind.of(fit.fitted, fit.inputs) for kind in magnitudes_of(fit.fitted, fit.inputs, model.residuals)]
+    magnitudes = magnitudes_of(fit.fitted, fit.inputs, model.residuals)
     assumed = continuous.Assumptions(unknown.stated.symmetric, unknown.stated.independent, set_points(model.basis), 0.0)
     found = continuous.averaged(local, magnitudes, assumed).components.merged()
-    second_moments = found.covariances + found.means[:, :, None] * found.means[:, None, :]
-    excess = replace(found, covariances=positive_part(second_moments - local.variance * np.eye(size)))
+    excess = replace(found, covariances=positive_part(found.about_zero().covariances - local.variance * np.eye(size)))
     # The components are normal, so they take the excess as wide as Student's 95 % limits would be.
     widening = special.stdtrit(local.freedom, MATCHED_QUANTILE) / special.ndtri(MATCHED_QUANTILE)
     return excess.mapped(np.zeros(size), np.linalg.inv(triangle) * unit * widening)

@@ -71,6 +71,11 @@ class Components:
         """The share of the weight that has this cause."""
         return float(self.probabilities[self.causes == cause].sum())
 
+    @property
+    def drifts(self) -> bool:
+        """Whether a drift is the leading explanation."""
+        return self.probability_of(Cause.DRIFT) > 1 / 2
+
     def with_total(self, log_total: float) -> Self:
         """The same components, with weights that add up to this."""
         return replace(self, log_weights=self.log_weights - self.log_total + log_total)
@@ -82,6 +87,10 @@ class Components:
     def mapped(self, shift: Floats, root: Floats) -> Self:
         """The components of shift + root @ u."""
         return replace(self, means=shift + self.means @ root.T, covariances=root @ self.covariances @ root.T)
+
+    def about_zero(self) -> Self:
+        """Each moved to 0, which is the fit of least squares, and widened by as far as it has moved."""
+        return replace(self.widened(self.means[:, :, None] * self.means[:, None, :]), means=np.zeros_like(self.means))
 
     def limited(self, total: float) -> Self:
         """With the largest variances of each covariance cut to one level, so that all add up to `total` at most."""
@@ -97,10 +106,8 @@ class Components:
         """Fewer components: those of about the same size become one, with their mean and covariance."""
         kept = self[self.log_weights > self.log_weights.max() + np.log(NEGLIGIBLE)]
         probabilities = kept.probabilities
-        deviations = kept.means - probabilities @ kept.means
-        second_moments = kept.covariances + deviations[:, :, None] * deviations[:, None, :]
-
-        sizes = relative_sizes(probabilities, second_moments)
+        about_mean = replace(kept, means=kept.means - probabilities @ kept.means).about_zero()
+        sizes = relative_sizes(probabilities, about_mean.covariances)
         classes = np.unique(np.round(np.log(sizes) / np.log(MERGED_WITHIN)), return_inverse=True)[1]
 
         shares = np.equal.outer(np.arange(classes.max() + 1), classes) * probabilities

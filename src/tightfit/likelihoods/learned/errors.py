@@ -19,8 +19,8 @@ from tightfit.likelihoods.learned.components import Components
 from tightfit.likelihoods.learned.continuous import Assumptions, averaged
 from tightfit.likelihoods.learned.further import ErrorDistribution, LikeResiduals, NoiseAndRounding
 from tightfit.likelihoods.learned.grid import grid_matters, grid_steps
+from tightfit.likelihoods.learned.growth import Growth, magnitudes_of
 from tightfit.likelihoods.learned.local_fit import LocalFit
-from tightfit.likelihoods.learned.magnitudes import Growth, magnitudes_of
 from tightfit.likelihoods.learned.rounded import rounded_average
 from tightfit.likelihoods.learned.set_points import set_points
 from tightfit.sampling.student_mixture import StudentMixture
@@ -99,7 +99,8 @@ def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
 
 def as_mixture(components: Components, freedom: float) -> StudentMixture:
     """The posterior that the components make up."""
-    merged = components.merged()
+    # Whatever else the errors are, a drift may be a fault of the model, and only least squares can be trusted with that.
+    merged = (components.about_zero() if components.drifts else components).merged()
     return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), freedom)
 
 
@@ -129,12 +130,13 @@ def _with_scatter(fit: Linearisation, basis: Floats, steps: Floats | None, state
     magnitudes = magnitudes_of(fit.fitted, fit.inputs, errors)
     grid_step = 0.0 if steps is None else float((steps / stated.sizes).max()) / unit
     assumed = Assumptions(stated.symmetric, stated.independent, set_points(fit.layout(basis)), grid_step)
-    average = averaged(local, [magnitude.of(fit.fitted, fit.inputs) for magnitude in magnitudes], assumed)
+    average = averaged(local, magnitudes, assumed)
 
-    growth = None if average.sizes is None else Growth(magnitudes[average.sizes.index], average.sizes.growth)
-    further = LikeResiduals.of(average.fit, 1.0 if growth is None else 1 + growth.rate)
-    notes = words.of_average(average, float(np.linalg.norm(errors)) / np.sqrt(local.freedom), assumed)
-    return LearnedErrors(unit, as_mixture(average.components, local.freedom), further, notes, True, growth)
+    mixture = as_mixture(average.components, local.freedom)
+    left = errors - unit * stated.sizes * (basis @ mixture.typical[0])
+    notes = words.of_average(average, float(np.linalg.norm(left)) / np.sqrt(local.freedom), assumed)
+    further = LikeResiduals.of(average.fit, 1.0 if average.growth is None else 1 + average.growth.rate)
+    return LearnedErrors(unit, mixture, further, notes, True, average.growth)
 
 
 def _require_scatter_or_step(fit: Linearisation, size: int) -> None:

@@ -19,6 +19,9 @@ SLICES = (0.5, 0.8, 0.95, 0.99)
 #: A family with lower odds against white noise than this is not worth its fits.
 LEAST_ODDS = 1e-4
 
+#: Frequencies, or magnitudes, that are within this factor of each other share a stratum.
+STRATUM_FACTOR = 1.2
+
 
 @dataclass(frozen=True)
 class Family:

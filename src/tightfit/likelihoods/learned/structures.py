@@ -1,4 +1,4 @@
-"""How errors may differ from white noise: a drift, an error for each set-point, or sizes that grow with the reading.
+"""How errors may differ from white noise: a drift, or an error for each set-point.
 
 A test for these fails in the middle ground, where an effect already spoils the limits and does not yet show. So each is
 averaged over instead, with its strength, according to its prior probability and its evidence.
@@ -11,16 +11,15 @@ import scipy
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.likelihoods.learned.components import Cause, Components
-from tightfit.likelihoods.learned.families import Family
+from tightfit.likelihoods.learned.families import STRATUM_FACTOR, Family
 from tightfit.likelihoods.learned.quadrature import Axis
 from tightfit.likelihoods.learned.set_points import group_sums
-from tightfit.likelihoods.learned.strata import Strata, Sums, WorkingReadings
+from tightfit.likelihoods.learned.strata import Sums, WorkingReadings
 
 # The prior odds of each structure against white noise, for each factor of e in its parameters. They buy coverage in the
 # middle ground with width on white noise. `benchmarks.studies.learned` measures both.
 DRIFT_ODDS = 0.007
 SET_POINT_ODDS = 0.7
-SIZE_ODDS = 0.04
 
 #: The strength of a structure is the variance that it adds to an average of the errors, over what white noise gives.
 #: Under 0.3 it hardly moves a limit, and past 1e11 the white noise is lost under `VARIANCE_FLOOR`.
@@ -36,19 +35,6 @@ SMOOTHNESSES = (1, 2)
 #: The part of a drift that the model's terms take up has at most this many times the mean square of the part that they
 #: leave. Without a limit, a drift could stand in for the whole model. That of a random walk's slope is 1.5 times.
 HIDDEN_DRIFT = 3.0
-
-#: The ratio of the largest error's size to the smallest's, less one.
-GROWTHS = Axis(0.3, 1e5, 2.5)
-
-#: Past this growth its prior falls as 1 / growth. Once only the smallest rows feel a further growth, the data cannot
-#: rule it out, and a flat prior would trust those few rows to be exact.
-GROWTH_KNEE = 10.0
-
-#: Estimated weights cost about as much precision as losing this many rows would, by `benchmarks.studies.learned`.
-ROWS_SPENT_ON_SIZES = 6
-
-#: Frequencies, or magnitudes, that are within this factor of each other share a stratum.
-STRATUM_FACTOR = 1.2
 
 #: Errors count as nearly independent while neighbours, or repeats, are correlated by less than this.
 WEAK_CORRELATION = 0.15
@@ -131,29 +117,3 @@ def _set_point_errors(set_points: Sums, log_white: float) -> Dependence:
     strengths, components = Family(Cause.SET_POINTS, [STRENGTHS], variances, odds).averaged(strata, log_white)
     correlations = strengths[:, 0] / (strengths[:, 0] + typical)
     return Dependence(components, correlations < WEAK_CORRELATION)
-
-
-def growing_sizes(
-    readings: WorkingReadings, magnitudes: Floats, most: float, log_share: float, log_white: float
-) -> tuple[Components, float]:
-    """Errors of size 1 + growth · magnitude, for magnitudes from 0 to 1, and the most probable growth.
-
-    `log_share` is the share of the prior odds that these magnitudes get.
-    """
-    levels = np.floor(np.log(magnitudes + 1 / GROWTHS.last) / np.log(STRATUM_FACTOR))
-    order = np.argsort(levels, kind="stable")
-    edges = np.r_[0, np.flatnonzero(np.diff(levels[order])) + 1, len(order)]
-    strata = Strata.of_runs(readings.columns()[order], edges, readings.offset_variance)
-    typical = np.add.reduceat(magnitudes[order], edges[:-1]) / strata.counts
-
-    def variances(growths: Floats) -> Floats:
-        return (1 + growths * typical) ** 2
-
-    def odds(growths: Floats) -> Floats:
-        return SIZE_ODDS * np.exp(log_share) / (1 + growths[:, 0] / GROWTH_KNEE)
-
-    family = Family(Cause.SIZES, [replace(GROWTHS, last=min(most, GROWTHS.last))], variances, odds)
-    growths, components = family.averaged(strata, log_white)
-    # A size that is fitted to a few rows is too often too small (Kackar and Harville, 1984).
-    components = replace(components, covariances=components.covariances * (1 + ROWS_SPENT_ON_SIZES / len(order)))
-    return components, float(np.exp(components.probabilities @ np.log(growths[:, 0])))

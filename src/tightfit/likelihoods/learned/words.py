@@ -58,7 +58,7 @@ def of_average(average: Average, sd: float, assumed: Assumptions) -> list[str]:
         f"They are taken to {centred}.",
         *found_structures(average.components, assumed.independent),
     ]
-    if average.sizes is not None and average.sizes.log_odds > math.log(_FOUND / (1 - _FOUND)):
+    if average.is_weighted:
         notes.append("The errors are larger in some rows, as the reading or an input grows, and are weighted so.")
     if (
         not assumed.independent

@@ -1,0 +1,170 @@
+"""Errors that grow: with the reading, or with an input, as when a deviation is fitted against a load."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
+from tightfit.likelihoods.learned.components import Cause, Components
+from tightfit.likelihoods.learned.families import STRATUM_FACTOR, Family
+from tightfit.likelihoods.learned.local_fit import LocalFit, Weighted
+from tightfit.likelihoods.learned.quadrature import Axis
+from tightfit.likelihoods.learned.strata import Strata, WorkingReadings
+
+#: The prior odds of a growth against errors of one size, for each factor of e in it.
+SIZE_ODDS = 0.04
+
+#: The ratio of the largest error's size to the smallest's, less one.
+GROWTHS = Axis(0.3, 1e5, 2.5)
+
+#: Past this growth its prior falls as 1 / growth. Once only the smallest rows feel a further growth, the data cannot
+#: rule it out, and a flat prior would trust those few rows to be exact.
+GROWTH_KNEE = 10.0
+
+#: Few standards that span decades cannot show whether their errors are in proportion to them, and usually they are.
+#: Such a growth has these further odds, which fade if it is under about a hundredfold.
+PROPORTIONAL_ODDS = 2.0
+DECADES = 100.0
+#: It is the growth that adds this many times the smallest error at the lower quartile of the magnitudes.
+AT_QUARTILE = 3.0
+
+#: A growth that is less probable than this has no say in the usual limits of a further reading.
+LEAST_PROBABILITY = 0.05
+
+#: Estimated weights cost about as much precision as losing this many rows would, by `benchmarks.studies.learned`.
+ROWS_SPENT_ON_SIZES = 6
+
+#: This many of the inputs are tried. Sizes that follow any other are left to the sandwich covariance.
+MOST_INPUTS = 3
+
+#: Two magnitudes that differ by less than this share of their range are the same hypothesis.
+_ALIKE = 0.02
+#: A magnitude that varies by under this share of itself is constant.
+_CONSTANT = 1e-9
+
+
+@dataclass(frozen=True)
+class Magnitude:
+    """The absolute value of the input in `column`, or of the model's value, from 0 at `least` to 1 at `most`."""
+
+    column: int | None
+    least: float
+    most: float
+
+    def of(self, values: Floats, inputs: Floats | None) -> Floats:
+        """At some rows. Where the input is not known, it is taken at its largest."""
+        if self.column is not None and inputs is None:
+            return np.ones(len(values))
+        own = values if self.column is None or inputs is None else inputs[:, self.column]
+        return ((np.abs(own) - self.least) / (self.most - self.least)).clip(0)
+
+
+@dataclass(frozen=True)
+class Growth:
+    """Errors whose size is 1 + `rate` times a magnitude."""
+
+    magnitude: Magnitude
+    rate: float
+
+    def sizes(self, values: Floats, inputs: Floats | None) -> Floats:
+        """Where the model has these values and inputs, over the largest size among the fitted rows."""
+        return (1 + self.rate * self.magnitude.of(values, inputs)) / (1 + self.rate)
+
+
+def magnitudes_of(fitted: Floats, inputs: Floats, errors: Floats) -> dict[Magnitude, Floats]:
+    """The distinct ones that vary, at the rows. The model's value comes first, unless the errors vary more."""
+    columns: list[int | None] = [None] if fitted.std() > errors.std() else []
+    columns += np.flatnonzero((inputs != inputs[0]).any(axis=0))[:MOST_INPUTS].tolist()
+    found: dict[Magnitude, Floats] = {}
+    for column in columns:
+        sizes = np.abs(fitted if column is None else inputs[:, column])
+        magnitude = Magnitude(column, float(sizes.min()), float(sizes.max()))
+        if magnitude.most - magnitude.least <= _CONSTANT * magnitude.most:
+            continue
+        share = magnitude.of(fitted, inputs)
+        if all(np.abs(share - other).max() > _ALIKE for other in found.values()):
+            found[magnitude] = share
+    return found
+
+
+@dataclass(frozen=True)
+class GrowthAverage:
+    """The components for errors that grow, and their `log_odds` against errors of one size.
+
+    The `likeliest` growth gives the rows of the `fit` these `sizes`. `first_share` is the share of the odds that the
+    first of the magnitudes has, which is the one that a shape's fit may take for a slope.
+    """
+
+    fit: LocalFit
+    components: Components
+    likeliest: Growth
+    sizes: Floats
+    log_odds: float
+    first_share: float
+
+    @cached_property
+    def weighted(self) -> Weighted:
+        """The fit for those sizes."""
+        return self.fit.weighted(self.sizes)
+
+    def beyond_squares(self) -> Growth | None:
+        """If the fit is not weighted: how far a further error may yet outgrow the residuals, by its mean square."""
+        probability = special.expit(self.log_odds)
+        if probability < LEAST_PROBABILITY:
+            return None
+        ratio = self.sizes.max() ** 2 * self.weighted.fit.variance / self.fit.variance
+        return replace(self.likeliest, rate=np.sqrt(1 + probability * max(ratio - 1, 0.0)) - 1)
+
+
+def growth_average(
+    fit: LocalFit, magnitudes: dict[Magnitude, Floats], log_white: float, grid_step: float
+) -> GrowthAverage:
+    """Over the magnitudes, each with its values at the rows. `log_white` is the weight of errors of one size."""
+    # No error is smaller than its rounding, although repeats that read the same make it seem so.
+    most = np.sqrt(SQUARED_WIDTH_OVER_VARIANCE * fit.variance) / grid_step if grid_step else np.inf
+    growths = replace(GROWTHS, last=min(most, GROWTHS.last))
+    families = {
+        magnitude: _growing(fit, values, growths, 1 / len(magnitudes), log_white)
+        for magnitude, values in magnitudes.items()
+    }
+    best = max(families, key=lambda magnitude: families[magnitude][0].log_total)
+    rate = families[best][1]
+    sizes = 1 + rate * magnitudes[best]
+    parts = [components for components, _ in families.values()]
+    components = Components.joined(parts)
+    first_share = float(np.exp(parts[0].log_total - components.log_total))
+
+    # Heavy tails look like unequal sizes, so the evidence is discounted by the kurtosis (Koenker, 1981).
+    log_odds = components.log_total - log_white
+    if log_odds > 0:
+        squares = fit.weighted(sizes).fit.residuals ** 2
+        log_odds /= max(squares.var() / squares.mean() ** 2 / 2, 1.0)
+    components = components.with_total(log_white + log_odds)
+    return GrowthAverage(fit, components, Growth(best, rate), sizes, log_odds, first_share)
+
+
+def _growing(
+    fit: LocalFit, magnitudes: Floats, growths: Axis, share: float, log_white: float
+) -> tuple[Components, float]:
+    """Errors of size 1 + growth · magnitude, which have this `share` of the prior odds, and the likeliest growth."""
+    levels = np.floor(np.log(magnitudes + 1 / GROWTHS.last) / np.log(STRATUM_FACTOR))
+    order = np.argsort(levels, kind="stable")
+    edges = np.r_[0, np.flatnonzero(np.diff(levels[order])) + 1, len(order)]
+    strata = Strata.of_runs(WorkingReadings(fit.basis, fit.residuals).columns()[order], edges, 0.0)
+    typical = np.add.reduceat(magnitudes[order], edges[:-1]) / strata.counts
+    proportional = AT_QUARTILE / (np.quantile(magnitudes, 1 / 4) + 1 / GROWTHS.last)
+    proportional_odds = PROPORTIONAL_ODDS / (1 + (DECADES / proportional) ** 2)
+
+    def variances(rates: Floats) -> Floats:
+        return (1 + rates * typical) ** 2
+
+    def odds(rates: Floats) -> Floats:
+        ratios = rates[:, 0] / proportional
+        return share * (SIZE_ODDS / (1 + rates[:, 0] / GROWTH_KNEE) + proportional_odds * ratios / (1 + ratios) ** 2)
+
+    rates, components = Family(Cause.SIZES, [growths], variances, odds).averaged(strata, log_white)
+    # A size that is fitted to a few rows is too often too small (Kackar and Harville, 1984).
+    components = replace(components, covariances=components.covariances * (1 + ROWS_SPENT_ON_SIZES / fit.rows))
+    return components, float(np.exp(components.probabilities @ np.log(rates[:, 0])))
