@@ -133,6 +133,8 @@ class Likelihood:
     weighting_error = 0.0
     #: How many rows may be wrong by any amount.
     outliers = 0
+    #: The rows that it has found to stand far out, though no outliers were stated.
+    wild: Ints = np.empty(0, int)
 
     def __init__(
         self,

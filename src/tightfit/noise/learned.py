@@ -15,6 +15,9 @@ from tightfit.noise.base import Noise
 from tightfit.noise.shared import datasheet_terms
 from tightfit.noise.sizes import Bound, Size, checked_size, positive_size, proportions, within_bound
 
+#: Readings that take no more values than this are steady, or flicker, or are those of a zero and a span.
+STEADY_VALUES = 2
+
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Learned(Noise):
@@ -66,8 +69,8 @@ class Learned(Noise):
     def resolved(self, readings: Floats, table: Mapping[str, Any] | None = None, steps: Floats | None = None) -> Noise:
         """A datasheet's limits are mostly systematic, and no scatter shows those, so they become shared errors."""
         own = super().resolved(readings, table, steps)
-        if steps is not None and len(steps) and hides_step(readings, float(steps.min())):
-            own = replace(cast(Learned, own), hidden_step=float(steps.min()))
+        if steps is not None and len(steps) and (step := _hidden_step(readings, table, float(steps.min()))):
+            own = replace(cast(Learned, own), hidden_step=step)
         systematic = [term for sheet in self.datasheets for term in datasheet_terms(sheet, readings, steps)]
         return sum(systematic, own)
 
@@ -87,3 +90,13 @@ class Learned(Noise):
             independent=self.independent,
             hidden_step=self.hidden_step,
         )
+
+
+def _hidden_step(readings: Floats, table: Mapping[str, Any] | None, step: float) -> float | None:
+    """The instrument's step, if the readings do not show it. `step` is that of their column in the table."""
+    is_hidden = hides_step(readings, step)
+    is_steady = len(np.unique(np.round(readings / step))) <= STEADY_VALUES
+    if table is not None and any(np.array_equal(table[name], readings) for name in table):
+        # A last digit that is always 0 may count in fives, and the digits of steady readings show nothing.
+        return 5 * step if is_hidden and not is_steady else None
+    return step if is_hidden or is_steady else None

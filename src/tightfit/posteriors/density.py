@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from tightfit._utils.arrays import TINY, Floats, Ints, column_means
+from tightfit._utils.labels import phrase
 from tightfit._utils.threads import slices
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, Rows
@@ -232,7 +233,14 @@ class FittedDensity(Density):
         return np.concatenate([function(self.residuals(params[block])) for block in blocks])
 
     def notes(self) -> list[str]:
-        return [*self.learned.notes(), *verdict(self.fit_tests())]
+        notes = [*self.learned.notes(), *verdict(self.fit_tests())]
+        if len(wild := self.learned.wild):
+            notes.append(
+                f"Far out from the other rows: {phrase(self.measurement.labels, wild)}. The values and the errors "
+                "above are those of the others, and the limits hold the answers both with and without. Check the data. "
+                f"To leave such rows out, state outliers={len(wild)} (--outliers {len(wild)})."
+            )
+        return notes
 
 
 def nothing_to_draw() -> InputError:

@@ -165,4 +165,4 @@ class LongLearnedDensity(LearnedDensity):
     def notes(self) -> list[str]:
         if self.averaged.errors.has_scatter:
             return self._from_totals[1]
-        return [*super().notes(), f"The limits rest on {len(self._sample.readings.y):,} rows, drawn at random."]
+        return [*self._sample.notes(), f"The limits rest on {len(self._sample.readings.y):,} rows, drawn at random."]

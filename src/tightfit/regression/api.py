@@ -6,7 +6,9 @@ from typing import Any, Unpack, overload
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
+from tightfit.errors import InputError
 from tightfit.noise import DEFAULT_NOISE, Noise
+from tightfit.posteriors.measurement import Measurement
 from tightfit.regression.formula import FormulaFit, FormulaRecipe, numeric_columns
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.rows import PriorLimits
@@ -97,4 +99,20 @@ def fit(
     request = recipe.request(where)
     if by is not None:
         return fitted_units(recipe, FormulaFit, settings, data, by, request)
-    return FormulaFit(loaded_model(recipe, data, request), settings)
+    model = loaded_model(recipe, data, request)
+    if grammar.reading is None and inputs is None:
+        _require_spare_rows(model.problem.measurement, grammar)
+    return FormulaFit(model, settings)
+
+
+def _require_spare_rows(measurement: Measurement, grammar: Grammar) -> None:
+    """For a left side that transforms its reading, where the usual advice would give a size in the wrong unit."""
+    readings = measurement.readings
+    if readings.count <= readings.size and not measurement.likelihood.is_stated:
+        name = grammar.outputs[0]
+        raise InputError(
+            f"{checks.counted(readings.count, 'reading')} and {checks.counted(readings.size, 'parameter')} leave "
+            f"nothing to show the size of the errors. Add readings, or state the errors of {name} in its own unit, "
+            f"with input_noise={{{name!r}: Gaussian(sd=...)}} and noise=Uniform(bound=0) "
+            f"(--input-noise {name}=gaussian:SD --noise uniform:0)."
+        )

@@ -19,6 +19,9 @@ _MOST_CONCENTRATIONS = 20
 _LOST_DIRECTION = 1e-10  # an eigenvalue this small means that only the removed rows held a direction
 _LEAST_UNEXPLAINED = 1e-9  # of 1 − leverage, for a row that alone holds a direction
 _ROUNDINGS_IN_EXACT_FIT = 30  # residuals within this many times their rounding never stand out
+_FEW = 20  # rows that stand far out are at most this many,
+_FEW_IN = 4  # and one in so many of the spare rows
+_FAR = 4.0  # times the distance of the others: about 7 standard deviations, which exponential tails seldom reach
 
 
 class _Trimming:
@@ -69,16 +72,31 @@ class _Trimming:
         _, removed = min(map(self._concentrated, self._starts()), key=lambda outcome: outcome[0])
         return removed
 
+    def unusual(self) -> Ints:
+        """The rows with the largest residuals or leverages. Any that stand far out are among them."""
+        leverages = np.einsum("ij,ij->i", self._rows, self._rows)
+        return np.union1d(self._largest(self._whole.residuals), self._largest(leverages))
+
+    def _distances(self, removed: Ints) -> Floats:
+        """From the fit of the other rows. Those of the removed rows are scaled for the error of that fit."""
+        residuals, inverse = self._without(removed)
+        residuals[removed] /= np.sqrt(1 + np.einsum("ij,ij->i", self._rows[removed] @ inverse, self._rows[removed]))
+        return np.abs(residuals)
+
+    def far(self, removed: Ints, least: float) -> Ints:
+        """Those of the removed rows that lie far beyond all but the few, and beyond errors of the size `least`."""
+        distances = self._distances(removed)
+        usual = np.partition(distances, -self._most - 1)[-self._most - 1]
+        return removed[distances[removed] > _FAR * max(usual, least)]
+
     def remarkable(self, removed: Ints) -> Ints:
         """Those of the removed rows whose studentised residuals pass Bonferroni's limit."""
         count, rank = self._rows.shape
         freedom = count - rank - len(removed)
-        residuals, inverse = self._without(removed)
-        length = float(np.linalg.norm(np.delete(residuals, removed)))
+        distances = self._distances(removed)
+        length = float(np.linalg.norm(np.delete(distances, removed)))
         sd = max(length, _ROUNDINGS_IN_EXACT_FIT * self._whole.rounding) / freedom**0.5
-        leverages = np.einsum("ij,ij->i", self._rows[removed] @ inverse, self._rows[removed])
-        scores = np.abs(residuals[removed]) / sd / np.sqrt(1 + leverages)
-        ordinary = scores < -special.stdtrit(freedom, _FALSE_ALARM / 2 / count)
+        ordinary = distances[removed] / sd < -special.stdtrit(freedom, _FALSE_ALARM / 2 / count)
         return removed[~ordinary]
 
 
@@ -109,3 +127,17 @@ def standing_out(X: Floats, y: Floats, most: int, stated: Callable[[Ints], Float
             break
         removed = remarkable
     return removed
+
+
+def far_out(whole: Squares, least: float) -> Ints:
+    """The few rows that stand out far more than a heavy tail explains. No error counts as less than `least`.
+
+    One step tells that a clean record has none.
+    """
+    most = min(_FEW, (len(whole.y) - whole.rank) // _FEW_IN)
+    if most < 1:
+        return np.empty(0, int)
+    trimming = _Trimming(whole, most)
+    if not len(trimming.far(trimming.unusual(), least)):
+        return np.empty(0, int)
+    return trimming.far(standing_out(whole.X, whole.y, most), least)

@@ -11,19 +11,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Linearisation
 from tightfit.likelihoods.learned import words
 from tightfit.likelihoods.learned.components import Components
 from tightfit.likelihoods.learned.continuous import Assumptions, averaged
-from tightfit.likelihoods.learned.further import ErrorDistribution, LikeResiduals, NoiseAndRounding
-from tightfit.likelihoods.learned.grid import grid_matters, grid_steps
+from tightfit.likelihoods.learned.further import ErrorDistribution, LikeResiduals, NoiseAndRounding, SometimesWild
+from tightfit.likelihoods.learned.grid import grid_matters, grid_steps, shows_step
 from tightfit.likelihoods.learned.growth import Growth, magnitudes_of
 from tightfit.likelihoods.learned.local_fit import LocalFit
 from tightfit.likelihoods.learned.rounded import rounded_average
 from tightfit.likelihoods.learned.set_points import set_points
 from tightfit.sampling.student_mixture import StudentMixture
+from tightfit.solvers.squares import Squares
+from tightfit.solvers.trimming import far_out
 
 #: Residuals within this many times what the computer resolves are no errors of measurement.
 EXACT_FIT = 30
@@ -64,6 +66,8 @@ class LearnedErrors:
         growth: how the errors grow, if they probably do.
         shared: by name, further draws of each shared error whose size was learned.
         is_normal: whether nothing had to be learned, so that the mixture stands for one normal distribution.
+        step: that of the readings' grid, standardised, or 0.
+        wild: the rows that stand far out. The errors were learned from the others.
     """
 
     unit: float
@@ -74,18 +78,71 @@ class LearnedErrors:
     growth: Growth | None = None
     shared: dict[str, ErrorDistribution] = field(default_factory=dict)
     is_normal: bool = False
+    step: float = 0.0
+    wild: Ints = field(default_factory=lambda: np.empty(0, int))
+
+    def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
+        """The factor on the `further` errors where the model has these values and inputs."""
+        return np.ones(len(values)) if self.growth is None else self.growth.sizes(values, inputs)
 
 
 def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
     """From a least-squares fit, and the orthonormal `basis` of its model."""
+    found = _from_every_row(fit, basis, stated)
+    wild = _wild_rows(fit, basis, found)
+    kept = np.delete(np.arange(len(basis)), wild)
+    squares = Squares.lenient(basis[kept], fit.residuals[kept]) if len(wild) else None
+    if squares is None or squares.rank < basis.shape[1]:
+        return found
+
+    sizes = stated.sizes[kept]
+    others = replace(
+        fit,
+        squares=squares,
+        residuals=squares.residuals,
+        count=len(kept),
+        inputs=fit.inputs[kept],
+        readings=fit.readings[kept],
+        fitted=fit.fitted[kept] + sizes * (squares.X @ squares.center),
+    )
+    rest = _from_every_row(others, squares.basis, replace(stated, sizes=sizes))
+    mixture = rest.mixture.mapped(squares.center / rest.unit, squares.root)
+
+    # The value is that of the other rows. The limits also hold least squares on all, with its own limits.
+    pull = mixture.typical[0]
+    variance = LocalFit(basis, fit.residuals / rest.unit).variance
+    covariances = mixture.roots @ np.swapaxes(mixture.roots, 1, 2) + np.outer(pull, pull) + variance * np.eye(len(pull))
+    errors = (fit.residuals[wild] / rest.unit - basis[wild] @ pull) / rest.relative_sizes(fit.fitted, fit.inputs)[wild]
+    return replace(
+        rest,
+        mixture=replace(mixture, roots=np.linalg.cholesky(covariances)),
+        further=SometimesWild(rest.further, errors, len(wild) / len(basis)),
+        wild=wild,
+    )
+
+
+def _wild_rows(fit: Linearisation, basis: Floats, found: LearnedErrors) -> Ints:
+    """Those that stand far out, for the sizes that the errors seem to have."""
+    local = LocalFit(basis, fit.residuals)
+    if found.growth is not None:
+        local = local.weighted(found.relative_sizes(fit.fitted, fit.inputs)).fit
+    size = local.size
+    squares = Squares(local.basis, local.residuals, np.zeros(size), np.eye(size), local.residuals, fit.rounding)
+    return far_out(squares, max(found.step, EXACT_FIT * fit.floor))
+
+
+def _from_every_row(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
     rows, size = basis.shape
     errors = fit.residuals * stated.sizes
     steps = grid_steps(fit.readings, errors, stated.hidden_step)
+    is_exact = np.linalg.norm(fit.residuals) < EXACT_FIT * fit.floor
+    if is_exact and stated.hidden_step is None and not shows_step(fit.readings, steps, size):
+        raise InputError(words.NO_STEP)
     if steps is not None and grid_matters(errors, steps, rows - size):
         found = on_grid(basis, errors, steps, stated)
         is_steady = errors.std() < STEADY * steps.min()
         return replace(found, notes=[*found.notes, words.GUESSED_STEP]) if is_steady else found
-    if np.linalg.norm(fit.residuals) < EXACT_FIT * fit.floor:
+    if is_exact:
         return _exact(fit, rows, size)
     true_sizes = fit.without_errors(stated.sizes, stated.sizes)
     if true_sizes is stated.sizes or true_sizes.min() <= 0:
@@ -99,7 +156,7 @@ def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
 
 def as_mixture(components: Components, freedom: float) -> StudentMixture:
     """The posterior that the components make up."""
-    # Whatever else the errors are, a drift may be a fault of the model, and only least squares can be trusted with that.
+    # What seems a drift may be a fault of the model, and only least squares can be trusted with that.
     merged = (components.about_zero() if components.drifts else components).merged()
     return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), freedom)
 
@@ -111,12 +168,11 @@ def on_grid(basis: Floats, errors: Floats, steps: Floats, stated: Stated) -> Lea
     found = rounded_average(basis * scales[:, None], errors, steps, set_points(basis), independent=stated.independent)
     further = NoiseAndRounding(found.sizes / scales.min(), found.probabilities, float((steps / scales).max()))
     notes = words.of_grid(steps, found, stated.independent)
-    return LearnedErrors(unit, as_mixture(found.components, GRID_FREEDOM), further, notes)
+    return LearnedErrors(unit, as_mixture(found.components, GRID_FREEDOM), further, notes, step=unit * further.step)
 
 
 def _exact(fit: Linearisation, rows: int, size: int) -> LearnedErrors:
     """The limits are those of least squares, for errors as large as the computer's rounding."""
-    _require_scatter_or_step(fit, size)
     unit = max(float(np.linalg.norm(fit.residuals)), fit.floor) / np.sqrt(rows - size)
     one = np.ones(1)
     mixture = StudentMixture.single(np.zeros(size), np.eye(size), rows - size)
@@ -136,13 +192,4 @@ def _with_scatter(fit: Linearisation, basis: Floats, steps: Floats | None, state
     left = errors - unit * stated.sizes * (basis @ mixture.typical[0])
     notes = words.of_average(average, float(np.linalg.norm(left)) / np.sqrt(local.freedom), assumed)
     further = LikeResiduals.of(average.fit, 1.0 if average.growth is None else 1 + average.growth.rate)
-    return LearnedErrors(unit, mixture, further, notes, True, average.growth)
-
-
-def _require_scatter_or_step(fit: Linearisation, size: int) -> None:
-    """Many different values that fit exactly were computed. A few that repeat came from too coarse an instrument."""
-    if len(np.unique(fit.readings)) <= size:
-        raise InputError(
-            "The readings repeat exactly and show no step, so nothing shows the size of their errors. "
-            "State the instrument's resolution, as in Rounded(step=...) + Gaussian()."
-        )
+    return LearnedErrors(unit, mixture, further, notes, True, average.growth, step=unit * grid_step)

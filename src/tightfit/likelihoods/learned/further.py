@@ -56,3 +56,15 @@ class NoiseAndRounding:
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         noise = rng.choice(self.sizes, count, p=self.probabilities) * rng.standard_normal(count)
         return noise + self.step * rng.uniform(-0.5, 0.5, count)
+
+
+@dataclass(frozen=True)
+class SometimesWild:
+    """The `usual` errors, but for a `share` that are like the `wild` ones."""
+
+    usual: ErrorDistribution
+    wild: Floats
+    share: float
+
+    def draws(self, count: int, rng: np.random.Generator) -> Floats:
+        return np.where(rng.random(count) < self.share, rng.choice(self.wild, count), self.usual.draws(count, rng))

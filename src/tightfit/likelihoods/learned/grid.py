@@ -29,16 +29,17 @@ _CANCELLATION = 1e-6
 #: A last digit under this share of the readings comes from converting counts to units, and is no instrument's step.
 _MOST_DIGITS = 1e-8
 
-#: Residuals under this share of the readings are the computer's rounding.
-_EXACT = 1e-13
-
 _SINGLE = np.finfo(np.float32)
 #: A converter's step must be this many printed digits, or it is the digit itself.
 _LEAST_STEP_OVER_DIGIT = 1.5
 #: Readings that flicker between neighbouring counts leave residuals that span about a step.
 _FLICKER_STEP_OVER_RANGE = 1.5
-#: From tenths to halves, and from twentieths to quarters.
-_TO_HALVES = 5
+
+#: The usual steps: so many of the last digit, a binary fraction, or a converter's full scale over its levels.
+_ROUND_MULTIPLES = np.outer(10.0 ** np.arange(15), (1, 2, 5)).ravel()
+_BINARY_FRACTIONS = 0.5 ** np.arange(2, 9)
+_LEVELS = 2.0 ** np.array([8, 10, 12, 14, 16])
+_CONVERTER_STEPS = np.divide.outer((1.1, 2.5, 3.3, 5, 10, 20), np.r_[_LEVELS, _LEVELS - 1]).ravel()
 
 
 def grid_matters(residuals: Floats, steps: Floats, freedom: int) -> bool:
@@ -78,32 +79,27 @@ def grid_steps(readings: Floats, residuals: Floats, hidden_step: float | None = 
             return np.full(len(readings), converter)
     if hidden_step is not None and (hidden_step > (digit or 0.0) or residuals.std() < hidden_step):
         return np.full(len(readings), hidden_step)
-    if digit is None or digit < _MOST_DIGITS * largest:
-        coarsest = _coarsest_step(readings, residuals)
-        if coarsest is not None:
-            return np.full(len(readings), coarsest)
     if digit is None:
         return None
-    steps = np.maximum(_round_multiple(readings, digit, last_place), _significant_steps(readings, digit))
+    steps = np.maximum(_usual_step(readings, digit, last_place), _significant_steps(readings, digit))
     return steps if steps.max() > finest else None
 
 
-def _coarsest_step(readings: Floats, residuals: Floats) -> float | None:
-    """For readings that repeat and fit exactly, as a steady converter's may: the largest step that it can have."""
-    if residuals.std() > _EXACT * np.abs(readings).max():
-        return None
-    gaps = np.diff(np.unique(readings))
-    gaps = gaps[gaps > _MOST_DIGITS * np.abs(readings).max()]
-    if len(gaps) and 2 * (len(gaps) + 1) <= len(readings):
-        return float(gaps.min())
-    return None
+def shows_step(readings: Floats, steps: Floats | None, parameters: int) -> bool:
+    """For readings that fit exactly: whether they bear out their `steps`, or are so many that they were computed.
+
+    Any instrument may give a few values that repeat, however coarse it is.
+    """
+    distinct = len(np.unique(readings))
+    has_digits = steps is not None and steps.max() > _MOST_DIGITS * np.abs(readings).max()
+    return distinct > parameters and (has_digits or 2 * distinct > len(readings))
 
 
 def _is_single(readings: Floats) -> bool:
     return bool(np.abs(readings).max() < _SINGLE.max and (readings.astype(np.float32) == readings).all())
 
 
-def _divides(step: float, readings: Floats, tolerance: float) -> Bools:
+def _divides(step: Floats | float, readings: Floats, tolerance: float) -> Bools:
     return np.abs(readings - step * np.round(readings / step)) <= tolerance
 
 
@@ -121,12 +117,17 @@ def _last_digit(readings: Floats, last_place: float) -> float | None:
     return None
 
 
-def _round_multiple(readings: Floats, digit: float, last_place: float) -> float:
-    """An instrument that shows only 21.5 may count in halves, and one that shows 21.25 in quarters."""
-    step = digit
-    while _TO_HALVES * step < 1 and _divides(_TO_HALVES * step, readings, max(last_place, _CANCELLATION * step)).all():
-        step *= _TO_HALVES
-    return step
+def _usual_step(readings: Floats, digit: float, last_place: float) -> float:
+    """The coarsest that they fit. An instrument that shows 1005 and 2010 may count in fives."""
+    common = digit * max(np.gcd.reduce(np.round(readings / digit).astype(np.int64)), 1)
+    steps = np.r_[digit * _ROUND_MULTIPLES, _BINARY_FRACTIONS]
+    round_step = steps[_divides(steps, np.array(common), last_place + _CANCELLATION * digit)].max(initial=digit)
+
+    seen = np.unique(readings[readings != 0])
+    steps = _CONVERTER_STEPS[len(seen) * np.log(digit / _CONVERTER_STEPS) < np.log(_COINCIDENCE)]
+    for some in (seen[:_GLANCE], seen):
+        steps = steps[_divides(steps, some[:, None], digit / 2 + last_place).all(axis=0)]
+    return float(steps[steps > _LEAST_STEP_OVER_DIGIT * digit].max(initial=round_step))
 
 
 def _significant_steps(readings: Floats, digit: float) -> Floats:

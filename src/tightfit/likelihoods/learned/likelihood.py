@@ -53,6 +53,7 @@ class AveragedLikelihood(Likelihood):
         self._basis = basis
         self._residuals = fit.residuals
         self.errors = errors
+        self.wild = errors.wild
 
     def log_density(self, standardised: Floats) -> Floats:
         """The mixture's density of the step along the model's tangent plane, less a price for leaving that plane.
@@ -85,10 +86,7 @@ class AveragedLikelihood(Likelihood):
         return self._basis, self.errors.mixture.mapped(np.zeros(size), self.errors.unit * np.eye(size))
 
     def relative_sizes(self, values: Floats, inputs: Floats | None) -> Floats:
-        growth = self.errors.growth
-        if growth is None:
-            return super().relative_sizes(values, inputs)
-        return growth.sizes(values, inputs)
+        return self.errors.relative_sizes(values, inputs)
 
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
         return self.errors.unit * self.errors.further.draws(count, rng)

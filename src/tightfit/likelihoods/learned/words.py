@@ -14,6 +14,11 @@ EXACT = (
     "If they were measured, state their errors."
 )
 
+NO_STEP = (
+    "The readings repeat exactly, so they show neither their noise nor their step. State the instrument's resolution, "
+    "as in Rounded(step=...) + Gaussian() (--noise rounded:STEP+gaussian)."
+)
+
 GUESSED_STEP = (
     "The readings fit exactly, so that step rests on their digits alone. If the instrument's step is another, "
     "state it with Rounded(step=...) + Gaussian()."
