@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -233,14 +234,19 @@ class FittedDensity(Density):
         return np.concatenate([function(self.residuals(params[block])) for block in blocks])
 
     def notes(self) -> list[str]:
-        notes = [*self.learned.notes(), *verdict(self.fit_tests())]
-        if len(wild := self.learned.wild):
-            notes.append(
-                f"Far out from the other rows: {phrase(self.measurement.labels, wild)}. The values and the errors "
-                "above are those of the others, and the limits hold the answers both with and without. Check the data. "
-                f"To leave such rows out, state outliers={len(wild)} (--outliers {len(wild)})."
-            )
-        return notes
+        wild = wild_row_notes(self.measurement.labels, self.learned.wild)
+        return [*self.learned.notes(), *wild, *verdict(self.fit_tests())]
+
+
+def wild_row_notes(labels: Any, wild: Ints) -> list[str]:
+    """The sentences of a summary for any rows that stand far out, though no outliers were stated."""
+    if not len(wild):
+        return []
+    return [
+        f"Far out from the other rows: {phrase(labels, wild)}. The values and the errors above are those of the "
+        "others, and the limits hold the answers both with and without. Check the data. To leave such rows out, state "
+        f"outliers={len(wild)} (--outliers {len(wild)})."
+    ]
 
 
 def nothing_to_draw() -> InputError:

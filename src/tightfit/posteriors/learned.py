@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.learned.errors import as_mixture
 from tightfit.likelihoods.learned.likelihood import AveragedLikelihood, LearnedLikelihood
-from tightfit.likelihoods.learned.long_record import long_average
+from tightfit.likelihoods.learned.totals import long_average
 from tightfit.likelihoods.learned.words import found_structures
 from tightfit.posteriors.annealing import annealed, facets_in_frame, generous
-from tightfit.posteriors.density import Density, nothing_to_draw
+from tightfit.posteriors.curves.profiles import holding
+from tightfit.posteriors.density import Density, nothing_to_draw, wild_row_notes
 from tightfit.posteriors.derived import DerivedDensity
 from tightfit.posteriors.linear import LinearDensity
+from tightfit.posteriors.measurement import UNDEFINED, Measurement
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.mixture_draws import MixtureDraws
 from tightfit.sampling.proposals import within
@@ -116,6 +118,30 @@ class _Enveloped(DerivedDensity):
     @property
     def elliptical(self) -> Elliptical:
         return self.envelope
+
+
+@dataclass(frozen=True)
+class PulledDensity(DerivedDensity):
+    """That of a curve without its wild rows, whose limits also hold the parameters that they have `pulled` it to."""
+
+    pulled: Floats
+    remarks: list[str]
+
+    @classmethod
+    def of(cls, rest: Density, whole: Measurement, wild: Ints, with_all: Floats, without: Floats) -> Self:
+        """The pull may be the mean of lopsided errors, so as for a linear model, twice as far is held if it may be."""
+        twice = (2 * with_all - without)[None]
+        is_possible = whole.parameters.prior.hold(twice) & (np.abs(whole.residuals(twice)).max() < UNDEFINED)
+        return cls(rest, np.vstack([with_all, twice[is_possible]]), wild_row_notes(whole.labels, wild))
+
+    def widened(self, box: Floats, params: Floats, risk: float) -> Floats:
+        return holding(self.inner.widened(box, params, risk), self.pulled)
+
+    def far_fits(self, sampler: Sampler, points: Floats, risk: float) -> Floats:
+        return np.vstack([self.inner.far_fits(sampler, points, risk), self.pulled])
+
+    def notes(self) -> list[str]:
+        return [*self.inner.notes(), *self.remarks]
 
 
 class LongLearnedDensity(LearnedDensity):

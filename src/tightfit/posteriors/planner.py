@@ -41,7 +41,7 @@ from tightfit.posteriors.feasible.projection import ProjectedSet
 from tightfit.posteriors.feasible.union import Case, UnionSet
 from tightfit.posteriors.further import FurtherErrors
 from tightfit.posteriors.inputs.sandwich import Sandwich
-from tightfit.posteriors.learned import LearnedDensity, LongLearnedDensity
+from tightfit.posteriors.learned import LearnedDensity, LongLearnedDensity, PulledDensity
 from tightfit.posteriors.linear import BallDensity, LinearDensity, NormalDensity, UniformDensity
 from tightfit.posteriors.measurement import Measurement, NoGuarantee
 from tightfit.posteriors.outliers import MixtureDensity
@@ -55,6 +55,7 @@ from tightfit.posteriors.shared import (
     with_draws,
     with_room_for,
 )
+from tightfit.solvers.trimming import beyond_gap
 
 #: The most shared draws that are further parameters in a guarantee: of a linear model, and of a curve, where each is
 #: one more direction to split. Past that, each row gets the sum of all its limits, which is valid but wider.
@@ -69,6 +70,8 @@ SIZING_DRAWS = 4000
 WIDENINGS = (1.0, 1.02, 1.1, 1.5)
 #: The boxes of a curve that only stands in for a density just guide its draws, so they get this share of the budget.
 STAND_IN_SHARE = 0.05
+#: A curve was bent by some rows if it leaves the others this many times the residuals of their own fit.
+BENT = 2.0
 
 
 def posterior_of(measurement: Measurement) -> Posterior:
@@ -336,7 +339,8 @@ def _of_rows(posterior: Posterior) -> Density:
         return TangentDensity(measurement, posterior.set, partial(_of_linear, _of_rows))
     if isinstance(posterior.set, CurveSet):
         route = RidgeDensity if 0 < measurement.parameters.flat_share < 1 else CurveDensity
-        return route(measurement, posterior.set)
+        curve = route(measurement, posterior.set)
+        return _beside_wild_rows(posterior, curve) if likelihood.learns_shape else curve
     return _linear_route(measurement)(measurement, posterior.set)
 
 
@@ -346,6 +350,23 @@ def _without_wild_rows(posterior: Posterior) -> Density:
     kept = np.delete(np.arange(len(posterior.stated.y)), wild)
     rest = _stand_in(posterior, posterior.stated.of_rows(kept), _of_one_likelihood)
     return TrimmedDensity(rest.density, kept, wild)
+
+
+def _beside_wild_rows(posterior: Posterior, curve: CurveDensity) -> Density:
+    """Rows that stand far out pull a curve further than its linearisation reaches, so the others are fitted afresh."""
+    measurement = posterior.stated
+    found = curve.learned.wild
+    # A curve may bend to pass through a marker such as 999, which then stands out among the readings alone.
+    wild = np.union1d(found, beyond_gap(measurement.y))
+    if not len(wild) or measurement.parameters.fit is not None:
+        return curve
+    kept = np.delete(np.arange(len(measurement.y)), wild)
+    rest = _stand_in(posterior, measurement.of_rows(kept), _of_one_likelihood)
+    fits = np.array([posterior.best_fit.params, rest.best_fit.params])
+    with_all, without = np.linalg.norm(rest.stated.residuals(fits), axis=1)
+    if not len(found) and with_all < BENT * without:
+        return curve
+    return PulledDensity.of(rest.density, measurement, wild, *fits)
 
 
 def _linear_route(measurement: Measurement) -> type[LinearDensity]:

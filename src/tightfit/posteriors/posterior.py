@@ -50,7 +50,7 @@ class UnseenLimits:
         if self.names:
             raise InputError(
                 f"{self.reason} Use the limits of table() and predict(). Or add readings, drop a parameter, or give "
-                'finite bounds with prior="uniform".'
+                'finite bounds with prior="uniform". If the summary names rows that are far out, state outliers.'
             )
 
 

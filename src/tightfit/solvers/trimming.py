@@ -141,3 +141,12 @@ def far_out(whole: Squares, least: float) -> Ints:
     if not len(trimming.far(trimming.unusual(), least)):
         return np.empty(0, int)
     return trimming.far(standing_out(whole.X, whole.y, most), least)
+
+
+def beyond_gap(values: Floats) -> Ints:
+    """The few values that lie far farther from the median than all the others, if those differ at all."""
+    distances = np.abs(values - np.median(values))
+    farthest = np.argsort(-distances)[: min(_FEW, len(values) // _FEW_IN) + 1]
+    following = distances[farthest[1:]]
+    gaps = np.flatnonzero((distances[farthest[:-1]] > _FAR * following) & (following > 0))
+    return farthest[: gaps.max(initial=-1) + 1]

@@ -8,7 +8,7 @@ from scipy import stats
 import tightfit as tf
 from benchmarks.studies.learned import Case, cycled, drift, gaussian, ramp, scattered, uniform
 from tightfit.cli.commands.demo import FORMULA, TYPE_J
-from tightfit.likelihoods.learned import families
+from tightfit.likelihoods.learned import structures
 
 
 def line_of(case, seed=0, **options):
@@ -154,7 +154,7 @@ def test_trailing_zeros_in_a_file_show_the_step_of_steady_readings(cells, step, 
 def test_the_shortcut_for_many_parameters_gives_about_the_same_limits(size, monkeypatch):
     case = Case("", scattered(1000, 45), lambda rng, m: gaussian(rng, m) + size * drift(rng, m, 0.95))
     quick = case.widths(0)
-    monkeypatch.setattr(families, "MANY_PARAMETERS", 500)
+    monkeypatch.setattr(structures, "MANY_PARAMETERS", 500)
     assert quick == pytest.approx(case.widths(0), rel=0.15)
 
 

@@ -88,13 +88,22 @@ class LearnedErrors:
 
 def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
     """From a least-squares fit, and the orthonormal `basis` of its model."""
-    found = _from_every_row(fit, basis, stated)
-    wild = _wild_rows(fit, basis, found)
-    kept = np.delete(np.arange(len(basis)), wild)
-    squares = Squares.lenient(basis[kept], fit.residuals[kept]) if len(wild) else None
-    if squares is None or squares.rank < basis.shape[1]:
-        return found
+    whole = _from_every_row(fit, basis, stated)
+    wild = _wild_rows(fit, basis, stated, whole)
+    # Wild rows may seem a growth of the errors, by which other rows then stand out. So they are judged again.
+    while len(wild) and (found := _without(wild, fit, basis, stated)):
+        wild = np.intersect1d(wild, _wild_rows(fit, basis, stated, found))
+        if len(wild) == len(found.wild):
+            return found
+    return whole
 
+
+def _without(wild: Ints, fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors | None:
+    """What the other rows teach, unless they leave some parameter open."""
+    kept = np.delete(np.arange(len(basis)), wild)
+    squares = Squares.lenient(basis[kept], fit.residuals[kept])
+    if squares.rank < basis.shape[1]:
+        return None
     sizes = stated.sizes[kept]
     others = replace(
         fit,
@@ -121,11 +130,12 @@ def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
     )
 
 
-def _wild_rows(fit: Linearisation, basis: Floats, found: LearnedErrors) -> Ints:
+def _wild_rows(fit: Linearisation, basis: Floats, stated: Stated, found: LearnedErrors) -> Ints:
     """Those that stand far out, for the sizes that the errors seem to have."""
     local = LocalFit(basis, fit.residuals)
     if found.growth is not None:
-        local = local.weighted(found.relative_sizes(fit.fitted, fit.inputs)).fit
+        fitted = fit.fitted + found.unit * stated.sizes * (basis @ found.mixture.typical[0])
+        local = local.weighted(found.growth.sizes(fitted, fit.inputs)).fit
     size = local.size
     squares = Squares(local.basis, local.residuals, np.zeros(size), np.eye(size), local.residuals, fit.rounding)
     return far_out(squares, max(found.step, EXACT_FIT * fit.floor))

@@ -8,10 +8,10 @@ from scipy import special
 
 from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
 from tightfit.likelihoods.learned.components import Cause, Components
-from tightfit.likelihoods.learned.families import STRATUM_FACTOR, Family
 from tightfit.likelihoods.learned.local_fit import LocalFit, Weighted
 from tightfit.likelihoods.learned.quadrature import Axis
 from tightfit.likelihoods.learned.strata import Strata, WorkingReadings
+from tightfit.likelihoods.learned.structures import STRATUM_FACTOR, Family
 
 #: The prior odds of a growth against errors of one size, for each factor of e in it.
 SIZE_ODDS = 0.04
@@ -32,9 +32,6 @@ AT_QUARTILE = 3.0
 
 #: A growth that is less probable than this has no say in the usual limits of a further reading.
 LEAST_PROBABILITY = 0.05
-
-#: Estimated weights cost about as much precision as losing this many rows would, by `benchmarks.studies.learned`.
-ROWS_SPENT_ON_SIZES = 6
 
 #: This many of the inputs are tried. Sizes that follow any other are left to the sandwich covariance.
 MOST_INPUTS = 3
@@ -135,13 +132,7 @@ def growth_average(
     parts = [components for components, _ in families.values()]
     components = Components.joined(parts)
     first_share = float(np.exp(parts[0].log_total - components.log_total))
-
-    # Heavy tails look like unequal sizes, so the evidence is discounted by the kurtosis (Koenker, 1981).
     log_odds = components.log_total - log_white
-    if log_odds > 0:
-        squares = fit.weighted(sizes).fit.residuals ** 2
-        log_odds /= max(squares.var() / squares.mean() ** 2 / 2, 1.0)
-    components = components.with_total(log_white + log_odds)
     return GrowthAverage(fit, components, Growth(best, rate), sizes, log_odds, first_share)
 
 
@@ -165,6 +156,4 @@ def _growing(
         return share * (SIZE_ODDS / (1 + rates[:, 0] / GROWTH_KNEE) + proportional_odds * ratios / (1 + ratios) ** 2)
 
     rates, components = Family(Cause.SIZES, [growths], variances, odds).averaged(strata, log_white)
-    # A size that is fitted to a few rows is too often too small (Kackar and Harville, 1984).
-    components = replace(components, covariances=components.covariances * (1 + ROWS_SPENT_ON_SIZES / fit.rows))
     return components, float(np.exp(components.probabilities @ np.log(rates[:, 0])))

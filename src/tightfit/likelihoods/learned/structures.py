@@ -4,6 +4,7 @@ A test for these fails in the middle ground, where an effect already spoils the 
 averaged over instead, with its strength, according to its prior probability and its evidence.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,10 +12,9 @@ import scipy
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.likelihoods.learned.components import Cause, Components
-from tightfit.likelihoods.learned.families import STRATUM_FACTOR, Family
-from tightfit.likelihoods.learned.quadrature import Axis
+from tightfit.likelihoods.learned.quadrature import Axis, integrated
 from tightfit.likelihoods.learned.set_points import group_sums
-from tightfit.likelihoods.learned.strata import Sums, WorkingReadings
+from tightfit.likelihoods.learned.strata import Strata, Sums, WorkingReadings
 
 # The prior odds of each structure against white noise, for each factor of e in its parameters. They buy coverage in the
 # middle ground with width on white noise. `benchmarks.studies.learned` measures both.
@@ -39,16 +39,66 @@ HIDDEN_DRIFT = 3.0
 #: Errors count as nearly independent while neighbours, or repeats, are correlated by less than this.
 WEAK_CORRELATION = 0.15
 
+#: With more parameters than this, a generalised fit for every cell costs more than all the rest of the work.
+MANY_PARAMETERS = 40
+
+#: The cells are then sorted by strength and cut at these shares of their weight, finely where the limits are decided.
+SLICES = (0.5, 0.8, 0.95, 0.99)
+
+#: A family with lower odds against white noise than this is not worth its fits.
+LEAST_ODDS = 1e-4
+
+#: Frequencies, or magnitudes, that are within this factor of each other share a stratum.
+STRATUM_FACTOR = 1.2
+
 
 @dataclass(frozen=True)
-class Dependence:
+class Family:
+    """Covariances with a few parameters, of which the first is the strength.
+
+    Attributes:
+        variances: those of the strata, for each row of parameters.
+        odds: the prior odds against white noise, for each factor of e in each parameter.
+    """
+
+    cause: Cause
+    axes: Sequence[Axis]
+    variances: Callable[[Floats], Floats]
+    odds: Callable[[Floats], Floats]
+
+    def averaged(self, strata: Strata, log_white: float) -> tuple[Floats, Components]:
+        """Rows of parameters, and their components. `log_white` is the weight of white noise."""
+        if strata.size <= MANY_PARAMETERS:
+            return self._integrated(strata, log_white)
+
+        # The residuals alone weigh the cells nearly as well (Whittle, 1953), and a few cells then stand for the others.
+        residuals = strata.of_residuals()
+        log_rough_white = residuals.fitted(np.ones((1, len(strata.counts))), np.zeros(1), Cause.WHITE).log_total
+        points, rough = self._integrated(residuals, log_rough_white)
+        log_odds = rough.log_total - log_rough_white
+        edges = np.array([0, *SLICES, 1] if log_odds > np.log(LEAST_ODDS) else [0, 1])
+        order = np.argsort(points[:, 0])
+        middles = np.searchsorted(np.cumsum(rough.probabilities[order]), (edges[:-1] + edges[1:]) / 2)
+        chosen = points[order[middles]]
+        components = self._fitted(strata, chosen)
+        return chosen, replace(components, log_weights=log_white + log_odds + np.log(np.diff(edges)))
+
+    def _integrated(self, strata: Strata, log_white: float) -> tuple[Floats, Components]:
+        return integrated(lambda points: self._fitted(strata, points), self.axes, log_white)
+
+    def _fitted(self, strata: Strata, points: Floats) -> Components:
+        return strata.fitted(self.variances(points), np.log(self.odds(points)), self.cause)
+
+
+@dataclass(frozen=True)
+class StructureAverage:
     """The components for independent and for dependent errors. `weak` marks those that are nearly independent."""
 
     components: Components
     weak: Bools
 
 
-def dependence(readings: WorkingReadings, white: Components, groups: Ints | None) -> Dependence:
+def dependence(readings: WorkingReadings, white: Components, groups: Ints | None) -> StructureAverage:
     """The average over `white` noise, drifts, and errors of the set-points in `groups`."""
     rows = readings.columns()
     runs = Sums(rows, rows.T @ rows, readings.offset_variance)
@@ -56,17 +106,17 @@ def dependence(readings: WorkingReadings, white: Components, groups: Ints | None
     return dependence_of_sums(runs, set_points, white)
 
 
-def dependence_of_sums(runs: Sums, set_points: Sums | None, white: Components) -> Dependence:
+def dependence_of_sums(runs: Sums, set_points: Sums | None, white: Components) -> StructureAverage:
     """The same, from the sums over runs of about equally many rows, and over the set-points."""
-    parts = [Dependence(white, np.ones(1, bool)), *_drifts(runs, white.log_total)]
+    parts = [StructureAverage(white, np.ones(1, bool)), *_drifts(runs, white.log_total)]
     # With no more set-points than parameters, the model takes their errors for its own terms.
     if set_points is not None and len(set_points.sums) > white.means.shape[1]:
         parts.append(_set_point_errors(set_points, white.log_total))
     components = Components.joined([part.components for part in parts])
-    return Dependence(components, np.concatenate([part.weak for part in parts]))
+    return StructureAverage(components, np.concatenate([part.weak for part in parts]))
 
 
-def _drifts(runs: Sums, log_white: float) -> list[Dependence]:
+def _drifts(runs: Sums, log_white: float) -> list[StructureAverage]:
     """White noise plus a Matérn process along the rows, with reflecting ends so that cosines diagonalise it.
 
     With smoothness 1 it is a first-order autoregression (Ahmed, Natarajan and Rao, 1974).
@@ -82,7 +132,7 @@ def _drifts(runs: Sums, log_white: float) -> list[Dependence]:
     # The data fix strength / memory² far better than either. With equal factors, the cells follow that ridge.
     memories = Axis(rows / 2, 0.5, STRENGTHS.factor)
 
-    def of_smoothness(smoothness: int) -> Dependence:
+    def of_smoothness(smoothness: int) -> StructureAverage:
         def spectra(points: Floats) -> Floats:
             strength, memory = points.T[:, :, None]
             return 1 + strength / (1 + (2 * memory * np.sin(frequencies / 2)) ** 2) ** smoothness
@@ -95,12 +145,12 @@ def _drifts(runs: Sums, log_white: float) -> list[Dependence]:
         components = components.limited(HIDDEN_DRIFT * rows * strata.residual_variance)
         powers = spectra(points) * strata.counts
         correlations = powers @ np.cos(frequencies) / powers.sum(axis=1)
-        return Dependence(components, correlations < WEAK_CORRELATION)
+        return StructureAverage(components, correlations < WEAK_CORRELATION)
 
     return [of_smoothness(smoothness) for smoothness in SMOOTHNESSES]
 
 
-def _set_point_errors(set_points: Sums, log_white: float) -> Dependence:
+def _set_point_errors(set_points: Sums, log_white: float) -> StructureAverage:
     """One-way random effects. There is a stratum for the means of each size of group, and one for the deviations."""
     repeats = set_points.counts
     order = np.argsort(repeats)
@@ -116,4 +166,4 @@ def _set_point_errors(set_points: Sums, log_white: float) -> Dependence:
 
     strengths, components = Family(Cause.SET_POINTS, [STRENGTHS], variances, odds).averaged(strata, log_white)
     correlations = strengths[:, 0] / (strengths[:, 0] + typical)
-    return Dependence(components, correlations < WEAK_CORRELATION)
+    return StructureAverage(components, correlations < WEAK_CORRELATION)
