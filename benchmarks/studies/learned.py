@@ -81,7 +81,10 @@ class Case:
         return self.step * np.round(y / self.step) if self.step else y, truth
 
     def box(self, seed, noise=None):
-        return tf.estimate(self.X, self.record(seed)[0], noise=noise or tf.Learned(), scale="auto", rng=seed)
+        """Readings that are all equal are refused, and are then fitted with their step, as the refusal advises."""
+        y = self.record(seed)[0]
+        noise = noise or (tf.Learned() if np.ptp(y) else tf.Rounded(step=self.step) + tf.Gaussian())
+        return tf.estimate(self.X, y, noise=noise, scale="auto", rng=seed)
 
     def misses(self, seed, noise=None):
         box, truth = self.box(seed, noise), self.record(seed)[1]

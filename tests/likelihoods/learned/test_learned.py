@@ -72,12 +72,26 @@ def test_an_indicator_that_repeats_gets_half_a_step():
     assert 0.05 <= half_widths(fit.table())[0] < 0.08
     assert "grid of step 0.1." in " ".join(fit.summary().split())
     assert fit.conformity("Intercept", upper=0.12).probability < 0.9
-    assert half_widths(tf.fit("y ~ 1", {"y": [7.3] * 10}).table()) == pytest.approx(0.05, rel=0.1)
 
 
-def test_steady_readings_that_show_no_step_are_refused():
+@pytest.mark.parametrize(("reading", "step"), [(1005, 5), (2.4463, 5 / 1023), (7.3, 0.1), (np.pi, 0.01), (0, 1)])
+def test_readings_that_are_all_equal_are_refused_until_their_step_is_stated(reading, step):
+    data = {"x": np.arange(30.0), "y": [reading] * 30}
     with pytest.raises(tf.InputError, match="resolution"):
-        tf.fit("y ~ 1", {"y": [np.pi] * 10})
+        tf.fit("y ~ 1", data)
+    with pytest.raises(tf.InputError, match="resolution"):
+        tf.curve_fit("a + b * x", data, "y", start={"a": 1, "b": 1})
+    stated = tf.fit("y ~ 1", data, noise=tf.Rounded(step=step) + tf.Gaussian())
+    assert half_widths(stated.table()) == pytest.approx(step / 2, rel=0.1)
+
+
+@pytest.mark.parametrize("step", [0.02, 0.0625, 0.25, 2, 5, 20, 500, 5 / 1023, 3.3 / 4096])
+def test_steady_set_points_get_the_coarsest_usual_step_that_they_fit(step):
+    x = np.tile(np.arange(1.0, 5), 5)
+    true = step * (201 * x + 0.45)
+    fit = tf.fit("y ~ x", {"x": x, "y": (step * np.round(true / step)).round(4 if step > 0.001 else 5)})
+    assert f"grid of step {step:.6g}." in " ".join(fit.summary().split())
+    assert covers(fit.estimate, step * np.array([0.45, 201]))
 
 
 def test_a_rounded_table_gets_tight_limits_with_no_options():
@@ -142,12 +156,20 @@ def test_prior_limits_exact_fits_and_too_few_rows():
         tf.estimate(X[:3], y[:3])
 
 
+@pytest.mark.parametrize("cell", ["10.0", "2.4460", "10"])
+def test_trailing_zeros_in_a_file_do_not_show_the_step_of_one_reading(cell, tmp_path):
+    (tmp_path / "steady.csv").write_text("\n".join(["y", *[cell] * 10]))
+    with pytest.raises(tf.InputError, match="resolution"):
+        tf.fit("y ~ 1", tmp_path / "steady.csv")
+
+
 @pytest.mark.parametrize(
-    ("cells", "step"), [(["10.0"], 0.1), (["10.000"], 0.001), (["10"], 1), (["10.00", "10.10"], 0.1)]
+    ("formula", "lines", "step"),
+    [("y ~ 1", ["0,10.00", "0,10.10"], 0.1), ("y ~ x", ["1,10.00", "2,20.00", "3,30.00"], 0.05)],
 )
-def test_trailing_zeros_in_a_file_show_the_step_of_steady_readings(cells, step, tmp_path):
-    (tmp_path / "steady.csv").write_text("\n".join(["y", *cells * 10]))
-    assert f"grid of step {step}." in " ".join(tf.fit("y ~ 1", tmp_path / "steady.csv").summary().split())
+def test_trailing_zeros_in_a_file_limit_the_step_of_several(formula, lines, step, tmp_path):
+    (tmp_path / "steady.csv").write_text("\n".join(["x,y", *lines * 10]))
+    assert f"grid of step {step}." in " ".join(tf.fit(formula, tmp_path / "steady.csv").summary().split())
 
 
 @pytest.mark.parametrize("size", [0, 0.5], ids=["white", "drift"])
@@ -162,7 +184,7 @@ def test_the_shortcut_for_many_parameters_gives_about_the_same_limits(size, monk
 @pytest.mark.parametrize("reference", [[0, 25, 50, 75, 100], [0.031, 25.033, 50.029, 75.032, 100.034]])
 def test_a_deviation_keeps_the_step_of_its_instrument(formula, reference):
     reference = np.tile(np.array(reference, float), 3)
-    fit = tf.fit(formula, {"ref": reference, "dut": np.round(reference + 0.19, 1)})
+    fit = tf.fit(formula, {"ref": reference, "dut": np.round(reference + 0.29, 1)})
     assert "grid of step 0.1." in " ".join(fit.summary().split())
     assert half_widths(fit.table())[0] > 0.04
 
@@ -175,6 +197,13 @@ def test_nominal_values_are_not_taken_for_a_coarse_instrument():
 
 def test_a_steady_converter_whose_counts_happen_to_be_evenly_spaced_is_not_taken_to_be_exact():
     counts = np.tile(np.arange(5), 4)
-    fit = tf.fit("y ~ x", {"x": counts, "y": 7 * counts * 5 / 1023})
-    assert half_widths(fit.table())[0] > 5 / 1023 / 2
-    assert "digits alone" in " ".join(fit.summary().split())
+    with pytest.raises(tf.InputError, match="resolution"):
+        tf.fit("y ~ x", {"x": counts, "y": 7 * counts * 5 / 1023})
+
+
+def test_too_few_rows_of_a_transformed_reading_ask_for_its_own_errors():
+    formula, data = "I(1/T) ~ log(R) + I(log(R)**3)", {"R": [28000, 9000, 1500], "T": [275.0, 300.0, 345.0]}
+    with pytest.raises(tf.InputError, match="--input-noise T="):
+        tf.fit(formula, data)
+    advised = tf.fit(formula, data, noise=tf.Uniform(bound=0), input_noise={"T": tf.Gaussian(sd=0.01)})
+    assert half_widths(advised.predict(data)) == pytest.approx(0.0196 / np.square(data["T"]), rel=0.05)

@@ -8,8 +8,7 @@ from scipy import linalg, stats
 
 from tightfit.likelihoods.learned.components import Cause
 from tightfit.likelihoods.learned.grid import grid_steps
-from tightfit.likelihoods.learned.propagation import propagated
-from tightfit.likelihoods.learned.soft_intervals import SoftIntervals
+from tightfit.likelihoods.learned.propagation import SoftIntervals, propagated
 from tightfit.likelihoods.learned.strata import Strata, WorkingReadings
 
 
@@ -17,7 +16,7 @@ def test_strata_give_generalised_least_squares_and_its_restricted_likelihood():
     rng = np.random.default_rng(0)
     basis, y = np.linalg.qr(rng.standard_normal((12, 2)))[0], rng.standard_normal(12)
     variances = rng.uniform(0.2, 5, (2, 3))
-    strata = Strata.of_runs(WorkingReadings(basis, y).columns(), np.array([0, 2, 7, 12]), 0.3)
+    strata = Strata.of_runs(WorkingReadings.of(basis, y).sums, np.array([0, 2, 7, 12]), 0.3)
     found = strata.fitted(variances, np.zeros(2), Cause.SIZES)
     evidences = []
     for k, own in enumerate(variances):
@@ -52,7 +51,7 @@ def test_propagation_against_rejection_sampling(slope):
     x = np.linspace(-1, 1, 40)
     rows, readings = np.c_[x**0, x], np.round(0.2 + slope * x) - slope * x
     intervals = SoftIntervals.of_readings(readings, np.ones(40), np.array([0.003]))
-    found = propagated(rows, intervals, np.zeros(1))
+    found = propagated(rows, intervals, np.zeros(1), Cause.WHITE)
     points = np.random.default_rng(0).uniform(-0.6, 0.6, (400_000, 2))
     inside = points[(np.abs(points @ rows.T - readings) < 0.5).all(axis=1)]
     assert np.sqrt(found.covariances[0].diagonal()) == pytest.approx(inside.std(axis=0), rel=0.15)

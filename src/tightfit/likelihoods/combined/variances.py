@@ -15,7 +15,7 @@ import numpy as np
 from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
 from tightfit.errors import InputError
 from tightfit.likelihoods.covariance import Covariance, Effect
-from tightfit.likelihoods.learned.components import Cause, Components
+from tightfit.likelihoods.learned.components import Components
 
 #: The grid of sizes grows as a power of this.
 MAX_UNKNOWN_SIZES = 3
@@ -37,7 +37,7 @@ LEAST_FREEDOM = 1 - 1e-6
 
 
 @dataclass(frozen=True)
-class Rounding:
+class RepeatedRounding:
     """The `step` of each reading, and how many readings are the `same` as it."""
 
     step: Floats
@@ -74,7 +74,7 @@ class MixedModel:
     residuals: Floats
     variance: Floats
     roots: Sequence[Floats]
-    roundings: Sequence[Rounding]
+    roundings: Sequence[RepeatedRounding]
     unsized: Floats | None
     stated: Sequence[Effect]
     unknown: Sequence[Effect]
@@ -101,25 +101,50 @@ class MixedModel:
     def _columns(self) -> Floats:
         return np.column_stack([self.basis, self.residuals])
 
-    def solved(self, sizes: Floats) -> "GeneralisedSquares":
+    def averaged(self) -> tuple[Floats, Components]:
+        """Rows of values of the unknown sizes, and the posterior of u at each.
+
+        This is the midpoint rule on their logarithms, on a grid that first closes in on their weight. The split cells
+        of `learned.quadrature` would take several times as many fits to resolve a sharp size beside a vague one.
+        """
+        ranges = self._log_ranges()
+        for _ in range(MAX_ROUNDS if len(ranges) else 0):
+            sizes, components = self._on_grid(ranges, SEARCH_POINTS)
+            logs = np.log(sizes[components.probabilities > NEGLIGIBLE * components.probabilities.max()])
+            lengths = np.diff(ranges)
+            reached = np.column_stack([logs.min(axis=0), logs.max(axis=0)]) + lengths / SEARCH_POINTS * [-1, 1]
+            ranges = reached.clip(ranges[:, :1], ranges[:, 1:])
+            if (np.diff(ranges) > SETTLED_SHARE * lengths).all():
+                break
+        return self._on_grid(ranges, FINAL_POINTS.get(len(ranges), 1))
+
+    def _on_grid(self, ranges: Floats, points: int) -> tuple[Floats, Components]:
+        axes = [low + (high - low) * (np.arange(points) + 0.5) / points for low, high in ranges]
+        sizes = np.exp(np.array(list(product(*axes))))
+        return sizes, Components.joined([self._component(row) for row in sizes])
+
+    def chi_square(self, sizes: Floats) -> float:
+        """At the best fit for these sizes."""
+        return self._solved(self.covariance(sizes, with_whole=True))[1]
+
+    def _component(self, sizes: Floats) -> Components:
         """Generalised least squares at these sizes, with the weight that they have."""
-        weighed = self._solved_with(self.covariance(sizes, with_whole=True))
-        found = weighed
+        found = weighed = self._solved(self.covariance(sizes, with_whole=True))[0]
         # Repeats of a rounding error make the parameters less certain, but say nothing of the sizes.
         noise = self._noise_variance(sizes)
         repeats = [rounding.repeats(noise) for rounding in self.roundings]
         if self.whole or np.max(repeats, initial=0.0) > FEW_REPEATS:
             added = sum(rounding.variance * count for rounding, count in zip(self.roundings, repeats, strict=True))
-            found = self._solved_with(self.covariance(sizes, added))
-        return replace(found, log_weight=weighed.log_weight + self._log_prior(sizes), chi_square=weighed.chi_square)
+            found = self._solved(self.covariance(sizes, added))[0]
+        return replace(found, log_weights=weighed.log_weights + self._log_prior(sizes))
 
-    def _solved_with(self, covariance: Covariance) -> "GeneralisedSquares":
+    def _solved(self, covariance: Covariance) -> tuple[Components, float]:
         count = self.basis.shape[1]
         triangle = np.asarray(np.linalg.qr(covariance.whitened(self._columns), mode="r"))
         root = np.linalg.inv(triangle[:count, :count])
         chi_square = float((triangle[count:, -1] ** 2).sum())
         log_scale = np.log(np.abs(root.diagonal())).sum() - covariance.log_determinant / 2
-        return GeneralisedSquares(log_scale - chi_square / 2, root @ triangle[:count, -1], root, chi_square)
+        return Components.single(log_scale - chi_square / 2, root @ triangle[:count, -1], root @ root.T), chi_square
 
     def _hiding_variances(self, sizes: Floats) -> Floats:
         """For each unknown size, the variance in its own units under which it could not be seen."""
@@ -134,7 +159,7 @@ class MixedModel:
         """The density of the logarithms of the sizes."""
         return float(-np.log1p(self._hiding_variances(sizes) / sizes**2).sum())
 
-    def log_ranges(self) -> Floats:
+    def _log_ranges(self) -> Floats:
         """For each unknown size, the least and the greatest logarithm that it is sought between."""
         factors = [factors for _, factors in self.unknown]
         if self.unsized is not None:
@@ -159,65 +184,3 @@ class MixedModel:
                 )
             if self.unsized is not None and source.draws == source.count:
                 raise InputError(f"No two rows share {source.name}, so it cannot be told from their own errors.")
-
-
-@dataclass(frozen=True)
-class GeneralisedSquares:
-    """The fit at one choice of the sizes. u has this `mean`, and the covariance root @ root.T."""
-
-    log_weight: float
-    mean: Floats
-    root: Floats
-    chi_square: float
-
-
-@dataclass(frozen=True)
-class SizeGrid:
-    """The unknown `sizes` at each point of the grid, their `probabilities`, and the solution at each."""
-
-    sizes: Floats
-    probabilities: Floats
-    solutions: list[GeneralisedSquares]
-
-    @property
-    def typical_sizes(self) -> Floats:
-        """The geometric mean of each size."""
-        return np.exp(self.probabilities @ np.log(self.sizes))
-
-    def components(self) -> Components:
-        """The posterior of u over the grid."""
-        log_weights = np.array([solution.log_weight for solution in self.solutions])
-        means = np.array([solution.mean for solution in self.solutions])
-        covariances = np.array([solution.root @ solution.root.T for solution in self.solutions])
-        return Components(log_weights, means, covariances, np.full(len(self.solutions), Cause.WHITE))
-
-
-def averaged(model: MixedModel) -> SizeGrid:
-    """The midpoint rule on the logarithms of the sizes, on a grid that first closes in on their weight."""
-    ranges = model.log_ranges()
-    if not len(ranges):
-        return _on_grid(model, ranges, 1)
-    for _ in range(MAX_ROUNDS):
-        narrower = _around_weight(_on_grid(model, ranges, SEARCH_POINTS), ranges)
-        settled = (np.diff(narrower) > SETTLED_SHARE * np.diff(ranges)).all()
-        ranges = narrower
-        if settled:
-            break
-    return _on_grid(model, ranges, FINAL_POINTS[len(ranges)])
-
-
-def _on_grid(model: MixedModel, ranges: Floats, points: int) -> SizeGrid:
-    axes = [low + (high - low) * (np.arange(points) + 0.5) / points for low, high in ranges]
-    sizes = np.exp(np.array(list(product(*axes))))
-    solutions = [model.solved(row) for row in sizes]
-    logs = np.array([solution.log_weight for solution in solutions])
-    return SizeGrid(sizes, np.exp(logs - np.logaddexp.reduce(logs)), solutions)
-
-
-def _around_weight(grid: SizeGrid, ranges: Floats) -> Floats:
-    """The ranges out to the first points that have no weight."""
-    logs = np.log(grid.sizes[grid.probabilities > NEGLIGIBLE * grid.probabilities.max()])
-    cells = np.diff(ranges)[:, 0] / SEARCH_POINTS
-    low = np.maximum(logs.min(axis=0) - cells, ranges[:, 0])
-    high = np.minimum(logs.max(axis=0) + cells, ranges[:, 1])
-    return np.column_stack([low, high])

@@ -45,6 +45,11 @@ class Components:
     causes: Ints
 
     @classmethod
+    def single(cls, log_weight: float, mean: Floats, covariance: Floats) -> Self:
+        """One, for white noise."""
+        return cls(np.array([log_weight]), mean[None], covariance[None], np.array([Cause.WHITE]))
+
+    @classmethod
     def joined(cls, parts: Sequence["Components"]) -> Self:
         """All the components of the parts."""
         return cls(
@@ -54,7 +59,7 @@ class Components:
             np.concatenate([part.causes for part in parts]),
         )
 
-    def __getitem__(self, chosen: Bools | Ints) -> "Components":
+    def __getitem__(self, chosen: Bools | Ints | slice) -> "Components":
         return Components(self.log_weights[chosen], self.means[chosen], self.covariances[chosen], self.causes[chosen])
 
     @property
@@ -87,6 +92,16 @@ class Components:
     def mapped(self, shift: Floats, root: Floats) -> Self:
         """The components of shift + root @ u."""
         return replace(self, means=shift + self.means @ root.T, covariances=root @ self.covariances @ root.T)
+
+    def plus(self, other: "Components") -> "Components":
+        """Those of the sum of two independent steps: one for each pair."""
+        first, second = np.indices((len(self.causes), len(other.causes))).reshape(2, -1)
+        return Components(
+            self.log_weights[first] + other.log_weights[second],
+            self.means[first] + other.means[second],
+            self.covariances[first] + other.covariances[second],
+            np.maximum(self.causes[first], other.causes[second]),
+        )
 
     def about_zero(self) -> Self:
         """Each moved to 0, which is the fit of least squares, and widened by as far as it has moved."""

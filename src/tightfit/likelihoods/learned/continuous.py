@@ -12,9 +12,10 @@ from tightfit.likelihoods.learned.components import Components, positive_part
 from tightfit.likelihoods.learned.growth import Growth, GrowthAverage, Magnitude, growth_average
 from tightfit.likelihoods.learned.local_fit import LocalFit
 from tightfit.likelihoods.learned.powers import Shape
+from tightfit.likelihoods.learned.set_points import group_sums
 from tightfit.likelihoods.learned.shapes import GAUSSIAN, ShapeGain, shape_gain
-from tightfit.likelihoods.learned.strata import WorkingReadings, white
-from tightfit.likelihoods.learned.structures import StructureAverage, dependence
+from tightfit.likelihoods.learned.strata import WorkingReadings
+from tightfit.likelihoods.learned.structures import with_dependence
 
 #: The fit of a shape, or a weighted one, is misled if the errors are not as it says. These are the prior odds of that.
 MISLED_ODDS = 0.005
@@ -53,14 +54,18 @@ class Assumptions:
 
     Attributes:
         symmetric, independent: as for `Learned`.
+        sizes: what each row's residual was divided by, to standardise it.
+        hidden_step: the instrument's step, if that is known and the readings hide it.
         groups: each row's set-point, if the inputs repeat.
-        grid_step: that of the readings, or 0 if they lie on no grid.
+        grid_step: that of the readings in the unit of the fit, or 0 if they lie on no grid.
     """
 
     symmetric: bool
     independent: bool
-    groups: Ints | None
-    grid_step: float
+    sizes: Floats
+    hidden_step: float | None = None
+    groups: Ints | None = None
+    grid_step: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -83,91 +88,66 @@ class Average:
 
 def averaged(fit: LocalFit, magnitudes: dict[Magnitude, Floats], assumed: Assumptions) -> Average:
     """`magnitudes` are what the errors may grow with."""
-    readings = WorkingReadings(fit.basis, fit.residuals)
-    plain = white(readings)
-    level = _structures(readings, plain, assumed)
     if not magnitudes:
-        return _with_shapes(fit, level, assumed, None, 0.0)
-    growth = growth_average(fit, magnitudes, plain.log_total, assumed.grid_step)
-    if growth.log_odds >= 0:
-        return _with_weights(fit, level.components, growth, assumed)
-    first = next(iter(magnitudes.values()))
-    found = _with_shapes(fit, level, assumed, first, growth.first_share * np.exp(growth.log_odds))
+        return _with_shapes(fit, assumed, None, 0.0)
+    growth = growth_average(fit, magnitudes, assumed.grid_step)
+    if growth.probability > 1 / 2:
+        return _with_weights(fit, growth, assumed)
+    # The first of the magnitudes is the one that a shape's fit may take for a slope.
+    found = _with_shapes(fit, assumed, next(iter(magnitudes.values())), np.exp(growth.log_odds[0]))
     return Average(Components.joined([found.components, growth.components]), found.shape, fit, growth.beyond_squares())
 
 
-def _with_weights(fit: LocalFit, level: Components, growth: GrowthAverage, assumed: Assumptions) -> Average:
+def _with_weights(fit: LocalFit, growth: GrowthAverage, assumed: Assumptions) -> Average:
     """The errors probably grow, so shapes and dependence are sought in the weighted ones."""
     weighted = growth.weighted
-    readings = WorkingReadings(weighted.fit.basis, weighted.fit.residuals)
-    plain = white(readings)
-    structures = _structures(readings, plain, assumed)
-    found = _with_shapes(weighted.fit, structures, assumed, None, np.inf)
-    others = found.components.with_total(found.components.log_total - plain.log_total + growth.components.log_total)
-    others = others[np.arange(1, len(others.causes))].mapped(weighted.shift, weighted.root)
+    white = weighted.fit.readings.white
+    found = _with_shapes(weighted.fit, assumed, None, np.inf)
+    others = found.components.with_total(found.components.log_total - white.log_total + growth.components.log_total)
+    others = others[1:].mapped(weighted.shift, weighted.root)
     # The growth is itself uncertain, so its own components stand in for the white one, which came first.
     uncertain = growth.components.widened(weighted.root @ _gaussian_allowance(weighted.fit) @ weighted.root.T)
     bold = Components.joined([others, uncertain])
 
     # Weights can make any part of a wrong model seem exact. The rest then drifts, or least squares is too far away.
-    of_squares = (fit.basis.T * growth.sizes**2) @ fit.basis * weighted.fit.variance
-    variances = np.einsum("kii->k", structures.components.covariances) / np.trace(plain.covariances[0])
-    of_squares *= np.exp(structures.components.probabilities @ np.log(variances))
-    chi_square = float(weighted.shift @ np.linalg.lstsq(of_squares, weighted.shift)[0])
+    log_variance = found.components.probabilities @ np.log(np.einsum("kii->k", found.components.covariances) / fit.size)
+    of_squares = (fit.basis.T * growth.sizes**2) @ fit.basis * max(np.exp(log_variance), weighted.fit.variance)
+    chi_square = float(weighted.shift @ np.linalg.lstsq(of_squares, weighted.shift, rcond=None)[0])
     chi_square /= max(1 - chi_square / fit.freedom, 1 / fit.rows)  # the disputed part is no measure of the errors
     log_misled = _SURELY if bold.drifts else _log_odds_misled(chi_square, fit.size, MISLED_ODDS)
 
-    level = level.widened(_gaussian_allowance(fit))
-    components = _refereed(bold, level, log_misled)
+    components = _refereed(bold, _structures(fit.readings, assumed).widened(_gaussian_allowance(fit)), log_misled)
     if log_misled > 0 or components.drifts:
         return Average(components, GAUSSIAN, fit, growth.beyond_squares())
     return Average(components, found.shape, weighted.fit, growth.likeliest, is_weighted=True)
 
 
-def _structures(readings: WorkingReadings, plain: Components, assumed: Assumptions) -> StructureAverage:
+def _structures(readings: WorkingReadings, assumed: Assumptions) -> Components:
     if assumed.independent:
-        return StructureAverage(plain, np.ones(1, bool))
-    return dependence(readings, plain, assumed.groups)
+        return readings.white
+    return with_dependence(readings, None if assumed.groups is None else group_sums(readings.sums, assumed.groups))
 
 
-def _gaussian_allowance(fit: LocalFit) -> Floats:
-    return _uneven_sizes(fit, fit.residuals) + _skew_allowance(fit)
-
-
-def _with_shapes(
-    fit: LocalFit, gaussian: StructureAverage, assumed: Assumptions, magnitudes: Floats | None, growth_odds: float
-) -> Average:
+def _with_shapes(fit: LocalFit, assumed: Assumptions, magnitudes: Floats | None, growth_odds: float) -> Average:
     """The Gaussian components come first. The errors may grow with the `magnitudes`, and do so with these odds."""
-    uneven = _uneven_sizes(fit, fit.residuals)
-    skew = _skew_allowance(fit)
-    components = gaussian.components.widened(uneven + skew)
-    # The evidence for a shape counts the rows as independent, so it goes only to structures where they nearly are.
-    log_weak = components[gaussian.weak].log_total
+    allowance = _gaussian_allowance(fit)
+    gaussian = _structures(fit.readings, assumed).widened(allowance)
     gain = shape_gain(fit, symmetric=assumed.symmetric, grid_step=assumed.grid_step)
-    if gain is None or log_weak + gain.log_odds < components.log_total + np.log(LEAST_SHAPE_ODDS):
-        return Average(components, GAUSSIAN, fit)
+    # The evidence for a shape counts the rows as independent, so its odds are against white noise alone.
+    log_weight = -np.inf if gain is None else fit.readings.white.log_total + gain.log_odds
+    if gain is None or log_weight < gaussian.log_total + np.log(LEAST_SHAPE_ODDS):
+        return Average(gaussian, GAUSSIAN, fit)
 
-    shaped = _structures(gain.readings, white(gain.readings), assumed).components
-    shaped = shaped.widened(_uneven_sizes(fit, gain.errors) + _lone_rows(fit, gain))
-    shaped = shaped.widened(_level_allowance(fit, skew, assumed) + uneven)
+    shaped = _structures(gain.readings, assumed).with_total(log_weight)
+    shaped = shaped.widened(allowance + _uneven_sizes(fit, gain.errors) + _lone_rows(fit, gain))
+    lopsidedness = min(fit.skewness**2, 1.0)
     if magnitudes is not None:
-        shift, covariance = _unseen_growth(fit, gain, magnitudes)
-        shaped = replace(shaped, means=shaped.means + shift).widened(covariance)
+        shaped = _with_unseen_growth(shaped, fit, gain, magnitudes, GROWTH_SHARE * lopsidedness)
 
-    difference = gain.readings.values @ fit.basis
-    prior_odds = MISLED_ODDS + _lopsidedness(fit) * MISLED_BY_GROWTH * min(growth_odds, _CERTAIN)
-    log_misled = _log_odds_misled(float(difference @ difference) / fit.variance, fit.size, prior_odds)
-    shaped = shaped.with_total(log_weak + gain.log_odds)
-    leads = shaped.log_total - np.logaddexp(0, log_misled) > components.log_total
-    return Average(_refereed(shaped, components, log_misled), gain.shape if leads else GAUSSIAN, fit)
-
-
-def _level_allowance(fit: LocalFit, skew: Floats, assumed: Assumptions) -> Floats:
-    """The level still comes from the mean, so it keeps the allowance for skew."""
-    if assumed.symmetric:
-        return np.zeros_like(skew)
-    level = fit.basis.sum(axis=0) / np.sqrt(fit.rows)
-    return np.outer(level, level) @ skew
+    prior_odds = MISLED_ODDS + lopsidedness * MISLED_BY_GROWTH * min(growth_odds, _CERTAIN)
+    log_misled = _log_odds_misled(float(gain.step @ gain.step) / fit.variance, fit.size, prior_odds)
+    leads = log_weight - np.logaddexp(0, log_misled) > gaussian.log_total
+    return Average(_refereed(shaped, gaussian, log_misled), gain.shape if leads else GAUSSIAN, fit)
 
 
 def _log_odds_misled(chi_square: float, size: int, prior_odds: float) -> float:
@@ -196,14 +176,10 @@ def _uneven_sizes(fit: LocalFit, errors: Floats) -> Floats:
     return positive_part(excess) * (1 - by_chance / seen)
 
 
-def _skew_allowance(fit: LocalFit) -> Floats:
-    """With skewed errors, a t-interval misses more often by about skewness² / rows (Hall, 1992)."""
-    return np.eye(fit.size) * fit.variance * _VARIANCE_FOR_SKEW * fit.skewness**2 / fit.rows
-
-
-def _lopsidedness(fit: LocalFit) -> float:
-    """From 0 for symmetric errors to 1 for those with a skewness of 1 or more."""
-    return min(fit.skewness**2, 1.0)
+def _gaussian_allowance(fit: LocalFit) -> Floats:
+    """For uneven sizes, and for skew: with that, a t-interval misses more often by skewness² / rows (Hall, 1992)."""
+    for_skew = fit.variance * _VARIANCE_FOR_SKEW * fit.skewness**2 / fit.rows
+    return _uneven_sizes(fit, fit.residuals) + for_skew * np.eye(fit.size)
 
 
 def _lone_rows(fit: LocalFit, gain: ShapeGain) -> Floats:
@@ -213,13 +189,13 @@ def _lone_rows(fit: LocalFit, gain: ShapeGain) -> Floats:
     return (fit.basis.T * alone) @ fit.basis * max(fit.variance - gain.variance, 0.0)
 
 
-def _unseen_growth(fit: LocalFit, gain: ShapeGain, magnitudes: Floats) -> tuple[Floats, Floats]:
-    """A shift and a covariance for skewed errors that may grow with the magnitudes, too slightly to show.
+def _with_unseen_growth(shaped: Components, fit: LocalFit, gain: ShapeGain, along: Floats, share: float) -> Components:
+    """For skewed errors that may grow `along` some magnitudes, too slightly to show.
 
     The fit of a skewed shape follows its sharp edge, and if the errors grow, the edge parts from their mean.
     """
-    trend = magnitudes - magnitudes.mean()
+    trend = along - along.mean()
     direction = trend @ fit.basis / np.linalg.norm(trend)
-    share = GROWTH_SHARE * _lopsidedness(fit)
-    distance = float(gain.readings.values @ fit.basis @ direction)
-    return -share * distance * direction, share * (fit.variance + distance**2) * np.outer(direction, direction)
+    distance = float(gain.step @ direction)
+    shaped = shaped.widened(share * (fit.variance + distance**2) * np.outer(direction, direction))
+    return replace(shaped, means=shaped.means - share * distance * direction)

@@ -30,27 +30,8 @@ from tightfit.solvers.trimming import far_out
 #: Residuals within this many times what the computer resolves are no errors of measurement.
 EXACT_FIT = 30
 
-#: Residuals under this share of a step show nothing of it.
-STEADY = 1e-3
-
 #: On a grid the size of the noise is averaged over already, so each component is as good as Gaussian.
 GRID_FREEDOM = 200.0
-
-
-@dataclass(frozen=True)
-class Stated:
-    """What the user has said of the errors.
-
-    Attributes:
-        symmetric, independent: as for `Learned`.
-        sizes: what each row's residual was divided by, to standardise it.
-        hidden_step: the instrument's step, if that is known and the readings hide it.
-    """
-
-    symmetric: bool
-    independent: bool
-    sizes: Floats
-    hidden_step: float | None
 
 
 @dataclass(frozen=True)
@@ -63,7 +44,7 @@ class LearnedErrors:
         further: the errors of further readings.
         notes: what was found, in sentences.
         has_scatter: whether the residuals show more than the rounding of the readings or of the computer.
-        growth: how the errors grow, if they probably do.
+        growth: how further errors grow, if they may.
         shared: by name, further draws of each shared error whose size was learned.
         is_normal: whether nothing had to be learned, so that the mixture stands for one normal distribution.
         step: that of the readings' grid, standardised, or 0.
@@ -86,7 +67,7 @@ class LearnedErrors:
         return np.ones(len(values)) if self.growth is None else self.growth.sizes(values, inputs)
 
 
-def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
+def learn(fit: Linearisation, basis: Floats, stated: Assumptions) -> LearnedErrors:
     """From a least-squares fit, and the orthonormal `basis` of its model."""
     whole = _from_every_row(fit, basis, stated)
     wild = _wild_rows(fit, basis, stated, whole)
@@ -98,7 +79,7 @@ def learn(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
     return whole
 
 
-def _without(wild: Ints, fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors | None:
+def _without(wild: Ints, fit: Linearisation, basis: Floats, stated: Assumptions) -> LearnedErrors | None:
     """What the other rows teach, unless they leave some parameter open."""
     kept = np.delete(np.arange(len(basis)), wild)
     squares = Squares.lenient(basis[kept], fit.residuals[kept])
@@ -130,7 +111,7 @@ def _without(wild: Ints, fit: Linearisation, basis: Floats, stated: Stated) -> L
     )
 
 
-def _wild_rows(fit: Linearisation, basis: Floats, stated: Stated, found: LearnedErrors) -> Ints:
+def _wild_rows(fit: Linearisation, basis: Floats, stated: Assumptions, found: LearnedErrors) -> Ints:
     """Those that stand far out, for the sizes that the errors seem to have."""
     local = LocalFit(basis, fit.residuals)
     if found.growth is not None:
@@ -141,7 +122,7 @@ def _wild_rows(fit: Linearisation, basis: Floats, stated: Stated, found: Learned
     return far_out(squares, max(found.step, EXACT_FIT * fit.floor))
 
 
-def _from_every_row(fit: Linearisation, basis: Floats, stated: Stated) -> LearnedErrors:
+def _from_every_row(fit: Linearisation, basis: Floats, stated: Assumptions) -> LearnedErrors:
     rows, size = basis.shape
     errors = fit.residuals * stated.sizes
     steps = grid_steps(fit.readings, errors, stated.hidden_step)
@@ -150,8 +131,7 @@ def _from_every_row(fit: Linearisation, basis: Floats, stated: Stated) -> Learne
         raise InputError(words.NO_STEP)
     if steps is not None and grid_matters(errors, steps, rows - size):
         found = on_grid(basis, errors, steps, stated)
-        is_steady = errors.std() < STEADY * steps.min()
-        return replace(found, notes=[*found.notes, words.GUESSED_STEP]) if is_steady else found
+        return replace(found, notes=[*found.notes, words.GUESSED_STEP]) if is_exact else found
     if is_exact:
         return _exact(fit, rows, size)
     true_sizes = fit.without_errors(stated.sizes, stated.sizes)
@@ -171,7 +151,7 @@ def as_mixture(components: Components, freedom: float) -> StudentMixture:
     return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), freedom)
 
 
-def on_grid(basis: Floats, errors: Floats, steps: Floats, stated: Stated) -> LearnedErrors:
+def on_grid(basis: Floats, errors: Floats, steps: Floats, stated: Assumptions) -> LearnedErrors:
     """A grid is in the readings' own unit, so the rows are not weighted here."""
     unit = float(np.sqrt(np.mean((steps / stated.sizes) ** 2)))
     scales = unit * stated.sizes
@@ -189,13 +169,13 @@ def _exact(fit: Linearisation, rows: int, size: int) -> LearnedErrors:
     return LearnedErrors(unit, mixture, NoiseAndRounding(one, one, 0.0), [words.EXACT])
 
 
-def _with_scatter(fit: Linearisation, basis: Floats, steps: Floats | None, stated: Stated) -> LearnedErrors:
+def _with_scatter(fit: Linearisation, basis: Floats, steps: Floats | None, stated: Assumptions) -> LearnedErrors:
     unit = float(np.linalg.norm(fit.residuals)) / np.sqrt(len(basis))
     local = LocalFit(basis, fit.residuals / unit)
     errors = fit.residuals * stated.sizes
     magnitudes = magnitudes_of(fit.fitted, fit.inputs, errors)
     grid_step = 0.0 if steps is None else float((steps / stated.sizes).max()) / unit
-    assumed = Assumptions(stated.symmetric, stated.independent, set_points(fit.layout(basis)), grid_step)
+    assumed = replace(stated, groups=set_points(fit.layout(basis)), grid_step=grid_step)
     average = averaged(local, magnitudes, assumed)
 
     mixture = as_mixture(average.components, local.freedom)

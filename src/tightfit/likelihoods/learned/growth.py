@@ -10,7 +10,7 @@ from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
 from tightfit.likelihoods.learned.components import Cause, Components
 from tightfit.likelihoods.learned.local_fit import LocalFit, Weighted
 from tightfit.likelihoods.learned.quadrature import Axis
-from tightfit.likelihoods.learned.strata import Strata, WorkingReadings
+from tightfit.likelihoods.learned.strata import Strata
 from tightfit.likelihoods.learned.structures import STRATUM_FACTOR, Family
 
 #: The prior odds of a growth against errors of one size, for each factor of e in it.
@@ -88,18 +88,21 @@ def magnitudes_of(fitted: Floats, inputs: Floats, errors: Floats) -> dict[Magnit
 
 @dataclass(frozen=True)
 class GrowthAverage:
-    """The components for errors that grow, and their `log_odds` against errors of one size.
+    """The components for errors that grow, and for each magnitude, their `log_odds` against errors of one size.
 
-    The `likeliest` growth gives the rows of the `fit` these `sizes`. `first_share` is the share of the odds that the
-    first of the magnitudes has, which is the one that a shape's fit may take for a slope.
+    The `likeliest` growth gives the rows of the `fit` these `sizes`.
     """
 
     fit: LocalFit
     components: Components
     likeliest: Growth
     sizes: Floats
-    log_odds: float
-    first_share: float
+    log_odds: Floats
+
+    @property
+    def probability(self) -> float:
+        """That of any growth, if the rows are independent."""
+        return float(special.expit(np.logaddexp.reduce(self.log_odds)))
 
     @cached_property
     def weighted(self) -> Weighted:
@@ -108,42 +111,29 @@ class GrowthAverage:
 
     def beyond_squares(self) -> Growth | None:
         """If the fit is not weighted: how far a further error may yet outgrow the residuals, by its mean square."""
-        probability = special.expit(self.log_odds)
-        if probability < LEAST_PROBABILITY:
+        if self.probability < LEAST_PROBABILITY:
             return None
         ratio = self.sizes.max() ** 2 * self.weighted.fit.variance / self.fit.variance
-        return replace(self.likeliest, rate=np.sqrt(1 + probability * max(ratio - 1, 0.0)) - 1)
+        return replace(self.likeliest, rate=np.sqrt(1 + self.probability * max(ratio - 1, 0.0)) - 1)
 
 
-def growth_average(
-    fit: LocalFit, magnitudes: dict[Magnitude, Floats], log_white: float, grid_step: float
-) -> GrowthAverage:
-    """Over the magnitudes, each with its values at the rows. `log_white` is the weight of errors of one size."""
+def growth_average(fit: LocalFit, magnitudes: dict[Magnitude, Floats], grid_step: float) -> GrowthAverage:
+    """Over the magnitudes, each with its values at the rows."""
     # No error is smaller than its rounding, although repeats that read the same make it seem so.
     most = np.sqrt(SQUARED_WIDTH_OVER_VARIANCE * fit.variance) / grid_step if grid_step else np.inf
     growths = replace(GROWTHS, last=min(most, GROWTHS.last))
-    families = {
-        magnitude: _growing(fit, values, growths, 1 / len(magnitudes), log_white)
-        for magnitude, values in magnitudes.items()
-    }
-    best = max(families, key=lambda magnitude: families[magnitude][0].log_total)
-    rate = families[best][1]
-    sizes = 1 + rate * magnitudes[best]
-    parts = [components for components, _ in families.values()]
-    components = Components.joined(parts)
-    first_share = float(np.exp(parts[0].log_total - components.log_total))
-    log_odds = components.log_total - log_white
-    return GrowthAverage(fit, components, Growth(best, rate), sizes, log_odds, first_share)
+    parts, rates = zip(*(_growing(fit, one, growths, 1 / len(magnitudes)) for one in magnitudes.values()), strict=True)
+    log_odds = np.array([part.log_total for part in parts]) - fit.readings.white.log_total
+    (magnitude, values), rate = list(zip(magnitudes.items(), rates, strict=True))[log_odds.argmax()]
+    return GrowthAverage(fit, Components.joined(parts), Growth(magnitude, rate), 1 + rate * values, log_odds)
 
 
-def _growing(
-    fit: LocalFit, magnitudes: Floats, growths: Axis, share: float, log_white: float
-) -> tuple[Components, float]:
+def _growing(fit: LocalFit, magnitudes: Floats, growths: Axis, share: float) -> tuple[Components, float]:
     """Errors of size 1 + growth · magnitude, which have this `share` of the prior odds, and the likeliest growth."""
     levels = np.floor(np.log(magnitudes + 1 / GROWTHS.last) / np.log(STRATUM_FACTOR))
     order = np.argsort(levels, kind="stable")
     edges = np.r_[0, np.flatnonzero(np.diff(levels[order])) + 1, len(order)]
-    strata = Strata.of_runs(WorkingReadings(fit.basis, fit.residuals).columns()[order], edges, 0.0)
+    strata = Strata.of_runs(fit.readings.sums[order], edges, 0.0)
     typical = np.add.reduceat(magnitudes[order], edges[:-1]) / strata.counts
     proportional = AT_QUARTILE / (np.quantile(magnitudes, 1 / 4) + 1 / GROWTHS.last)
     proportional_odds = PROPORTIONAL_ODDS / (1 + (DECADES / proportional) ** 2)
@@ -155,5 +145,5 @@ def _growing(
         ratios = rates[:, 0] / proportional
         return share * (SIZE_ODDS / (1 + rates[:, 0] / GROWTH_KNEE) + proportional_odds * ratios / (1 + ratios) ** 2)
 
-    rates, components = Family(Cause.SIZES, [growths], variances, odds).averaged(strata, log_white)
+    rates, components = Family(Cause.SIZES, [growths], variances, odds).averaged(strata, fit.readings.white.log_total)
     return components, float(np.exp(components.probabilities @ np.log(rates[:, 0])))

@@ -6,7 +6,8 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.base import Likelihood, Linearisation, OverDraws
-from tightfit.likelihoods.learned.errors import LearnedErrors, Stated, learn
+from tightfit.likelihoods.learned.continuous import Assumptions
+from tightfit.likelihoods.learned.errors import LearnedErrors, learn
 from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.squares import require_spare_rows
 
@@ -32,7 +33,7 @@ class LearnedLikelihood(Likelihood):
         hidden_step: float | None,
     ) -> None:
         super().__init__(name, count, limits=limits, size=size)
-        self.stated = Stated(symmetric, independent, self.size, hidden_step)
+        self.stated = Assumptions(symmetric, independent, self.size, hidden_step)
 
     def learned(self, fit: Linearisation) -> "AveragedLikelihood":
         require_spare_rows(fit.count, fit.squares.rank)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from tightfit._utils.arrays import Floats
+from tightfit.likelihoods.learned.strata import WorkingReadings
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,11 @@ class LocalFit:
     def leverages(self) -> Floats:
         """How far each row's fitted value follows its own reading, from 0 to 1."""
         return np.einsum("ij,ij->i", self.basis, self.basis)
+
+    @cached_property
+    def readings(self) -> WorkingReadings:
+        """The residuals, to be fitted under other covariances."""
+        return WorkingReadings.of(self.basis, self.residuals)
 
     def weighted(self, sizes: Floats) -> "Weighted":
         """The same model, for errors whose sizes are in these proportions."""

@@ -6,12 +6,11 @@ import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.likelihoods.learned.components import Cause, Components, positive_part
-from tightfit.likelihoods.learned.propagation import propagated
+from tightfit.likelihoods.learned.propagation import SoftIntervals, propagated
 from tightfit.likelihoods.learned.quadrature import Axis, integrated
 from tightfit.likelihoods.learned.set_points import group_means
-from tightfit.likelihoods.learned.soft_intervals import SoftIntervals
-from tightfit.likelihoods.learned.strata import WorkingReadings, white
-from tightfit.likelihoods.learned.structures import dependence
+from tightfit.likelihoods.learned.strata import WorkingReadings
+from tightfit.likelihoods.learned.structures import with_dependence
 
 #: The sizes, in steps, that the noise and the set-points' errors are sought between.
 MOST_NOISE = 4.0
@@ -58,7 +57,7 @@ def _log_prior(sizes: Floats) -> Floats:
     return np.log(np.sqrt(2) / np.pi * roots / (1 + roots**4))
 
 
-class _Record:
+class _RoundedRows:
     """The rows, with the repeats of each set-point gathered. Everything is in units of the typical step."""
 
     def __init__(self, basis: Floats, residuals: Floats, steps: Floats, groups: Ints | None) -> None:
@@ -92,8 +91,7 @@ class _Record:
             intervals = replace(intervals, variance=intervals.variance + sizes[:, 1:] ** 2)
             log_priors += np.log(SET_POINT_ERROR_ODDS)
             cause = Cause.SET_POINTS
-        found = propagated(self.rows, intervals, log_priors)
-        return Components(found.log_evidences, found.means, found.covariances, np.full(len(sizes), cause))
+        return propagated(self.rows, intervals, log_priors, cause)
 
 
 def rounded_average(
@@ -101,21 +99,8 @@ def rounded_average(
 ) -> RoundedAverage:
     """For errors `residuals − basis @ u`, of readings that were rounded to `steps`."""
     unit = float(np.sqrt(np.mean(steps**2)))
-    if groups is None and len(basis) > MOST_ROWS:
-        kept = _sample(basis)
-        return _average(
-            _Record(basis[kept] / unit, residuals[kept] / unit, steps[kept] / unit, None), unit, independent
-        )
-    return _average(_Record(basis / unit, residuals / unit, steps / unit, groups), unit, independent)
-
-
-def _sample(basis: Floats) -> Bools:
-    """About `MOST_ROWS` rows, chosen by their leverage so that no parameter loses the rows that set it."""
-    leverages = np.einsum("ij,ij->i", basis, basis)
-    return np.random.default_rng(0).random(len(basis)) < MOST_ROWS * leverages / leverages.sum()
-
-
-def _average(record: _Record, unit: float, independent: bool) -> RoundedAverage:
+    kept = _sample(basis) if groups is None and len(basis) > MOST_ROWS else slice(None)
+    record = _RoundedRows(basis[kept] / unit, residuals[kept] / unit, steps[kept] / unit, groups)
     count, size = record.rows.shape
     noises = Axis(LEAST_NOISE * min(size / count, _MOST_LEVERAGE) * record.steps.min(), MOST_NOISE, _NOISE_RATIO)
 
@@ -133,7 +118,13 @@ def _average(record: _Record, unit: float, independent: bool) -> RoundedAverage:
     return RoundedAverage(components, unit * np.hypot(*sizes.T), probabilities)
 
 
-def _with_drift(record: _Record, components: Components, noise: float) -> Components:
+def _sample(basis: Floats) -> Bools:
+    """About `MOST_ROWS` rows, chosen by their leverage so that no parameter loses the rows that set it."""
+    leverages = np.einsum("ij,ij->i", basis, basis)
+    return np.random.default_rng(0).random(len(basis)) < MOST_ROWS * leverages / leverages.sum()
+
+
+def _with_drift(record: _RoundedRows, components: Components, noise: float) -> Components:
     """A drift shows in the rows' scores, as it would in residuals. What it adds there is added to each component."""
     leading = components.log_weights.argmax()
     covariance = components.covariances[leading]
@@ -149,18 +140,7 @@ def _with_drift(record: _Record, components: Components, noise: float) -> Compon
     if np.abs(scores).max() < _NO_SCORE:
         return components
     # A score is an error times the information in a row, which is about 1 over the variance of a coordinate.
-    readings = WorkingReadings(orthonormal, scores * variances.sum() / basis.shape[1])
-    plain = white(readings)
-    drifts = dependence(readings, plain, None).components
-    drifts = drifts.merged()
-    drifts = replace(drifts, covariances=positive_part(drifts.covariances - plain.covariances))
-    drifts = drifts.mapped(np.zeros(basis.shape[1]), np.linalg.inv(triangle))
-
-    own = components.merged()
-    first, second = np.indices((len(own.causes), len(drifts.causes))).reshape(2, -1)
-    return Components(
-        own.log_weights[first] + drifts.log_weights[second],
-        own.means[first] + drifts.means[second],
-        own.covariances[first] + drifts.covariances[second],
-        np.maximum(own.causes[first], drifts.causes[second]),
-    )
+    readings = WorkingReadings.of(orthonormal, scores * variances.sum() / basis.shape[1])
+    drifts = with_dependence(readings, None).merged()
+    drifts = replace(drifts, covariances=positive_part(drifts.covariances - readings.white.covariances))
+    return components.merged().plus(drifts.mapped(np.zeros(basis.shape[1]), np.linalg.inv(triangle)))

@@ -47,13 +47,14 @@ class ShapeGain:
 
     Attributes:
         readings: the working readings.
-        errors: their residuals.
+        step, errors: their fit, and its residuals.
         variance: that of those residuals.
         log_odds: the posterior odds of these shapes against the Gaussian.
         shape: the average shape.
     """
 
     readings: WorkingReadings
+    step: Floats
     errors: Floats
     variance: float
     log_odds: float
@@ -68,7 +69,7 @@ def shape_gain(fit: LocalFit, *, symmetric: bool, grid_step: float) -> ShapeGain
     unit = float(np.abs(fit.residuals).max())
     # An edge that is sharper than the grid would be one of the grid, and not of the errors.
     sharpest = np.sqrt(fit.variance) / grid_step if grid_step else np.inf
-    gaussian, *others = _Survey(basis, fit.residuals / unit, grid_step / unit, sharpest, symmetric).fits()
+    gaussian, *others = _ShapeSearch(basis, fit.residuals / unit, grid_step / unit, sharpest, symmetric).fits()
 
     useful = [other for other in others if _cautious_variance(other) * unit**2 < fit.variance]
     if not useful:
@@ -99,8 +100,8 @@ def shape_gain(fit: LocalFit, *, symmetric: bool, grid_step: float) -> ShapeGain
         offset_variance = max(fit.variance / variance - 1, 0.0) / fit.rows
 
     power, ratio = np.exp(weights @ np.log([(other.shape.power, other.shape.ratio) for other in useful]))
-    readings = WorkingReadings(fit.basis, values, offset_variance)
-    return ShapeGain(readings, errors, variance, log_total, Shape(power, ratio))
+    readings = WorkingReadings.of(fit.basis, values, offset_variance)
+    return ShapeGain(readings, values @ fit.basis, errors, variance, log_total, Shape(power, ratio))
 
 
 def _with_constant(basis: Floats) -> Floats:
@@ -119,7 +120,7 @@ def _cautious_variance(fit: ShapeFit) -> float:
 
 
 @dataclass(frozen=True)
-class _Survey:
+class _ShapeSearch:
     """The search for the shapes that are worth fitting."""
 
     basis: Floats

@@ -10,6 +10,7 @@ priors on the parameters and on the logarithm of the errors' size (Harville, 197
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
@@ -30,27 +31,29 @@ _NO_OFFSET = 1e30
 
 @dataclass(frozen=True)
 class WorkingReadings:
-    """Readings that are treated as Gaussian: `values = basis @ u + offset + errors`.
+    """Readings that are treated as Gaussian, `values = basis @ u + offset + errors`, in groups of one row or more.
 
-    `offset_variance` is the variance of the one offset that all rows share, over that of an error.
+    Attributes:
+        sums: those of each group's rows [1, basis, value].
+        products: the cross products of all the rows.
+        offset_variance: the variance of the one offset that all rows share, over that of an error.
     """
-
-    basis: Floats
-    values: Floats
-    offset_variance: float = 0.0
-
-    def columns(self) -> Floats:
-        """The offset's column, the basis and the values, side by side."""
-        return np.column_stack([np.ones(len(self.values)), self.basis, self.values])
-
-
-@dataclass(frozen=True)
-class Sums:
-    """Groups of the rows of `WorkingReadings.columns`: each group's sum, and the cross products of all the rows."""
 
     sums: Floats
     products: Floats
-    offset_variance: float
+    offset_variance: float = 0.0
+
+    @classmethod
+    def of(cls, basis: Floats, values: Floats, offset_variance: float = 0.0) -> Self:
+        """With a group for each row."""
+        rows = np.column_stack([np.ones(len(values)), basis, values])
+        return cls(rows, rows.T @ rows, offset_variance)
+
+    @cached_property
+    def white(self) -> Components:
+        """The one component for independent errors of one size, whose prior weight is the unit of all the others."""
+        whole = Strata(self.products[None], np.round(self.products[:1, 0]), self.offset_variance)
+        return whole.fitted(np.ones((1, 1)), np.zeros(1), Cause.WHITE)
 
     @property
     def counts(self) -> Floats:
@@ -72,7 +75,7 @@ class Sums:
 
 @dataclass(frozen=True)
 class Strata:
-    """For each stratum, the cross products of `WorkingReadings.columns`, and the number of rows in it."""
+    """For each stratum, the cross products of the rows of `WorkingReadings`, and the number of rows in it."""
 
     products: Floats
     counts: Floats
@@ -88,12 +91,6 @@ class Strata:
     def size(self) -> int:
         """The number of parameters."""
         return self.products.shape[1] - 2
-
-    @property
-    def residual_variance(self) -> float:
-        """That which ordinary least squares leaves."""
-        last = self.products[:, -1].sum(axis=0)
-        return float(last[-1] - last[1:-1] @ last[1:-1]) / (self.counts.sum() - self.size)
 
     def of_residuals(self) -> "Strata":
         """For a model of no parameters: the residuals of ordinary least squares, with the freedom that it leaves."""
@@ -141,10 +138,3 @@ class Strata:
         covariances = np.tensordot(variances, self.products[:, 1:-1, 1:-1], axes=1)
         covariances += self.offset_variance * np.outer(level, level)
         return np.tile(whole[-1, 1:-1], (len(variances), 1)), covariances
-
-
-def white(readings: WorkingReadings) -> Components:
-    """The one component for independent errors of one size, whose prior weight is the unit of all the others."""
-    rows = readings.columns()
-    whole = Strata.of_runs(rows, np.array([0, len(rows)]), readings.offset_variance)
-    return whole.fitted(np.ones((1, 1)), np.zeros(1), Cause.WHITE)

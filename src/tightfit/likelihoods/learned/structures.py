@@ -6,15 +6,15 @@ averaged over instead, with its strength, according to its prior probability and
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import scipy
 
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.learned.components import Cause, Components
 from tightfit.likelihoods.learned.quadrature import Axis, integrated
-from tightfit.likelihoods.learned.set_points import group_sums
-from tightfit.likelihoods.learned.strata import Strata, Sums, WorkingReadings
+from tightfit.likelihoods.learned.strata import Strata, WorkingReadings
 
 # The prior odds of each structure against white noise, for each factor of e in its parameters. They buy coverage in the
 # middle ground with width on white noise. `benchmarks.studies.learned` measures both.
@@ -35,9 +35,6 @@ SMOOTHNESSES = (1, 2)
 #: The part of a drift that the model's terms take up has at most this many times the mean square of the part that they
 #: leave. Without a limit, a drift could stand in for the whole model. That of a random walk's slope is 1.5 times.
 HIDDEN_DRIFT = 3.0
-
-#: Errors count as nearly independent while neighbours, or repeats, are correlated by less than this.
-WEAK_CORRELATION = 0.15
 
 #: With more parameters than this, a generalised fit for every cell costs more than all the rest of the work.
 MANY_PARAMETERS = 40
@@ -69,12 +66,12 @@ class Family:
     def averaged(self, strata: Strata, log_white: float) -> tuple[Floats, Components]:
         """Rows of parameters, and their components. `log_white` is the weight of white noise."""
         if strata.size <= MANY_PARAMETERS:
-            return self._integrated(strata, log_white)
+            return integrated(partial(self._fitted, strata), self.axes, log_white)
 
         # The residuals alone weigh the cells nearly as well (Whittle, 1953), and a few cells then stand for the others.
         residuals = strata.of_residuals()
         log_rough_white = residuals.fitted(np.ones((1, len(strata.counts))), np.zeros(1), Cause.WHITE).log_total
-        points, rough = self._integrated(residuals, log_rough_white)
+        points, rough = integrated(partial(self._fitted, residuals), self.axes, log_rough_white)
         log_odds = rough.log_total - log_rough_white
         edges = np.array([0, *SLICES, 1] if log_odds > np.log(LEAST_ODDS) else [0, 1])
         order = np.argsort(points[:, 0])
@@ -83,40 +80,20 @@ class Family:
         components = self._fitted(strata, chosen)
         return chosen, replace(components, log_weights=log_white + log_odds + np.log(np.diff(edges)))
 
-    def _integrated(self, strata: Strata, log_white: float) -> tuple[Floats, Components]:
-        return integrated(lambda points: self._fitted(strata, points), self.axes, log_white)
-
     def _fitted(self, strata: Strata, points: Floats) -> Components:
         return strata.fitted(self.variances(points), np.log(self.odds(points)), self.cause)
 
 
-@dataclass(frozen=True)
-class StructureAverage:
-    """The components for independent and for dependent errors. `weak` marks those that are nearly independent."""
-
-    components: Components
-    weak: Bools
-
-
-def dependence(readings: WorkingReadings, white: Components, groups: Ints | None) -> StructureAverage:
-    """The average over `white` noise, drifts, and errors of the set-points in `groups`."""
-    rows = readings.columns()
-    runs = Sums(rows, rows.T @ rows, readings.offset_variance)
-    set_points = None if groups is None else replace(runs, sums=group_sums(rows, groups))
-    return dependence_of_sums(runs, set_points, white)
-
-
-def dependence_of_sums(runs: Sums, set_points: Sums | None, white: Components) -> StructureAverage:
-    """The same, from the sums over runs of about equally many rows, and over the set-points."""
-    parts = [StructureAverage(white, np.ones(1, bool)), *_drifts(runs, white.log_total)]
+def with_dependence(readings: WorkingReadings, set_points: Floats | None) -> Components:
+    """White noise, which comes first, then drifts, and errors of the set-points whose rows have these sums."""
+    parts = [readings.white, *_drifts(readings)]
     # With no more set-points than parameters, the model takes their errors for its own terms.
-    if set_points is not None and len(set_points.sums) > white.means.shape[1]:
-        parts.append(_set_point_errors(set_points, white.log_total))
-    components = Components.joined([part.components for part in parts])
-    return StructureAverage(components, np.concatenate([part.weak for part in parts]))
+    if set_points is not None and len(set_points) > readings.white.means.shape[1]:
+        parts.append(_set_point_errors(replace(readings, sums=set_points), readings.white.log_total))
+    return Components.joined(parts)
 
 
-def _drifts(runs: Sums, log_white: float) -> list[StructureAverage]:
+def _drifts(runs: WorkingReadings) -> list[Components]:
     """White noise plus a Matérn process along the rows, with reflecting ends so that cosines diagonalise it.
 
     With smoothness 1 it is a first-order autoregression (Ahmed, Natarajan and Rao, 1974).
@@ -132,25 +109,21 @@ def _drifts(runs: Sums, log_white: float) -> list[StructureAverage]:
     # The data fix strength / memory² far better than either. With equal factors, the cells follow that ridge.
     memories = Axis(rows / 2, 0.5, STRENGTHS.factor)
 
-    def of_smoothness(smoothness: int) -> StructureAverage:
+    residuals = strata.of_residuals()
+    most_hidden = HIDDEN_DRIFT * rows * residuals.products.sum() / residuals.counts.sum()
+
+    def family(smoothness: int) -> Family:
         def spectra(points: Floats) -> Floats:
             strength, memory = points.T[:, :, None]
             return 1 + strength / (1 + (2 * memory * np.sin(frequencies / 2)) ** 2) ** smoothness
 
-        def odds(points: Floats) -> Floats:
-            # Once a drift hides the white noise at every frequency, a stronger one is no further hypothesis.
-            return DRIFT_ODDS / spectra(points)[:, -1]
+        # Once a drift hides the white noise at every frequency, a stronger one is no further hypothesis.
+        return Family(Cause.DRIFT, [STRENGTHS, memories], spectra, lambda points: DRIFT_ODDS / spectra(points)[:, -1])
 
-        points, components = Family(Cause.DRIFT, [STRENGTHS, memories], spectra, odds).averaged(strata, log_white)
-        components = components.limited(HIDDEN_DRIFT * rows * strata.residual_variance)
-        powers = spectra(points) * strata.counts
-        correlations = powers @ np.cos(frequencies) / powers.sum(axis=1)
-        return StructureAverage(components, correlations < WEAK_CORRELATION)
-
-    return [of_smoothness(smoothness) for smoothness in SMOOTHNESSES]
+    return [family(power).averaged(strata, runs.white.log_total)[1].limited(most_hidden) for power in SMOOTHNESSES]
 
 
-def _set_point_errors(set_points: Sums, log_white: float) -> StructureAverage:
+def _set_point_errors(set_points: WorkingReadings, log_white: float) -> Components:
     """One-way random effects. There is a stratum for the means of each size of group, and one for the deviations."""
     repeats = set_points.counts
     order = np.argsort(repeats)
@@ -164,6 +137,4 @@ def _set_point_errors(set_points: Sums, log_white: float) -> StructureAverage:
     def odds(strengths: Floats) -> Floats:
         return SET_POINT_ODDS / np.sqrt(1 + SET_POINT_KNEE / strengths[:, 0])
 
-    strengths, components = Family(Cause.SET_POINTS, [STRENGTHS], variances, odds).averaged(strata, log_white)
-    correlations = strengths[:, 0] / (strengths[:, 0] + typical)
-    return StructureAverage(components, correlations < WEAK_CORRELATION)
+    return Family(Cause.SET_POINTS, [STRENGTHS], variances, odds).averaged(strata, log_white)[1]

@@ -8,9 +8,9 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.threads import slices
-from tightfit.likelihoods.learned.components import Cause, Components, positive_part
-from tightfit.likelihoods.learned.strata import Strata, Sums
-from tightfit.likelihoods.learned.structures import dependence_of_sums
+from tightfit.likelihoods.learned.components import Components, positive_part
+from tightfit.likelihoods.learned.strata import WorkingReadings
+from tightfit.likelihoods.learned.structures import with_dependence
 from tightfit.solvers.frames import triangle_of
 
 #: The record is kept as about this many runs, which give the variance of their scores to about 10 %.
@@ -94,12 +94,9 @@ def long_average(totals: Totals, center: Floats, root: Floats, unit: float, *, i
     triangles = totals.triangles @ change
     run_products = np.swapaxes(triangles, 1, 2) @ triangles
     products = run_products.sum(axis=0)
-    whole = Strata(products[None], np.round(products[:1, 0]), 0.0)
-    components = whole.fitted(np.ones((1, 1)), np.zeros(1), Cause.WHITE)
-    if not independent:
-        runs = Sums(run_products[:, 0], products, 0.0)
-        buckets = totals.bucket_sums[totals.bucket_sums[:, 0] > 0] @ change
-        components = dependence_of_sums(runs, Sums(buckets, products, 0.0), components).components.merged()
+    runs = WorkingReadings(run_products[:, 0], products)
+    buckets = totals.bucket_sums[totals.bucket_sums[:, 0] > 0] @ change
+    components = runs.white if independent else with_dependence(runs, buckets).merged()
 
     # The runs' scores show what unequal sizes, and correlation within a run, do to the fit (Liang and Zeger, 1986).
     scores = run_products[:, -1, 1:-1]

@@ -1,0 +1,201 @@
+"""The default on records that no noise model of ours describes, with least squares as the referee."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from references.coverage import covers_sequentially
+from scipy import optimize, signal
+
+import tightfit as tf
+
+SEEDS = st.integers(0, 9999)
+#: What the model lacks, on inputs from 0 to 1.
+MISFITS = {
+    "a missing term": lambda x, rng: np.exp(rng.uniform(2, 6) * (x - 1)),
+    "a ripple": lambda x, rng: np.sin(rng.uniform(6, 40) * x + rng.uniform(0, 7)),
+    "plateaus": lambda x, rng: rng.standard_normal(7)[(6 * x).astype(int)],
+    "a rounded input": lambda x, rng: 10 * (x - np.round(25 * x) / 25) + np.sin(8 * x + rng.uniform(0, 7)),
+}
+
+
+def text_of(fit):
+    return " ".join(fit.summary().split())
+
+
+def holds(table, values):
+    return bool(((table["lower"] <= values) & (values <= table["upper"])).all())
+
+
+def half_widths(table):
+    return (table["upper"] - table["lower"]).to_numpy() / 2
+
+
+def line(x, y):
+    return np.polyfit(x, y, 1)[::-1]
+
+
+def check_in_proportion(fit, data, squares, least_residuals):
+    """The value fits as least squares does, the summary says how well, and no limit is far beyond the residuals."""
+    predicted = fit.predict(data)
+    residuals = data["y"] - predicted["value"].to_numpy()
+    assert np.linalg.norm(residuals) < 1.3 * np.linalg.norm(least_residuals)
+    assert holds(fit.table(), squares)
+    assert half_widths(predicted).max() < 5 * np.abs(residuals).max()
+    reported = float(re.search(r"deviation of about (\S+)\. ", text_of(fit))[1])
+    assert reported == pytest.approx(np.linalg.norm(residuals) / np.sqrt(len(residuals) - len(squares)), rel=0.05)
+
+
+@pytest.mark.parametrize("misfit", MISFITS)
+@settings(max_examples=10)
+@given(SEEDS, st.sampled_from([40, 200, 900]), st.integers(1, 3), st.sampled_from([1e-6, 1e-3]))
+def test_a_polynomial_that_is_not_quite_right_stays_in_proportion(misfit, seed, rows, degree, noise):
+    rng, x = np.random.default_rng(seed), np.linspace(0, 1, rows)
+    data = {"x": x, "y": 5 + 30 * x + MISFITS[misfit](x, rng) + noise * rng.standard_normal(rows)}
+    fit = tf.fit("y ~ " + " + ".join(f"I(x**{power + 1})" for power in range(degree)), data)
+    if "Far out" not in text_of(fit):  # the ends of a missing term may be, and then the value is that of the others
+        squares = np.polyfit(x, data["y"], degree)
+        check_in_proportion(fit, data, squares[::-1], data["y"] - np.polyval(squares, x))
+    assert holds(fit.table(), np.polyfit(x, data["y"], degree)[::-1])
+
+
+def decay(x, c, a, k):
+    return c + a * np.exp(-k * x)
+
+
+def fitted_decay(x, y):
+    return tf.curve_fit("c + a * exp(-k * x)", {"x": x, "y": y}, "y", start={"c": 1, "a": 5, "k": 2})
+
+
+@pytest.mark.parametrize("misfit", MISFITS)
+def test_so_does_a_curve(misfit):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 150)
+    y = decay(x, 3, 10, 4) + 0.05 * MISFITS[misfit](x, rng) + 1e-4 * rng.standard_normal(150)
+    squares = optimize.curve_fit(decay, x, y, (3, 10, 4))[0]
+    check_in_proportion(fitted_decay(x, y), {"x": x, "y": y}, squares, y - decay(x, *squares))
+
+
+def test_a_rounded_input_beside_a_ripple_keeps_its_slope():
+    x = np.linspace(20, 90, 900)
+    slope = tf.fit("y ~ x", {"x": x.round(), "y": 5 + 0.04 * x + 0.05 * np.sin(x / 9)}).table().loc["x"]
+    assert 0.035 < slope["lower"] < 0.04 < slope["upper"] < 0.045
+
+
+def test_a_heater_with_two_lags_is_fitted_well_with_one_and_a_dead_time():
+    t = np.arange(500.0)
+    heat = 50 * signal.step(([1], np.polymul([130, 1], [15, 1])), T=t)[1]
+    y = 0.32 * np.round((295 + heat + 0.1 * np.random.default_rng(0).standard_normal(500)) / 0.32)
+    start = {"c": 300, "K": 30, "L": 5, "tau": 100}
+    fit = tf.curve_fit("c + K * (1 - exp(-max(t - L, 0) / tau))", {"t": t, "y": y}, "y", start=start)
+
+    def lag(t, c, K, L, tau):
+        return c + K * (1 - np.exp(-np.maximum(t - L, 0) / tau))
+
+    squares = optimize.curve_fit(lag, t, y, list(start.values()))[0]
+    check_in_proportion(fit, {"t": t, "y": y}, squares, y - lag(t, *squares))
+    assert half_widths(fit.table())[-1] < 30
+
+
+@pytest.mark.parametrize(
+    ("model", "start", "true"),
+    [
+        ("a / w * exp(-((x - m) / w)**2 / 2)", {"a": 1, "w": 1, "m": 5}, lambda x: 1 / np.cosh(1.2 * (x - 5.2)) ** 2),
+        ("(a + b*x + c*x**2) / (1 + d*x**2)", dict.fromkeys("abcd", 0.1), lambda x: 9 * np.tanh(x / 6) ** 2),
+    ],
+    ids=["a peak", "a ratio"],
+)
+def test_an_empirical_curve_through_precise_readings_stays_in_proportion(model, start, true):
+    x = np.linspace(0, 10, 60)
+    data = {"x": x, "y": true(x) + 1e-4 * np.random.default_rng(0).standard_normal(60)}
+    fit, squares = (tf.curve_fit(model, data, "y", start=start, noise=noise) for noise in (tf.Learned(), tf.Gaussian()))
+    check_in_proportion(fit, data, squares.params, data["y"] - squares.predict(data)["value"])
+
+
+@settings(max_examples=15)
+@given(SEEDS, st.sampled_from([40, 200]), st.sampled_from(["rising", "in pairs", "shuffled"]))
+def test_channels_with_opposite_slopes_are_not_decided_by_one_of_them(seed, rows, order):
+    rng, x, channel = np.random.default_rng(seed), np.linspace(0, 10, rows), np.arange(rows) % 2
+    x = {"rising": x, "in pairs": np.repeat(x[::2], 2), "shuffled": rng.permutation(x)}[order]
+    y = (2 - 4 * channel) * x + 0.1 * rng.standard_normal(rows)
+    squares = np.linalg.lstsq(np.c_[x**0, x, channel], y, rcond=None)[0]
+    assert holds(tf.fit("y ~ x + channel", {"x": x, "channel": channel, "y": y}).table(), squares)
+
+
+@settings(max_examples=30)
+@given(SEEDS, st.sampled_from([20, 100, 1500]), st.integers(1, 3), st.sampled_from("xy"), st.sampled_from([-50, 9999]))
+def test_wild_rows_are_named_and_do_not_decide(seed, rows, count, column, marker):
+    rng, x = np.random.default_rng(seed), np.linspace(1, 10, rows)
+    data = {"x": x, "y": 20 + 2 * x + 0.1 * rng.standard_normal(rows)}
+    wild = np.sort(rng.choice(rows, count, replace=False))
+    without = line(np.delete(x, wild), np.delete(data["y"], wild))
+    data[column][wild] = marker
+    fit = tf.fit("y ~ x", data)
+    assert holds(fit.table(), line(data["x"], data["y"]))
+    assert fit.params.to_numpy() == pytest.approx(without, abs=0.2)
+    assert re.findall(r"\d+", re.search(r"Far out[^.]*", text_of(fit))[0]) == [str(row) for row in wild]
+    assert f"outliers={count}" in text_of(fit)
+
+
+def test_markers_in_both_columns_of_a_slow_record_do_not_turn_its_slope():
+    rng, x = np.random.default_rng(0), np.linspace(25, 120, 1500)
+    y = 19 - 0.012 * x + 0.02 * np.sin(x / 11) + 0.003 * rng.standard_normal(1500)
+    x[[0, 1000, 1499]], y[[0, 1000, 1499]] = (1, 2, 25), 0
+    fit = tf.fit("y ~ x", {"x": x, "y": y})
+    assert holds(fit.table(), line(x, y))
+    assert holds(fit.table(), line(x[y > 0], y[y > 0]))
+    assert half_widths(fit.table())[1] < 0.015
+    assert "rows 0, 1000 and 1499" in text_of(fit)
+
+
+@pytest.mark.parametrize(
+    ("column", "wild", "marker"), [("y", [0, 30, 59], 0), ("y", [0], 999), ("y", [20], 7.5), ("x", [3], 100)]
+)
+def test_wild_rows_do_not_decide_a_curve(column, wild, marker):
+    x = np.linspace(0, 1, 60)
+    data = {"x": x, "y": decay(x, 3, 10, 4) + 0.05 * np.random.default_rng(1).standard_normal(60)}
+    without = optimize.curve_fit(decay, np.delete(x, wild), np.delete(data["y"], wild), (3, 10, 4))[0]
+    data[column][wild] = marker
+    with_all = optimize.curve_fit(decay, data["x"], data["y"], (3, 10, 4))[0]
+    fit = fitted_decay(**data)
+    assert fit.params.to_numpy() == pytest.approx(without, rel=0.01)
+    assert holds(fit.table(), with_all)
+    assert holds(fit.predict({"x": [0.1, 0.5]}), decay(np.array([0.1, 0.5]), *with_all))
+    assert f"outliers={len(wild)}" in text_of(fit)
+
+
+def test_a_narrow_peak_and_a_flicker_are_not_wild():
+    x = np.arange(40.0)
+    y = 50 * np.exp(-((x - 20.5) ** 2)) + 0.05 * np.random.default_rng(0).standard_normal(40)
+    peak = tf.curve_fit("a * exp(-(x - m)**2)", {"x": x, "y": y}, "y", start={"a": 40, "m": 20})
+    assert "Far out" not in text_of(peak)
+    assert "Far out" not in text_of(tf.fit("y ~ 1", {"y": [7.3] * 49 + [7.4]}))
+
+
+def test_further_readings_may_be_wild_as_often_as_the_fitted_ones():
+    y = np.random.default_rng(0).standard_normal(100) + 50 * (np.arange(100) % 11 == 5)
+    fit = tf.fit("y ~ x", {"x": np.arange(100.0), "y": y})
+    assert "outliers=9" in text_of(fit)
+    assert fit.new_reading({"x": [50]})["upper"].item() > 50
+
+
+@pytest.mark.parametrize(
+    "standards", [[1, 2, 5, 10, 50, 100, 500, 1000], np.geomspace(1, 1000, 6), [1, 2, 5, 10, 20, 50, 100]], ids=str
+)
+def test_few_standards_over_decades_are_covered_at_both_ends(standards):
+    x = np.array(standards, float)
+    ends = np.array([1.2, 0.8 * x[-1]])
+
+    def misses(seed):
+        shown = 2 * np.r_[x, ends] * (1 + 0.03 * np.random.default_rng(seed).standard_normal(len(x) + 2))
+        found = tf.fit("y ~ x", {"x": x, "y": shown[:-2]}).inverse(shown[-2:])
+        return not holds(found, ends)
+
+    assert covers_sequentially(misses, 0.1, 0.25)
+
+
+def test_standards_whose_errors_happen_to_line_up_are_still_taken_to_be_proportional():
+    x = np.array([1, 2, 5, 10, 50, 100, 500, 1000])
+    y = 2 * x * (1 + np.array([0.1, -0.05, -0.02, 0.04, -0.02, 0.025, 0.024, 0.028]))
+    assert holds(tf.fit("y ~ x", {"x": x, "y": y}).inverse([1600]), 800)
