@@ -18,7 +18,7 @@ from tightfit.posteriors.curves.profiles import holding
 from tightfit.posteriors.density import Density, nothing_to_draw, wild_row_notes
 from tightfit.posteriors.derived import DerivedDensity
 from tightfit.posteriors.linear import LinearDensity
-from tightfit.posteriors.measurement import UNDEFINED, Measurement
+from tightfit.posteriors.measurement import Measurement
 from tightfit.sampling.draws import Sampler
 from tightfit.sampling.mixture_draws import MixtureDraws
 from tightfit.sampling.proposals import within
@@ -32,6 +32,9 @@ ENVELOPE_RISK = 5e-4
 #: Draws are made by rejection if the prior limits keep this share of some trial ones. Otherwise chains are quicker.
 LEAST_KEPT = 0.02
 TRIAL_DRAWS = 4000
+
+#: A curve's limits hold these multiples of the pull of its wild rows, where it fits no worse than a straight one would.
+PULLS = np.array([1.0, 1.01, 2.0])
 
 
 @dataclass(frozen=True)
@@ -129,10 +132,11 @@ class PulledDensity(DerivedDensity):
 
     @classmethod
     def of(cls, rest: Density, whole: Measurement, wild: Ints, with_all: Floats, without: Floats) -> Self:
-        """The pull may be the mean of lopsided errors, so as for a linear model, twice as far is held if it may be."""
-        twice = (2 * with_all - without)[None]
-        is_possible = whole.parameters.prior.hold(twice) & (np.abs(whole.residuals(twice)).max() < UNDEFINED)
-        return cls(rest, np.vstack([with_all, twice[is_possible]]), wild_row_notes(whole.labels, wild))
+        """The pull may be the mean of lopsided errors, so as for a linear model, the limits go on beyond it."""
+        beyond = without + np.outer(PULLS, with_all - without)
+        misfits = np.linalg.norm(np.delete(whole.residuals(beyond), wild, axis=1), axis=1)
+        is_near = whole.parameters.prior.hold(beyond) & (misfits <= (2 * PULLS - 1) * misfits[0])
+        return cls(rest, np.vstack([with_all, beyond[is_near]]), wild_row_notes(whole.labels, wild))
 
     def widened(self, box: Floats, params: Floats, risk: float) -> Floats:
         return holding(self.inner.widened(box, params, risk), self.pulled)

@@ -22,6 +22,17 @@ _ROUNDINGS_IN_EXACT_FIT = 30  # residuals within this many times their rounding 
 _FEW = 20  # rows that stand far out are at most this many,
 _FEW_IN = 4  # and one in so many of the spare rows
 _FAR = 4.0  # times the distance of the others: about 7 standard deviations, which exponential tails seldom reach
+_GAP = 2.0  # times that of the next row: where a model fails by degrees, there is no such gap
+
+
+def _farthest(distances: Floats, count: int) -> Ints:
+    some = np.argpartition(-distances, count - 1)[:count]
+    return some[np.argsort(-distances[some])]
+
+
+def _before_gap(falling: Floats, factor: float, least: float) -> int:
+    """How many distances come before the last gap of this factor that begins beyond `least`."""
+    return int(np.flatnonzero(falling[:-1] > np.maximum(factor * falling[1:], least)).max(initial=-1)) + 1
 
 
 class _Trimming:
@@ -80,14 +91,16 @@ class _Trimming:
     def _distances(self, removed: Ints) -> Floats:
         """From the fit of the other rows. Those of the removed rows are scaled for the error of that fit."""
         residuals, inverse = self._without(removed)
-        residuals[removed] /= np.sqrt(1 + np.einsum("ij,ij->i", self._rows[removed] @ inverse, self._rows[removed]))
+        leverages = np.einsum("ij,ij->i", self._rows[removed] @ inverse, self._rows[removed])
+        residuals[removed] /= np.sqrt(1 + np.abs(leverages))  # if they alone hold every direction, the sign is rounding
         return np.abs(residuals)
 
     def far(self, removed: Ints, least: float) -> Ints:
         """Those of the removed rows that lie far beyond all but the few, and beyond errors of the size `least`."""
         distances = self._distances(removed)
-        usual = np.partition(distances, -self._most - 1)[-self._most - 1]
-        return removed[distances[removed] > _FAR * max(usual, least)]
+        farthest = _farthest(distances, self._most + 1)
+        apart = _before_gap(distances[farthest], _GAP, _FAR * max(distances[farthest[-1]], least))
+        return np.intersect1d(farthest[:apart], removed)
 
     def remarkable(self, removed: Ints) -> Ints:
         """Those of the removed rows whose studentised residuals pass Bonferroni's limit."""
@@ -146,7 +159,5 @@ def far_out(whole: Squares, least: float) -> Ints:
 def beyond_gap(values: Floats) -> Ints:
     """The few values that lie far farther from the median than all the others, if those differ at all."""
     distances = np.abs(values - np.median(values))
-    farthest = np.argsort(-distances)[: min(_FEW, len(values) // _FEW_IN) + 1]
-    following = distances[farthest[1:]]
-    gaps = np.flatnonzero((distances[farthest[:-1]] > _FAR * following) & (following > 0))
-    return farthest[: gaps.max(initial=-1) + 1]
+    farthest = _farthest(distances, min(_FEW, len(values) // _FEW_IN) + 1)
+    return farthest[: _before_gap(distances[farthest], _FAR, 0.0) if distances[farthest[-1]] else 0]

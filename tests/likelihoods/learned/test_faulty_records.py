@@ -55,10 +55,8 @@ def test_a_polynomial_that_is_not_quite_right_stays_in_proportion(misfit, seed, 
     rng, x = np.random.default_rng(seed), np.linspace(0, 1, rows)
     data = {"x": x, "y": 5 + 30 * x + MISFITS[misfit](x, rng) + noise * rng.standard_normal(rows)}
     fit = tf.fit("y ~ " + " + ".join(f"I(x**{power + 1})" for power in range(degree)), data)
-    if "Far out" not in text_of(fit):  # the ends of a missing term may be, and then the value is that of the others
-        squares = np.polyfit(x, data["y"], degree)
-        check_in_proportion(fit, data, squares[::-1], data["y"] - np.polyval(squares, x))
-    assert holds(fit.table(), np.polyfit(x, data["y"], degree)[::-1])
+    squares = np.polyfit(x, data["y"], degree)
+    check_in_proportion(fit, data, squares[::-1], data["y"] - np.polyval(squares, x))
 
 
 def decay(x, c, a, k):
@@ -103,8 +101,9 @@ def test_a_heater_with_two_lags_is_fitted_well_with_one_and_a_dead_time():
     [
         ("a / w * exp(-((x - m) / w)**2 / 2)", {"a": 1, "w": 1, "m": 5}, lambda x: 1 / np.cosh(1.2 * (x - 5.2)) ** 2),
         ("(a + b*x + c*x**2) / (1 + d*x**2)", dict.fromkeys("abcd", 0.1), lambda x: 9 * np.tanh(x / 6) ** 2),
+        ("a + b*x + c*x**2", dict.fromkeys("abc", 0.1), lambda x: np.logaddexp(0, 4 * (x - 1.2))),
     ],
-    ids=["a peak", "a ratio"],
+    ids=["a peak", "a ratio", "a knee near one end"],
 )
 def test_an_empirical_curve_through_precise_readings_stays_in_proportion(model, start, true):
     x = np.linspace(0, 10, 60)
@@ -161,7 +160,8 @@ def test_wild_rows_do_not_decide_a_curve(column, wild, marker):
     fit = fitted_decay(**data)
     assert fit.params.to_numpy() == pytest.approx(without, rel=0.01)
     assert holds(fit.table(), with_all)
-    assert holds(fit.predict({"x": [0.1, 0.5]}), decay(np.array([0.1, 0.5]), *with_all))
+    band, pulled = fit.predict({"x": [0.1, 0.5]}), decay(np.array([0.1, 0.5]), *with_all)
+    assert pulled.clip(band["lower"], band["upper"]) == pytest.approx(pulled, rel=1e-4)  # as near as SciPy's fit is
     assert f"outliers={len(wild)}" in text_of(fit)
 
 
@@ -196,6 +196,6 @@ def test_few_standards_over_decades_are_covered_at_both_ends(standards):
 
 
 def test_standards_whose_errors_happen_to_line_up_are_still_taken_to_be_proportional():
-    x = np.array([1, 2, 5, 10, 50, 100, 500, 1000])
-    y = 2 * x * (1 + np.array([0.1, -0.05, -0.02, 0.04, -0.02, 0.025, 0.024, 0.028]))
-    assert holds(tf.fit("y ~ x", {"x": x, "y": y}).inverse([1600]), 800)
+    x = np.array([1, 3, 6, 12, 40, 120, 400, 1000])
+    y = 5 * x * (1 + np.array([-0.05, 0.04, 0.03, -0.04, 0.02, -0.027, -0.025, -0.029]))
+    assert holds(tf.fit("y ~ x", {"x": x, "y": y.round(1)}).inverse([4000]), 800)

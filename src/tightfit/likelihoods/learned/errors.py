@@ -25,10 +25,14 @@ from tightfit.likelihoods.learned.rounded import rounded_average
 from tightfit.likelihoods.learned.set_points import set_points
 from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.squares import Squares
-from tightfit.solvers.trimming import far_out
+from tightfit.solvers.trimming import beyond_gap, far_out
 
 #: Residuals within this many times what the computer resolves are no errors of measurement.
 EXACT_FIT = 30
+
+#: With this many rows, a drift gives no fitted value a standard deviation over this many times the largest residual.
+MANY_ROWS = 20
+WIDEST_SD = 2.4
 
 #: On a grid the size of the noise is averaged over already, so each component is as good as Gaussian.
 GRID_FREEDOM = 200.0
@@ -116,7 +120,10 @@ def _wild_rows(fit: Linearisation, basis: Floats, stated: Assumptions, found: Le
     local = LocalFit(basis, fit.residuals)
     if found.growth is not None:
         fitted = fit.fitted + found.unit * stated.sizes * (basis @ found.mixture.typical[0])
-        local = local.weighted(found.growth.sizes(fitted, fit.inputs)).fit
+        sizes = found.growth.sizes(fitted, fit.inputs)
+        if local.rows >= MANY_ROWS and not len(found.wild):  # a growth that only a few rows feel does not excuse them
+            sizes = sizes.clip(max=np.delete(sizes, beyond_gap(sizes)).max())
+        local = local.weighted(sizes).fit
     size = local.size
     squares = Squares(local.basis, local.residuals, np.zeros(size), np.eye(size), local.residuals, fit.rounding)
     return far_out(squares, max(found.step, EXACT_FIT * fit.floor))
@@ -179,6 +186,9 @@ def _with_scatter(fit: Linearisation, basis: Floats, steps: Floats | None, state
     average = averaged(local, magnitudes, assumed)
 
     mixture = as_mixture(average.components, local.freedom)
+    if average.components.drifts and len(basis) >= MANY_ROWS:
+        excess = np.linalg.norm(basis @ mixture.typical[1], axis=1).max() / np.abs(local.residuals).max() / WIDEST_SD
+        mixture = replace(mixture, roots=mixture.roots / max(excess, 1.0))
     left = errors - unit * stated.sizes * (basis @ mixture.typical[0])
     notes = words.of_average(average, float(np.linalg.norm(left)) / np.sqrt(local.freedom), assumed)
     further = LikeResiduals.of(average.fit, 1.0 if average.growth is None else 1 + average.growth.rate)

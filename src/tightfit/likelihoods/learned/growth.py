@@ -120,7 +120,9 @@ class GrowthAverage:
 def growth_average(fit: LocalFit, magnitudes: dict[Magnitude, Floats], grid_step: float) -> GrowthAverage:
     """Over the magnitudes, each with its values at the rows."""
     # No error is smaller than its rounding, although repeats that read the same make it seem so.
-    most = np.sqrt(SQUARED_WIDTH_OVER_VARIANCE * fit.variance) / grid_step if grid_step else np.inf
+    # The largest may be as large as the fit can hide at a row of great leverage.
+    hidden = fit.variance / max(1 - fit.leverages.max(), 1 / fit.rows) ** 2
+    most = np.sqrt(SQUARED_WIDTH_OVER_VARIANCE * hidden) / grid_step if grid_step else np.inf
     growths = replace(GROWTHS, last=min(most, GROWTHS.last))
     parts, rates = zip(*(_growing(fit, one, growths, 1 / len(magnitudes)) for one in magnitudes.values()), strict=True)
     log_odds = np.array([part.log_total for part in parts]) - fit.readings.white.log_total
