@@ -161,7 +161,7 @@ def test_wild_rows_do_not_decide_a_curve(column, wild, marker):
     assert fit.params.to_numpy() == pytest.approx(without, rel=0.01)
     assert holds(fit.table(), with_all)
     band, pulled = fit.predict({"x": [0.1, 0.5]}), decay(np.array([0.1, 0.5]), *with_all)
-    assert pulled.clip(band["lower"], band["upper"]) == pytest.approx(pulled, rel=1e-4)  # as near as SciPy's fit is
+    assert pulled.clip(*band[["lower", "upper"]].to_numpy().T) == pytest.approx(pulled, rel=1e-4)
     assert f"outliers={len(wild)}" in text_of(fit)
 
 

@@ -25,7 +25,7 @@ GROWTH_KNEE = 10.0
 
 #: Few standards that span decades cannot show whether their errors are in proportion to them, and usually they are.
 #: Such a growth has these further odds, which fade if it is under about a hundredfold.
-PROPORTIONAL_ODDS = 2.0
+PROPORTIONAL_ODDS = 3.0
 DECADES = 100.0
 #: It is the growth that adds this many times the smallest error at the lower quartile of the magnitudes.
 AT_QUARTILE = 3.0
