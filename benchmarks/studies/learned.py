@@ -235,16 +235,22 @@ def measured(job):
     return ours, theirs, widths[0], widths[1:].mean() if len(widths) > 1 else widths[0]
 
 
+def table_row(name, values):
+    return f"| {name} | {' | '.join(f'{value:.2f}' for value in values)} |"
+
+
 def show(table, results):
     if table == "shapes":
-        print(f"| Errors | {' | '.join(DESIGNS)} |\n|---|{'--:|' * len(DESIGNS)}")
-        for name in DISTRIBUTIONS:
-            cells = [next(results) for _ in DESIGNS]
-            print(f"| {name} | {' | '.join(f'{cell[0]:.2f} / {cell[3]:.2f}' for cell in cells)} |", flush=True)
+        cells = np.reshape(list(results), (len(DISTRIBUTIONS), len(DESIGNS), -1))
+        print(f"| Errors | {' | '.join(DESIGNS)} | Coverage |\n|---|{'--:|' * (len(DESIGNS) + 1)}")
+        for name, row in zip(DISTRIBUTIONS, cells, strict=True):
+            print(table_row(name, [*row[:, 3], row[:, 0].mean()]))
+        print(table_row("Coverage", [*cells[..., 0].mean(axis=0), cells[..., 0].mean()]))
+        print(f"\nThe least coverage of any cell is {cells[..., 0].min():.2f}.")
         return
     print("| Errors | Coverage | Least squares | Width of the intercept | Of the slopes |\n|---|--:|--:|--:|--:|")
     for case, result in zip(TABLES[table], results, strict=True):
-        print(f"| {case.name} | {' | '.join(f'{value:.2f}' for value in result)} |", flush=True)
+        print(table_row(case.name, result), flush=True)
 
 
 if __name__ == "__main__":
