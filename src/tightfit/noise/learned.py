@@ -96,7 +96,9 @@ def _hidden_step(readings: Floats, table: Mapping[str, Any] | None, step: float)
     """The instrument's step, if the readings do not show it. `step` is that of their column in the table."""
     is_hidden = hides_step(readings, step)
     is_steady = len(np.unique(np.round(readings / step))) <= STEADY_VALUES
-    if table is not None and any(np.array_equal(table[name], readings) for name in table):
+    columns = [] if table is None else [np.asarray(table[name]) for name in table]
+    # The readings are a column, perhaps less a constant, or else a deviation whose instrument has shown its own step.
+    if any(one.dtype.kind in "fiu" and np.ptp(one - readings) < step / 2 for one in columns):
         # A last digit that is always 0 may count in fives, and the digits of steady readings show nothing.
         return 5 * step if is_hidden and not is_steady else None
     return step if is_hidden or is_steady else None

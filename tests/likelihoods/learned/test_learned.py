@@ -156,11 +156,12 @@ def test_prior_limits_exact_fits_and_too_few_rows():
         tf.estimate(X[:3], y[:3])
 
 
+@pytest.mark.parametrize("formula", ["y ~ 1", "I(y - 2) ~ 1", "I(y - ref) ~ 1"])
 @pytest.mark.parametrize("cell", ["10.0", "2.4460", "10"])
-def test_trailing_zeros_in_a_file_do_not_show_the_step_of_one_reading(cell, tmp_path):
-    (tmp_path / "steady.csv").write_text("\n".join(["y", *[cell] * 10]))
+def test_trailing_zeros_in_a_file_do_not_show_the_step_of_one_reading(cell, formula, tmp_path):
+    (tmp_path / "steady.csv").write_text("\n".join(["ref,y", *[f"2.5,{cell}"] * 10]))
     with pytest.raises(tf.InputError, match="resolution"):
-        tf.fit("y ~ 1", tmp_path / "steady.csv")
+        tf.fit(formula, tmp_path / "steady.csv")
 
 
 @pytest.mark.parametrize(
