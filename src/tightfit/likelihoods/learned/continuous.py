@@ -11,9 +11,8 @@ from tightfit._utils.arrays import Floats, Ints
 from tightfit.likelihoods.learned.components import Components, positive_part
 from tightfit.likelihoods.learned.growth import Growth, GrowthAverage, Magnitude, growth_average
 from tightfit.likelihoods.learned.local_fit import LocalFit
-from tightfit.likelihoods.learned.powers import Shape
 from tightfit.likelihoods.learned.set_points import group_sums
-from tightfit.likelihoods.learned.shapes import GAUSSIAN, ShapeGain, shape_gain
+from tightfit.likelihoods.learned.shapes import GAUSSIAN, Shape, ShapeGain, shape_gain
 from tightfit.likelihoods.learned.strata import WorkingReadings
 from tightfit.likelihoods.learned.structures import with_dependence
 
