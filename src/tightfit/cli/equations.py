@@ -60,7 +60,7 @@ def saved_files(texts: Sequence[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Term:
+class StatedTerm:
     """One name of the equation.
 
     Attributes:
@@ -143,7 +143,7 @@ class StatedEquation:
 
     name: str
     expression: Expression
-    terms: Sequence[Term]
+    terms: Sequence[StatedTerm]
     risk: float | None
     seed: int
 
@@ -153,7 +153,7 @@ class StatedEquation:
         named = _NAMED.fullmatch(text)
         expression = Expression.parse(named[2].strip() if named else text, "The equation")
         results = {file: load(file) for file in saved_files(fitted)}
-        terms = [*map(Term.stated, stated), *(Term.fitted(one, results) for one in fitted)]
+        terms = [*map(StatedTerm.stated, stated), *(StatedTerm.fitted(one, results) for one in fitted)]
         given = sorted(term.name for term in terms)
         if given != sorted(expression.names) or expression.has_text:
             raise InputError(

@@ -27,7 +27,7 @@ from tightfit.likelihoods.goodness import require_fit, verdict
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.noise import Noise
 from tightfit.observations.rounding import parameter_sizes
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.inputs.sandwich import MAX_FALSE_INFORMATION
 from tightfit.posteriors.measurement import Measurement
@@ -180,7 +180,7 @@ class MeasuredInputs(SystemModel):
             raise _conflict(f" {error}", error.rows) from None
         return sets[0] if len(sets) == 1 else ProductSet(sets)
 
-    def _density(self, fit: ErrorsInVariables) -> Density:
+    def _density(self, fit: ErrorsInVariables) -> ParameterDensity:
         """Student's distribution about the fit, which each shared error of a stated size then moves in full."""
         tests = fit.tests()
         require_fit(tests, " + ".join(dict.fromkeys(entry.source.name for entry in fit.entries)))

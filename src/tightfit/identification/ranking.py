@@ -12,7 +12,7 @@ from tightfit._utils.arrays import EPS, Bools, Floats
 from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.identification.diagnosis.model import output_error_start
-from tightfit.identification.diagnosis.prediction_error import RESOLVED, Candidate, Equations
+from tightfit.identification.diagnosis.prediction_error import RESOLVED, Candidate, DifferenceEquations
 from tightfit.identification.diagnosis.verdict import likeliest
 from tightfit.identification.equation_error import least_squares
 from tightfit.identification.feedback import input_follows_outputs, misfit
@@ -188,7 +188,7 @@ def _structure(record: Record, chosen: Orders, offset: bool) -> Structure:
 def _likeliest(structure: Structure, record: Record, complete: Bools) -> Candidate:
     """With noise in the equation and at the sensor in any shares."""
     options = Options.checked(structure, noise=DEFAULT_NOISE, bounds=None, constraints=None, outliers=0)
-    equations = Equations.of(structure, record, complete, options.free)
+    equations = DifferenceEquations.of(structure, record, complete, options.free)
     start = least_squares(equations.X, equations.y, options)
     return likeliest(equations, start, output_error_start(structure, record, options, start))
 

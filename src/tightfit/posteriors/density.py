@@ -30,7 +30,7 @@ CLOSEST_SHARE = 0.01
 Groups = Mapping[str, Sequence[str]]
 
 
-class Density(ABC):
+class ParameterDensity(ABC):
     """A probability distribution of the parameters. `points` are draws of its `sampler`, in that one's coordinates."""
 
     #: Whether it is uniform on the set.
@@ -55,7 +55,7 @@ class Density(ABC):
         """Whether it is zero outside the set. A learned or approximate one ignores the errors' limits."""
         return False
 
-    def for_risk(self, risk: float) -> "Density":
+    def for_risk(self, risk: float) -> "ParameterDensity":
         """The density to find limits from at this risk: itself, or a simpler one whose limits are no tighter."""
         return self
 
@@ -106,7 +106,7 @@ class Density(ABC):
         """
         raise InputError("New readings cannot share errors with a fit of this kind.")
 
-    def without_shared(self) -> "tuple[Density, Sequence[str]]":
+    def without_shared(self) -> "tuple[ParameterDensity, Sequence[str]]":
         """The density before shared errors moved the parameters, and the names of those errors in a budget."""
         return self, ()
 
@@ -119,7 +119,7 @@ class Density(ABC):
         return []
 
 
-class FittedDensity(Density):
+class FittedDensity(ParameterDensity):
     """The likelihood of a measurement with exact inputs, within the prior limits. The model may be of any kind."""
 
     def __init__(self, measurement: Measurement) -> None:

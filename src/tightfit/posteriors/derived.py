@@ -9,7 +9,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.likelihoods.gaussian import GaussianLikelihood
 from tightfit.likelihoods.independent import IndependentLikelihood
-from tightfit.posteriors.density import Density, FittedDensity, Groups
+from tightfit.posteriors.density import FittedDensity, Groups, ParameterDensity
 from tightfit.sampling.draws import Draws, Sampler
 from tightfit.sampling.spherical import Elliptical, Normal
 
@@ -17,10 +17,10 @@ STANDARD_NORMAL = GaussianLikelihood("a normal step", 1)
 
 
 @dataclass(frozen=True)
-class DerivedDensity(Density):
+class DerivedDensity(ParameterDensity):
     """By itself, the same as the `inner` density. What that has learned of the errors holds for this one too."""
 
-    inner: Density
+    inner: ParameterDensity
 
     def inner_draws(self, sampler: Sampler, points: Floats) -> tuple[Sampler, Floats]:
         """The inner density's sampler, and its part of the points."""
@@ -37,7 +37,7 @@ class DerivedDensity(Density):
     def elliptical(self) -> Elliptical | None:
         return self.inner.elliptical
 
-    def for_risk(self, risk: float) -> Density:
+    def for_risk(self, risk: float) -> ParameterDensity:
         inner = self.inner.for_risk(risk)
         return self if inner is self.inner else replace(self, inner=inner)
 
@@ -72,7 +72,7 @@ class DerivedDensity(Density):
     ) -> dict[str, Floats]:
         return self.inner.shared_draws(wanted, *self.inner_draws(sampler, points), rng)
 
-    def without_shared(self) -> tuple[Density, Sequence[str]]:
+    def without_shared(self) -> tuple[ParameterDensity, Sequence[str]]:
         inner, names = self.inner.without_shared()
         return replace(self, inner=inner) if names else self, names
 
@@ -95,7 +95,7 @@ class TrimmedDensity(DerivedDensity):
 
 
 @dataclass(frozen=True)
-class Step:
+class Displacement:
     """moves @ z is added to the parameters, for a vector z of independent, standardised draws of a `distribution`."""
 
     moves: Floats
@@ -116,7 +116,7 @@ class MovedDraws(Sampler):
     """The points of an `inner` sampler, standing for other parameters, and then a coordinate for each step's draws."""
 
     def __init__(
-        self, inner: Sampler, origin: Floats, basis: Floats, steps: Sequence[Step], rng: np.random.Generator
+        self, inner: Sampler, origin: Floats, basis: Floats, steps: Sequence[Displacement], rng: np.random.Generator
     ) -> None:
         self.inner = inner
         self.steps = steps
@@ -165,7 +165,7 @@ class MovedDensity(DerivedDensity):
     linear: Callable[[Floats], Floats] = unchanged
     anchor: Floats | float = 0.0
     image: Floats | float = 0.0
-    steps: Sequence[Step] = ()
+    steps: Sequence[Displacement] = ()
     remarks: Sequence[str] = field(default_factory=list)
 
     def inner_draws(self, sampler: Sampler, points: Floats) -> tuple[Sampler, Floats]:

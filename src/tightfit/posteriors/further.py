@@ -11,7 +11,7 @@ from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.noise import Noise
 from tightfit.noise.source import Source, sources_of
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.density import ParameterDensity
 from tightfit.sampling.draws import Sampler
 
 #: The mean of more readings than this has the shape of the mean of this many.
@@ -47,7 +47,7 @@ class ErrorTerms:
 class FurtherErrors:
     """For some `points` of a density's sampler."""
 
-    def __init__(self, density: Density, sampler: Sampler, points: Floats, seed: int) -> None:
+    def __init__(self, density: ParameterDensity, sampler: Sampler, points: Floats, seed: int) -> None:
         self._density = density
         self._sampler = sampler
         self._points = points

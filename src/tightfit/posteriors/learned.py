@@ -15,7 +15,7 @@ from tightfit.likelihoods.learned.totals import long_average
 from tightfit.likelihoods.learned.words import found_structures
 from tightfit.posteriors.annealing import annealed, facets_in_frame, generous
 from tightfit.posteriors.curves.profiles import holding
-from tightfit.posteriors.density import Density, nothing_to_draw, wild_row_notes
+from tightfit.posteriors.density import ParameterDensity, nothing_to_draw, wild_row_notes
 from tightfit.posteriors.derived import DerivedDensity
 from tightfit.posteriors.linear import LinearDensity
 from tightfit.posteriors.measurement import Measurement
@@ -86,7 +86,7 @@ class LearnedDensity(LinearDensity):
         mixture = self.steps.mixture
         return Elliptical(*self.steps.frame(mixture.centers[0], mixture.roots[0]), Normal())
 
-    def for_risk(self, risk: float) -> Density:
+    def for_risk(self, risk: float) -> ParameterDensity:
         if risk >= ENVELOPE_RISK or len(self.readings.prior) or self.elliptical is not None:
             return self
         mixture = self.steps.mixture
@@ -131,7 +131,7 @@ class PulledDensity(DerivedDensity):
     remarks: list[str]
 
     @classmethod
-    def of(cls, rest: Density, whole: Measurement, wild: Ints, with_all: Floats, without: Floats) -> Self:
+    def of(cls, rest: ParameterDensity, whole: Measurement, wild: Ints, with_all: Floats, without: Floats) -> Self:
         """The pull may be the mean of lopsided errors, so as for a linear model, the limits go on beyond it."""
         beyond = without + np.outer(PULLS, with_all - without)
         misfits = np.linalg.norm(np.delete(whole.residuals(beyond), wild, axis=1), axis=1)

@@ -29,7 +29,7 @@ from tightfit.posteriors.curves.posterior import CurveDensity
 from tightfit.posteriors.curves.ridge import RidgeDensity
 from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.posteriors.curves.tangent import TangentDensity
-from tightfit.posteriors.density import Density, FittedDensity
+from tightfit.posteriors.density import FittedDensity, ParameterDensity
 from tightfit.posteriors.derived import TrimmedDensity
 from tightfit.posteriors.feasible.ball import BallSet
 from tightfit.posteriors.feasible.base import ParameterSet
@@ -195,7 +195,7 @@ def _set_with_input_errors(measurement: Measurement) -> ParameterSet:
     return UnionSet([Case(set_of(unbounded), np.arange(len(measurement.y)))], reason)
 
 
-def _density(posterior: Posterior) -> Density:
+def _density(posterior: Posterior) -> ParameterDensity:
     """Errors of the inputs are carried over to the readings, and then the shared errors are taken apart."""
     measurement = posterior.stated
     if measurement.readings.sides is not None:
@@ -210,18 +210,20 @@ def _density(posterior: Posterior) -> Density:
     return _of_one_likelihood(posterior)
 
 
-def _linearised_if_straight(posterior: Posterior, plan: Callable[[Posterior], Density]) -> Density:
+def _linearised_if_straight(posterior: Posterior, plan: Callable[[Posterior], ParameterDensity]) -> ParameterDensity:
     """What the plan makes of a curve's linearisation, if that serves, and otherwise of the model itself."""
     if not isinstance(posterior.set, CurveSet):
         return plan(posterior)
     return straight_density(replace(posterior, plan=plan), posterior.set, partial(_of_linear, plan)) or plan(posterior)
 
 
-def _of_linear(plan: Callable[[Posterior], Density], linear: Measurement) -> Density:
+def _of_linear(plan: Callable[[Posterior], ParameterDensity], linear: Measurement) -> ParameterDensity:
     return plan(Posterior(_linear_set(linear), plan, linear))
 
 
-def _stand_in(posterior: Posterior, measurement: Measurement, plan: Callable[[Posterior], Density]) -> Posterior:
+def _stand_in(
+    posterior: Posterior, measurement: Measurement, plan: Callable[[Posterior], ParameterDensity]
+) -> Posterior:
     """The posterior of a simpler measurement. A curve's search goes on from what it has found."""
     if not measurement.readings.is_linear:
         guesses = posterior.best_fit.params[None]
@@ -232,7 +234,7 @@ def _stand_in(posterior: Posterior, measurement: Measurement, plan: Callable[[Po
     return Posterior(set_of(measurement), plan, measurement)
 
 
-def _with_censored_readings(posterior: Posterior) -> Density:
+def _with_censored_readings(posterior: Posterior) -> ParameterDensity:
     """Each is a tail in the likelihood if that is known. Otherwise the rows that are near their limits are left out."""
     measurement = posterior.stated
     if has_tails(measurement):
@@ -243,7 +245,7 @@ def _with_censored_readings(posterior: Posterior) -> Density:
     return ClearDensity(_stand_in(posterior, clear, _density).density, kept, kept[:0])
 
 
-def _with_input_errors(posterior: Posterior) -> Density:
+def _with_input_errors(posterior: Posterior) -> ParameterDensity:
     """An ordinary fit at the adjusted inputs, whose readings also have the errors of those."""
     fit = posterior.best_fit
     assert fit.adjustment is not None
@@ -265,7 +267,7 @@ def _is_empty(region: ParameterSet) -> bool:
     return False
 
 
-def _with_shared_errors(posterior: Posterior) -> Density:
+def _with_shared_errors(posterior: Posterior) -> ParameterDensity:
     """What the model follows of each moves the parameters. The rest is a parameter, or counts by its variance."""
     measurement = posterior.stated
     stated = [source for source in measurement.sources if source.shared and source.is_stated]
@@ -277,7 +279,7 @@ def _with_shared_errors(posterior: Posterior) -> Density:
     if _can_be_parameters(simpler, left):
         simpler = with_draws(simpler, [(error, error.rest(error.factors), error.bulk) for error in left])
         whole = _of_one_shape(posterior, simpler, stated)
-        inner: Density = DensityWithDraws(whole, itemgetter(slice(measurement.readings.size)), errors=left)
+        inner: ParameterDensity = DensityWithDraws(whole, itemgetter(slice(measurement.readings.size)), errors=left)
     else:
         inner = _of_one_shape(posterior, simpler, stated)
     if not moving:
@@ -290,7 +292,7 @@ def _with_shared_errors(posterior: Posterior) -> Density:
     return SharedDensity(inner, steps=[error.step for error in moving], errors=moving, prior=measurement.readings.prior)
 
 
-def _of_one_shape(posterior: Posterior, simpler: Measurement, shared: Sequence[Source]) -> Density:
+def _of_one_shape(posterior: Posterior, simpler: Measurement, shared: Sequence[Source]) -> ParameterDensity:
     """The density of `simpler`, which gives each shared error a shape, although the set may only limit each row."""
     shaped = _stand_in(posterior, simpler, _of_one_likelihood)
     shapeless = [source.name for source in shared if source.shared and source.shared.each_row]
@@ -320,17 +322,17 @@ def _can_be_parameters(measurement: Measurement, errors: Sequence[Split]) -> boo
     )
 
 
-def _sizer(density: Density) -> Callable[[Source], Source]:
+def _sizer(density: ParameterDensity) -> Callable[[Source], Source]:
     sampler = density.sampler(np.random.default_rng(0))
     return FurtherErrors(density, sampler, sampler.draw(SIZING_DRAWS).points, 0).sized
 
 
-def _of_one_likelihood(posterior: Posterior) -> Density:
+def _of_one_likelihood(posterior: Posterior) -> ParameterDensity:
     """With exact inputs, and no shared errors but those that count by their variances."""
     return _linearised_if_straight(posterior, _of_rows)
 
 
-def _of_rows(posterior: Posterior) -> Density:
+def _of_rows(posterior: Posterior) -> ParameterDensity:
     measurement = posterior.stated
     likelihood = measurement.likelihood
     if measurement.outliers and (likelihood.couples_rows or not likelihood.is_stated):
@@ -344,7 +346,7 @@ def _of_rows(posterior: Posterior) -> Density:
     return _linear_route(measurement)(measurement, posterior.set)
 
 
-def _without_wild_rows(posterior: Posterior) -> Density:
+def _without_wild_rows(posterior: Posterior) -> ParameterDensity:
     """With no density for a row on its own, an outlier can only be told by standing out, or by breaking its limits."""
     wild = np.union1d(posterior.best_fit.wild, posterior.set.suspects())
     kept = np.delete(np.arange(len(posterior.stated.y)), wild)
@@ -352,7 +354,7 @@ def _without_wild_rows(posterior: Posterior) -> Density:
     return TrimmedDensity(rest.density, kept, wild)
 
 
-def _beside_wild_rows(posterior: Posterior, curve: CurveDensity) -> Density:
+def _beside_wild_rows(posterior: Posterior, curve: CurveDensity) -> ParameterDensity:
     """Rows that stand far out pull a curve further than its linearisation reaches, so the others are fitted afresh."""
     measurement = posterior.stated
     found = curve.learned.wild

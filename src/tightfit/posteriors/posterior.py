@@ -14,7 +14,7 @@ from tightfit.errors import InputError
 from tightfit.noise.source import Source
 from tightfit.posteriors.best_fit import BestFit
 from tightfit.posteriors.censored import clear_rows, has_tails
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.measurement import Measurement
@@ -66,7 +66,7 @@ class Posterior:
     """
 
     set: ParameterSet
-    plan: Callable[["Posterior"], Density] | None
+    plan: Callable[["Posterior"], ParameterDensity] | None
     measurement: Measurement | None = None
 
     @property
@@ -75,7 +75,7 @@ class Posterior:
         return self.plan is not None
 
     @cached_property
-    def density(self) -> Density:
+    def density(self) -> ParameterDensity:
         """The distribution of the parameters, which gives the probable limits."""
         if self.plan is None:
             raise InputError(
@@ -111,7 +111,7 @@ class Posterior:
         """Every error, as it shows in the readings."""
         return self.stated.sources if self.stated.inputs is None else self.best_fit.sources
 
-    def with_density(self, density: Density) -> Self:
+    def with_density(self, density: ParameterDensity) -> Self:
         """The same set, with another density."""
         return replace(self, plan=given(density))
 
@@ -204,10 +204,10 @@ class Posterior:
         return [*notes, *self.set.notes()]
 
 
-def given(density: Density) -> Callable[[Posterior], Density]:
+def given(density: ParameterDensity) -> Callable[[Posterior], ParameterDensity]:
     """The plan for a density that has been made already."""
     return partial(_first, density)
 
 
-def _first(density: Density, _: Posterior) -> Density:
+def _first(density: ParameterDensity, _: Posterior) -> ParameterDensity:
     return density

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.posterior import Posterior
 from tightfit.sampling.draws import Draws, Sampler
@@ -94,10 +94,10 @@ def _sum_above(terms: list[Floats] | Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class ProductDensity(Density):
+class ProductDensity(ParameterDensity):
     """That of independent `parts`."""
 
-    parts: Sequence[Density]
+    parts: Sequence[ParameterDensity]
 
     @property
     def is_log_concave(self) -> bool:
@@ -110,11 +110,11 @@ class ProductDensity(Density):
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return _Together([part.sampler(rng) for part in self.parts])
 
-    def without_shared(self) -> tuple[Density, Sequence[str]]:
+    def without_shared(self) -> tuple[ParameterDensity, Sequence[str]]:
         parts, names = zip(*(part.without_shared() for part in self.parts), strict=True)
         return ProductDensity(parts), [name for own in names for name in own]
 
-    def part(self, position: int, sampler: Sampler, points: Floats) -> tuple[Density, Sampler, Floats]:
+    def part(self, position: int, sampler: Sampler, points: Floats) -> tuple[ParameterDensity, Sampler, Floats]:
         """One of the parts, with its own sampler and its share of the points."""
         samplers = cast(_Together, sampler).parts
         ends = np.cumsum([one.basis.shape[1] for one in samplers])
@@ -127,5 +127,5 @@ def product_of(parts: Sequence[Posterior]) -> Posterior:
     return Posterior(ProductSet([part.set for part in parts]), partial(_density, parts) if has_distribution else None)
 
 
-def _density(parts: Sequence[Posterior], _: Posterior) -> Density:
+def _density(parts: Sequence[Posterior], _: Posterior) -> ParameterDensity:
     return ProductDensity([part.density for part in parts])

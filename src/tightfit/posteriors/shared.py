@@ -20,8 +20,8 @@ from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.noise.source import Source
 from tightfit.posteriors.annealing import annealed, generous
 from tightfit.posteriors.best_fit import BestFit, Influence
-from tightfit.posteriors.density import Density, Groups
-from tightfit.posteriors.derived import DerivedDensity, MovedDensity, MovedDraws, Step, merged_root
+from tightfit.posteriors.density import Groups, ParameterDensity
+from tightfit.posteriors.derived import DerivedDensity, Displacement, MovedDensity, MovedDraws, merged_root
 from tightfit.posteriors.measurement import Measurement
 from tightfit.sampling.draws import CHAINS, Draws, Sampler
 from tightfit.sampling.spherical import Elliptical
@@ -83,11 +83,11 @@ class Split:
         return columns - self.jacobian @ self.moves if self.is_split else columns
 
     @property
-    def step(self) -> Step:
+    def step(self) -> Displacement:
         """What the part that the model follows adds to the parameters."""
-        step = Step(-self.moves, self.error.distribution)
+        step = Displacement(-self.moves, self.error.distribution)
         if self.error.draws > len(self.moves) + MANY_DRAWS and step.has_variance:
-            return Step(merged_root([step.moves * step.spread]))
+            return Displacement(merged_root([step.moves * step.spread]))
         return step
 
 
@@ -204,11 +204,11 @@ class SharedDensity(DensityWithDraws):
     def draws(self, sampler: Sampler, points: Floats) -> list[Floats]:
         return cast(MovedDraws, sampler).split(points)[1]
 
-    def without_shared(self) -> tuple[Density, Sequence[str]]:
+    def without_shared(self) -> tuple[ParameterDensity, Sequence[str]]:
         return self.inner, [error.source.name for error in self.errors]
 
 
-def shared_moves(density: Density) -> list[Split]:
+def shared_moves(density: ParameterDensity) -> list[Split]:
     """The errors that `without_shared` takes out of a density, with what they move its parameters by in the end."""
     if isinstance(density, SharedDensity):
         return list(density.errors)

@@ -10,7 +10,7 @@ from scipy import linalg, signal, stats
 
 import tightfit as tf
 from tightfit.identification.diagnosis.colour import TwoSources
-from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
+from tightfit.identification.diagnosis.prediction_error import Candidate, DifferenceEquations
 from tightfit.identification.records import Record
 from tightfit.identification.structure import Structure
 
@@ -106,7 +106,7 @@ def test_states_that_are_measured_with_errors_in_any_units():
 def test_the_likelihood_and_its_derivatives_are_those_of_the_dense_covariance():
     record = Record.checked(*SLOW.record(40, np.random.default_rng(5), sensor=0.2).values())
     structure = Structure.polynomial(record, 2, [2], [1])
-    equations = Equations.of(structure, record, record.ages >= 2, np.ones(4, bool))
+    equations = DifferenceEquations.of(structure, record, record.ages >= 2, np.ones(4, bool))
 
     def dense_cost(values):
         A = linalg.toeplitz(np.r_[values[1], np.zeros(37)], np.r_[values[1], values[0], 1, np.zeros(37)])

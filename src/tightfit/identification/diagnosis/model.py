@@ -14,7 +14,7 @@ from tightfit._utils.labels import printable
 from tightfit.errors import InputError
 from tightfit.identification.diagnosis.averaging import Spread, at_least_one
 from tightfit.identification.diagnosis.colour import TwoSources
-from tightfit.identification.diagnosis.prediction_error import Equations
+from tightfit.identification.diagnosis.prediction_error import DifferenceEquations
 from tightfit.identification.diagnosis.verdict import FREEDOM_RANGE, Verdict, is_worth_a_search, verdict
 from tightfit.identification.equation_error import EquationError, Regression, least_squares, regressions
 from tightfit.identification.errors import Errors, ErrorSizes
@@ -28,7 +28,7 @@ from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Structure
 from tightfit.noise import Gaussian, Noise
 from tightfit.noise.source import Source
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.planner import posterior_of
 from tightfit.posteriors.posterior import Posterior, given
 from tightfit.posteriors.shared import SharedDensity, Split, with_room_for
@@ -64,7 +64,7 @@ def diagnosed(statement: Statement) -> SystemModel:
     return EquationError(statement, widened, WHITE_NOTE)
 
 
-def _equations(plain: EquationError) -> Equations | None:
+def _equations(plain: EquationError) -> DifferenceEquations | None:
     """Those of the steps at which every output has one that is no outlier. None if they can show nothing."""
     structure = plain.structure
     record = plain.record
@@ -75,7 +75,7 @@ def _equations(plain: EquationError) -> Equations | None:
     options = plain.statement.options
     if complete.sum() < 2 * (structure.size + structure.memory * len(record.outputs)) or not options.free.any():
         return None
-    equations = Equations.of(structure, record, complete, options.free)
+    equations = DifferenceEquations.of(structure, record, complete, options.free)
     residuals = equations.y - equations.X @ structure.by_output(least_squares(equations.X, equations.y, options))
     if (np.sqrt(np.square(residuals).mean(axis=0)) <= equations.floor).all():
         return None
@@ -129,7 +129,7 @@ def student_problem(structure: Structure, options: Options, spread: Spread, free
     return Problem(X, y, noise=Gaussian(), bounds=bounds, constraints=constraints, names=structure.names)
 
 
-def moved_by_shared(problem: Problem, sensitivities: Sequence[Sensitivity]) -> Density:
+def moved_by_shared(problem: Problem, sensitivities: Sequence[Sensitivity]) -> ParameterDensity:
     """The problem's density, which each shared error of a stated size then moves in full."""
     moves = [
         Split(source, np.empty(0), error.factors, (error.membership @ (error.factors[:, None] * moved)).T, True)

@@ -29,7 +29,7 @@ SMALLEST_GAIN = 1e-3
 
 
 @dataclass(frozen=True)
-class Equations:
+class DifferenceEquations:
     """The complete equations y = X @ parameters + errors, with a column of y for each output.
 
     Attributes:
@@ -60,7 +60,7 @@ class Equations:
 class Candidate:
     """Parameters, and the colour, shape and size of the errors."""
 
-    equations: Equations
+    equations: DifferenceEquations
     colour: Colour
     params: Floats
     shape: Floats

@@ -9,7 +9,7 @@ from scipy.linalg import solve_triangular
 from tightfit._utils.arrays import Floats
 from tightfit.identification.diagnosis.averaging import Spread, averaged, long_run_widening
 from tightfit.identification.diagnosis.colour import AnyAverage, Drifting, TwoSources
-from tightfit.identification.diagnosis.prediction_error import Candidate, Equations
+from tightfit.identification.diagnosis.prediction_error import Candidate, DifferenceEquations
 from tightfit.identification.recursion import impulse_response, with_poles_within
 from tightfit.solvers.frames import inverse_triangle
 
@@ -68,7 +68,7 @@ class Verdict:
         return int(np.clip(FREEDOM_PER_ROOT * len(self.best.innovations) ** 0.5, *FREEDOM_RANGE))
 
 
-def _white(equations: Equations, least_squares: Floats) -> Candidate:
+def _white(equations: DifferenceEquations, least_squares: Floats) -> Candidate:
     """The fit with white errors in the equations, which may be correlated from one output to another."""
     colour = TwoSources(len(equations.structure.outputs))
     sizes = np.std(equations.y - equations.X @ equations.structure.by_output(least_squares), axis=0) + equations.floor
@@ -77,13 +77,13 @@ def _white(equations: Equations, least_squares: Floats) -> Candidate:
 
 
 @np.errstate(all="ignore")
-def likeliest(equations: Equations, least_squares: Floats, output_error: Floats) -> Candidate:
+def likeliest(equations: DifferenceEquations, least_squares: Floats, output_error: Floats) -> Candidate:
     """The best fit with noise in the equation and at the sensor, from the parameters that suit each alone."""
     return _most_likely(_white(equations, least_squares), output_error, _ratio_limits(equations, output_error))
 
 
 @np.errstate(all="ignore")
-def verdict(equations: Equations, least_squares: Floats, output_error: Floats) -> Verdict:
+def verdict(equations: DifferenceEquations, least_squares: Floats, output_error: Floats) -> Verdict:
     """From the parameters that suit each pure kind of noise."""
     outputs = len(equations.structure.outputs)
     white = _white(equations, least_squares)
@@ -152,7 +152,7 @@ def _is_evidence(gain: float, freedom: int, level: float) -> bool:
     return bool(special.chdtrc(freedom, 2 * max(gain, 0.0)) < level)
 
 
-def _ratio_limits(equations: Equations, params: Floats) -> tuple[float, float]:
+def _ratio_limits(equations: DifferenceEquations, params: Floats) -> tuple[float, float]:
     """The log ratios of sensor error to disturbance beyond which one of the two has no effect."""
     P = with_poles_within(equations.structure.recursion(params), 1.0)
     steps = int(equations.ages.max()) + 1
@@ -233,7 +233,7 @@ def _robust(spread: Spread, fit: Candidate, jacobian: Floats) -> Spread:
     return Spread(spread.mean, frame @ widening @ solve_triangular(frame, spread.root, lower=True))
 
 
-def is_worth_a_search(equations: Equations, params: Floats) -> bool:
+def is_worth_a_search(equations: DifferenceEquations, params: Floats) -> bool:
     """Whether the search is quick, or the residuals of least squares are correlated (Breusch and Godfrey, 1978)."""
     structure = equations.structure
     steps, outputs = equations.y.shape

@@ -23,7 +23,7 @@ from tightfit.observations.forward import Forward
 from tightfit.observations.parameters import Parameters
 from tightfit.observations.patterns import residual_flags
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.measurement import Measurement
 
 #: Simulations are made for this many numbers at a time, which stay in the cache, and of at least so many plants.
@@ -170,7 +170,7 @@ class SensorReadings:
         ]
         return noise, sources
 
-    def new_errors(self, density: Density, count: int, rng: np.random.Generator) -> Floats:
+    def new_errors(self, density: ParameterDensity, count: int, rng: np.random.Generator) -> Floats:
         """`count` standardised errors of further readings, a row for each output.
 
         Where the sources' shares differ from row to row, each has its largest.
@@ -205,7 +205,7 @@ class SensorReadings:
         residuals = measurement.y - measurement.model.values(measurement.parameters.start)
         return residuals[self._outputs == output] * self._units[output]
 
-    def notes(self, density: Density) -> list[str]:
+    def notes(self, density: ParameterDensity) -> list[str]:
         """What was assumed, checked or learned about the errors."""
         measurement = self.measurement
         notes = density.notes()

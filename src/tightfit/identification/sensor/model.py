@@ -19,7 +19,7 @@ from tightfit.identification.sensor.measurement import SensorReadings, unknowns_
 from tightfit.identification.sensor.posterior import SystemProblem, outer_set
 from tightfit.noise import Noise
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.derived import MovedDensity
 from tightfit.posteriors.planner import posterior_of
 from tightfit.posteriors.posterior import Posterior, given
@@ -191,7 +191,7 @@ class SensorError(SystemModel):
         self._notes.append(f"{reason} So no probability is stated." if self._has_distribution else reason)
         self._has_distribution = False
 
-    def _sampled(self, found: Enclosure | None) -> Density | None:
+    def _sampled(self, found: Enclosure | None) -> ParameterDensity | None:
         """The density of all the unknowns."""
         if found is None and self._unstable_fit() is not None:
             raise InputError(f"{UNSTABLE} Use arx, whose default noise allows for a sensor's errors.")

@@ -14,7 +14,7 @@ from tightfit.errors import InconsistentDataError, NoiseModelError
 from tightfit.observations.forward import Matrix
 from tightfit.observations.parameters import Parameters
 from tightfit.observations.readings import Readings
-from tightfit.posteriors.density import Density, FittedDensity
+from tightfit.posteriors.density import FittedDensity, ParameterDensity
 from tightfit.posteriors.derived import DerivedDensity, MovedDensity
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.measurement import Measurement
@@ -56,11 +56,13 @@ class LinearisedDensity(DerivedDensity):
     def unlinearised(self) -> FittedDensity:
         return self.curved.density.unlinearised
 
-    def for_risk(self, risk: float) -> Density:
+    def for_risk(self, risk: float) -> ParameterDensity:
         return self.curved.density.for_risk(risk) if risk < self.least_risk else super().for_risk(risk)
 
 
-def straight_density(curved: Posterior, region: CurveSet, plan: Callable[[Measurement], Density]) -> Density | None:
+def straight_density(
+    curved: Posterior, region: CurveSet, plan: Callable[[Measurement], ParameterDensity]
+) -> ParameterDensity | None:
     """What `plan` makes of the curve's linearisation, if the curve is straight across that. `region` is its set."""
     measurement = curved.stated
     is_searched = measurement.parameters.fit is None
@@ -183,7 +185,9 @@ class TangentPlane:
         sd = max(scatter, 1.0) if self._curve.likelihood.is_stated else scatter
         return limits.around(squares.center).slack < OUT_OF_REACH * sd * safe_lengths(limits.rows @ squares.root)
 
-    def drawn(self, plan: Callable[[Measurement], Density], rng: np.random.Generator) -> tuple[Density, Floats]:
+    def drawn(
+        self, plan: Callable[[Measurement], ParameterDensity], rng: np.random.Generator
+    ) -> tuple[ParameterDensity, Floats]:
         """The linear model's density, as one of all the parameters, and a few of its draws."""
         parameters = self._curve.parameters
         density = plan(self.linear)

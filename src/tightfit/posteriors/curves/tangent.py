@@ -22,7 +22,7 @@ from tightfit.posteriors.curves import laplace
 from tightfit.posteriors.curves.linearised import TangentPlane
 from tightfit.posteriors.curves.posterior import CurveDensity, NoPointFound
 from tightfit.posteriors.curves.sampling import AFFORDABLE_DRAWS, CurveSampler
-from tightfit.posteriors.density import Density
+from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.measurement import Measurement
 from tightfit.sampling.draws import Sampler, by_rejection
@@ -52,7 +52,9 @@ _LARGEST_BATCH = 2**14
 class TangentDensity(CurveDensity):
     """`plan` gives the density of a linear model."""
 
-    def __init__(self, measurement: Measurement, region: CurveSet, plan: Callable[[Measurement], Density]) -> None:
+    def __init__(
+        self, measurement: Measurement, region: CurveSet, plan: Callable[[Measurement], ParameterDensity]
+    ) -> None:
         super().__init__(measurement, region)
         self._plan = plan
 
@@ -112,7 +114,9 @@ class _Surface:
         doubtful: the coordinates for which the plane is too poor a guide.
     """
 
-    def __init__(self, curve: Measurement, plane: TangentPlane, plan: Callable[[Measurement], Density]) -> None:
+    def __init__(
+        self, curve: Measurement, plane: TangentPlane, plan: Callable[[Measurement], ParameterDensity]
+    ) -> None:
         self._curve = curve
         self._parameters = curve.parameters
         self._center = plane.point
@@ -231,8 +235,8 @@ class _Surface:
 
 
 def _linear_density(
-    linear: Measurement, plan: Callable[[Measurement], Density], rng: np.random.Generator
-) -> tuple[Density, float]:
+    linear: Measurement, plan: Callable[[Measurement], ParameterDensity], rng: np.random.Generator
+) -> tuple[ParameterDensity, float]:
     """The density on the plane, and about the share of its draws that keep the prior limits: 1 if it has those itself.
 
     A closed form with rejection is far quicker than chains within the limits.

@@ -8,8 +8,8 @@ import numpy as np
 from tightfit._utils.arrays import Floats, safe_lengths
 from tightfit.errors import InputError
 from tightfit.likelihoods.learned.grid import grid_steps
-from tightfit.posteriors.density import Density
-from tightfit.posteriors.derived import MovedDensity, Step, merged_root
+from tightfit.posteriors.density import ParameterDensity
+from tightfit.posteriors.derived import Displacement, MovedDensity, merged_root
 from tightfit.posteriors.inputs.adjustment import Adjustment
 from tightfit.posteriors.measurement import Measurement
 from tightfit.solvers.squares import orthonormal
@@ -61,7 +61,7 @@ class Sandwich:
         unseen = [source for source in carried if source.input is not None and source.error.couples_rows]
         return replace(measurement, sources=(*measurement.of_readings, *unseen), inputs=None)
 
-    def corrected(self, density: Density) -> Density:
+    def corrected(self, density: ParameterDensity) -> ParameterDensity:
         """That one's density, widened for the errors that are left in its inputs."""
         _ = self._stretch  # refuses errors that are too large
         steady = self._steady_root()
@@ -69,7 +69,7 @@ class Sandwich:
         if not steady.size:
             return MovedDensity(density, self._stretched, params, params)
         remark = "Rounded values that repeat may have one error in common, and the limits allow for that."
-        return MovedDensity(density, self._stretched, params, params, [Step(steady)], [remark])
+        return MovedDensity(density, self._stretched, params, params, [Displacement(steady)], [remark])
 
     def _stretched(self, steps: Floats) -> Floats:
         outward, inward = self._stretch

@@ -20,8 +20,8 @@ from tightfit.results.quantities.equation import Known
 from tightfit.results.quantities.evaluation import checked_values
 from tightfit.results.quantities.quantity import Quantity
 from tightfit.results.quantities.ranges import remainder
-from tightfit.results.quantities.simulation import Simulation
-from tightfit.results.quantities.tangent import Tangent, Unknowns
+from tightfit.results.quantities.simulation import MonteCarlo
+from tightfit.results.quantities.tangent import FirstOrder, Unknowns
 from tightfit.results.quantities.variables import (
     NO_ID,
     Calibration,
@@ -115,10 +115,10 @@ def _as_column(unknowns: Unknowns, name: str) -> tuple[Floats, Noise | None]:
     return values + centers, sum(parts[1:], parts[0])
 
 
-def _require_nearly_linear(whole: Tangent, name: str) -> None:
+def _require_nearly_linear(whole: FirstOrder, name: str) -> None:
     unknowns = whole.unknowns
     tangent = unknowns.at(slice(None, None, 1 + unknowns.count // TRIED_ROWS))
-    simulation = Simulation(unknowns, TRIED_DRAWS, USUAL_RISK, 0)
+    simulation = MonteCarlo(unknowns, TRIED_DRAWS, USUAL_RISK, 0)
     rest = simulation.trials(tangent).values - tangent.value[:, None] - simulation.straight(tangent)
     # A quantile, since a learned size gives tails so heavy that a few draws would decide a variance.
     typical = np.quantile(np.abs(np.nan_to_num(rest, nan=np.finfo(float).max)), 0.8, axis=1)
@@ -140,7 +140,7 @@ def _shared(variable: Variable, times: Floats, labels: np.ndarray | None = None)
     return Shared(variable.noise, labels, times if np.ptp(times) else float(times[0]), name, id=variable.key)
 
 
-def _of_variable(variable: Variable, tangent: Tangent, positions: list[int], loadings: Floats) -> list[Noise]:
+def _of_variable(variable: Variable, tangent: FirstOrder, positions: list[int], loadings: Floats) -> list[Noise]:
     """The truth is the value plus loadings · draws, so the error has the opposite sign."""
     numbers = tangent.numbers(positions)
     is_used = loadings != 0
@@ -172,7 +172,7 @@ def _of_variable(variable: Variable, tangent: Tangent, positions: list[int], loa
     return parts
 
 
-def _beyond_first_order(tangent: Tangent, is_random: bool) -> list[Noise]:
+def _beyond_first_order(tangent: FirstOrder, is_random: bool) -> list[Noise]:
     """An error for each row that keeps the guarantee: it holds the higher orders, and the rounding."""
     ranges = tangent.unknowns.program.enclose(*tangent.box)
     reach = np.abs(tangent.box - tangent.point).max(axis=0)

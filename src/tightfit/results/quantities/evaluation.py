@@ -24,8 +24,8 @@ from tightfit.results.budget.table import COMBINED, Budget, Contribution
 from tightfit.results.conformity import Conformity
 from tightfit.results.quantities.equation import Equation
 from tightfit.results.quantities.ranges import guaranteed
-from tightfit.results.quantities.simulation import Simulation, draws_for
-from tightfit.results.quantities.tangent import Tangent, Unknowns
+from tightfit.results.quantities.simulation import MonteCarlo, draws_for
+from tightfit.results.quantities.tangent import FirstOrder, Unknowns
 from tightfit.results.quantities.variables import Calibration, Variable
 from tightfit.results.solution import limits_table
 from tightfit.results.status import Status, statuses
@@ -89,7 +89,7 @@ class Evaluation:
     def _drawn(self) -> Floats:
         """The probable limits, and the variance of the first order and of the higher ones."""
         risk = self._asked_risk
-        simulation = Simulation(self.unknowns, draws_for(self.unknowns, risk), risk, self._seed)
+        simulation = MonteCarlo(self.unknowns, draws_for(self.unknowns, risk), risk, self._seed)
         found = np.empty((4, self.unknowns.count))
         with progress.task("Finding limits", self.unknowns.count) as advance:
             for rows, tangent in self._tangents(simulation):
@@ -100,7 +100,7 @@ class Evaluation:
                 advance(tangent.count)
         return found
 
-    def _tangents(self, simulation: Simulation) -> Iterator[tuple[slice, Tangent]]:
+    def _tangents(self, simulation: MonteCarlo) -> Iterator[tuple[slice, FirstOrder]]:
         return ((rows, self.unknowns.at(rows)) for rows in simulation.blocks())
 
     @property
@@ -120,12 +120,12 @@ class Evaluation:
         """For some of the elements."""
         return Evaluation(Unknowns(self.unknowns.equation.of_rows(rows)), self._asked_risk, self._seed)
 
-    def joint(self, count: int | None = None) -> Simulation:
+    def joint(self, count: int | None = None) -> MonteCarlo:
         """Draws of all the elements together."""
         if count is None:
             affordable = max(JOINT_VALUES // (self.unknowns.count + len(self.unknowns.leaves)), FEWEST_JOINT_DRAWS)
             count = min(draws_for(self.unknowns, self._asked_risk), affordable)
-        return Simulation(self.unknowns, count, self._asked_risk, self._seed, joint=True)
+        return MonteCarlo(self.unknowns, count, self._asked_risk, self._seed, joint=True)
 
     def budget(self, name: str, measures: str | None) -> Budget:
         """For a single element."""
@@ -152,7 +152,7 @@ class Evaluation:
         return Conformity.judged(self.table, names, self.risk, (lower, upper), self._chance_within)
 
     @cached_property
-    def _ends(self) -> tuple[Simulation, Limits]:
+    def _ends(self) -> tuple[MonteCarlo, Limits]:
         simulation = self.joint()
         tangent = self.unknowns.at(slice(None))
         return simulation, simulation.ends(tangent, simulation.trials(tangent))
@@ -213,7 +213,7 @@ def _fit_lines(fit: Calibration, weights: Floats, uncertainty: float) -> list[Co
     return [replace(line, name=f"{model.title}: {line.name}", sensitivity=line.sensitivity * factor) for line in lines]
 
 
-def _variable_line(tangent: Tangent, variable: Variable, positions: list[int]) -> Contribution:
+def _variable_line(tangent: FirstOrder, variable: Variable, positions: list[int]) -> Contribution:
     """One draw has a sensitivity with a sign. Several draws of one error add up in quadrature."""
     uncertainty = float(tangent.uncertainties[variable.key][0])
     loadings = tangent.first_order.on_draws[0, positions]

@@ -12,7 +12,7 @@ from tightfit.errors import ConvergenceError
 from tightfit.estimation.bands.quantities import Limits
 from tightfit.expressions.program import ProvedRanges
 from tightfit.results.quantities.equation import Equation
-from tightfit.results.quantities.tangent import Tangent, Unknowns
+from tightfit.results.quantities.tangent import FirstOrder, Unknowns
 from tightfit.results.quantities.variables import gated
 from tightfit.solvers.outcomes import EmptySet
 from tightfit.solvers.strips import Strips
@@ -49,7 +49,7 @@ def middle_slopes(ranges: ProvedRanges) -> Floats:
         return np.nan_to_num(ranges.slope_lower[:, 0] / 2 + ranges.slope_upper[:, 0] / 2, posinf=0.0, neginf=0.0)
 
 
-def support(tangent: Tangent, slopes: Floats, box: Floats, *, cut: bool = False) -> Floats:
+def support(tangent: FirstOrder, slopes: Floats, box: Floats, *, cut: bool = False) -> Floats:
     """An upper limit on slopes · leaves in each box; −∞ if the fits' sets are `cut` to a box that misses one."""
     unknowns = tangent.unknowns
     sizes = gated(np.abs(slopes), np.abs(box).max(axis=0)).sum(axis=1)
@@ -78,7 +78,7 @@ def _over_box(slopes: Floats, box: Floats) -> Floats:
     return gated(slopes, np.where(slopes > 0, box[1], box[0])).sum(axis=1)
 
 
-def _rounding(tangent: Tangent, key: str, slopes: Floats) -> Floats:
+def _rounding(tangent: FirstOrder, key: str, slopes: Floats) -> Floats:
     """A bound on what adding up a fit's weights, and multiplying them by its moves, may have lost."""
     fit = tangent.unknowns.fits[key]
     own = tangent.combinations(key)
@@ -98,7 +98,7 @@ def _linked(unknowns: Unknowns) -> list[str]:
     return linked
 
 
-def _over_parts(tangent: Tangent, key: str, slopes: Floats, box: Floats) -> Floats:
+def _over_parts(tangent: FirstOrder, key: str, slopes: Floats, box: Floats) -> Floats:
     """A fit's limit, for each box over the part of its set that lies in that box."""
     region = tangent.unknowns.fits[key].posterior.set
     positions, leaves = zip(*tangent.combinations(key), strict=True)
@@ -116,7 +116,7 @@ def _over_parts(tangent: Tangent, key: str, slopes: Floats, box: Floats) -> Floa
     return limits
 
 
-def _free(tangent: Tangent) -> Bools:
+def _free(tangent: FirstOrder) -> Bools:
     """The leaves that may be anywhere within their limits, wherever the others are."""
     first = tangent.first_alike
     is_repeat = first != np.arange(first.shape[1])
@@ -131,7 +131,7 @@ def _free(tangent: Tangent) -> Bools:
     return free
 
 
-def _searched(whole: Tangent) -> Limits:
+def _searched(whole: FirstOrder) -> Limits:
     """Each goal is the greatest value of an element, or of its negative. All are searched for at once."""
     unknowns = whole.unknowns
     program = unknowns.program
@@ -153,7 +153,7 @@ def _searched(whole: Tangent) -> Limits:
     cuts = 0
     for step in range(rounds):
         sign = np.where(goal < count, 1.0, -1.0)
-        tangent = Tangent(unknowns, [leaf.of_rows(goal % count) for leaf in whole.leaves], len(goal))
+        tangent = FirstOrder(unknowns, [leaf.of_rows(goal % count) for leaf in whole.leaves], len(goal))
         ranges = program.enclose(*box)
         is_finite = np.isfinite(box).all(axis=0)
         center = np.where(is_finite, np.where(is_finite, box, 0.0).mean(axis=0), whole.point[goal % count]).clip(*box)

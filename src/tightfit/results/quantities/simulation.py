@@ -17,7 +17,7 @@ from tightfit.expressions.operations import OPERATIONS
 from tightfit.results.quantities.curves import InvertedCurve
 from tightfit.results.quantities.equation import Combination, Drawn, Known, Secant
 from tightfit.results.quantities.ranges import remainder, support
-from tightfit.results.quantities.tangent import Tangent, Unknowns
+from tightfit.results.quantities.tangent import FirstOrder, Unknowns
 from tightfit.results.quantities.variables import OwnDraws, gated
 from tightfit.results.table_model import TableModel
 from tightfit.sampling.draws import CHAINS
@@ -59,7 +59,7 @@ class Trials(NamedTuple):
     has_pole: np.ndarray
 
 
-class Simulation:
+class MonteCarlo:
     """Draws of all the unknowns of an equation.
 
     Limits for each element on its own can use the same draws for the errors of different elements. If the draws are to
@@ -100,7 +100,7 @@ class Simulation:
             tables[key] = np.array([fit.learned_errors(variable, self._own[fit.key], int(seed)) for seed in seeds])
         return tables
 
-    def _draws(self, tangent: Tangent, position: int) -> Floats:
+    def _draws(self, tangent: FirstOrder, position: int) -> Floats:
         leaf = tangent.drawn(position)
         if self._numbers:
             rows = np.searchsorted(self._numbers[leaf.owner], leaf.numbers)
@@ -131,13 +131,13 @@ class Simulation:
         """Parts of the elements, whose draws stay in the processor's cache."""
         return slices(self.unknowns.count, max(1, BLOCK_NUMBERS // self.count))
 
-    def trials(self, tangent: Tangent) -> Trials:
+    def trials(self, tangent: FirstOrder) -> Trials:
         """The equation at every draw."""
         params = {key: both[0] for key, both in self._params.items()}
         found = self._evaluated(tangent, params, drawn=True)
         return found._replace(values=np.broadcast_to(found.values, (tangent.count, self.count)))
 
-    def _evaluated(self, tangent: Tangent, params: dict[str, Floats], *, drawn: bool) -> Trials:
+    def _evaluated(self, tangent: FirstOrder, params: dict[str, Floats], *, drawn: bool) -> Trials:
         leaves = []
         for position, leaf in enumerate(tangent.leaves):
             if isinstance(leaf, Combination):
@@ -172,7 +172,7 @@ class Simulation:
         with np.errstate(all="ignore"):
             return Trials(self._schedule.run(value_of, operate)[0], leaves, has_pole)  # type: ignore[arg-type]
 
-    def straight(self, tangent: Tangent) -> Floats:
+    def straight(self, tangent: FirstOrder) -> Floats:
         """How far the tangent is from the equation's value at every draw."""
         total = np.zeros((tangent.count, self.count))
         for position, leaf in enumerate(tangent.leaves):
@@ -185,7 +185,7 @@ class Simulation:
                 total += slopes * self._draws(tangent, position)
         return total
 
-    def higher_orders(self, tangent: Tangent, trials: Trials) -> Floats:
+    def higher_orders(self, tangent: FirstOrder, trials: Trials) -> Floats:
         """What the variance has beyond the first order. The tangent's own draws take most of the chance out of it."""
         first = tangent.variance
         with np.errstate(all="ignore"):
@@ -196,7 +196,7 @@ class Simulation:
         beyond[(-UNSEEN * first - rounding <= beyond) & (beyond <= rounding)] = 0.0
         return np.where(np.isinf(first), 0.0, np.where(np.isfinite(beyond) & ~trials.has_pole, beyond, np.inf))
 
-    def ends(self, tangent: Tangent, trials: Trials) -> Limits:
+    def ends(self, tangent: FirstOrder, trials: Trials) -> Limits:
         """At every draw, limits on the equation while the unknowns with no distribution range over their sets."""
         is_limited = self.unknowns.is_limited
         lower = upper = trials.values
@@ -209,9 +209,9 @@ class Simulation:
             return lower, upper
         return np.where(is_undefined, -np.inf, lower), np.where(is_undefined, np.inf, upper)
 
-    def _widened(self, whole: Tangent, trials: Trials, row: int, is_limited: np.ndarray) -> Limits:
+    def _widened(self, whole: FirstOrder, trials: Trials, row: int, is_limited: np.ndarray) -> Limits:
         """By the mean value theorem, as in `ranges`. The random leaves are at their draws, and those alone."""
-        tangent = Tangent(self.unknowns, [leaf.of_rows(slice(row, row + 1)) for leaf in whole.leaves], 1)
+        tangent = FirstOrder(self.unknowns, [leaf.of_rows(slice(row, row + 1)) for leaf in whole.leaves], 1)
         program = self.unknowns.program
         draws = [np.broadcast_to(leaf[min(row, len(leaf) - 1)], self.count) for leaf in trials.leaves]
         center = np.where(is_limited, tangent.point, np.column_stack(draws))
@@ -238,7 +238,7 @@ class Simulation:
         by_chain = events.reshape(len(events), CHAINS, -1).sum(axis=2)
         return RiskBound.of_chains(by_chain, np.full(CHAINS, self.count // CHAINS), confidence)
 
-    def limits(self, tangent: Tangent, trials: Trials, confidence: float) -> Limits:
+    def limits(self, tangent: FirstOrder, trials: Trials, confidence: float) -> Limits:
         """Central ones for each element. A draw at which it is undefined counts as outside them on both sides."""
         lower, upper = central_limits(
             *self.ends(tangent, trials), lambda events: self.evidence(events, confidence), self.risk

@@ -11,7 +11,7 @@ from tightfit.errors import InputError
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.program import Program
 from tightfit.results.quantities.equation import AnyLeaf, Combination, Drawn, Equation, Known
-from tightfit.results.quantities.variables import Calibration, Move, Variable, gated
+from tightfit.results.quantities.variables import Calibration, SharedMove, Variable, gated
 
 
 class Loadings(NamedTuple):
@@ -52,7 +52,7 @@ class Unknowns:
         keys = {variable.key for leaf in stated for variable in leaf.variables}
         self.stood_in = {key for key in self.fits if any(one.startswith(f"fit:{key}:") for one in keys)}
         self.leaves: list[AnyLeaf] = []
-        self.moves: dict[str, list[tuple[Move, Ints]]] = {key: [] for key in self.fits}
+        self.moves: dict[str, list[tuple[SharedMove, Ints]]] = {key: [] for key in self.fits}
         for key, fit in self.fits.items():
             for move in [*fit.moves, *(fit.components if key in self.stood_in else ())]:
                 self.moves[key].append((move, len(self.leaves) + np.arange(len(move.numbers))))
@@ -78,18 +78,20 @@ class Unknowns:
         """For each leaf, whether it has limits alone. Those of a plain number are only its rounding."""
         return np.array([type(leaf) is not Known for leaf in self.leaves], bool) & ~self.is_random
 
-    def at(self, rows: slice) -> "Tangent":
+    def at(self, rows: slice) -> "FirstOrder":
         """At some elements."""
         count = len(range(self.count)[rows])
-        return self._single if self.count == 1 else Tangent(self, [leaf.of_rows(rows) for leaf in self.leaves], count)
+        return (
+            self._single if self.count == 1 else FirstOrder(self, [leaf.of_rows(rows) for leaf in self.leaves], count)
+        )
 
     @cached_property
-    def _single(self) -> "Tangent":
+    def _single(self) -> "FirstOrder":
         """That of a single value is kept, since every question needs it."""
-        return Tangent(self, self.leaves, 1)
+        return FirstOrder(self, self.leaves, 1)
 
 
-class Tangent:
+class FirstOrder:
     """The `leaves` at `count` elements. Arrays have the elements down and the leaves across."""
 
     def __init__(self, unknowns: Unknowns, leaves: Sequence[AnyLeaf], count: int) -> None:
@@ -191,7 +193,7 @@ class Tangent:
         return sum((part**2 for part in self.uncertainties.values()), np.zeros(self.count))
 
 
-def _leaves_of(move: Move) -> list[Drawn]:
+def _leaves_of(move: SharedMove) -> list[Drawn]:
     error = move.variable.error
     limits = np.array([move.limits])
     return [Drawn(move.variable, np.array([number]), limits, -error.center, -error.size) for number in move.numbers]

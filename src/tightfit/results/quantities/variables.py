@@ -185,7 +185,7 @@ class Fitted(Protocol):
     def to_plain(self) -> dict[str, Any]: ...
 
 
-class Move(NamedTuple):
+class SharedMove(NamedTuple):
     """The draws of a variable with these `numbers`, each within `limits`, add matrix @ draws to a fit's parameters."""
 
     variable: Variable
@@ -245,12 +245,12 @@ class Calibration:
         return splits(self.posterior.best_fit, whole) if whole else []
 
     @cached_property
-    def moves(self) -> list[Move]:
+    def moves(self) -> list[SharedMove]:
         """One for each shared error that stays whole."""
         found = []
         for split in self._splits:
             numbers = draw_numbers(split.error.labels)
-            found.append(Move(self.variable_of(split.source), numbers, -split.moves, split.error.standard_limits))
+            found.append(SharedMove(self.variable_of(split.source), numbers, -split.moves, split.error.standard_limits))
         stated = self.fit.model.stated_noise
         for part in (part for noise in (stated if isinstance(stated, tuple) else [stated]) for part in noise.parts):
             if part.id and not any(move.variable.key.startswith(part.id) for move in found):
@@ -309,7 +309,7 @@ class Calibration:
         return (upper - lower) / (2 * RECTANGULAR)
 
     @cached_property
-    def components(self) -> list[Move]:
+    def components(self) -> list[SharedMove]:
         """Its own part as independent errors with ids, which is how a later fit takes it.
 
         Heavy tails make them wider. Their limits hold the set, and are whole numbers so as to agree between machines.
@@ -329,7 +329,7 @@ class Calibration:
             name = f"{self.fit.model.title}, component {k + 1}"
             variable = Variable(f"fit:{self.key}:{k}", name, name, noise, is_sized=False)
             size = variable.error.size[0] if self.is_random else reach[k] * (1 + SAME_SIZE)
-            found.append(Move(variable, np.zeros(1, int), size * column[:, None], variable.limits))
+            found.append(SharedMove(variable, np.zeros(1, int), size * column[:, None], variable.limits))
         return found
 
     @cached_property
