@@ -21,7 +21,6 @@ from tightfit._utils.arrays import Floats
 from tightfit.likelihoods.learned.local_fit import LocalFit
 from tightfit.likelihoods.learned.strata import WorkingReadings
 
-GAUSSIAN = Shape(2.0, 1.0)
 POWERS = (1.0, 1.4, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0)
 RATIOS = (1 / 27, 1 / 9, 1 / 3, 1.0, 3.0, 9.0, 27.0)
 #: From one shape to the next: a step along the powers, or along the ratios.
@@ -71,6 +70,9 @@ class Shape:
     def sharpness(self) -> float:
         """About how many rows there are for each one that the fit rests on."""
         return max(self.power / 2, 2 / self.power) * (1 + max(self.ratio, 1 / self.ratio)) / 2
+
+
+GAUSSIAN = Shape(2.0, 1.0)
 
 
 @dataclass(frozen=True)
