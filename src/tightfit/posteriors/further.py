@@ -25,6 +25,17 @@ def steady_share(rounding: Likelihood, spreading: Floats | float) -> Floats:
     return np.exp(-(np.pi**2) * spreading / rounding.size**2)
 
 
+def spreading_variance(error: Likelihood, sd: Floats) -> Floats:
+    """What an error with this standard deviation counts for in making repeated readings differ."""
+    share = 1.0 if error.is_normal and error.is_stated else CAUTIOUS_SHARE
+    return (share * sd) ** 2
+
+
+def may_be_steady(error: Likelihood, density: ParameterDensity) -> bool:
+    """Whether a fit has learned this error in a form that repeated readings may have in common, such as a drift."""
+    return not (error.is_stated or error.is_normal or density.fitted.learned.repeats_are_independent)
+
+
 @dataclass
 class ErrorTerms:
     """Each row's error is center + Σ scales[k] · draws[k], and then anything from `low` to `high`."""
@@ -88,8 +99,7 @@ class FurtherErrors:
                 sizes = source.size if source.is_stated else source.size * growth()
                 terms.add(sizes, self._mean(source, k, noise.mean_of))
                 if noise.mean_of > 1:
-                    share = 1.0 if source.is_normal and source.is_stated else CAUTIOUS_SHARE
-                    spreading += (share * sizes * robust_sd(self._single(source, k))) ** 2
+                    spreading += spreading_variance(source, sizes * robust_sd(self._single(source, k)))
         for k, source in enumerate(sources):
             if source.has_rounding:
                 self._add_rounding(terms, source, k, noise.mean_of, spreading)
@@ -121,7 +131,7 @@ class FurtherErrors:
             return single
         if source.is_normal:
             return single / count**0.5
-        if not source.is_stated and not self._density.fitted.learned.repeats_are_independent:
+        if may_be_steady(source, self._density):
             raise InputError(
                 f"{source.name} allows for errors that repeated readings have in common, such as a drift or a steady "
                 "rounding, which no mean reduces. For mean_of=, state the readings' errors with noise=, or fit with "

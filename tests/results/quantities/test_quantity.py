@@ -342,3 +342,38 @@ def test_an_inverse_reading_of_a_model_with_groups_is_no_quantity():
     fit = tf.fit("mV ~ C(T) + load", CELL, noise=tf.Gaussian())
     with pytest.raises(tf.InputError, match="ask for its budget"):
         fit.quantity({"T": 20.0}, inverse=15.0)
+
+
+@pytest.mark.parametrize("scatter", [0, 0.02, 0.1])
+def test_a_mean_keeps_the_rounding_that_mean_of_keeps(scatter, tmp_path):
+    noise = tf.Rounded(step=0.1) + tf.Gaussian(sd=scatter) if scatter else tf.Rounded(step=0.1)
+    x = np.linspace(0, 10, 41) * 1.0137
+    fit = tf.fit("y ~ x", {"x": x, "y": x.round(1)}, noise=noise)
+    mean = fit.quantity(inverse=[5.0] * 20).mean()
+    expected = np.ptp(fit.inverse(5.0, mean_of=20)[["lower", "upper"]].to_numpy())
+    assert np.ptp(probable(mean)) == pytest.approx(expected, rel=0.06)
+    size = fit.budget(inverse=5.0, mean_of=20).loc["combined", "contribution"]
+    assert mean.standard_uncertainty == pytest.approx(size, rel=0.03)
+    mean.save(tmp_path / "mean.json")
+    assert tf.load(tmp_path / "mean.json").standard_uncertainty == pytest.approx(size, rel=0.03)
+
+
+def test_the_rounding_of_equal_readings_adds_up_and_never_cancels():
+    one = 0.1 / 12**0.5
+    equal, different = (tf.Quantity(values, noise=tf.Rounded(step=0.1)) for values in ([5.0] * 4, [1, 2, 3, 4]))
+    assert probable(equal.mean()) == pytest.approx([4.9525, 5.0475], abs=0.001)
+    assert sum(equal).standard_uncertainty == pytest.approx(4 * one)
+    assert different.sum().standard_uncertainty == pytest.approx(2 * one)
+    assert (equal - equal[0]).standard_uncertainty == pytest.approx(one * np.sqrt([0, 2, 2, 2]))
+    assert (equal + equal[0]).standard_uncertainty == pytest.approx(2 * one)
+
+
+def test_a_mean_keeps_a_learned_error_whole_where_mean_of_is_refused():
+    x = np.linspace(0, 10, 40) * 1.0137
+    fit = tf.fit("y ~ x", {"x": x, "y": x.round(1)})
+    with pytest.raises(tf.InputError, match="no mean reduces"):
+        fit.inverse(5.0, mean_of=3)
+    single = np.ptp(probable(fit.quantity(inverse=5.0)))
+    assert np.ptp(probable(fit.quantity(inverse=[4.9, 5.0, 5.1]).mean())) == pytest.approx(single, rel=0.05)
+    apart = (fit.quantity(inverse=5.0) + fit.quantity(inverse=5.0)) / 2
+    assert np.ptp(probable(apart)) == pytest.approx(single, rel=0.05)

@@ -98,7 +98,8 @@ class Secant(Known):
 class Drawn(Leaf):
     """For each element, the draw of a variable that has this number. It is within its `limits`.
 
-    A budget shows it as the input `estimate` + `scale` · draw.
+    A budget shows it as the input `estimate` + `scale` · draw. Draws with the same label in `repeats` may be those of
+    repeated readings, which have the share `steady` of their variance in common.
     """
 
     variable: Variable
@@ -106,6 +107,8 @@ class Drawn(Leaf):
     limits: Floats
     estimate: Floats
     scale: Floats
+    repeats: Ints | None = None
+    steady: Floats | None = None
 
     @property
     def value(self) -> Floats:

@@ -21,13 +21,14 @@ from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
 from tightfit.noise.source import Source, sources_of
 from tightfit.observations.forward import CurveAtRows
+from tightfit.posteriors.further import may_be_steady
 from tightfit.results.budget.questions import as_rows
 from tightfit.results.inversion import Inversion
-from tightfit.results.linearised import jacobian
+from tightfit.results.linearised import jacobian, sized
 from tightfit.results.points import Points
 from tightfit.results.quantities.curves import InvertedCurve, given_names
 from tightfit.results.quantities.equation import Combination, Equation, Known, Secant, names_in
-from tightfit.results.quantities.stating import error_of, key_of
+from tightfit.results.quantities.stating import error_of, key_of, repeat_label, rounding_repeats
 from tightfit.results.quantities.variables import Calibration, Variable, new_key
 from tightfit.results.quantity import chosen_points
 from tightfit.results.table_model import TableModel
@@ -122,7 +123,8 @@ def errors_of(fit: Calibration, noise: Noise, given: Noise | None, at: Quantitie
     assert isinstance(model, TableModel)
     grouped = {part.budget_name for part in (given or model.stated).parts if part.ungrouped() is not part}
     total = Equation.constant(np.array(0.0))
-    for source in sources_of(noise, len(values)):
+    sources = sources_of(noise, len(values))
+    for source in sources:
         if source.error.couples_rows and source.shared is None:
             raise InputError(f"{source.noise} describes a whole record, so later readings need noise=.")
         variable = _later_variable(fit, source, noise, source.name in grouped)
@@ -130,7 +132,10 @@ def errors_of(fit: Calibration, noise: Noise, given: Noise | None, at: Quantitie
         if not (source.is_stated or source.shared):
             growth = fit.fit.solution.bands.further.growth(values, at.target)
         numbers = np.arange(len(values)) if variable.lacks_groups else None
-        total += error_of(source, variable, -source.error.center, growth, numbers)
+        repeats = rounding_repeats(source, (sized(one, at, fit.fit.solution) for one in sources), values, fit.key)
+        if variable.fit and not source.shared and may_be_steady(source.error, fit.posterior.density):
+            repeats = repeat_label(source, fit.key), np.ones(1)
+        total += error_of(source, variable, -source.error.center, growth, numbers, repeats)
     return total
 
 

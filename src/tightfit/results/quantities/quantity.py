@@ -247,7 +247,7 @@ class Quantity:
         return Quantity.of(self.equation.total())
 
     def mean(self) -> "Quantity":
-        """The mean of the elements. It reduces their own errors, and not those that they share.
+        """The mean of the elements. It reduces their own errors, and not shared ones, a steady rounding or a drift.
 
         Returns:
             A single value.

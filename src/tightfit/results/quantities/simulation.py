@@ -87,9 +87,16 @@ class MonteCarlo:
 
     @cached_property
     def _tables(self) -> dict[str, Floats]:
+        return self._new_tables(np.random.Generator(np.random.SFC64(self._seed)))
+
+    @cached_property
+    def _steady_tables(self) -> dict[str, Floats]:
+        """Further draws, for what repeated readings have in common."""
+        return self._new_tables(np.random.default_rng(self._seed))
+
+    def _new_tables(self, rng: np.random.Generator) -> dict[str, Floats]:
         """For each variable, a row of draws for each of its leaves, or if they are joint, for each of its numbers."""
         tables = {}
-        rng = np.random.Generator(np.random.SFC64(self._seed))
         for key, (variable, positions) in self.unknowns.variables.items():
             rows = len(self._numbers.get(key, positions))
             if variable.fit is None:
@@ -101,12 +108,20 @@ class MonteCarlo:
         return tables
 
     def _draws(self, tangent: FirstOrder, position: int) -> Floats:
+        own = self._looked_up(self._tables, tangent, position)
+        if tangent.repeats is None or not tangent.repeats.steady[:, position].any():
+            return own
+        first, steady = (table[:, position, None] for table in tangent.repeats)
+        common = sum((first == k) * self._looked_up(self._steady_tables, tangent, k) for k in np.unique(first))
+        return np.sqrt(steady) * common + np.sqrt(1 - steady) * own
+
+    def _looked_up(self, tables: dict[str, Floats], tangent: FirstOrder, position: int) -> Floats:
         leaf = tangent.drawn(position)
         if self._numbers:
             rows = np.searchsorted(self._numbers[leaf.owner], leaf.numbers)
         else:
             rows = np.searchsorted(self.unknowns.variables[leaf.owner][1], tangent.first_alike[:, position])
-        table = self._tables[leaf.owner]
+        table = tables[leaf.owner]
         return table[rows] if np.ptp(rows) else table[rows[0], None]
 
     @cached_property

@@ -26,6 +26,13 @@ class Loadings(NamedTuple):
     on_draws: Floats
 
 
+class Repeats(NamedTuple):
+    """For each element and leaf, the `first` leaf among its repeats, and the `steady` share of its variance."""
+
+    first: Ints
+    steady: Floats
+
+
 class Unknowns:
     """The leaves of an equation in order, and the variables and the fits behind them.
 
@@ -133,14 +140,7 @@ class FirstOrder:
         first = np.tile(np.arange(len(self.leaves)), (self.count, 1))
         for _, positions in self.unknowns.variables.values():
             if len(positions) > 1:
-                numbers = self.numbers(positions)
-                order = np.argsort(numbers, axis=1, kind="stable")
-                ordered = np.take_along_axis(numbers, order, axis=1)
-                begins = np.diff(ordered, axis=1, prepend=ordered[:, :1] - 1) != 0
-                start = np.maximum.accumulate(begins * np.arange(len(positions)), axis=1)
-                among = np.empty_like(order)
-                np.put_along_axis(among, order, np.take_along_axis(order, start, axis=1), axis=1)
-                first[:, positions] = np.array(positions)[among]
+                first[:, positions] = np.array(positions)[_first_equal(self.numbers(positions))]
         return first
 
     def numbers(self, positions: Sequence[int]) -> Ints:
@@ -173,9 +173,41 @@ class FirstOrder:
         return Loadings(on_fits, on_draws)
 
     @cached_property
+    def _own_loadings(self) -> Loadings:
+        return self.loadings(self.slopes)
+
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        """The draws that are taken as those of repeated readings, if there are any.
+
+        Nothing says whether two readings are of one thing. So their errors are common where they would add up, and
+        independent where they would cancel: the variance is then at least that of either case.
+        """
+        leaves = {k: leaf for k, leaf in enumerate(self.leaves) if isinstance(leaf, Drawn) and leaf.repeats is not None}
+        if len(leaves) < 2:
+            return None
+        positions = np.array(list(leaves))
+        loadings = self._own_loadings.on_draws[:, positions]
+        labels = self._table([np.asarray(leaf.repeats) for leaf in leaves.values()], np.int64)
+        among = _first_equal(np.where(loadings == 0, -1 - positions, 2 * labels + (loadings > 0)))
+        has_company = _group_totals(np.ones(among.shape), among) > 1
+        if not has_company.any():
+            return None
+        first = self.first_alike.copy()
+        first[:, positions] = positions[among]
+        steady = np.zeros(first.shape)
+        steady[:, positions] = has_company * self._table([np.asarray(leaf.steady) for leaf in leaves.values()])
+        return Repeats(*(np.take_along_axis(table, self.first_alike, axis=1) for table in (first, steady)))
+
+    @cached_property
     def first_order(self) -> Loadings:
-        """The loadings of the tangent itself."""
-        on_fits, on_draws = self.loadings(self.slopes)
+        """The loadings of the tangent itself. That of a repeat grows by its part of their covariance."""
+        on_fits, on_draws = self._own_loadings
+        if self.repeats is not None:
+            first, steady = self.repeats
+            common = np.sqrt(steady) * on_draws
+            variances = common * _group_totals(common, first) + (1 - steady) * on_draws**2
+            on_draws = np.where(steady > 0, np.copysign(np.sqrt(variances), on_draws), on_draws)
         return Loadings({key: on for key, on in on_fits.items() if key not in self.unknowns.stood_in}, on_draws)
 
     @cached_property
@@ -191,6 +223,24 @@ class FirstOrder:
     def variance(self) -> Floats:
         """To first order."""
         return sum((part**2 for part in self.uncertainties.values()), np.zeros(self.count))
+
+
+def _first_equal(numbers: Ints) -> Ints:
+    """For each entry, the first column of its row that has the same number."""
+    order = np.argsort(numbers, axis=1, kind="stable")
+    ordered = np.take_along_axis(numbers, order, axis=1)
+    begins = np.diff(ordered, axis=1, prepend=ordered[:, :1] - 1) != 0
+    start = np.maximum.accumulate(begins * np.arange(numbers.shape[1]), axis=1)
+    first = np.empty_like(order)
+    np.put_along_axis(first, order, np.take_along_axis(order, start, axis=1), axis=1)
+    return first
+
+
+def _group_totals(values: Floats, first: Ints) -> Floats:
+    """For each entry, the sum of those in its row that have the same `first` column."""
+    totals = np.zeros(values.shape)
+    np.add.at(totals, (np.arange(len(values))[:, None], first), values)
+    return np.take_along_axis(totals, first, axis=1)
 
 
 def _leaves_of(move: SharedMove) -> list[Drawn]:
