@@ -377,3 +377,14 @@ def test_a_mean_keeps_a_learned_error_whole_where_mean_of_is_refused():
     assert np.ptp(probable(fit.quantity(inverse=[4.9, 5.0, 5.1]).mean())) == pytest.approx(single, rel=0.05)
     apart = (fit.quantity(inverse=5.0) + fit.quantity(inverse=5.0)) / 2
     assert np.ptp(probable(apart)) == pytest.approx(single, rel=0.05)
+
+
+def test_a_bounded_reference_in_the_input_counts_once():
+    shared = {"t": tf.Shared(tf.Bounded(bound=0.05), name="reference", id="R")}
+    first, second = (
+        tf.fit("a ~ t", {"t": T, "a": T + 0.004 * wave(T)}, noise=tf.Uniform(bound=0.005), input_noise=shared)
+        for wave in (np.sin, np.cos)
+    )
+    hot, cold = first.quantity(inverse=60.0), second.quantity(inverse=40.0)
+    assert hot.standard_uncertainty == pytest.approx(np.hypot(0.05, 0.005) / 3**0.5, rel=0.01)
+    assert 0.005 * (2 / 3) ** 0.5 < (hot - cold).standard_uncertainty < 0.005

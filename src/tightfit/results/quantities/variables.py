@@ -305,8 +305,13 @@ class Calibration:
         """The standard uncertainty that its own part gives each row of weights @ parameters."""
         if self.is_random:
             return np.linalg.norm(weights @ self.root, axis=1)
-        lower, upper = self.own_limits(weights)
-        return (upper - lower) / (2 * RECTANGULAR)
+        if self.own_set is not None or not self.moves:
+            lower, upper = self.own_limits(weights)
+            return (upper - lower) / (2 * RECTANGULAR)
+        # The set holds the shared errors too. If it confines them, too little is left, and least squares stands in.
+        lower, upper = self.posterior.set.limits(weights)
+        rest = (upper - lower) / 2 - self._moved(weights)
+        return np.fmax(rest / RECTANGULAR, np.linalg.norm(weights @ self.root, axis=1))
 
     @cached_property
     def components(self) -> list[SharedMove]:
@@ -371,8 +376,12 @@ class Calibration:
         if self.own_set is not None:
             return self.own_set.limits(padded(weights, self.own_set.size))
         lower, upper = self.posterior.set.limits(weights)
-        moved = sum(gated(np.abs(weights @ move.matrix).sum(axis=1), np.abs(move.limits).max()) for move in self.moves)
+        moved = self._moved(weights)
         return lower - moved, upper + moved
+
+    def _moved(self, weights: Floats) -> Floats | float:
+        """How far the shared errors can move each row of weights @ parameters."""
+        return sum(gated(np.abs(weights @ move.matrix).sum(axis=1), np.abs(move.limits).max()) for move in self.moves)
 
 
 def matching_noise(sd: Floats | float, ratio: float, is_random: bool) -> Noise:
