@@ -388,3 +388,21 @@ def test_a_bounded_reference_in_the_input_counts_once():
     hot, cold = first.quantity(inverse=60.0), second.quantity(inverse=40.0)
     assert hot.standard_uncertainty == pytest.approx(np.hypot(0.05, 0.005) / 3**0.5, rel=0.01)
     assert 0.005 * (2 / 3) ** 0.5 < (hot - cold).standard_uncertainty < 0.005
+
+
+@pytest.mark.parametrize(("count", "scatter"), [(5, 0.03), (5, 0.05), (4, 0.01), (3, 0.01)])
+def test_students_tails_do_not_decide_the_uncertainty_of_an_inverse_reading(count, scatter):
+    x = np.arange(float(count))
+    fit = tf.fit("y ~ x", {"x": x, "y": x + scatter * (-1) ** x}, noise=tf.Gaussian())
+    s = np.sqrt(np.sum(np.square(fit.residuals)) / (count - 2))
+    slope, intercept = np.polyfit(x, x + scatter * (-1) ** x, 1)
+    distance = (1.5 - intercept) / slope - x.mean()
+    expected = s / slope * np.sqrt(1 + 1 / count + distance**2 / (count * x.var()))
+    reading = fit.quantity(inverse=1.5)
+    assert [reading.budget(rng=seed).loc["combined", "contribution"] for seed in (0, 1)] == pytest.approx(
+        [expected] * 2, rel=0.01
+    )
+    assert tf.covariance([reading]).iloc[0, 0] == pytest.approx(expected**2, rel=0.02)
+    assert fit.budget(inverse=1.5).loc["combined", "contribution"] == pytest.approx(expected, rel=0.01)
+    applied = fit.apply({"y": [1.5]}, inverse="y", uncertainty=True)
+    assert applied["standard_uncertainty"][0] == pytest.approx(expected, rel=0.01)

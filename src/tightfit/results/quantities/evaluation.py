@@ -90,13 +90,16 @@ class Evaluation:
         """The probable limits, and the variance of the first order and of the higher ones."""
         risk = self._asked_risk
         simulation = MonteCarlo(self.unknowns, draws_for(self.unknowns, risk), risk, self._seed)
+        moments = simulation.for_moments()
         found = np.empty((4, self.unknowns.count))
         with progress.task("Finding limits", self.unknowns.count) as advance:
             for rows, tangent in self._tangents(simulation):
                 trials = simulation.trials(tangent)
                 if self.risk:
                     found[:2, rows] = simulation.limits(tangent, trials, self._confidence)
-                found[2:, rows] = tangent.variance, simulation.higher_orders(tangent, trials)
+                if moments is not simulation:
+                    trials = moments.trials(tangent)
+                found[2:, rows] = tangent.variance, moments.higher_orders(tangent, trials)
                 advance(tangent.count)
         return found
 
@@ -173,7 +176,7 @@ class Evaluation:
         unknowns = self.unknowns
         if not all(fit.is_random for fit in unknowns.fits.values()):
             raise InputError("A fit with Bounded errors has no distribution, so there is no covariance. Use Uniform.")
-        simulation = self.joint()
+        simulation = self.joint().for_moments()
         tangent = unknowns.at(slice(None))
         on_fits, on_draws = tangent.first_order
         roots = [

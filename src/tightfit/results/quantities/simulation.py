@@ -63,14 +63,18 @@ class MonteCarlo:
     """Draws of all the unknowns of an equation.
 
     Limits for each element on its own can use the same draws for the errors of different elements. If the draws are to
-    be `joint`, each error gets its own.
+    be `joint`, each error gets its own. If they are to be `normal`, see `for_moments`.
     """
 
-    def __init__(self, unknowns: Unknowns, count: int, risk: float, seed: int, *, joint: bool = False) -> None:
+    def __init__(
+        self, unknowns: Unknowns, count: int, risk: float, seed: int, *, joint: bool = False, normal: bool = False
+    ) -> None:
         self.unknowns = unknowns
         self.count = -(-count // CHAINS) * CHAINS
         self.risk = risk
         self._seed = seed
+        self._joint = joint
+        self._normal = {key for key, fit in unknowns.fits.items() if normal and np.isfinite(fit.freedom)}
         self._schedule = unknowns.program.value_schedule
         if unknowns.equation.has("secant"):
             self._schedule = Schedule([unknowns.equation.choosing(within=0).root])
@@ -78,12 +82,24 @@ class MonteCarlo:
         for k, (key, fit) in enumerate(unknowns.fits.items()):
             if fit.is_random:
                 self._own[key] = fit.drawn(self.count, risk, (seed, k))
+            if key in self._normal:
+                draws = np.random.default_rng([seed, k, 1]).standard_normal((self.count, fit.root.shape[1]))
+                self._own[key] = self._own[key]._replace(params=fit.params + draws @ fit.root.T)
         self._numbers: dict[str, Ints] = {}
         if joint:
             whole = unknowns.at(slice(None))
             self._numbers = {key: np.unique(whole.numbers(own)) for key, (_, own) in unknowns.variables.items()}
             if sum(map(len, self._numbers.values())) * self.count > 4 * MOST_NUMBERS:
                 raise InputError("That would take too many draws at once. Ask for fewer draws, or fewer elements.")
+
+    def for_moments(self) -> "MonteCarlo":
+        """With normal distributions in place of the fits' Student ones, as a standard uncertainty has it in the GUM.
+
+        Student's tails reach any pole, such as a slope of zero, so that a few draws would decide a variance.
+        """
+        if not any(np.isfinite(fit.freedom) for fit in self.unknowns.fits.values()):
+            return self
+        return MonteCarlo(self.unknowns, self.count, self.risk, self._seed, joint=self._joint, normal=True)
 
     @cached_property
     def _tables(self) -> dict[str, Floats]:
@@ -101,6 +117,9 @@ class MonteCarlo:
             rows = len(self._numbers.get(key, positions))
             if variable.fit is None:
                 tables[key] = variable.draw(rows * self.count, rng).reshape(rows, self.count)
+                continue
+            if variable.fit.key in self._normal:
+                tables[key] = variable.sd * rng.standard_normal((rows, self.count))
                 continue
             fit = self.unknowns.fits[variable.fit.key]
             seeds = rng.integers(2**62, size=rows)
