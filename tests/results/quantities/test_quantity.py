@@ -406,3 +406,21 @@ def test_students_tails_do_not_decide_the_uncertainty_of_an_inverse_reading(coun
     assert fit.budget(inverse=1.5).loc["combined", "contribution"] == pytest.approx(expected, rel=0.01)
     applied = fit.apply({"y": [1.5]}, inverse="y", uncertainty=True)
     assert applied["standard_uncertainty"][0] == pytest.approx(expected, rel=0.01)
+
+
+POLES = [lambda z: 1 / z**2, lambda z: 1 / (z * z), lambda z: 1 / abs(z), lambda z: np.tan(z + 1.45)]
+
+
+@pytest.mark.parametrize("equation", [*POLES, lambda z: (z**2) ** np.array([-1.0])])
+@pytest.mark.parametrize("noise", [tf.Uniform(bound=0.1), tf.Gaussian(sd=0.05)])
+def test_a_pole_at_which_no_divisor_changes_sign_leaves_no_uncertainty(equation, noise):
+    assert equation(tf.Quantity(0.05, noise=noise)).standard_uncertainty == np.inf
+    assert np.isfinite(equation(tf.Quantity(0.5, noise=noise)).standard_uncertainty)
+
+
+def test_a_pole_that_only_the_guarantee_shows_leaves_no_budget():
+    z = tf.Quantity([0.05, 0.5], noise=tf.Uniform(bound=0.1))
+    quantity = 1 / (1 - np.cos(z))
+    assert np.isinf(quantity.standard_uncertainty).tolist() == [True, False]
+    with pytest.raises(tf.InputError, match="no standard uncertainty"):
+        quantity[0].budget()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import progress
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit._utils.threads import slices
 from tightfit.errors import InputError
@@ -100,8 +100,23 @@ class Evaluation:
                 if moments is not simulation:
                     trials = moments.trials(tangent)
                 found[2:, rows] = tangent.variance, moments.higher_orders(tangent, trials)
+                found[3, rows][self._is_unbounded(tangent, rows)] = np.inf
                 advance(tangent.count)
         return found
+
+    def _is_unbounded(self, tangent: FirstOrder, rows: slice) -> Bools:
+        """Whether finite limits on its inputs leave an element with none, which shows a pole that no sign betrays.
+
+        A fit with a distribution is left to its draws, since most of its set may be out of all probability.
+        """
+        has_limits = np.isfinite(tangent.box).all(axis=(0, 2))
+        if not has_limits.any() or any(fit.is_random for fit in self.unknowns.fits.values()):
+            return np.zeros(tangent.count, bool)
+        ranges = self.unknowns.program.enclose(*tangent.box)
+        suspects = has_limits & np.isinf([ranges.lower[:, 0], ranges.upper[:, 0]]).any(axis=0)
+        if suspects.any():  # the search is costly, and only ever narrows these ranges
+            suspects &= np.isinf([side[rows] for side in self._guaranteed]).any(axis=0)
+        return suspects
 
     def _tangents(self, simulation: MonteCarlo) -> Iterator[tuple[slice, FirstOrder]]:
         return ((rows, self.unknowns.at(rows)) for rows in simulation.blocks())

@@ -16,6 +16,7 @@ from tightfit.expressions.graph import Schedule, Step
 from tightfit.expressions.operations import OPERATIONS
 from tightfit.results.quantities.curves import InvertedCurve
 from tightfit.results.quantities.equation import Combination, Drawn, Known, Secant
+from tightfit.results.quantities.poles import divisors
 from tightfit.results.quantities.ranges import remainder, support
 from tightfit.results.quantities.tangent import FirstOrder, Unknowns
 from tightfit.results.quantities.variables import OwnDraws, gated
@@ -75,9 +76,8 @@ class MonteCarlo:
         self._seed = seed
         self._joint = joint
         self._normal = {key for key, fit in unknowns.fits.items() if normal and np.isfinite(fit.freedom)}
-        self._schedule = unknowns.program.value_schedule
-        if unknowns.equation.has("secant"):
-            self._schedule = Schedule([unknowns.equation.choosing(within=0).root])
+        root = unknowns.equation.choosing(within=0).root
+        self._schedule = Schedule([root, *divisors(root)])
         self._own: dict[str, OwnDraws] = {}
         for k, (key, fit) in enumerate(unknowns.fits.items()):
             if fit.is_random:
@@ -181,7 +181,6 @@ class MonteCarlo:
                     self._draws(tangent, position) if drawn and isinstance(leaf, Drawn) else leaf.value[:, None]
                 )
         positions = {name: position for position, name in enumerate(self.unknowns.names)}
-        has_pole = np.zeros(tangent.count, bool)
 
         def value_of(step: Step) -> Floats | int:
             if step.operation != "name":
@@ -198,13 +197,14 @@ class MonteCarlo:
                 curve = InvertedCurve(model, secant.fit.params, secant.sought or model.inputs[0], secant.given)
                 leaves[position] = curve.secants(secant.inputs, secant.value, operands[0], params[secant.fit.key])
                 return leaves[position]
-            if operation == "divide" or (operation == "power" and (operands[1] < 0).any()):
-                divisor = operands[operation == "divide"]
-                has_pole[(divisor.min(axis=1) <= 0) & (divisor.max(axis=1) >= 0) | np.zeros_like(has_pole)] = True
             return OPERATIONS[operation].values(*operands)
 
         with np.errstate(all="ignore"):
-            return Trials(self._schedule.run(value_of, operate)[0], leaves, has_pole)  # type: ignore[arg-type]
+            values, *factors = cast(list[Floats], self._schedule.run(value_of, operate))
+        has_pole = np.zeros(tangent.count, bool)
+        for factor in factors:
+            has_pole |= (factor.min(axis=1) <= 0) & (factor.max(axis=1) >= 0)
+        return Trials(values, leaves, has_pole)
 
     def straight(self, tangent: FirstOrder) -> Floats:
         """How far the tangent is from the equation's value at every draw."""
