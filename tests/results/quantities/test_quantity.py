@@ -424,3 +424,9 @@ def test_a_pole_that_only_the_guarantee_shows_leaves_no_budget():
     assert np.isinf(quantity.standard_uncertainty).tolist() == [True, False]
     with pytest.raises(tf.InputError, match="no standard uncertainty"):
         quantity[0].budget()
+
+
+def test_no_coverage_factor_is_printed_if_all_errors_cancel():
+    mass = tf.Quantity(1, noise=tf.Uniform(bound=0.1))
+    assert "k =" in str(mass.budget())
+    assert "nan" not in str((mass - mass).budget())

@@ -187,9 +187,9 @@ class Budget(pd.DataFrame):
                 "The errors have limits and no distribution. Each source's part of the guaranteed limit is divided by "
                 "√3, as for a rectangular distribution. No probability is claimed.",
             ]
+        factor = f" (k = {printed.factor}{probability})" if last["standard_uncertainty"] else ""
         sentences = [
-            f"The value is {printed.value}{unit}, with an expanded uncertainty of {printed.expanded}{unit} "
-            f"(k = {printed.factor}{probability})."
+            f"The value is {printed.value}{unit}, with an expanded uncertainty of {printed.expanded}{unit}{factor}."
         ]
         if (exact := f"{last['coverage_factor']:.2f}") != printed.factor:
             sentences.append(f"Before that is rounded up, the coverage factor is {exact}.")
