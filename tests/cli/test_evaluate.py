@@ -76,3 +76,12 @@ def test_apply_adds_standard_uncertainties(fit):
     assert fits.apply({"unit": ["A"], "x": [1]}, uncertainty=True)["standard_uncertainty"][0] == pytest.approx(
         0.3 / 3**0.5
     )
+
+
+def test_a_row_whose_divisor_may_be_zero_is_undefined(tmp_path):
+    log, output = tmp_path / "log.csv", tmp_path / "out.csv"
+    log.write_text("f\n0.05\n1\n0\n-1\n")
+    assert run("evaluate", "1 / f", "--input", "f=f:uniform:0.1", "--log", str(log), "--output", str(output)) == 0
+    table = pd.read_csv(output)
+    assert table["status"].tolist() == ["undefined", "ok", "undefined", "ok"]
+    assert table["value"].dropna().tolist() == [1, -1]

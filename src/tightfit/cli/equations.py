@@ -216,5 +216,7 @@ class StatedEquation:
             evaluation = Quantity.of(equation.of_rows(np.flatnonzero(is_defined))).evaluated(self.risk, self.seed)
             found = evaluation.table.assign(**{UNCERTAINTY: evaluation.uncertainties})
             is_outside[answered] |= evaluation.unknowns.equation.outside
+            found = found[~evaluation.may_be_undefined]
+            answered[answered] = ~evaluation.may_be_undefined
         reasons = (Status.OFF_THE_CURVE, is_off), (Status.UNDEFINED, ~answered), (Status.OUTSIDE_RANGE, is_outside)
         return with_gaps(found, answered, frame.index).assign(status=statuses(len(frame), *reasons))

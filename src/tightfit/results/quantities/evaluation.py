@@ -126,6 +126,11 @@ class Evaluation:
         """The standard uncertainty of each element."""
         return np.sqrt(self._drawn[2] + self._drawn[3])
 
+    @property
+    def may_be_undefined(self) -> Bools:
+        """For each element, whether the equation has a pole or no value within the errors of its inputs."""
+        return np.isinf(self._drawn[3])
+
     @cached_property
     def table(self) -> pd.DataFrame:
         """The five usual columns, and a status if some element is outside a calibrated range."""
