@@ -430,3 +430,13 @@ def test_no_coverage_factor_is_printed_if_all_errors_cancel():
     mass = tf.Quantity(1, noise=tf.Uniform(bound=0.1))
     assert "k =" in str(mass.budget())
     assert "nan" not in str((mass - mass).budget())
+
+
+@pytest.mark.parametrize("other", [0, tf.Quantity(0, noise=tf.Gaussian(sd=0.1))], ids=["alone", "with noise"])
+def test_a_value_with_limits_alone_is_drawn_on_its_own_axis(other):
+    figure = pytest.importorskip("matplotlib.figure")
+    quantity = (bounded(5) + other).named("y")
+    ax = quantity.plot(figure.Figure().subplots())
+    assert ax.get_xlabel() == "y"
+    (lines,) = ax.collections
+    assert [segment[0, 0] for segment in lines.get_segments()] == pytest.approx(probable(quantity))

@@ -42,24 +42,27 @@ def summary_of(equation: Equation, name: str | None, evaluated: Callable[[], Eva
 
 
 def plotted(evaluation: Evaluation, label: str, ax: Any) -> Any:
-    """A histogram if there is one value that has a distribution, and otherwise a bar for each element."""
+    """A bar for each element of an array. One value has its limits, over a histogram if it has a distribution."""
     table = evaluation.table
     unknowns = evaluation.unknowns
-    if len(table) > 1 or unknowns.is_limited.any() or not evaluation.risk:
+    if len(table) > 1:
         return plots.plot_bands(np.arange(len(table)), table, evaluation.risk, ("element", label), ax, line=False)
-    draws = evaluation.joint().trials(unknowns.at(slice(None))).values[0]
-    draws = draws[np.isfinite(draws)]
     ax = plots.axes(ax)
-    ax.hist(draws, BARS, range=tuple(np.quantile(draws, [CUT_TAIL, 1 - CUT_TAIL])), density=True, color="0.75")
-    pairs = [
-        (["lower", "upper"], digits.percent(evaluation.risk), "-"),
-        (["worst_lower", "worst_upper"], "guaranteed", "--"),
-    ]
+    if evaluation.risk and not unknowns.is_limited.any():
+        draws = evaluation.joint().trials(unknowns.at(slice(None))).values[0]
+        draws = draws[np.isfinite(draws)]
+        ax.hist(draws, BARS, range=tuple(np.quantile(draws, [CUT_TAIL, 1 - CUT_TAIL])), density=True, color="0.75")
+        ax.set_ylabel("probability density")
+    else:
+        ax.plot(evaluation.values, [0.5], "o", color="C0", label="value")
+        ax.set(ylim=(0, 1), yticks=[])
+    pairs = [(["lower", "upper"], digits.percent(evaluation.risk), "-")] if evaluation.risk else []
+    pairs.append((["worst_lower", "worst_upper"], "guaranteed", "--"))
     for columns, caption, style in pairs:
         limits = table[columns].to_numpy()[0]
         if np.isfinite(limits).any():
             ax.vlines(limits[np.isfinite(limits)], 0, 1, "C0", style, label=caption, transform=ax.get_xaxis_transform())
-    ax.set(xlabel=plots.plain(label), ylabel="probability density")
+    ax.set_xlabel(plots.plain(label))
     if ax.collections:
         plots.legend(ax)
     return ax
