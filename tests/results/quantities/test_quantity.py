@@ -348,7 +348,7 @@ def test_an_inverse_reading_of_a_model_with_groups_is_no_quantity():
 def test_a_mean_keeps_the_rounding_that_mean_of_keeps(scatter, tmp_path):
     noise = tf.Rounded(step=0.1) + tf.Gaussian(sd=scatter) if scatter else tf.Rounded(step=0.1)
     x = np.linspace(0, 10, 41) * 1.0137
-    fit = tf.fit("y ~ x", {"x": x, "y": x.round(1)}, noise=noise)
+    fit = tf.fit("y ~ x", {"x": x, "y": (x + np.random.default_rng(0).normal(0, scatter, 41)).round(1)}, noise=noise)
     mean = fit.quantity(inverse=[5.0] * 20).mean()
     expected = np.ptp(fit.inverse(5.0, mean_of=20)[["lower", "upper"]].to_numpy())
     assert np.ptp(probable(mean)) == pytest.approx(expected, rel=0.06)

@@ -281,8 +281,20 @@ class Calibration:
 
     def learned_sd(self, variable: Variable) -> float:
         """The standard uncertainty of such an error. With Student's distribution it is the usual estimate."""
+        if np.isfinite(self.freedom) and variable.error.is_normal and not variable.is_shared:
+            return self._usual_scatter / variable.mean_of**0.5
         sd = robust_sd(self._own_bands.further.standard_mean(variable.error, variable.mean_of))
         return sd / student_widening(self.freedom)
+
+    @cached_property
+    def _usual_scatter(self) -> float:
+        """The factor by which Student's scale exceeds that of least squares with errors of unit size."""
+        return float(np.linalg.norm(self.root) / np.linalg.norm(self._least_squares_root(learned_size=1.0)))
+
+    def _least_squares_root(self, **changes: Any) -> Floats:
+        best = self.posterior.best_fit
+        own = [replace(one, **changes) for one in best.sources if not one.stays_whole]
+        return Influence(best.jacobian, own, best.wild).root
 
     @cached_property
     def freedom(self) -> float:
@@ -293,12 +305,7 @@ class Calibration:
     @cached_property
     def root(self) -> Floats:
         """A triangular root of the covariance of its own part; with no distribution, of that of least squares."""
-        if self.is_random:
-            root = self._own_bands.moments()[1]
-        else:
-            best = self.posterior.best_fit
-            root = Influence(best.jacobian, [one for one in best.sources if not one.stays_whole], best.wild).root
-        root = merged_root([root])
+        root = merged_root([self._own_bands.moments()[1] if self.is_random else self._least_squares_root()])
         return root * np.where(np.diagonal(root) < 0, -1.0, 1.0)
 
     def own_sd(self, weights: Floats) -> Floats:
