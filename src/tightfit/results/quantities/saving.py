@@ -69,8 +69,11 @@ def equation_from_plain(content: Fields, restored: Callable[[str, Fields], Fitte
     leaves: list[AnyLeaf] = [_LEAVES[part.text("kind")](**arguments(part)) for part in content.parts("leaves")]
     outside = np.array(content["outside"], bool, ndmin=1)
     lengths = {len(array) for leaf in leaves for array in leaf.arrays().values()} | {len(outside)}
-    if count == 0 or lengths - {1, count}:
+    if count == 0 or outside.ndim > 1 or lengths - {1, count}:
         raise content.wrong("count", "the length of the arrays")
+    shares = [leaf.steady for leaf in leaves if isinstance(leaf, Drawn) and leaf.repeats is not None]
+    if not all(share is not None and np.all((share >= 0) & (share <= 1)) for share in shares):
+        raise content.wrong("leaves", "repeats with steady shares from 0 to 1")
 
     nodes: list[Node] = []
     for operation, *operands in content.items_of("steps"):
