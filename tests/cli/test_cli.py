@@ -83,7 +83,7 @@ def test_names_stay_text_everywhere(run):
 
     Reader().feed(page := Path("r.html").read_text("utf-8"))
     assert not {"script", "link", "a"} & {tag for tag, _ in tags}
-    assert [found["src"][:14] for tag, found in tags if tag == "img"] == ["data:image/png"] * 5
+    assert [found["src"][:14] for tag, found in tags if tag == "img"] == ["data:image/png"] * 6
     assert "&lt;script&gt;" in page
     assert str(Path.cwd()) not in page
 

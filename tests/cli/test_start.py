@@ -24,7 +24,17 @@ kernels = {value for module in callers for value in vars(module).values() if isi
 assert len(kernels) > 10
 print("uncalled:", *sorted(kernel.__name__ for kernel in kernels if not kernel.signatures))
 """
-SLOW_TO_IMPORT = {"bs4", "highspy", "jinja2", "loky", "matplotlib", "openpyxl", "rich", "scipy.optimize", "scipy.stats"}
+SLOW_TO_IMPORT = {
+    "chardet",
+    "highspy",
+    "jinja2",
+    "loky",
+    "matplotlib",
+    "openpyxl",
+    "rich",
+    "scipy.optimize",
+    "scipy.stats",
+}
 
 
 def last_line(ending, *arguments):

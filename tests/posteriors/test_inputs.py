@@ -185,8 +185,8 @@ def test_the_default_still_sees_the_grid_of_steady_readings():
     data = {"x": x + np.random.default_rng(0).normal(0, 1e-3, 100), "y": (0.33 + 0.21 * x).round(1)}
     table = tf.fit("y ~ x", data, input_noise={"x": tf.Gaussian(sd=1e-3)}).table()
     assert ((table["lower"] < [0.33, 0.21]) & (table["upper"] > [0.33, 0.21])).all()
-    steady = tf.fit("y ~ x", {"x": x, "y": np.full(100, 1.1)}, input_noise={"x": tf.Gaussian(sd=1e-3)})
-    assert steady.table().loc["Intercept", "upper"] > 1.14
+    with pytest.raises(tf.InputError, match="neither their noise nor their step"):
+        tf.fit("y ~ x", {"x": x, "y": np.full(100, 1.1)}, input_noise={"x": tf.Gaussian(sd=1e-3)})
 
 
 @pytest.mark.parametrize("noise", [tf.Learned(), tf.Rounded(step=0.1)], ids=repr)

@@ -140,7 +140,7 @@ def test_readings_beside_a_dask_frame():
 def test_each_unit_is_judged_by_its_own_printed_digits(tmp_path):
     """The finer digits of another unit must not make this one's rounding seem smaller."""
     fine = [f"A,{20 + error:.4f}" for error in RNG.normal(0, 0.01, 8)]
-    (tmp_path / "run.csv").write_text("\n".join(["unit,y", *fine, *["B,20.10"] * 8]))
+    (tmp_path / "run.csv").write_text("\n".join(["unit,y", *fine, *["B,20.10"] * 7, "B,20.11"]))
     fits = tf.fit("y ~ 1", tmp_path / "run.csv", by="unit")
     fits.save(tmp_path / "run.json")
     alone = tf.fit("y ~ 1", tmp_path / "run.csv", where="unit == 'B'")

@@ -9,7 +9,6 @@ import pandas as pd
 
 from tightfit.errors import InputError
 from tightfit.reporting import digits, export, plots
-from tightfit.reporting.page import Page, Section, write_page
 from tightfit.reporting.summary import Summary, limit_rows
 from tightfit.results.conformity import Conformity
 from tightfit.results.quantities.equation import Equation
@@ -72,6 +71,8 @@ def write_report(
     path: Any, evaluation: Evaluation, table: pd.DataFrame, name: str, conformity: Any, given: CoverKeywords
 ) -> None:
     """The limits, any decision, the budget of a single value, and the fits that it is traceable to."""
+    from tightfit.reporting.page import Page, Section, write_page
+
     if conformity is not None and not isinstance(conformity, Conformity):
         raise InputError("conformity must be what the method of that name returned.")
     cover = Cover.checked("Measurement result", [name], **given)
