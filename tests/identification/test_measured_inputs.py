@@ -95,7 +95,7 @@ def test_limits_cover_a_gain_and_an_offset_of_the_inputs_sensor():
         rng = np.random.default_rng(seed)
         u = rng.normal(1, 1, 200)
         read = u * (1 + rng.uniform(-0.02, 0.02)) + rng.normal(0, 0.02) + rng.normal(0, 0.01, 200)
-        stated = {"noise": tf.Gaussian(), "input_noise": input_noise, "risk": 0.2}
+        stated = {"noise": tf.Gaussian(), "input_noise": input_noise, "risk": 0.2, "offset": False}
         return not holds(*fitted("arx", u, read, rng.normal(0, 0.01, (200, 2)), **stated))
 
     assert covers_sequentially(lambda seed: misses(seed, own + shared), 0.2)

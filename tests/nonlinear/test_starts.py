@@ -241,6 +241,8 @@ def test_parameters_that_nothing_tells_apart():
     with pytest.raises(tf.UnboundedError, match="do not determine a and b:"):
         tf.curve_fit("a * b * exp(-c * t)", {"t": T}, DECAY, start={"a": 1, "b": 1, "c": 1})
     with pytest.raises(tf.UnboundedError, match="do not determine b:"):
+        tf.curve_fit("a * exp(-b * t)", {"t": T}, 0 * T, start=[1, 1], noise=tf.Gaussian(sd=0.1))
+    with pytest.raises(tf.InputError, match="neither their noise nor their step"):
         tf.curve_fit("a * exp(-b * t)", {"t": T}, 0 * T, start=[1, 1], noise=tf.Learned())
     within = tf.curve_fit("a * b * exp(-t)", {"t": T}, DECAY, bounds={"a": (1, 4), "b": (0, 5)}, noise=GAUSSIAN)
     assert covers(within.estimate, [1.25, 1.6])

@@ -157,7 +157,7 @@ class Filter:
             ...     StateSpace(-1, 1, 1, 0), disturbance=1, process_noise=noise, measurement_noise=noise, initial=(0, 1)
             ... )
             >>> lag.run([0.5, 0.3], u=[0, 0], times=[0, 0.7]).upper.round(2).tolist()
-            [[0.6], [0.36]]
+            [[0.6], [0.35]]
         """
         if clash := [name for name in ("A", "B", "C", "D", "continuous") if name in options]:
             raise InputError(f"{checks.listed(clash)} cannot be given here: that comes from the system.")

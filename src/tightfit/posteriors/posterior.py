@@ -136,11 +136,12 @@ class Posterior:
     def representative(self, sampler: Sampler, points: Floats) -> Floats:
         """Parameters that agree with every reading: typical ones, or else the draw nearest to the mean."""
         typical = self.within_set(self.density.typical(sampler, points))
-        if self.density.is_log_concave or not self.density.stays_in_set or self.set.contains(typical):
+        if self.density.is_log_concave or self.set.contains(typical):
             return typical
         nearest = np.argsort(((points - column_means(points)) ** 2).sum(axis=1))[:NEAREST_DRAWS]
         candidates = sampler.parameters(points[nearest])
-        return candidates[np.argmax(self.set.contains(candidates))]
+        inside = self.set.contains(candidates)
+        return candidates[np.argmax(inside)] if inside.any() or self.density.stays_in_set else typical
 
     def beyond_draws(self, sampler: Sampler, points: Floats, risk: float) -> UnseenLimits:
         """The joint limits at this risk that lie well beyond these draws, as some of a curve's may."""
@@ -149,7 +150,9 @@ class Posterior:
             return UnseenLimits()
         points = points[:: 1 + len(points) // BOX_DRAWS]
         box = np.quantile(sampler.parameters(points), [risk / 2 / size, 1 - risk / 2 / size], axis=0)
-        widened = self.density.widened(box, self.density.typical(sampler, points), risk)
+        # What lies past the prior bounds is never part of the limits.
+        widened = self.set.clipped(self.density.widened(box, self.density.typical(sampler, points), risk))
+        box = self.set.clipped(box)
         is_unseen = np.abs(widened - box) > WELL_BEYOND * (box[1] - box[0]) + FEW_ROUNDINGS * np.abs(box)
         names = [self.measurement.parameters.names[j] for j in np.flatnonzero(is_unseen.any(axis=0))]
         return UnseenLimits(np.where(is_unseen, widened, np.nan), names)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from references import loops
 from references.loops import PLANTS, record, system
-from scipy import optimize, signal
+from scipy import signal
 
 import tightfit as tf
 from tightfit.cli import main
@@ -34,11 +34,16 @@ def test_no_pi_controller_has_more_integral_gain():
     plant = system(*PLANTS["a delay"])
     loop = tf.arx(**record(*PLANTS["a delay"], seed=1, bound=1e-5), noise=tf.Bounded(bound=1e-5)).tune()
 
-    def room(gains):
-        return np.abs(1 + plant(Z) * (gains[0] + gains[1] * (Z + 1) / (Z - 1) / 2)) - 1 / 1.6
-
-    best = optimize.minimize(lambda gains: -gains[1], [0.1, 0.01], constraints={"type": "ineq", "fun": room}).x
-    assert 0.985 * best[1] < loop.gains["ki"] <= best[1]
+    # For each kp, the first ki at which |a + ki b| falls to the margin is the smaller root of a quadratic.
+    a = 1 + plant(Z) * np.linspace(0, 2, 1001)[:, None]
+    b = plant(Z) * (Z + 1) / (Z - 1) / 2
+    room = np.abs(a) ** 2 - 1 / 1.6**2
+    approach = -(a * b.conj()).real
+    discriminant = approach**2 - np.abs(b) ** 2 * room
+    touches = (approach > 0) & (discriminant >= 0)
+    first = np.where(touches, room / np.where(touches, approach + np.sqrt(np.abs(discriminant)), 1), np.inf).min(axis=1)
+    best = first[np.logical_and.accumulate((room > 0).all(axis=1))].max()
+    assert 0.985 * best < loop.gains["ki"] <= 1.0005 * best  # the last factor is for the grid of kp
 
 
 @pytest.mark.parametrize("kind", ["PI", "PID"])

@@ -205,6 +205,9 @@ class CurveDensity(FittedDensity):
         likelier, as it is where the draws also visit mirror images, whose mean curve is none of theirs.
         """
         params = params[:: max(1, len(params) // CHECKED_DRAWS)]
+        best = self.parameters.filled(self.solution.point)
+        # The draws may be of one piece alone, or cut by prior limits that this density does not have.
+        is_among_draws = ((params.min(axis=0) <= best) & (best <= params.max(axis=0))).all()
         logs = self.log_likelihood(params)
         params = params[logs >= np.median(logs)]
         mean = np.nan_to_num(self.measurement.model.values(params)).mean(axis=0)
@@ -216,9 +219,8 @@ class CurveDensity(FittedDensity):
         candidates = self.parameters.filled(np.vstack([to_mean.fitted(nearest[None])[0], nearest]))
         fits_well = self.log_likelihood(candidates[:1])[0] >= np.median(logs)
         typical = candidates[0 if fits_well else 1]
-        best = self.parameters.filled(self.solution.point)
         is_likelier = np.diff(self.log_likelihood(np.array([typical, best])))[0] > 0
-        return best if is_likelier and not self.parameters.flat_share else typical
+        return best if is_among_draws and is_likelier and not self.parameters.flat_share else typical
 
     def typical(self, sampler: Sampler, points: Floats) -> Floats:
         if self.likelihood.is_normal and not self.measurement.outliers:
