@@ -199,3 +199,9 @@ def test_standards_whose_errors_happen_to_line_up_are_still_taken_to_be_proporti
     x = np.array([1, 3, 6, 12, 40, 120, 400, 1000])
     y = 5 * x * (1 + np.array([-0.05, 0.04, 0.03, -0.04, 0.02, -0.027, -0.025, -0.029]))
     assert holds(tf.fit("y ~ x", {"x": x, "y": y.round(1)}).inverse([4000]), 800)
+
+
+def test_one_standard_in_each_decade_is_fitted():
+    x = np.array([1, 10, 100, 1e3, 1e4])
+    y = 1 + 2 * x + 0.02 * x * np.random.default_rng(8).normal(size=5)
+    assert holds(tf.fit("y ~ x", {"x": x, "y": y}).table(), [1, 2])

@@ -37,6 +37,9 @@ WIDEST_SD = 2.4
 #: On a grid the size of the noise is averaged over already, so each component is as good as Gaussian.
 GRID_FREEDOM = 200.0
 
+#: Each variance is raised by this share, as rounding can make a very long and thin covariance indefinite.
+_FOR_ROUNDING = 1e-13
+
 
 @dataclass(frozen=True)
 class LearnedErrors:
@@ -109,7 +112,7 @@ def _without(wild: Ints, fit: Linearisation, basis: Floats, stated: Assumptions)
     errors = (fit.residuals[wild] / rest.unit - basis[wild] @ pull) / rest.relative_sizes(fit.fitted, fit.inputs)[wild]
     return replace(
         rest,
-        mixture=replace(mixture, roots=np.linalg.cholesky(covariances)),
+        mixture=replace(mixture, roots=_roots(covariances)),
         further=SometimesWild(rest.further, errors, len(wild) / len(basis)),
         wild=wild,
     )
@@ -151,11 +154,15 @@ def _from_every_row(fit: Linearisation, basis: Floats, stated: Assumptions) -> L
     return replace(found, mixture=found.mixture.mapped(weighted.shift / found.unit, weighted.root))
 
 
+def _roots(covariances: Floats) -> Floats:
+    return np.linalg.cholesky(covariances * (1 + _FOR_ROUNDING * np.eye(covariances.shape[-1])))
+
+
 def as_mixture(components: Components, freedom: float) -> StudentMixture:
     """The posterior that the components make up."""
     # What seems a drift may be a fault of the model, and only least squares can be trusted with that.
     merged = (components.about_zero() if components.drifts else components).merged()
-    return StudentMixture(merged.probabilities, merged.means, np.linalg.cholesky(merged.covariances), freedom)
+    return StudentMixture(merged.probabilities, merged.means, _roots(merged.covariances), freedom)
 
 
 def on_grid(basis: Floats, errors: Floats, steps: Floats, stated: Assumptions) -> LearnedErrors:
