@@ -5,6 +5,7 @@ concentration steps from several starts (Rousseeuw and Van Driessen, 2006).
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -42,6 +43,7 @@ class _Trimming:
         self._whole = whole
         self._most = most
         self._rows = whole.basis
+        self._leverages = np.einsum("ij,ij->i", self._rows, self._rows)
 
     def _without(self, removed: Ints) -> tuple[Floats, Floats]:
         """Every row's residual from the fit to the other rows, and the inverse of their Gram matrix."""
@@ -54,13 +56,27 @@ class _Trimming:
     def _largest(self, values: Floats) -> Ints:
         return np.sort(np.argpartition(-np.abs(values), self._most)[: self._most])
 
+    @cached_property
+    def _remote(self) -> Ints:
+        """The rows of most leverage. One far input hides a nearer one, so it is measured again without those found."""
+        removed = self._largest(self._leverages)
+        for _ in range(_MOST_CONCENTRATIONS):
+            _, inverse = self._without(removed)
+            leverages = np.einsum("ij,ij->i", self._rows @ inverse, self._rows)
+            if np.delete(leverages, removed).max() <= _GAP * np.abs(leverages[removed]).min():
+                break
+            before = removed
+            removed = self._largest(leverages)
+            if (removed == before).all():
+                break
+        return removed
+
     def _starts(self) -> list[Ints]:
         """Rows to remove first: by residual, by leverage, by both, and by the residuals of fits to random rows."""
         count, rank = self._rows.shape
         residuals = self._whole.residuals
-        leverages = np.einsum("ij,ij->i", self._rows, self._rows)
-        scores = [residuals, leverages, residuals / np.maximum(1 - leverages, _LEAST_UNEXPLAINED)]
-        starts = [self._largest(score) for score in scores]
+        deleted = residuals / np.maximum(1 - self._leverages, _LEAST_UNEXPLAINED)
+        starts = [self._largest(residuals), self._remote, self._largest(deleted)]
         rng = np.random.default_rng(0)
         for _ in range(min(_MOST_RANDOM_STARTS, _NUMBERS_FOR_STARTS // self._whole.X.size)):
             some = rng.choice(count, min(count, 2 * rank), replace=False)
@@ -85,8 +101,10 @@ class _Trimming:
 
     def unusual(self) -> Ints:
         """The rows with the largest residuals or leverages. Any that stand far out are among them."""
-        leverages = np.einsum("ij,ij->i", self._rows, self._rows)
-        return np.union1d(self._largest(self._whole.residuals), self._largest(leverages))
+        is_unusual = np.zeros(len(self._rows), bool)
+        is_unusual[self._largest(self._whole.residuals)] = True
+        is_unusual[self._remote] = True
+        return np.flatnonzero(is_unusual)
 
     def _distances(self, removed: Ints) -> Floats:
         """From the fit of the other rows. Those of the removed rows are scaled for the error of that fit."""

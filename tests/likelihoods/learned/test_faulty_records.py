@@ -165,6 +165,22 @@ def test_wild_rows_do_not_decide_a_curve(column, wild, marker):
     assert f"outliers={len(wild)}" in text_of(fit)
 
 
+def check_wild_rows(data, wild):
+    fit = tf.fit("y ~ x", data)
+    assert fit.params.to_numpy() == pytest.approx(line(*(np.delete(data[name], wild) for name in "xy")), abs=0.1)
+    assert holds(fit.table(), line(data["x"], data["y"]))
+    assert f"outliers={len(wild)} " in text_of(fit)
+
+
+@pytest.mark.parametrize("spikes", [(9999, 20), (9999, 50), (9999, 100), (9999, 40, 600)], ids=str)
+def test_wild_inputs_of_different_sizes_do_not_hide_each_other(spikes):
+    x = np.linspace(0, 10, 60)
+    y = 1 + 2 * x + np.random.default_rng(0).normal(0, 0.1, 60)
+    wild = [7, 30, 33][: len(spikes)]
+    x[wild] = spikes
+    check_wild_rows({"x": x, "y": y}, wild)
+
+
 def test_a_narrow_peak_and_a_flicker_are_not_wild():
     x = np.arange(40.0)
     y = 50 * np.exp(-((x - 20.5) ** 2)) + 0.05 * np.random.default_rng(0).standard_normal(40)
