@@ -20,8 +20,9 @@ _MOST_CONCENTRATIONS = 20
 _LOST_DIRECTION = 1e-10  # an eigenvalue this small means that only the removed rows held a direction
 _LEAST_UNEXPLAINED = 1e-9  # of 1 − leverage, for a row that alone holds a direction
 _ROUNDINGS_IN_EXACT_FIT = 30  # residuals within this many times their rounding never stand out
-_FEW = 20  # rows that stand far out are at most this many,
-_FEW_IN = 4  # and one in so many of the spare rows
+_FEW_IN = 4  # rows that stand far out are at most one in so many of the spare rows, to the nearest row,
+_LEAST_SPARE = 4  # of which fewer than this show too little of the errors
+_TAIL = 20  # so many rows after a gap are the tail of the others, and the last of them gives their distance
 _FAR = 4.0  # times the distance of the others: about 7 standard deviations, which exponential tails seldom reach
 _GAP = 2.0  # times that of the next row: where a model fails by degrees, there is no such gap
 
@@ -31,7 +32,7 @@ def _farthest(distances: Floats, count: int) -> Ints:
     return some[np.argsort(-distances[some])]
 
 
-def _before_gap(falling: Floats, factor: float, least: float) -> int:
+def _before_gap(falling: Floats, factor: float, least: Floats | float) -> int:
     """How many distances come before the last gap of this factor that begins beyond `least`."""
     return int(np.flatnonzero(falling[:-1] > np.maximum(factor * falling[1:], least)).max(initial=-1)) + 1
 
@@ -117,7 +118,9 @@ class _Trimming:
         """Those of the removed rows that lie far beyond all but the few, and beyond errors of the size `least`."""
         distances = self._distances(removed)
         farthest = _farthest(distances, self._most + 1)
-        apart = _before_gap(distances[farthest], _GAP, _FAR * max(distances[farthest[-1]], least))
+        falling = distances[farthest]
+        of_others = falling[np.minimum(np.arange(self._most) + _TAIL, self._most)]
+        apart = _before_gap(falling, _GAP, _FAR * np.maximum(of_others, least))
         return np.intersect1d(farthest[:apart], removed)
 
     def remarkable(self, removed: Ints) -> Ints:
@@ -165,9 +168,10 @@ def far_out(whole: Squares, least: float) -> Ints:
 
     One step tells that a clean record has none.
     """
-    most = min(_FEW, (len(whole.y) - whole.rank) // _FEW_IN)
-    if most < 1:
+    spare = len(whole.y) - whole.rank
+    if spare < _LEAST_SPARE:
         return np.empty(0, int)
+    most = (spare + _FEW_IN // 2) // _FEW_IN
     trimming = _Trimming(whole, most)
     if not len(trimming.far(trimming.unusual(), least)):
         return np.empty(0, int)
@@ -177,5 +181,5 @@ def far_out(whole: Squares, least: float) -> Ints:
 def beyond_gap(values: Floats) -> Ints:
     """The few values that lie far farther from the median than all the others, if those differ at all."""
     distances = np.abs(values - np.median(values))
-    farthest = _farthest(distances, min(_FEW, len(values) // _FEW_IN) + 1)
+    farthest = _farthest(distances, len(values) // _FEW_IN + 1)
     return farthest[: _before_gap(distances[farthest], _FAR, 0.0) if distances[farthest[-1]] else 0]

@@ -181,6 +181,16 @@ def test_wild_inputs_of_different_sizes_do_not_hide_each_other(spikes):
     check_wild_rows({"x": x, "y": y}, wild)
 
 
+@pytest.mark.parametrize("column", "xy")
+@pytest.mark.parametrize(("rows", "count"), [(8, 2), (1000, 21), (1000, 200)])
+def test_a_share_of_the_rows_may_be_wild(rows, count, column):
+    rng, x = np.random.default_rng(0), np.linspace(0, 10, rows)
+    data = {"x": x, "y": 1 + 2 * x + rng.normal(0, 0.1, rows)}
+    wild = rng.choice(rows, count, replace=False)
+    data[column][wild] = 9999
+    check_wild_rows(data, wild)
+
+
 def test_a_narrow_peak_and_a_flicker_are_not_wild():
     x = np.arange(40.0)
     y = 50 * np.exp(-((x - 20.5) ** 2)) + 0.05 * np.random.default_rng(0).standard_normal(40)
