@@ -7,11 +7,16 @@ from tightfit.likelihoods.learned.grid import grid_matters, grid_steps
 from tightfit.likelihoods.serial import MAX_ROWS, serial_correlation
 from tightfit.noise import Noise
 
+#: A curve may pass this at a wild input. Such residuals cannot be squared, and show no pattern.
+_LARGEST_VALUE = 1e150
+
 
 def residual_flags(readings: Floats, fitted: Floats, noise: Noise) -> list[str]:
     """A warning if the residuals are correlated, in the order of the rows or along the fit."""
     likelihood = noise.likelihood(len(readings))
     if likelihood.has_rounding or likelihood.couples_rows:  # these are correlated by nature
+        return []
+    if not (np.abs(fitted) < _LARGEST_VALUE).all():
         return []
     if likelihood.learns_shape and _are_rounding_errors(readings, readings - fitted):
         return []

@@ -8,12 +8,13 @@ walk takes that if it can, and Markov chains stand behind them, so no choice of 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from operator import itemgetter
 from typing import cast
 
 import numpy as np
 
+from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InconsistentDataError, InputError, NoiseModelError
 from tightfit.noise import Gaussian
@@ -55,7 +56,7 @@ from tightfit.posteriors.shared import (
     with_draws,
     with_room_for,
 )
-from tightfit.solvers.trimming import beyond_gap
+from tightfit.solvers.trimming import beyond_gap, growth_by_chance
 
 #: The most shared draws that are further parameters in a guarantee: of a linear model, and of a curve, where each is
 #: one more direction to split. Past that, each row gets the sum of all its limits, which is valid but wider.
@@ -356,19 +357,44 @@ def _without_wild_rows(posterior: Posterior) -> ParameterDensity:
 
 def _beside_wild_rows(posterior: Posterior, curve: CurveDensity) -> ParameterDensity:
     """Rows that stand far out pull a curve further than its linearisation reaches, so the others are fitted afresh."""
-    measurement = posterior.stated
-    found = curve.learned.wild
-    # A curve may bend to pass through a marker such as 999, which then stands out among the readings alone.
-    wild = np.union1d(found, beyond_gap(measurement.y))
-    if not len(wild) or measurement.parameters.fit is not None:
+    if posterior.stated.parameters.fit is not None:
         return curve
-    kept = np.delete(np.arange(len(measurement.y)), wild)
-    rest = _stand_in(posterior, measurement.of_rows(kept), _of_one_likelihood)
+    return _beside_wild_inputs(posterior) or _beside_wild_readings(posterior, curve.learned.wild) or curve
+
+
+def _refitted_without(posterior: Posterior, wild: Ints) -> tuple[Posterior, Floats, Floats]:
+    """The posterior of the other rows, the fits with and without the wild ones, and each fit's misfit to the others."""
+    kept = np.delete(np.arange(len(posterior.stated.y)), wild)
+    rest = _stand_in(posterior, posterior.stated.of_rows(kept), _of_one_likelihood)
     fits = np.array([posterior.best_fit.params, rest.best_fit.params])
-    with_all, without = np.linalg.norm(rest.stated.residuals(fits), axis=1)
-    if not len(found) and with_all < BENT * without:
-        return curve
+    return rest, fits, np.linalg.norm(rest.stated.residuals(fits), axis=1)
+
+
+def _beside_wild_inputs(posterior: Posterior) -> PulledDensity | None:
+    """A curve may bend to pass through a row whose input is a marker, which then stands out among the inputs alone."""
+    measurement = posterior.stated
+    wild = reduce(np.union1d, map(beyond_gap, measurement.readings.model.inputs.T), np.empty(0, int))
+    freedom = len(measurement.y) - len(wild) - len(measurement.parameters.free)
+    if not len(wild) or freedom < 1:
+        return None
+    rest, fits, (with_all, without) = _refitted_without(posterior, wild)
+    is_bent = with_all > max(BENT, growth_by_chance(len(wild), freedom)) * without
+    # A far standard bends a curve too if its error is larger, but the others then nearly predict its reading.
+    misses = np.abs(measurement.y - measurement.readings.model.values(fits[1]))[wild]
+    if not is_bent or (misses < measurement.y.std()).all():
+        return None
     return PulledDensity.of(rest.density, measurement, wild, *fits)
+
+
+def _beside_wild_readings(posterior: Posterior, found: Ints) -> PulledDensity | None:
+    """Those `found` by their residuals, and markers such as 999 that the curve has bent to pass through."""
+    wild = np.union1d(found, beyond_gap(posterior.stated.y))
+    if not len(wild):
+        return None
+    rest, fits, (with_all, without) = _refitted_without(posterior, wild)
+    if not len(found) and with_all < BENT * without:
+        return None
+    return PulledDensity.of(rest.density, posterior.stated, wild, *fits)
 
 
 def _linear_route(measurement: Measurement) -> type[LinearDensity]:

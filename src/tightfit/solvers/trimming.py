@@ -183,3 +183,8 @@ def beyond_gap(values: Floats) -> Ints:
     distances = np.abs(values - np.median(values))
     farthest = _farthest(distances, len(values) // _FEW_IN + 1)
     return farthest[: _before_gap(distances[farthest], _FAR, 0.0) if distances[farthest[-1]] else 0]
+
+
+def growth_by_chance(added: int, freedom: int) -> float:
+    """The factor by which `added` ordinary rows seldom lengthen residuals that have this `freedom`."""
+    return float(np.sqrt(1 + added / freedom * special.fdtri(added, freedom, 1 - _FALSE_ALARM)))

@@ -191,6 +191,23 @@ def test_a_share_of_the_rows_may_be_wild(rows, count, column):
     check_wild_rows(data, wild)
 
 
+@pytest.mark.parametrize("marker", [-999, -600, -9])
+def test_a_wild_input_that_a_curve_bends_to_is_found(marker):
+    x = np.linspace(0, 5, 50)
+    y = decay(x, 0.5, 2, 0.7) + np.random.default_rng(0).normal(0, 0.02, 50)
+    x[10] = marker
+    fit = tf.curve_fit("c + a * exp(-k * x)", {"x": x, "y": y}, "y", start={"c": 0, "a": 1, "k": 1})
+    assert fit.params.to_numpy() == pytest.approx([0.5, 2, 0.7], abs=0.05)
+    assert holds(fit.table(), [0.5, 2, 0.7])
+    assert "other rows: row 10." in text_of(fit)
+
+
+def test_a_far_standard_of_a_curve_is_not_wild():
+    x = np.array([1, 2, 3, 5, 7, 10, 15, 20, 30, 300.0])
+    y = 2 * x**0.8 * (1 + 0.02 * np.random.default_rng(0).standard_normal(10))
+    assert "Far out" not in text_of(tf.curve_fit("a * x**b", {"x": x, "y": y}, "y", start={"a": 1, "b": 1}))
+
+
 def test_a_narrow_peak_and_a_flicker_are_not_wild():
     x = np.arange(40.0)
     y = 50 * np.exp(-((x - 20.5) ** 2)) + 0.05 * np.random.default_rng(0).standard_normal(40)
