@@ -10,6 +10,8 @@ from references.coverage import covers_sequentially
 from scipy import optimize, signal
 
 import tightfit as tf
+from tightfit.likelihoods.learned.components import Components
+from tightfit.likelihoods.learned.errors import as_mixture
 
 SEEDS = st.integers(0, 9999)
 #: What the model lacks, on inputs from 0 to 1.
@@ -247,4 +249,12 @@ def test_standards_whose_errors_happen_to_line_up_are_still_taken_to_be_proporti
 def test_one_standard_in_each_decade_is_fitted():
     x = np.array([1, 10, 100, 1e3, 1e4])
     y = 1 + 2 * x + 0.02 * x * np.random.default_rng(8).normal(size=5)
-    assert holds(tf.fit("y ~ x", {"x": x, "y": y}).table(), [1, 2])
+    fit = tf.fit("y ~ x", {"x": x, "y": y})
+    assert holds(fit.table(), [1, 2])
+    assert half_widths(fit.inverse([3.4]))[0] < 20  # about 70 if the lowest three count as one set-point
+
+
+def test_a_covariance_too_thin_for_doubles_still_has_a_root():
+    thin = Components.single(0.0, np.zeros(2), 1e9 * np.ones((2, 2)) - 1e-7 * np.eye(2))
+    root = as_mixture(thin, 3).roots[0]
+    assert root @ root.T == pytest.approx(thin.covariances[0], rel=1e-12)

@@ -10,6 +10,9 @@ SEPARATION = 10
 #: With more groups than this share of the rows, there are too few repeats for a set-point's error to add up.
 MOST_GROUPS = 0.75
 
+#: Ratios of successive gaps that are within this factor of each other are alike.
+_ALIKE = 2
+
 #: Gaps under this share of the inputs' range are the computer's rounding.
 _ROUNDING = 1e-9
 
@@ -26,6 +29,9 @@ def set_points(basis: Floats) -> Ints | None:
 
     falling = np.maximum(np.sort(gaps)[::-1], rounding)[: int(MOST_GROUPS * len(basis))]
     drops = falling[:-1] / falling[1:]
+    # Standards that are a decade apart have gaps that all fall alike. The lowest ones are no repeats of each other.
+    if len(drops) > 1 and drops.max() < _ALIKE * drops.min():
+        return None
     # A model needs as many set-points as it has parameters. Any coarser clustering is not one of repeats.
     drops[: max(basis.shape[1] - 2, 0)] = 0
     if not len(drops) or drops.max() < SEPARATION:
