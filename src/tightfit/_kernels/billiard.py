@@ -55,7 +55,7 @@ _CLOCK = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class BilliardArrays(NamedTuple):
     """normals @ x <= offsets, with unit normals, padded with zeros to whole vectors both ways.
 
     `columns` is normals.T without the padded coordinates, and `gram` is normals @ normals.T.
@@ -77,7 +77,7 @@ class Balls(NamedTuple):
     clocks: Any
 
 
-def balls_for(table: Table) -> Balls:
+def balls_for(table: BilliardArrays) -> Balls:
     """Room for the kernel to work in."""
     facets, width = table.normals.shape
     position, velocity = aligned_zeros(2, TOGETHER, width)
@@ -86,7 +86,7 @@ def balls_for(table: Table) -> Balls:
 
 
 @in_place_helper
-def _launch(table: Table, balls: Balls, slot: int, points: Floats, states: Ints, chain: int) -> None:
+def _launch(table: BilliardArrays, balls: Balls, slot: int, points: Floats, states: Ints, chain: int) -> None:
     """Start from the chain's point in a new direction, and find each facet's slack and closing speed."""
     size, facets = table.columns.shape
     width = points.shape[1]
@@ -109,7 +109,7 @@ def _launch(table: Table, balls: Balls, slot: int, points: Floats, states: Ints,
 
 
 @in_place_helper
-def _reflect(table: Table, balls: Balls, slot: int, facet: int, time: float, kick: float) -> None:
+def _reflect(table: BilliardArrays, balls: Balls, slot: int, facet: int, time: float, kick: float) -> None:
     """Fly for this time, and take `kick` times the facet's normal off the velocity."""
     width = balls.position.shape[1]
     for j in range(0, width, WIDTH):
@@ -120,7 +120,9 @@ def _reflect(table: Table, balls: Balls, slot: int, facet: int, time: float, kic
 
 
 @in_place_helper
-def _next_facet(table: Table, balls: Balls, slot: int, facet: int, time: float, kick: float) -> tuple[int, float]:
+def _next_facet(
+    table: BilliardArrays, balls: Balls, slot: int, facet: int, time: float, kick: float
+) -> tuple[int, float]:
     """Bring the slacks and speeds up to date with `_reflect`. Returns the next facet, and the time to it."""
     facets = len(table.offsets)
     numbers = counting()
@@ -170,7 +172,7 @@ def _call_off(balls: Balls, slot: int, points: Floats, chain: int) -> None:
 
 @in_place
 def billiard(
-    table: Table,
+    table: BilliardArrays,
     points: Floats,
     states: Ints,
     duration: float,

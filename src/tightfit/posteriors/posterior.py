@@ -141,7 +141,7 @@ class Posterior:
         nearest = np.argsort(((points - column_means(points)) ** 2).sum(axis=1))[:NEAREST_DRAWS]
         candidates = sampler.parameters(points[nearest])
         inside = self.set.contains(candidates)
-        return candidates[np.argmax(inside)] if inside.any() or self.density.stays_in_set else typical
+        return candidates[np.argmax(inside)] if np.any(inside) or self.density.stays_in_set else typical
 
     def beyond_draws(self, sampler: Sampler, points: Floats, risk: float) -> UnseenLimits:
         """The joint limits at this risk that lie well beyond these draws, as some of a curve's may."""

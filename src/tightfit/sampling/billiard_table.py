@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from tightfit._kernels import rejection
-from tightfit._kernels.billiard import TOGETHER, Table, balls_for, billiard
+from tightfit._kernels.billiard import TOGETHER, BilliardArrays, balls_for, billiard
 from tightfit._kernels.lanes import WIDTH, aligned, aligned_zeros
 from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.threads import in_parallel, slices
@@ -95,7 +95,7 @@ class BilliardTable:
         self._size = size = len(body.shift)
         normals, offsets = _padded(body, near, WIDTH, rounded_up(size, WIDTH))
         columns = aligned(normals[:, :size].T)
-        self._table = Table(normals, columns, aligned(columns.T @ columns), offsets)
+        self._table = BilliardArrays(normals, columns, aligned(columns.T @ columns), offsets)
         self._far = _FarSides(body, near, _FIRST_SIDES_PER_DIMENSION * (size + 2))
 
     def well_inside(self, points: Floats) -> Bools:

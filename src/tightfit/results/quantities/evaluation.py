@@ -116,7 +116,7 @@ class Evaluation:
         suspects = has_limits & np.isinf([ranges.lower[:, 0], ranges.upper[:, 0]]).any(axis=0)
         if suspects.any():  # the search is costly, and only ever narrows these ranges
             suspects &= np.isinf([side[rows] for side in self._guaranteed]).any(axis=0)
-        return suspects
+        return np.asarray(suspects)
 
     def _tangents(self, simulation: MonteCarlo) -> Iterator[tuple[slice, FirstOrder]]:
         return ((rows, self.unknowns.at(rows)) for rows in simulation.blocks())

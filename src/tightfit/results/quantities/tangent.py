@@ -197,7 +197,8 @@ class FirstOrder:
         first[:, positions] = positions[among]
         steady = np.zeros(first.shape)
         steady[:, positions] = has_company * self._table([np.asarray(leaf.steady) for leaf in leaves.values()])
-        return Repeats(*(np.take_along_axis(table, self.first_alike, axis=1) for table in (first, steady)))
+        alike = self.first_alike
+        return Repeats(np.take_along_axis(first, alike, axis=1), np.take_along_axis(steady, alike, axis=1))
 
     @cached_property
     def first_order(self) -> Loadings:
