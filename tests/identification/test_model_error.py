@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from references.plants import IN_CLASS, OUT_OF_CLASS, holds
+from references.plants import IN_CLASS, OUT_OF_CLASS, holds, lags, sampled
 from scipy import signal
 
 import tightfit as tf
@@ -39,6 +39,19 @@ def test_the_envelopes_hold_a_plant_outside_the_class(name, noise):
     assert holds(fit.step(STEPS).table, case.plant.response(np.ones(STEPS)))
     assert holds(fit.dc_gain(), 1.0)
     assert not case.is_within(tf.arx(**record, **case.orders, model_error=0).bode(ANGLES))
+
+
+@pytest.mark.parametrize("seed", [3, 4, 7])
+def test_a_tail_far_slower_than_the_model_is_not_lost_in_a_drift(seed):
+    rng = np.random.default_rng(seed)
+    plant = sampled(np.polyadd(0.7 * lags(80), 0.3 * lags(4, 1)), lags(80, 4, 1))
+    u = np.repeat(rng.choice([-1.0, 1.0], 75), 8)
+    fit = tf.arx(u=u, y=plant.response(u) + rng.normal(0, 0.02, 600), na=2, nb=2)
+    gain = fit.dc_gain()
+    assert gain["value"].item() < 0.8
+    assert holds(gain, 1.0)
+    assert gain["upper"].item() < 1.4
+    assert holds(fit.step(400).table.iloc[-1:], plant.response(np.ones(400))[-1])
 
 
 def test_a_plant_in_the_class_pays_little_where_the_input_had_power():

@@ -40,8 +40,11 @@ NOISE_LAGS = 4
 NOISE_TIME_CONSTANTS = np.array([3.0, 9.0, 27.0, 81.0])
 #: Each term of that prediction needs so many readings, and each time constant a stretch so many times as long.
 READINGS_PER_TERM = 10
-#: The noise and Δ are fitted together by so many steps of Gauss and Newton.
-PASSES = 5
+#: The noise, Δ and the earlier levels of the inputs are fitted together by steps of Gauss and Newton.
+#: Whole steps swing to and fro between a slow tail and a drift, so only this share of each is taken.
+STEP_SHARES = (1.0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5)
+#: The searches' log evidences are rough, as each is for its own colour of noise. Any this near the best counts equally.
+EVIDENCE_MARGIN = 10.0
 #: Of a longer record only this many steps are used, which leaves Δ less certain than it need be.
 MOST_STEPS = 50_000
 
@@ -86,6 +89,15 @@ class WeightPosterior:
     shares: Floats
     freedom: int
     log_evidence: float
+
+    @classmethod
+    def pooled(cls, found: list[Self]) -> Self:
+        """An equal mixture of those that explain the record about as well as the best."""
+        best = max(one.log_evidence for one in found)
+        kept = [one for one in found if one.log_evidence >= best - EVIDENCE_MARGIN]
+        decays = [decay for one in kept for decay in one.decays]
+        shares = np.vstack([one.shares for one in kept]) / len(kept)
+        return cls(decays, shares, min(one.freedom for one in kept), best)
 
     @property
     def mean(self) -> Floats:
@@ -134,12 +146,17 @@ class OutputResiduals:
         return self._recursion(errors)
 
     @cached_property
-    def _filtered_inputs(self) -> Floats:
-        """Before each stretch, the inputs are taken to have been at their mean over its first time constant."""
-        filters = self.error.filters
-        first = int(self.error.time_constant)
-        stretches = self._stretches(interpolated(self._run.record.u[self._run.segments.steps]))
-        filtered = np.concatenate([filters.from_level(u, u[:first].mean(axis=0)) for u in stretches])
+    def _inputs(self) -> Floats:
+        return interpolated(self._run.record.u[self._run.segments.steps])
+
+    def _first_levels(self, steps: float) -> Floats:
+        """By stretch, the inputs' means over so many of its first steps."""
+        return np.array([u[: int(steps)].mean(axis=0) for u in self._stretches(self._inputs)])
+
+    def _filtered_inputs(self, levels: Floats) -> Floats:
+        """By position, if the inputs had been at these levels before each stretch."""
+        stretches = zip(self._stretches(self._inputs), levels, strict=True)
+        filtered = np.concatenate([self.error.filters.from_level(u, level) for u, level in stretches])
         return filtered.reshape(len(filtered), -1)
 
     @cached_property
@@ -157,6 +174,13 @@ class OutputResiduals:
         free = np.c_[free[:, output], self._released @ by_input]
         constants = self.error.structure.constants(self._run.record)[segments.steps]
         return np.c_[segments.separated(free[:, None])[:, 0], constants]
+
+    def _moved(self, levels: Floats, multiples: Floats) -> Floats:
+        """The earlier levels that these multiples of the free terms point to, within the range of the inputs."""
+        stretches, inputs = levels.shape
+        states = self.error.structure.memory * len(self.record.outputs)
+        moves = multiples[: stretches * (states + inputs)].reshape(stretches, -1)[:, states:]
+        return (levels + moves).clip(self._inputs.min(axis=0), self._inputs.max(axis=0))
 
     @cached_property
     def _priors(self) -> list[Floats]:
@@ -207,20 +231,26 @@ class OutputResiduals:
         """What one output's residuals say of its row of Δ.
 
         Coloured noise can pass for Δ in a closed loop, and a resonance of Δ for noise, so the search starts from both.
+        A slow Δ remembers the inputs before the record. Those may have rested where they begin, as in a step test, or
+        varied as they do later, so it starts from both of these too.
         """
-        found = (self._searched(output, from_white=from_white) for from_white in (False, True))
-        return max(found, key=lambda one: one.log_evidence)
+        found = [
+            self._searched(output, self._first_levels(steps), from_white=from_white)
+            for steps in (self.error.time_constant, self.error.slowest)
+            for from_white in (False, True)
+        ]
+        return WeightPosterior.pooled(found)
 
-    def _searched(self, output: int, *, from_white: bool) -> WeightPosterior:
+    def _searched(self, output: int, levels: Floats, *, from_white: bool) -> WeightPosterior:
         is_read = self._is_read(output)
         noise_filters = self._noise_filters(int(is_read.sum()))
         used = is_read & (self._run.segments.ages >= np.sum(noise_filters.poles == 0))
         last_read = np.maximum.accumulate(np.where(is_read, np.arange(len(is_read)), is_read.argmax()))
-        signals = np.c_[self._filtered_inputs, self._residuals[:, output]][last_read]
-        weights = np.zeros(signals.shape[1] - 1)
-        free = self._free_terms(output, weights)[last_read]
-        noise = np.zeros(len(free)) if from_white else signals[:, -1] - free @ np.linalg.lstsq(free, signals[:, -1])[0]
-        for _ in range(PASSES):
+        residuals = self._residuals[last_read, output]
+        free = self._free_terms(output, np.zeros(self.error.shape[1:]))[last_read]
+        noise = np.zeros(len(free)) if from_white else residuals - free @ np.linalg.lstsq(free, residuals)[0]
+        for share in STEP_SHARES:
+            signals = np.c_[self._filtered_inputs(levels)[last_read], residuals]
             past = np.concatenate([noise_filters.from_level(part, part[0]) for part in self._stretches(noise)])[used]
             predictor = np.linalg.lstsq(past, noise[used])[0]
             whitened = self._whitened(np.c_[signals, free], noise_filters, predictor)[used]
@@ -231,7 +261,9 @@ class OutputResiduals:
             followed, _, rank, _ = np.linalg.lstsq(nuisance / sizes, whitened)
             found = self._posterior(whitened - nuisance / sizes @ followed, int(used.sum() - rank))
             combination = np.r_[-found.mean, 1.0]
-            noise = signals @ combination - free @ (followed @ combination / sizes)[: free.shape[1]]
+            multiples = (followed @ combination / sizes)[: free.shape[1]]
+            noise = noise + share * (signals @ combination - free @ multiples - noise)
+            levels = self._moved(levels, share * multiples)
             free = self._free_terms(output, found.mean)[last_read]
         return found
 

@@ -21,9 +21,11 @@ from tightfit.identification.structure import Structure
 
 #: A mode that lasts for more than this share of the record cannot be told from an integrator.
 SLOWEST_MODE = 0.1
-#: Δ may be this many times slower than the model, if that is no more than this share of the record.
-SLOWER_THAN_MODEL = 20
+#: Δ may be as slow as this share of the record, since a tail that it cannot follow passes for a drifting load.
 SLOWEST_TAIL = 1 / 3
+#: The work grows with that time. So it stops at so many steps, or so many times the model's own if that is longer.
+LONGEST_TAIL = 1000
+SLOWER_THAN_MODEL = 20
 #: Δ is free at each lag up to this many past the model's last. With 10, a resonance's peak is found too low.
 FURTHER_TAPS = 22
 #: Its time constants are this far apart in their logarithm, which follows a resonance with a damping ratio of 0.15.
@@ -69,7 +71,8 @@ class ModelError:
         if structure.has_feedback:
             stable = with_poles_within(stable, np.exp(-1 / max(SLOWEST_MODE * steps, SHORTEST_TIME_CONSTANT)))
             time_constant = -1 / np.log(max(spectral_radius(stable), np.exp(-1 / SHORTEST_TIME_CONSTANT)))
-        slowest = max(min(SLOWER_THAN_MODEL * time_constant, SLOWEST_TAIL * steps), SHORTEST_TIME_CONSTANT)
+        affordable = max(LONGEST_TAIL, SLOWER_THAN_MODEL * time_constant)
+        slowest = max(min(SLOWEST_TAIL * steps, affordable), SHORTEST_TIME_CONSTANT)
         time_constants = np.geomspace(1, slowest, int(np.log(slowest) / POLE_SPACING) + 1)
         # A direct term that the model lacks would be confused with a controller's.
         is_direct = any(term.lag == 0 for term in structure.terms)
