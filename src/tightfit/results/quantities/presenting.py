@@ -14,7 +14,6 @@ from tightfit.results.conformity import Conformity
 from tightfit.results.quantities.equation import Equation
 from tightfit.results.quantities.evaluation import Evaluation
 from tightfit.results.report.cover import Cover, CoverKeywords
-from tightfit.results.report.sections import coverage_section, rule_sentence, table_section
 
 #: The text of a longer array shows only so many elements, so that looking at one costs little.
 SHOWN_ELEMENTS = 10
@@ -72,6 +71,7 @@ def write_report(
 ) -> None:
     """The limits, any decision, the budget of a single value, and the fits that it is traceable to."""
     from tightfit.reporting.page import Page, Section, write_page
+    from tightfit.results.report.sections import coverage_section, rule_sentence, table_section
 
     if conformity is not None and not isinstance(conformity, Conformity):
         raise InputError("conformity must be what the method of that name returned.")
