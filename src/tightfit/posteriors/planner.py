@@ -81,9 +81,8 @@ def posterior_of(measurement: Measurement) -> Posterior:
     return Posterior(set_of(measurement), _density if has_distribution else None, measurement)
 
 
-def _require_workable(measurement: Measurement) -> None:
-    """Refuse rows that no route could answer for."""
-    readings = measurement.readings
+def _require_workable_sources(measurement: Measurement) -> None:
+    """Refuse errors that no route could answer for."""
     if all(source.shared for source in measurement.sources):
         raise InputError(
             "A shared error cannot be the only one. Add the error of each reading, as in "
@@ -91,7 +90,7 @@ def _require_workable(measurement: Measurement) -> None:
         )
     for source in measurement.sources:
         if not (source.is_stated or source.shared or source.error.size.all()):
-            rows = phrase(readings.labels, np.flatnonzero(source.error.size == 0))
+            rows = phrase(measurement.labels, np.flatnonzero(source.error.size == 0))
             raise InputError(
                 f"{source.name} gives no error at all to {rows}, which the fit would then have to pass through. Choose "
                 'the other rows with where=, or give the size a floor, as in times="max(x, 1)".'
@@ -108,6 +107,12 @@ def _require_workable(measurement: Measurement) -> None:
                 f"The shared error with id={repeated!r} enters this fit twice, as when two columns come from one "
                 "calibration. A fit takes it once: give it what was measured, and state the error's whole effect."
             )
+
+
+def _require_workable(measurement: Measurement) -> None:
+    """Refuse rows that no route could answer for."""
+    _require_workable_sources(measurement)
+    readings = measurement.readings
     if len(readings.censored) == len(readings.y) > 0:
         raise InputError("Every reading is censored, so nothing limits the model on their open side.")
     needed = 1
@@ -165,12 +170,11 @@ def _linear_set(measurement: Measurement) -> ParameterSet:
             radius += likelihood.largest_norm(readings.rounding_allowance(likelihood))
         return BallSet(readings, measurement.squares, radius, likelihood.weighting_error)
     record = readings.record(likelihood, measurement.outliers)
-    if likelihood.is_flat or record.two_sided[readings.uncensored if len(readings.censored) else slice(None)].all():
-        return (
-            OutlierSet(readings, record, measurement.outliers)
-            if measurement.outliers
-            else ConsistencySet(readings, record)
-        )
+    uncensored = readings.uncensored if len(readings.censored) else slice(None)
+    if likelihood.is_flat or record.two_sided[uncensored].all():
+        if measurement.outliers:
+            return OutlierSet(readings, record, measurement.outliers)
+        return ConsistencySet(readings, record)
     # One-sided limits with outliers guarantee nothing that is worth a search, so only the prior's remain.
     return OpenSet.of_prior(readings) if measurement.outliers else OpenSet(readings, record)
 
