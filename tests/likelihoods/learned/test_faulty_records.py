@@ -258,3 +258,41 @@ def test_a_covariance_too_thin_for_doubles_still_has_a_root():
     thin = Components.single(0.0, np.zeros(2), 1e9 * np.ones((2, 2)) - 1e-7 * np.eye(2))
     root = as_mixture(thin, 3).roots[0]
     assert root @ root.T == pytest.approx(thin.covariances[0], rel=1e-12)
+
+
+def at_baths(rng, baths, reading_of):
+    """A line at steady set-points, whose input is measured less finely than the readings."""
+    true = np.repeat(np.linspace(10, 90, baths) + rng.uniform(-0.1, 0.1, baths), 15)
+    y = 0.2 + 1.01 * true + rng.uniform(-0.01, 0.01, len(true))
+    return {"x": reading_of(true, rng), "y": y, "bath": np.repeat(np.arange(baths), 15)}
+
+
+def scattered(true, rng):
+    return true + rng.normal(0, 0.03, len(true))
+
+
+def rounded(true, rng):
+    return true.round(1)
+
+
+@pytest.mark.parametrize("baths", [4, 8])
+@pytest.mark.parametrize(
+    ("reading_of", "options"),
+    [
+        (scattered, {}),
+        (scattered, {"noise": tf.Learned() + tf.Gaussian(sd=0.003)}),
+        (scattered, {"noise": tf.Gaussian() + tf.Shared(tf.Gaussian(), by="bath")}),
+        (rounded, {"input_noise": {"x": tf.Gaussian(sd=0.03)}}),
+    ],
+)
+def test_the_error_of_an_input_within_a_set_point_does_not_decide_the_slope(baths, reading_of, options):
+    table = tf.fit("y ~ x", at_baths(np.random.default_rng(baths), baths, reading_of), **options).table()
+    assert holds(table, [0.2, 1.01])
+    assert half_widths(table)[1] < 0.005
+
+
+def test_set_points_with_a_measured_input_are_covered():
+    def misses(seed):
+        return not holds(tf.fit("y ~ x", at_baths(np.random.default_rng(seed), 5, scattered)).table(), [0.2, 1.01])
+
+    assert covers_sequentially(misses)

@@ -440,3 +440,13 @@ def test_a_value_with_limits_alone_is_drawn_on_its_own_axis(other):
     assert ax.get_xlabel() == "y"
     (lines,) = ax.collections
     assert [segment[0, 0] for segment in lines.get_segments()] == pytest.approx(probable(quantity))
+
+
+def test_a_column_of_equal_rounded_values_does_not_average_their_rounding():
+    t = np.repeat([10.04, 36.66, 63.34, 89.96], 15)
+    shown = 0.2 + 1.01 * t + np.random.default_rng(0).normal(0, 0.005, len(t))
+    rounding, own = tf.Rounded(step=0.1), tf.Gaussian(sd=0.005)
+    column = tf.fit("shown ~ t", {"t": tf.Quantity(t.round(1), noise=rounding), "shown": shown}, noise=own).table()
+    stated = tf.fit("shown ~ t", {"t": t.round(1), "shown": shown}, noise=own, input_noise={"t": rounding}).table()
+    assert (column["upper"] - column["lower"]).tolist() == pytest.approx(stated["upper"] - stated["lower"], rel=0.05)
+    assert ((column["lower"] < [0.2, 1.01]) & (column["upper"] > [0.2, 1.01])).all()

@@ -27,7 +27,7 @@ from tightfit.likelihoods.learned.grid import grid_matters
 from tightfit.likelihoods.learned.growth import magnitudes_of
 from tightfit.likelihoods.learned.likelihood import AveragedLikelihood, LearnedLikelihood
 from tightfit.likelihoods.learned.local_fit import LocalFit
-from tightfit.likelihoods.learned.set_points import set_points
+from tightfit.likelihoods.learned.set_points import at_set_points, set_points
 from tightfit.likelihoods.shared import SharedLikelihood
 from tightfit.likelihoods.sums import summed_limits
 from tightfit.solvers.squares import require_spare_rows
@@ -113,6 +113,8 @@ def _mixed_model(parts: Summands, fit: Linearisation, basis: Floats, sizes: Floa
     unit = float(np.sqrt(max(np.mean(fit.residuals**2), np.mean(stated_variance / sizes**2), fit.floor**2)))
     stated_shared = [_effect(error, fit, sizes) for error in parts.shared if error.is_stated]
     unsized_shared: list[Effect] = [(error, error.factors) for error in parts.shared if not error.is_stated]
+    if any(error.has_known_shape for error in parts.shared):
+        basis = at_set_points(basis)
     model = MixedModel(
         basis=basis * (sizes * unit)[:, None],
         residuals=fit.residuals * sizes,

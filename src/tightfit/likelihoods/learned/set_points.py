@@ -10,6 +10,9 @@ SEPARATION = 10
 #: With more groups than this share of the rows, there are too few repeats for a set-point's error to add up.
 MOST_GROUPS = 0.75
 
+#: Inputs whose scatter within the set-points has under this share of their variance may be scattered by their errors.
+SLIGHT_SCATTER = 0.01
+
 #: Ratios of successive gaps that are within this factor of each other are alike.
 _ALIKE = 2
 
@@ -39,6 +42,19 @@ def set_points(basis: Floats) -> Ints | None:
     groups = np.empty(len(basis), int)
     groups[order] = np.r_[0, np.cumsum(gaps >= falling[drops.argmax()])]
     return groups
+
+
+def at_set_points(basis: Floats) -> Floats:
+    """An orthonormal basis with each row moved to its set-point, if its scatter about those is slight.
+
+    Where groups of rows have errors of their own, a generalised fit leans on what varies within the groups. If that is
+    only the error of measuring an input, the fit finds a slope of 0.
+    """
+    groups = set_points(basis)
+    if groups is None:
+        return basis
+    moved = group_means(basis, groups)[groups]
+    return moved if np.linalg.norm(basis - moved, 2) ** 2 < SLIGHT_SCATTER else basis
 
 
 def group_sums(rows: Floats, groups: Ints) -> Floats:

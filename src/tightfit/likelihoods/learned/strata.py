@@ -92,6 +92,13 @@ class Strata:
         """The number of parameters."""
         return self.products.shape[1] - 2
 
+    def with_last_split(self) -> "Strata":
+        """The last stratum as two: its products with the basis, which count as no rows, and then its values alone."""
+        of_values = np.zeros_like(self.products[-1])
+        of_values[-1, -1] = self.products[-1, -1, -1]
+        products = np.concatenate([self.products[:-1], [self.products[-1] - of_values, of_values]])
+        return Strata(products, np.insert(self.counts, -1, 0.0), self.offset_variance)
+
     def of_residuals(self) -> "Strata":
         """For a model of no parameters: the residuals of ordinary least squares, with the freedom that it leaves."""
         step = np.r_[0, -self.products[:, -1, 1:-1].sum(axis=0), 1]

@@ -124,15 +124,20 @@ def _drifts(runs: WorkingReadings) -> list[Components]:
 
 
 def _set_point_errors(set_points: WorkingReadings, log_white: float) -> Components:
-    """One-way random effects. There is a stratum for the means of each size of group, and one for the deviations."""
+    """One-way random effects. There is a stratum for the means of each size of group, and one for the deviations.
+
+    The scatter of an input within a set-point may be only the error of measuring it, which the readings do not follow.
+    A fit that leaned on it would find a slope of 0, and take the whole curve for the set-points' errors. So that
+    scatter is a further stratum, which gets no more weight than the means.
+    """
     repeats = set_points.counts
     order = np.argsort(repeats)
     sizes, starts = np.unique(repeats[order], return_index=True)
-    strata = set_points.strata(set_points.between[order], np.r_[starts, len(repeats)])
+    strata = set_points.strata(set_points.between[order], np.r_[starts, len(repeats)]).with_last_split()
     typical = repeats.mean()
 
     def variances(strengths: Floats) -> Floats:
-        return 1 + strengths * np.r_[sizes, 0] / typical
+        return 1 + strengths * np.r_[sizes, typical, 0] / typical
 
     def odds(strengths: Floats) -> Floats:
         return SET_POINT_ODDS / np.sqrt(1 + SET_POINT_KNEE / strengths[:, 0])

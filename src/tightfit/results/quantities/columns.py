@@ -15,7 +15,7 @@ from tightfit._utils import checks
 from tightfit._utils.arrays import EPS, Floats
 from tightfit.errors import InputError
 from tightfit.estimation.tradeoff import USUAL_RISK
-from tightfit.noise import Bounded, Gaussian, Noise, Shared, Uniform, checked_noise
+from tightfit.noise import Bounded, Gaussian, Noise, Rounded, Shared, Uniform, checked_noise
 from tightfit.results.quantities.equation import Known
 from tightfit.results.quantities.evaluation import checked_values
 from tightfit.results.quantities.quantity import Quantity
@@ -152,6 +152,9 @@ def _of_variable(variable: Variable, tangent: FirstOrder, positions: list[int], 
     sd = variable.sd * (student_widening(variable.fit.freedom) if variable.fit else 1.0)
     if len(np.unique(numbers[is_used])) == is_used.sum() and not variable.is_shared:
         sizes = np.abs(loadings)
+        if variable.error.has_rounding and len(np.unique(tangent.value)) < tangent.count:
+            # A fit knows that rounded values which repeat may have one error in common.
+            return [Rounded(step=2 * ratio * np.maximum(own, EPS * own.max())) for own in sizes.T if own.any()]
         totals = np.linalg.norm(sizes, axis=1)
         widest = np.divide(sizes.sum(axis=1), totals, out=np.ones(len(totals)), where=totals > 0).max()
         return [matching_noise(sd * totals, ratio * widest / sd, variable.is_random)]
