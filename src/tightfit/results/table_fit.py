@@ -241,8 +241,8 @@ class TableFit(Fit):
         """Write the curve or its inverse, with its limits, as one C99 header that needs only math.h.
 
         For "cell.h" it has `cell_value`, `cell_lower` and `cell_upper`, and if the errors have a bound,
-        `cell_worst_lower` and `cell_worst_upper`. They give NaN outside the calibrated range. Their limits are never
-        inside those of `predict` or `inverse`, and allow for the rounding of the precision.
+        `cell_worst_lower` and `cell_worst_upper`. They give NaN outside the calibrated range. Their limits hold those
+        of `predict` or `inverse` at many places, with a margin for what lies between and for the precision's rounding.
 
         Args:
             path: where to write. If that fails, an existing file is left as it was.
