@@ -56,6 +56,7 @@ if TYPE_CHECKING:
     from tightfit.results.comparison import compare as compare
     from tightfit.results.conformity import Conformity as Conformity
     from tightfit.results.fit import Fit as Fit
+    from tightfit.results.outputs.fit import OutputsFit as OutputsFit
     from tightfit.results.production.fits import Fits as Fits
     from tightfit.results.quantities.quantity import Quantity as Quantity
     from tightfit.results.quantities.quantity import covariance as covariance
@@ -98,6 +99,7 @@ _MODULES = {
     "nonlinear.api": ("curve_fit",),
     "posteriors.feasible.polytope": ("ConsistencySet",),
     "problem": ("Problem", "estimate"),
+    "results.outputs.fit": ("OutputsFit",),
     "results.production.fits": ("Fits",),
     "results.quantities.quantity": ("Quantity", "covariance"),
     "regression.api": ("fit",),

@@ -14,12 +14,13 @@ if TYPE_CHECKING:
     from tightfit.identification.result import SystemFit
     from tightfit.nonlinear.result import CurveFit
     from tightfit.results.fit import Fit
+    from tightfit.results.outputs.fit import OutputsFit
     from tightfit.results.production.fits import Fits
     from tightfit.results.quantities.quantity import Quantity
     from tightfit.results.table_fit import TableFit
 
     #: All that a file can hold. The subclasses of `Fit` are named so that an editor offers their methods too.
-    Saved = TableFit | CurveFit | SystemFit | Fit | Fits[TableFit] | Filter | Quantity
+    Saved = TableFit | CurveFit | OutputsFit | SystemFit | Fit | Fits[TableFit] | Filter | Quantity
 
 Expected = TypeVar("Expected")
 
@@ -32,6 +33,10 @@ RESTORERS = {
     "curve_units": ("nonlinear.result", "restored_run"),
     "filter": ("filtering.api", "Filter.from_plain"),
     "curve": ("nonlinear.result", "CurveFit.from_plain"),
+    "formulas": ("regression.outputs", "restored"),
+    "formulas_units": ("regression.outputs", "restored_run"),
+    "curves": ("nonlinear.outputs", "restored"),
+    "curves_units": ("nonlinear.outputs", "restored_run"),
     "quantity": ("loading", "_quantity"),
     "system": ("identification.result", "SystemFit.from_plain"),
 }

@@ -1,5 +1,7 @@
 """Array types, and the constants of double precision."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -82,3 +84,8 @@ def robust_sd(draws: Floats) -> float:
 def private_rng(salt: int = 0) -> np.random.Generator:
     """Fixed random numbers that must be independent of the data, even of data simulated from a small seed."""
     return np.random.default_rng([salt, _PRIVATE_SEED])
+
+
+def blocks_of(counts: Sequence[int]) -> list[slice]:
+    """The places of so many things of each kind, which follow one another."""
+    return [slice(end - count, end) for count, end in zip(counts, accumulate(counts), strict=True)]

@@ -1,12 +1,14 @@
 """How rows and users' words appear in messages."""
 
 import unicodedata
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from tightfit._utils.checks import MOST_LISTED, listed
+from tightfit.errors import TightfitError
 
 
 def labelled(labels: Any, rows: Iterable[Any]) -> list[Hashable]:
@@ -24,9 +26,19 @@ def phrase(labels: Any, rows: Iterable[Any], *, total: int | None = None) -> str
     """Some rows as a message names them: by their lines, if they came from a file. They may be the first of `total`."""
     rows = list(rows)
     names = [printable(str(label)) for label in labelled(labels, rows[:MOST_LISTED])]
-    noun = "line" if getattr(labels, "name", None) == "line" else "row"
+    noun = "line" if getattr(labels, "names", [None])[-1] == "line" else "row"
     plural = "s" if len(rows) > 1 else ""
     return f"{noun}{plural} {listed(names, total=total or len(rows))}"
+
+
+@contextmanager
+def naming(output: str) -> Iterator[None]:
+    """An error that is raised within begins with the name of the output that it is about."""
+    try:
+        yield
+    except TightfitError as error:
+        error.args = (f"{printable(output)}: {error}", *error.args[1:])
+        raise
 
 
 def folded(label: str) -> str:

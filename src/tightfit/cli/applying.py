@@ -34,7 +34,7 @@ class Tally:
 
     def add(self, answers: pd.DataFrame) -> None:
         """Count some rows, and remember the first of each kind that is not "ok"."""
-        self.answered += int(answers["value"].notna().sum())
+        self.answered += int(answers.filter(regex="value$").notna().any(axis=1).sum())
         for status, count in answers["status"].value_counts(sort=False).items():
             self.counts[status] += count
             if count and status != Status.OK:
@@ -74,12 +74,21 @@ def written(answer: Callable[[Table], pd.DataFrame], request: Request, readings:
     with replacing(output) as file, progress.task("Applying", 1.0) as advance:
         for table, share in _in_parts(blocks(readings, request), tally):
             assert table.own is not None
-            answers = answer(table)
+            found = answer(table)
+            answers = _side_by_side(found) if found.index.nlevels > table.own.index.nlevels else found
             own = table.own.set_axis(_own_names(table.own.columns, answers.columns, tally.places), axis=1)
             write_csv(pd.concat([own, answers], axis=1), file, header=not tally.counts)
             tally.add(answers)
             advance(share)
     return tally
+
+
+def _side_by_side(found: pd.DataFrame) -> pd.DataFrame:
+    """For several outputs or inputs: the columns of each under its name, and the gravest status of the row."""
+    names = found.index.unique(0)
+    parts = [found.loc[name].drop(columns="status").add_prefix(f"{name}_") for name in names]
+    codes = found["status"].cat.codes.to_numpy().reshape(len(names), -1).max(axis=0)
+    return pd.concat(parts, axis=1).assign(status=pd.Categorical.from_codes(codes, dtype=found["status"].dtype))
 
 
 def _in_parts(tables: Iterator[Table], tally: Tally) -> Iterator[tuple[Table, float]]:

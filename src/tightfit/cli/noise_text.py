@@ -25,6 +25,7 @@ _DATASHEET_START = re.compile(r"[±(\d.]|\+/?-")
 #: A + starts a new part if a kind follows it, or any word with a colon. The others belong to datasheets and numbers.
 _BETWEEN_PARTS = re.compile(rf"\+(?=\s*(?:(?:{'|'.join(_KINDS)}|shared)\s*(?:$|[+:])|[a-z]+\s*:))", re.IGNORECASE)
 _SHARED_OPTION = re.compile(r":\s*(by|times|name|id)\s*=", re.IGNORECASE)
+_OF_OUTPUT = re.compile(r"[^:=]+=")
 _LEARNED_FLAG = re.compile(r"(?:^|:)\s*(symmetric|independent)\s*(?=:|$)", re.IGNORECASE)
 
 
@@ -36,19 +37,29 @@ def parsed_noise(text: str) -> "Noise":
     return sum(others, first)
 
 
-def parsed_input_noise(texts: list[str] | None) -> dict[str, "Noise"]:
+def parsed_output_noise(texts: list[str] | None) -> "Noise | dict[str, Noise]":
+    """That of all the readings, or from texts such as "gain=gaussian:0.1", that of each of several outputs."""
+    named = [text for text in texts or [] if _OF_OUTPUT.match(text)]
+    if not named:
+        return parsed_noise(texts[-1] if texts else "learned")
+    if named != texts:
+        raise InputError("Give one --noise for all the outputs, or name the output in each, as in gain=gaussian:0.1.")
+    return parsed_input_noise(named, "--noise")
+
+
+def parsed_input_noise(texts: list[str] | None, option: str = "--input-noise") -> dict[str, "Noise"]:
     """The noise of each input, from texts such as "x=gaussian:ux"."""
     noises = {}
     for text in texts or []:
         name, sign, noise = (part.strip() for part in text.partition("="))
         if not (name and sign and noise):
-            raise InputError(f"--input-noise must have the form NAME=KIND:SIZE, such as x=gaussian:0.1, not {text!r}.")
+            raise InputError(f"{option} must have the form NAME=KIND:SIZE, such as x=gaussian:0.1, not {text!r}.")
         if name in noises:
-            raise InputError(f"--input-noise names {name!r} twice. Join its errors with +.")
+            raise InputError(f"{option} names {name!r} twice. Join its errors with +.")
         try:
             noises[name] = parsed_noise(noise)
         except InputError as error:
-            raise InputError(str(error).replace("--noise", "--input-noise")) from None
+            raise InputError(str(error).replace("--noise", option)) from None
     return noises
 
 

@@ -23,7 +23,19 @@ _NOISE = (
 
 File = Annotated[str, typer.Argument(metavar="FILE", help=_FILE)]
 Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ poly(x, 2, raw=True)".')]
+Formulas = Annotated[
+    list[str],
+    typer.Argument(metavar="FORMULA...", help='Such as "y ~ poly(x, 2, raw=True)". Give one for each output.'),
+]
 NoiseText = Annotated[str, typer.Option("--noise", metavar="KIND[:SIZE]", help=_NOISE)]
+OutputNoiseTexts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--noise",
+        metavar="KIND[:SIZE]",
+        help=f"{_NOISE} The default is learned. For several outputs, repeat it as OUTPUT=KIND:SIZE.",
+    ),
+]
 InputNoiseTexts = Annotated[
     list[str] | None,
     typer.Option(

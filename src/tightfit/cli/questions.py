@@ -29,14 +29,25 @@ def asked(result: Any, predict: Any, inverse: list[float] | None) -> dict[str, A
     if predict is not None:
         tables["predictions"] = _predictions(result, predict)
     if inverse:
-        tables["inverse"] = result.inverse(inverse)
+        tables["inverse"] = result.inverse(_by_output(result, inverse) if _has_outputs(result) else inverse)
     return tables
+
+
+def _has_outputs(result: Any) -> bool:
+    return result.model.kind in ("formulas", "curves") and hasattr(result, "outputs")
+
+
+def _by_output(fit: Any, readings: list[float]) -> dict[str, list[float]]:
+    count = len(fit.outputs)
+    if len(readings) % count:
+        raise InputError(f"Give an --inverse for each of {fit.model.response}, in that order.")
+    return {name: readings[k::count] for k, name in enumerate(fit.outputs)}
 
 
 def _predictions(fit: Any, file: Any) -> Any:
     """Each row is labelled by its line and its inputs, or for a run, by its unit and its line."""
     is_run = isinstance(fit, Mapping)
-    if is_run:
+    if is_run or _has_outputs(fit):
         return fit.predict(file)
     frame = fit.model.read_inputs(file, None).frame
     return fit.predict(frame).set_index([frame.index, *(frame[name] for name in frame)])
@@ -52,6 +63,11 @@ def asked_budget(fit: Any, text: str, **readings: Any) -> Any:
         return fit.budget(text)
     if text in fit.problem.names or "=" not in text:
         return fit.budget(text, **readings)
+    if _has_outputs(fit):
+        output, _, inputs = text.partition(":")
+        if not inputs:
+            raise InputError(f"Name the output first, as in {next(iter(fit.outputs))}:{text}.")
+        return asked_budget(fit[output.strip()], inputs, **readings)
     name, _, value = (part.strip() for part in text.rpartition("="))
     if name == fit.model.response:
         return fit.budget(inverse=_number(value, name), **readings)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import TINY, Floats, Ints, safe_lengths
+from tightfit._utils.arrays import TINY, Floats, Ints, blocks_of, safe_lengths
 from tightfit.errors import InputError
 from tightfit.likelihoods.goodness import FitResiduals, FitTest
 from tightfit.sampling.student_mixture import StudentMixture
@@ -125,6 +125,8 @@ class Likelihood:
     is_shared = False
     #: Whether the rounding of the readings is one of the errors.
     has_rounding = False
+    #: Whether the chance of each censored reading is known.
+    has_tails = True
     #: The largest norm that the standardised errors can have, if they are confined to a ball.
     radius: float | None = None
     #: If the errors have a full covariance matrix, its lower triangular root.
@@ -135,6 +137,8 @@ class Likelihood:
     outliers = 0
     #: The rows that it has found to stand far out, though no outliers were stated.
     wild: Ints = np.empty(0, int)
+    #: The rows that are known on one side only.
+    censored: Ints = np.empty(0, int)
 
     def __init__(
         self,
@@ -195,6 +199,16 @@ class Likelihood:
     def sd(self) -> Floats:
         """The standard deviation of each row's error, if it is stated."""
         raise InputError(f"{self.name} does not state a standard deviation.")
+
+    @property
+    def by_output(self) -> "list[Likelihood]":
+        """That of each output, whose rows follow one another."""
+        return [self]
+
+    @property
+    def blocks(self) -> list[slice]:
+        """The rows of each of those."""
+        return blocks_of([part.count for part in self.by_output])
 
     def reach(self) -> tuple[Floats, Floats]:
         """The least and the greatest error of each row, allowing for the `radius` too."""

@@ -10,6 +10,7 @@ from tightfit.likelihoods.bounded import BoundedLikelihood
 from tightfit.likelihoods.gaussian import UnsizedGaussianLikelihood
 from tightfit.likelihoods.goodness import FitResiduals, FitTest, normal_scores_test, uniformity_test
 from tightfit.likelihoods.independent import IndependentLikelihood
+from tightfit.likelihoods.outputs import JointLikelihood
 
 #: A smaller tail is lost in the rounding of 1 − cdf. From there on, the density gives the way back.
 LEAST_TAIL = 1e-13
@@ -21,6 +22,13 @@ SETTLED_SIZE = 1e-4
 
 def censored(whole: Likelihood, sides: Floats) -> Likelihood:
     """The likelihood if the readings with a side of −1 are only known to be below their y, and those with 1 above."""
+    if isinstance(whole, JointLikelihood):
+        return whole.with_parts(
+            [
+                censored(one.likelihood, sides[one.rows]) if sides[one.rows].any() else one.likelihood
+                for one in whole.outputs
+            ]
+        )
     if whole.radius is not None:
         raise InputError(f"{whole.name} limits the errors together, and cannot have censored readings.")
     if not whole.has_distribution:
@@ -49,11 +57,8 @@ class CensoredLikelihood(Likelihood):
         self.is_stated = whole.is_stated
         self.couples_rows = whole.couples_rows
         self.is_multimodal = whole.is_multimodal
-
-    @property
-    def has_tails(self) -> bool:
-        """Whether the chance of each censored reading is known."""
-        return type(self) is not CensoredLikelihood
+        self.has_tails = type(self) is not CensoredLikelihood
+        self.censored = np.flatnonzero(sides)
 
     def standardised(self, X: Floats, y: Floats) -> tuple[Floats, Floats]:
         return self.whole.standardised(X, y)

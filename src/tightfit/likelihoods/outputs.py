@@ -3,10 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
+from typing import cast
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import TINY, Floats, Ints, blocks_of
+from tightfit._utils.labels import naming
 from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, OverDraws, Rows
 from tightfit.likelihoods.covariance import standard_deviations
 from tightfit.likelihoods.goodness import FitResiduals, FitTest
@@ -15,12 +18,16 @@ from tightfit.solvers.squares import Squares
 
 @dataclass(frozen=True)
 class OutputErrors:
-    """One output's `rows` and their likelihood. Its standardised errors are about as large as the `scale`."""
+    """One output's `rows` and their likelihood. Its standardised errors are about as large as the `scale`.
+
+    If its errors may be correlated with those of other outputs, `places` are the rows of the table that it was read in.
+    """
 
     name: str
     rows: slice
     likelihood: Likelihood
     scale: float
+    places: Ints | None = None
 
     def own(self, standardised: Floats) -> Floats:
         """Its part of the joint likelihood's standardised residuals, as its own likelihood has them."""
@@ -30,10 +37,9 @@ class OutputErrors:
         """Applies a function to those at posterior draws."""
         return joint(lambda standardised: function(self.own(standardised)))
 
-    def linearisation(self, joint: Linearisation) -> Linearisation:
-        """Least squares on its rows alone."""
-        rows = self.rows
-        squares = Squares.lenient(self.own(joint.squares.X.T).T, self.own(joint.residuals))
+    def linearisation(self, joint: Linearisation, rows: slice) -> Linearisation:
+        """Least squares on its `rows` of that one alone."""
+        squares = Squares.lenient(joint.squares.X[rows] * self.scale, joint.residuals[rows] * self.scale)
         rounding = joint.rounding * self.scale
         seen = joint.inputs[rows], joint.readings[rows], joint.fitted[rows]
         return Linearisation(squares, squares.residuals, len(squares.y), *seen, rounding, rounding, joint.is_curve)
@@ -43,6 +49,8 @@ class JointLikelihood(Likelihood):
     """The product over the `outputs`, whose rows follow one another."""
 
     couples_rows = True  # no row can be judged without its output
+    #: What has been learned of the correlation between the outputs, if any two may have one.
+    correlation: "OutputCorrelation | None" = None
 
     def __init__(self, name: str, outputs: Sequence[OutputErrors]) -> None:
         self.outputs = outputs
@@ -55,6 +63,17 @@ class JointLikelihood(Likelihood):
         self.is_stated = all(part.is_stated for part in parts)
         self.is_multimodal = any(part.is_multimodal for part in parts)
         self.is_tested = any(part.is_tested for part in parts)
+        self.has_tails = all(part.has_tails for part in parts)
+        self.wild = np.concatenate([one.rows.start + one.likelihood.wild for one in outputs])
+
+    @property
+    def by_output(self) -> list[Likelihood]:
+        return [output.likelihood for output in self.outputs]
+
+    def with_parts(self, parts: Sequence[Likelihood]) -> "JointLikelihood":
+        """With another likelihood for each output."""
+        outputs = [replace(one, likelihood=part) for one, part in zip(self.outputs, parts, strict=True)]
+        return JointLikelihood(self.name, outputs)
 
     @property
     def sd(self) -> Floats:
@@ -70,8 +89,20 @@ class JointLikelihood(Likelihood):
         return np.concatenate(parts, axis=-1)
 
     def learned(self, fit: Linearisation) -> "JointLikelihood":
-        outputs = [replace(one, likelihood=one.likelihood.learned(one.linearisation(fit))) for one in self.outputs]
-        return JointLikelihood(self.name, outputs)
+        counts = [one.likelihood.count - len(one.likelihood.censored) for one in self.outputs]
+        fits = [one.linearisation(fit, rows) for one, rows in zip(self.outputs, blocks_of(counts), strict=True)]
+        parts = []
+        for output, own in zip(self.outputs, fits, strict=True):
+            with naming(output.name):
+                parts.append(output.likelihood.learned(own))
+        learned = self.with_parts(parts)
+        if sum(one.places is not None for one in self.outputs) > 1:
+            learned.correlation = OutputCorrelation(learned.outputs, fits)
+        return learned
+
+    def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:
+        """Only their size counts, which the scales give. Each output's own likelihood has the shape."""
+        return rng.standard_normal(count)
 
     def log_density(self, standardised: Floats) -> Floats:
         return np.sum([one.likelihood.log_density(one.own(standardised)) for one in self.outputs], axis=0)
@@ -86,6 +117,81 @@ class JointLikelihood(Likelihood):
 
     def notes(self) -> list[str]:
         return [f"{output.name}: {note}" for output in self.outputs for note in output.likelihood.notes()]
+
+
+class OutputCorrelation:
+    """That of the outputs' errors in one row of a table, from the residuals of each output's own fit.
+
+    Attributes:
+        estimate: a row and a column for each output.
+        cautious: the same, with whatever the residuals leave in doubt decided for the wider limits.
+        rows, sizes: for each output, the rows that it was learned from, and the size of their standardised errors.
+        freedom: the fewest degrees of freedom of any output.
+    """
+
+    def __init__(self, outputs: Sequence[OutputErrors], fits: Sequence[Linearisation]) -> None:
+        self.outputs = outputs
+        self.paired = [k for k, output in enumerate(outputs) if output.places is not None]
+        self.rows: list[Ints] = []
+        self.sizes = np.ones(len(outputs))
+        self._length = 1 + max(int(one.places.max()) for one in outputs if one.places is not None)
+        bases, residuals, is_read, freedoms = [], [], [], []
+        for k, (output, fit) in enumerate(zip(outputs, fits, strict=True)):
+            errors = output.likelihood
+            self.rows.append(np.delete(np.arange(errors.count), np.r_[errors.censored, errors.wild]))
+            if output.places is None:
+                continue
+            squares = Squares.lenient(*(np.delete(part, errors.wild, axis=0) for part in (fit.basis, fit.residuals)))
+            freedoms.append(max(len(squares.y) - squares.rank, 1))
+            self.sizes[k] = max(squares.length, fit.rounding) / freedoms[-1] ** 0.5 / output.scale
+            bases.append(self.in_table(k, squares.basis))
+            residuals.append(self.in_table(k, squares.residuals / max(squares.length, fit.rounding)))
+            is_read.append(self.in_table(k, np.ones(len(squares.y))))
+        self.freedom = min(freedoms)
+
+        # Gaps, and terms that differ between two outputs, shrink the correlation of their residuals by this factor
+        # (Zellner and Huang, 1962). What is seen may narrow a limit, and only what is corrected for it may widen one.
+        parts = list(zip(bases, is_read, strict=True))
+        shrinking = np.array([[_shared_freedom(*one, *other) for one in parts] for other in parts])
+        shrinking /= np.sqrt(np.outer(freedoms, freedoms))
+        seen = np.inner(residuals, residuals)
+        np.fill_diagonal(seen, 1.0)
+        corrected = (seen / np.maximum(shrinking, 1 / self._length)).clip(-1, 1)
+        variances, axes = np.linalg.eigh(seen)
+        if any(outputs[k].likelihood.learns_shape for k in self.paired):
+            # What the outputs have in common may hide a drift of their difference, which no number of rows reduces.
+            variances = np.maximum(variances, np.minimum(variances * readings_as_one(axes.T @ residuals), 1.0))
+        variances = np.maximum(variances, np.einsum("ji,jk,ki->i", axes, corrected, axes)).clip(0)
+
+        self.estimate, self.cautious = np.eye(len(outputs)), np.eye(len(outputs))
+        self.estimate[np.ix_(self.paired, self.paired)] = corrected
+        self.cautious[np.ix_(self.paired, self.paired)] = (axes * variances) @ axes.T
+
+    def in_table(self, output: int, values: Floats) -> Floats:
+        """Values for an output's `rows`, at their places in the table. The gaps are 0."""
+        placed = np.zeros((self._length, *values.shape[1:]))
+        placed[cast(Ints, self.outputs[output].places)[self.rows[output]]] = values
+        return placed
+
+    def note(self) -> str:
+        """For a summary."""
+        pairs = [
+            f"{self.estimate[j, k]:.2f} between {self.outputs[j].name} and {self.outputs[k].name}"
+            for j, k in combinations(self.paired, 2)
+        ]
+        return f"The limits allow for the correlation of the errors in a row, which is about {', '.join(pairs)}."
+
+
+def _shared_freedom(basis: Floats, is_read: Floats, other_basis: Floats, other_is_read: Floats) -> float:
+    """The trace of the product of two fits' projections onto their residuals."""
+    leverages = (basis**2).sum(axis=1) + (other_basis**2).sum(axis=1)
+    return float((is_read * other_is_read) @ (1 - leverages) + np.sum((basis.T @ other_basis) ** 2))
+
+
+def readings_as_one(residuals: Floats) -> Floats:
+    """How many of each row are worth one independent reading, by the correlation of each with the next."""
+    sums = residuals[..., 1:] + residuals[..., :-1]
+    return np.sum(sums**2, axis=-1) / (np.sum(np.diff(residuals) ** 2, axis=-1) + TINY)
 
 
 def _chi_square(drawn: Floats) -> tuple[float, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -118,17 +118,20 @@ def total_likelihood(sources: Sequence[Source]) -> Likelihood:
     if len(sources) == 1:
         return sources[0].likelihood
     if isinstance(outputs := sources[0].noise, ByOutput):
-        blocks = zip(outputs.noises, outputs.blocks, strict=True)
-        return outputs.joint([_of_one_output(noise, block, sources[1:]) for noise, block in blocks])
+        return outputs.joint([total_likelihood(own) for own in sources_by_output(sources)])
     name = " + ".join(repr(source.noise) if source.input is None else source.name for source in sources)
     return added(name, [source.likelihood for source in sources])
 
 
-def _of_one_output(noise: Noise, block: slice, others: Sequence[Source]) -> Likelihood:
-    """That of an output's own noise, and of any other sources that reach its rows."""
-    rows = np.arange(block.start, block.stop)
-    reaching = [source.of_rows(rows) for source in others if source.slopes is None or source.slopes[rows].any()]
-    return total_likelihood([*sources_of(noise, len(rows)), *reaching])
+def sources_by_output(sources: Sequence[Source]) -> list[list[Source]]:
+    """If the first is `ByOutput`: each output's own noise, and any other sources that reach its rows."""
+    outputs = cast(ByOutput, sources[0].noise)
+    found = []
+    for noise, block in zip(outputs.noises, outputs.blocks, strict=True):
+        rows = np.arange(block.start, block.stop)
+        reaching = [one.of_rows(rows) for one in sources[1:] if one.slopes is None or one.slopes[rows].any()]
+        found.append([*sources_of(noise, len(rows)), *reaching])
+    return found
 
 
 def total_covariance(sources: Sequence[Source]) -> Covariance:

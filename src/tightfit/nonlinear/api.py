@@ -15,9 +15,12 @@ from tightfit.nonlinear.curve import CurveRecipe
 from tightfit.nonlinear.data import GIVEN_READINGS
 from tightfit.nonlinear.equations import StatedEquations
 from tightfit.nonlinear.groups import Grouping
+from tightfit.nonlinear.outputs import CurvesRecipe, all_in_one
 from tightfit.nonlinear.result import CurveFit
 from tightfit.nonlinear.statement import CurveStatement, checked_parameters
 from tightfit.results.input_noise import InputNoise, size_columns
+from tightfit.results.outputs.fit import OutputsFit, fitted_outputs
+from tightfit.results.outputs.model import noise_by_output, require_outputs
 from tightfit.results.production.fits import Fits
 from tightfit.results.production.fitting import By, fitted_units, label_columns
 from tightfit.results.quantities.columns import QuantityColumns
@@ -47,10 +50,16 @@ def curve_fit(
 def curve_fit(
     model: str | Callable[..., Any], data: Any, y: Any, *, by: By, **options: Unpack[CurveKeywords]
 ) -> Fits[CurveFit]: ...
+@overload
 def curve_fit(
-    model: str | Callable[..., Any],
+    model: Mapping[str, str], data: Any, *, by: None = None, **options: Unpack[CurveKeywords]
+) -> OutputsFit: ...
+@overload
+def curve_fit(model: Mapping[str, str], data: Any, *, by: By, **options: Unpack[CurveKeywords]) -> Fits[OutputsFit]: ...
+def curve_fit(
+    model: str | Callable[..., Any] | Mapping[str, str],
     data: Any,
-    y: Any,
+    y: Any = None,
     *,
     start: Any = None,
     bounds: Any = None,
@@ -60,7 +69,7 @@ def curve_fit(
     time: str | None = None,
     t0: float | None = None,
     experiments: str | None = None,
-    noise: Noise = DEFAULT_NOISE,
+    noise: Noise | Mapping[str, Noise] = DEFAULT_NOISE,
     input_noise: Mapping[str, Noise] | None = None,
     prior: str = "invariant",
     risk: float = 0.05,
@@ -77,12 +86,13 @@ def curve_fit(
     sheet: str | int | None = None,
     lines: str | tuple[int | None, int | None] | None = None,
     skip_bad_rows: bool = False,
-) -> CurveFit | Fits[CurveFit]:
+) -> CurveFit | Fits[CurveFit] | OutputsFit | Fits[OutputsFit]:
     """Fit a model that is not linear in its parameters. Give `start`, `bounds` or both.
 
     Args:
         model: an expression such as "a * exp(-b * t)", or a function `f(x, *params)`. Only an expression can have
-            guaranteed limits. In one, `a[run]` is a parameter for each label in the column run.
+            guaranteed limits. In one, `a[run]` is a parameter for each label in the column run. A dict of
+            expressions, by their columns of readings, fits several outputs together and needs no `y`.
         data: a frame, a dict, a file's path or an array. A function gets the one column as x, or a row for each.
             A column of a dict may be a `Quantity`, which brings its errors with it.
         y: the readings, or the name of their column. One number stands for the same reading in every row.
@@ -98,7 +108,7 @@ def curve_fit(
         time: the equations' column of times, which is "t" by default.
         t0: the time of the initial values. It is 0 by default, and for dates the first of each experiment.
         experiments: a column that tells runs apart. Each starts from the initial values, with the same parameters.
-        noise: what is known about the errors, as for `Problem`.
+        noise: what is known about the errors, as for `Problem`. For several outputs it may be a dict, by their names.
         input_noise: the errors of any inputs that are not exact, such as `{"t": Uniform(bound=0.01)}`. An array of
             inputs is named "x", or with several rows "x0", "x1" and so on.
         prior: "invariant", for limits that do not depend on how the model is written; or "uniform", if every value
@@ -116,7 +126,8 @@ def curve_fit(
         skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
 
     Returns:
-        A `CurveFit`, which answers the same questions as the result of `fit`; or with `by`, a `Fits`.
+        A `CurveFit`, which answers the same questions as the result of `fit`; for several outputs an `OutputsFit`;
+        or with `by`, a `Fits`.
 
     >>> import tightfit as tf
     >>> data = {"t": [0, 1, 2, 3, 4, 5], "y": [8.0, 4.1, 1.9, 1.0, 0.5, 0.3]}
@@ -134,6 +145,13 @@ def curve_fit(
     outliers = checks.whole(outliers, "outliers")
     if not checks.vector(budget, "budget", 1, "search")[0] > 0:
         raise InputError(f"budget must be above 0, not {budget!r}.")
+    models = model if isinstance(model, Mapping) else None
+    if isinstance(model, Mapping):
+        require_outputs(list(model), input_noise, quantities.unknowns)
+        noises = noise_by_output(noise, list(model), DEFAULT_NOISE)
+        model, noise = all_in_one(model, y), DEFAULT_NOISE
+    elif y is None:
+        raise InputError("Give y: the readings, or the name of their column.")
     noise = checked_noise(noise)
 
     response = y if isinstance(y, str) else None
@@ -145,7 +163,8 @@ def curve_fit(
     noise, input_noise = quantities.added_to(noise, input_noise, response, statement.inputs)
     inputs = InputNoise.checked(input_noise, [name for name in statement.inputs if name not in statement.labels])
     if statement.equations:
-        statement.equations.require_usable(response, input_noise or (), where, as_source(data).options.skip_bad_rows)
+        for name in models or [response]:
+            statement.equations.require_usable(name, input_noise or (), where, as_source(data).options.skip_bad_rows)
     recipe = CurveRecipe(
         statement=statement,
         parameters=parameters,
@@ -155,6 +174,8 @@ def curve_fit(
         input_noise=inputs,
         outliers=outliers,
     ).for_data(data)
+    if models is not None:
+        return fitted_outputs(CurvesRecipe.of_models(recipe, models, noises), settings, data, where, by)
     request = recipe.request(where)
     reader = partial(recipe.columns.read_to_fit, y)
     if by is None:

@@ -185,12 +185,17 @@ def _echoes(model: Forward, shifted: Forward, step: float, size: int, params: Fl
 
 
 class CurveModel(TableModel):
-    """A curve that has met its data. The type of `y` says how exact it is."""
+    """A curve that has met its data. The type of `y` says how exact it is.
+
+    If the data are `some_of` a longer record, that and their rows in it give the origins, groups and recorded inputs.
+    """
 
     kind = "curve"
     problem: CurveProblem
 
-    def __init__(self, recipe: CurveRecipe, data: Table, y: Floats) -> None:
+    def __init__(
+        self, recipe: CurveRecipe, data: Table, y: Floats, some_of: tuple[pd.DataFrame, Ints] | None = None
+    ) -> None:
         self.recipe = recipe
         self.columns = replace(recipe.columns, units=data.units)
         self.title = recipe.title
@@ -199,7 +204,8 @@ class CurveModel(TableModel):
         self.data = data
         self.stated = recipe.noise
         self.input_noise = recipe.input_noise
-        self.origins = self.columns.origins(data.frame)
+        self._record = record = data.frame if some_of is None else some_of[0]
+        self.origins = self.columns.origins(record)
         self.y = y.astype(float)
         self._y_type = y.dtype.name
 
@@ -207,11 +213,12 @@ class CurveModel(TableModel):
         self.columns.require_precise(data.frame, terms)
         form = recipe.statement.form
         grouping = recipe.statement.grouping
-        self._grouped = GroupedParameters(grouping, recipe.parameters, data.frame) if grouping.columns else None
+        self._grouped = GroupedParameters(grouping, recipe.parameters, record) if grouping.columns else None
         self._fitted: Forward
         self._equations = recipe.statement.equations
         if self._equations:
-            self._fitted = self._equations.at(data.frame, self.origins, data.frame)
+            whole = self._equations.at(record, self.origins, record)
+            self._fitted = whole if some_of is None else whole.of_rows(some_of[1])
         elif isinstance(form, Curve):
             self._fitted = self._curve_at(data.frame, terms)
         else:
@@ -251,7 +258,7 @@ class CurveModel(TableModel):
         if frame is self.data.frame:
             return fitted
         if self._equations:
-            return self._equations.at(frame, self.origins, self.data.frame)
+            return self._equations.at(frame, self.origins, self._record)
         terms = self.columns.terms(frame, self.origins)
         if isinstance(fitted, PythonFunction):
             return replace(fitted, arguments=terms.values)

@@ -86,7 +86,7 @@ class CurveColumns:
 
     def read(self, data: Any, request: Request) -> Table:
         """From a table or from SciPy's x."""
-        return read(self._as_table(data) if is_array(data) else data, request)
+        return read(self._as_table(data) if is_array(data) and not isinstance(data, Table) else data, request)
 
     def _as_table(self, array: Any) -> Any:
         """Each input keeps its own type, which says how exact it is, and its unit."""

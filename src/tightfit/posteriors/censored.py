@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import cast
 
 import numpy as np
@@ -28,7 +29,7 @@ CLEARANCE = 2.0
 def has_tails(measurement: Measurement) -> bool:
     """Whether the chance of each censored reading is known, whatever the other rows' errors are."""
     is_plain = measurement.inputs is None and not measurement.outliers
-    return is_plain and cast(CensoredLikelihood, measurement.likelihood).has_tails
+    return is_plain and measurement.likelihood.has_tails
 
 
 def clear_rows(measurement: Measurement) -> Ints:
@@ -54,12 +55,15 @@ def clear_rows(measurement: Measurement) -> Ints:
         scatter = np.linalg.norm((fit.residuals / sizes[kept])[fit.kept]) / spare**0.5
         values = readings.model.values(fit.params) + measurement.likelihood.center
         is_clear = np.ones(len(values), bool)
-        for side in np.unique(readings.sides[readings.censored]):
-            rows = readings.sides == side
-            is_clear &= -side * values > (-side * readings.y[rows]).max() + CLEARANCE * scatter * sizes
+        for block, side in product(measurement.likelihood.blocks, (-1, 1)):
+            rows = block.start + np.flatnonzero(readings.sides[block] == side)
+            if not len(rows):
+                continue
+            depth = -side * values[block]
+            is_clear[block] &= depth > (-side * readings.y[rows]).max() + CLEARANCE * scatter * sizes[block]
             # Nor is a row clear if one that is farther in was censored, unless that one may be an outlier.
             depths = np.sort(np.r_[np.nan_to_num(-side * values[rows], nan=-np.inf), np.full(part.outliers, -np.inf)])
-            is_clear &= -side * values > depths[-1 - part.outliers]
+            is_clear[block] &= depth > depths[-1 - part.outliers]
         if is_clear[kept].all():
             return kept
         kept = kept[is_clear[kept]]

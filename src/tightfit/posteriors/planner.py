@@ -19,7 +19,6 @@ from tightfit._utils.labels import phrase
 from tightfit.errors import InconsistentDataError, InputError, NoiseModelError
 from tightfit.noise import Gaussian
 from tightfit.noise.source import Source, total_likelihood
-from tightfit.observations.grouped import GroupedCurve
 from tightfit.observations.magnitudes import reading_decades, require_workable_sizes
 from tightfit.observations.repeats import require_repeatable
 from tightfit.posteriors.best_fit import BestFit
@@ -46,6 +45,7 @@ from tightfit.posteriors.learned import LearnedDensity, LongLearnedDensity, Pull
 from tightfit.posteriors.linear import BallDensity, LinearDensity, NormalDensity, UniformDensity
 from tightfit.posteriors.measurement import Measurement, NoGuarantee
 from tightfit.posteriors.outliers import MixtureDensity
+from tightfit.posteriors.outputs import SeparateDensity, separate_outputs, with_correlation
 from tightfit.posteriors.posterior import Posterior
 from tightfit.posteriors.shared import (
     DensityWithDraws,
@@ -142,7 +142,7 @@ def set_of(measurement: Measurement) -> ParameterSet:
     readings = measurement.readings
     shared = [source for source in measurement.sources if source.is_further_parameter]
     draws = sum(source.shared.draws for source in shared if source.shared)
-    if isinstance(readings.model, GroupedCurve):
+    if readings.model.cell_of_row is not None:
         return GroupedSet(measurement)
     if not readings.is_linear:
         can_be_bounded = likelihood.is_bounded and readings.parameters.is_boxed and not readings.model.why_not_enclosed
@@ -342,13 +342,17 @@ def _of_rows(posterior: Posterior) -> ParameterDensity:
     likelihood = measurement.likelihood
     if measurement.outliers and (likelihood.couples_rows or not likelihood.is_stated):
         return _without_wild_rows(posterior)
+    if parts := separate_outputs(measurement):
+        densities = [_of_linear(_of_rows, part) for part in parts]
+        return with_correlation(SeparateDensity(measurement, posterior.set, densities))
     if isinstance(posterior.set, GroupedSet) and len(measurement.parameters.free) > MANY_PARAMETERS:
         return TangentDensity(measurement, posterior.set, partial(_of_linear, _of_rows))
     if isinstance(posterior.set, CurveSet):
         route = RidgeDensity if 0 < measurement.parameters.flat_share < 1 else CurveDensity
         curve = route(measurement, posterior.set)
-        return _beside_wild_rows(posterior, curve) if likelihood.learns_shape else curve
-    return _linear_route(measurement)(measurement, posterior.set)
+        learns_shape = any(part.learns_shape for part in likelihood.by_output)
+        return (learns_shape and _beside_wild_rows(posterior, curve)) or with_correlation(curve)
+    return with_correlation(_linear_route(measurement)(measurement, posterior.set))
 
 
 def _without_wild_rows(posterior: Posterior) -> ParameterDensity:
@@ -359,11 +363,11 @@ def _without_wild_rows(posterior: Posterior) -> ParameterDensity:
     return TrimmedDensity(rest.density, kept, wild)
 
 
-def _beside_wild_rows(posterior: Posterior, curve: CurveDensity) -> ParameterDensity:
+def _beside_wild_rows(posterior: Posterior, curve: CurveDensity) -> PulledDensity | None:
     """Rows that stand far out pull a curve further than its linearisation reaches, so the others are fitted afresh."""
     if posterior.stated.parameters.fit is not None:
-        return curve
-    return _beside_wild_inputs(posterior) or _beside_wild_readings(posterior, curve.learned.wild) or curve
+        return None
+    return _beside_wild_inputs(posterior) or _beside_wild_readings(posterior, curve.learned.wild)
 
 
 def _refitted_without(posterior: Posterior, wild: Ints) -> tuple[Posterior, Floats, Floats]:
@@ -378,21 +382,23 @@ def _beside_wild_inputs(posterior: Posterior) -> PulledDensity | None:
     """A curve may bend to pass through a row whose input is a marker, which then stands out among the inputs alone."""
     measurement = posterior.stated
     wild = reduce(np.union1d, map(beyond_gap, measurement.readings.model.inputs.T), np.empty(0, int))
-    freedom = len(measurement.y) - len(wild) - len(measurement.parameters.free)
+    is_tame = ~np.isin(np.arange(len(measurement.y)), wild)
+    freedom = min(is_tame[rows].sum() for rows in measurement.likelihood.blocks) - len(measurement.parameters.free)
     if not len(wild) or freedom < 1:
         return None
     rest, fits, (with_all, without) = _refitted_without(posterior, wild)
     is_bent = with_all > max(BENT, growth_by_chance(len(wild), freedom)) * without
     # A far standard bends a curve too if its error is larger, but the others then nearly predict its reading.
-    misses = np.abs(measurement.y - measurement.readings.model.values(fits[1]))[wild]
-    if not is_bent or (misses < measurement.y.std()).all():
+    misses = np.abs(measurement.y - measurement.readings.model.values(fits[1])) * ~is_tame
+    if not is_bent or all(misses[rows].max() < measurement.y[rows].std() for rows in measurement.likelihood.blocks):
         return None
     return PulledDensity.of(rest.density, measurement, wild, *fits)
 
 
 def _beside_wild_readings(posterior: Posterior, found: Ints) -> PulledDensity | None:
     """Those `found` by their residuals, and markers such as 999 that the curve has bent to pass through."""
-    wild = np.union1d(found, beyond_gap(posterior.stated.y))
+    markers = [rows.start + beyond_gap(posterior.stated.y[rows]) for rows in posterior.stated.likelihood.blocks]
+    wild = reduce(np.union1d, markers, found)
     if not len(wild):
         return None
     rest, fits, (with_all, without) = _refitted_without(posterior, wild)

@@ -7,13 +7,16 @@ from typing import Any, Unpack, overload
 from tightfit._utils import checks
 from tightfit._utils.arrays import Seed
 from tightfit.errors import InputError
-from tightfit.noise import DEFAULT_NOISE, Noise
+from tightfit.noise import DEFAULT_NOISE, Noise, checked_noise
 from tightfit.posteriors.measurement import Measurement
 from tightfit.regression.formula import FormulaFit, FormulaRecipe, numeric_columns
 from tightfit.regression.grammar import Grammar
+from tightfit.regression.outputs import FormulasRecipe
 from tightfit.regression.rows import PriorLimits
 from tightfit.regression.streaming import loaded_model
 from tightfit.results.input_noise import InputNoise
+from tightfit.results.outputs.fit import OutputsFit, fitted_outputs
+from tightfit.results.outputs.model import noise_by_output, require_outputs
 from tightfit.results.production.fits import Fits
 from tightfit.results.production.fitting import By, fitted_units
 from tightfit.results.quantities.columns import QuantityColumns
@@ -26,11 +29,15 @@ from tightfit.tables.options import with_options
 def fit(formula: str, data: Any, *, by: None = None, **options: Unpack[FitKeywords]) -> FormulaFit: ...
 @overload
 def fit(formula: str, data: Any, *, by: By, **options: Unpack[FitKeywords]) -> Fits[FormulaFit]: ...
+@overload
+def fit(formula: list[str], data: Any, *, by: None = None, **options: Unpack[FitKeywords]) -> OutputsFit: ...
+@overload
+def fit(formula: list[str], data: Any, *, by: By, **options: Unpack[FitKeywords]) -> Fits[OutputsFit]: ...
 def fit(
-    formula: str,
+    formula: str | list[str],
     data: Any,
     *,
-    noise: Noise = DEFAULT_NOISE,
+    noise: Noise | Mapping[str, Noise] = DEFAULT_NOISE,
     input_noise: Mapping[str, Noise] | None = None,
     risk: float = 0.05,
     where: str | None = None,
@@ -47,14 +54,16 @@ def fit(
     sheet: str | int | None = None,
     lines: str | tuple[int | None, int | None] | None = None,
     skip_bad_rows: bool = False,
-) -> FormulaFit | Fits[FormulaFit]:
+) -> FormulaFit | Fits[FormulaFit] | OutputsFit | Fits[OutputsFit]:
     """Fit a formula such as "y ~ x" to a table, with limits on every parameter.
 
     Args:
-        formula: terms joined by +, with arithmetic inside I(...), such as "y ~ t + I(t**2) + C(channel)".
+        formula: terms joined by +, with arithmetic inside I(...), such as "y ~ t + I(t**2) + C(channel)". A list
+            of formulas fits several outputs together, and a blank reading is then a gap in that output alone.
         data: a frame, a dict of columns, or the path of a text, spreadsheet, Parquet or MATLAB file. A column of a
             dict may be a `Quantity`, which brings its errors with it.
-        noise: what is known of the readings' errors. By default their size and shape are learned.
+        noise: what is known of the readings' errors. By default their size and shape are learned. For several
+            outputs it may be a dict, by their names.
         input_noise: the errors of any columns that are not exact, such as `{"x": Gaussian(sd="ux")}`. A column that
             the left side transforms may be among them.
         risk: the probability that the probable limits miss some parameter.
@@ -75,7 +84,7 @@ def fit(
         skip_bad_rows: leave out, and list, the rows in which a cell that is needed is blank or unreadable.
 
     Returns:
-        A `TableFit`, or with `by`, a `Fits`.
+        A `TableFit`, for several outputs an `OutputsFit`, or with `by`, a `Fits`.
 
     Example:
         >>> import tightfit as tf
@@ -91,7 +100,18 @@ def fit(
     outliers = checks.whole(outliers, "outliers")
     given = {"data": data, "where": where, "input noise": input_noise, **vars(prior), "outliers": outliers}
     settings = Settings.checked(risk, confidence, rng, scale, method, given)
+    if isinstance(formula, list | tuple):
+        grammars = list(map(Grammar.of, formula))
+        names = [grammar.left.label for grammar in grammars]
+        require_outputs(names, input_noise, quantities.unknowns)
+        free = PriorLimits(None, None)
+        parts = {
+            name: FormulaRecipe(grammar=grammar, prior=free, noise=own, input_noise=None, outliers=outliers)
+            for name, grammar, own in zip(names, grammars, noise_by_output(noise, names, DEFAULT_NOISE), strict=True)
+        }
+        return fitted_outputs(FormulasRecipe.of(parts, prior=prior), settings, data, where, by)
     grammar = Grammar.of(formula)
+    noise = checked_noise(noise)
     noise, input_noise = quantities.added_to(noise, input_noise, grammar.left.column, numeric_columns(grammar))
     inputs = InputNoise.checked(input_noise, numeric_columns(grammar))
     recipe = FormulaRecipe(grammar=grammar, prior=prior, noise=noise, input_noise=inputs, outliers=outliers)

@@ -87,12 +87,12 @@ class FormulaRecipe(Recipe):
         if self.input_noise is not None and count > WHOLE:
             raise InputError(f"input_noise takes up to {WHOLE:,} rows. Choose some with where=.")
 
-    def model(self, table: Table) -> "FormulaModel":
+    def model(self, table: Table, kind: "type[FormulaModel] | None" = None) -> "FormulaModel":
         self.require_room(len(table.frame))
         design = Design.of(self.grammar, table.frame)
         part = self.part(design, table)
         recipe, table = self.settled(table, self.grammar.reading)
-        return FormulaModel(recipe, design, table, part)
+        return (kind or FormulaModel)(recipe, design, table, part)
 
     def part(self, design: Design, table: Table) -> Part:
         """All the rows of a table, as a problem needs them."""

@@ -146,7 +146,7 @@ def _residuals(model: Model, solution: Solution, ax: Any, output: str | None) ->
     residuals = y - points.quantities.at(solution.params)
     posterior = model.problem.posterior
     marked = {"deciding rows": posterior.set.deciding(), "suspect rows": posterior.suspects()}
-    marked = {label: np.flatnonzero(np.isin(rows, some)) for label, some in marked.items()}
+    marked = {label: np.flatnonzero(np.isin(model.first_row + rows, some)) for label, some in marked.items()}
     low, high = model.residual_limits(noise, len(y))
     return plot_residuals(
         x, residuals[rows], (low[rows], high[rows]), marked, (name, f"residual of {channel.name}"), ax

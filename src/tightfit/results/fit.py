@@ -500,6 +500,15 @@ class Fit:
         fit._units |= texts(content.get("unit_names"), "unit_names")
         return fit
 
+    @classmethod
+    def of_output(cls, model: Model, solution: Solution, digest: str, units: dict[str, str]) -> Self:
+        """One output of a fit of several, with that one's solution, digest and units."""
+        fit = cls(model, solution.settings, (solution.estimate, solution.params))
+        fit.solution = solution
+        fit._digest = digest
+        fit._units = units
+        return fit
+
     def __repr__(self) -> str:
         return self.summary()
 

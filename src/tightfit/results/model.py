@@ -47,6 +47,8 @@ class Model(Protocol):
     problem: Inference
     noise: Noise | tuple[Noise, ...]
     y: Floats
+    #: If it is one of several outputs, where its rows begin among those of the `problem`.
+    first_row = 0
 
     @abstractmethod
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:

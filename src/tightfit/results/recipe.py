@@ -20,7 +20,7 @@ from tightfit.tables.source import Table, has_column
 class FitKeywords(FileKeywords, total=False):
     """The keywords that `fit` and `curve_fit` share, apart from `by`, for their overloads."""
 
-    noise: Noise
+    noise: Noise | Mapping[str, Noise]
     input_noise: Mapping[str, Noise] | None
     risk: float
     where: str | None

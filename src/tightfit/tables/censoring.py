@@ -31,3 +31,8 @@ def sides_in(frame: pd.DataFrame) -> Floats | None:
     """That column, if any of these rows is censored."""
     sides = frame[CENSORED].to_numpy(float) if CENSORED in frame else None
     return sides if sides is not None and sides.any() else None
+
+
+def side_columns(frame: pd.DataFrame) -> list[str]:
+    """The names of that column, or with several outputs, of that of each."""
+    return [name for name in frame.columns if str(name).startswith(CENSORED)]

@@ -12,7 +12,7 @@ from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, BlankRows, Block, Notes, Wanted
-from tightfit.tables.censoring import CENSORED, MAX_CENSORED_ROWS, without_signs
+from tightfit.tables.censoring import CENSORED, MAX_CENSORED_ROWS, side_columns, without_signs
 from tightfit.tables.columns import Column, Kind, Parsed
 from tightfit.tables.files import file_blocks
 from tightfit.tables.frames import frame_block
@@ -47,6 +47,8 @@ class Request:
         units: by name, the unit that a quantity is to be converted to.
         marks_rows: the tables are to have `kept`.
         censorable: the name whose cells may be such as <0.5. The table then has the column `CENSORED`.
+        gaps: the names whose cells may be blank, as those of several outputs may. Any of them among the `readings` may
+            be censored too, and the table then has the column `CENSORED` + its name.
         mixes_records: the rows belong to many records, so the `glanced` names get each row's own digit.
     """
 
@@ -64,6 +66,7 @@ class Request:
     marks_rows: bool = False
     mixes_records: bool = False
     censorable: str | None = None
+    gaps: Collection[str] = ()
 
     def kinds(self) -> dict[str, Kind]:
         """Each name with the kind of its column."""
@@ -154,8 +157,8 @@ def joined(parts: list[Table]) -> Table:
     flags = [part.unreadable for part in parts if part.unreadable is not None]
     unreadable = np.concatenate(flags) if flags else None
     frame = pd.concat([part.frame for part in parts])
-    if CENSORED in frame:
-        frame = frame.fillna({CENSORED: 0.0})
+    if sides := side_columns(frame):
+        frame = frame.fillna(dict.fromkeys(sides, 0.0))
     return Table(frame, steps, parts[0].notes, None, unreadable, units=parts[0].units, kept=parts[0].kept)
 
 
@@ -213,8 +216,8 @@ class _Reader:
         if self._request.marks_rows:
             self._marks[-1][cells[_PLACE]] = True
         frame = _frame(parsed, cells.index)
-        if CENSORED in cells:
-            frame[CENSORED] = cells[CENSORED].to_numpy()
+        for name in side_columns(cells):
+            frame[name] = cells[name].to_numpy()
         steps = self._steps(parsed, block, cells.index)
         if not self._request.every_row:
             return Table(frame, steps, self._sentences, progress=progress, units=block.units, kept=self._marks)
@@ -226,14 +229,17 @@ class _Reader:
 
     def _uncensored(self, cells: pd.DataFrame) -> pd.DataFrame:
         """With the signs of any censored readings in a column of their own."""
-        name = self._request.censorable
-        if name is None:
-            return cells
+        request = self._request
+        for name in (name for name in request.gaps if name in request.readings):
+            cells = self._without_signs(cells, name, CENSORED + name)
+        return cells if request.censorable is None else self._without_signs(cells, request.censorable, CENSORED)
+
+    def _without_signs(self, cells: pd.DataFrame, name: str, column: str) -> pd.DataFrame:
         numbers, sides = without_signs(cells[name])
         self._is_censored |= sides is not None
         if self._is_censored and self._chosen > MAX_CENSORED_ROWS:
             raise InputError(f"{name!r} has censored readings, and a fit of those takes {MAX_CENSORED_ROWS:,} rows.")
-        return cells if sides is None else cells.assign(**{name: numbers, CENSORED: sides})
+        return cells if sides is None else cells.assign(**{name: numbers, column: sides})
 
     def _steps(self, parsed: dict[str, Parsed], block: Block, rows: pd.Index) -> dict[str, Floats]:
         steps = {}
@@ -241,7 +247,8 @@ class _Reader:
             own = parsed[column.name]
             if column.name in self._request.printed:
                 shown = None if block.shown is None else block.shown[column.name].loc[rows]
-                steps[column.name] = column.steps(own, shown, may_be_unknown=self._request.every_row)
+                may_be_blank = self._request.every_row or column.name in self._request.gaps
+                steps[column.name] = column.steps(own, shown, may_be_unknown=may_be_blank)
             elif column.name in self._request.glanced and own.digits is not None and block.shown is None:
                 if self._request.mixes_records:
                     steps[column.name] = printed_steps(own.digits)
@@ -286,7 +293,8 @@ class _Reader:
         """The rows that are kept, and their values."""
         parsed = _read(self._columns, cells, block)
         unreadable = _any_of([each.unreadable for each in parsed.values()], len(cells))
-        bad = unreadable | _any_of([each.blank for each in parsed.values()], len(cells))
+        gaps = self._request.gaps
+        bad = unreadable | _any_of([each.blank for name, each in parsed.items() if name not in gaps], len(cells))
         if not bad.any():
             return cells, parsed
         if self._skips:
@@ -297,11 +305,13 @@ class _Reader:
             return self._parsed(cells, block) if len(cells) else (cells, {})
         if self._skips:
             self.notes.add_rows(_GAPS, cells.index[unreadable])
-        elif not self._request.lenient and not self._request.every_row:
-            for column in self._columns:
+        elif not self._request.every_row:
+            # Where a blank is a gap, no caller could tell an unreadable cell from one.
+            strict = [column for column in self._columns if column.name in gaps or not self._request.lenient]
+            for column in strict:
                 column.refuse_unreadable(cells[column.name], parsed[column.name])
-            for column in self._columns:
-                if self._request.blank_rows == "skip":
+            for column in strict:
+                if self._request.blank_rows == "skip" and column.name not in gaps:
                     column.refuse_blank(parsed[column.name])
         if self._request.every_row:
             for column in self._columns:

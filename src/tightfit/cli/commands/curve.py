@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast
 import typer
 
 from tightfit.cli import options
-from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
+from tightfit.cli.noise_text import parsed_input_noise, parsed_output_noise
 from tightfit.cli.output import Output
 from tightfit.cli.questions import asked, require_one_unit
 from tightfit.errors import InputError
@@ -17,8 +17,12 @@ _LEFT_SIDE = re.compile(r"\s*(?:`(?P<quoted>[^`]*)`|(?P<bare>[^~=<>!`]*?))\s*(?:
 
 def command(
     file: options.File,
-    model: Annotated[
-        str, typer.Argument(metavar="MODEL", help='Such as "y ~ a * exp(-b * t)". The left side is y by default.')
+    models: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="MODEL...",
+            help='Such as "y ~ a * exp(-b * t)". The left side is y by default. Give one for each output.',
+        ),
     ],
     start: Annotated[
         list[str] | None,
@@ -43,7 +47,7 @@ def command(
     prior: Annotated[
         str, typer.Option("--prior", help="invariant, or uniform if all values within the bounds are equally likely.")
     ] = "invariant",
-    noise: options.NoiseText = "learned",
+    noise: options.OutputNoiseTexts = None,
     input_noise: options.InputNoiseTexts = None,
     risk: options.Risk = 0.05,
     where: options.Where = None,
@@ -66,18 +70,21 @@ def command(
         raise InputError("Give each parameter a rough value with --start NAME=VALUE, or --bounds NAME=LOW,HIGH.")
     require_one_unit(by, inverse)
     output.protect(file, predict)
+    model, *others = models
     left = _LEFT_SIDE.match(model)
-    response = left and (left["quoted"] or left["bare"])
+    response = (left and (left["quoted"] or left["bare"])) or "y"
     result = curve_fit(
-        (model[left.end() :] if left else model).strip(),
+        cast(Any, _by_name(models, "Each of several models", "OUTPUT"))
+        if others
+        else (model[left.end() :] if left else model).strip(),
         reading.source(file),
-        response or "y",
-        noise=parsed_noise(noise),
+        None if others else response,
+        noise=parsed_output_noise(noise),
         input_noise=parsed_input_noise(input_noise),
         start=_parsed_start(start),
         bounds=options.parsed_bounds(bounds),
-        derivatives=_by_state(derivative, "--derivative"),
-        initial=_by_state(initial, "--initial"),
+        derivatives=_by_name(derivative, "--derivative"),
+        initial=_by_name(initial, "--initial"),
         time=time,
         t0=t0,
         experiments=experiments,
@@ -92,13 +99,13 @@ def command(
     output.show(result, asked(result, reading.other_source(predict), inverse))
 
 
-def _by_state(texts: list[str] | None, option: str) -> dict[str, str] | None:
+def _by_name(texts: list[str] | None, option: str, what: str = "STATE") -> dict[str, str] | None:
     expressions = {}
     for text in texts or []:
         left = _LEFT_SIDE.match(text)
         state = left and (left["quoted"] or left["bare"])
         if not left or not state:
-            raise InputError(f"{option} must have the form STATE=EXPRESSION, not {text!r}.")
+            raise InputError(f"{option} must have the form {what}=EXPRESSION, not {text!r}.")
         if state in expressions:
             raise InputError(f"{option} names {state!r} twice.")
         expressions[state] = text[left.end() :].strip()

@@ -1,15 +1,17 @@
 """`tightfit fit`."""
 
+from typing import Any, cast
+
 from tightfit.cli import options
-from tightfit.cli.noise_text import parsed_input_noise, parsed_noise
+from tightfit.cli.noise_text import parsed_input_noise, parsed_output_noise
 from tightfit.cli.output import Output
 from tightfit.cli.questions import asked, require_one_unit
 
 
 def command(
     file: options.File,
-    formula: options.Formula,
-    noise: options.NoiseText = "learned",
+    formulas: options.Formulas,
+    noise: options.OutputNoiseTexts = None,
     input_noise: options.InputNoiseTexts = None,
     risk: options.Risk = 0.05,
     where: options.Where = None,
@@ -29,9 +31,9 @@ def command(
     require_one_unit(by, inverse)
     output.protect(file, predict)
     result = fit(
-        formula,
+        cast(Any, formulas if len(formulas) > 1 else formulas[0]),  # any overload will do
         reading.source(file),
-        noise=parsed_noise(noise),
+        noise=parsed_output_noise(noise),
         input_noise=parsed_input_noise(input_noise),
         risk=risk,
         where=where,

@@ -1,6 +1,5 @@
 """The output-error model and its errors, as the planner takes any model."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Self, cast
@@ -10,14 +9,13 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import phrase, printable
 from tightfit._utils.threads import slices
-from tightfit.errors import InputError
 from tightfit.identification.errors import resolved
 from tightfit.identification.options import Options
 from tightfit.identification.sensor.output_error import OutputError
 from tightfit.likelihoods.base import Likelihood, OverDraws
 from tightfit.likelihoods.outputs import JointLikelihood
 from tightfit.noise import Bounded, Noise
-from tightfit.noise.outputs import ByOutput
+from tightfit.noise.outputs import ByOutput, one_model_for
 from tightfit.noise.source import Source, sources_of
 from tightfit.observations.forward import Forward
 from tightfit.observations.parameters import Parameters
@@ -152,7 +150,7 @@ class SensorReadings:
             scales.append(float(np.sqrt(np.mean(standardised**2)) + allowance[rows].max()))
 
         counts = np.bincount(self._outputs).tolist()
-        noise = _joined(own, counts)
+        noise = one_model_for(own, counts)
         if noise is None:
             self._is_joint = True
             sizes = [1.0 if one.template().is_stated else scale for one, scale in zip(own, scales, strict=True)]
@@ -228,20 +226,6 @@ def _sensor_noise(model: OutputError, options: Options, output: int) -> Noise:
         return noise
     bound = Bounded(bound=options.sensor_bound[output])
     return noise + bound if options.states_noise else bound
-
-
-def _joined(noises: Sequence[Noise], counts: Sequence[int]) -> Noise | None:
-    """One noise model for the readings of all the outputs in turn, if there is one."""
-    for noise in noises:
-        traits = noise.template()
-        # An output whose errors are learned gets a unit of its own, which no stated size or limit would follow.
-        is_partly_stated = len(noise.parts) > 1 or traits.is_bounded or traits.center.any()
-        if traits.couples_rows or (not traits.is_stated and is_partly_stated):
-            return None
-    try:
-        return noises[0].joined(noises, counts)
-    except InputError:
-        return None
 
 
 def _new_errors(

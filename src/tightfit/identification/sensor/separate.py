@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import TINY, Floats, Ints
+from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import printable
 from tightfit.errors import InconsistentDataError
 from tightfit.identification.errors import Errors
@@ -19,6 +19,7 @@ from tightfit.identification.sensor.model import SENSOR_NOTE, SensorError, senso
 from tightfit.identification.sensor.output_error import OutputError
 from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Term
+from tightfit.likelihoods.outputs import readings_as_one
 from tightfit.noise import Noise
 from tightfit.posteriors.posterior import Posterior
 from tightfit.posteriors.product import product_of
@@ -67,7 +68,7 @@ def _readings_as_one(model: OutputError, unknowns: Floats) -> float:
     """How many are worth one independent reading, by the correlation of each residual with the next."""
     residuals = model.residuals(unknowns)
     by_output = [residuals[model.places[1] == output] for output in range(len(model.structure.outputs))]
-    return max(1.0, *(np.sum((one[1:] + one[:-1]) ** 2) / (np.sum(np.diff(one) ** 2) + TINY) for one in by_output))
+    return max(1.0, *(float(readings_as_one(one)) for one in by_output))
 
 
 def output_alone(statement: Statement, output: int) -> tuple[Statement, Ints]:

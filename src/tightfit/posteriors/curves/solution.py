@@ -8,7 +8,6 @@ import numpy as np
 
 from tightfit._utils.arrays import EPS, Bools, Floats, Ints
 from tightfit.likelihoods.base import Linearisation
-from tightfit.observations.grouped import GroupedCurve
 from tightfit.posteriors.curves.group_search import GroupSearch
 from tightfit.posteriors.curves.local_fits import MANY_PARAMETERS, LocalFits
 from tightfit.posteriors.curves.search import Modes, Multistart, error_size
@@ -62,7 +61,7 @@ class Jumps:
 
 
 def _searched_modes(measurement: Measurement, hints: Floats) -> Modes:
-    if isinstance(measurement.model, GroupedCurve):
+    if measurement.model.cell_of_row is not None:
         modes = GroupSearch(measurement, hints, _modes_of_part).modes()
         if len(measurement.parameters.free) > MANY_PARAMETERS:
             return modes

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import Any, Self, Unpack
 
 import numpy as np
@@ -213,7 +214,7 @@ class Fits(Mapping[Hashable, UnitFit]):
             return self.apply(new)
         model = self._first().model
         frame = None if new is None else model.read_inputs(new, None).frame
-        question = partial(TableFit.predict, new=frame)
+        question = methodcaller("predict", frame)
         return questions.stacked(self._ask((unit, question) for unit in self), self._run.by)
 
     def apply(
@@ -250,7 +251,8 @@ class Fits(Mapping[Hashable, UnitFit]):
         table = read(with_options(new, **file), self.request_for_apply(inverse, noise, exact, shared, solve_for))
         rows = questions.rows_of_units(table.frame, self._run.by, self)
         apply = partial(
-            TableFit.apply,
+            methodcaller,
+            "apply",
             inverse=inverse,
             solve_for=solve_for,
             exact=exact,
@@ -260,7 +262,7 @@ class Fits(Mapping[Hashable, UnitFit]):
             shared=shared,
             uncertainty=uncertainty,
         )
-        answers = self._ask((unit, partial(apply, new=table.of_rows(own))) for unit, own in rows.items())
+        answers = self._ask((unit, apply(new=table.of_rows(own))) for unit, own in rows.items())
         found = questions.scattered(answers, rows, table, self._run.by)
         return with_uncertainty(found) if uncertainty else found
 

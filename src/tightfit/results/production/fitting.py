@@ -148,8 +148,9 @@ def _fitted(
     frame = table.frame
     units = rows_by_unit(frame, run.by)
     table = _with_own_digits(table, units.values(), request)
-    blank = frame.isna().to_numpy()
-    gaps = {unit: _gap(frame.iloc[rows]) for unit, rows in units.items() if blank[rows].any()}
+    needed = frame.drop(columns=list(request.gaps)) if request.gaps else frame
+    blank = needed.isna().to_numpy()
+    gaps = {unit: _gap(needed.iloc[rows]) for unit, rows in units.items() if blank[rows].any()}
     complete = {unit: rows for unit, rows in units.items() if unit not in gaps}
     problems = list(run.recipe.problems(table, complete.values()))
     solve = partial(_solved, run.settings)

@@ -120,6 +120,13 @@ def scattered(
     assert table.unreadable is not None
     labels = table.frame[list(by)]
     _require_some(answers)
+    first = next((found.index for found in answers.values() if isinstance(found, pd.DataFrame)), labels.index)
+    if first.nlevels > labels.index.nlevels:  # several outputs or inputs
+        tables = {}
+        for name in first.unique(0):
+            own = {unit: one.loc[name] if isinstance(one, pd.DataFrame) else one for unit, one in answers.items()}
+            tables[name] = scattered(own, rows, table, by)
+        return pd.concat(tables, names=first.names[:1])
     count = len(labels)
     parts = []
     nameless = labels.isna().any(axis=1).to_numpy()

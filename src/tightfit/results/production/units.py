@@ -11,13 +11,13 @@ from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.estimation.estimate import Estimate
+from tightfit.results.fit import Fit
 from tightfit.results.recipe import Recipe
 from tightfit.results.settings import Settings
-from tightfit.results.table_fit import TableFit
 from tightfit.tables.source import Table
 
 #: The class of each unit's fit.
-UnitFit = TypeVar("UnitFit", bound=TableFit)
+UnitFit = TypeVar("UnitFit", bound=Fit)
 #: A unit's estimate and parameters, or the message that says why it has none.
 Outcome = tuple[Estimate, Floats] | str
 

@@ -22,12 +22,13 @@ _KINDS = {leaf: kind for kind, leaf in _LEAVES.items()}
 
 def equation_to_plain(equation: Equation) -> dict[str, Any]:
     """The fields of the kind `quantity`."""
-    fits: dict[str, Calibration] = {}
+    fits: dict[tuple[str, str], Calibration] = {}
 
     def plain(value: Any) -> Any:
         if isinstance(value, Calibration):
-            fits.setdefault(value.key, value)
-            return list(fits).index(value.key)
+            key = value.key, value.fit.model.response  # the outputs of one fit have the same key
+            fits.setdefault(key, value)
+            return list(fits).index(key)
         if isinstance(value, Variable):
             return _fields_of(value, plain) | {"noise": noise_to_plain(value.noise)}
         return value

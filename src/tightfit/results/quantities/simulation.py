@@ -121,7 +121,7 @@ class MonteCarlo:
             if variable.fit.key in self._normal:
                 tables[key] = variable.sd * rng.standard_normal((rows, self.count))
                 continue
-            fit = self.unknowns.fits[variable.fit.key]
+            fit = variable.fit  # of several outputs, which have one key, it is the one that has this error
             seeds = rng.integers(2**62, size=rows)
             tables[key] = np.array([fit.learned_errors(variable, self._own[fit.key], int(seed)) for seed in seeds])
         return tables

@@ -52,7 +52,7 @@ class PointBudgets:
         self._indications = indications
         self._risk = solution.risk
         self._point = point
-        (linearised,) = model.linearised(solution)
+        linearised = model.linearised(solution)[0]
         self._spare_rows = linearised.spare_rows
         self._sources = [source for source in linearised.sources if not _is_observed(source, labels)]
         self.has_systematic_error = any(source.shared and source.is_stated for source in self._sources)

@@ -1,0 +1,189 @@
+"""The density of several outputs: first as if their errors were independent, and then with their correlation.
+
+Each output keeps all that its own noise model learns. The correlation reshapes the draws to the covariance that the
+estimate has under it, as the sandwich of Liang and Zeger (1986) does. It does not enter the weights, so a fault in one
+output's model does not spread to parameters that only the others have.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
+
+import numpy as np
+
+from tightfit._utils.arrays import TINY, Floats
+from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, Rows
+from tightfit.likelihoods.outputs import JointLikelihood, OutputCorrelation
+from tightfit.noise.source import sources_by_output
+from tightfit.observations.forward import Matrix
+from tightfit.observations.parameters import Parameters
+from tightfit.posteriors.curves.linearised import PILOT_DRAWS, TangentPlane
+from tightfit.posteriors.density import FittedDensity, ParameterDensity
+from tightfit.posteriors.derived import DerivedDensity, Displacement, MovedDensity
+from tightfit.posteriors.feasible.base import ParameterSet
+from tightfit.posteriors.linear import LinearDensity
+from tightfit.posteriors.measurement import Measurement
+from tightfit.posteriors.product import ProductDensity
+from tightfit.sampling.draws import WINSORISED, Sampler
+from tightfit.sampling.spherical import Student
+from tightfit.solvers.squares import Squares
+
+#: So many draws give a density's spread to about 1 %.
+SPREAD_DRAWS = 8000
+#: Draws are reshaped only if a curve leaves its tangent plane by under this share of their spread, and if no more than
+#: this share of them then break the prior limits. Otherwise they are only scattered, which can narrow nothing.
+MOST_CURVATURE = 0.3
+MOST_BROKEN = 0.01
+#: Outputs with the weights w in a shared parameter add this times Σ w(1 − w) / ν to its variance. Half of it is for
+#: weights that are estimated (Meier, 1953), and half for their degrees of freedom, which correlation keeps from adding.
+SHARING_PRICE = 8.0
+
+
+def separate_outputs(measurement: Measurement) -> list[Measurement]:
+    """Each output's own, if a linear model's outputs have their parameters to themselves, in order."""
+    readings = measurement.readings
+    blocks = measurement.likelihood.blocks
+    if len(blocks) == 1 or not readings.is_linear or len(readings.parameters.constraints):
+        return []
+    used = [np.flatnonzero(readings.X[block].any(axis=0)) for block in blocks]
+    if not all(map(len, used)) or not np.array_equal(np.concatenate(used), np.arange(readings.size)):
+        return []
+    parts = []
+    for block, columns, sources in zip(blocks, used, sources_by_output(measurement.sources), strict=True):
+        own = readings.of_rows(np.arange(block.start, block.stop))
+        model = Matrix(own.X[:, columns], None if own.X_rounding is None else own.X_rounding[:, columns])
+        parameters = Parameters.within(tuple(own.names[j] for j in columns), own.parameters.bounds[:, columns])
+        parts.append(Measurement.of_sources(replace(own, model=model, parameters=parameters), sources))
+    return parts
+
+
+class SeparateDensity(LinearDensity):
+    """Each output is drawn from by its own quickest route, which is that of its part."""
+
+    def __init__(self, measurement: Measurement, region: ParameterSet, parts: Sequence[ParameterDensity]) -> None:
+        super().__init__(measurement, region)
+        self.parts = parts
+
+    def linearisation(self) -> Linearisation:
+        return LinearDensity(self.measurement.of_rows(self.readings.uncensored), self.set).linearisation()
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        product = ProductDensity(self.parts)
+        sampler = product.sampler(rng)
+        owns = [product.part(k, sampler, sampler.basis[:0]) for k in range(len(self.parts))]
+        sampler.is_standardised = all(own.is_standardised or part.elliptical is not None for part, own, _ in owns)
+        return sampler
+
+    def notes(self) -> list[str]:
+        outputs = cast(JointLikelihood, self.likelihood).outputs
+        return [f"{one.name}: {note}" for one, part in zip(outputs, self.parts, strict=True) for note in part.notes()]
+
+
+def with_correlation(density: FittedDensity) -> ParameterDensity:
+    """The density of independent outputs, with the correlation that their residuals show, if they may have one."""
+    measurement = density.measurement
+    if len(measurement.likelihood.blocks) == 1 or measurement.likelihood.is_stated:
+        return density
+    correlation = cast(JointLikelihood, density.learned).correlation
+    if correlation is None:
+        return density
+    sampler = density.sampler(np.random.default_rng(0))
+    points = np.random.default_rng(0).permutation(sampler.draw(SPREAD_DRAWS).points)
+    draws = sampler.parameters(points)
+    center = density.typical(sampler, points)
+
+    # In the coordinates u of least squares, independent errors would give the estimate a unit covariance.
+    parameters = measurement.parameters
+    jacobian = np.nan_to_num(measurement.model.jacobian(center, parameters.free), posinf=0.0, neginf=0.0)
+    weighted = measurement.likelihood.standardised(jacobian, measurement.y)[0]
+    outputs = zip(correlation.outputs, correlation.rows, correlation.sizes, strict=True)
+    blocks = [weighted[output.rows][rows] / size for output, rows, size in outputs]
+    squares = Squares.lenient(np.vstack(blocks), np.zeros(sum(map(len, blocks))))
+    to_steps = squares.compressed[0]
+    covariance = _of_steps(correlation, [block @ squares.root for block in blocks])
+
+    if sampler.is_standardised:
+        deviations = sampler.basis.T @ to_steps.T
+    else:
+        steps = (draws - center) @ to_steps.T
+        steps = steps.clip(*np.quantile(steps, [WINSORISED, 1 - WINSORISED], axis=0))
+        deviations = (steps - steps.mean(axis=0)) / len(steps) ** 0.5
+    spread = matrix_root(deviations.T @ deviations)
+    reshaping = spread @ (matrix_root(covariance) - np.eye(len(spread))) @ np.linalg.pinv(spread, hermitian=True)
+    linear = np.eye(len(center)) + squares.root @ reshaping @ to_steps
+    remarks = [correlation.note()]
+
+    is_straight = measurement.readings.is_linear or (
+        TangentPlane(measurement, center).curvature(draws[:PILOT_DRAWS]) < MOST_CURVATURE
+    )
+    if is_straight and parameters.prior.hold(center + (draws - center) @ linear.T).mean() > 1 - MOST_BROKEN:
+        return MovedDensity(density, partial(np.matmul, linear), center, center, remarks=remarks)
+    # The learned spread may be that of several modes, so its narrowest direction stands for the size of the errors.
+    size = max(Student(correlation.freedom).level(0.025) / Student(np.inf).level(0.025), np.linalg.eigvalsh(spread)[0])
+    excess = size * squares.root @ matrix_root(covariance - np.eye(len(spread)))
+    return MovedDensity(density, steps=[Displacement(excess)], remarks=remarks)
+
+
+def _of_steps(correlation: OutputCorrelation, bases: Sequence[Floats]) -> Floats:
+    """The covariance of the errors' projection on an orthonormal basis, of which each output has some rows."""
+    paired = correlation.paired
+    placed = np.array([correlation.in_table(k, bases[k]) for k in paired])
+    beyond = correlation.cautious[np.ix_(paired, paired)] - np.eye(len(paired))
+    identity = np.eye(placed.shape[2])
+    covariance = identity + np.tensordot(placed, np.tensordot(beyond, placed, 1), ((0, 1), (0, 1)))
+    sharing = identity - sum(np.linalg.matrix_power(basis.T @ basis, 2) for basis in bases)
+    widening = matrix_root(identity + SHARING_PRICE * sharing / correlation.freedom)
+    return widening @ covariance @ widening
+
+
+def matrix_root(covariance: Floats) -> Floats:
+    """The symmetric root of the part of a symmetric matrix that is positive."""
+    variances, axes = np.linalg.eigh(covariance)
+    return (axes * np.sqrt(variances.clip(TINY))) @ axes.T
+
+
+@dataclass(frozen=True)
+class OutputDensity(DerivedDensity):
+    """The same density. Further readings are of the output at this `position`, whose measurement alone is `own`."""
+
+    position: int
+    own: Measurement
+
+    @property
+    def is_log_concave(self) -> bool:
+        return self.inner.is_log_concave
+
+    @property
+    def stays_in_set(self) -> bool:
+        return self.inner.stays_in_set
+
+    @property
+    def fitted(self) -> FittedDensity:
+        joint = self.inner.fitted
+        return joint if len(joint.likelihood.blocks) == 1 else _OneOutputsErrors(self.own, joint, self.position)
+
+
+class _OneOutputsErrors(FittedDensity):
+    """What a `joint` density has learned of one output's errors."""
+
+    def __init__(self, own: Measurement, joint: FittedDensity, position: int) -> None:
+        super().__init__(own)
+        self._joint = joint
+        self._output = cast(JointLikelihood, joint.learned).outputs[position]
+
+    @property
+    def learned(self) -> Likelihood:  # type: ignore[override]
+        return self._output.likelihood
+
+    def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
+        return self._output.own(self._joint.residuals(params))[:, rows]
+
+    def sampler(self, rng: np.random.Generator) -> Sampler:
+        return self._joint.sampler(rng)
+
+    def linearisation(self) -> Linearisation:
+        return self._joint.linearisation()
+
+    def chi_square(self, params: Floats) -> tuple[float, int]:
+        return self._joint.chi_square(params)
