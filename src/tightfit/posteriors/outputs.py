@@ -38,6 +38,8 @@ MOST_BROKEN = 0.01
 #: Outputs with the weights w in a shared parameter add this times Σ w(1 − w) / ν to its variance. Half of it is for
 #: weights that are estimated (Meier, 1953), and half for their degrees of freedom, which correlation keeps from adding.
 SHARING_PRICE = 8.0
+#: That holds to first order in 1 / ν. With this much off ν, a shared slope keeps its coverage down to ν = 3.
+SPENT_FREEDOM = 1.5
 
 
 def separate_outputs(measurement: Measurement) -> list[Measurement]:
@@ -133,7 +135,7 @@ def _of_steps(correlation: OutputCorrelation, bases: Sequence[Floats]) -> Floats
     identity = np.eye(placed.shape[2])
     covariance = identity + np.tensordot(placed, np.tensordot(beyond, placed, 1), ((0, 1), (0, 1)))
     sharing = identity - sum(np.linalg.matrix_power(basis.T @ basis, 2) for basis in bases)
-    widening = matrix_root(identity + SHARING_PRICE * sharing / correlation.freedom)
+    widening = matrix_root(identity + SHARING_PRICE * sharing / max(correlation.freedom - SPENT_FREEDOM, 1 / 2))
     return widening @ covariance @ widening
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import EPS, TINY, Floats, Ints, blocks_of
+from tightfit._utils.arrays import EPS, FEW_ROUNDINGS, TINY, Floats, Ints, blocks_of
 from tightfit._utils.fields import Since
 from tightfit._utils.labels import naming, phrase, printable
 from tightfit.errors import InputError
@@ -322,9 +322,12 @@ class OutputsModel(Model):
     def _shared_source(self, parts: Mapping[int, Noise], counts: Sequence[int]) -> Source:
         """One error, as the outputs at some positions have it. It has no effect on the others."""
         position, first = next(iter(parts.items()))
-        runs = [parts.get(k) or first.of_rows(np.zeros(count, int), counts[position]) for k, count in enumerate(counts)]
-        if not all(run.drawn.is_like(first.drawn) for run in runs):
-            raise InputError(f"The error with id={first.id!r} has a different distribution in two outputs.")
+        runs = [
+            _as_multiple(parts[k], first, count)
+            if k in parts
+            else first.of_rows(np.zeros(count, int), counts[position])
+            for k, count in enumerate(counts)
+        ]
         prefix = "" if first.id else f"{self._names[position]}: "
         noise = replace(first.joined(runs, counts), name=prefix + first.source_name)  # type: ignore[type-var]
         slopes = np.repeat([float(k in parts) for k in range(len(counts))], counts)
@@ -399,6 +402,21 @@ class OutputsModel(Model):
             lists.append([Sensitivity(replace(one, name=f"{name}: {one.name}"), moves[rows]) for one in own])
         lists[-1] += [Sensitivity(source, moves) for source in posterior.sources if source.shared]
         return [replace(fit, sensitivities=own) for fit, own in zip(fits, lists, strict=True)]
+
+
+def _as_multiple(error: Any, first: Any, count: int) -> Noise:
+    """A shared error as a multiple of the first that has its id, since each output states it in its own unit."""
+    if error is first:
+        return first
+    is_alike = error.drawn.is_like(first.drawn) and (error.by is None) == (first.by is None)
+    if is_alike and (error.drawn.by_row or first.drawn.by_row):
+        return error
+    if is_alike:
+        own, other = error.drawn.likelihood(1), first.drawn.likelihood(1)
+        ratio = own.size[0] / other.divisor[0]
+        if np.allclose(own.center, ratio * other.center, rtol=FEW_ROUNDINGS, atol=0):
+            return replace(error, noise=first.drawn, times=ratio * error.multipliers(count))
+    raise InputError(f"The error with id={first.id!r} must be stated alike in each output, apart from its size.")
 
 
 def _in_turn(columns: Sequence[Floats | None], places: Sequence[Ints]) -> Floats | None:
