@@ -34,7 +34,7 @@ INTERNAL = {
     },
     tf.Datasheet: {"largest_reading", "needs_digits", "share_of_reading"},
     tf.Filter: {"from_plain"},
-    tf.Fit: {"figures", "from_plain", "request_for_apply", "restored", "data_digest", "to_plain"},
+    tf.Fit: {"figures", "from_plain", "request_for_apply", "restored", "of_output", "data_digest", "to_plain"},
     tf.Fits: {"request_for_apply", "restored"},
     tf.Problem: {"from_measurement", "from_part", "solve"},
     tf.Quantity: {"of", "evaluated"},
@@ -142,11 +142,11 @@ def test_a_result_of_any_type_is_seen(result, is_any):
 @pytest.mark.parametrize("routine", [tf.fit, tf.curve_fit])
 def test_each_overload_has_the_arguments_of_its_function(routine):
     forms = get_overloads(routine)
-    assert len(forms) == 2
+    assert len(forms) == 4
     for form in forms:
         types = dict(form.__annotations__)
         types |= get_args(types.pop("options"))[0].__annotations__
-        differing = {"by": None, "return": None}
+        differing = dict.fromkeys(["formula", "model", "y", "by", "return"])
         assert types | differing == routine.__annotations__ | differing
 
 

@@ -82,13 +82,23 @@ NOISES = {
 }
 
 
+def trial(simulated, seed, noise, rho):
+    """A record whose residuals refute a stated noise has no limits, and is left out."""
+    try:
+        return simulated(np.random.default_rng(seed), noise, rho)
+    except tf.NoiseModelError:
+        if noise is not NOISES["control"]:
+            raise
+        return {}
+
+
 def main(records="300", pattern=""):
     for design, simulated in DESIGNS.items():
         for name, noise in NOISES.items():
             for rho in (0.9, 0.0, -0.9):
                 case = f"{design}, {name}, {rho}"
                 if re.search(pattern, case) and (design, name) != ("sensor", "control"):
-                    found = pd.DataFrame([simulated(np.random.default_rng(k), noise, rho) for k in range(int(records))])
+                    found = pd.DataFrame([trial(simulated, k, noise, rho) for k in range(int(records))])
                     print(f"{case}:", ", ".join(f"{key} {100 * share:.1f}" for key, share in found.mean().items()))
 
 

@@ -34,9 +34,7 @@ RESTORERS = {
     "filter": ("filtering.api", "Filter.from_plain"),
     "curve": ("nonlinear.result", "CurveFit.from_plain"),
     "formulas": ("regression.outputs", "restored"),
-    "formulas_units": ("regression.outputs", "restored_run"),
     "curves": ("nonlinear.outputs", "restored"),
-    "curves_units": ("nonlinear.outputs", "restored_run"),
     "quantity": ("loading", "_quantity"),
     "system": ("identification.result", "SystemFit.from_plain"),
 }

@@ -313,6 +313,22 @@ def quantity_questions(made):
     return {"limits": made.table(), "difference": (made[1] - made[0]).table()}
 
 
+def formulas():
+    data = LINE | {"z": np.where(X == 2, np.nan, 300 - 40 * X + 5 * errors(21, 1))}
+    return tf.fit(["y ~ x", "z ~ x"], data, noise={"y": tf.Uniform(bound=0.1), "z": tf.Uniform(bound=5)})
+
+
+def curves():
+    decay = np.exp(-0.2 * X) + 0.02 * errors(21)
+    data = {"x": X, "a": decay, "b": 500 * (decay + 0.02 * errors(21, 1))}
+    models = {"a": "p * exp(-k * x)", "b": "q * exp(-k * x)"}
+    return tf.curve_fit(models, data, start={"p": 1, "q": 400, "k": 0.1}, noise=tf.Gaussian())
+
+
+def outputs_questions(fit):
+    return {"table": fit.table(), "predict": fit.predict(AT)}
+
+
 KINDS = {
     "formula-default": Kind(default, curve_questions),
     "formula-rounded": Kind(rounded, curve_questions),
@@ -344,5 +360,7 @@ KINDS = {
     "quantity": Kind(quantity, quantity_questions),
     "curve-units": Kind(curve_units, run_questions),
     "curve-equations": Kind(equations, true_curve_questions),
+    "formulas": Kind(formulas, outputs_questions),
+    "curves": Kind(curves, outputs_questions),
     "filter-equations": Kind(tank, robot_questions),
 }

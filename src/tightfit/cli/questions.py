@@ -34,7 +34,7 @@ def asked(result: Any, predict: Any, inverse: list[float] | None) -> dict[str, A
 
 
 def _has_outputs(result: Any) -> bool:
-    return result.model.kind in ("formulas", "curves") and hasattr(result, "outputs")
+    return hasattr(result, "outputs")
 
 
 def _by_output(fit: Any, readings: list[float]) -> dict[str, list[float]]:

@@ -25,7 +25,7 @@ from tightfit.nonlinear.statement import CurveStatement
 from tightfit.observations.forward import Forward
 from tightfit.observations.parameters import Parameters
 from tightfit.results.fit import Fit
-from tightfit.results.outputs.fit import OutputsFit
+from tightfit.results.outputs.fit import OutputsFit, restored_outputs
 from tightfit.results.outputs.model import OneOutput, OutputsRecipe
 from tightfit.results.production.fits import Fits
 from tightfit.tables.source import Table
@@ -66,8 +66,7 @@ class CurvesRecipe(OutputsRecipe):
 
     together: CurveRecipe
 
-    kind = "curves"
-    run_kind = Since(2, "curves_units")
+    kind = run_kind = "curves"
     seconds = 1.0
     problem_class = CurveProblem
     output_class = CurveFit
@@ -124,11 +123,6 @@ class CurvesRecipe(OutputsRecipe):
         )
 
 
-def restored(content: Fields) -> Fit:
-    """The fit that `save` wrote."""
-    return OutputsFit.of_recipe(CurvesRecipe.from_plain(content.part("model")), content)
-
-
-def restored_run(content: Fields) -> Fits[OutputsFit]:
-    """The production run that `save` wrote."""
-    return Fits.restored(CurvesRecipe.from_plain(content.part("model")), OutputsFit, content)
+def restored(content: Fields) -> Fit | Fits[OutputsFit]:
+    """What `save` wrote."""
+    return restored_outputs(CurvesRecipe.from_plain(content.part("model")), content)

@@ -31,6 +31,8 @@ from tightfit.solvers.squares import Squares
 
 #: So many draws give a density's spread to about 1 %.
 SPREAD_DRAWS = 8000
+#: If its sampler knows that, so many show how they stand to the prior limits.
+TRIED_DRAWS = 500
 #: Draws are reshaped only if a curve leaves its tangent plane by under this share of their spread, and if no more than
 #: this share of them then break the prior limits. Otherwise they are only scattered, which can narrow nothing.
 MOST_CURVATURE = 0.3
@@ -91,7 +93,9 @@ def with_correlation(density: FittedDensity) -> ParameterDensity:
     if correlation is None:
         return density
     sampler = density.sampler(np.random.default_rng(0))
-    points = np.random.default_rng(0).permutation(sampler.draw(SPREAD_DRAWS).points)
+    points = np.random.default_rng(0).permutation(
+        sampler.draw(TRIED_DRAWS if sampler.is_standardised else SPREAD_DRAWS).points
+    )
     draws = sampler.parameters(points)
     center = density.typical(sampler, points)
 

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, Ints
-from tightfit._utils.fields import Fields, Since
+from tightfit._utils.fields import Fields
 from tightfit.estimation.bands.quantities import Linear, Quantities
 from tightfit.expressions.graph import Node
 from tightfit.observations.forward import Matrix
@@ -22,7 +22,7 @@ from tightfit.regression.grammar import Grammar
 from tightfit.regression.predictions import RoundedLinear, parameter_magnitudes
 from tightfit.regression.rows import PriorLimits
 from tightfit.results.fit import Fit
-from tightfit.results.outputs.fit import OutputsFit
+from tightfit.results.outputs.fit import OutputsFit, restored_outputs
 from tightfit.results.outputs.model import OneOutput, OutputsRecipe
 from tightfit.results.production.fits import Fits
 from tightfit.tables.source import Table
@@ -67,8 +67,7 @@ class FormulasRecipe(OutputsRecipe):
 
     prior: PriorLimits
 
-    kind = "formulas"
-    run_kind = Since(2, "formulas_units")
+    kind = run_kind = "formulas"
     seconds = 0.1
     problem_class = Problem
     output_class = FormulaFit
@@ -101,11 +100,6 @@ class FormulasRecipe(OutputsRecipe):
         return cls.of({part.grammar.left.label: part for part in parts}, prior=prior)
 
 
-def restored(content: Fields) -> Fit:
-    """The fit that `save` wrote."""
-    return OutputsFit.of_recipe(FormulasRecipe.from_plain(content.part("model")), content)
-
-
-def restored_run(content: Fields) -> Fits[OutputsFit]:
-    """The production run that `save` wrote."""
-    return Fits.restored(FormulasRecipe.from_plain(content.part("model")), OutputsFit, content)
+def restored(content: Fields) -> Fit | Fits[OutputsFit]:
+    """What `save` wrote."""
+    return restored_outputs(FormulasRecipe.from_plain(content.part("model")), content)

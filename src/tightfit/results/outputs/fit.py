@@ -54,13 +54,6 @@ class OutputsFit(Fit):
 
     model: OutputsModel
 
-    @classmethod
-    def of_recipe(cls, recipe: OutputsRecipe, content: Fields) -> "OutputsFit | TableFit":
-        """The fit, or the one output of it, that `save` wrote."""
-        model = content.part("model")
-        fit = cls.restored(recipe.model(table_from_plain(model.part("data"))), content)
-        return fit[model.text("output")] if "output" in model else fit
-
     @cached_property
     def outputs(self) -> dict[str, TableFit]:
         """Each output as a fit, by its name."""
@@ -329,6 +322,15 @@ def fitted_outputs(
         raise InputError("Several outputs need all their rows in one place. Use by=, or compute the Dask frame first.")
     table = read(data, request)
     return OutputsFit(recipe.for_table(table).model(table), settings)
+
+
+def restored_outputs(recipe: OutputsRecipe, content: Fields) -> Fit | Fits[OutputsFit]:
+    """The production run, the fit or the one output of a fit that `save` wrote."""
+    if "units" in content:
+        return Fits.restored(recipe, OutputsFit, content)
+    model = content.part("model")
+    fit = OutputsFit.restored(recipe.model(table_from_plain(model.part("data"))), content)
+    return fit[model.text("output")] if "output" in model else fit
 
 
 def _drawn(fit: TableFit, kind: str, ax: Any) -> None:
