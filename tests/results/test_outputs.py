@@ -113,6 +113,13 @@ def test_a_drift_that_a_common_error_hides_keeps_a_difference_wide():
     assert width(tf.Learned()) > 3 * width(tf.Gaussian())
 
 
+def test_outputs_that_show_the_same_digits_may_differ_by_their_rounding():
+    x = np.linspace(0, 2, 12)
+    fit = tf.fit(LINES, {"x": x, "a": (1.03 * x).round(1), "b": (1.03 * x).round(1)})
+    own, difference = np.ptp(fit.conformity([[0, 1, 0, 0], [0, 1, 0, -1]], upper=9).table[["lower", "upper"]].values, 1)
+    assert difference > 0.7 * own
+
+
 def test_the_guarantee_with_a_gap_a_censored_cell_and_a_common_error_is_that_of_highs():
     data = pair(8, 0).astype({"b": object})
     data.loc[2, "a"], data.loc[0, "b"] = np.nan, "<100"

@@ -8,11 +8,12 @@ from typing import cast
 
 import numpy as np
 
-from tightfit._utils.arrays import TINY, Floats, Ints, blocks_of
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, TINY, Floats, Ints, blocks_of
 from tightfit._utils.labels import naming
 from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, OverDraws, Rows
 from tightfit.likelihoods.covariance import standard_deviations
 from tightfit.likelihoods.goodness import FitResiduals, FitTest
+from tightfit.likelihoods.learned.grid import grid_steps
 from tightfit.solvers.squares import Squares
 
 
@@ -49,7 +50,7 @@ class JointLikelihood(Likelihood):
     """The product over the `outputs`, whose rows follow one another."""
 
     couples_rows = True  # no row can be judged without its output
-    #: What has been learned of the correlation between the outputs, if any two may have one.
+    #: What has been learned of the correlation between the outputs, if a table's rows pair them.
     correlation: "OutputCorrelation | None" = None
 
     def __init__(self, name: str, outputs: Sequence[OutputErrors]) -> None:
@@ -96,7 +97,7 @@ class JointLikelihood(Likelihood):
             with naming(output.name):
                 parts.append(output.likelihood.learned(own))
         learned = self.with_parts(parts)
-        if sum(one.places is not None for one in self.outputs) > 1:
+        if any(one.places is not None for one in self.outputs):
             learned.correlation = OutputCorrelation(learned.outputs, fits)
         return learned
 
@@ -135,7 +136,7 @@ class OutputCorrelation:
         self.rows: list[Ints] = []
         self.sizes = np.ones(len(outputs))
         self._length = 1 + max(int(one.places.max()) for one in outputs if one.places is not None)
-        bases, residuals, is_read, freedoms = [], [], [], []
+        bases, residuals, is_read, freedoms, roundings = [], [], [], [], []
         for k, (output, fit) in enumerate(zip(outputs, fits, strict=True)):
             errors = output.likelihood
             self.rows.append(np.delete(np.arange(errors.count), np.r_[errors.censored, errors.wild]))
@@ -144,6 +145,7 @@ class OutputCorrelation:
             squares = Squares.lenient(*(np.delete(part, errors.wild, axis=0) for part in (fit.basis, fit.residuals)))
             freedoms.append(max(len(squares.y) - squares.rank, 1))
             self.sizes[k] = max(squares.length, fit.rounding) / freedoms[-1] ** 0.5 / output.scale
+            roundings.append(_rounding_share(fit, errors, self.sizes[k] * output.scale))
             bases.append(self.in_table(k, squares.basis))
             residuals.append(self.in_table(k, squares.residuals / max(squares.length, fit.rounding)))
             is_read.append(self.in_table(k, np.ones(len(squares.y))))
@@ -161,6 +163,8 @@ class OutputCorrelation:
         if any(outputs[k].likelihood.learns_shape for k in self.paired):
             # What the outputs have in common may hide a drift of their difference, which no number of rows reduces.
             variances = np.maximum(variances, np.minimum(variances * readings_as_one(axes.T @ residuals), 1.0))
+        # Outputs that show the same digits may still differ by their rounding.
+        variances = np.maximum(variances, np.array(roundings) @ axes**2)
         variances = np.maximum(variances, np.einsum("ji,jk,ki->i", axes, corrected, axes)).clip(0)
 
         self.estimate, self.cautious = np.eye(len(outputs)), np.eye(len(outputs))
@@ -173,13 +177,22 @@ class OutputCorrelation:
         placed[cast(Ints, self.outputs[output].places)[self.rows[output]]] = values
         return placed
 
-    def note(self) -> str:
+    def notes(self) -> list[str]:
         """For a summary."""
         pairs = [
             f"{self.estimate[j, k]:.2f} between {self.outputs[j].name} and {self.outputs[k].name}"
             for j, k in combinations(self.paired, 2)
         ]
-        return f"The limits allow for the correlation of the errors in a row, which is about {', '.join(pairs)}."
+        if not pairs:
+            return []
+        return [f"The limits allow for the correlation of the errors in a row, which is about {', '.join(pairs)}."]
+
+
+def _rounding_share(fit: Linearisation, errors: Likelihood, size: float) -> float:
+    """How much of the variance of standardised errors of this size is due to the steps that the readings show."""
+    sizes = np.delete(errors.divisor, errors.censored)
+    steps = grid_steps(fit.readings, fit.residuals * sizes, None)
+    return 0.0 if steps is None else min(float(np.mean((steps / sizes / size) ** 2)) / SQUARED_WIDTH_OVER_VARIANCE, 1.0)
 
 
 def _shared_freedom(basis: Floats, is_read: Floats, other_basis: Floats, other_is_read: Floats) -> float:

@@ -118,7 +118,7 @@ def with_correlation(density: FittedDensity) -> ParameterDensity:
     spread = matrix_root(deviations.T @ deviations)
     reshaping = spread @ (matrix_root(covariance) - np.eye(len(spread))) @ np.linalg.pinv(spread, hermitian=True)
     linear = np.eye(len(center)) + squares.root @ reshaping @ to_steps
-    remarks = [correlation.note()]
+    remarks = correlation.notes()
 
     is_straight = measurement.readings.is_linear or (
         TangentPlane(measurement, center).curvature(draws[:PILOT_DRAWS]) < MOST_CURVATURE

@@ -48,7 +48,7 @@ class Model(Protocol):
     noise: Noise | tuple[Noise, ...]
     y: Floats
     #: If it is one of several outputs, where its rows begin among those of the `problem`.
-    first_row = 0
+    first_row: int = 0
 
     @abstractmethod
     def points(self, new: Any, params: Floats, *, errors: bool = False, readings: bool = False) -> Points:

@@ -108,7 +108,7 @@ class JointInversion:
             if solution.risk:
                 sampler, draws = solution.bands.drawn
                 params = sampler.parameters(draws.points[:: 1 + len(draws.points) // SINGULARITY_DRAWS])
-                changes = np.eye(len(self.spans)) - inverse @ self.slopes(params, point)
+                changes: Floats = np.eye(len(self.spans)) - inverse @ self.slopes(params, point)
             else:
                 changes = self.excess(inverse, np.array([point, point]))
             growth = np.abs(np.linalg.eigvals(np.nan_to_num(changes, nan=FAR).clip(-FAR, FAR))).max(axis=1)
@@ -126,7 +126,7 @@ class JointInversion:
         found = self.program.enclose(*np.concatenate([params, boxes], axis=2))
         middle, radius = _product(inverses, np.array([found.slope_lower, found.slope_upper]))
         excess = up(np.abs(np.eye(len(self.spans)) - middle) + radius) * (1 + 2 * EPS)
-        return np.where(found.continuous.all(axis=1)[:, None, None] & ~np.isnan(excess), excess, np.inf)
+        return np.where(found.continuous[..., None].all(axis=1, keepdims=True) & ~np.isnan(excess), excess, np.inf)
 
     @np.errstate(all="ignore")
     def solved(self, readings: Floats, given: Floats) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import replace
 from functools import partial
 from operator import methodcaller
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -106,11 +106,11 @@ class Fits(Mapping[Hashable, UnitFit]):
         answers = in_processes(answer, jobs, "Asking units", seconds=self._run.recipe.seconds * len(jobs))
         return {unit.label: found for (unit, _), found in zip(jobs, answers, strict=True)}
 
-    def _first(self) -> UnitFit:
+    def _first(self) -> TableFit:
         """All the units read new rows alike, so any one can say how."""
         if not self._found:
             raise InputError("No unit was fitted. The reasons are in errors.")
-        return self[next(iter(self))]
+        return cast(TableFit, self[next(iter(self))])  # a fit of several outputs reads them in the same way
 
     @property
     def by(self) -> str | tuple[str, ...]:
