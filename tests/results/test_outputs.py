@@ -9,7 +9,7 @@ from references.coverage import covers_sequentially
 from scipy import optimize, stats
 
 import tightfit as tf
-from tightfit.likelihoods.outputs import JointLikelihood
+from tightfit.posteriors import planner
 from tightfit.regression.formula import FormulaRecipe
 from tightfit.regression.grammar import Grammar
 from tightfit.regression.outputs import FormulasRecipe
@@ -86,7 +86,7 @@ def sum_is_missed(seed):
 
 def test_limits_cover_only_if_they_allow_for_the_correlation(monkeypatch):
     assert covers_sequentially(sum_is_missed, risk=0.4, poor_risk=0.6)
-    monkeypatch.setattr(JointLikelihood, "correlation", property(lambda self: None, lambda self, value: None))
+    monkeypatch.setattr(planner, "with_correlation", lambda density: density)
     assert not covers_sequentially(sum_is_missed, risk=0.4, poor_risk=0.6)
 
 

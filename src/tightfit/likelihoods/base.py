@@ -131,6 +131,8 @@ class Likelihood:
     radius: float | None = None
     #: If the errors have a full covariance matrix, its lower triangular root.
     root: Floats | None = None
+    #: If it has learned that of several outputs in one row, a matrix of their correlations that errs on the safe side.
+    between_outputs: Floats | None = None
     #: A bound on the relative rounding error of `standardised`, where a guarantee rests on it.
     weighting_error = 0.0
     #: How many rows may be wrong by any amount.

@@ -99,6 +99,7 @@ class JointLikelihood(Likelihood):
         learned = self.with_parts(parts)
         if any(one.places is not None for one in self.outputs):
             learned.correlation = OutputCorrelation(learned.outputs, fits)
+            learned.between_outputs = learned.correlation.cautious
         return learned
 
     def new_errors(self, count: int, rng: np.random.Generator, over_draws: OverDraws) -> Floats:

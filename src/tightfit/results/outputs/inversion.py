@@ -15,7 +15,6 @@ from tightfit.estimation.bands.quantities import FAR, Evaluator, Limits, Quantit
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import named
 from tightfit.expressions.program import Program
-from tightfit.likelihoods.outputs import JointLikelihood
 from tightfit.noise.further import Further
 from tightfit.observations.parameters import checked_bounds
 from tightfit.posteriors.further import ErrorTerms, FurtherErrors
@@ -257,9 +256,8 @@ class _SolvedInputs(Quantities):
         params = np.asfortranarray(sampler.parameters(points))
         own, shared = zip(*(self._error_terms(k, sampler, points) for k in range(self._count)), strict=True)
         sizes = np.transpose([_size(terms) for terms in own])
-        learned = self.posterior.density.fitted.learned
-        correlation = learned.correlation if isinstance(learned, JointLikelihood) else None
-        mixing = np.eye(self._count) if correlation is None else matrix_root(correlation.cautious)
+        correlation = self.posterior.density.fitted.learned.between_outputs
+        mixing = np.eye(self._count) if correlation is None else matrix_root(correlation)
         every = [[first, *others] for first, others in zip(own, shared, strict=True)]
         ends = np.array(
             [np.sum([[one.center + one.low, one.center + one.high] for one in terms], 0) for terms in every]
