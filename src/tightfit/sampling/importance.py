@@ -15,7 +15,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.threads import slices
-from tightfit.sampling.draws import CHAINS
+from tightfit.sampling.draws import Draws, by_rejection
 from tightfit.sampling.student_mixture import StudentMixture, fitted_mixture, log_sum
 from tightfit.sampling.tempering import resampled
 from tightfit.sampling.whitening import WhiteningMap, squared_lengths
@@ -33,7 +33,7 @@ GOOD_EFFICIENCY = 0.55
 LEAST_EFFICIENCY = 0.1
 STALLED_ROUNDS = 2
 IMPROVEMENT = 1.1
-#: A weight counts as at most this many times the mean. A walker would otherwise stay on such a draw for good.
+#: A weight counts as at most this many times the mean. Such a draw would otherwise crowd out all the others.
 LARGEST_WEIGHT = 40.0
 #: A part is fitted to at least so many effective draws for each dimension and one more, and so is each component.
 ELITE = 10
@@ -50,8 +50,10 @@ WIDE_SHARE = 0.1
 WIDENING = 2.5
 #: The centre and the spread of a part's whole cloud are reweighted so many times, to discount its far points.
 REWEIGHTINGS = 3
-#: The walkers of a chain share each call of the density.
-WALKERS = 8 * CHAINS
+#: The draws that are made of each effective proposal: so many are worth one independent draw in the bulk, and fewer in
+#: the tails. Thinned draws are so few that nearly all of them are different.
+COPIES = 2.5
+THINNED_COPIES = 0.5
 #: Proposals are made in batches of about this many, which bounds the memory.
 PROPOSALS_AT_ONCE = 2**16
 #: Their density is found in blocks of this many numbers, which stay in the cache, and of at least this many points.
@@ -267,42 +269,29 @@ def _robust_frame(points: Floats, shares: Floats, freedom: float) -> tuple[Float
     return centre, spread.root + np.diag(np.copysign(np.spacing(centre), spread.root.diagonal()))
 
 
-class IndependenceChains:
-    """Metropolis–Hastings walkers whose proposals do not depend on where they are (Tierney, 1994).
+def copied_draws(
+    propose: Callable[[int], WeightedDraws], pilot: WeightedDraws, count: int, thinned: bool, rng: np.random.Generator
+) -> Draws:
+    """Draws from the density: each proposal is repeated in proportion to its weight (Sahu and Zhigljavsky, 2003).
 
-    All the proposals of a batch can therefore be evaluated at once. Weights are truncated (Ionides, 2008), so the
-    walkers understate any part of the density that the proposal all but misses.
+    That keeps what a proposal with heavy tails has learned of the density's, which Metropolis's rule would throw away.
+    Weights are truncated (Ionides, 2008), so the draws understate any part that the proposal all but misses.
 
     Args:
         propose: makes so many weighted draws.
-        pilot: some such draws, from which the walkers start.
+        pilot: some such draws, which set the scale of the weights.
+        count: how many draws.
+        thinned: whether few of them may be repeats.
         rng: the source of randomness.
     """
+    mean_copies = pilot.efficiency * (THINNED_COPIES if thinned else COPIES)
 
-    def __init__(self, propose: Callable[[int], WeightedDraws], pilot: WeightedDraws, rng: np.random.Generator) -> None:
-        self._propose = propose
-        self._rng = rng
-        starts = pilot.picked(rng)[:WALKERS]
-        self._results = pilot.results[starts]
-        self._log_weights = np.minimum(pilot.log_weights[starts], pilot.log_cap)
-        self._log_cap = pilot.log_cap
-        #: About the steps that one independent draw takes.
-        self.time = 2 / pilot.efficiency - 1
+    def copied(tries: int) -> Floats:
+        found = propose(tries)
+        weights = LARGEST_WEIGHT * np.exp(np.minimum(found.log_weights - pilot.log_cap, 0.0))
+        return found.results.repeat((mean_copies * weights + rng.random(tries)).astype(int), axis=0)
 
-    def draw(self, count: int, spacing: int) -> tuple[Floats, Ints]:
-        """About `count` draws that are `spacing` steps apart, and the chain of each."""
-        each = math.ceil(count / WALKERS)
-        draws = np.empty((WALKERS, each, self._results.shape[1]))
-        batch = max(1, PROPOSALS_AT_ONCE // (WALKERS * spacing))
-        for first in range(0, each, batch):
-            steps = min(batch, each - first) * spacing
-            offered = self._propose(steps * WALKERS)
-            results = offered.results.reshape(steps, WALKERS, -1)
-            log_weights = np.minimum(offered.log_weights, self._log_cap).reshape(steps, WALKERS)
-            thresholds = log_weights + self._rng.exponential(size=log_weights.shape)
-            for step in range(steps):
-                accepted = thresholds[step] > self._log_weights
-                np.copyto(self._results, results[step], where=accepted[:, None])
-                np.copyto(self._log_weights, log_weights[step], where=accepted)
-                draws[:, first + step // spacing] = self._results
-        return draws.reshape(WALKERS * each, -1), np.repeat(np.arange(CHAINS), WALKERS * each // CHAINS)
+    draws = by_rejection(copied, count, mean_copies, PROPOSALS_AT_ONCE)
+    # Chains are independent only if all the copies of a proposal are in the same one.
+    is_repeat = np.append(False, (draws.points[1:] == draws.points[:-1]).all(axis=1))
+    return Draws(draws.points, np.maximum.accumulate(np.where(is_repeat, 0, draws.chain)))

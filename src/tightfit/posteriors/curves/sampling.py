@@ -4,7 +4,6 @@ Usually a proposal that is fitted to the modes serves as it is. Where the densit
 annealed from the proposal. A uniform density on a set whose boxes follow it closely is drawn from by rejection.
 """
 
-import math
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -17,8 +16,8 @@ from tightfit.sampling.chains import Chains, settled_chains
 from tightfit.sampling.draws import CHAINS, WINSORISED, Draws, Sampler, by_rejection
 from tightfit.sampling.importance import (
     LEAST_EFFICIENCY,
-    IndependenceChains,
     adapted,
+    copied_draws,
     defensive_draws,
     defensive_log_density,
     weighted,
@@ -27,8 +26,8 @@ from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.sampling.whitening import SHRINKAGE, WhiteningMap
 from tightfit.sets.paving import Paving
 
-#: Makes about so many points, close to independent if asked, and gives the chain of each.
-Source = Callable[[int, bool], tuple[Floats, Ints]]
+#: Makes about so many points, close to independent if asked.
+Source = Callable[[int, bool], Draws]
 
 #: One draw costs about as much as so many evaluations of a linear model's density, or with a costly function, so many.
 DRAW_COST = 20
@@ -87,10 +86,10 @@ class CurveSampler(Sampler):
         self.basis[parameters.free] = view.root * self._units[:, None]
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
-        points, chain = self._source(max(count, CHAINS), thinned)
+        draws = self._source(max(count, CHAINS), thinned)
         with np.errstate(over="ignore"):
-            scaled = (points / self._units).clip(-FARTHEST, FARTHEST)
-        return Draws(self._view.standard(scaled).clip(-FARTHEST, FARTHEST), chain)
+            scaled = (draws.points / self._units).clip(-FARTHEST, FARTHEST)
+        return Draws(self._view.standard(scaled).clip(-FARTHEST, FARTHEST), draws.chain)
 
     def parameters(self, points: Floats) -> Floats:
         return super().parameters(points).clip(*self._bounds)
@@ -116,13 +115,12 @@ def _rejection(
     rng: np.random.Generator,
     count: int,
     _: bool,
-) -> tuple[Floats, Ints]:
+) -> Draws:
     def accepted(tries: int) -> Floats:
         params = paving.uniform(tries, rng)
         return params[holds(params)][:, free]
 
-    draws = by_rejection(accepted, count, rate, _LARGEST_BATCH)
-    return draws.points, draws.chain
+    return by_rejection(accepted, count, rate, _LARGEST_BATCH)
 
 
 class AdaptedProposal:
@@ -137,14 +135,15 @@ class AdaptedProposal:
         self.is_direct = self.pilot.efficiency >= LEAST_EFFICIENCY and not density.likelihood.is_multimodal
 
     def sampler(self, rng: np.random.Generator) -> CurveSampler:
-        """Independence chains if the proposal serves, and otherwise walkers that are annealed from it."""
+        """Copies of the proposal's draws if it serves, and otherwise walkers that are annealed from it."""
         density = self.density
         is_costly = density.fits.measurement.model.is_costly
         cost = COSTLY_DRAW_COST if is_costly else DRAW_COST
         if self.is_direct:
-            chains = IndependenceChains(partial(weighted, density.evaluate, self.proposal, rng=rng), self.pilot, rng)
+            propose = partial(weighted, density.evaluate, self.proposal, rng=rng)
+            source = partial(copied_draws, propose, self.pilot, rng=rng)
             pilot = self.pilot.results[self.pilot.picked(rng)]
-            return CurveSampler(partial(_independence, chains), pilot, density.parameters, cost, self.affordable)
+            return CurveSampler(source, pilot, density.parameters, cost, self.affordable)
 
         reference = self.proposal.beside(self.first, UNADAPTED_SHARE)
         starts, _ = defensive_draws(reference, COSTLY_WALKERS if is_costly else WALKERS, rng)
@@ -152,7 +151,7 @@ class AdaptedProposal:
         walkers = settled_chains(density.log_density, starts, rng, modes=PIECES, is_curved=True, drawn_from=drawn_from)
         source = partial(_walked, density, walkers)
         return CurveSampler(
-            source, source(WALKERS, False)[0], density.parameters, cost * walkers.effort, self.affordable
+            source, source(WALKERS, False).points, density.parameters, cost * walkers.effort, self.affordable
         )
 
     def understated(self, share: float) -> Floats:
@@ -172,10 +171,6 @@ class AdaptedProposal:
         return found.results[heavy], excess[heavy]
 
 
-def _independence(chains: IndependenceChains, count: int, thinned: bool) -> tuple[Floats, Ints]:
-    return chains.draw(count, math.ceil(2 * chains.time if thinned else chains.time / 3))
-
-
-def _walked(density: PositionDensity, walkers: Chains, count: int, thinned: bool) -> tuple[Floats, Ints]:
+def _walked(density: PositionDensity, walkers: Chains, count: int, thinned: bool) -> Draws:
     draws = walkers.draw(count, thinned=thinned)
-    return density.placed(walkers.parameters(draws.points))[0], draws.chain
+    return Draws(density.placed(walkers.parameters(draws.points))[0], draws.chain)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from tightfit._utils import checks
-from tightfit._utils.arrays import TINY, Bools, Floats, Ints, safe_lengths
+from tightfit._utils.arrays import TINY, Bools, Floats, safe_lengths
 from tightfit.errors import ConvergenceError
 from tightfit.observations.grouped import GroupedCurve
 from tightfit.observations.parameters import Parameters
@@ -25,7 +25,7 @@ from tightfit.posteriors.curves.sampling import AFFORDABLE_DRAWS, CurveSampler
 from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.feasible.curve import CurveSet
 from tightfit.posteriors.measurement import Measurement
-from tightfit.sampling.draws import Sampler, by_rejection
+from tightfit.sampling.draws import Draws, Sampler, by_rejection
 
 #: Where the surface is not flat enough, the general route is taken after all, up to this many parameters.
 MOST_CHAINED = 40
@@ -221,17 +221,16 @@ class _Surface:
         sampler.chains = inner.chains
         return sampler
 
-    def _draws(self, inner: Sampler, count: int, thinned: bool) -> tuple[Floats, Ints]:
+    def _draws(self, inner: Sampler, count: int, thinned: bool) -> Draws:
         if self._kept_share == 1:
             draws = inner.draw(count, thinned=thinned)
-            return self._carried(inner.parameters(draws.points)).clip(*self._parameters.limits), draws.chain
+            return Draws(self._carried(inner.parameters(draws.points)).clip(*self._parameters.limits), draws.chain)
 
         def allowed(tries: int) -> Floats:
             points = self._carried(inner.parameters(inner.draw(tries).points))
             return points[self._parameters.allows(points)]
 
-        draws = by_rejection(allowed, count, self._kept_share, _LARGEST_BATCH)
-        return draws.points, draws.chain
+        return by_rejection(allowed, count, self._kept_share, _LARGEST_BATCH)
 
 
 def _linear_density(
