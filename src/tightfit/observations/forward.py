@@ -24,6 +24,10 @@ DIFFERENCE_STEP = 6e-6
 #: A parameter near 0 counts for that as this share of its typical size.
 NEAR_ZERO = 1e-2
 
+# glibc gives freed memory back to the system once that is twice the largest array that it has seen freed. Each block
+# would then wait for fresh pages, which takes a third of a small fit's time. This array is freed at once, untouched.
+np.empty(64 * BLOCK_NUMBERS)
+
 
 class Forward(ABC):
     """A model at the rows of a record. A new kind defines `inputs`, `slopes` and `of_rows`.
