@@ -163,7 +163,7 @@ def test_predictions_hold_the_part_of_the_posterior_that_the_draws_understate():
     y = curve(x, 0.2, 0.2, 0.12, 0.14) + np.random.default_rng(4).normal(0, 0.007, 11)
     fit = tf.curve_fit("a * (x**2 + b * x) / (x**2 + c * x + d)", {"x": x}, y, start=[0.25, 0.4, 0.4, 0.4])
     limits = fit.predict({"x": [40]}).iloc[0]
-    modes = fit.problem.fitted.adapted_proposal
+    modes = fit.problem.fitted.proposal
 
     def missed(seed):
         found = weighted(modes.density.evaluate, modes.proposal, 100_000, np.random.default_rng(seed))

@@ -1,4 +1,4 @@
-"""Chains for any likelihood of the residuals of a linear model, within the prior limits."""
+"""Draws for any likelihood of the residuals of a linear model, within the prior limits."""
 
 from collections.abc import Callable
 
@@ -10,11 +10,13 @@ from tightfit.observations.parameters import impossible_prior
 from tightfit.posteriors.density import nothing_to_draw
 from tightfit.sampling.chains import LogDensity, settled_chains, walker_count
 from tightfit.sampling.draws import Sampler
+from tightfit.sampling.importance import ImportanceSampler
 from tightfit.sampling.proposals import HalfSpaces
 from tightfit.sampling.walk import Point, Walk
 from tightfit.sets.polytope import Polytope
 from tightfit.solvers.fits import minimax_fit
 from tightfit.solvers.programmes import Slabs
+from tightfit.solvers.squares import Squares
 from tightfit.solvers.strips import Strips, accurate_residuals
 from tightfit.solvers.trimming import standing_out
 
@@ -36,6 +38,9 @@ START_SIZES = 4
 INWARD = 1e-5
 #: The most components that a proposal has, if the density may have several modes.
 MAX_MODES = 4
+#: Importance sampling is tried with up to so many parameters, and so many rows for each, which show the errors' size.
+MOST_FOR_IMPORTANCE = 10
+LEAST_ROWS_EACH = 2
 
 
 def in_frame(X: Floats, y: Floats, origin: Floats, basis: Floats, likelihood: LogLikelihood) -> LogDensity:
@@ -76,6 +81,24 @@ def around_bulk(X: Floats, y: Floats, wild: int, prior: Strips) -> Polytope:
     """`generous` for standardised rows, without up to `wild` of them that stand out."""
     kept = np.delete(np.arange(len(y)), standing_out(X, y, wild))
     return generous(X[kept], y[kept], 1.0, prior)
+
+
+def around_least_squares(
+    X: Floats, y: Floats, likelihood: LogLikelihood, prior: Strips, rng: np.random.Generator
+) -> Sampler | None:
+    """Importance sampling of a log-concave likelihood, which needs far fewer of its values than chains do.
+
+    None if least squares is no guide to it.
+    """
+    if not 0 < X.shape[1] <= MOST_FOR_IMPORTANCE or len(y) < LEAST_ROWS_EACH * X.shape[1]:
+        return None
+    squares = Squares.lenient(X, y)
+    origin = squares.center
+    basis = squares.root * squares.length / len(y) ** 0.5
+    if squares.rank < X.shape[1] or not prior.hold(origin[None])[0]:
+        return None
+    log_density = in_frame(X, y, origin, basis, likelihood)
+    return ImportanceSampler.tried(log_density, (origin, basis), facets_in_frame(prior, origin, basis), rng)
 
 
 def annealed(

@@ -9,7 +9,7 @@ import numpy as np
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.likelihoods.base import ALL_ROWS, Linearisation, Rows
 from tightfit.likelihoods.goodness import require_prior_fit
-from tightfit.posteriors.annealing import annealed, around_bulk, generous
+from tightfit.posteriors.annealing import annealed, around_bulk, around_least_squares, generous
 from tightfit.posteriors.best_fit import linearisation_of
 from tightfit.posteriors.density import FittedDensity, nothing_to_draw
 from tightfit.posteriors.feasible.ball import BallSet
@@ -28,7 +28,7 @@ WILD_ROW_IN = 5
 
 
 class LinearDensity(FittedDensity):
-    """For any likelihood at all, by Markov chains. Each subclass is a quicker route for some likelihoods."""
+    """For any likelihood at all, by importance sampling or Markov chains. Each subclass is a quicker route for some likelihoods."""
 
     def __init__(self, measurement: Measurement, region: ParameterSet) -> None:
         super().__init__(measurement)
@@ -51,6 +51,8 @@ class LinearDensity(FittedDensity):
         confined = start is not None
         if start is None:
             self.set.require_not_empty()
+            if self.is_log_concave and (quick := around_least_squares(X, y, self.learned.log_density, prior, rng)):
+                return self.tested(quick, rng)
             start = around_bulk(X, y, 0 if self.is_log_concave else len(y) // WILD_ROW_IN, prior)
         likelihood = self.learned
         sampler = annealed(

@@ -6,10 +6,11 @@ and moves are those of a straight one.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import SMALLEST_SCALE, Floats
 from tightfit.sampling.student_mixture import StudentMixture
 
 _TRUSTED_REACH = 4  # standard deviations, beyond which no points held the polynomials and they are kept level
@@ -21,6 +22,9 @@ _LEAST_THICKNESS = 1e-15
 # The curves must shrink the log volume by this much, beyond what their terms gain by chance.
 _LEAST_GAIN = 0.1
 _TERMS_PER_AXIS = 20
+# An axis is sheared if points move along it by this share of their spread, and its polynomial leaves at most the next.
+_LEAST_MOVE = 0.15
+_MOST_LEFT = 0.6
 
 
 def _terms(earlier: Floats) -> Floats:
@@ -59,6 +63,38 @@ class CurvedMixture(StudentMixture):
         for axis, curve in enumerate(self.curves[component]):
             sheared[axis] += curve @ _terms(straight[:axis])
         return super().placed(component, sheared.T)
+
+
+@dataclass(frozen=True)
+class Shear:
+    """A map of points that keeps volumes. It moves each of its `frame`'s axes by a polynomial in the longer ones."""
+
+    frame: CurvedMixture
+
+    @classmethod
+    def fitted(cls, center: Floats, straight: Floats, bent: Floats) -> Self | None:
+        """The one that best takes some steps from a centre to others. None if they hardly move, or do so otherwise."""
+        units = np.abs(straight).max(axis=0, initial=SMALLEST_SCALE)
+        _, lengths, directions = np.linalg.svd(straight / units, full_matrices=False)
+        spreads = lengths / len(straight) ** 0.5 + _LEAST_THICKNESS
+        before, after = (directions @ (steps / units).T / spreads[:, None] for steps in (straight, bent))
+        moves = after - before
+        if not np.isfinite(moves**2).all():
+            return None
+        curves = []
+        for axis, move in enumerate(moves):
+            terms = _terms(after[:axis])
+            curve = np.linalg.lstsq(terms.T, move)[0]
+            is_worthwhile = move.std() > max(_LEAST_MOVE, (move - curve @ terms).std() / _MOST_LEFT)
+            curves.append(curve * is_worthwhile)
+            after[axis] -= curves[-1] @ terms
+        if not np.concatenate(curves).any():
+            return None
+        root = units[:, None] * directions.T * spreads
+        return cls(CurvedMixture(np.ones(1), center[None], root[None], np.inf, [curves]))
+
+    def __call__(self, points: Floats) -> Floats:
+        return self.frame.placed(0, StudentMixture.whitened(self.frame, points)[0].T)
 
 
 def curved(straight: StudentMixture, clouds: list[Floats]) -> CurvedMixture:

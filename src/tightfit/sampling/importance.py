@@ -9,13 +9,16 @@ A proposal is adapted in *parts*, one for each mode. Each is a mixture whose wei
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.threads import slices
-from tightfit.sampling.draws import Draws, by_rejection
+from tightfit.sampling.chains import LogDensity, chains_beyond
+from tightfit.sampling.draws import Draws, Sampler, by_rejection
+from tightfit.sampling.proposals import HalfSpaces, within
 from tightfit.sampling.student_mixture import StudentMixture, fitted_mixture, log_sum
 from tightfit.sampling.tempering import resampled
 from tightfit.sampling.whitening import WhiteningMap, squared_lengths
@@ -23,6 +26,8 @@ from tightfit.sampling.whitening import WhiteningMap, squared_lengths
 #: At points in rows: the log density up to a constant, and what to hand out for each point.
 Evaluate = Callable[[Floats], tuple[Floats, Floats]]
 
+#: A first proposal's tails are at least as heavy as with so many degrees of freedom.
+FREEDOM = 5.0
 #: The draws of the first round, at least, and for each part of the proposal and each dimension.
 FIRST_DRAWS = 2048
 DRAWS_PER_PART = 60
@@ -54,6 +59,8 @@ REWEIGHTINGS = 3
 #: the tails. Thinned draws are so few that nearly all of them are different.
 COPIES = 2.5
 THINNED_COPIES = 0.5
+#: Whoever asks for fewer draws than this gets so many thinned ones, as the tests of a noise model need.
+FEWEST_COPIED = 128
 #: Proposals are made in batches of about this many, which bounds the memory.
 PROPOSALS_AT_ONCE = 2**16
 #: Their density is found in blocks of this many numbers, which stay in the cache, and of at least this many points.
@@ -269,29 +276,84 @@ def _robust_frame(points: Floats, shares: Floats, freedom: float) -> tuple[Float
     return centre, spread.root + np.diag(np.copysign(np.spacing(centre), spread.root.diagonal()))
 
 
-def copied_draws(
-    propose: Callable[[int], WeightedDraws], pilot: WeightedDraws, count: int, thinned: bool, rng: np.random.Generator
-) -> Draws:
-    """Draws from the density: each proposal is repeated in proportion to its weight (Sahu and Zhigljavsky, 2003).
+@dataclass(frozen=True)
+class CopiedDraws:
+    """Draws from a density: each proposal is repeated in proportion to its weight (Sahu and Zhigljavsky, 2003).
 
     That keeps what a proposal with heavy tails has learned of the density's, which Metropolis's rule would throw away.
     Weights are truncated (Ionides, 2008), so the draws understate any part that the proposal all but misses.
 
-    Args:
-        propose: makes so many weighted draws.
+    Attributes:
+        propose: makes about so many weighted draws.
         pilot: some such draws, which set the scale of the weights.
-        count: how many draws.
-        thinned: whether few of them may be repeats.
-        rng: the source of randomness.
+        copies: the draws that are made of each effective proposal.
     """
-    mean_copies = pilot.efficiency * (THINNED_COPIES if thinned else COPIES)
 
-    def copied(tries: int) -> Floats:
-        found = propose(tries)
-        weights = LARGEST_WEIGHT * np.exp(np.minimum(found.log_weights - pilot.log_cap, 0.0))
-        return found.results.repeat((mean_copies * weights + rng.random(tries)).astype(int), axis=0)
+    propose: Callable[[int], WeightedDraws]
+    pilot: WeightedDraws
+    rng: np.random.Generator
+    copies: float = COPIES
 
-    draws = by_rejection(copied, count, mean_copies, PROPOSALS_AT_ONCE)
-    # Chains are independent only if all the copies of a proposal are in the same one.
-    is_repeat = np.append(False, (draws.points[1:] == draws.points[:-1]).all(axis=1))
-    return Draws(draws.points, np.maximum.accumulate(np.where(is_repeat, 0, draws.chain)))
+    def __call__(self, count: int, thinned: bool) -> Draws:
+        """So many draws, of which few are repeats if they are `thinned`."""
+        is_thinned = thinned or count <= FEWEST_COPIED
+        mean_copies = self.pilot.efficiency * (THINNED_COPIES if is_thinned else self.copies)
+        copied = partial(self._copied, mean_copies)
+        draws = by_rejection(copied, max(count, FEWEST_COPIED), mean_copies, PROPOSALS_AT_ONCE)
+        # Chains are independent only if all the copies of a proposal are in the same one.
+        is_repeat = np.append(False, (draws.points[1:] == draws.points[:-1]).all(axis=1))
+        return Draws(draws.points, np.maximum.accumulate(np.where(is_repeat, 0, draws.chain)))
+
+    def _copied(self, mean_copies: float, tries: int) -> Floats:
+        found = self.propose(tries)
+        weights = LARGEST_WEIGHT * np.exp(np.minimum(found.log_weights - self.pilot.log_cap, 0.0))
+        counts = mean_copies * weights + self.rng.random(len(weights))
+        return found.results.repeat(counts.astype(int), axis=0)
+
+
+class ImportanceSampler(Sampler):
+    """Copied draws from a density of v, for x = origin + basis @ v, within some facets. `tried` makes one."""
+
+    confinable = True
+    effort = 1
+
+    def __init__(
+        self, log_density: LogDensity, frame: tuple[Floats, Floats], facets: HalfSpaces, source: CopiedDraws
+    ) -> None:
+        self._log_density = log_density
+        self._source = source
+        self._whitening = whitening = WhiteningMap.of(source.pilot.results[source.pilot.picked(source.rng)])
+        normals, offsets = facets
+        self._facets = normals @ whitening.root, offsets - normals @ whitening.mean
+        origin, basis = frame
+        self.origin = origin + basis @ whitening.mean
+        self.basis = basis @ whitening.root
+
+    @classmethod
+    def tried(
+        cls, log_density: LogDensity, frame: tuple[Floats, Floats], facets: HalfSpaces, rng: np.random.Generator
+    ) -> Self | None:
+        """For a log-concave density that is about standard normal. None if no proposal comes to follow it.
+
+        Such a density has one mode and light tails, so a proposal that fits its bulk misses nothing.
+        """
+
+        def evaluate(points: Floats) -> tuple[Floats, Floats]:
+            return np.where(within(facets, points), log_density(points), -np.inf), points
+
+        size = frame[1].shape[1]
+        first = StudentMixture.single(np.zeros(size), np.eye(size), FREEDOM)
+        proposal, pilot = adapted(evaluate, [first], 0, rng)
+        if pilot.efficiency < LEAST_EFFICIENCY or pilot.log_weights.max() > pilot.log_cap:
+            return None
+        return cls(log_density, frame, facets, CopiedDraws(partial(weighted, evaluate, proposal, rng=rng), pilot, rng))
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        draws = self._source(count, thinned)
+        return Draws(self._whitening.standard(draws.points), draws.chain)
+
+    def beyond(self, normal: Floats, level: float, starts: Floats) -> Sampler:
+        def log_density(points: Floats) -> Floats:
+            return self._log_density(self._whitening.placed(points))
+
+        return chains_beyond(log_density, self._facets, normal, level, starts, self._source.rng)

@@ -4,9 +4,11 @@ The default prior is that of Jeffreys (1946), √det(JᵀJ). It measures volume 
 flat for a linear model and does not depend on how a model is written.
 
 A *position* has the linear parameters first, each as its distance in standard errors from the value that fits best for
-the nonlinear ones, and then those as they are. For a * exp(b * year), whose a changes by decades along a thin curve,
-the density of positions is nearly normal.
+the nonlinear ones, and then those. For a * exp(b * year), whose a changes by decades along a thin curve,
+the density of positions is nearly normal. If the nonlinear ones have a bent ridge of their own, a shear straightens it.
 """
+
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from tightfit.likelihoods.base import Likelihood
 from tightfit.posteriors.curves.local_fits import without_poles
 from tightfit.posteriors.curves.solution import LeastSquaresSolution
 from tightfit.posteriors.measurement import UNDEFINED, finite
+from tightfit.sampling.curved_proposals import Shear
 from tightfit.solvers.levenberg import solved, triangles
 
 #: Where the readings would not notice a change of this many times the width of a parameter's bounds, its prior is
@@ -25,6 +28,13 @@ UNNOTICED_WIDTHS = 1e3
 BOUND_SHARE = 0.5
 #: A log density this low comes from residuals that have overflowed.
 IMPOSSIBLE = -1e90
+#: A ridge is traced by so many points, which spread over so many standard errors, in at most so many steps of Gauss and
+#: Newton. One has arrived once its step is under this share of that spread, and this share of them must arrive.
+TRACED_POINTS = 128
+TRACED_SPREAD = 2.0
+TRACING_STEPS = 6
+ARRIVED = 0.2
+LEAST_ARRIVED = 0.75
 
 
 def log_likelihood(likelihood: Likelihood, residuals: Floats) -> Floats:
@@ -56,6 +66,11 @@ class PositionDensity:
         lower, upper = np.nan_to_num(self.parameters.limits[:, fits.linear], posinf=0.0, neginf=0.0)
         self._pull[count] = self._pull[:count] @ ((lower + upper) / 2 - self._base())
         self._least_slopes = np.vstack([np.diag(size / (UNNOTICED_WIDTHS * widths)), np.zeros(len(widths))])
+        self._solution = solution
+
+    @cached_property
+    def _shear(self) -> Shear | None:
+        return _ridge_shear(self._solution)
 
     def _base(self) -> Floats:
         return np.zeros(len(self.fits.linear)).clip(*self.parameters.limits[:, self.fits.linear])
@@ -66,7 +81,7 @@ class PositionDensity:
         return points, self.fits.triangles(points, self.fits.linear, self._pull)
 
     def positions(self, points: Floats) -> Floats:
-        """The position of each point."""
+        """The position of each mode. A shear leaves that where it is."""
         count = len(self.fits.linear)
         positions = points[:, self.fits.order]
         if count:
@@ -78,6 +93,16 @@ class PositionDensity:
 
     def placed(self, positions: Floats) -> tuple[Floats, Floats]:
         """The point at each position, and the log of the volume of points for a volume of positions."""
+        return self._with_linear_part(self._bent(positions))
+
+    def _bent(self, positions: Floats) -> Floats:
+        """With the nonlinear parameters as they are."""
+        if self._shear is None:
+            return positions
+        count = len(self.fits.linear)
+        return np.hstack([positions[:, :count], self._shear(positions[:, count:])])
+
+    def _with_linear_part(self, positions: Floats) -> tuple[Floats, Floats]:
         count = len(self.fits.linear)
         if not count:
             return positions, np.zeros(len(positions))
@@ -88,12 +113,13 @@ class PositionDensity:
 
     def evaluate(self, positions: Floats) -> tuple[Floats, Floats]:
         """The log density at each position, up to a constant, and the point there."""
+        positions = self._bent(positions)
         logs = np.full(len(positions), -np.inf)
         points = np.zeros(positions.shape)
         lower, upper = self._limits[:, self.fits.nonlinear]
         nonlinear = positions[:, len(self.fits.linear) :]
         inside = np.flatnonzero(((lower <= nonlinear) & (nonlinear <= upper)).all(axis=1))
-        points[inside], logs[inside] = self.placed(positions[inside])
+        points[inside], logs[inside] = self._with_linear_part(positions[inside])
 
         is_possible = np.isfinite(logs) & self.parameters.allows(points)
         logs[~is_possible] = -np.inf
@@ -122,6 +148,37 @@ class PositionDensity:
         kept = columns if fits.count == len(fits.measurement.y) else columns[:, :, fits.rows]
         prior = _log_determinants(triangles(without_poles(kept), self._least_slopes))
         return np.where(prior < np.inf, logs + prior, -np.inf)
+
+
+@np.errstate(all="ignore")
+def _ridge_shear(solution: LeastSquaresSolution) -> Shear | None:
+    """The shear that takes the linearisation's draws to the points whose curves are nearest to their values.
+
+    That removes the curvature which comes of how the model is written (Bates and Watts, 1980).
+    """
+    fits = solution.fits
+    if len(fits.nonlinear) < 2 or len(solution.modes.points) > 1:
+        return None
+    squares = solution.squares()
+    if squares.rank < fits.size:
+        return None
+    limits = fits.measurement.parameters.limits
+    spread = TRACED_SPREAD * solution.error_size
+    steps = spread * np.random.default_rng(0).standard_normal((TRACED_POINTS, fits.size)) @ squares.root.T
+    wanted = squares.y - steps @ squares.X.T
+    points = solution.point + steps
+    for _ in range(TRACING_STEPS):
+        columns = fits.columns(points.clip(*limits), np.arange(fits.size))
+        columns[-1] -= wanted
+        triangle = triangles(without_poles(columns))
+        points = np.nan_to_num(points.clip(*limits) + solved(triangle, triangle[:, :-1, -1]))
+        has_arrived = np.linalg.norm(triangle[:, :-1, -1], axis=1) < ARRIVED * spread
+        if has_arrived.all():
+            break
+    if has_arrived.mean() < LEAST_ARRIVED:
+        return None
+    straight, bent = (each[has_arrived][:, fits.nonlinear] for each in (steps, points - solution.point))
+    return Shear.fitted(solution.point[fits.nonlinear], straight, bent)
 
 
 def _log_determinants(triangle: Floats) -> Floats:

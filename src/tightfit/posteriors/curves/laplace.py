@@ -11,12 +11,10 @@ from tightfit.errors import UnboundedError
 from tightfit.posteriors.curves.density import PositionDensity
 from tightfit.posteriors.curves.search import NEGLIGIBLE, shortfalls
 from tightfit.posteriors.curves.solution import LeastSquaresSolution
-from tightfit.sampling.importance import shared_out
+from tightfit.sampling.importance import FREEDOM, shared_out
 from tightfit.sampling.student_mixture import StudentMixture
 from tightfit.solvers.levenberg import triangles
 
-#: The proposal's tails are at least as heavy as with so many degrees of freedom.
-FREEDOM = 5.0
 #: The most modes that get a part of their own. Any others share one broad part.
 MOST_MODES = 24
 #: No part is wider than this share of the bounds.

@@ -49,6 +49,7 @@ class _LearnedAtModes:
 
     solution: LeastSquaresSolution
     stated: Likelihood
+    region: CurveSet
 
     @cached_property
     def learned(self) -> Likelihood:
@@ -58,8 +59,13 @@ class _LearnedAtModes:
         return self.stated.learned(self.solution.linearisation())
 
     @cached_property
-    def adapted_proposal(self) -> sampling.AdaptedProposal:
+    def proposal(self) -> sampling.BoxProposal | sampling.AdaptedProposal:
         density = PositionDensity(self.solution, self.learned)
+        if self.stated.is_flat and not self.stated.outliers and (paving := self.region.paving) is not None:
+            # Finer boxes take longer to find than they save, except for the many draws that are made if independent.
+            boxes = paving.refined if density.parameters.is_uniform else paving
+            if (from_boxes := sampling.BoxProposal(density, boxes, self.region.holds)).serves:
+                return from_boxes
         return sampling.AdaptedProposal(density, laplace.approximation(density, self.solution))
 
 
@@ -89,7 +95,7 @@ class CurveDensity(FittedDensity):
         super().__init__(measurement if solution is region.solution else solution.fits.measurement)
         self.parameters = measurement.parameters
         self.set = region
-        self._at_modes = _LearnedAtModes(solution, self.likelihood)
+        self._at_modes = _LearnedAtModes(solution, self.likelihood, region)
 
     @property
     def solution(self) -> LeastSquaresSolution:
@@ -101,9 +107,9 @@ class CurveDensity(FittedDensity):
         return self._at_modes.learned
 
     @property
-    def adapted_proposal(self) -> sampling.AdaptedProposal:
+    def proposal(self) -> sampling.BoxProposal | sampling.AdaptedProposal:
         """The proposal, and the samplers that it gives."""
-        return self._at_modes.adapted_proposal
+        return self._at_modes.proposal
 
     def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
         return self.measurement.residuals(params)[:, rows]
@@ -146,7 +152,7 @@ class CurveDensity(FittedDensity):
         if may_search_again and shortfalls(solution.fits, np.array([best]), misfits.min(), solution.error_size)[0] > 1:
             better = draws[np.argsort(misfits)[: CHECKED_DRAWS // 16]]
             hints = np.concatenate([better, self.set.guesses()[:, self.parameters.free]])
-            self._at_modes = _LearnedAtModes(LeastSquaresSolution.searched(self.measurement, hints), self.likelihood)
+            self._at_modes = replace(self._at_modes, solution=LeastSquaresSolution.searched(self.measurement, hints))
             return self._checked_sampler(rng, may_search_again=False)
 
         logs = self.log_likelihood(self.parameters.filled(np.vstack([solution.point, draws])))
@@ -158,12 +164,8 @@ class CurveDensity(FittedDensity):
         return sampler
 
     def _sampler(self, rng: np.random.Generator) -> sampling.CurveSampler:
-        is_uniform = self.parameters.is_uniform and self.likelihood.is_flat and not self.measurement.outliers
-        sampler = None
-        if is_uniform and (paving := self.set.paving) is not None:
-            sampler = sampling.from_boxes(paving.refined, self.set.holds, self.parameters, rng)
         try:
-            return sampler or self.adapted_proposal.sampler(rng)
+            return self.proposal.sampler(rng)
         except ConvergenceError:
             if self.likelihood.is_stated and self.set.fitting_point is None:
                 raise NoPointFound from None
@@ -177,7 +179,7 @@ class CurveDensity(FittedDensity):
         modes = self.parameters.filled(self.solution.modes.points)
         logs = self.log_likelihood(np.vstack([params, modes]))
         rivals = np.vstack([params, modes[(logs[1:] >= logs[0] - EQUALLY_LIKELY) & self.set.holds(modes)]])
-        unseen = np.concatenate([rivals[:, free], self.adapted_proposal.understated(UNDERSTATED_SHARE * risk)])
+        unseen = np.concatenate([rivals[:, free], self.proposal.understated(UNDERSTATED_SHARE * risk)])
         widened = box.copy()
         widened[:, free] = profiles.holding(profiles.reach(self.solution, box[:, free], risk), unseen)
         return widened
@@ -187,7 +189,7 @@ class CurveDensity(FittedDensity):
             return super().far_fits(sampler, points, risk)
         draws = sampler.parameters(points[:: max(1, len(points) // CHECKED_DRAWS)])[:, self.parameters.free]
         box = np.quantile(draws, [BOX_TAIL, 1 - BOX_TAIL], axis=0)
-        understated = self.adapted_proposal.understated(UNDERSTATED_SHARE * risk)
+        understated = self.proposal.understated(UNDERSTATED_SHARE * risk)
         return self.parameters.filled(np.concatenate([profiles.far_fits(self.solution, box, risk), understated]))
 
     def _left_out(self) -> ConvergenceError:

@@ -1,7 +1,7 @@
 """Draws for a nonlinear model.
 
 Usually a proposal that is fitted to the modes serves as it is. Where the density is too awkward for that, walkers are
-annealed from the proposal. A uniform density on a set whose boxes follow it closely is drawn from by rejection.
+annealed from the proposal. A flat likelihood on a set whose boxes follow it closely is drawn from by rejection.
 """
 
 from collections.abc import Callable
@@ -9,15 +9,16 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats, Ints
+from tightfit._utils.arrays import SMALLEST_SCALE, Bools, Floats
 from tightfit.observations.parameters import Parameters
 from tightfit.posteriors.curves.density import PositionDensity
 from tightfit.sampling.chains import Chains, settled_chains
 from tightfit.sampling.draws import CHAINS, WINSORISED, Draws, Sampler, by_rejection
 from tightfit.sampling.importance import (
     LEAST_EFFICIENCY,
+    CopiedDraws,
+    WeightedDraws,
     adapted,
-    copied_draws,
     defensive_draws,
     defensive_log_density,
     weighted,
@@ -42,6 +43,8 @@ UNADAPTED_SHARE = 0.3
 #: most draws that this may come to. With the fewest, the allowance for chance widens a 95 % limit by about 2 %.
 AFFORDABLE_WORK = 2e6
 AFFORDABLE_DRAWS = (8000, 30_000)
+#: Some copied draws are repeats, so this many times as many are afforded, which keeps that allowance.
+SPARE_COPIES = 1.35
 #: Rejection is used if at least this share of so many points of the boxes fit.
 LEAST_ACCEPTED = 0.03
 TRIAL_POINTS = 8000
@@ -95,32 +98,62 @@ class CurveSampler(Sampler):
         return super().parameters(points).clip(*self._bounds)
 
 
-def from_boxes(
-    paving: Paving, holds: Callable[[Floats], Bools], parameters: Parameters, rng: np.random.Generator
-) -> CurveSampler | None:
-    """Independent uniform draws: the points of the boxes that fit. None if too few do."""
-    pilot = paving.uniform(TRIAL_POINTS, rng)
-    pilot = pilot[holds(pilot)]
-    if len(pilot) < LEAST_ACCEPTED * TRIAL_POINTS:
-        return None
-    source = partial(_rejection, paving, holds, parameters.free, len(pilot) / TRIAL_POINTS, rng)
-    return CurveSampler(source, pilot[:, parameters.free], parameters, effort=0)
+def _affordable(work: float) -> int:
+    """The draws that one step can afford, if each takes so many evaluations of a row or of a derivative there."""
+    return int(np.clip(AFFORDABLE_WORK / work, *AFFORDABLE_DRAWS))
 
 
-def _rejection(
-    paving: Paving,
-    holds: Callable[[Floats], Bools],
-    free: Ints,
-    rate: float,
-    rng: np.random.Generator,
-    count: int,
-    _: bool,
-) -> Draws:
-    def accepted(tries: int) -> Floats:
-        params = paving.uniform(tries, rng)
-        return params[holds(params)][:, free]
+class BoxProposal:
+    """Makes samplers for a flat likelihood: the points of some boxes that fit, each weighted by the prior.
 
-    return by_rejection(accepted, count, rate, _LARGEST_BATCH)
+    The boxes are proved to cover the set, so no corner of it is missed.
+    """
+
+    def __init__(self, density: PositionDensity, paving: Paving, holds: Callable[[Floats], Bools]) -> None:
+        self.density = density
+        self._paving = paving
+        self._holds = holds
+        self._trial = self._fitting(TRIAL_POINTS, np.random.default_rng(0))
+        self._rate = len(self._trial) / TRIAL_POINTS
+
+    @cached_property
+    def pilot(self) -> WeightedDraws:
+        """The first points that fit."""
+        return self._with_weights(self._trial)
+
+    @property
+    def serves(self) -> bool:
+        """Whether enough of the points fit, and the prior is even enough among those."""
+        return self._rate >= LEAST_ACCEPTED and self.pilot.is_good
+
+    def sampler(self, rng: np.random.Generator) -> CurveSampler:
+        """Under a uniform prior its draws are independent."""
+        parameters = self.density.parameters
+        if parameters.is_uniform:
+            return CurveSampler(partial(self._rejection, rng), self._trial, parameters, effort=0)
+        # The weights are nearly even, so further copies would add nothing.
+        source = CopiedDraws(partial(self._proposed, rng), self.pilot, rng, copies=1.0)
+        fits = self.density.fits
+        affordable = SPARE_COPIES * _affordable(fits.work + fits.count / self._rate)
+        return CurveSampler(source, self.pilot.results[self.pilot.picked(rng)], parameters, DRAW_COST, affordable)
+
+    def understated(self, share: float) -> Floats:
+        """No points, since no weight is truncated."""
+        return self._trial[:0]
+
+    def _fitting(self, tries: int, rng: np.random.Generator) -> Floats:
+        params = self._paving.uniform(tries, rng)
+        return params[self._holds(params)][:, self.density.parameters.free]
+
+    def _rejection(self, rng: np.random.Generator, count: int, _: bool) -> Draws:
+        return by_rejection(partial(self._fitting, rng=rng), count, self._rate, _LARGEST_BATCH)
+
+    def _proposed(self, rng: np.random.Generator, count: int) -> WeightedDraws:
+        return self._with_weights(self._rejection(rng, count, False).points)
+
+    def _with_weights(self, points: Floats) -> WeightedDraws:
+        logs = self.density.log_prior(points)
+        return WeightedDraws(points, np.where(logs < np.inf, logs, -np.inf))
 
 
 class AdaptedProposal:
@@ -130,7 +163,7 @@ class AdaptedProposal:
         self.density = density
         self.first = StudentMixture.joined(first)
         #: The draws that one step of the work can afford.
-        self.affordable = int(np.clip(AFFORDABLE_WORK / density.fits.work, *AFFORDABLE_DRAWS))
+        self.affordable = _affordable(density.fits.work)
         self.proposal, self.pilot = adapted(density.evaluate, first, self.affordable // 3, np.random.default_rng(0))
         self.is_direct = self.pilot.efficiency >= LEAST_EFFICIENCY and not density.likelihood.is_multimodal
 
@@ -140,10 +173,9 @@ class AdaptedProposal:
         is_costly = density.fits.measurement.model.is_costly
         cost = COSTLY_DRAW_COST if is_costly else DRAW_COST
         if self.is_direct:
-            propose = partial(weighted, density.evaluate, self.proposal, rng=rng)
-            source = partial(copied_draws, propose, self.pilot, rng=rng)
+            copied = CopiedDraws(partial(weighted, density.evaluate, self.proposal, rng=rng), self.pilot, rng)
             pilot = self.pilot.results[self.pilot.picked(rng)]
-            return CurveSampler(source, pilot, density.parameters, cost, self.affordable)
+            return CurveSampler(copied, pilot, density.parameters, cost, SPARE_COPIES * self.affordable)
 
         reference = self.proposal.beside(self.first, UNADAPTED_SHARE)
         starts, _ = defensive_draws(reference, COSTLY_WALKERS if is_costly else WALKERS, rng)
