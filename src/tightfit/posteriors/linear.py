@@ -28,7 +28,7 @@ WILD_ROW_IN = 5
 
 
 class LinearDensity(FittedDensity):
-    """For any likelihood at all, by importance sampling or Markov chains. Each subclass is a quicker route for some likelihoods."""
+    """For any likelihood, by importance sampling or chains. Each subclass is a quicker route for some likelihoods."""
 
     def __init__(self, measurement: Measurement, region: ParameterSet) -> None:
         super().__init__(measurement)

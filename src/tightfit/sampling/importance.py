@@ -55,9 +55,9 @@ WIDE_SHARE = 0.1
 WIDENING = 2.5
 #: The centre and the spread of a part's whole cloud are reweighted so many times, to discount its far points.
 REWEIGHTINGS = 3
-#: The draws that are made of each effective proposal: so many are worth one independent draw in the bulk, and fewer in
-#: the tails. Thinned draws are so few that nearly all of them are different.
-COPIES = 2.5
+#: The draws that are made of each effective proposal. A good proposal has about twice the density's mass in the tails,
+#: so there each of these is worth nearly one independent draw. Thinned draws are so few that most are different.
+COPIES = 1.8
 THINNED_COPIES = 0.5
 #: Whoever asks for fewer draws than this gets so many thinned ones, as the tests of a noise model need.
 FEWEST_COPIED = 128

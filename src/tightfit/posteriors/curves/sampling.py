@@ -43,8 +43,6 @@ UNADAPTED_SHARE = 0.3
 #: most draws that this may come to. With the fewest, the allowance for chance widens a 95 % limit by about 2 %.
 AFFORDABLE_WORK = 2e6
 AFFORDABLE_DRAWS = (8000, 30_000)
-#: Some copied draws are repeats, so this many times as many are afforded, which keeps that allowance.
-SPARE_COPIES = 1.35
 #: Rejection is used if at least this share of so many points of the boxes fit.
 LEAST_ACCEPTED = 0.03
 TRIAL_POINTS = 8000
@@ -134,7 +132,7 @@ class BoxProposal:
         # The weights are nearly even, so further copies would add nothing.
         source = CopiedDraws(partial(self._proposed, rng), self.pilot, rng, copies=1.0)
         fits = self.density.fits
-        affordable = SPARE_COPIES * _affordable(fits.work + fits.count / self._rate)
+        affordable = _affordable(fits.work + fits.count / self._rate)
         return CurveSampler(source, self.pilot.results[self.pilot.picked(rng)], parameters, DRAW_COST, affordable)
 
     def understated(self, share: float) -> Floats:
@@ -175,7 +173,7 @@ class AdaptedProposal:
         if self.is_direct:
             copied = CopiedDraws(partial(weighted, density.evaluate, self.proposal, rng=rng), self.pilot, rng)
             pilot = self.pilot.results[self.pilot.picked(rng)]
-            return CurveSampler(copied, pilot, density.parameters, cost, SPARE_COPIES * self.affordable)
+            return CurveSampler(copied, pilot, density.parameters, cost, self.affordable)
 
         reference = self.proposal.beside(self.first, UNADAPTED_SHARE)
         starts, _ = defensive_draws(reference, COSTLY_WALKERS if is_costly else WALKERS, rng)
