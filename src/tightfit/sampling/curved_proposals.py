@@ -25,6 +25,7 @@ _TERMS_PER_AXIS = 20
 # An axis is sheared if points move along it by this share of their spread, and its polynomial leaves at most the next.
 _LEAST_MOVE = 0.15
 _MOST_LEFT = 0.6
+_REWEIGHTINGS = 4
 
 
 def _terms(earlier: Floats) -> Floats:
@@ -84,9 +85,7 @@ class Shear:
         curves = []
         for axis, move in enumerate(moves):
             terms = _terms(after[:axis])
-            curve = np.linalg.lstsq(terms.T, move)[0]
-            is_worthwhile = move.std() > max(_LEAST_MOVE, (move - curve @ terms).std() / _MOST_LEFT)
-            curves.append(curve * is_worthwhile)
+            curves.append(_curve_through(terms, move))
             after[axis] -= curves[-1] @ terms
         if not np.concatenate(curves).any():
             return None
@@ -95,6 +94,20 @@ class Shear:
 
     def __call__(self, points: Floats) -> Floats:
         return self.frame.placed(0, StudentMixture.whitened(self.frame, points)[0].T)
+
+
+def _curve_through(terms: Floats, moves: Floats) -> Floats:
+    """The coefficients of a robust fit to the moves, which a few vast ones cannot sway.
+
+    They are 0 if the moves are small, or if much of them is left.
+    """
+    left = moves
+    for _ in range(_REWEIGHTINGS):
+        weights = 1 / np.hypot(_LEAST_MOVE, left)
+        curve = np.linalg.lstsq((weights * terms).T, weights * moves)[0]
+        left = moves - curve @ terms
+    is_worthwhile = moves.std() > _LEAST_MOVE and np.median(np.abs(left)) < _MOST_LEFT * np.median(np.abs(moves))
+    return curve * is_worthwhile
 
 
 def curved(straight: StudentMixture, clouds: list[Floats]) -> CurvedMixture:

@@ -28,13 +28,13 @@ UNNOTICED_WIDTHS = 1e3
 BOUND_SHARE = 0.5
 #: A log density this low comes from residuals that have overflowed.
 IMPOSSIBLE = -1e90
-#: A ridge is traced by so many points, which spread over so many standard errors, in at most so many steps of Gauss and
-#: Newton. One has arrived once its step is under this share of that spread, and this share of them must arrive.
-TRACED_POINTS = 128
-TRACED_SPREAD = 2.0
+#: A ridge is traced by so many points, whose spreads run from one standard error to so many, in at most so many steps of
+#: Gauss and Newton. One has arrived once its step is under this share of its spread, and this share of them must.
+TRACED_POINTS = 192
+WIDEST_TRACE = 6.0
 TRACING_STEPS = 6
 ARRIVED = 0.2
-LEAST_ARRIVED = 0.75
+LEAST_ARRIVED = 0.5
 
 
 def log_likelihood(likelihood: Likelihood, residuals: Floats) -> Floats:
@@ -163,8 +163,8 @@ def _ridge_shear(solution: LeastSquaresSolution) -> Shear | None:
     if squares.rank < fits.size:
         return None
     limits = fits.measurement.parameters.limits
-    spread = TRACED_SPREAD * solution.error_size
-    steps = spread * np.random.default_rng(0).standard_normal((TRACED_POINTS, fits.size)) @ squares.root.T
+    spreads = solution.error_size * np.geomspace(1, WIDEST_TRACE, TRACED_POINTS)
+    steps = spreads[:, None] * np.random.default_rng(0).standard_normal((TRACED_POINTS, fits.size)) @ squares.root.T
     wanted = squares.y - steps @ squares.X.T
     points = solution.point + steps
     for _ in range(TRACING_STEPS):
@@ -172,7 +172,7 @@ def _ridge_shear(solution: LeastSquaresSolution) -> Shear | None:
         columns[-1] -= wanted
         triangle = triangles(without_poles(columns))
         points = np.nan_to_num(points.clip(*limits) + solved(triangle, triangle[:, :-1, -1]))
-        has_arrived = np.linalg.norm(triangle[:, :-1, -1], axis=1) < ARRIVED * spread
+        has_arrived = np.linalg.norm(triangle[:, :-1, -1], axis=1) < ARRIVED * spreads
         if has_arrived.all():
             break
     if has_arrived.mean() < LEAST_ARRIVED:
