@@ -44,7 +44,7 @@ _MOST_SLOW_RUNS = 4
 _FIRST_ANNEALING_TIME = 4.0
 _FIRST_SETTLING_TIME = 3.0
 _TIMES_IN_RUN = 1.5
-_DRAWS_IN_TIME = 3  # closer draws add little information
+DRAWS_IN_TIME = 3  # closer draws add little information
 
 # A run is stationary if it changed the walkers by less than these many standard errors, 1 / √walkers.
 # The errors are of a difference between two runs, and the largest over all coordinates is taken.
@@ -291,7 +291,7 @@ class Chains(Sampler):
         """Choose the coordinates and the spacing of the draws."""
         self._time = time
         self._whitening = WhiteningMap.of(visited)
-        self.effort = math.ceil(time / _DRAWS_IN_TIME)
+        self.effort = math.ceil(time / DRAWS_IN_TIME)
         origin, basis = self._frame
         self.origin = origin + basis @ self._whitening.mean
         self.basis = basis @ self._whitening.root

@@ -16,7 +16,7 @@ import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit._utils.threads import slices
-from tightfit.sampling.chains import LogDensity, chains_beyond
+from tightfit.sampling.chains import DRAWS_IN_TIME, LogDensity, chains_beyond
 from tightfit.sampling.draws import Draws, Sampler, by_rejection
 from tightfit.sampling.proposals import HalfSpaces, within
 from tightfit.sampling.student_mixture import StudentMixture, fitted_mixture, log_sum
@@ -335,7 +335,8 @@ class ImportanceSampler(Sampler):
     ) -> Self | None:
         """For a log-concave density that is about standard normal. None if no proposal comes to follow it.
 
-        Such a density has one mode and light tails, so a proposal that fits its bulk misses nothing.
+        Such a density has one mode and light tails, so a proposal that fits its bulk misses nothing. The draws stand in
+        for those of Markov chains, and are as much alike as those.
         """
 
         def evaluate(points: Floats) -> tuple[Floats, Floats]:
@@ -346,7 +347,8 @@ class ImportanceSampler(Sampler):
         proposal, pilot = adapted(evaluate, [first], 0, rng)
         if pilot.efficiency < LEAST_EFFICIENCY or pilot.log_weights.max() > pilot.log_cap:
             return None
-        return cls(log_density, frame, facets, CopiedDraws(partial(weighted, evaluate, proposal, rng=rng), pilot, rng))
+        propose = partial(weighted, evaluate, proposal, rng=rng)
+        return cls(log_density, frame, facets, CopiedDraws(propose, pilot, rng, copies=DRAWS_IN_TIME))
 
     def draw(self, count: int, *, thinned: bool = False) -> Draws:
         draws = self._source(count, thinned)
