@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import integrate, optimize
+from scipy import integrate, optimize, stats
 
 import tightfit as tf
+from tightfit.posteriors.curves import density
 from tightfit.reporting import digits
 
 NORMAL = np.random.default_rng(3).standard_normal(40)
@@ -69,6 +70,26 @@ def test_a_decay_on_a_line_that_rounding_hides_is_refused_by_name():
     t = np.linspace(0, 10, 20)
     with pytest.raises(tf.UnboundedError, match="do not determine"):
         tf.curve_fit("c + a*exp(-t/b)", {"t": t}, 1 + t / 2 + 1e-9 * NORMAL[:20], start={"a": -1, "b": 5, "c": 1})
+
+
+def test_a_bent_ridge_is_straightened_and_keeps_its_posterior(monkeypatch):
+    """Jeffreys' posterior of a line is normal, however its two coefficients are written."""
+    x = np.linspace(-1, 1, 20)
+    y = 0.5 + x + 0.03 * NORMAL[:20]
+    line = np.polyfit(x, y, 1)
+    errors = 0.03 / np.array([np.linalg.norm(x), len(x) ** 0.5])
+
+    def fitted():
+        model = "sinh(a / 30) * x + sinh(b / 900 + (a - 26)**2 / 9)"
+        return tf.curve_fit(model, {"x": x}, y, start=[26, 400], noise=tf.Gaussian(sd=0.03))
+
+    fit = fitted()
+    a, b = fit.problem.sample(4000).T
+    scores = (np.sinh([a / 30, b / 900 + (a - 26) ** 2 / 9]).T - line) / errors
+    assert all(stats.kstest(column, "norm").statistic < 0.035 for column in scores.T)
+    assert len(fit.problem.fitted.proposal.proposal.weights) == 1  # the first proposal needed no adapting
+    monkeypatch.setattr(density, "_ridge_shear", lambda solution: None)
+    assert len(fitted().problem.fitted.proposal.proposal.weights) > 1
 
 
 def test_a_costly_function_is_called_little_and_gives_the_limits_of_its_expression():

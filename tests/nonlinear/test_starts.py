@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from references.coverage import covers_at_rate
 from references.sampling import covers
-from scipy import optimize
+from scipy import optimize, stats
 
 import tightfit as tf
+from tightfit.posteriors.curves.sampling import BoxProposal
 from tightfit.posteriors.posterior import UnseenLimits
 from tightfit.sampling.importance import weighted
 
@@ -42,6 +43,16 @@ def test_draws_follow_the_invariant_posterior():
         assert (draws[:, 1] > 2).mean() == pytest.approx(shares[prior], abs=0.02)
         assert draws[:, 0].mean() == pytest.approx((a * density).sum() / density.sum(), abs=0.015)
     assert shares["uniform"] > shares["invariant"] + 0.1
+
+
+@pytest.mark.usefixtures("unrefused")
+def test_draws_from_the_boxes_of_a_guarantee_are_weighted_by_the_prior():
+    """The invariant prior of exp(b) is flat in exp(b), which the readings leave between 0.4 and 1.6."""
+    fit = tf.curve_fit("exp(b) * x", {"x": [1, 1]}, [0.9, 1.1], bounds={"b": (-3, 3)}, noise=tf.Uniform(bound=0.7))
+    assert isinstance(fit.problem.fitted.proposal, BoxProposal)
+    b = fit.problem.sample(4000)[:, 0]
+    assert stats.kstest(np.exp(b), stats.uniform(0.4, 1.2).cdf).statistic < 0.035
+    assert stats.kstest(b, stats.uniform(np.log(0.4), np.log(4)).cdf).statistic > 0.1
 
 
 @pytest.mark.parametrize("noise", [GAUSSIAN, tf.Learned()], ids=repr)

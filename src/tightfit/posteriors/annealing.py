@@ -38,9 +38,10 @@ START_SIZES = 4
 INWARD = 1e-5
 #: The most components that a proposal has, if the density may have several modes.
 MAX_MODES = 4
-#: Importance sampling is tried with up to so many parameters, and so many rows for each, which show the errors' size.
+#: Importance sampling is tried with up to so many parameters. Its first proposal is for errors of the residuals'
+#: size, but of at least this share of their stated one.
 MOST_FOR_IMPORTANCE = 10
-LEAST_ROWS_EACH = 2
+LEAST_SCATTER = 0.3
 
 
 def in_frame(X: Floats, y: Floats, origin: Floats, basis: Floats, likelihood: LogLikelihood) -> LogDensity:
@@ -90,11 +91,11 @@ def around_least_squares(
 
     None if least squares is no guide to it.
     """
-    if not 0 < X.shape[1] <= MOST_FOR_IMPORTANCE or len(y) < LEAST_ROWS_EACH * X.shape[1]:
+    if not 0 < X.shape[1] <= min(len(y), MOST_FOR_IMPORTANCE):
         return None
     squares = Squares.lenient(X, y)
     origin = squares.center
-    basis = squares.root * squares.length / len(y) ** 0.5
+    basis = squares.root * max(squares.length / len(y) ** 0.5, LEAST_SCATTER)
     if squares.rank < X.shape[1] or not prior.hold(origin[None])[0]:
         return None
     log_density = in_frame(X, y, origin, basis, likelihood)

@@ -28,8 +28,8 @@ UNNOTICED_WIDTHS = 1e3
 BOUND_SHARE = 0.5
 #: A log density this low comes from residuals that have overflowed.
 IMPOSSIBLE = -1e90
-#: A ridge is traced by so many points, whose spreads run from one standard error to so many, in at most so many steps of
-#: Gauss and Newton. One has arrived once its step is under this share of its spread, and this share of them must.
+#: A ridge is traced by so many points, whose spreads run from one standard error to so many, in at most so many steps
+#: of Gauss and Newton. One has arrived once its step is under this share of its spread, and this share of them must.
 TRACED_POINTS = 192
 WIDEST_TRACE = 6.0
 TRACING_STEPS = 6
