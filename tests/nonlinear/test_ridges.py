@@ -101,11 +101,17 @@ def test_a_costly_function_is_called_little_and_gives_the_limits_of_its_expressi
 
     t = np.array([0.5, 1, 2, 3, 4])
     y = 2 * np.exp(-0.7 * t) + np.array([0.01, -0.02, 0.015, 0, -0.01])
-    found = tf.curve_fit(decay, t, y, start=[1, 1]).estimate
-    expected = tf.curve_fit("first * exp(-k * t)", {"t": t}, y, start={"k": 1, "first": 1}).estimate
+    found = tf.curve_fit(decay, t, y, start=[1, 1])
+    expected = tf.curve_fit("first * exp(-k * t)", {"t": t}, y, start={"k": 1, "first": 1})
     assert len(calls) < 6000
-    for side in ("lower", "upper"):
-        assert (np.abs(getattr(found, side) - getattr(expected, side)) < 0.03 * (expected.upper - expected.lower)).all()
+
+    def limits(fit):
+        """One seed's are off by over 1 % of the width."""
+        boxes = [fit.estimate, *(fit.problem.estimate(scale="auto", rng=seed) for seed in (1, 2, 3))]
+        return np.mean([[box.lower, box.upper] for box in boxes], axis=0)
+
+    lower, upper = limits(expected)
+    assert (np.abs(limits(found) - [lower, upper]) < 0.03 * (upper - lower)).all()
 
 
 def test_a_solver_that_fails_far_from_the_fit_rules_those_parameters_out():

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from references.coverage import covers_at_rate
 from references.sampling import covers
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import tightfit as tf
+from tightfit.estimation.bands.limits import Bands
 from tightfit.posteriors.curves.sampling import BoxProposal
 from tightfit.posteriors.posterior import UnseenLimits
 from tightfit.sampling.importance import weighted
@@ -150,7 +151,7 @@ def test_a_parameter_that_the_readings_do_not_limit(tmp_path):
 
 
 @pytest.mark.usefixtures("unrefused")
-def test_growth_that_has_not_yet_slowed_has_no_ceiling():
+def test_growth_that_has_not_yet_slowed_has_no_ceiling(monkeypatch):
     """Its profile overflows long before the last step, and the draws alone keep K and the forecast far too low."""
     t = np.arange(9.0)
     y = 1e4 / (1 + np.exp(-0.5 * (t - 29))) + 0.015 * NORMAL[:9]
@@ -159,9 +160,16 @@ def test_growth_that_has_not_yet_slowed_has_no_ceiling():
     (a, r), _ = optimize.curve_fit(lambda t, a, r: a * np.exp(r * t), t, y, [0.01, 0.5])
     for question in (fit.predict, fit.band, fit.new_reading):
         assert question({"t": [24]})["upper"].item() > 2 * a * np.exp(r * 24)  # r is uncertain too
-    K, r, m = fit.problem.sample(4000).T
-    among_readings = fit.predict({"t": [6]})[["lower", "upper"]].to_numpy()[0]
-    assert among_readings == pytest.approx(np.quantile(K / (1 + np.exp(-r * (6 - m))), [0.025, 0.975]), abs=0.005)
+
+    # Among the readings the far fits widen nothing, and the limits are those of the draws.
+    among_readings, forecast = fit.predict({"t": [6, 24]})[["lower", "upper"]].to_numpy()
+    K, r, m = fit.problem.sample(12_000).T
+    values = K * special.expit(r * (6 - m))
+    assert 0.94 < np.mean((among_readings[0] < values) & (values < among_readings[1])) < 0.975
+    monkeypatch.setattr(Bands, "_far_values", lambda self, quantities: [])
+    of_draws = fit.predict({"t": [6, 24]})[["lower", "upper"]].to_numpy()
+    assert among_readings.tolist() == of_draws[0].tolist()
+    assert forecast[1] > of_draws[1, 1]
 
 
 def test_predictions_hold_the_part_of_the_posterior_that_the_draws_understate():
