@@ -162,19 +162,20 @@ def _ridge_shear(solution: LeastSquaresSolution) -> Shear | None:
     squares = solution.squares()
     if squares.rank < fits.size:
         return None
-    limits = fits.measurement.parameters.limits
     spreads = solution.error_size * np.geomspace(1, WIDEST_TRACE, TRACED_POINTS)
     steps = spreads[:, None] * np.random.default_rng(0).standard_normal((TRACED_POINTS, fits.size)) @ squares.root.T
-    wanted = squares.y - steps @ squares.X.T
     points = solution.point + steps
+    has_arrived = np.zeros(TRACED_POINTS, bool)
     for _ in range(TRACING_STEPS):
-        columns = fits.columns(points.clip(*limits), np.arange(fits.size))
-        columns[-1] -= wanted
-        triangle = triangles(without_poles(columns))
-        points = np.nan_to_num(points.clip(*limits) + solved(triangle, triangle[:, :-1, -1]))
-        has_arrived = np.linalg.norm(triangle[:, :-1, -1], axis=1) < ARRIVED * spreads
-        if has_arrived.all():
-            break
+        going = np.flatnonzero(~has_arrived)
+        for block in fits.measurement.model.blocks(len(going)) if len(going) else []:
+            some = going[block]
+            starts = points[some].clip(*fits.measurement.parameters.limits)
+            columns = fits.columns(starts, np.arange(fits.size))
+            columns[-1] -= squares.y - steps[some] @ squares.X.T
+            triangle = triangles(without_poles(columns))
+            points[some] = np.nan_to_num(starts + solved(triangle, triangle[:, :-1, -1]))
+            has_arrived[some] = np.linalg.norm(triangle[:, :-1, -1], axis=1) < ARRIVED * spreads[some]
     if has_arrived.mean() < LEAST_ARRIVED:
         return None
     straight, bent = (each[has_arrived][:, fits.nonlinear] for each in (steps, points - solution.point))
