@@ -31,6 +31,11 @@ def frozen(values: Any) -> Floats:
     return copy
 
 
+def unrepeated(values: Floats) -> Floats:
+    """One number that was broadcast to every row, as an array of that one. Any other array is returned."""
+    return values[:1] if values.strides == (0,) else values
+
+
 def down(values: Any) -> Floats:
     """The next float below: a bound on the exact result of the one operation that gave `values`."""
     return np.nextafter(values, -np.inf)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tightfit._utils.arrays import TINY, Floats, Ints, blocks_of, safe_lengths
+from tightfit._utils.arrays import TINY, Bools, Floats, Ints, blocks_of, safe_lengths, unrepeated
 from tightfit.errors import InputError
 from tightfit.likelihoods.goodness import FitResiduals, FitTest
 from tightfit.sampling.student_mixture import StudentMixture
@@ -164,33 +164,35 @@ class Likelihood:
         """Where each row's error is centred."""
         if self._center is not None:
             return self._center
-        low, high = self._finite_limits()
-        return (low + high) / 2
+        low, high, _ = self._finite_limits()
+        return np.broadcast_to((low + high) / 2, self.low.shape)
 
     @cached_property
     def size(self) -> Floats:
         """How large each row's error is. A row that lacks a limit counts as the largest."""
         if self._size is not None:
             return self._size
-        low, high = self._finite_limits()
+        low, high, two_sided = self._finite_limits()
         half_widths = (high - low) / 2
-        return np.where(np.isfinite(self.low) & np.isfinite(self.high), half_widths, half_widths.max() or 1.0)
+        return np.broadcast_to(np.where(two_sided, half_widths, half_widths.max() or 1.0), self.low.shape)
 
-    def _finite_limits(self) -> tuple[Floats, Floats]:
-        two_sided = np.isfinite(self.low) & np.isfinite(self.high)
-        return np.where(two_sided, self.low, 0.0), np.where(two_sided, self.high, 0.0)
+    def _finite_limits(self) -> tuple[Floats, Floats, Bools]:
+        """The limits, with 0 for a row that lacks one, and the rows that have both. Rows that are alike count once."""
+        low, high = unrepeated(self.low), unrepeated(self.high)
+        two_sided = np.isfinite(low) & np.isfinite(high)
+        return np.where(two_sided, low, 0.0), np.where(two_sided, high, 0.0), two_sided
 
     @cached_property
     def divisor(self) -> Floats:
         """The sizes, with none that is 0."""
-        if not self.size.any():
-            return self.size + 1
-        return np.maximum(self.size, ZERO_WIDTH_SHARE * self.size[self.size > 0].min())
+        sizes = unrepeated(self.size)
+        least = ZERO_WIDTH_SHARE * sizes[sizes > 0].min() if sizes.any() else 1.0
+        return self.size if (sizes >= least).all() else np.maximum(self.size, least)
 
     @property
     def is_bounded(self) -> bool:
         """Whether every error is confined on both sides, so that there are guaranteed limits."""
-        return self.radius is not None or bool(np.isfinite(self.low).all() and np.isfinite(self.high).all())
+        return self.radius is not None or all(np.isfinite(unrepeated(side)).all() for side in (self.low, self.high))
 
     @property
     def is_reducible(self) -> bool:

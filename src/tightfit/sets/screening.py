@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tightfit._kernels.screening import rows_that_cut
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats, Ints, unrepeated
 from tightfit._utils.threads import in_parallel, slices
 from tightfit.sets.polytope import Polytope
 from tightfit.sets.region import ROOMY_HALF
@@ -61,14 +61,9 @@ def enclosure(strips: Strips) -> OuterBoxes:
 
 def cutting(strips: Strips, around: OuterBoxes) -> Ints:
     """The rows that may cut what lies within an enclosure."""
-    low = _for_kernel(_once_if_repeated(strips.low))
-    high = _for_kernel(_once_if_repeated(strips.high))
+    low = _for_kernel(unrepeated(strips.low))
+    high = _for_kernel(unrepeated(strips.high))
     return rows_that_cut(_for_kernel(strips.rows), _for_kernel(strips.y), low, high, *around)
-
-
-def _once_if_repeated(limits: Floats) -> Floats:
-    """A broadcast limit as its one value, so that it is not copied for every row."""
-    return limits[:1] if limits.strides == (0,) else limits
 
 
 def _for_kernel(array: Floats) -> Floats:
