@@ -1,7 +1,7 @@
 """Rejecting the draws that break a half-space which the billiard walk does not bounce on.
 
 The half-spaces come nearest first. One can be broken only by a point that is farther out than it is, so each
-block of them is tested on fewer points than the last.
+block of `WIDTH` of them is tested on fewer points than the last.
 
 The inner product is written in `lanes`. As plain loops the kernel took 6 times as long at 6 to 50 dimensions (AVX-512).
 """
@@ -14,45 +14,42 @@ from tightfit._kernels.jit import in_place, in_place_helper
 from tightfit._kernels.lanes import WIDTH, larger, largest, load, multiply_add, spread
 from tightfit._utils.arrays import Bools, Floats, Ints
 
-#: The half-spaces are padded to a multiple of this.
-BLOCK = 2 * WIDTH
 #: Points that are tested together, so that they stay in the processor's cache.
 TILE = 256
-#: Points that share each load of the normals.
-GROUP = 4
+#: Points that share each load of the normals. Their sums take twelve of the sixteen registers of AVX2.
+GROUP = 6
 
 _REJECTED = -1.0  # takes the place of a point's length
 
 
 @in_place_helper
 def _group_breaks(columns: Floats, offsets: Floats, block: int, points: Floats, group: Ints) -> bool:
-    """Whether any of four points breaks any half-space of a block. The eight sums stay in registers."""
+    """Whether any of a group of points breaks any half-space of a block."""
     size = points.shape[1]
-    a, b, c, d = points[group[0]], points[group[1]], points[group[2]], points[group[3]]
-    a_low = b_low = c_low = d_low = multiply_add(spread(-1.0), load(offsets, block * BLOCK), spread(0.0))
-    a_high = b_high = c_high = d_high = multiply_add(spread(-1.0), load(offsets, block * BLOCK + WIDTH), spread(0.0))
+    a, b, c = points[group[0]], points[group[1]], points[group[2]]
+    d, e, f = points[group[3]], points[group[4]], points[group[5]]
+    at_a = at_b = at_c = at_d = at_e = at_f = multiply_add(spread(-1.0), load(offsets, block * WIDTH), spread(0.0))
     for j in range(size):
-        low = load(columns, (block * size + j) * BLOCK)
-        high = load(columns, (block * size + j) * BLOCK + WIDTH)
-        a_low, a_high = multiply_add(low, spread(a[j]), a_low), multiply_add(high, spread(a[j]), a_high)
-        b_low, b_high = multiply_add(low, spread(b[j]), b_low), multiply_add(high, spread(b[j]), b_high)
-        c_low, c_high = multiply_add(low, spread(c[j]), c_low), multiply_add(high, spread(c[j]), c_high)
-        d_low, d_high = multiply_add(low, spread(d[j]), d_low), multiply_add(high, spread(d[j]), d_high)
-    low = larger(larger(a_low, b_low), larger(c_low, d_low))
-    high = larger(larger(a_high, b_high), larger(c_high, d_high))
-    return largest(larger(low, high)) > 0
+        column = load(columns, (block * size + j) * WIDTH)
+        at_a = multiply_add(column, spread(a[j]), at_a)
+        at_b = multiply_add(column, spread(b[j]), at_b)
+        at_c = multiply_add(column, spread(c[j]), at_c)
+        at_d = multiply_add(column, spread(d[j]), at_d)
+        at_e = multiply_add(column, spread(e[j]), at_e)
+        at_f = multiply_add(column, spread(f[j]), at_f)
+    return largest(larger(larger(larger(at_a, at_b), larger(at_c, at_d)), larger(at_e, at_f))) > 0
 
 
 @in_place_helper
 def _point_breaks(columns: Floats, offsets: Floats, block: int, point: Floats, broken: Bools) -> bool:
     """Whether one point breaks a half-space of a block. Those that it does are marked in `broken`."""
     breaks = False
-    for lane in range(BLOCK):
+    for lane in range(WIDTH):
         height = np.float32(0)
         for j in range(len(point)):
             height += columns[block, j, lane] * point[j]
-        if height > offsets[block * BLOCK + lane]:
-            broken[block * BLOCK + lane] = True
+        if height > offsets[block * WIDTH + lane]:
+            broken[block * WIDTH + lane] = True
             breaks = True
     return breaks
 
@@ -67,7 +64,7 @@ def _test_tile(columns: Floats, offsets: Floats, tile: Floats, lengths: Floats, 
         far_enough = 0
         for place in range(count):
             listed[far_enough] = listed[place]
-            far_enough += lengths[listed[place]] > offsets[block * BLOCK]
+            far_enough += lengths[listed[place]] > offsets[block * WIDTH]
         count = far_enough
         if not count:
             break

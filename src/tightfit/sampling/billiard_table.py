@@ -75,8 +75,8 @@ class _FarSides:
         is_far[near] = False
         self._sides = sides[is_far[sides]]
         size = len(body.shift)
-        normals, self._offsets = _padded(body, self._sides, rejection.BLOCK, size)
-        self._columns = aligned(normals.reshape(-1, rejection.BLOCK, size).transpose(0, 2, 1))
+        normals, self._offsets = _padded(body, self._sides, size)
+        self._columns = aligned(normals.reshape(-1, WIDTH, size).transpose(0, 2, 1))
 
     def keep_inside(self, draws: Floats, counts: Ints) -> tuple[Ints, float]:
         """As the kernel of that name. Returns the sides that were broken, and the length of the longest draw."""
@@ -93,7 +93,7 @@ class BilliardTable:
         self._body = body
         self._near = near
         self._size = size = len(body.shift)
-        normals, offsets = _padded(body, near, WIDTH, rounded_up(size, WIDTH))
+        normals, offsets = _padded(body, near, rounded_up(size, WIDTH))
         columns = aligned(normals[:, :size].T)
         self._table = BilliardArrays(normals, columns, aligned(columns.T @ columns), offsets)
         self._far = _FarSides(body, near, _FIRST_SIDES_PER_DIMENSION * (size + 2))
@@ -154,11 +154,11 @@ class BilliardTable:
         return hits, *self._far.keep_inside(draws[group].reshape(-1, self._size), counts[group])
 
 
-def _padded(body: RoundedBody, sides: Ints, block: int, width: int) -> tuple[Floats, Floats]:
-    """Normals and offsets in single precision, filled up to whole blocks with sides that nothing reaches."""
+def _padded(body: RoundedBody, sides: Ints, width: int) -> tuple[Floats, Floats]:
+    """Normals and offsets in single precision, filled up to whole vectors with sides that nothing reaches."""
     normals, offsets = body.halfspaces(sides)
     count, size = normals.shape
-    padded_normals = aligned_zeros(rounded_up(count, block), width)
+    padded_normals = aligned_zeros(rounded_up(count, WIDTH), width)
     padded_normals[:count, :size] = normals
     padded_offsets = np.full(len(padded_normals), _FARTHEST, f32)
     padded_offsets[:count] = np.minimum(offsets, _FARTHEST)
