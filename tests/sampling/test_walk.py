@@ -34,6 +34,16 @@ def test_close_draws_have_the_right_tail():
     assert (x > 0.6).mean() == pytest.approx(0.4**5, rel=0.05)
 
 
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_close_draws_are_uniform_and_seldom_crowd(size):
+    walk = walk_on(simplex(size))
+    points = walk.draw(200_000).points
+    assert stats.kstest(walk.parameters(points[::37])[:, 0], stats.beta(1, size).cdf).pvalue > 1e-3
+    # A slow ball would stay within one deviation over eight draws.
+    stretches = points[: len(points) // 8 * 8].reshape(-1, 8, size)
+    assert (np.ptp(stretches, axis=1).max(axis=1) < 1).mean() < 1e-3
+
+
 def test_draws_keep_to_the_half_spaces_that_are_not_bounced_on():
     X, y, _ = simulated(3, 400, 0)
     walk = walk_on(Strips(X, y, np.full(400, -0.5), np.full(400, 0.5)))

@@ -8,10 +8,12 @@ The loops are written in `lanes`, since the compiler does not vectorise the sear
 search as a plain loop, the walk took 1.3, 2.4 and 4.1 times as long at 6, 20 and 50 dimensions (AVX-512).
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tightfit._kernels.dense import dot
 from tightfit._kernels.jit import in_place, in_place_helper
 from tightfit._kernels.lanes import (
     WIDTH,
@@ -109,6 +111,12 @@ def _launch(table: BilliardArrays, balls: Balls, slot: int, points: Floats, stat
 
 
 @in_place_helper
+def _pace(balls: Balls, slot: int, size: int) -> float:
+    """The time that a ball takes to go as far as one of typical speed does in a unit."""
+    return math.sqrt(size / dot(balls.velocity[slot], balls.velocity[slot]))
+
+
+@in_place_helper
 def _reflect(table: BilliardArrays, balls: Balls, slot: int, facet: int, time: float, kick: float) -> None:
     """Fly for this time, and take `kick` times the facet's normal off the velocity."""
     width = balls.position.shape[1]
@@ -177,6 +185,7 @@ def billiard(
     states: Ints,
     duration: float,
     per_flight: int,
+    is_paced: bool,
     draws: Floats,
     hits: Ints,
     balls: Balls,
@@ -189,6 +198,7 @@ def billiard(
         states: each chain's random state.
         duration: of a flight, on average.
         per_flight: the draws in a flight.
+        is_paced: whether a slow ball flies for longer, so that flights are alike in length and not in time.
         draws: the result.
         hits: counts the bounces on each facet.
         balls: room to work in.
@@ -223,6 +233,8 @@ def billiard(
                     time = kick = f32(0)
                     _launch(table, balls, slot, points, states, chain)
                     share = 1 - _DURATION_SPREAD / 2 + _DURATION_SPREAD * uniform(states, chain)
+                    if is_paced:
+                        share *= _pace(balls, slot, len(table.columns))
                     clock.to_draw = clock.between_draws = f32(duration * share / per_flight)
                     clock.left = per_flight
                     clock.bounces = 0

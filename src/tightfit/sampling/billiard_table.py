@@ -150,7 +150,11 @@ class BilliardTable:
         table = self._table
         hits = np.zeros(len(table.offsets), np.int64)
         duration = _duration(per_flight)
-        billiard(table, points[group], states[group], duration, per_flight, draws[group], hits, balls_for(table))
+        # A slow ball's draws would be nearly the same. But short flights need the scatter of the speeds: with one or
+        # two dimensions, a set length would leave each end in step with its start.
+        is_paced = duration > _SHORTEST_FLIGHT
+        balls = balls_for(table)
+        billiard(table, points[group], states[group], duration, per_flight, is_paced, draws[group], hits, balls)
         return hits, *self._far.keep_inside(draws[group].reshape(-1, self._size), counts[group])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tightfit._kernels import randomness
 from tightfit._kernels.lanes import WIDTH
-from tightfit._utils.arrays import TINY, Bools, Floats, Ints, safe_lengths
+from tightfit._utils.arrays import TINY, Bools, Floats, Ints, column_means, safe_lengths
 from tightfit._utils.threads import slices
 from tightfit.errors import ConvergenceError
 from tightfit.sampling.billiard_table import BilliardTable, Flights, rounded_up
@@ -16,7 +16,7 @@ from tightfit.sampling.proposals import HalfSpaces
 from tightfit.sampling.rounding import RoundedBody
 from tightfit.sets.region import Body
 
-_DRAWS_PER_FLIGHT = 8  # spreads the cost of a new direction
+_DRAWS_PER_FLIGHT = 16  # spreads the cost of a new direction
 
 # About 4 (n + 2) half-spaces are facets. The first pilot bounces on twice that many, or four times if they tie.
 _FACETS_PER_DIMENSION = 4
@@ -108,14 +108,17 @@ class Walk(Sampler):
             variances = self._make_round(pilot.draws.points.astype(float))
             crossings = flights / variances.max() ** 0.5
             mixed = crossings > _FEWEST_CROSSINGS and variances.max() < _MOST_ANISOTROPY * variances.min()
-            if mixed and pilot.share_inside > _NEARLY_ALL_INSIDE:
+            if not (mixed and pilot.share_inside > _ENOUGH_INSIDE):
+                self._near = np.union1d(self._near, pilot.broken)
+                continue
+
+            self._hurry_along_shared_axes()
+            if pilot.share_inside > _NEARLY_ALL_INSIDE:
                 self._forget_rare_facets(pilot.hits, CHAINS * flights / variances.mean() ** 0.5)
             else:
                 self._near = np.union1d(self._near, pilot.broken)
-            if mixed and pilot.share_inside > _ENOUGH_INSIDE:
-                self._hurry_along_shared_axes()
-                self._table = BilliardTable(self._body, self._near)
-                return self
+            self._table = BilliardTable(self._body, self._near)
+            return self
         raise ConvergenceError("The set is too thin to sample. The guaranteed limits are still available.")
 
     def settle_by(self, examples: Floats) -> Self:
@@ -211,7 +214,7 @@ class Walk(Sampler):
 
         Few points exaggerate the differences between variances, so those can be shrunk towards their mean.
         """
-        mean = points.mean(axis=0)
+        mean = column_means(points)
         deviations = points - mean
         variances, axes = np.linalg.eigh(deviations.T @ deviations / len(points))
         variances += shrinkage * (variances.mean() - variances)
