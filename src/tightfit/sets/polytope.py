@@ -11,14 +11,9 @@ from tightfit._utils.arrays import Bools, Floats, Ints
 from tightfit.errors import InputError
 from tightfit.sets.region import Body, Region
 from tightfit.sets.vertices import MAX_DIMENSION, MAX_VERTICES, Skeleton, TooManyVertices, skeleton
-from tightfit.solvers.frames import Frame
 from tightfit.solvers.outcomes import EmptySet, UnboundedSet
-from tightfit.solvers.recession import Reduction, reduce
+from tightfit.solvers.recession import reduce
 from tightfit.solvers.strips import Strips
-
-# The quick test of full rank takes this many rows for each column, and asks for far more than rounding could give.
-_TEST_ROWS_PER_COLUMN = 8
-_PLAINLY_INDEPENDENT = 1e-9
 
 # A floor under a goal is lowered by this factor until it meets the set, which covers 160 decades.
 _FLOOR_GROWTH = 1e4
@@ -53,11 +48,8 @@ class Polytope:
     def __init__(self, strips: Strips) -> None:
         self.strips = strips
         strips = without_repeats(_informative(strips))
-        two_sided = strips.two_sided
-        if _plainly_independent(strips.rows if two_sided.all() else strips.rows[two_sided]):
-            self.reduction = Reduction(np.arange(len(strips)), np.arange(strips.size), np.empty((0, strips.size)))
-        else:
-            self.reduction = reduce(strips)
+        self.reduction = reduce(strips)
+        if not self.bounded:
             strips = self._reduced(strips[self.reduction.rows])
         with self._in_all_columns():
             self.region = Region(strips) if strips.size else None
@@ -205,15 +197,6 @@ def _informative(strips: Strips) -> Strips:
         raise EmptySet
     informative = strips.limited & ~constant
     return strips if informative.all() else strips[informative]
-
-
-def _plainly_independent(rows: Floats) -> bool:
-    """A quick yes, from rows taken all over the record. A no decides nothing."""
-    count, size = rows.shape
-    if count < size:
-        return False
-    stride = max(1, count // (_TEST_ROWS_PER_COLUMN * size))
-    return Frame.whitening(rows[::stride]).conditioning > _PLAINLY_INDEPENDENT
 
 
 def without_repeats(strips: Strips) -> Strips:

@@ -23,6 +23,10 @@ _LARGEST_ZEROED = 1e-7  # no larger entry of a direction is put down to rounding
 _LEFT_BEHIND = 1e-7  # of a unit step, which is far above the tolerance of the programme
 _BALANCING_PASSES = 2
 
+# The quick test of full rank takes this many rows for each column, and asks for far more than rounding could give.
+_TEST_ROWS_PER_COLUMN = 8
+_PLAINLY_INDEPENDENT = 1e-9
+
 
 @dataclass(frozen=True)
 class Reduction:
@@ -114,6 +118,15 @@ def _left_behind(normals: Floats) -> tuple[Bools, Floats]:
     return left_behind, ray
 
 
+def _plainly_independent(rows: Floats) -> bool:
+    """A quick yes, from rows taken all over the record. A no decides nothing."""
+    count, size = rows.shape
+    if count < size:
+        return False
+    stride = max(1, count // (_TEST_ROWS_PER_COLUMN * size))
+    return Frame.whitening(rows[::stride]).conditioning > _PLAINLY_INDEPENDENT
+
+
 def reduce(strips: Strips) -> Reduction:
     """Find the recession cone, and the rows and columns that are bounded without it.
 
@@ -121,8 +134,12 @@ def reduce(strips: Strips) -> Reduction:
     that is bounded. Without those, the cone is the null space of the rows.
     """
     rows = np.flatnonzero(strips.limited)
-    one_sided = rows[~strips.two_sided[rows]]
-    free = Reduction(rows, *null_space(strips.rows[strips.two_sided]))
+    two_sided = strips.two_sided
+    closing = strips.rows if two_sided.all() else strips.rows[two_sided]
+    if _plainly_independent(closing):
+        return Reduction(rows, np.arange(strips.size), np.empty((0, strips.size)))
+    one_sided = rows[~two_sided[rows]]
+    free = Reduction(rows, *null_space(closing))
     if not len(free.directions) or not len(one_sided):
         return free
 
