@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import linalg, stats
+from scipy import integrate, linalg, stats
 
 from tightfit.likelihoods.learned.components import Cause
 from tightfit.likelihoods.learned.grid import grid_steps
-from tightfit.likelihoods.learned.propagation import SoftIntervals, propagated
+from tightfit.likelihoods.learned.propagation import SoftIntervals, log_mass, propagated
 from tightfit.likelihoods.learned.strata import Strata, WorkingReadings
 
 
@@ -28,6 +28,17 @@ def test_strata_give_generalised_least_squares_and_its_restricted_likelihood():
         assert found.means[k] == pytest.approx(mean)
         assert found.covariances[k] == pytest.approx(linalg.inv(information) * squares / 10)
     assert np.diff(found.log_weights) == pytest.approx(np.diff(evidences), abs=1e-6)
+
+
+@pytest.mark.parametrize("width", [1e-4, 0.3, 20.0])
+def test_the_mass_of_an_interval_keeps_its_digits_in_both_tails(width):
+    lower = np.array([0.0, 3.0, 29.9, 30.1, 38.0, 500.0])
+    scaled = [
+        integrate.quad(lambda t, at=at: np.exp(-at * t - t * t / 2), 0, min(width, 40 / (1 + at)))[0] for at in lower
+    ]
+    exact = stats.norm.logpdf(lower) + np.log(scaled)
+    assert log_mass(lower, lower + width) == pytest.approx(exact, abs=1e-7)
+    assert log_mass(-lower - width, -lower) == pytest.approx(exact, abs=1e-7)
 
 
 @pytest.mark.parametrize("noise", [0.01, 0.1, 0.5])

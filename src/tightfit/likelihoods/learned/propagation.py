@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats, Ints
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, TINY, Floats, Ints
 from tightfit.likelihoods.learned.components import Cause, Components
 
 #: A faint Gaussian prior keeps the cavity of a lone interval proper. Its spread is this many times an interval's.
@@ -57,6 +57,8 @@ _LOG_DROP = 14.0
 _LEAST_WIDTH = 1e-3
 #: Two tails that rounding has made equal are taken to differ by this much, so that the mass between has a logarithm.
 _LEAST_LOG_RATIO = 1e-15
+#: From this many standard deviations on, a tail is near underflow, and only its logarithm will do.
+_DEEP_TAIL = 30.0
 #: The excess kurtosis of a uniform distribution.
 _UNIFORM_KURTOSIS = -1.2
 
@@ -65,8 +67,14 @@ def log_mass(lower: Floats, upper: Floats) -> Floats:
     """The log of Φ(upper) − Φ(lower), accurate in both tails."""
     near = np.minimum(upper, -lower)
     far = np.minimum(lower, -upper)
-    log_near = special.log_ndtr(near)
-    return log_near + np.log1p(-np.exp(np.minimum(special.log_ndtr(far) - log_near, -_LEAST_LOG_RATIO)))
+    tails = special.ndtr(near)
+    logs = np.log(np.maximum(tails - special.ndtr(far), _LEAST_LOG_RATIO * tails + TINY))
+    deep = near < -_DEEP_TAIL
+    if deep.any():
+        log_near = special.log_ndtr(near[deep])
+        log_ratios = np.minimum(special.log_ndtr(far[deep]) - log_near, -_LEAST_LOG_RATIO)
+        logs[deep] = log_near + np.log1p(-np.exp(log_ratios))
+    return logs
 
 
 @dataclass(frozen=True)
@@ -143,6 +151,7 @@ class SoftIntervals:
 
 def propagated(rows: Floats, intervals: SoftIntervals, log_priors: Floats, cause: Cause) -> Components:
     """`intervals` has a hypothesis in each row and one of `rows` in each column. The weights include the priors."""
+    columns = np.ascontiguousarray(rows.T)
     spreads = intervals.half_width**2 / 3 + intervals.variance
     prior_precision = rows.T @ rows / len(rows) / _PRIOR_SPREAD**2 / spreads.mean()
     precisions = 1 / spreads
@@ -157,16 +166,16 @@ def propagated(rows: Floats, intervals: SoftIntervals, log_priors: Floats, cause
     for sweep in range(_MOST_SWEEPS):
         precision = precisions[active]
         shift = shifts[active]
-        information = (rows.T * precision[:, None, :]) @ rows + prior_precision
+        information = (columns * precision[:, None, :]) @ rows + prior_precision
         covariances = np.linalg.inv(information)
         pulls = shift @ rows
         means = (covariances @ pulls[:, :, None])[:, :, 0]
-        variances = np.einsum("hkn,kn->hk", rows @ covariances, rows)
+        variances = np.einsum("hnk,nk->hk", covariances @ columns, columns)
 
         # The cavity is the posterior of a fitted value without its own site.
         others_share = np.maximum(1 - precision * variances, _LEAST_OTHERS_SHARE)
         cavity_variances = variances / others_share
-        cavity_means = (means @ rows.T - shift * variances) / others_share
+        cavity_means = (means @ columns - shift * variances) / others_share
         logs, slopes, curvatures = intervals[active].smoothed(cavity_means, cavity_variances)
 
         exponents = precision * cavity_means**2 - 2 * shift * cavity_means - shift**2 * cavity_variances
