@@ -81,6 +81,10 @@ def _widest_missing(below: Floats, allowed: float, least: int, first: int) -> in
     """The widest window, from `least` bins up to half of all, that misses more than is allowed. `first` is a guess."""
     needed = below[:, -1].sum() - allowed
     too_wide = below.shape[1] // 2 + 1
+    # A window gains nothing by reaching into the empty bins at either end.
+    totals = below.sum(axis=0)
+    start = min(int(totals.searchsorted(0, "right")) - 1, too_wide - 1)
+    below = below[:, start : max(totals.searchsorted(totals[-1]) + 1, start + too_wide)]
     width = first
     while too_wide - least > 1:
         held = (below[:, width:] - below[:, :-width]).max(axis=1).sum()

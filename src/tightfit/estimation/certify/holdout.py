@@ -101,9 +101,8 @@ class Tail:
 
 def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Ball:
     """The ball about this centre whose radius is the order statistic that the evidence of fresh draws allows."""
-    tail, wanted = _enough_draws(cloud, center, risk, confidence)
-    pilot = tail.radius(int(risk * tail.count))
-    evidence = tail.evidence(pilot, confidence)
+    tail, wanted, effect = _enough_draws(cloud, center, risk, confidence)
+    evidence = tail.evidence(tail.radius(int(risk * tail.count)), confidence)
     outside = int(evidence.most_outside(risk))
     needed = min(mixing.ENOUGH_PER_CHAIN * cloud.sampler.chains, FAILED_SHARE * wanted * risk * (1 - risk))
     if outside < 0 or evidence.trials * min(risk, 1 - risk) < needed:
@@ -118,14 +117,14 @@ def certify(cloud: Cloud, center: Center, risk: float, confidence: float) -> Bal
         confidence=confidence,
         radius_floor=radius_floor(tail.z, point, evidence.most_missed(risk), radius),
         draws=tail.count,
-        effective_draws=int(tail.count / tail.design_effect(pilot)),
+        effective_draws=int(tail.count / effect),
     )
     rounding = SINGLE_PRECISION * (radius + np.abs(point).max()) if radius else 0.0
     return Ball(point, float(radius + rounding), certificate, tail.touched(radius))
 
 
-def _enough_draws(cloud: Cloud, center: Center, risk: float, confidence: float) -> tuple[Tail, int]:
-    """Fresh draws that are worth about as many independent ones as the budget wants, and that number."""
+def _enough_draws(cloud: Cloud, center: Center, risk: float, confidence: float) -> tuple[Tail, int, float]:
+    """Fresh draws worth about as many independent ones as the budget wants; that number; their design effect."""
     sampler = cloud.sampler
     first = cloud.distances(center)
     ideal = budget.draws_wanted(first, risk, confidence)
@@ -146,7 +145,7 @@ def _enough_draws(cloud: Cloud, center: Center, risk: float, confidence: float) 
         tail.extend(max(int(min(missing, allowed)), 0) + 1)
         effect = tail.design_effect(tail.radius(int(risk * tail.count)))
         if tail.count / effect >= NEARLY_ENOUGH * wanted or tail.count >= NEARLY_SPENT * PATIENCE * wanted:
-            return tail, wanted
+            return tail, wanted, effect
 
 
 def mass_outside(cloud: Cloud, center: Center, radius: float) -> tuple[float, float]:

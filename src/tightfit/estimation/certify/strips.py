@@ -75,7 +75,7 @@ class CubeFaces:
     def beyond(self, radius: float, count: int, rng: np.random.Generator) -> "TailDraws":
         """Independent pairs of draws, each beyond a face that is chosen by its mass."""
         components, strips, size = self.faces.shape
-        tails = np.moveaxis(self.tails(radius), 0, -1)
+        tails = self.tails(radius).transpose(1, 2, 0)
         masses = tails * self.weights[:, None, None]
         counts = rng.multinomial(count, masses.ravel() / masses.sum())
         face = np.repeat(np.arange(components * strips), counts.reshape(-1, 2).sum(axis=1))
@@ -158,10 +158,10 @@ class TailDraws:
 
     def overlap(self, radius: float) -> Overlap:
         """At a radius from `start` on."""
-        shares = self.shares(radius).mean(axis=0).compress(self.own > radius).astype(float)
+        shares = self.shares(radius).sum(axis=0).compress(self.own > radius).astype(float) / 2
         if len(shares) < FEWEST_BEYOND:
             return Overlap(1.0, np.inf, 1.0, 1)
-        mean = float(shares.mean())
+        mean = float(shares.sum()) / len(shares)
         variance = float(shares @ shares) / len(shares) - mean**2
         return Overlap(mean, max(variance, 0.0) ** 0.5, float(shares.max()), len(shares))
 
@@ -204,9 +204,10 @@ def certified(
     """
     margin, reach, start, lowest = plan
     most = strips.most_draws
+    largest_total = strips.total(lowest)
 
     def radius_at(total: float) -> float:
-        if strips.total(lowest) <= total:
+        if largest_total <= total:
             return lowest
         return max(least_enough(strips.total, total, start, ROUGH), lowest)
 
@@ -214,9 +215,10 @@ def certified(
     for _ in range(MOST_ROUNDS):
         batch = strips.beyond(start, count, rng)
         overlap = batch.overlap(start)
-        # The overlap changes only slowly with the radius.
-        radius = radius_at(risk / overlap.mean)
-        wanted = _draws_wanted(overlap, max(score, LOWEST_SCORE), margin / _sensitivity(strips, radius))
+        if count <= PILOT_DRAWS:  # the overlap changes only slowly with the radius
+            radius = radius_at(risk / overlap.mean)
+            sensitivity = _sensitivity(strips, radius)
+        wanted = _draws_wanted(overlap, max(score, LOWEST_SCORE), margin / sensitivity)
         held = strips.total(start) * overlap.mean / risk
         far_enough_in = start == lowest or held > 1 + LEAST_SURPLUS * (reach - 1)
         if far_enough_in and count >= min(NEARLY_ENOUGH * wanted * held, most):
@@ -224,6 +226,8 @@ def certified(
         start = max(radius_at(reach * risk / overlap.mean) * (1 - ROUGH / 2), lowest)
         if held > 1 / reach or far_enough_in:  # otherwise the overlap may yet change much
             count = int(min(max(SPARE * wanted * reach, PILOT_DRAWS), most))
+    if batch.start > lowest:  # the last batch tells more than the pilot
+        radius = batch.start * held ** min(sensitivity, 1.0)
     return batch, least_enough(partial(batch.mass, score), risk, max(radius, batch.start), FINE)
 
 

@@ -8,7 +8,7 @@ from scipy import special
 from tightfit._utils.arrays import TINY, Floats, safe_lengths
 from tightfit.estimation.certify import budget
 from tightfit.estimation.certify.floor import radius_floor
-from tightfit.estimation.certify.strips import ROUGH, CubeFaces, Plan, TailDraws, certified
+from tightfit.estimation.certify.strips import ROUGH, SIGNS, CubeFaces, Plan, TailDraws, certified
 from tightfit.estimation.estimate import Certificate
 from tightfit.estimation.finish import finished
 from tightfit.estimation.job import Job
@@ -75,7 +75,9 @@ def _ball(strips: CubeFaces, spread: Floats, plain: Floats, job: Job) -> Ball:
 
     score = max(float(special.ndtri(job.confidence)), 0.0)
     reach = REACH if job.risk * PLAIN_DRAWS >= FEWEST_PLAIN_EVENTS else WHOLE_REACH
-    batch, radius = certified(strips, job.risk, score, Plan(MARGIN, reach, guess, LOWEST_START * guess), job.rng)
+    # Where the tails overlap little, a pilot from here is the only batch that is needed.
+    start = least_enough(strips.total, reach * job.risk, guess, ROUGH)
+    batch, radius = certified(strips, job.risk, score, Plan(MARGIN, reach, start, LOWEST_START * guess), job.rng)
     count = batch.z[0].size
     floor = _floor(batch, plain - center[:, None], radius, job.risk, score)
     return Ball(center, radius, Certificate("independent draws", job.risk, job.confidence, floor, count, count))
@@ -86,12 +88,10 @@ def _best_center(strips: CubeFaces, spread: Floats, radius: float) -> Floats:
     center = np.zeros(len(spread))
     step = CENTER_STEP * spread
 
-    def outside(place: Floats) -> Floats:
-        tails = replace(strips, centers=strips.centers - place).tails(radius)
-        return np.log((strips.weights @ tails).sum(axis=0) + TINY)
-
     for _ in range(MOST_CENTER_STEPS):
-        below, middle, above = outside(center - step), outside(center), outside(center + step)
+        places = np.array([center - step, center, center + step])[:, None, None]
+        tails = strips.distribution.tail((radius - SIGNS * (strips.centers - places)) / strips.lengths)
+        below, middle, above = np.log((strips.weights @ tails).sum(axis=1) + TINY)
         curvature = np.maximum(below - 2 * middle + above, TINY**0.5)
         moves = ((below - above) / 2 / curvature).clip(-1, 1)
         center += moves * step
