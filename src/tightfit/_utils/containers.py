@@ -20,7 +20,10 @@ def framed(
     plain = {name: _plain(magnitudes(column, repr(name), found.get(name))) for name, column in columns.items()}
     if index is None and not any(map(np.ndim, plain.values())):  # single values make one row
         index = pd.RangeIndex(1)
-    frame = in_native_order(pd.DataFrame(plain, index, copy=False))
+    frame = pd.DataFrame(plain, index, copy=False)
+    if all(getattr(column, "dtype", None) is np.dtype(float) for column in plain.values()):  # nothing to mend
+        return frame, found
+    frame = in_native_order(frame)
     for name, column in frame.items():
         if column.dtype == object and not {list, np.ndarray}.isdisjoint(map(type, column.to_numpy())):
             raise InputError(f"{name!r} holds lists, but a column needs one value in each row.")

@@ -102,6 +102,8 @@ class Column:
         return replace(parsed, values=pd.Series(pd.arrays.IntegerArray(filled, ~present), cells.index))
 
     def _from_binary(self, cells: pd.Series) -> Parsed:
+        if cells.dtype == np.dtype(float) and np.isfinite(cells.to_numpy()).all():  # the usual case, with nothing to do
+            return Parsed(cells, *np.zeros((2, len(cells)), bool))
         kind = cells.dtype.kind
         if kind not in "biufmMO" or (self._kind == "number" and kind not in "biuf"):
             raise InputError(f"{self.name!r} must hold real numbers, not {cells.dtype}.")
