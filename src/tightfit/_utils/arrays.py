@@ -51,6 +51,14 @@ def column_means(rows: Floats) -> Floats:
     return (np.ones(len(rows), rows.dtype) @ rows).astype(float) / len(rows)
 
 
+def quantile(values: Floats, share: float) -> float:
+    """`np.quantile` for one share of a vector, which takes longer to set up than a thousand values take to sort."""
+    ordered = np.sort(values)
+    rank, fraction = divmod(share * (len(ordered) - 1), 1)
+    below = float(ordered[int(rank)])
+    return below + fraction * (float(ordered[int(rank) + 1]) - below) if fraction else below
+
+
 def row_lengths(rows: Floats) -> Floats:
     """The Euclidean length of each row."""
     return np.sqrt(np.einsum("ij,ij->i", rows, rows))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats, Ints, quantile
 from tightfit.errors import NoiseModelError
 
 #: Under this p-value no probability is stated. A right model is refused this often by each test.
@@ -85,7 +85,7 @@ def chi_square_test(statistic: float, freedom: int) -> list[FitTest]:
 def normal_scores_test(ranks: Floats) -> list[FitTest]:
     """χ² for any distribution, from the normal scores of the ranks. It sees errors that are too large early."""
     scores = special.ndtri(ranks.clip(RANK_MARGIN, 1 - RANK_MARGIN))
-    return chi_square_test(float(np.median((scores**2).sum(axis=1))), ranks.shape[1])
+    return chi_square_test(quantile((scores**2).sum(axis=1), 1 / 2), ranks.shape[1])
 
 
 def uniformity_test(ranks: Floats, outliers: int = 0) -> list[FitTest]:
@@ -101,7 +101,7 @@ def uniformity_test(ranks: Floats, outliers: int = 0) -> list[FitTest]:
     sizes = np.abs(2 * ranks - 1)
     distances = np.maximum(_distance_from_uniform(ranks), _distance_from_uniform(sizes))
     # Each wrong row moves the empirical distribution by one step at most.
-    distance = max(float(np.median(distances)) - outliers / count, 0.0)
+    distance = max(quantile(distances, 1 / 2) - outliers / count, 0.0)
     root = count**0.5
     p_value = 2 * float(special.kolmogorov((root + STEPHENS_OFFSET + STEPHENS_TERM / root) * distance))
     finds_smaller = bool(0.5 - sizes.mean() > SMALLER_SHARE * distance)

@@ -90,11 +90,13 @@ def _far_from_origin(columns: Floats) -> tuple[Ints, bool]:
     (s / 4)ᵏ, which is the least deviation of Chebyshev's polynomial.
     """
     sample = _sample(columns, _ROWS_TO_DIAGNOSE)
-    spreads = np.ptp(sample, axis=0)
-    sizes = np.abs(sample).max(axis=0)
+    by_column = np.ascontiguousarray(sample.T)
+    least, most = by_column.min(axis=1), by_column.max(axis=1)
+    spreads = most - least
+    sizes = np.maximum(most, -least)
     far = np.flatnonzero((spreads > 0) & (spreads < FAR_FROM_ORIGIN * sizes))
     # With fewer values than this, the powers would be dependent in exact arithmetic too.
-    far = far[[len(np.unique(sample[:, column])) > len(far) for column in far]]
+    far = far[[len(np.unique(by_column[column])) > len(far) for column in far]]
     unexplained = (spreads[far] / sizes[far] / 4).min(initial=1.0) ** len(far)
     return far, bool(unexplained < _HIDDEN_BY_ROUNDING)
 

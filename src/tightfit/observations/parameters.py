@@ -191,8 +191,8 @@ def checked_names(names: Any, count: int) -> tuple[str, ...]:
 def checked_bounds(bounds: Any, names: Sequence[str], argument: str = "bounds") -> tuple[Floats, Floats]:
     """Limits from `(lower, upper)`, or from a mapping of names to such pairs. A refusal names the `argument`."""
     if bounds is None:
-        bounds = (None, None)
-    elif hasattr(bounds, "items"):
+        return np.full(len(names), -np.inf), np.full(len(names), np.inf)
+    if hasattr(bounds, "items"):
         bounds = _sides_by_name(bounds, names, argument)
     given_lower, given_upper = checks.pair(bounds, argument, "(lower, upper)")
     lower = _checked_side(given_lower, "The lower bound", -np.inf, len(names))

@@ -84,7 +84,7 @@ class StudentMixture:
 
         center = weights @ self.centers / weights.sum()
         deviations = self.centers - center
-        matrix = np.tensordot(weights, matrices, axes=1) + (deviations.T * weights) @ deviations
+        matrix = np.einsum("k,kij->ij", weights, matrices) + (deviations.T * weights) @ deviations
         return center, np.linalg.cholesky(matrix)
 
     @cached_property

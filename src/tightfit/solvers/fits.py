@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import qr_multiply, solve_triangular
+from scipy.linalg import lapack
 
 from tightfit._utils.arrays import Floats, Ints
-from tightfit.solvers.frames import Frame, column_sizes
+from tightfit.solvers.frames import LAPACK_BLOCK, Frame, column_sizes
 from tightfit.solvers.interior import deepest, natural_widths, rough_fit
 from tightfit.solvers.outcomes import UnboundedSet
 from tightfit.solvers.recession import nearly_unbounded, null_space
@@ -40,20 +40,21 @@ def least_squares(rows: Floats, y: Floats) -> tuple[Floats, Frame]:
     >>> least_squares(np.ones((2, 1)), np.array([1.0, 3.0]))[0].tolist()
     [2.0]
     """
+    rows, y = np.asarray_chkfinite(rows), np.asarray_chkfinite(y)
     count, size = rows.shape
     if count < size:
         require_independent(rows)
     scale = 2.0 ** np.round(np.log2(column_sizes(rows)))  # powers of two divide exactly
-    rotated, triangle, order = qr_multiply(rows / scale, y, mode="right", pivoting=True)
-    frame = Frame(np.asfortranarray(triangle), order, scale)
+    packed, order, reflectors, *_ = lapack.dgeqp3(rows / scale, lwork=2 * size + (size + 1) * LAPACK_BLOCK)
+    rotated, *_ = lapack.dormqr("L", "T", packed, reflectors, y[:, None], LAPACK_BLOCK)
+    frame = Frame(np.asfortranarray(np.triu(packed[:size])), order - 1, scale)
     conditioning = frame.conditioning
     if conditioning < _MAY_BE_DEPENDENT:
         require_independent(rows)
     if conditioning < _NO_DIGITS_LEFT:
         raise nearly_unbounded(rows)
 
-    x = np.empty(size)
-    x[order] = solve_triangular(triangle, rotated) / scale[order]
+    x = frame.vectors(rotated[:size, 0])
     residuals, _ = accurate_residuals(rows, y, x)
     x += frame.vectors(residuals @ frame.rows(rows))
     if conditioning < _NEEDS_REFINEMENT:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import Floats, Ints
+from tightfit._utils.arrays import Floats, Ints, quantile
 from tightfit.solvers.squares import Squares
 
 _FALSE_ALARM = 0.01  # the chance that any row of a clean Gaussian record stands out
@@ -50,8 +50,9 @@ class _Trimming:
         """Every row's residual from the fit to the other rows, and the inverse of their Gram matrix."""
         rows = self._rows[removed]
         residuals = self._whole.residuals
-        gram = np.eye(self._whole.rank) - rows.T @ rows
-        inverse = np.linalg.pinv(gram, rcond=_LOST_DIRECTION, hermitian=True)
+        values, axes = np.linalg.eigh(np.eye(self._whole.rank) - rows.T @ rows)
+        is_held = np.abs(values) > _LOST_DIRECTION * np.abs(values).max(initial=0.0)
+        inverse = (axes / np.where(is_held, values, np.inf)) @ axes.T
         return residuals + self._rows @ (inverse @ (residuals[removed] @ rows)), inverse
 
     def _largest(self, values: Floats) -> Ints:
@@ -121,7 +122,7 @@ class _Trimming:
         falling = distances[farthest]
         of_others = falling[np.minimum(np.arange(self._most) + _TAIL, self._most)]
         apart = _before_gap(falling, _GAP, _FAR * np.maximum(of_others, least))
-        return np.intersect1d(farthest[:apart], removed)
+        return np.intersect1d(farthest[:apart], removed) if apart else removed[:0]
 
     def remarkable(self, removed: Ints) -> Ints:
         """Those of the removed rows whose studentised residuals pass Bonferroni's limit."""
@@ -180,7 +181,7 @@ def far_out(whole: Squares, least: float) -> Ints:
 
 def beyond_gap(values: Floats) -> Ints:
     """The few values that lie far farther from the median than all the others, if those differ at all."""
-    distances = np.abs(values - np.median(values))
+    distances = np.abs(values - quantile(values, 1 / 2))
     farthest = _farthest(distances, len(values) // _FEW_IN + 1)
     return farthest[: _before_gap(distances[farthest], _FAR, 0.0) if distances[farthest[-1]] else 0]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -50,8 +51,10 @@ class Components:
         return cls(np.array([log_weight]), mean[None], covariance[None], np.array([Cause.WHITE]))
 
     @classmethod
-    def joined(cls, parts: Sequence["Components"]) -> Self:
+    def joined(cls, parts: Sequence["Components"]) -> "Components":
         """All the components of the parts."""
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             np.concatenate([part.log_weights for part in parts]),
             np.concatenate([part.means for part in parts]),
@@ -62,12 +65,12 @@ class Components:
     def __getitem__(self, chosen: Bools | Ints | slice) -> "Components":
         return Components(self.log_weights[chosen], self.means[chosen], self.covariances[chosen], self.causes[chosen])
 
-    @property
+    @cached_property
     def log_total(self) -> float:
         """The log of the sum of the weights."""
         return float(np.logaddexp.reduce(self.log_weights))
 
-    @property
+    @cached_property
     def probabilities(self) -> Floats:
         """The weights, scaled to add up to one."""
         return np.exp(self.log_weights - self.log_total)
@@ -130,7 +133,7 @@ class Components:
         shares /= totals[:, None]
         means = shares @ kept.means
         apart = kept.means - means[classes]
-        covariances = np.tensordot(shares, kept.covariances + apart[:, :, None] * apart[:, None, :], axes=1)
+        covariances = np.einsum("ck,kij->cij", shares, kept.covariances + apart[:, :, None] * apart[:, None, :])
         return Components(np.log(totals), means, covariances, kept.causes[shares.argmax(axis=1)])
 
 

@@ -76,6 +76,7 @@ class LearnedErrors:
 
 def learn(fit: Linearisation, basis: Floats, stated: Assumptions) -> LearnedErrors:
     """From a least-squares fit, and the orthonormal `basis` of its model."""
+    basis = np.asfortranarray(basis)  # most of the work runs down its few long columns
     whole = _from_every_row(fit, basis, stated)
     wild = _wild_rows(fit, basis, stated, whole)
     # Wild rows may seem a growth of the errors, by which other rows then stand out. So they are judged again.

@@ -1,5 +1,7 @@
 """Seeing the grid that readings lie on: their printed digits, or a converter's steps in any unit."""
 
+from itertools import count, takewhile
+
 import numpy as np
 
 from tightfit._utils.arrays import EPS, Bools, Floats
@@ -99,7 +101,7 @@ def _is_single(readings: Floats) -> bool:
     return bool(np.abs(readings).max() < _SINGLE.max and (readings.astype(np.float32) == readings).all())
 
 
-def _divides(step: Floats | float, readings: Floats, tolerance: float) -> Bools:
+def _divides(step: Floats | float, readings: Floats, tolerance: Floats | float) -> Bools:
     return np.abs(readings - step * np.round(readings / step)) <= tolerance
 
 
@@ -107,13 +109,13 @@ def _last_digit(readings: Floats, last_place: float) -> float | None:
     """The largest power of ten, up to 1, that every reading is a multiple of."""
     if not readings.any():
         return 1.0
-    glance = readings[:_GLANCE]
-    power = min(int(np.log10(np.abs(readings).max() + last_place) // 1), 0)
-    while (digit := 10.0**power) >= _DISTINCT * last_place:
-        tolerance = max(last_place, _CANCELLATION * digit)
-        if _divides(digit, glance, tolerance).all() and _divides(digit, readings, tolerance).all():
-            return digit
-        power -= 1
+    largest = min(int(np.log10(np.abs(readings).max() + last_place) // 1), 0)
+    falling = (10.0**power for power in count(largest, -1))
+    digits = np.fromiter(takewhile(lambda digit: digit >= _DISTINCT * last_place, falling), float)[:, None]
+    tolerances = np.maximum(last_place, _CANCELLATION * digits)
+    for k in np.flatnonzero(_divides(digits, readings[:_GLANCE], tolerances).all(axis=1)):
+        if _divides(digits[k], readings, tolerances[k]).all():
+            return digits[k].item()
     return None
 
 

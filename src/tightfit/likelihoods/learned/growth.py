@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats
+from tightfit._utils.arrays import SQUARED_WIDTH_OVER_VARIANCE, Floats, quantile
 from tightfit.likelihoods.learned.components import Cause, Components
 from tightfit.likelihoods.learned.local_fit import LocalFit, Weighted
 from tightfit.likelihoods.learned.quadrature import Axis
@@ -134,10 +134,11 @@ def _growing(fit: LocalFit, magnitudes: Floats, growths: Axis, share: float) -> 
     """Errors of size 1 + growth · magnitude, which have this `share` of the prior odds, and the likeliest growth."""
     levels = np.floor(np.log(magnitudes + 1 / GROWTHS.last) / np.log(STRATUM_FACTOR))
     order = np.argsort(levels, kind="stable")
-    edges = np.r_[0, np.flatnonzero(np.diff(levels[order])) + 1, len(order)]
-    strata = Strata.of_runs(fit.readings.sums[order], edges, 0.0)
+    levels = levels[order]
+    edges = np.flatnonzero(np.concatenate([[True], levels[1:] != levels[:-1], [True]]))
+    strata = Strata.of_runs(fit.readings.sums.take(order, axis=0), edges, 0.0)
     typical = np.add.reduceat(magnitudes[order], edges[:-1]) / strata.counts
-    proportional = AT_QUARTILE / (np.quantile(magnitudes, 1 / 4) + 1 / GROWTHS.last)
+    proportional = AT_QUARTILE / (quantile(magnitudes, 1 / 4) + 1 / GROWTHS.last)
     proportional_odds = PROPORTIONAL_ODDS / (1 + (DECADES / proportional) ** 2)
 
     def variances(rates: Floats) -> Floats:

@@ -1,12 +1,13 @@
 """Integrating over a few parameters of the errors, on cells that are split wherever the weight gathers."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, frozen
 from tightfit.likelihoods.learned.components import Components
 
 #: A cell with more than this share of the weight is too coarse: the posterior may lie anywhere within it.
@@ -40,21 +41,24 @@ class Axis:
         return np.log(self.first) + np.copysign(width, span) * (np.arange(count) + 0.5), width
 
 
+@lru_cache(maxsize=16)
+def _first_cells(*axes: Axis) -> tuple[Floats, Floats, Floats]:
+    """The logarithms at their middles, the widths of one, and the corners of a cell of unit widths."""
+    middles, widths = zip(*(axis.cells() for axis in axes), strict=True)
+    return frozen(list(product(*middles))), frozen(widths), frozen(list(product((-0.5, 0.5), repeat=len(axes))))
+
+
 def integrated(integrand: Integrand, axes: Sequence[Axis], log_others: float = -np.inf) -> tuple[Floats, Components]:
     """The parameters at the middles of the cells, and their components, by the adaptive midpoint rule.
 
     The prior density is that of the parameters' logarithms. `log_others` is the weight of any rival hypotheses.
     """
-    middles, widths = zip(*(axis.cells() for axis in axes), strict=True)
-    points = np.array(list(product(*middles)))
-    cell = np.array(widths)
-    corners = np.array(list(product((-0.5, 0.5), repeat=len(axes))))
-
+    points, cell, corners = _first_cells(*axes)
     settled_points = []
     settled: list[Components] = []
     for halvings in range(MOST_HALVINGS + 1):
         found = integrand(np.exp(points))
-        found = found.with_total(found.log_total + np.log(cell).sum())
+        found = replace(found, log_weights=found.log_weights + np.log(cell).sum())
         log_total = np.logaddexp.reduce([log_others, found.log_total, *(part.log_total for part in settled)])
         shares = np.exp(found.log_weights - log_total)
         if shares.max() < CROWDED or halvings == MOST_HALVINGS:

@@ -16,8 +16,9 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, quantile
 from tightfit.likelihoods.learned.local_fit import LocalFit
 from tightfit.likelihoods.learned.strata import WorkingReadings
 
@@ -112,7 +113,7 @@ def _blunting(errors: Floats, shape: Shape, grid_step: float) -> float:
     """A power under 2 has endless curvature at 0. It is rounded over a density estimate's bandwidth, or a grid step."""
     if shape.power >= 2:
         return _NO_BLUNTING
-    bandwidth = float(np.median(np.abs(errors))) * len(errors) ** _BANDWIDTH_RATE
+    bandwidth = quantile(np.abs(errors), 1 / 2) * len(errors) ** _BANDWIDTH_RATE
     return max(bandwidth, grid_step, _LEAST_BANDWIDTH) ** 2
 
 
@@ -129,7 +130,7 @@ def shape_fit(basis: Floats, residuals: Floats, shape: Shape, start: Floats, gri
         hessian = (basis.T * curvatures) @ basis
         hessian.flat[:: size + 1] += _RIDGE * curvatures.sum() / rows
         gradient = slopes @ basis
-        move = np.linalg.solve(hessian, gradient)
+        _, _, move, _ = lapack.dgesv(hessian, gradient)
         decrement = float(gradient @ move)
         if decrement < _TOLERANCE * total / rows:
             break
@@ -229,7 +230,7 @@ def _with_constant(basis: Floats) -> Floats:
     for _ in range(2):  # the second pass restores what cancellation lost in the first
         outside = outside - basis @ (outside @ basis)
     length = np.linalg.norm(outside)
-    return basis if length < _IN_SPAN else np.column_stack([basis, outside / length])
+    return basis if length < _IN_SPAN else np.vstack([basis.T, outside / length]).T
 
 
 def _cautious_variance(fit: ShapeFit) -> float:

@@ -70,7 +70,7 @@ class WorkingReadings:
         runs = Strata.of_runs(between, edges, self.offset_variance)
         within = round(self.products[0, 0]) - len(between)
         rest = self.products - runs.products.sum(axis=0) if within else np.zeros_like(self.products)
-        return Strata(np.concatenate([runs.products, [rest]]), np.r_[runs.counts, within], self.offset_variance)
+        return Strata(np.concatenate([runs.products, [rest]]), np.append(runs.counts, within), self.offset_variance)
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,8 @@ class Strata:
     @classmethod
     def of_runs(cls, rows: Floats, edges: Ints, offset_variance: float) -> Self:
         """Strata that are runs of consecutive rows, from one of the edges to the next."""
-        products = np.array([rows[start:stop].T @ rows[start:stop] for start, stop in pairwise(edges.tolist())])
-        return cls(products, np.diff(edges).astype(float), offset_variance)
+        runs = [rows[start:stop] for start, stop in pairwise(edges.tolist())]
+        return cls(np.array([run.T.dot(run) for run in runs]), np.array(list(map(len, runs)), float), offset_variance)
 
     @property
     def size(self) -> int:
@@ -101,7 +101,7 @@ class Strata:
 
     def of_residuals(self) -> "Strata":
         """For a model of no parameters: the residuals of ordinary least squares, with the freedom that it leaves."""
-        step = np.r_[0, -self.products[:, -1, 1:-1].sum(axis=0), 1]
+        step = np.concatenate([[0], -self.products[:, -1, 1:-1].sum(axis=0), [1]])
         products = np.zeros((len(self.counts), 2, 2))
         products[:, 1, 1] = (self.products @ step @ step).clip(0)
         leverages = np.einsum("kii->k", self.products[:, 1:-1, 1:-1])
@@ -113,12 +113,11 @@ class Strata:
         Under a drift, a generalised fit would rest on the differences between neighbouring rows, where an error in an
         input or a missing term decides it. So that keeps the ordinary fit, with the covariance that it then has.
         """
-        width = self.products.shape[1]
         freedom = self.counts.sum() - self.size
         precisions = 1 / variances
         floor = VARIANCE_FLOOR * self.products[:, -1, -1].sum() / self.counts.sum()
 
-        products = (precisions @ self.products.reshape(len(self.counts), -1)).reshape(-1, width, width)
+        products = self._summed(precisions)
         products[:, -1, -1] += floor * (precisions @ self.counts)
         products[:, 0, 0] += 1 / self.offset_variance if self.offset_variance else _NO_OFFSET
         np.einsum("kii->ki", products)[:] *= 1 + _JITTER
@@ -142,6 +141,9 @@ class Strata:
         """The basis is orthonormal, so its cross products with the values are the fit."""
         whole = self.products.sum(axis=0)
         level = whole[0, 1:-1]
-        covariances = np.tensordot(variances, self.products[:, 1:-1, 1:-1], axes=1)
-        covariances += self.offset_variance * np.outer(level, level)
-        return np.tile(whole[-1, 1:-1], (len(variances), 1)), covariances
+        covariances = self._summed(variances)[:, 1:-1, 1:-1] + self.offset_variance * level * level[:, None]
+        return whole[-1:, 1:-1].repeat(len(variances), axis=0), covariances
+
+    def _summed(self, weights: Floats) -> Floats:
+        """The cross products of all the rows, for each row of weights on the strata."""
+        return (weights @ self.products.reshape(len(self.counts), -1)).reshape(-1, *self.products.shape[1:])

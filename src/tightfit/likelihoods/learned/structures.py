@@ -100,12 +100,12 @@ def _drifts(runs: WorkingReadings) -> list[Components]:
     """
     count = len(runs.sums)
     steps = np.arange(np.log(count) / np.log(STRATUM_FACTOR))
-    edges = np.unique(np.r_[0, STRATUM_FACTOR**steps, count].astype(int))
+    edges = np.array(sorted({0, *(STRATUM_FACTOR**steps).astype(int).tolist(), count}))
     strata = runs.strata(scipy.fft.dct(runs.between, axis=0, norm="ortho"), edges)
 
     # What varies within the runs has all the higher frequencies.
     rows = strata.counts.sum()
-    frequencies = np.pi * np.r_[edges[:-1] + edges[1:] - 1, count + rows] / 2 / rows
+    frequencies = np.pi * np.append(edges[:-1] + edges[1:] - 1, count + rows) / 2 / rows
     # The data fix strength / memory² far better than either. With equal factors, the cells follow that ridge.
     memories = Axis(rows / 2, 0.5, STRENGTHS.factor)
 

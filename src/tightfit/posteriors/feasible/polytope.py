@@ -206,6 +206,9 @@ class OpenSet(ConsistencySet):
     def as_polytope(self) -> None:
         return None
 
+    def holds(self, points: Floats) -> Bools:
+        return super().holds(points) if self.record.limited.any() else self.readings.prior.hold(points)
+
     def require_determined(self, target: Floats) -> None:
         self.readings.require_determined(target)
 
