@@ -162,13 +162,14 @@ def _at_edge(cloud: Cloud, center: Floats, sides: Floats, risk: float) -> Center
     return Center(center - drift * radius, drift)
 
 
-def _shifted_inside(cloud: Cloud, center: Floats, risk: float) -> Floats:
-    """Shift the cube off the empty space beyond a guaranteed limit, which loses no mass."""
+def _shifted_inside(cloud: Cloud, start: Floats, risk: float) -> Floats:
+    """Shift the cube off the empty space beyond a guaranteed limit, and no further, which loses no mass."""
+    center = start
     for _ in range(MOST_SHIFTS):
         radius = cloud.radius(Center(center), risk)
         ends = np.sort([cloud.lower + radius, cloud.upper - radius], axis=0)
         fits_whole = cloud.upper - cloud.lower < 2 * radius
-        shifted = np.where(fits_whole, cloud.mean, center).clip(*ends)
+        shifted = np.where(fits_whole, cloud.mean, start).clip(*ends)
         if np.abs(shifted - center).max() < SETTLED * radius:
             break
         center = shifted
