@@ -36,6 +36,10 @@ LEAST_CURVATURE = 0.1
 #: The density has an edge if so many draws lie within this share of the radius from the last one.
 EDGE_DRAWS = 12
 EDGE_DEPTH = 0.05
+#: Smoothing may leave a face just inside an edge: by under this share of what the opposite face cuts off.
+GRAZING_SHARE = 0.1
+#: It belongs on that edge if the draws there are this many times as dense as at the opposite face.
+EDGE_CONTRAST = 2
 #: A face at an edge all but stands still as the radius grows. With a drift of 1, larger cubes would gain nothing there.
 EDGE_DRIFT = 0.98
 #: A face within 1 % of the radius from a guaranteed limit counts as lying on it.
@@ -133,14 +137,16 @@ def _confined_optimum(cloud: Cloud, risk: float) -> Floats:
 def _overhang(cloud: Cloud, center: Floats, risk: float) -> Floats:
     """+1 for a coordinate where the cube cuts off many draws above, and below they end abruptly; −1 for the reverse."""
     radius = cloud.radius(Center(center), risk)
-    cuts_above = cloud.z.max(axis=1) - center > radius
-    cuts_below = center - cloud.z.min(axis=1) > radius
+    depths = np.array([cloud.z.max(axis=1) - center, center - cloud.z.min(axis=1)]) - radius
+    cuts_above, cuts_below = depths > (GRAZING_SHARE * depths[::-1]).clip(0, EDGE_DEPTH * radius)
     sides = cuts_above.astype(float) - cuts_below
     for axis in np.flatnonzero(sides):
         along = sides[axis] * (cloud.z[axis] - center[axis])
         cut_off = (along > radius).sum()
         at_edge = (along < along.min() + EDGE_DEPTH * radius).sum()
-        if min(cut_off, at_edge) < EDGE_DRAWS:
+        at_face = (np.abs(along - radius) < EDGE_DEPTH * radius / 2).sum()
+        is_balanced = along.min() < -radius and at_edge < EDGE_CONTRAST * at_face
+        if min(cut_off, at_edge) < EDGE_DRAWS or is_balanced:
             sides[axis] = 0.0
     return sides
 
