@@ -68,15 +68,17 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("rows", [7, 301], ids=["explicit first", "implicit"])
+@pytest.mark.parametrize(
+    ("rows", "stride"), [(7, 16), (301, 16), (301, 1)], ids=["explicit first", "filled in", "implicit"]
+)
 @pytest.mark.parametrize("name", CASES)
-def test_solutions_and_sensitivities_match_the_closed_form(name, rows):
+def test_solutions_and_sensitivities_match_the_closed_form(name, rows, stride):
     rates, initial, truth, exact, end = CASES[name]
     times = end * np.linspace(0, 1, rows) ** 2
     params = np.array(list(truth.values()), float)
-    solved = flow_of(rates, initial, list(truth)).solved(
-        params[None], tuple(range(len(params))), [experiment(times)], rows
-    )
+    flow = flow_of(rates, initial, list(truth))
+    flow._stride = stride
+    solved = flow.solved(params[None], tuple(range(len(params))), [experiment(times)], rows)
 
     def states(params):
         return np.transpose([exact(t, *params) for t in times[:: rows // 7]])
@@ -130,6 +132,17 @@ def test_a_choice_has_the_same_solution_alone_as_among_others():
         np.testing.assert_array_equal(flow.solved(params[[k]], (0,), [experiment([0.1, 2])], 2)[:, 0], together[:, k])
     assert np.isfinite(together[0, :, 0]).all()
     np.testing.assert_array_equal(np.isnan(together[0, :, 1]), params[:, 0] == 3)
+
+
+def test_rows_that_a_step_passes_end_where_the_solution_does():
+    flow = flow_of({"x": "a * x**2"}, ["1"], ["a"])
+    times = np.linspace(0, 2, 201).repeat(2)
+    params = np.random.default_rng(0).uniform(-2, 2, (40, 1))
+    together = flow.solved(params, (), [experiment(times)], len(times))[0]
+    left = 1 - params * times
+    np.testing.assert_allclose(together[left > 0.02], 1 / left[left > 0.02], rtol=1e-6)
+    assert np.isnan(together[left < 0]).all()
+    np.testing.assert_array_equal(flow.solved(params[[35]], (), [experiment(times)], len(times))[0, 0], together[35])
 
 
 def test_a_solution_that_blows_up_has_no_enclosure():

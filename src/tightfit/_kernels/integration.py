@@ -1,9 +1,10 @@
 """Solutions of differential equations and their sensitivities, for many choices of parameters at once.
 
-There are two methods. The explicit one of Dormand and Prince, of order 8, is the quicker where it serves. For stiff
-equations there is the linearly implicit Euler step with extrapolation (Hairer and Wanner, Solving Ordinary Differential
-Equations II, section IV.9). That keeps its order with any matrix in place of the Jacobian, so one small factorisation
-serves the states and all their sensitivities.
+There are two methods. The explicit one of Dormand and Prince, of order 8, is the quicker where it serves. One of its
+steps may pass several rows, which its continuous extension then fills in. For stiff equations there is the linearly
+implicit Euler step with extrapolation (Hairer and Wanner, Solving Ordinary Differential Equations II, section IV.9).
+That keeps its order with any matrix in place of the Jacobian, so one small factorisation serves the states and all
+their sensitivities.
 
 Choices of parameters run side by side in lanes, along the last axis. An operation is decoded once for all the lanes,
 but each lane has its own time, step and order, so its result does not depend on the others. A lane that has finished
@@ -32,9 +33,6 @@ HIGHEST_ORDER = 8
 MOST_STEPS = 2000
 #: The explicit method is given up sooner. By then it has cost about as much as the other would on stiff equations.
 MOST_EXPLICIT_STEPS = 60
-#: It is stable for steps of up to about 6 time constants. It is given up at once if the record is longer than this many
-#: for each row, and as many again for each of `MOST_EXPLICIT_STEPS`.
-STIFF_TIME_CONSTANTS = 15
 #: A step of this share of the time to the next row may cross a switch, or take a state away from exactly 0.
 INSTANT = 1e-9
 #: The first step, as a share of the time to the first row.
@@ -44,7 +42,10 @@ FIRST_STEP = 0.1
 TIME, STEP, WANTED, TARGET, SHORTEST, STEPS, ERROR, ORDER, SCRATCH = range(9)
 #: The planes of `Lanes.work`. Those from TABLE on are the explicit stages, or the last row of the extrapolation table.
 VALUE, PEAK, RATE, CHANGE, PART, ACCEPTED, TABLE = range(7)
+#: The stages of an explicit step, those with its continuous extension, and the degree of that.
 STAGES = 12
+EXTENDED_STAGES = 16
+EXTENSION_DEGREE = 7
 #: The rows of `Lanes.places`. From UPCOMING on there is the next change of each input.
 CHOICE, ROW, UPCOMING = range(3)
 
@@ -103,6 +104,24 @@ class RegisterProgram(NamedTuple):
     rates: Ints
     jacobian: Ints
     switches: Ints
+
+
+class Stepping(NamedTuple):
+    """The explicit method, or if the `tableau` has no rows, the implicit one.
+
+    Attributes:
+        tableau: the weights of the stages in each later stage, of which the first after the step's own is at its end.
+        estimates: their weights in the two estimates of a step's error.
+        extension: those in each coefficient of the continuous extension.
+        stride: the most rows that one step may reach.
+        stiff: the method is given up at once if what is left of the record is longer than so many time constants.
+    """
+
+    tableau: Floats
+    estimates: Floats
+    extension: Floats
+    stride: int
+    stiff: float
 
 
 class HeldInputs(NamedTuple):
@@ -334,32 +353,40 @@ def _combine(weights: Floats, stages: int, flat: Floats, result: Floats) -> None
 
 
 @exact_in_place_helper
-def _explicit_step(program: RegisterProgram, tableau: Floats, lanes: Lanes) -> None:
+def _take_stages(program: RegisterProgram, tableau: Floats, first: int, end: int, lanes: Lanes) -> None:
+    """Each is at work[CHANGE], and leaves there the place of the next."""
     registers, work, flat, clock = lanes[:4]
     step = clock[STEP]
-    for stage in range(STAGES):
+    for stage in range(first, end):
         if stage:
             _run_at(program.code, program.rate_rows, lanes, work[CHANGE])
         for i in range(work.shape[1]):
             result, rate = work[TABLE + stage, i], registers[program.rates[i]]
             for lane in range(len(step)):
                 result[lane] = step[lane] * rate[lane]
-        _combine(tableau[stage], stage + 1, flat, flat[CHANGE])
+        if stage < len(tableau):
+            _combine(tableau[stage], stage + 1, flat, flat[CHANGE])
+
+
+@exact_in_place_helper
+def _explicit_step(program: RegisterProgram, method: Stepping, lanes: Lanes) -> None:
+    flat, clock = lanes.flat, lanes.clock
+    _take_stages(program, method.tableau, np.int64(0), np.int64(STAGES), lanes)
     for k in range(flat.shape[1]):
         flat[ACCEPTED, k] = flat[CHANGE, k]
 
     # The estimates of orders 5 and 3 together give one of order 8 (Hairer, Nørsett and Wanner, section II.10).
     fifth, third = clock[ERROR], clock[SCRATCH]
     for estimate in range(2):
-        _combine(tableau[STAGES + estimate], tableau.shape[1], flat, flat[PART])
+        _combine(method.estimates[estimate], np.int64(STAGES), flat, flat[PART])
         _measure(lanes, third if estimate else fifth)
-    for lane in range(len(step)):
+    for lane in range(len(fifth)):
         fifth[lane] *= fifth[lane] / (fifth[lane] + 0.01 * third[lane] + TINY) + 0 * third[lane]
         clock[ORDER, lane] = HIGHEST_ORDER
 
 
 @exact_in_place_helper
-def _attempt(program: RegisterProgram, tableau: Floats, lanes: Lanes) -> None:
+def _attempt(program: RegisterProgram, method: Stepping, lanes: Lanes) -> None:
     """Try each lane's step. clock[ERROR] is then its squared error in tolerances, or NaN if it must be much shorter."""
     registers, work, flat, clock = lanes[:4]
     sides = lanes.sides
@@ -368,8 +395,8 @@ def _attempt(program: RegisterProgram, tableau: Floats, lanes: Lanes) -> None:
     for k in range(len(sides)):
         for lane in range(sides.shape[1]):
             sides[k, lane] = registers[program.switches[k], lane]
-    if len(tableau):
-        _explicit_step(program, tableau, lanes)
+    if len(method.tableau):
+        _explicit_step(program, method, lanes)
     else:
         _implicit_step(program, lanes)
 
@@ -380,6 +407,42 @@ def _attempt(program: RegisterProgram, tableau: Floats, lanes: Lanes) -> None:
         for lane in range(sides.shape[1]):
             if sides[k, lane] != registers[program.switches[k], lane] and clock[STEP, lane] > clock[SHORTEST, lane]:
                 clock[ERROR, lane] = np.nan
+
+
+@exact_in_place_helper
+def _rows_passed(times: Floats, clock: Floats, first: int, lane: int) -> int:
+    """How many rows from the `first` are before the end of a lane's step, if that is good enough to take."""
+    row = first
+    while clock[ERROR, lane] <= 1 and row < len(times) and times[row] - clock[TIME, lane] < clock[STEP, lane]:
+        row += 1
+    return row - first
+
+
+@exact_in_place_helper
+def _fill_in(program: RegisterProgram, method: Stepping, times: Floats, lanes: Lanes, solution: Floats) -> None:
+    """Write the rows that the explicit steps pass (Hairer, Nørsett and Wanner, section II.6)."""
+    work, flat, clock, places = lanes.work, lanes.flat, lanes.clock, lanes.places
+    coefficients = TABLE + EXTENDED_STAGES
+    is_extended = False
+    for lane in range(clock.shape[1]):
+        first = places[ROW, lane]
+        passed = _rows_passed(times, clock, first, lane)
+        if passed and not is_extended:
+            is_extended = True
+            _take_stages(program, method.tableau, np.int64(STAGES), np.int64(EXTENDED_STAGES), lanes)
+            for k in range(EXTENSION_DEGREE):
+                _combine(method.extension[k], np.int64(EXTENDED_STAGES), flat, flat[coefficients + k])
+        for row in range(first, first + passed):
+            share = (times[row] - clock[TIME, lane]) / clock[STEP, lane]
+            for i in range(len(solution)):
+                change = 0.0
+                for k in range(EXTENSION_DEGREE - 1, -1, -1):
+                    change = (change + work[coefficients + k, i, lane]) * (1 - share if k % 2 else share)
+                solution[i, places[CHOICE, lane], row] = work[VALUE, i, lane] + change
+                if not math.isfinite(change):  # one of the further stages has left the domain
+                    clock[ERROR, lane] = np.nan
+        if clock[ERROR, lane] <= 1:
+            places[ROW, lane] += passed
 
 
 @exact_in_place_helper
@@ -473,8 +536,10 @@ def _load(choices: Choices, choice: int, inputs: HeldInputs, lanes: Lanes, lane:
 
 
 @exact_in_place_helper
-def _deliver(times: Floats, work: Floats, clock: Floats, places: Ints, lane: int, solution: Floats) -> bool:
-    """Write the rows that a lane has reached, or has failed to, and aim at the next. Returns whether there is one."""
+def _deliver(
+    times: Floats, stride: int, work: Floats, clock: Floats, places: Ints, lane: int, solution: Floats
+) -> bool:
+    """Write the rows that a lane has reached, or has failed to, and aim at a later one. Returns if there is one."""
     time = clock[TIME, lane]
     row = places[ROW, lane]
     while row < len(times) and not time < times[row]:
@@ -485,9 +550,12 @@ def _deliver(times: Floats, work: Floats, clock: Floats, places: Ints, lane: int
     if row == len(times):
         clock[TARGET, lane] = time
         return False
-    clock[TARGET, lane] = times[row]
     clock[SHORTEST, lane] = max(INSTANT * (times[row] - (times[row - 1] if row else 0.0)), 64 * EPS * times[row])
     clock[WANTED, lane] = clock[WANTED, lane] or FIRST_STEP * times[row]
+    last = min(row + stride, len(times)) - 1
+    while row < last and times[row + 1] - time <= clock[WANTED, lane]:
+        row += 1
+    clock[TARGET, lane] = times[row]
     return True
 
 
@@ -495,7 +563,7 @@ def _deliver(times: Floats, work: Floats, clock: Floats, places: Ints, lane: int
 def _solve_in(
     lanes: Lanes,
     program: RegisterProgram,
-    tableau: Floats,
+    method: Stepping,
     inputs: HeldInputs,
     times: Floats,
     choices: Choices,
@@ -503,8 +571,7 @@ def _solve_in(
 ) -> None:
     clock = lanes.clock
     count = clock.shape[1]
-    most_steps = MOST_EXPLICIT_STEPS if len(tableau) else MOST_STEPS
-    stiff = STIFF_TIME_CONSTANTS * (len(times) + MOST_EXPLICIT_STEPS)
+    most_steps = MOST_EXPLICIT_STEPS if len(method.tableau) else MOST_STEPS
     for lane in range(count):
         _load(choices, lane, inputs, lanes, lane)
     waiting = count
@@ -512,7 +579,7 @@ def _solve_in(
         is_moving = False
         for lane in range(count):
             for choice in range(waiting, len(choices.registers) + 1):
-                if _deliver(times, lanes.work, clock, lanes.places, lane, solution):
+                if _deliver(times, method.stride, lanes.work, clock, lanes.places, lane, solution):
                     is_moving = True
                     break
                 if choice < len(choices.registers):
@@ -524,25 +591,27 @@ def _solve_in(
         for lane in range(count):
             left = clock[TARGET, lane] - clock[TIME, lane]
             clock[STEP, lane] = min(clock[WANTED, lane], left) if left > 0 else 0.0
-        _attempt(program, tableau, lanes)
+        _attempt(program, method, lanes)
+        if len(method.tableau):
+            for lane in range(count):
+                for i in range(len(program.jacobian)):
+                    if lanes.registers[program.jacobian[i, i], lane] * (clock[TIME, lane] - times[-1]) > method.stiff:
+                        clock[TIME, lane] = np.nan
+            _fill_in(program, method, times, lanes, solution)
         for lane in range(count):
             if clock[STEP, lane]:
                 _conclude(lanes.work, clock, most_steps, lane)
-            for i in range(len(program.jacobian) if len(tableau) else 0):
-                if lanes.registers[program.jacobian[i, i], lane] * (clock[TIME, lane] - times[-1]) > stiff:
-                    clock[TIME, lane] = np.nan
 
 
 @exact
 def solve(
-    program: RegisterProgram, tableau: Floats, inputs: HeldInputs, times: Floats, choices: Choices, solution: Floats
+    program: RegisterProgram, method: Stepping, inputs: HeldInputs, times: Floats, choices: Choices, solution: Floats
 ) -> None:
     """Set solution[i, choice, k] to state or sensitivity i at times[k]. It is NaN from where the solution ends.
 
     Args:
         program: the right-hand side.
-        tableau: the weights of the stages in each later stage, in the step, and in its two estimates of the error.
-            With no rows, the method is the implicit one.
+        method: how to step.
         inputs: their changes, before any delay.
         times: in order, from the start at 0.
         choices: at least one.
@@ -551,7 +620,7 @@ def solve(
     size = len(program.rates)
     states = len(program.jacobian)
     count = min(len(choices.registers), LANES)
-    flat = np.empty((TABLE + STAGES, size * count))
+    flat = np.empty((TABLE + EXTENDED_STAGES + EXTENSION_DEGREE, size * count))
     lanes = Lanes(
         np.empty((choices.registers.shape[1] + len(program.code), count)),
         flat.reshape((len(flat), size, count)),
@@ -562,4 +631,4 @@ def solve(
         np.empty((choices.reciprocals.shape[1], count)),
         np.empty((UPCOMING + choices.lags.shape[1], count), np.int64),
     )
-    _solve_in(lanes, program, tableau, inputs, times, choices, solution)
+    _solve_in(lanes, program, method, inputs, times, choices, solution)

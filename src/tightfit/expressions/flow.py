@@ -8,7 +8,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from tightfit._kernels import integration, interval_rules, validated
-from tightfit._kernels.integration import Choices, HeldInputs, RegisterProgram
+from tightfit._kernels.integration import Choices, HeldInputs, RegisterProgram, Stepping
 from tightfit._kernels.intervals import Tape
 from tightfit._kernels.validated import IntervalFunction, Knots, TaylorMethod
 from tightfit._utils import checks
@@ -22,8 +22,11 @@ from tightfit.expressions.program import Code, evaluated
 
 #: Each step factorises a dense matrix of this size, and the Taylor polynomial is differentiated for each state.
 MAX_STATES = 30
-#: Between so many rows the steps are short, and the implicit method, which then lowers its order, is the quicker.
-DENSE_ROWS = 300
+#: Between so many stops the steps are short, and the implicit method, which then lowers its order, is the quicker.
+DENSE_STOPS = 300
+#: The explicit method is stable for steps of up to about 6 time constants. The implicit one is the quicker if there are
+#: more than this many for each row and for each of `MOST_EXPLICIT_STEPS`; or with `DENSE_STOPS` rows, more than one.
+STIFF_TIME_CONSTANTS = 15
 #: The length of a step. A backtick cannot be part of a user's name.
 _STEP = "`step`"
 _JUMPS = tuple(name for name, operation in OPERATIONS.items() if operation.partials is None)
@@ -119,6 +122,8 @@ class Flow:
         self._rates = dict(rates)
         self._initial = list(initial)
         self._lags = list(lags.values())
+        # A step has a stage for each row that it reaches. A function of the time may still rise and fall between two.
+        self._stride = 1 if clock else integration.EXTENDED_STAGES
         self._programs: dict[tuple[int, ...], tuple[RegisterProgram, Floats, Schedule]] = {}
         unknowns = [name for name in (*self.states, *parameters) if name != clock]
         for state, rate in rates.items():
@@ -168,10 +173,15 @@ class Flow:
         reciprocals = np.column_stack([np.zeros(count), 1 / np.where(sizes > TINY, sizes, np.inf)])
         fixed = np.hstack([np.zeros((count, len(self.inputs))), params, np.tile(constants, (count, 1))])
 
-        result = np.full((size, count, rows), np.nan)
+        solutions = []
         for k, experiment in enumerate(experiments):
             choices = Choices(np.hstack([starts[:size, k].T, fixed]), lags, reciprocals)
-            result[:, :, experiment.rows] = _integrated(program, experiment, choices)
+            solutions.append(_integrated(program, experiment, choices, self._stride))
+        if np.array_equal(experiments[0].rows, np.arange(rows)):
+            return solutions[0]
+        result = np.full((size, count, rows), np.nan)
+        for experiment, solution in zip(experiments, solutions, strict=True):
+            result[:, :, experiment.rows] = solution
         return result
 
     def _compiled(self, by: tuple[int, ...]) -> tuple[RegisterProgram, Floats, Schedule]:
@@ -263,28 +273,40 @@ class Flow:
 
 
 @cache
-def _tableaus() -> tuple[Floats, Floats]:
-    """That of the explicit method, and then the one with no rows that asks for the implicit method."""
+def _dormand_prince() -> tuple[Floats, Floats, Floats]:
+    """The arrays of `Stepping` for the explicit method."""
     from scipy.integrate import DOP853
 
     stages = integration.STAGES
-    return np.vstack([DOP853.A[1:], DOP853.B, DOP853.E5[:stages], DOP853.E3[:stages]]), np.empty((0, stages))
+    own = np.pad(np.vstack([DOP853.A[1:], DOP853.B]), ((0, 0), (0, integration.EXTENDED_STAGES - stages)))
+    step = own[-1]
+    at_start, at_end = np.eye(len(step))[[0, stages]]
+    extension = np.vstack([step, at_start - step, 2 * step - at_start - at_end, DOP853.D])
+    return np.vstack([own, DOP853.A_EXTRA]), np.array([DOP853.E5, DOP853.E3]), extension
 
 
-def _integrated(program: RegisterProgram, experiment: Experiment, choices: Choices) -> Floats:
+def _integrated(program: RegisterProgram, experiment: Experiment, choices: Choices, stride: int) -> Floats:
     """The solution for each choice. What the explicit method gives up, the implicit one takes."""
     times = experiment.times
-    result = np.empty((len(program.rates), len(choices.lags), len(times)))
-    unsolved = np.arange(len(choices.lags))
-    explicit, implicit = _tableaus()
-    is_dense = np.count_nonzero(np.diff(times)) >= DENSE_ROWS
-    for tableau in (implicit,) if is_dense else (explicit, implicit):
-        if len(unsolved):
-            solution = np.empty((len(result), len(unsolved), len(times)))
-            some = Choices(*(np.ascontiguousarray(part[unsolved]) for part in choices))
-            integration.solve(program, tableau, experiment.held, times, some, solution)
-            result[:, unsolved] = solution
-            unsolved = unsolved[np.isnan(solution[0, :, -1])]
+    rows = np.count_nonzero(np.diff(times))
+    stiff = rows if rows >= DENSE_STOPS else STIFF_TIME_CONSTANTS * (len(times) + integration.MOST_EXPLICIT_STEPS)
+    explicit = Stepping(*_dormand_prince(), stride, float(stiff))
+    implicit = explicit._replace(tableau=explicit.tableau[:0], stride=1)
+
+    def solved(method: Stepping, chosen: Ints | slice) -> Floats:
+        some = Choices(*(np.ascontiguousarray(part[chosen]) for part in choices))
+        solution = np.empty((len(program.rates), len(some.lags), len(times)))
+        if len(some.lags):
+            integration.solve(program, method, experiment.held, times, some, solution)
+        return solution
+
+    stops = len(np.unique(experiment.held.times)) if stride > 1 else rows
+    if stops >= DENSE_STOPS:
+        return solved(implicit, slice(None))
+    result = solved(explicit, slice(None))
+    unsolved = np.flatnonzero(np.isnan(result[0, :, -1]))
+    if len(unsolved):
+        result[:, unsolved] = solved(implicit, unsolved)
     return result
 
 
