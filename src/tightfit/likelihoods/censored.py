@@ -103,7 +103,10 @@ class _CensoredGaussian(CensoredLikelihood):
     """Tobin's (1958) model. The size σ has the prior 1/σ, and is integrated out by Laplace's method in log σ."""
 
     def learned(self, fit: Linearisation) -> Likelihood:
-        self.whole.learned(fit)  # refuses a fit that shows nothing of the size
+        try:
+            self.whole.learned(fit)  # refuses a fit that shows nothing of the size
+        except InputError as error:
+            raise InputError(f"{error} Censored readings do not count for this.") from None
         return self
 
     @np.errstate(all="ignore")

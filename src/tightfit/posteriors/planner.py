@@ -245,9 +245,9 @@ def _with_censored_readings(posterior: Posterior) -> ParameterDensity:
     if has_tails(measurement):
         density = cast(FittedDensity, _of_rows(posterior))
         return LikeliestDensity(density) if total_likelihood(measurement.sources).is_normal else density
-    kept = np.delete(np.arange(len(measurement.y)), posterior.censored_rows)
-    clear = replace(measurement.of_rows(kept), outliers=measurement.outliers)
-    return ClearDensity(_stand_in(posterior, clear, _density).density, kept, kept[:0])
+    clear = posterior.clear_rows
+    density = _stand_in(posterior, clear.measurement, _density).density
+    return ClearDensity(density, clear.kept, clear.kept[:0], len(clear.filled))
 
 
 def _with_input_errors(posterior: Posterior) -> ParameterDensity:

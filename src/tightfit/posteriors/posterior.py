@@ -13,7 +13,7 @@ from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.noise.source import Source
 from tightfit.posteriors.best_fit import BestFit
-from tightfit.posteriors.censored import clear_rows, has_tails
+from tightfit.posteriors.censored import ClearRows, has_tails
 from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.feasible.curve import CurveSet
@@ -104,7 +104,12 @@ class Posterior:
             return np.empty(0, int)
         if not self.has_distribution or has_tails(measurement):
             return measurement.readings.censored
-        return np.delete(np.arange(len(measurement.y)), clear_rows(measurement))
+        return np.delete(np.arange(len(measurement.y)), np.setdiff1d(self.clear_rows.kept, self.clear_rows.filled))
+
+    @cached_property
+    def clear_rows(self) -> ClearRows:
+        """What the density rests on, if the chance of a censored reading is not known."""
+        return ClearRows.of(self.stated)
 
     @property
     def sources(self) -> Sequence[Source]:
