@@ -107,7 +107,8 @@ def curve_fit(
         initial: each state's value at `t0`: a number, or an expression of parameters and columns.
         time: the equations' column of times, which is "t" by default.
         t0: the time of the initial values. It is 0 by default, and for dates the first of each experiment.
-        experiments: a column that tells runs apart. Each starts from the initial values, with the same parameters.
+        experiments: a column that tells runs apart. Each starts from the initial values. By default it is the column in
+            the brackets of the equations' parameters, as in `k[run]`, if they have one.
         noise: what is known about the errors, as for `Problem`. For several outputs it may be a dict, by their names.
         input_noise: the errors of any inputs that are not exact, such as `{"t": Uniform(bound=0.01)}`. An array of
             inputs is named "x", or with several rows "x0", "x1" and so on.
@@ -155,9 +156,9 @@ def curve_fit(
     noise = checked_noise(noise)
 
     response = y if isinstance(y, str) else None
-    grouping, start, bounds = Grouping.set_apart(model, start, bounds)
     taken = [response, *noise.columns, *noise.label_columns, *size_columns(input_noise), *label_columns(by)]
     equations = StatedEquations.checked(derivatives, initial, time, t0, experiments)
+    grouping, start, bounds = Grouping.set_apart(model, start, bounds, equations.brackets if equations else None)
     statement = CurveStatement.of(model, data, start, bounds, taken, equations).with_groups(grouping)
     parameters = checked_parameters(statement.names, start, bounds, prior, constraints)
     noise, input_noise = quantities.added_to(noise, input_noise, response, statement.inputs)

@@ -15,7 +15,6 @@ from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.estimation.bands.curves import OnCurve
 from tightfit.estimation.bands.quantities import Evaluator, Limits, Quantities, tamed
-from tightfit.expressions.approximate import Approximate
 from tightfit.expressions.curve import Curve
 from tightfit.noise import Noise, noise_from_plain, noise_to_plain
 from tightfit.nonlinear.data import CurveColumns
@@ -159,9 +158,10 @@ class CurveRecipe(Recipe):
         names = tuple(fields.texts("parameters"))
         constraints = fields.get("constraints")
         expression, _ = read_model(fields.text("expression"))
-        statement = CurveStatement.written(expression, names, StatedEquations.from_plain(fields))
+        equations = StatedEquations.from_plain(fields)
+        statement = CurveStatement.written(expression, names, equations)
         return cls(
-            statement=statement.with_groups(Grouping.from_plain(fields)),
+            statement=statement.with_groups(Grouping.from_plain(fields, equations.brackets if equations else None)),
             parameters=checked_parameters(names, fields.part("start"), fields["bounds"], fields["prior"], constraints),
             response=None if fields["response"] is None else fields.text("response"),
             budget=fields.number("budget"),
@@ -220,9 +220,10 @@ class CurveModel(TableModel):
             whole = self._equations.at(record, self.origins, record)
             self._fitted = whole if some_of is None else whole.of_rows(some_of[1])
         elif isinstance(form, Curve):
-            self._fitted = self._curve_at(data.frame, terms)
+            self._fitted = CurveAtRows(form, terms)
         else:
             self._fitted = PythonFunction.tried(form, terms.values, recipe.parameters)
+        self._fitted = self._in_groups(self._fitted, data.frame)
         parameters = self._grouped.parameters if self._grouped else recipe.parameters
         if recipe.response in self.inputs and np.ptp(self.y):
             step = ECHO_STEP * float(np.ptp(self.y))
@@ -258,14 +259,13 @@ class CurveModel(TableModel):
         if frame is self.data.frame:
             return fitted
         if self._equations:
-            return self._equations.at(frame, self.origins, self._record)
+            return self._in_groups(self._equations.at(frame, self.origins, self._record), frame)
         terms = self.columns.terms(frame, self.origins)
         if isinstance(fitted, PythonFunction):
             return replace(fitted, arguments=terms.values)
-        return self._curve_at(frame, terms)
+        return self._in_groups(CurveAtRows(cast(Curve, self.columns.statement.form), terms), frame)
 
-    def _curve_at(self, frame: pd.DataFrame, terms: Approximate) -> Forward:
-        curve = CurveAtRows(cast(Curve, self.columns.statement.form), terms)
+    def _in_groups(self, curve: Forward, frame: pd.DataFrame) -> Forward:
         return self._grouped.model(curve, frame) if self._grouped else curve
 
     def at(self, frame: pd.DataFrame, params: Floats) -> Quantities:
@@ -306,6 +306,13 @@ class CurveModel(TableModel):
     @property
     def groups(self) -> Collection[str]:
         return list(self.columns.statement.grouping.columns.values())
+
+    def abscissa(self) -> pd.Series | None:
+        """The time of differential equations, or the one input beside the groups."""
+        names = [name for name in self.inputs if name not in self.groups]
+        if self._equations:
+            names = [self._equations.stated.time]
+        return self.data.frame[names[0]] if len(names) == 1 and names[0] in self.ranges else None
 
     @property
     def expression(self) -> Curve | None:

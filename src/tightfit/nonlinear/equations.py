@@ -22,19 +22,23 @@ from tightfit.expressions.exact import Time
 from tightfit.expressions.expression import Expression
 from tightfit.expressions.flow import Experiment, Flow, expression_text, parsed_derivatives
 from tightfit.expressions.graph import Node, named, number
-from tightfit.expressions.reader import Reader
 from tightfit.expressions.syntax import called, parsed
+from tightfit.nonlinear.groups import GroupReader
 from tightfit.observations.trajectory import Readout, Trajectory
 
 #: The input that holds the time at which an experiment starts, for equations that use the time itself.
 _START = "`start`"
+#: If the first time is so many lengths of the record after 0, it is more likely a year or a clock than a time since 0.
+LATE_START = 10
 
 
-class _DelayReader(Reader):
+class _DelayReader(GroupReader):
     """Puts a name in place of each delayed(u, L), and notes the two arguments under it."""
 
-    def __init__(self, what: str, delays: dict[str, tuple[Expression, Expression]]) -> None:
-        super().__init__(what)
+    def __init__(
+        self, what: str, columns: dict[str, str | None], delays: dict[str, tuple[Expression, Expression]]
+    ) -> None:
+        super().__init__(what, columns)
         self.delays = delays
 
     def call(self, tree: ast.Call) -> Node:
@@ -42,7 +46,8 @@ class _DelayReader(Reader):
             return super().call(tree)
         if len(tree.args) != 2 or tree.keywords:
             raise self.refusal(tree, "Write an input and its delay, as in delayed(u, L).")
-        signal, lag = (Expression(ast.unparse(part), Reader(self.what).read(part)) for part in tree.args)
+        reader = GroupReader(self.what, self.columns)
+        signal, lag = (Expression(ast.unparse(part), reader.read(part)) for part in tree.args)
         name = f"`{ast.unparse(tree)}`"
         self.delays[name] = signal, lag
         return named(name)
@@ -70,20 +75,25 @@ class StatedEquations:
         initial = {} if initial is None else initial
         if not isinstance(initial, Mapping):
             raise InputError('initial must give each state\'s value at the start, as in {"level": 0}.')
+        if strange := [str(name) for name in initial if name not in texts]:
+            raise InputError(
+                f"There is an initial value for {checks.listed(strange)}, which has no derivative. A derivative goes "
+                f"under the name of its state alone, and those given are under {checks.listed(list(map(repr, texts)))}."
+            )
         if missing := [state for state in texts if state not in initial]:
             raise InputError(
                 f"There is no initial value for {checks.listed(missing)}. Give a number, or if it is not known, the "
                 "name of a parameter, in initial= (--initial)."
             )
-        if strange := [str(name) for name in initial if name not in texts]:
-            raise InputError(f"There is an initial value for {checks.listed(strange)}, which has no derivative.")
         time = "t" if time is None else time
         if not isinstance(time, str) or not isinstance(experiments, str | None):
             raise InputError("time and experiments must each be the name of a column.")
         starts = {state: expression_text(initial[state], f"The initial value of {state}") for state in texts}
-        return cls(
-            texts, starts, time, None if t0 is None else float(checks.vector(t0, "t0", 1, "fit")[0]), experiments
-        )
+        t0 = None if t0 is None else float(checks.vector(t0, "t0", 1, "fit")[0])
+        stated = cls(texts, starts, time, t0, experiments)
+        if experiments is None and len(stated.group_columns) == 1:
+            return replace(stated, experiments=stated.group_columns[0])
+        return stated
 
     def require_own_names(self, parameters: Collection[str]) -> None:
         """Refuse a state that is named like a parameter. A column may be: it is often the reading of that state."""
@@ -108,12 +118,31 @@ class StatedEquations:
     @cached_property
     def parsed(self) -> tuple[list[Expression], list[Expression], dict[str, tuple[Expression, Expression]]]:
         """The derivatives, the initial values, and the input and the delay that each name of a delay stands for."""
+        return self._read({})
+
+    @cached_property
+    def brackets(self) -> dict[str, str | None]:
+        """For each name, the column in the brackets after it, as in k[run], or None."""
+        columns: dict[str, str | None] = {}
+        self._read(columns)
+        return columns
+
+    @property
+    def group_columns(self) -> list[str]:
+        """The columns in those brackets."""
+        return [column for column in dict.fromkeys(self.brackets.values()) if column]
+
+    def _read(
+        self, columns: dict[str, str | None]
+    ) -> tuple[list[Expression], list[Expression], dict[str, tuple[Expression, Expression]]]:
         delays: dict[str, tuple[Expression, Expression]] = {}
-        rates = []
+        rates, initial = [], []
         for state, text in self.derivatives.items():
             what = f"The derivative of {state}"
-            rates.append(Expression(text, _DelayReader(what, delays).read(parsed(text, what))))
-        initial = [Expression.parse(text, f"The initial value of {state}") for state, text in self.initial.items()]
+            rates.append(Expression(text, _DelayReader(what, columns, delays).read(parsed(text, what))))
+        for state, text in self.initial.items():
+            what = f"The initial value of {state}"
+            initial.append(Expression(text, GroupReader(what, columns).read(parsed(text, what))))
         return rates, initial, delays
 
     def expressions(self, output: Expression) -> list[Expression]:
@@ -230,6 +259,8 @@ class Equations:
         times = scope.doubles(clock)
         held = terms_in(self._held, scope)
         starts = self._starts(fitted, Scope(fitted, origins).doubles(clock).values)
+        if frame is fitted and not starts:
+            self._require_known_start(times.values)
         experiments = []
         for label, rows in self._experiments(frame).items():
             start = starts.get(label, times.values[rows[0]]) if starts else self.stated.t0 or 0.0
@@ -261,6 +292,13 @@ class Equations:
             raise InputError(f"{self.stated.time} holds dates, so each experiment starts at its first. Leave out t0.")
         return {label: seconds[rows[0]] for label, rows in self._experiments(fitted).items()}
 
+    def _require_known_start(self, times: Floats) -> None:
+        if self.stated.t0 is None and len(times) and times.min() > LATE_START * np.ptp(times) > 0:
+            raise InputError(
+                f"{self.stated.time} begins at {times.min():.15g}, long after 0. Say which time the initial values are "
+                f"for: t0={times.min():.15g} (--t0) for the first row, or t0=0."
+            )
+
     def _require_one_run(self, frame: pd.DataFrame, rows: Ints, elapsed: Floats, *, is_fitted: bool) -> None:
         time = self.stated.time
         if is_fitted or self.recorded:
@@ -274,9 +312,10 @@ class Equations:
                     f"{time} is before the start in {phrase(frame.index, rows[early])}. The initial values are for "
                     f"{time} = {self.stated.t0 or 0:g}, unless t0 (--t0) gives another time."
                 )
-        for name in self.settings:
+        for name in dict.fromkeys([*self.settings, *self.stated.group_columns]):
             if frame[name].iloc[rows].nunique() > 1:
                 raise InputError(
-                    f"An initial value uses {name}, which is not the same in all the rows of an experiment. If the "
-                    "rows are of several, name the column that tells them apart with experiments= (--experiments)."
+                    f"An initial value or a parameter depends on {name}, which is not the same in all the rows of an "
+                    "experiment. If the rows are of several, name the column that tells them apart with experiments= "
+                    "(--experiments)."
                 )

@@ -19,7 +19,7 @@ from tightfit.expressions.expression import Expression
 from tightfit.expressions.graph import Node, named
 from tightfit.expressions.reader import Reader
 from tightfit.expressions.syntax import name_of, parsed, shortened
-from tightfit.observations.forward import CurveAtRows
+from tightfit.observations.forward import Forward
 from tightfit.observations.grouped import GroupedCurve
 from tightfit.observations.parameters import Parameters, checked_bounds
 
@@ -28,12 +28,12 @@ MAX_GROUPED_PARAMETERS = 300
 _OF_ONE_GROUP = re.compile(r"(?P<name>[^\[]+)\[.+\]")
 
 
-class _GroupReader(Reader):
-    """Reads a[run] as the name a, and keeps its column."""
+class GroupReader(Reader):
+    """Reads a[run] as the name a. `columns` receives the column after each name, or None for a name without one."""
 
-    def __init__(self) -> None:
-        super().__init__("The model")
-        self.columns: dict[str, str | None] = {}
+    def __init__(self, what: str, columns: dict[str, str | None]) -> None:
+        super().__init__(what)
+        self.columns = columns
 
     def read(self, tree: ast.expr) -> Node:
         match tree:
@@ -50,9 +50,9 @@ class _GroupReader(Reader):
             raise InputError(f"The model has both {first} and {second}. Write them alike, or give one another name.")
 
 
-def read_model(text: str) -> tuple[Expression, dict[str, str]]:
-    """An expression without its brackets, and the column that was in those after each name."""
-    reader = _GroupReader()
+def read_model(text: str, elsewhere: Mapping[str, str | None] | None = None) -> tuple[Expression, dict[str, str]]:
+    """An expression without its brackets, and the column that was in those after each name, there or `elsewhere`."""
+    reader = GroupReader("The model", dict(elsewhere or {}))
     root = reader.read(parsed(text, reader.what))
     return Expression(text, root), {name: column for name, column in reader.columns.items() if column}
 
@@ -71,9 +71,14 @@ class Grouping:
     bounds: Mapping[str, list[float]] = field(default_factory=dict)
 
     @classmethod
-    def set_apart(cls, model: Any, start: Any, bounds: Any) -> tuple[Self, Any, Any]:
-        """That of a model, and what is left of `start` and `bounds`: that which serves all the groups."""
-        columns = read_model(model)[1] if isinstance(model, str) else {}
+    def set_apart(
+        cls, model: Any, start: Any, bounds: Any, elsewhere: Mapping[str, str | None] | None
+    ) -> tuple[Self, Any, Any]:
+        """That of a model, and what is left of `start` and `bounds`: that which serves all the groups.
+
+        `elsewhere` has the brackets of its differential equations.
+        """
+        columns = read_model(model, elsewhere)[1] if isinstance(model, str) else {}
         starts, start = _apart(start, columns)
         limits, bounds = _apart(bounds, columns)
         own_start = {key: float(checks.vector(starts[key], f"The start of {key}", 1, "parameter")[0]) for key in starts}
@@ -104,12 +109,12 @@ class Grouping:
         return {"groups": Since(2, {"start": dict(self.start), "bounds": dict(self.bounds)})} if self.columns else {}
 
     @classmethod
-    def from_plain(cls, fields: Fields) -> Self:
+    def from_plain(cls, fields: Fields, elsewhere: Mapping[str, str | None] | None) -> Self:
         """That of a saved model."""
         if "groups" not in fields:
-            return cls.set_apart(fields.text("expression"), None, None)[0]
+            return cls.set_apart(fields.text("expression"), None, None, elsewhere)[0]
         stored = fields.part("groups")
-        return cls.set_apart(fields.text("expression"), stored.part("start"), stored.part("bounds"))[0]
+        return cls.set_apart(fields.text("expression"), stored.part("start"), stored.part("bounds"), elsewhere)[0]
 
 
 def _apart(given: Any, columns: Mapping[str, str]) -> tuple[dict[str, Any], Any]:
@@ -213,6 +218,6 @@ class GroupedParameters:
                     f"{shortened(_label(cell))} is not one of the groups of {column!r}, which are {known}."
                 )
 
-    def model(self, curve: CurveAtRows, frame: pd.DataFrame) -> GroupedCurve:
+    def model(self, curve: Forward, frame: pd.DataFrame) -> GroupedCurve:
         """At the rows of a frame. One that is not `known` counts as in the first group."""
         return GroupedCurve(curve, self._positions(frame), np.array([column is not None for column in self._columns]))

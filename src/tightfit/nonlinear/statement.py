@@ -84,18 +84,14 @@ class CurveStatement:
 
     def with_groups(self, grouping: Grouping) -> Self:
         """The columns of their labels are inputs too."""
-        if grouping.columns and self.equations:
-            raise InputError(
-                "Differential equations cannot have a parameter such as a[run]. For a few groups, write it out, as in "
-                "a1 * (run == 1) + a2 * (run == 2)."
-            )
         grouping.require_parameters(self.names)
         return replace(self, grouping=grouping, inputs=tuple(dict.fromkeys([*self.inputs, *grouping.columns.values()])))
 
     @property
     def labels(self) -> list[str]:
         """The inputs that only name groups."""
-        return [name for name in self.grouping.columns.values() if name not in cast(Curve, self.form).inputs]
+        used = self.equations or cast(Curve, self.form)
+        return [name for name in self.grouping.columns.values() if name not in used.inputs]
 
 
 def _is_mapping(given: Any) -> bool:
@@ -112,7 +108,10 @@ def _expression_parameters(used: tuple[str, ...], data: Any, start: Any, bounds:
     names = _named(start, bounds)
     unused = [name for name in names if name not in used]
     if unused:
-        raise InputError(f"There is a start or a bound for {checks.listed(unused)}, which the model does not use.")
+        raise InputError(
+            f"There is a start or a bound for {checks.listed(unused)}, which the model does not use. It uses "
+            f"{checks.listed(used) or 'no names'}."
+        )
     both = [name for name in names if name in (columns or ())]
     if both:
         raise InputError(f"{checks.listed(both)} is both a column and a parameter. Rename one.")

@@ -1,4 +1,4 @@
-"""An expression in which some parameters have a value for each group of rows."""
+"""A model in which some parameters have a value for each group of rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,10 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.threads import slices
 from tightfit.expressions.curve import Curve
 from tightfit.expressions.derivatives import depending_on, gradient
-from tightfit.observations.forward import CurveAtRows, Forward
+from tightfit.observations.forward import BLOCK_NUMBERS, CurveAtRows, Forward
 from tightfit.observations.parameters import Parameters
+
+#: A block has the numbers of at most so many ordinary ones, since every parameter's derivative may be held for all.
+MOST_BLOCKS_JOINED = 8
 
 
 @dataclass(frozen=True)
@@ -38,13 +42,16 @@ class GroupedCurve(Forward):
     It is enclosed a cell at a time, through the `curve`. `is_grouped` marks the parameters of that which have groups.
     """
 
-    why_not_enclosed = ""
-
-    def __init__(self, curve: CurveAtRows, positions: Ints, is_grouped: Bools) -> None:
+    def __init__(self, curve: Forward, positions: Ints, is_grouped: Bools) -> None:
         self.curve = curve
         self.positions = positions
         self.is_grouped = is_grouped
         self.inputs = np.hstack([curve.inputs, positions[:, is_grouped]])
+        self.why_undefined = curve.why_undefined
+
+    @property
+    def why_not_enclosed(self) -> str:
+        return self.curve.why_not_enclosed
 
     @classmethod
     def of_few(cls, model: CurveAtRows) -> "GroupedCurve":
@@ -55,18 +62,39 @@ class GroupedCurve(Forward):
         return cls(own, np.tile(used, (len(model.inputs), 1)), np.zeros(len(used), bool))
 
     def slopes(self, params: Floats, by: tuple[int, ...]) -> list[Floats]:
-        arguments = [
-            params.take(column if is_grouped else column[:1], axis=1)
-            for column, is_grouped in zip(self.positions.T, self.is_grouped, strict=True)
-        ]
         needed = tuple(sorted({self._roles[position] for position in by if position in self._roles}))
-        values, *slopes = self.curve.curve.slopes_by_row(arguments, self.curve.inputs, needed)
+        values, *slopes = self._slopes_by_role(params, needed)
         slope_by_role = dict(zip(needed, slopes, strict=True))
         found = [values]
         for position in by:
             role = self._roles.get(position, 0)
             found.append(np.where(self.positions[:, role] == position, slope_by_role.get(role, 0.0), 0.0))
         return found
+
+    def _slopes_by_role(self, params: Floats, roles: tuple[int, ...]) -> list[Floats]:
+        """The values, and the derivatives by some of the curve's parameters. An expression does all cells at once."""
+        if isinstance(self.curve, CurveAtRows):
+            arguments = [
+                params.take(column if is_grouped else column[:1], axis=1)
+                for column, is_grouped in zip(self.positions.T, self.is_grouped, strict=True)
+            ]
+            return self.curve.curve.slopes_by_row(arguments, self.curve.inputs, roles)
+        found = [np.empty((len(params), len(self.inputs))) for _ in range(1 + len(roles))]
+        for cell, curve in zip(self.cells, self._curves_of_cells, strict=True):
+            for whole, part in zip(found, curve.slopes(params[:, cell.positions], roles), strict=True):
+                whole[:, cell.rows] = part
+        return found
+
+    @cached_property
+    def _curves_of_cells(self) -> list[Forward]:
+        return [self.curve.of_rows(cell.rows) for cell in self.cells]
+
+    def blocks(self, count: int) -> list[slice]:
+        """Where each cell takes calls of its own, a block has enough choices to be worth them."""
+        if isinstance(self.curve, CurveAtRows) or not self.cells:
+            return super().blocks(count)
+        numbers = BLOCK_NUMBERS * min(len(self.cells), MOST_BLOCKS_JOINED)
+        return slices(count, max(1, numbers // len(self.inputs))) or [slice(0)]
 
     @cached_property
     def _roles(self) -> dict[int, int]:
@@ -83,7 +111,7 @@ class GroupedCurve(Forward):
     @cached_property
     def cells(self) -> list[GroupCell]:
         """Largest first."""
-        members = [np.flatnonzero(self.cell_of_row == cell) for cell in range(self.cell_of_row.max() + 1)]
+        members = [np.flatnonzero(self.cell_of_row == cell) for cell in range(self.cell_of_row.max(initial=-1) + 1)]
         return [GroupCell(rows, self.positions[rows[0]]) for rows in sorted(members, key=len, reverse=True)]
 
     @cached_property
@@ -93,7 +121,9 @@ class GroupedCurve(Forward):
 
     @cached_property
     def is_linear_in_groups(self) -> bool:
-        """Whether it is linear in the parameters that have groups, for any values of the others."""
+        """Whether it is known to be linear in the parameters that have groups, for any values of the others."""
+        if not isinstance(self.curve, CurveAtRows):
+            return False
         curve = self.curve.curve
         names = [name for name, is_grouped in zip(curve.parameters, self.is_grouped, strict=True) if is_grouped]
         return not any(depending_on(slope, names) for slope in gradient(curve.expression.root, names))

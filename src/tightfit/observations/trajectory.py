@@ -64,12 +64,18 @@ class Trajectory(Forward):
     )
 
     @cached_property
-    def inputs(self) -> Floats:  # type: ignore[override]
-        places = np.zeros((len(self.columns), 2))
+    def _places(self) -> tuple[Floats, Ints]:
+        """The time of each row, and the position of its experiment. That is −1 for a row before the start."""
+        times = np.zeros(len(self.columns))
+        owners = np.full(len(self.columns), -1)
         for k, experiment in enumerate(self.experiments):
-            places[experiment.rows, 0] = experiment.times
-            places[experiment.rows, 1] = k
-        return np.hstack([places[:, : min(len(self.experiments), 2)], self.terms.values, self.columns])
+            times[experiment.rows] = experiment.times
+            owners[experiment.rows] = k
+        return times, owners
+
+    @cached_property
+    def inputs(self) -> Floats:  # type: ignore[override]
+        return np.column_stack([*self._places[: len(self.experiments)], self.terms.values, self.columns])
 
     @property
     def why_not_enclosed(self) -> str:
@@ -88,14 +94,12 @@ class Trajectory(Forward):
 
     def of_rows(self, rows: Ints | slice) -> Self:
         chosen = np.arange(len(self.columns))[rows]
+        times, owners = (part[chosen] for part in self._places)
         experiments = []
-        for experiment in self.experiments:
-            times = np.full(len(self.columns), np.nan)
-            times[experiment.rows] = experiment.times
-            own = np.flatnonzero(~np.isnan(times[chosen]))
-            own = own[np.argsort(times[chosen[own]], kind="stable")]
-            if len(own):
-                experiments.append(replace(experiment, times=times[chosen[own]], rows=own))
+        for k in np.unique(owners[owners >= 0]):
+            own = np.flatnonzero(owners == k)
+            own = own[np.argsort(times[own], kind="stable")]
+            experiments.append(replace(self.experiments[k], times=times[own], rows=own))
         return replace(self, experiments=experiments, terms=self.terms.indexed(chosen), columns=self.columns[chosen])
 
     def plus_linear(self, columns: Floats) -> Self:

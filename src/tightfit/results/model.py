@@ -125,6 +125,10 @@ class Model(Protocol):
         """The fitted values of the one input, if the model is a curve."""
         return None
 
+    def abscissa(self) -> pd.Series | None:
+        """The input to draw the fitted rows against, if there is a natural one."""
+        return self.axis()
+
     def along_curve(self, points: Points, params: Floats) -> Quantities:
         """The model at these points, and for a curve, then at enough others to trace it."""
         return points.quantities

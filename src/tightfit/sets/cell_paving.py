@@ -14,7 +14,8 @@ from tightfit._kernels.intervals import Tape
 from tightfit._kernels.pruning import contract
 from tightfit._utils import progress
 from tightfit._utils.arrays import TINY, Floats, Ints
-from tightfit.sets.paving import Paving
+from tightfit._utils.threads import slices
+from tightfit.sets.paving import LocalTapes, Paving, tape_on
 from tightfit.solvers.outcomes import EmptySet
 
 #: The shares of the budget for the passes over the cells. What is left is for splitting.
@@ -30,7 +31,7 @@ MOST_BOXES = 1024
 class CellLimits:
     """limits[0] <= tape <= limits[1] in all but `outliers` rows. The tape's parameters are at these `positions`."""
 
-    tape: Tape
+    tape: Tape | LocalTapes
     limits: Floats
     outliers: int
     positions: Ints
@@ -46,7 +47,10 @@ class CellLimits:
         gaps = np.empty(len(own))
         # Points that seem to reach infinitely far spare the search for any that fit.
         found = np.tile([[[-np.inf]], [[np.inf]]], (1, size, size))
-        contract(self.tape, self.limits, self.outliers, own, found, np.empty((len(own), size)), gaps)
+        scores = np.empty((len(own), size))
+        for part in [slice(0, len(own))] if isinstance(self.tape, Tape) else slices(len(own), 1):
+            tape = tape_on(self.tape, own[part.start], self.limits, self.outliers)
+            contract(tape, self.limits, self.outliers, own[part], found, scores[part], gaps[part])
         boxes[:, :, self.positions] = own
         return boxes[~np.isnan(gaps)] if np.isnan(gaps).any() else boxes
 

@@ -250,8 +250,8 @@ class Paving:
             own = result.copy()
             is_global = isinstance(self.tape, Tape) and isinstance(other, Tape)
             for some in [boxes[part]] if is_global else boxes[part, None]:
-                tape = _tape_on(self.tape, some[0], self.limits, self.outliers)
-                ranges(tape, self.limits, self.outliers, some, _tape_on(other, some[0], np.empty((2, 0)), 0), own)
+                tape = tape_on(self.tape, some[0], self.limits, self.outliers)
+                ranges(tape, self.limits, self.outliers, some, tape_on(other, some[0], np.empty((2, 0)), 0), own)
             return own
 
         parts = slices(len(boxes), 1 + int(2 * TASK_SECONDS / cost))
@@ -273,7 +273,8 @@ class Paving:
         return lower[chosen] + widths[chosen] * rng.random((count, widths.shape[1]))
 
 
-def _tape_on(tape: Tape | LocalTapes, box: Floats, limits: Floats, outliers: int) -> Tape:
+def tape_on(tape: Tape | LocalTapes, box: Floats, limits: Floats, outliers: int) -> Tape:
+    """One that holds on a box."""
     return tape if isinstance(tape, Tape) else tape.on(box, limits, outliers)[0]
 
 

@@ -5,7 +5,6 @@ from typing import cast
 
 import numpy as np
 
-from tightfit._kernels.intervals import Tape
 from tightfit._utils.arrays import Floats
 from tightfit.observations.forward import CurveAtRows, Forward
 from tightfit.observations.grouped import GroupCell, GroupedCurve
@@ -37,7 +36,7 @@ class GroupedSet(CurveSet):
         outliers = min(self.measurement.outliers, len(cell.rows))
         constraints = cell.parameters(self.measurement.parameters).constraints
         tape, limits = enclosed(model.curve.of_rows(cell.rows), self.value_limits[:, cell.rows], constraints, outliers)
-        return CellLimits(cast(Tape, tape), limits, outliers, cell.positions)
+        return CellLimits(tape, limits, outliers, cell.positions)
 
     @cached_property
     def _cover(self) -> CellPaving:
@@ -69,7 +68,7 @@ class GroupedSet(CurveSet):
         budget = RANGES_SHARE * self.measurement.budget / len(self._cells)
         ranges = np.empty((2, len(model.inputs)))
         for cell in model.cells:
-            tape = cast(Tape, model.curve.of_rows(cell.rows).enclosure())
+            tape = model.curve.of_rows(cell.rows).enclosure()
             # Groups of two columns may meet here that met in no fitted row.
             unread = CellLimits(tape, np.outer([-1, 1], np.full(len(cell.rows), np.inf)), 0, cell.positions)
             try:

@@ -1,5 +1,6 @@
 """From a fit to an equation: for its parameters, its predictions, new readings and inverse readings."""
 
+import ast
 import os
 from dataclasses import replace
 from typing import Any
@@ -16,7 +17,9 @@ from tightfit.expressions.curve import Curve
 from tightfit.expressions.derivatives import gradient
 from tightfit.expressions.evaluation import Scope
 from tightfit.expressions.expression import Expression
-from tightfit.expressions.graph import apply
+from tightfit.expressions.graph import Node, apply, named
+from tightfit.expressions.reader import Reader
+from tightfit.expressions.syntax import name_of, parsed
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
 from tightfit.noise.source import Source, sources_of
@@ -34,13 +37,28 @@ from tightfit.results.quantity import chosen_points
 from tightfit.results.table_model import TableModel
 
 
+class _ParameterReader(Reader):
+    """Reads a[2] as the name of one group's parameter."""
+
+    def expression(self, text: str) -> Expression:
+        return Expression(text, self.read(parsed(text, self.what)))
+
+    def read(self, tree: ast.expr) -> Node:
+        match tree:
+            case ast.Subscript(value=ast.Name() as name, slice=ast.Constant(value=str() as label)):
+                return named(f"{name_of(name)}[{label}]")
+            case ast.Subscript(value=ast.Name() as name, slice=label):
+                return named(f"{name_of(name)}[{ast.unparse(label)}]")
+        return super().read(tree)
+
+
 def of_value(fit: Calibration, quantity: Any) -> Equation:
     """For an expression of the parameters, a list of their names, weights on them, or the model at new data."""
     names = fit.fit.model.problem.names
     if isinstance(quantity, str) and quantity in names:
         return _parameters(fit)[quantity]
     if isinstance(quantity, str) and not os.path.isfile(quantity):
-        return _of_expression(fit, Expression.parse(quantity, "The quantity"))
+        return _of_expression(fit, _ParameterReader("The quantity").expression(quantity))
     equation = at_points(fit, chosen_points(fit.fit.model, fit.params, as_rows(quantity)))
     return replace(equation, count=None) if is_single(quantity) else equation
 
