@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
 import tightfit as tf
 
@@ -126,6 +127,66 @@ def test_experiments_start_from_their_own_columns_and_a_short_budget_only_widens
     assert holds(hurried, fit.estimate.upper)
 
 
+RUNS = pd.DataFrame({"t": T.repeat(2), "run": np.tile(["A", "B"], len(T))})
+RUNS["exact"] = np.tile([3, 2], len(T)) * np.exp(-np.tile([0.7, 0.4], len(T)) * RUNS["t"])
+
+
+def test_each_experiment_may_have_its_own_rate_and_initial_value(tmp_path):
+    data = RUNS.assign(y=0.3 + RUNS["exact"] + BOUND * (1 - 1e-12) * SIGNS.repeat(2))
+    options = {"bounds": BOUNDS | {"c": (0, 1), "a[B]": (1, 3)}, "noise": BOUNDED, "budget": 2}
+    ours = tf.curve_fit("c + x", data, "y", derivatives={"x": "-k[run] * x"}, initial={"x": "a[run]"}, **options)
+    closed = tf.curve_fit("c + a[run] * exp(-k[run] * t)", data, "y", **options)
+    assert holds(ours, [3, 2, 0.7, 0.4, 0.3])
+    assert_alike(ours.table(), closed.table(), share=0.1)
+    new = {"t": [6, 1], "run": ["B", "A"]}
+    ours.save(tmp_path / "fit.json")
+    assert_alike(tf.load(tmp_path / "fit.json").predict(new), closed.predict(new), share=0.1)
+    ratio = ours.quantity("a[A] / a['B']").table().iloc[0]
+    assert 1.3 < ratio["worst_lower"] <= 1.5 <= ratio["worst_upper"] < 1.7
+    assert ours.plot().get_xlabel() == "t"
+
+
+@pytest.mark.parametrize("runs", [2, 22])
+def test_probable_limits_for_each_experiment_are_those_of_the_closed_form(runs):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"t": np.tile(T, runs), "run": np.arange(runs).repeat(len(T))})
+    data["y"] = 3 * np.exp(-rng.uniform(0.5, 1, runs)[data["run"]] * data["t"]) + rng.normal(0, 0.01, len(data))
+    options = {"start": {"a": 2, "k": 1}, "noise": tf.Gaussian()}
+    ours = tf.curve_fit("x", data, "y", derivatives={"x": "-k[run] * x"}, initial={"x": "a"}, **options)
+    assert_alike(ours.table(), tf.curve_fit("a * exp(-k[run] * t)", data, "y", **options).table())
+
+
+def test_groups_of_what_is_read_share_one_solution_and_a_delay_may_have_groups():
+    probe = np.arange(len(TIMES)) % 2
+    first = pd.DataFrame(RECORD | {"run": 1, "probe": probe, "y": RECORD["y"] + 0.5 * probe})
+    second = first.assign(run=2, y=lag_response(TIMES, DRIVE, 2, 1.5, 0.3) + 0.5 * probe)
+    stated = {"derivatives": {"x": "(2 * delayed(u, L[run]) - x) / 1.5"}, "initial": {"x": 0}}
+    data = pd.concat([first, second], ignore_index=True)
+    fit = tf.curve_fit("x + c[probe]", data, "y", **stated, start={"L": 0.5, "c": 0}, noise=tf.Bounded(bound=1e-7))
+    assert fit.params.to_dict() == pytest.approx({"L[1]": 0.8, "L[2]": 0.3, "c[0]": 0, "c[1]": 0.5}, abs=1e-6)
+
+
+def test_a_stiff_fit_has_the_guarantee_of_its_closed_form():
+    """The poles are a thousand times apart, and every error is at its upper bound."""
+    t = np.array([0.001, 0.002, 0.004, 0.008, 0.05, 0.1, 0.2, 0.3])
+    data = {"t": t, "y": np.exp(-1000 * t) + 1000 / 999 * (np.exp(-t) - np.exp(-1000 * t)) * 2}
+    data["y"] += 0.01 * (1 - 1e-10)
+    options = {"bounds": {"a": (300, 3000), "b": (0.3, 3)}, "noise": tf.Bounded(bound=0.01), "budget": 0.5}
+    stated = {"derivatives": {"x": "-a * x", "z": "a * x - b * z"}, "initial": {"x": 1, "z": 0}}
+    ours = tf.curve_fit("x + 2 * z", data, "y", **stated, **options)
+    closed = tf.curve_fit("exp(-a * t) + 2 * a / (a - b) * (exp(-b * t) - exp(-a * t))", data, "y", **options)
+    assert holds(ours, [1000, 1])
+    assert_alike(ours.table(), closed.table(), share=0.05)
+
+
+def test_a_smooth_pulse_in_time_is_not_stepped_over():
+    t = np.arange(200.0)
+    y = (1 + special.erf((t - 150) / 0.7)) * 0.7 * np.pi**0.5 / 2
+    stated = {"derivatives": {"x": "a * exp(-((t - 150) / 0.7) ** 2)"}, "initial": {"x": 1}}
+    fit = tf.curve_fit("x - 1", {"t": t}, y, **stated, start={"a": 2}, noise=tf.Bounded(bound=1e-7))
+    assert fit.params["a"] == pytest.approx(1, abs=1e-6)
+
+
 def test_a_short_pulse_in_time_is_not_missed():
     stated = {"derivatives": {"x": "a * ((t > 2.9) & (t < 2.95)) + t"}, "initial": {"x": 0}, "t0": -1}
     data = {"t": T, "y": 2 * 0.05 * (T > 2.9) + (T**2 - 1) / 2}
@@ -142,6 +203,12 @@ def test_a_short_pulse_in_time_is_not_missed():
         ({"derivatives": {"x": "k * x**2"}, "bounds": {"a": (1, 2), "k": (1, 2)}}, "blows up"),
         ({"data": DECAY | {"t": T[::-1]}}, "t goes back in"),
         ({"t0": 1}, "before the start"),
+        ({"data": DECAY | {"t": T + 2000}}, "t begins at 2000.2, long after 0"),
+        ({"derivatives": {"dx/dt": "-k * x"}}, "name of its state alone"),
+        ({"derivatives": {"x": "-kk * x"}}, "does not use. It uses t, kk and a"),
+        ({"derivatives": {"x": "-k[u] * x + k"}}, r"both k\[u\] and k"),
+        ({"derivatives": {"x": "-k * v[u]"}}, "v must be a parameter"),
+        ({"initial": {"x": "a[u]"}, "data": DECAY | {"u": T, "v": 1}, "experiments": "v"}, "depends on u"),
         ({"derivatives": {"x": "-k * x * q"}}, "no column.*'q'"),
         ({"initial": {}}, "no initial value for x"),
         ({"initial": {"x": "a", "z": 0}}, "z, which has no derivative"),

@@ -84,6 +84,35 @@ def test_the_default_is_not_biased_by_the_readings_beside_the_limit():
     assert "well clear of the censoring" in fit.summary()
 
 
+def mean_of(y, limit, **options):
+    return tf.fit("y ~ 1", {"y": np.where(y < limit, f"<{limit}", y.astype(str))}, **options)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_few_censored_readings_leave_the_default_about_as_it_would_be(sign):
+    y = np.random.default_rng(0).permutation(stats.norm.ppf((np.arange(60) + 0.5) / 60))
+    cells = np.where(sign * y < -1.5, "<-1.5" if sign > 0 else ">1.5", y.astype(str))
+    ours, whole = (tf.fit("y ~ 1", {"y": readings}) for readings in (cells, y))
+    limits = ["value", "lower", "upper"]
+    assert ours.table()[limits].to_numpy() == pytest.approx(whole.table()[limits].to_numpy(), abs=0.015)
+    assert "stands in for 4 censored readings" in " ".join(ours.notes())
+
+
+def test_the_default_guesses_at_no_large_share_of_the_readings_nor_at_any_with_limits():
+    y = np.random.default_rng(0).uniform(-1, 1, 400)
+    assert mean_of(y, -0.97).params.item() == pytest.approx(y.mean(), abs=0.05)
+    for limit, noise in ((-0.7, tf.Learned()), (-0.97, tf.Learned(bound=1.0))):
+        with pytest.raises(tf.InputError, match="well clear of their limits"):
+            mean_of(y, limit, noise=noise)
+
+
+def test_censored_readings_are_drawn_at_their_limits():
+    data, y = record(UNIFORM)
+    lines = {line.get_label(): line for line in tf.fit("y ~ x", data, noise=tf.Bounded(bound=0.4)).plot().lines}
+    assert lines["below"].get_xydata().tolist() == [[x, LOW] for x in X[y < LOW]]
+    assert lines["above"].get_xydata().tolist() == [[x, HIGH] for x in X[y > HIGH]]
+
+
 @pytest.mark.parametrize("front", ["formula", "curve"])
 @pytest.mark.parametrize(
     "options",

@@ -101,6 +101,14 @@ def plot_readings(x: Any, y: Floats, ax: Any) -> Any:
     return ax
 
 
+def plot_censored(x: Any, limits: Floats, sides: Floats, ax: Any) -> None:
+    """A triangle at the limit of each reading whose side is not 0, which points to where the reading lies."""
+    for side, marker, label in ((-1, "v", "below"), (1, "^", "above")):
+        rows = np.flatnonzero(sides == side)
+        if len(rows):
+            ax.plot(np.asarray(x)[rows], limits[rows], marker, color=DATA, markersize=4, fillstyle="none", label=label)
+
+
 def plot_residuals(
     x: Any, residuals: Floats, limits: tuple[Floats, Floats], marked: dict[str, Ints], labels: tuple[str, str], ax: Any
 ) -> Any:

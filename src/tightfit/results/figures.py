@@ -12,11 +12,21 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError, TightfitError
 from tightfit.posteriors.posterior import Posterior
 from tightfit.problem import Inference
-from tightfit.reporting.plots import USUAL_RISK, Draw, Pair, plot_bands, plot_pair, plot_readings, plot_residuals
+from tightfit.reporting.plots import (
+    USUAL_RISK,
+    Draw,
+    Pair,
+    plot_bands,
+    plot_censored,
+    plot_pair,
+    plot_readings,
+    plot_residuals,
+)
 from tightfit.results.model import Model
 from tightfit.results.points import Points
 from tightfit.results.solution import Solution
-from tightfit.results.table_model import evenly_spaced
+from tightfit.results.table_model import TableModel, evenly_spaced
+from tightfit.tables.censoring import sides_in
 
 KINDS = ("fit", "deviation", "residuals", "set", "tradeoff")
 #: A curve is drawn through this many points, and a model that is no curve at this many rows. More cannot be told apart.
@@ -78,6 +88,8 @@ def _fit_caption(model: Model, solution: Solution) -> str:
     if _trace(model, solution) is not None:
         return "The readings and the fit, with limits that hold for the whole curve at once."
     count = len(model.channel(model.points(None, solution.params).index, None).rows)
+    if count > DRAWN_POINTS and model.abscissa() is not None:
+        return f"The readings, and the fit at {DRAWN_POINTS} of them, with limits that hold for all those at once."
     readings = "The readings" if count <= DRAWN_POINTS else f"The first {DRAWN_POINTS} readings"
     return f"{readings} and the fit, with limits that hold for all these rows at once."
 
@@ -95,7 +107,7 @@ def _drawable(column: pd.Series) -> pd.Series:
 
 
 def _abscissa(model: Model, index: pd.Index) -> Abscissa:
-    axis = model.axis()
+    axis = model.abscissa()
     if axis is not None:
         return Abscissa(_drawable(axis), str(axis.name))
     if index.dtype.kind in "iu" and index.is_unique:
@@ -121,10 +133,12 @@ def _bands(model: Model, solution: Solution, ax: Any, output: str | None, *, les
     x, name = _abscissa(model, channel.index)
     trace = _trace(model, solution)
     if trace is None:
-        x = np.asarray(x)[:DRAWN_POINTS]
-        y = y[:DRAWN_POINTS]
-        along = x
-        table = solution.together(model.at_rows(points, channel.rows[:DRAWN_POINTS]), None)
+        if model.abscissa() is None:
+            x = np.asarray(x)[:DRAWN_POINTS]
+            y = y[:DRAWN_POINTS]
+        shown = np.linspace(0, len(y) - 1, min(len(y), DRAWN_POINTS)).round().astype(int)
+        along = np.asarray(x)[shown]
+        table = solution.together(model.at_rows(points, channel.rows[shown]), None)
     else:
         assert trace.frame is not None
         along = _drawable(trace.frame[name])
@@ -134,7 +148,11 @@ def _bands(model: Model, solution: Solution, ax: Any, output: str | None, *, les
         table = table.sub(table["value"], axis=0)
         response = f"{response} less the fit"
     ax = plot_bands(along, table, solution.risk, (name, response), ax, line=trace is not None)
-    return ax if less_fit else plot_readings(x, y, ax)
+    if less_fit:
+        return ax
+    if isinstance(model, TableModel) and (sides := sides_in(model.data.frame)) is not None:
+        plot_censored(x, model.y[: len(y)], sides[: len(y)], ax)
+    return plot_readings(x, y, ax)
 
 
 def _residuals(model: Model, solution: Solution, ax: Any, output: str | None) -> Any:
