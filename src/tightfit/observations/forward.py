@@ -40,6 +40,8 @@ class Forward(ABC):
     #: Its linearisation stands in for it if what that leaves out is under this share of the posterior's spread. A limit
     #: then moves by up to about 1.5 % of its half-width, which is under the allowance for chance in a curve's draws.
     tolerated_curvature = 0.005
+    #: About the share by which its derivatives may be wrong, beyond their rounding.
+    slope_error = 0.0
     #: What a message adds where it has no value.
     why_undefined = ""
     #: If the rows fall into cells that each use only a few of the parameters, the cell of each.

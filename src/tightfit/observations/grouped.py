@@ -47,6 +47,7 @@ class GroupedCurve(Forward):
         self.positions = positions
         self.is_grouped = is_grouped
         self.inputs = np.hstack([curve.inputs, positions[:, is_grouped]])
+        self.slope_error = curve.slope_error
         self.why_undefined = curve.why_undefined
 
     @property

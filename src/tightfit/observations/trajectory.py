@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tightfit._kernels.integration import MOST_STEPS
+from tightfit._kernels.integration import MOST_STEPS, SENSITIVITY_TOLERANCE
 from tightfit._kernels.intervals import Tape
 from tightfit._kernels.validated import Knots
 from tightfit._utils import checks
@@ -58,6 +58,7 @@ class Trajectory(Forward):
     terms: Approximate
     columns: Floats
 
+    slope_error = 10 * SENSITIVITY_TOLERANCE  # the errors of some steps add up
     why_undefined = (
         " The solution blows up before then, or leaves the domain of a function, as sqrt(x) does and sqrt(max(x, 0)) "
         f"does not; or it needs over {MOST_STEPS:,} steps between two rows; or a time is before the start."

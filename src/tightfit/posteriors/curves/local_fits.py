@@ -192,6 +192,7 @@ def linear_coordinates(measurement: Measurement, around: Floats) -> Ints:
     everything = np.arange(len(around))
     sizes = np.minimum(np.abs(around) + parameters.typical[parameters.free], parameters.widths)
     shifts = np.random.default_rng(0).uniform(-PROBE_REACH, PROBE_REACH, (PROBES, len(around))) * sizes
+    tolerance = LINEAR_TOLERANCE + measurement.model.slope_error
     linear: list[int] = []
     for candidate in range(len(around)):
         chosen = [*linear, candidate]
@@ -201,6 +202,6 @@ def linear_coordinates(measurement: Measurement, around: Floats) -> Ints:
         slopes = measurement.columns(points.clip(*parameters.limits), everything)[chosen]
         with np.errstate(invalid="ignore"):
             changes = np.abs(slopes - slopes[:, :1]).max(axis=(1, 2))
-            if (changes < LINEAR_TOLERANCE * np.abs(slopes).max(axis=(1, 2))).all():
+            if (changes < tolerance * np.abs(slopes).max(axis=(1, 2))).all():
                 linear = chosen
     return np.array(linear, int)
