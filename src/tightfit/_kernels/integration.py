@@ -342,7 +342,7 @@ def _implicit_step(program: RegisterProgram, lanes: Lanes) -> None:
 
 
 @exact_in_place_helper
-def _combine(weights: Floats, stages: int, flat: Floats, result: Floats) -> None:
+def _combine(weights: Floats, stages: int | np.int64, flat: Floats, result: Floats) -> None:
     _fill(result, 0.0)
     for stage in range(stages):
         weight = weights[stage]
@@ -353,7 +353,7 @@ def _combine(weights: Floats, stages: int, flat: Floats, result: Floats) -> None
 
 
 @exact_in_place_helper
-def _take_stages(program: RegisterProgram, tableau: Floats, first: int, end: int, lanes: Lanes) -> None:
+def _take_stages(program: RegisterProgram, tableau: Floats, first: np.int64, end: np.int64, lanes: Lanes) -> None:
     """Each is at work[CHANGE], and leaves there the place of the next."""
     registers, work, flat, clock = lanes[:4]
     step = clock[STEP]

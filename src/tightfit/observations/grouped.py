@@ -80,7 +80,7 @@ class GroupedCurve(Forward):
                 for column, is_grouped in zip(self.positions.T, self.is_grouped, strict=True)
             ]
             return self.curve.curve.slopes_by_row(arguments, self.curve.inputs, roles)
-        found = [np.empty((len(params), len(self.inputs))) for _ in range(1 + len(roles))]
+        found: list[Floats] = [np.empty((len(params), len(self.inputs))) for _ in range(1 + len(roles))]
         for cell, curve in zip(self.cells, self._curves_of_cells, strict=True):
             for whole, part in zip(found, curve.slopes(params[:, cell.positions], roles), strict=True):
                 whole[:, cell.rows] = part

@@ -58,7 +58,7 @@ class ClearRows:
     def of(cls, measurement: Measurement) -> Self:
         """Those of a measurement with censored readings."""
         clear = cls(measurement, measurement.readings.uncensored, measurement.y)
-        candidates = np.arange(len(measurement.y))
+        candidates: Ints = np.arange(len(measurement.y))
         refills = 0
         while True:
             earlier = clear

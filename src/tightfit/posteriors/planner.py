@@ -246,8 +246,8 @@ def _with_censored_readings(posterior: Posterior) -> ParameterDensity:
         density = cast(FittedDensity, _of_rows(posterior))
         return LikeliestDensity(density) if total_likelihood(measurement.sources).is_normal else density
     clear = posterior.clear_rows
-    density = _stand_in(posterior, clear.measurement, _density).density
-    return ClearDensity(density, clear.kept, clear.kept[:0], len(clear.filled))
+    inner = _stand_in(posterior, clear.measurement, _density).density
+    return ClearDensity(inner, clear.kept, clear.kept[:0], len(clear.filled))
 
 
 def _with_input_errors(posterior: Posterior) -> ParameterDensity:
