@@ -35,6 +35,11 @@ class OrthonormalFilters:
         """The pole and the gain of each."""
         return zip(self.poles, np.sqrt(1 - self.poles**2), strict=True)
 
+    @property
+    def gains(self) -> Floats:
+        """The steady gain of each filter."""
+        return np.r_[np.ones(int(self.is_direct)), np.sqrt((1 + self.poles) / (1 - self.poles))]
+
     def from_rest(self, signals: Floats) -> Floats:
         """The responses to signals that run down the rows, with the filters along a new last axis."""
         responses = [signals] * self.is_direct
@@ -45,7 +50,7 @@ class OrthonormalFilters:
 
     def from_level(self, signals: Floats, level: Floats) -> Floats:
         """The same if the signals had always been at this level before."""
-        return self.from_rest(signals - level) + np.multiply.outer(level, self.at_angles(np.zeros(1))[0].real)
+        return self.from_rest(signals - level) + np.multiply.outer(level, self.gains)
 
     def impulse_responses(self, steps: int) -> Floats:
         """By lag and filter."""

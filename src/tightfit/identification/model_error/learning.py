@@ -65,16 +65,18 @@ class _Decay(NamedTuple):
     @classmethod
     def of(cls, triangle: Floats, root: Floats, freedom: int) -> Self:
         """From the triangle of [filtered inputs, residuals], and a root of the prior covariance for one input."""
-        effects = np.hsplit(triangle[:, :-1], (triangle.shape[1] - 1) // len(root))
-        root = scipy.linalg.block_diag(*(root / (np.linalg.norm(effect @ root) or np.inf) for effect in effects))
-        left, gains, right = np.linalg.svd(triangle[:, :-1] @ root)
-        *shown, unexplained = triangle[:, -1] @ left
+        effects = triangle[:, :-1].reshape(len(triangle), -1, len(root)).swapaxes(0, 1) @ root
+        sizes = np.linalg.norm(effects, axis=(1, 2), keepdims=True)
+        sizes[sizes == 0] = np.inf
+        left, gains, right = np.linalg.svd(np.hstack(effects / sizes))
+        axes = np.vstack(root / sizes @ right.T.reshape(len(sizes), len(root), -1))
+        shown, (unexplained,) = np.split(triangle[:, -1] @ left, [len(gains)])
         inflation = 1 + np.outer(SIZES, gains) ** 2
         squares = unexplained**2 + (np.square(shown) / inflation).sum(axis=1) + TINY
         variances = 1 / (_ALLOWED_SIZES[:, None] ** -2 + gains**2)
         log_evidence = -np.log(inflation).sum(axis=1) / 2 - freedom * np.log(squares) / 2
         return cls(
-            root @ right.T,
+            axes,
             variances * gains * shown,
             np.sqrt(variances * squares[:, None] / freedom),
             log_evidence + SIZE_POWER * np.log(SIZES),
@@ -153,10 +155,14 @@ class OutputResiduals:
         """By stretch, the inputs' means over so many of its first steps."""
         return np.array([u[: int(steps)].mean(axis=0) for u in self._stretches(self._inputs)])
 
+    @cached_property
+    def _from_first_inputs(self) -> Floats:
+        return np.concatenate([self.error.filters.from_level(u, u[0]) for u in self._stretches(self._inputs)])
+
     def _filtered_inputs(self, levels: Floats) -> Floats:
         """By position, if the inputs had been at these levels before each stretch."""
-        stretches = zip(self._stretches(self._inputs), levels, strict=True)
-        filtered = np.concatenate([self.error.filters.from_level(u, level) for u, level in stretches])
+        falls = (levels - self._first_levels(1))[self._run.segments.numbers]
+        filtered = self._from_first_inputs + falls[:, :, None] * self._released[:, None]
         return filtered.reshape(len(filtered), -1)
 
     @cached_property
@@ -217,10 +223,11 @@ class OutputResiduals:
         filters = OrthonormalFilters.of(self.error.structure.memory + NOISE_LAGS, time_constants)
         return OrthonormalFilters(filters.poles[: readings // READINGS_PER_TERM])
 
-    def _whitened(self, columns: Floats, noise: OrthonormalFilters, predictor: Floats) -> Floats:
-        """Each column less its prediction from its own past, which is taken to have been at its first value."""
-        response = noise.impulse_responses(self._run.segments.ages.max() + 1) @ predictor
-        gain = noise.at_angles(np.zeros(1))[0].real @ predictor
+    def _whitened(self, columns: Floats, response: Floats, gain: float) -> Floats:
+        """Each column less its prediction from its own past, which is taken to have been at its first value.
+
+        The predictor has this impulse response and this steady gain.
+        """
         predictions = [
             scipy.signal.fftconvolve(part - part[0], response[: len(part), None], axes=0)[: len(part)] + gain * part[0]
             for part in self._stretches(columns)
@@ -249,11 +256,12 @@ class OutputResiduals:
         residuals = self._residuals[last_read, output]
         free = self._free_terms(output, np.zeros(self.error.shape[1:]))[last_read]
         noise = np.zeros(len(free)) if from_white else residuals - free @ np.linalg.lstsq(free, residuals)[0]
+        responses = noise_filters.impulse_responses(self._run.segments.ages.max() + 1)
         for share in STEP_SHARES:
             signals = np.c_[self._filtered_inputs(levels)[last_read], residuals]
             past = np.concatenate([noise_filters.from_level(part, part[0]) for part in self._stretches(noise)])[used]
             predictor = np.linalg.lstsq(past, noise[used])[0]
-            whitened = self._whitened(np.c_[signals, free], noise_filters, predictor)[used]
+            whitened = self._whitened(np.c_[signals, free], responses @ predictor, noise_filters.gains @ predictor)[used]
             whitened, whitened_free = np.hsplit(whitened, [signals.shape[1]])
             # The past noise is a regressor too, so that Δ is as uncertain as the unknown colour leaves it.
             nuisance = np.c_[whitened_free, past]
