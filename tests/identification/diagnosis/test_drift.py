@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from references.coverage import covers_sequentially
+from references.plants import IN_CLASS, holds
 from scipy import signal
 
 import tightfit as tf
@@ -62,3 +63,14 @@ def test_two_outputs_in_different_units():
     assert "ARARMAX" in str(fit)
     assert not misses(fit, np.array([0.5, 0, 1, 0, -0.6, 2e3]))
     assert fit.check({"u": first["u"], "y": y}).passed
+
+
+@pytest.mark.parametrize(("seed", "closed_loop"), [([1, 77, 6], False), ([1, 77, 14], False), ([1, 78, 7], True)])
+def test_a_moving_average_with_a_root_at_one_does_not_pin_the_gain(seed, closed_loop):
+    """In these records the likeliest noise has no power at low frequencies, and misses the gain by 3 to 5 errors."""
+    case = IN_CLASS["two lags"]
+    given = case.record(np.random.default_rng(seed), pole=0.8, closed_loop=closed_loop)
+    fit = tf.arx(**given, **case.orders, model_error=0, risk=0.01)
+    assert "ARMAX" in str(fit)
+    assert holds(fit.dc_gain(), 1.0)
+    assert fit.dc_gain().eval("upper - lower").item() < 0.05

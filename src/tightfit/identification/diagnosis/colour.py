@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Floats, Ints
 
 
 def _mixing(correlations: np.ndarray, outputs: int) -> np.ndarray:
@@ -52,7 +52,11 @@ class TwoSources:
 
 @dataclass(frozen=True)
 class AnyAverage:
-    """C ε for any C of order `memory`, which is the ARMAX model. Its shape is C, and then the correlations of ε."""
+    """C ε for any C of order `memory`, which is the ARMAX model.
+
+    Its shape is the running sums C₁, C₁ + C₂ and so on, and then the correlations of ε. So each output's steady gain
+    C(1), which sets how much noise it has at low frequencies, is one more than a single entry.
+    """
 
     outputs: int
     memory: int
@@ -61,10 +65,16 @@ class AnyAverage:
         """The shape of white errors."""
         return np.zeros(self.memory * self.outputs**2 + self.outputs * (self.outputs - 1) // 2)
 
+    @property
+    def places(self) -> Ints:
+        """Where each output's own running sums are in the shape, by lag and output."""
+        return np.arange(self.memory * self.outputs**2).reshape(self.memory, self.outputs, -1).diagonal(0, 1, 2)
+
     def weights(self, A: np.ndarray, shape: np.ndarray, sizes: Floats) -> np.ndarray:
-        lagged, correlations = np.split(shape, [self.memory * self.outputs**2])
-        first = _mixing(correlations, self.outputs)
-        return sizes[:, None] * np.concatenate([first[None], lagged.reshape(self.memory, self.outputs, -1)])
+        count = self.memory * self.outputs**2
+        sums = shape[:count].reshape(self.memory, self.outputs, -1)
+        first = _mixing(shape[count:], self.outputs)
+        return sizes[:, None] * np.concatenate([first[None], sums[:1], sums[1:] - sums[:-1]])
 
     def poles(self, shape: np.ndarray) -> None:
         return None

@@ -26,6 +26,7 @@ COMPLEX_STEP = 1e-30
 LONGEST_SHAPE_STEP = 1.5
 #: The search ends when a step adds less than this to the log likelihood: a twentieth of a standard error.
 SMALLEST_GAIN = 1e-3
+UNLIMITED = (np.array(-np.inf), np.array(np.inf))
 
 
 @dataclass(frozen=True)
@@ -181,7 +182,7 @@ class Candidate:
         self,
         free_shape: Bools,
         steps: int,
-        shape_limits: tuple[Floats, Floats] = (np.array(-np.inf), np.array(np.inf)),
+        shape_limits: tuple[Floats, Floats] = UNLIMITED,
         smallest_gain: float = SMALLEST_GAIN,
     ) -> "Candidate":
         """After at most so many steps towards the nearest maximum of the likelihood."""

@@ -7,9 +7,9 @@ from scipy import special
 from scipy.linalg import solve_triangular
 
 from tightfit._utils.arrays import Floats
-from tightfit.identification.diagnosis.averaging import Spread, averaged, long_run_widening
+from tightfit.identification.diagnosis.averaging import Spread, long_run_widening, over_ratios, over_steady_gains
 from tightfit.identification.diagnosis.colour import AnyAverage, Drifting, TwoSources
-from tightfit.identification.diagnosis.prediction_error import Candidate, DifferenceEquations
+from tightfit.identification.diagnosis.prediction_error import UNLIMITED, Candidate, DifferenceEquations
 from tightfit.identification.recursion import impulse_response, with_poles_within
 from tightfit.solvers.frames import inverse_triangle
 
@@ -97,9 +97,9 @@ def verdict(equations: DifferenceEquations, least_squares: Floats, output_error:
     if general is not None:
         found = _of_general(general)
     elif is_white:
-        found = Verdict(white, True, averaged(best, limits, least_squares[equations.free]))
+        found = Verdict(white, True, over_ratios(best, limits, is_white=True).about(least_squares[equations.free]))
     else:
-        found = Verdict(best, False, _robust(averaged(best, limits), best, best.jacobian(~is_ratio)))
+        found = Verdict(best, False, _robust(over_ratios(best, limits, is_white=False), best, best.jacobian(~is_ratio)))
     if not _ignores_input(found):
         return found
     # The plant's pole may be standing in for that of a drift, which no test of the innovations shows.
@@ -108,8 +108,12 @@ def verdict(equations: DifferenceEquations, least_squares: Floats, output_error:
 
 
 def _of_general(fit: Candidate) -> Verdict:
-    unknown = np.ones(len(fit.shape), bool)
-    return Verdict(fit, False, _robust(Spread.of(fit, unknown), fit, fit.jacobian(unknown)))
+    if isinstance(fit.colour, Drifting):
+        spread = over_steady_gains(fit, fit.colour.average, _drift_limits(fit.colour.average))
+    else:
+        assert isinstance(fit.colour, AnyAverage)
+        spread = over_steady_gains(fit, fit.colour, UNLIMITED)
+    return Verdict(fit, False, _robust(spread, fit, fit.jacobian(np.ones(len(fit.shape), bool))))
 
 
 def _ignores_input(found: Verdict) -> bool:
@@ -211,12 +215,18 @@ def _drifting(white: Candidate, rival: Candidate, output_error: Floats) -> Candi
     starts = [replace(white, colour=Drifting(average), shape=in_equation)]
     for params in (rival.params, output_error):
         lagged = -with_poles_within(structure.recursion(params), 1.0)[1:] * white.sizes / white.sizes[:, None]
-        starts.append(replace(starts[0], params=params, shape=np.r_[lagged.ravel(), in_equation[lagged.size :]]))
+        sums = np.pad(lagged, ((0, 1), (0, 0), (0, 0))).cumsum(axis=0)
+        starts.append(replace(starts[0], params=params, shape=np.r_[sums.ravel(), in_equation[sums.size :]]))
     unknown = np.ones(len(in_equation), bool)
-    farthest = np.r_[np.full(len(average.white()), np.inf), np.full(outputs, np.arctanh(LARGEST_DRIFT_POLE))]
-    limits = (-farthest, farthest)
+    limits = _drift_limits(average)
     leader = min((start.refined(unknown, COARSE_STEPS, limits) for start in starts), key=lambda one: one.cost)
     return leader.refined(unknown, FINAL_STEPS, limits)
+
+
+def _drift_limits(average: AnyAverage) -> tuple[Floats, Floats]:
+    """Those on the shape of a drift with this average."""
+    farthest = np.r_[np.full(len(average.white()), np.inf), np.full(average.outputs, np.arctanh(LARGEST_DRIFT_POLE))]
+    return -farthest, farthest
 
 
 def _robust(spread: Spread, fit: Candidate, jacobian: Floats) -> Spread:
