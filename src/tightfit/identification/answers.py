@@ -261,6 +261,11 @@ def filter_arguments(model: SystemModel, solution: Solution) -> dict[str, Any]:
     outputs = len(structure.outputs)
     if model.statement.options.model_error:
         raise InputError("A filter has no states for a model_error, so its guarantee would not hold. Fit without one.")
+    if model.learns_model_error:
+        raise InputError(
+            "The fit allows for dynamics that its model lacks. A filter has no states for those, so its limits would "
+            "be too tight. If the orders are right, fit with model_error=0."
+        )
     limits = solution.parameters()
     box = limits[["worst_lower", "worst_upper"]].to_numpy().T
     if not np.isfinite(box).all():

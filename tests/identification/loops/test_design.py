@@ -136,6 +136,16 @@ def test_a_filter_takes_a_fit_with_its_limits_and_its_offset():
         tf.Filter.from_control(tf.fir(u=[1, 2], y=[2, 4], taps=1, noise=tf.Bounded(bound=0.1)), **noises)
 
 
+def test_a_filter_takes_a_fit_only_if_its_orders_are_said_to_be_right():
+    given = record(*PLANTS["two lags"], seed=1, bound=0.01) | {"noise": tf.Gaussian()}
+    noises = {"process_noise": tf.Bounded(bound=0.01), "measurement_noise": tf.Bounded(bound=0.25), "initial": (-9, 9)}
+    with pytest.raises(tf.InputError, match="model_error=0"):
+        tf.Filter.from_control(tf.arx(**given), **noises)
+    y = given["y"][:20]
+    track = tf.Filter.from_control(tf.arx(**given, model_error=0), **noises).run((2 * y).round() / 2, given["u"][:20])
+    assert ((track.worst_lower[:, 0] <= y) & (y <= track.worst_upper[:, 0])).all()
+
+
 def test_the_command_tunes_a_record_and_its_saved_fit_alike(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     given = record(*PLANTS["two lags"], seed=1)
