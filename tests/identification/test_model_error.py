@@ -180,7 +180,10 @@ def test_the_margins_hold_a_plant_outside_the_class():
     assert not holds(right.table().loc[["sensitivity_peak"]], peak)
     forward = np.convolve(np.r_[0, case.plant.b], controller[0])
     closed = signal.lfilter(forward, np.convolve(np.r_[1, case.plant.a], controller[1]) + forward, np.ones(20))
-    assert holds(learned.step(20).table.iloc[1:], closed[1:])
+    step = learned.step(20).table
+    assert holds(step.iloc[1:], closed[1:])
+    assert holds(step, step["value"])
+    assert holds(learned.table(), learned.table()["value"])
 
 
 def test_a_proved_margin_allows_for_the_stated_bound():

@@ -62,11 +62,13 @@ def response_labels(name: str, along: Any, **channels: tuple[str, ...]) -> pd.In
     return pd.MultiIndex.from_product(list(levels.values()), names=list(levels))
 
 
-def _holding_model(plants: Plants, table: pd.DataFrame) -> pd.DataFrame:
+def holding_value(table: pd.DataFrame) -> pd.DataFrame:
     """The value is the model's own, which the probable plants may all lie to one side of."""
-    if plants.weights is None:
-        return table
     return table.assign(lower=np.fmin(table["lower"], table["value"]), upper=np.fmax(table["upper"], table["value"]))
+
+
+def _holding_model(plants: Plants, table: pd.DataFrame) -> pd.DataFrame:
+    return table if plants.weights is None else holding_value(table)
 
 
 def _gain_of(plants: Plants) -> DCGain:

@@ -13,7 +13,7 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.estimation.bands.limits import within
 from tightfit.estimation.bands.quantities import FAR, Limits, Quantities
-from tightfit.identification.answers import require_few, response_labels
+from tightfit.identification.answers import holding_value, require_few, response_labels
 from tightfit.identification.envelope import Envelope
 from tightfit.identification.loops import margins
 from tightfit.identification.loops.controller import Controller
@@ -134,7 +134,7 @@ class Loop:
         if self._plant.is_drawn:
             bands = self._plant.bands
             limits = within((bands.together if jointly else bands.each)(quantities), guaranteed)
-        return limits_table(quantities.nominal(), limits, guaranteed, index)
+        return holding_value(limits_table(quantities.nominal(), limits, guaranteed, index))
 
     @cached_property
     @one_blas_thread
