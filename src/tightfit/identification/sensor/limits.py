@@ -40,12 +40,12 @@ def enclosed(
 
 
 def least_factor(attempt: Callable[[float], object]) -> float:
-    """The least factor, by bisection, at which `attempt` does not raise EmptySet. At 1 it does."""
+    """The least factor, by bisection, at which `attempt` finds no conflict. At 1 it does."""
 
     def fails(factor: float) -> bool:
         try:
             attempt(factor)
-        except EmptySet:
+        except (EmptySet, InconsistentDataError):
             return True
         return False
 
