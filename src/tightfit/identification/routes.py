@@ -16,7 +16,7 @@ from tightfit.identification.measured_inputs import MeasuredInputs
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.sensor.disturbed import DisturbedSensor
 from tightfit.identification.sensor.limits import least_factor
-from tightfit.identification.sensor.model import SensorError
+from tightfit.identification.sensor.model import ColouredResiduals, SensorError
 from tightfit.identification.sensor.separate import output_error
 from tightfit.noise import Bounded
 from tightfit.reporting import digits
@@ -77,7 +77,10 @@ def _by_route(statement: Statement) -> SystemModel:
     if not statement.structure.has_feedback:
         return EquationError(statement)
     if options.at_sensor:
-        return _in_disturbed_loop(statement) or output_error(statement)
+        try:
+            return _in_disturbed_loop(statement) or output_error(statement)
+        except ColouredResiduals:
+            return _as_by_arx(statement, "the errors are not white")
     if options.describes_sensor:
         return SensorError(statement)
     if options.sensor_bound is not None:
@@ -95,11 +98,14 @@ def _in_disturbed_loop(statement: Statement) -> SystemModel | None:
         return None
     if not errors_reach_input(statement.structure, statement.record, options):
         return None
-    spoilt_equations = options.outliers * (statement.structure.memory + 1)
-    as_for_arx = replace(options, at_sensor=False, outliers=spoilt_equations)
-    title = f"{statement.title}, fitted as by arx, since feedback carries a disturbance to the input"
-    model = diagnosed(replace(statement, title=title, options=as_for_arx))
+    model = _as_by_arx(statement, "feedback carries a disturbance to the input")
     return None if isinstance(model, ColouredErrors) and model.is_all_at_sensor else model
+
+
+def _as_by_arx(statement: Statement, reason: str) -> SystemModel:
+    spoilt_equations = statement.options.outliers * (statement.structure.memory + 1)
+    options = replace(statement.options, at_sensor=False, outliers=spoilt_equations)
+    return diagnosed(replace(statement, title=f"{statement.title}, fitted as by arx, since {reason}", options=options))
 
 
 def _with_one_bound(statement: Statement) -> Statement:

@@ -74,3 +74,14 @@ def test_a_moving_average_with_a_root_at_one_does_not_pin_the_gain(seed, closed_
     assert "ARMAX" in str(fit)
     assert holds(fit.dc_gain(), 1.0)
     assert fit.dc_gain().eval("upper - lower").item() < 0.05
+
+
+def coloured_ridge():
+    """A pole nearly cancels a zero, so the output-error model is far from linear; and its errors are not white."""
+    return IN_CLASS["one lag"].record(np.random.default_rng(0), 200, pole=0.8) | {"na": 2, "nb": 2}
+
+
+def test_oe_hands_coloured_errors_on_a_ridge_to_arx():
+    fit = tf.oe(**coloured_ridge())
+    assert "fitted as by arx, since the errors are not white" in str(fit)
+    assert fit.table().equals(tf.arx(**coloured_ridge()).table())

@@ -40,6 +40,8 @@ BARELY_MISFITS = 1.05
 MOST_GROWTH = 1e12
 #: If the search misses the set, it starts again from the centres of at most this many cells.
 RESTARTS = 3
+#: Residuals are plainly not white if the correlation of each with the next is so many standard errors above zero.
+PLAINLY_COLOURED = 4.0
 
 SENSOR_NOTE = "The noise is the sensor's, and the initial state is unknown."
 UNSETTLED = (
@@ -47,6 +49,10 @@ UNSETTLED = (
     "Markov chains did not settle on it."
 )
 UNSTABLE = "The plant appears to be unstable, so it cannot be simulated along the record."
+
+
+class ColouredResiduals(Exception):
+    """The default noise would need Markov chains, for errors that are plainly not a sensor's white ones."""
 
 
 def sensor_errors_of(statement: Statement, record: Record, noise: Noise | None) -> Errors:
@@ -198,6 +204,8 @@ class SensorError(SystemModel):
         try:
             density = posterior_of(self._readings.measurement).density
             if not density.fitted.measurement.readings.is_linear:  # chains may not settle, and the notes must know
+                if not self._options.states_noise and self._is_plainly_coloured():
+                    raise ColouredResiduals
                 density.sampler(np.random.default_rng(0))
         except ConvergenceError:
             if found is None or not found.parts:
@@ -205,6 +213,10 @@ class SensorError(SystemModel):
             self._give_up_distribution(UNSETTLED)
             return None
         return density
+
+    def _is_plainly_coloured(self) -> bool:
+        fishers_z = np.log(self._model.readings_as_one(self._unknowns)) / 2
+        return bool(fishers_z * self._model.observed.sum(axis=0).min() ** 0.5 > PLAINLY_COLOURED)
 
     def own_errors(self, record: Record, params: Floats, noise: Noise | None = None) -> Errors:
         return sensor_errors_of(self.statement, record, noise)

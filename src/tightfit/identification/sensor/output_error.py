@@ -11,6 +11,7 @@ from tightfit.identification.records import Record, has_no_gap
 from tightfit.identification.recursion import Recursion, for_each_output, impulse_response, with_poles_within
 from tightfit.identification.segments import Segments, most_segments
 from tightfit.identification.structure import Structure
+from tightfit.likelihoods.outputs import readings_as_one
 from tightfit.solvers.levenberg import LevenbergMarquardt, damped_steps, triangles
 from tightfit.solvers.proof import sum_error
 
@@ -115,6 +116,12 @@ class OutputError:
     def residuals(self, unknowns: Floats) -> Floats:
         """y − x for each reading."""
         return self._readings - self.simulated(unknowns)[self.observed]
+
+    def readings_as_one(self, unknowns: Floats) -> float:
+        """How many are worth one independent reading, by the correlation of each residual with the next."""
+        residuals = self.residuals(unknowns)
+        by_output = [residuals[self.places[1] == output] for output in range(len(self.structure.outputs))]
+        return max(1.0, *(float(readings_as_one(one)) for one in by_output))
 
     def linearised(self, unknowns: Floats) -> tuple[Floats, Floats]:
         """x for each reading, and its derivatives, a row for each."""

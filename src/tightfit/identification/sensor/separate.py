@@ -16,10 +16,8 @@ from tightfit.identification.model import Residuals, Statement, SystemModel
 from tightfit.identification.records import Record
 from tightfit.identification.sensor import search
 from tightfit.identification.sensor.model import SENSOR_NOTE, SensorError, sensor_errors_of
-from tightfit.identification.sensor.output_error import OutputError
 from tightfit.identification.sensor.posterior import SystemProblem
 from tightfit.identification.structure import Term
-from tightfit.likelihoods.outputs import readings_as_one
 from tightfit.noise import Noise
 from tightfit.posteriors.posterior import Posterior
 from tightfit.posteriors.product import product_of
@@ -60,15 +58,8 @@ def _fits_as_well(coupled: Statement, uncoupled: Statement) -> bool:
     best = min(freed.refined(unknowns), freed.least_squares(), key=freed.cost)
     gain = model.cost(unknowns) - freed.cost(best)
     if coupled.options.learns_model_error:  # which covers any weak term that is left out
-        gain /= _readings_as_one(freed, best)
+        gain /= freed.readings_as_one(best)
     return gain <= HARMLESS_COST * (coupled.structure.coupling.sum() + 1)
-
-
-def _readings_as_one(model: OutputError, unknowns: Floats) -> float:
-    """How many are worth one independent reading, by the correlation of each residual with the next."""
-    residuals = model.residuals(unknowns)
-    by_output = [residuals[model.places[1] == output] for output in range(len(model.structure.outputs))]
-    return max(1.0, *(float(readings_as_one(one)) for one in by_output))
 
 
 def output_alone(statement: Statement, output: int) -> tuple[Statement, Ints]:
