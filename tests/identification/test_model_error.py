@@ -204,3 +204,12 @@ def test_guaranteed_limits_say_whether_stability_is_proved():
     for pole in (0.95, 1.5):
         with pytest.raises(tf.InputError, match="not proved"):
             tf.arx(y=pole ** np.arange(6), na=1, noise=tf.Bounded(bound=0.1)).probability_stable()
+
+
+def test_a_shared_datasheet_with_a_gain_and_an_offset_is_a_stated_error():
+    record = echoed_record(0.05, steps=100) | {"na": 1, "nb": 1}
+    sheet = tf.Shared(tf.Uniform(bound=tf.Datasheet("1 % of reading + 0.01")))
+    stated = tf.oe(**record, noise=tf.Gaussian(sd=0.04) + sheet)
+    assert stated.dc_gain().equals(tf.oe(**record, noise=tf.Gaussian(sd=0.04) + sheet, model_error=0).dc_gain())
+    assert "dynamics that the model lacks" not in str(stated)
+    assert "dynamics that the model lacks" in str(tf.oe(**record, noise=tf.Gaussian() + sheet))

@@ -116,8 +116,7 @@ class Options:
     @property
     def learns_size(self) -> list[bool]:
         """By output, whether some part of its noise has no stated size."""
-        is_stated = [all(part.template().is_stated for part in noise.parts) for noise in self.noises]
-        return [self.sensor_bound is None and not own for own in is_stated]
+        return [self.sensor_bound is None and not noise.is_stated for noise in self.noises]
 
     @property
     def describes_sensor(self) -> bool:

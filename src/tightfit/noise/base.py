@@ -143,7 +143,7 @@ class Noise(ABC):
 
     @property
     def is_stated(self) -> bool:
-        """Of a single error: whether nothing of it has to be learned from the readings."""
+        """Whether nothing of it has to be learned from the readings."""
         return self.template().is_stated
 
     @property
@@ -319,6 +319,10 @@ class Sum(Noise):
     @property
     def parts(self) -> tuple[Noise, ...]:
         return self.terms
+
+    @property
+    def is_stated(self) -> bool:
+        return all(part.is_stated for part in self.parts)
 
     @property
     def size_texts(self) -> list[str]:

@@ -162,8 +162,8 @@ class ColouredErrors(SystemModel):
     @property
     def _has_shared(self) -> bool:
         """Whether a shared error has been added to the default noise. Like that, it counts in both places."""
-        parts = [part.template() for noise in self.statement.options.noises for part in noise.parts]
-        return any(part.is_shared and part.is_stated and part.has_distribution for part in parts)
+        parts = [part for noise in self.statement.options.noises for part in noise.parts]
+        return any(part.is_shared and part.is_stated and part.template().has_distribution for part in parts)
 
     def _deviations(self) -> tuple[Floats, Floats]:
         """The disturbance as a moving average, and the standard deviation of each sensor."""

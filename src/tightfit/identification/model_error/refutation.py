@@ -51,5 +51,5 @@ def require_no_missing_dynamics(model: SystemModel, solution: Solution) -> None:
 def _is_tested(noise: Noise) -> bool:
     """Errors with limits need no test: missing dynamics soon take a reading past them, which is a conflict."""
     traits = noise.template()
-    is_independent = not traits.couples_rows and not any(part.template().is_shared for part in noise.parts)
-    return traits.is_stated and traits.has_distribution and not traits.is_bounded and is_independent
+    is_independent = not traits.couples_rows and not any(part.is_shared for part in noise.parts)
+    return noise.is_stated and traits.has_distribution and not traits.is_bounded and is_independent

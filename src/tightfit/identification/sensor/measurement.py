@@ -153,9 +153,9 @@ class SensorReadings:
         noise = one_model_for(own, counts)
         if noise is None:
             self._is_joint = True
-            sizes = [1.0 if one.template().is_stated else scale for one, scale in zip(own, scales, strict=True)]
+            sizes = [1.0 if one.is_stated else scale for one, scale in zip(own, scales, strict=True)]
             noise = ByOutput(self._names, own, counts, sizes)
-        elif not noise.template().is_stated:
+        elif not noise.is_stated:
             self._units = np.array(scales)
         sources = [
             Source(
