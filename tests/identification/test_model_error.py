@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from references.plants import IN_CLASS, OUT_OF_CLASS, holds, lags, sampled
+from references.plants import IN_CLASS, OUT_OF_CLASS, Case, holds, lags, sampled
 from scipy import signal
 
 import tightfit as tf
@@ -52,6 +52,14 @@ def test_a_tail_far_slower_than_the_model_is_not_lost_in_a_drift(seed):
     assert holds(gain, 1.0)
     assert gain["upper"].item() < 1.4
     assert holds(fit.step(400).table.iloc[-1:], plant.response(np.ones(400))[-1])
+
+
+@pytest.mark.parametrize("noise", [{}, {"pole": 0.8, "closed_loop": True}])
+def test_higher_orders_are_advised_only_where_they_would_help(noise):
+    three_lags = Case(sampled([1], lags(20, 10, 5)), {"na": 1, "nb": 1})
+    for case, is_advised in [(three_lags, True), (IN_CLASS["one lag"], False)]:
+        fit = tf.arx(**case.record(np.random.default_rng(0), **noise), **case.orders)
+        assert ("Try higher orders" in str(fit)) == is_advised
 
 
 def test_a_plant_in_the_class_pays_little_where_the_input_had_power():

@@ -22,6 +22,7 @@ from tightfit.identification.loops.plants import PlantSet, UncertainPlant
 from tightfit.identification.loops.proof import proves_stable
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.model_error.plants import Plants
+from tightfit.identification.model_error.refutation import advice_on_orders
 from tightfit.identification.responses import Poles
 from tightfit.identification.routes import model_for
 from tightfit.identification.validation import DesignEffects, SystemCheck, free_run
@@ -64,6 +65,11 @@ class SystemFit(Fit):
     def _plants(self) -> Plants:
         return Plants.of(self.model, self.solution)
 
+    @cached_property
+    @one_blas_thread
+    def _advice(self) -> list[str]:
+        return advice_on_orders(self.model, self.solution)
+
     @property
     @one_blas_thread
     def residuals(self) -> pd.Series:
@@ -85,7 +91,7 @@ class SystemFit(Fit):
             >>> "sums to at most 0.01" in fit.notes()[-1]
             True
         """
-        return [*super().notes(), *self.model.model_error_notes()]
+        return [*super().notes(), *self.model.model_error_notes(), *self._advice]
 
     def dc_gain(self) -> pd.DataFrame:
         """The steady gain from each input to each output. It says nothing of stability.

@@ -261,7 +261,9 @@ class OutputResiduals:
             signals = np.c_[self._filtered_inputs(levels)[last_read], residuals]
             past = np.concatenate([noise_filters.from_level(part, part[0]) for part in self._stretches(noise)])[used]
             predictor = np.linalg.lstsq(past, noise[used])[0]
-            whitened = self._whitened(np.c_[signals, free], responses @ predictor, noise_filters.gains @ predictor)[used]
+            whitened = self._whitened(np.c_[signals, free], responses @ predictor, noise_filters.gains @ predictor)[
+                used
+            ]
             whitened, whitened_free = np.hsplit(whitened, [signals.shape[1]])
             # The past noise is a regressor too, so that Δ is as uncertain as the unknown colour leaves it.
             nuisance = np.c_[whitened_free, past]
