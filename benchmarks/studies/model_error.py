@@ -6,6 +6,7 @@ python -m benchmarks.studies.model_error [RECORDS]
 import sys
 
 import numpy as np
+import pandas as pd
 
 import tightfit as tf
 from tests.references.plants import IN_CLASS, OUT_OF_CLASS, holds
@@ -15,29 +16,42 @@ FREQUENCIES = np.geomspace(0.003, 3, 30)
 STEPS = 100
 
 
-def measured(case, record):
-    """Whether each envelope holds the plant, without and with a model error; and how much wider that makes them."""
-    fits = [tf.arx(**record, **case.orders, model_error=stated) for stated in (0, None)]
-    bodes = [fit.bode(FREQUENCIES) for fit in fits]
-    widths = [(bode.magnitude.table["upper"] - bode.magnitude.table["lower"]).to_numpy() for bode in bodes]
-    in_band = abs(case.response(FREQUENCIES)) > 0.5**0.5
-    step = holds(fits[1].step(STEPS).table, case.plant.response(np.ones(STEPS)))
-    return *map(case.is_within, bodes), step, (widths[1] / widths[0])[in_band].max()
+def measured(case, record, is_in_class):
+    """Whether each envelope holds the plant. In the class, also how the limits for the right orders compare."""
+    fit = tf.arx(**record, **case.orders)
+    bode = fit.bode(FREQUENCIES)
+    found = {"Bode": case.is_within(bode), "step": holds(fit.step(STEPS).table, case.plant.response(np.ones(STEPS)))}
+    if is_in_class:
+        right = tf.arx(**record, **case.orders, model_error=0).bode(FREQUENCIES)
+        wide, narrow = (one.magnitude.table.eval("upper - lower").to_numpy() for one in (bode, right))
+        in_band = abs(case.response(FREQUENCIES)) > 0.5**0.5
+        found["Bode, model_error=0"] = case.is_within(right)
+        found["box"] = holds(fit.table().iloc[: len(case.plant.params)], case.plant.params)
+        found["widening"] = (wide / narrow)[in_band].max()
+    return found
+
+
+def summary(name, found):
+    """How many records each kind of limits held, and the largest widening within the bandwidth."""
+    table = pd.DataFrame(found)
+    widening = table.pop("widening") if "widening" in table else None
+    line = f"{name}, of {len(table)}: " + "; ".join(f"{kind} {held}" for kind, held in table.sum().items())
+    if widening is None:
+        return line
+    return f"{line}; widening: median {widening.median():.1f}, most {widening.max():.1f}, over 3 in {sum(widening > 3)}"
 
 
 def main(count):
-    print(f"{'':44s} Bode, orders right   Bode   step   widening in the bandwidth: median, most")
+    pooled = {"In the class": [], "Outside it": []}
     for number, (name, case) in enumerate((IN_CLASS | OUT_OF_CLASS).items()):
         for kind, (condition, noise) in enumerate(CONDITIONS.items()):
-            records = (
-                case.record(np.random.default_rng([number, kind, seed, count]), **noise) for seed in range(count)
-            )
-            *held, widening = np.transpose([measured(case, record) for record in records])
-            shares = "{:18.2f} {:6.2f} {:6.2f}".format(*np.mean(held, axis=1))
-            print(
-                f"{name + ', ' + condition:44s} {shares} {np.median(widening):10.1f} {widening.max():5.1f}", flush=True
-            )
+            records = (case.record(np.random.default_rng([number, kind, seed]), **noise) for seed in range(count))
+            found = [measured(case, record, name in IN_CLASS) for record in records]
+            pooled["In the class" if name in IN_CLASS else "Outside it"] += found
+            print(summary(f"{name}, {condition}", found), flush=True)
+    for name, found in pooled.items():
+        print(summary(name, found))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+    main(int(sys.argv[1]) if sys.argv[1:] else 20)
