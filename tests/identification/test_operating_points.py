@@ -53,6 +53,7 @@ def test_a_loop_with_a_wandering_load_and_no_excitation_is_refused(fitted):
 def test_a_test_signal_identifies_that_loop_and_a_record_without_one_cannot_confirm_it():
     fit = tf.arx(**regulated(0, 2000, 0.08), na=1, nb=1, offset=False)
     assert holds(fit.table(), [-0.9, 0.2])
+    assert abs(fit.params["a1"] + 0.9) < 0.035  # a search that stalls on a mirrored root ends at −0.85
     assert "higher orders" not in str(fit)
     check = fit.check(regulated(1, 300))
     assert check.fit_percent < 5

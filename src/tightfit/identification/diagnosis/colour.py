@@ -76,6 +76,13 @@ class AnyAverage:
         first = _mixing(shape[count:], self.outputs)
         return sizes[:, None] * np.concatenate([first[None], sums[:1], sums[1:] - sums[:-1]])
 
+    def from_weights(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The shape and the sizes that give these weights, of which the first are lower triangular."""
+        diagonal = weights[0].diagonal()
+        sizes = np.abs(diagonal)
+        first, *lagged = weights * np.sign(diagonal) / sizes[:, None]
+        return np.r_[np.cumsum(lagged, axis=0).ravel(), first[np.tril_indices(self.outputs, -1)]], sizes
+
     def poles(self, shape: np.ndarray) -> None:
         return None
 

@@ -139,6 +139,11 @@ class Candidate:
         cost = len(self._errors) * float(np.log(self.deviations).sum())
         return cost if np.isfinite(cost) else np.inf
 
+    @property
+    def settled_weights(self) -> Floats:
+        """The same moving average in terms of the innovations, by lag. It has no root outside the unit circle."""
+        return self._own_gains[-1].real.reshape(-1, len(self.sizes), len(self.sizes))
+
     def resized(self) -> "Candidate":
         """With the sizes that the innovations show."""
         return replace(self, sizes=self.sizes * self.deviations / self._scaled[1])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import Bools, Floats
 from tightfit.identification.diagnosis.averaging import Spread, long_run_widening, over_ratios, over_steady_gains
 from tightfit.identification.diagnosis.colour import AnyAverage, Drifting, TwoSources
 from tightfit.identification.diagnosis.prediction_error import UNLIMITED, Candidate, DifferenceEquations
@@ -33,6 +33,8 @@ DRIFT_WORTH_TRYING = 0.02
 #: The search for a drift starts with this pole. It ends short of 1, where a drift is a random walk.
 FIRST_DRIFT_POLE = 0.8
 LARGEST_DRIFT_POLE = 0.9999
+#: A moving average has roots outside the unit circle if its innovations are this many times as large as its sources.
+OUTSIDE_CIRCLE = 1.01
 #: A random walk is tried if no input's term is so many standard errors from zero, and kept if it gains so many nats.
 PLAIN_ERRORS = 4.0
 WANDERING_EVIDENCE = 6.0
@@ -108,11 +110,8 @@ def verdict(equations: DifferenceEquations, least_squares: Floats, output_error:
 
 
 def _of_general(fit: Candidate) -> Verdict:
-    if isinstance(fit.colour, Drifting):
-        spread = over_steady_gains(fit, fit.colour.average, _drift_limits(fit.colour.average))
-    else:
-        assert isinstance(fit.colour, AnyAverage)
-        spread = over_steady_gains(fit, fit.colour, UNLIMITED)
+    average = _average_of(fit)
+    spread = over_steady_gains(fit, average, UNLIMITED if average is fit.colour else _drift_limits(average))
     return Verdict(fit, False, _robust(spread, fit, fit.jacobian(np.ones(len(fit.shape), bool))))
 
 
@@ -129,7 +128,7 @@ def _wandering(white: Candidate, best: Candidate, output_error: Floats) -> Candi
     drifting = _drifting(white, best, output_error)
     is_average = np.arange(len(drifting.shape)) < len(drifting.shape) - len(white.sizes)
     walk = replace(drifting, shape=np.where(is_average, drifting.shape, np.arctanh(LARGEST_DRIFT_POLE)))
-    return walk.refined(is_average, FINAL_STEPS)
+    return _refined_average(walk, is_average, UNLIMITED)
 
 
 def _other_colour(white: Candidate, best: Candidate, kept: Candidate, output_error: Floats) -> Candidate | None:
@@ -203,7 +202,7 @@ def _any_average(white: Candidate, best: Candidate) -> Candidate:
     colour = AnyAverage(len(white.sizes), white.equations.structure.memory)
     unknown = np.ones(len(colour.white()), bool)
     starts = [replace(white, colour=colour, params=one.params, shape=colour.white()) for one in (white, best)]
-    return min((start.refined(unknown, FINAL_STEPS) for start in starts), key=lambda one: one.cost)
+    return min((_refined_average(start, unknown, UNLIMITED) for start in starts), key=lambda one: one.cost)
 
 
 def _drifting(white: Candidate, rival: Candidate, output_error: Floats) -> Candidate:
@@ -220,7 +219,30 @@ def _drifting(white: Candidate, rival: Candidate, output_error: Floats) -> Candi
     unknown = np.ones(len(in_equation), bool)
     limits = _drift_limits(average)
     leader = min((start.refined(unknown, COARSE_STEPS, limits) for start in starts), key=lambda one: one.cost)
-    return leader.refined(unknown, FINAL_STEPS, limits)
+    return _refined_average(leader, unknown, limits)
+
+
+def _refined_average(start: Candidate, free_shape: Bools, limits: tuple[Floats, Floats]) -> Candidate:
+    """The nearest maximum of the likelihood for a moving average, with its roots within the unit circle.
+
+    A root outside gives the same colour as its mirror image. But it cannot join one inside to make a complex pair, so
+    the search stalls there, and goes on from the image.
+    """
+    found = start.refined(free_shape, FINAL_STEPS, limits)
+    if found.cost == np.inf:
+        return found
+    shape, sizes = _average_of(found).from_weights(found.settled_weights)
+    if np.prod(sizes / found.sizes) < OUTSIDE_CIRCLE:
+        return found
+    mirrored = replace(found, shape=np.r_[shape, found.shape[len(shape) :]], sizes=sizes)
+    mirrored = mirrored.refined(free_shape, FINAL_STEPS, limits)
+    return mirrored if mirrored.cost < found.cost + COARSE_GAIN else found
+
+
+def _average_of(fit: Candidate) -> AnyAverage:
+    average = fit.colour.average if isinstance(fit.colour, Drifting) else fit.colour
+    assert isinstance(average, AnyAverage)
+    return average
 
 
 def _drift_limits(average: AnyAverage) -> tuple[Floats, Floats]:
