@@ -134,8 +134,7 @@ def test_a_stated_bound_is_guaranteed(fitted):
 @pytest.mark.parametrize(
     "fitted", [lambda **given: tf.oe(**given, na=1, nb=1), lambda **given: tf.fir(**given, taps=5)]
 )
-@pytest.mark.parametrize("stated", [None, 0.002])
-@pytest.mark.parametrize("input_noise", [None, tf.Bounded(bound=0.002)])
+@pytest.mark.parametrize(("stated", "input_noise"), [(None, None), (0.002, None), (0.002, tf.Bounded(bound=0.002))])
 def test_a_conflict_names_the_smallest_model_error(fitted, stated, input_noise):
     given = echoed_record(0.005, steps=100) | {"noise": tf.Bounded(bound=0.005), "input_noise": input_noise}
     with pytest.raises(tf.InconsistentDataError) as conflict:

@@ -25,7 +25,7 @@ from tightfit.identification.sensor.posterior import SystemProblem, outer_set
 from tightfit.identification.sensor.separate import HARMLESS_COST, SEPARATE_NOTE, output_alone
 from tightfit.likelihoods.goodness import require_fit, verdict
 from tightfit.likelihoods.sums import summed_limits
-from tightfit.noise import Noise
+from tightfit.noise import Bounded, Noise
 from tightfit.observations.rounding import parameter_sizes
 from tightfit.posteriors.density import ParameterDensity
 from tightfit.posteriors.feasible.base import ParameterSet
@@ -34,6 +34,7 @@ from tightfit.posteriors.measurement import Measurement
 from tightfit.posteriors.planner import set_of
 from tightfit.posteriors.posterior import Posterior, given
 from tightfit.posteriors.product import ProductSet
+from tightfit.reporting import digits
 from tightfit.results.linearised import LinearisedFit
 from tightfit.results.solution import Solution
 from tightfit.solvers.outcomes import EmptySet
@@ -47,6 +48,10 @@ BOX_MARGIN = 1e-9
 SHARE_ERRORS = 3.0
 #: Instruments are weak if their first-stage F is under 10 (Staiger and Stock, 1997). These were also chosen to fit.
 MOST_WEAKNESS = 1 / 30
+#: Each try takes a whole guarantee, so a conflict's model error is found to this ratio, and down to this share of the
+#: first guess.
+MODEL_ERROR_PRECISION = 1.1
+NEGLIGIBLE_MODEL_ERROR = 0.01
 
 NO_GUARANTEE = (
     "The errors in the inputs are too large beside their spread for guaranteed limits to be proved, unless every "
@@ -79,7 +84,10 @@ class MeasuredInputs(SystemModel):
                 raise
             self._notes += [str(refusal)] * has_distribution
         self._fit = fit
-        region = self._guarantee() if all(error.is_bounded for error in errors) else None
+        try:
+            region = self._guarantee() if all(error.is_bounded for error in errors) else None
+        except InconsistentDataError as conflict:
+            raise InconsistentDataError(f"{conflict}{self._smallest_model_error()}", conflict.rows) from None
         if region is None and fit is None:
             raise InputError(" ".join(self._notes))
         if region is None:
@@ -135,18 +143,26 @@ class MeasuredInputs(SystemModel):
         equations = self._sizes(entries, Place.EQUATION).of_columns(slice(outputs))
         return signals.of_columns(slice(outputs)), equations, signals.of_columns(slice(outputs, None))
 
-    def _guarantee(self) -> ParameterSet | None:
-        """An input's error is like a coarse rounding of it, for which every guarantee allows already."""
+    def _guarantee(self, further: float = 0.0) -> ParameterSet | None:
+        """An input's error is like a coarse rounding of it, for which every guarantee allows already.
+
+        Each reading may be wrong by a `further` amount.
+        """
         sensor, disturbance, inputs = self._by_kind(self._entries)
         u = self.record.u - inputs.center
         radii = inputs.radius * (1 + FEW_ROUNDINGS) + FEW_ROUNDINGS * np.abs(np.nan_to_num(u))
         rounding = self.record.rounding + np.c_[np.zeros(self.record.y.shape), radii]
         record = replace(self.record, signals=np.c_[self.record.y, u], rounding=rounding)
         statement = replace(self.statement, record=record, options=self._options)
-        if self._options.sensor_bound is None and not self._describes_sensor:
+        if further and not self.structure.has_feedback:
+            noises = tuple(noise + Bounded(bound=further) for noise in self._options.noises)
+            return self._of_equations(replace(statement, options=replace(self._options, noises=noises)))
+        if further:
+            sensor = sensor.widened(np.array(further))
+        elif self._options.sensor_bound is None and not self._describes_sensor:
             return self._of_equations(statement)
         nominal = self._fit.params if self._fit and self._describes_sensor else self._start()
-        misfits = np.nan_to_num(record.y - self.structure.regressors(record) @ self.structure.by_output(nominal))
+        misfits = self._misfits(record, nominal)
         placing = np.eye(len(nominal))
         strips = []
         for part, outputs, places in _separable_parts(statement):
@@ -162,6 +178,27 @@ class MeasuredInputs(SystemModel):
             own = found.strips()
             strips.append(own.with_rows(own.rows @ placing[places]))
         return outer_set(self._options.prior_readings(self.structure), sum(strips[1:], strips[0]), None)
+
+    def _misfits(self, record: Record, params: Floats) -> Floats:
+        return np.nan_to_num(record.y - self.structure.regressors(record) @ self.structure.by_output(params))
+
+    def _smallest_model_error(self) -> str:
+        """A sentence for a conflict. What the inputs' errors add depends on the plant, so each bound is tried."""
+        reach = self.statement.input_reach(self.record)
+        largest = float(np.abs(self._misfits(self.record, self._start())).max())
+        if self.structure.is_state_space or not (largest and 0 < reach < np.inf):
+            return ""
+        stated = self._options.model_error or 0.0
+        guess = stated + largest / reach / 2
+        needed = limits.least_enough(
+            lambda bound: self._guarantee((bound - stated) * reach),
+            max(stated, NEGLIGIBLE_MODEL_ERROR * guess),
+            guess,
+            MODEL_ERROR_PRECISION,
+        )
+        if needed == np.inf:
+            return ""
+        return f" To within a tenth, the smallest model_error that fits is {digits.at_least(needed)}."
 
     @property
     def _describes_sensor(self) -> bool:

@@ -1,13 +1,11 @@
 """The one place where the way to fit a system is chosen, by where its noise enters."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from tightfit._utils.arrays import up
 from tightfit._utils.threads import one_blas_thread
-from tightfit.errors import InconsistentDataError, InputError
 from tightfit.identification.diagnosis.model import ColouredErrors, diagnosed
 from tightfit.identification.equation_error import EquationError
 from tightfit.identification.errors import ErrorSizes
@@ -15,26 +13,15 @@ from tightfit.identification.feedback import errors_reach_input
 from tightfit.identification.measured_inputs import MeasuredInputs
 from tightfit.identification.model import Statement, SystemModel
 from tightfit.identification.sensor.disturbed import DisturbedSensor
-from tightfit.identification.sensor.limits import least_factor
 from tightfit.identification.sensor.model import ColouredResiduals, SensorError
 from tightfit.identification.sensor.separate import output_error
 from tightfit.noise import Bounded
-from tightfit.reporting import digits
-
-#: The search for a model error that fits starts from one that moves the outputs by this share of their spread.
-SMALLEST_MODEL_ERROR = 1e-6
 
 
 @one_blas_thread
 def model_for(statement: Statement) -> SystemModel:
     """The statement, fitted."""
-    try:
-        model = _by_route(_with_model_error(statement))
-    except InconsistentDataError as conflict:
-        if statement.options.input_noise is None:
-            raise
-        advice = _smallest_model_error(statement)
-        raise InconsistentDataError(f"{conflict}{advice}", conflict.rows, conflict.factor) from None
+    model = _by_route(_with_model_error(statement))
     if statement.options.model_error:
         model.given = statement
     return model
@@ -48,24 +35,6 @@ def _with_model_error(statement: Statement) -> Statement:
     own = np.zeros(len(statement.structure.outputs)) if options.sensor_bound is None else options.sensor_bound
     bound = up(own + statement.model_error_reach(statement.record))
     return replace(statement, options=replace(options, sensor_bound=bound))
-
-
-def _smallest_model_error(statement: Statement) -> str:
-    """A sentence for a conflict. What errors in the inputs add depends on the plant, so each bound is tried in full."""
-    options = statement.options
-    reach = statement.input_reach(statement.record)
-    if statement.structure.is_state_space or not options.has_limits or not 0 < reach < np.inf:
-        return ""
-    too_small = options.model_error or SMALLEST_MODEL_ERROR * float(np.nanstd(statement.record.y, axis=0).max()) / reach
-
-    def attempt(factor: float) -> None:
-        with suppress(InputError):  # no guarantee can be proved, so nothing conflicts
-            _by_route(_with_model_error(replace(statement, options=replace(options, model_error=factor * too_small))))
-
-    needed = too_small * least_factor(attempt)
-    if not 0 < needed < np.inf:
-        return ""
-    return f" As far as the guarantee can tell, the smallest model_error that fits is {digits.at_least(needed)}."
 
 
 def _by_route(statement: Statement) -> SystemModel:

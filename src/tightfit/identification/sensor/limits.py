@@ -40,29 +40,35 @@ def enclosed(
 
 
 def least_factor(attempt: Callable[[float], object]) -> float:
-    """The least factor, by bisection, at which `attempt` finds no conflict. At 1 it does."""
+    """The least factor at which `attempt` finds no conflict. At 1 it does."""
+    return FACTOR_PRECISION * least_enough(attempt, 1.0, 2.0, FACTOR_PRECISION)
 
-    def fails(factor: float) -> bool:
+
+def least_enough(attempt: Callable[[float], object], too_small: float, guess: float, precision: float) -> float:
+    """The least value above `too_small` at which `attempt` finds no conflict, by bisection to within this ratio."""
+
+    def fails(value: float) -> bool:
         try:
-            attempt(factor)
+            attempt(value)
         except (EmptySet, InconsistentDataError):
             return True
         return False
 
-    too_small = 1.0
-    enough = 2.0
+    enough = guess
+    growth = 2.0
     while fails(enough):
-        if enough > LARGEST_FACTOR:
+        if growth > LARGEST_FACTOR:
             return np.inf
         too_small = enough
-        enough *= enough
-    while enough > too_small * FACTOR_PRECISION:
-        middle = (too_small * enough) ** 0.5
+        enough *= growth
+        growth *= growth
+    while enough > too_small * precision:
+        middle = max((too_small * enough) ** 0.5, min(enough, guess) / 2)
         if fails(middle):
             too_small = middle
         else:
             enough = middle
-    return enough * FACTOR_PRECISION
+    return enough
 
 
 def conflict(
