@@ -140,6 +140,10 @@ def _probable(plant: UncertainPlant, search: "ShapeSearch", start: PID, target: 
     """Designed on one batch of draws and certified on another. The attempts share the confidence."""
     risk = plant.solution.risk
     draws = plant.redrawn().draws(int(min(DESIGN_TAIL / risk, MOST_DESIGN_DRAWS)))
+    # With an integrator, a loop is stable only if the integral gain has the sign of B(1).
+    is_positive = draws.on_grid(np.zeros(1))[1].real > 0
+    if risk < is_positive.mean() < 1 - risk:
+        return None
     angles = np.union1d(SLOW_ANGLES[::4], ClosedLoops(draws[:1], start.controller()).resolved(CELL_CHANGE / 2)[0])
     rivals = Rivals(np.exp(-1j * angles), _critical(*draws.on_grid(angles)), int(SHARE_LEFT_OUT * risk * len(draws)))
     judge = plant.bands.one_of(len(RETREATS))
