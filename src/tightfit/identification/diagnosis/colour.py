@@ -6,16 +6,22 @@ is q[k] − d q[k − 1], or None if it is the error q itself.
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from tightfit._utils.arrays import Floats, Ints
 
 
+@cache
+def _below_diagonal(size: int) -> tuple[Ints, Ints]:
+    return np.tril_indices(size, -1)
+
+
 def _mixing(correlations: np.ndarray, outputs: int) -> np.ndarray:
     """A unit triangular matrix, through which one disturbance can enter several equations."""
     mixing = np.eye(outputs, dtype=correlations.dtype)
-    mixing[np.tril_indices(outputs, -1)] = correlations
+    mixing[_below_diagonal(outputs)] = correlations
     return mixing
 
 
@@ -81,7 +87,7 @@ class AnyAverage:
         diagonal = weights[0].diagonal()
         sizes = np.abs(diagonal)
         first, *lagged = weights * np.sign(diagonal) / sizes[:, None]
-        return np.r_[np.cumsum(lagged, axis=0).ravel(), first[np.tril_indices(self.outputs, -1)]], sizes
+        return np.r_[np.cumsum(lagged, axis=0).ravel(), first[_below_diagonal(self.outputs)]], sizes
 
     def poles(self, shape: np.ndarray) -> None:
         return None

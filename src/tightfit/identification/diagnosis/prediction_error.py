@@ -12,7 +12,7 @@ import numpy as np
 
 from tightfit._kernels import innovations
 from tightfit._utils.arrays import EPS, SCALE_FLOOR, Bools, Floats, Ints
-from tightfit.identification.diagnosis.colour import Colour
+from tightfit.identification.diagnosis.colour import Colour, TwoSources
 from tightfit.identification.records import Record
 from tightfit.identification.segments import Segments
 from tightfit.identification.structure import Structure
@@ -70,7 +70,8 @@ class Candidate:
     def _gains(self, params: np.ndarray, shape: np.ndarray) -> np.ndarray:
         structure = self.equations.structure
         outputs = len(structure.outputs)
-        A = -structure.recursion(params.real) - 1j * structure.recursion(params.imag)
+        real, imaginary = structure.recursion(np.array([params.real, params.imag]))
+        A = -real - 1j * imaginary
         A[0] = np.eye(outputs)
         weights = self.colour.weights(A, shape.astype(complex), self.sizes).astype(complex)
         # Before the first step nothing has been seen, so each past source still has its whole variance.
@@ -153,21 +154,22 @@ class Candidate:
         equations = self.equations
         structure = equations.structure
         size = len(self.params)
+        both = np.concatenate([self.params, self.shape])
         columns = []
         for j in np.flatnonzero(np.r_[equations.free, free_shape]):
-            moved = np.r_[self.params, self.shape].astype(complex)
+            moved = both.astype(complex)
             moved[j] += COMPLEX_STEP * 1j
             errors = self._errors.astype(complex)
             if j < size:
                 errors[:, j // structure.size] -= COMPLEX_STEP * 1j * equations.X[:, j % structure.size]
-            changes_colour = j >= size or j in structure.feedback_parameters
+            changes_colour = j >= size or (isinstance(self.colour, TwoSources) and j in structure.feedback_parameters)
             gains = self._gains(moved[:size], moved[size:]) if changes_colour else self._own_gains
             columns.append((self._scaled_innovations(errors, gains, moved[size:])[0].imag / self.deviations).ravel())
         return np.array(columns).T / -COMPLEX_STEP
 
     def _moved_to(self, values: Floats, free_shape: Bools) -> "Candidate":
-        both = np.r_[self.params, self.shape]
-        both[np.r_[self.equations.free, free_shape]] = values
+        both = np.concatenate([self.params, self.shape])
+        both[np.concatenate([self.equations.free, free_shape])] = values
         return replace(self, params=both[: len(self.params)], shape=both[len(self.params) :])
 
     def stepped(self, free_shape: Bools, shape_limits: tuple[Floats, Floats]) -> "Candidate":
