@@ -12,7 +12,9 @@ import tightfit as tf
 from tests.references.plants import IN_CLASS, OUT_OF_CLASS, holds
 
 CONDITIONS = {"white": {}, "coloured": {"pole": 0.8}, "coloured, closed loop": {"pole": 0.8, "closed_loop": True}}
-FREQUENCIES = np.geomspace(0.003, 3, 30)
+#: What `orders` picks for four lags leaves an error that hides in the noise, which is the hardest kind to allow for.
+NEARLY_RIGHT = {"four lags, nearly right": OUT_OF_CLASS["four lags"]._replace(orders={"na": 2, "nb": 3, "nk": 3})}
+FREQUENCIES = np.geomspace(0.003, 3.138, 30)
 STEPS = 100
 
 
@@ -43,7 +45,7 @@ def summary(name, found):
 
 def main(count):
     pooled = {"In the class": [], "Outside it": []}
-    for number, (name, case) in enumerate((IN_CLASS | OUT_OF_CLASS).items()):
+    for number, (name, case) in enumerate((IN_CLASS | OUT_OF_CLASS | NEARLY_RIGHT).items()):
         for kind, (condition, noise) in enumerate(CONDITIONS.items()):
             records = (case.record(np.random.default_rng([number, kind, seed]), **noise) for seed in range(count))
             found = [measured(case, record, name in IN_CLASS) for record in records]
@@ -54,4 +56,4 @@ def main(count):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 20)
+    main(int(sys.argv[1]) if sys.argv[1:] else 10)

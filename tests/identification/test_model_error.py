@@ -41,6 +41,14 @@ def test_the_envelopes_hold_a_plant_outside_the_class(name, noise):
     assert not case.is_within(tf.arx(**record, **case.orders, model_error=0).bode(ANGLES))
 
 
+@pytest.mark.parametrize(("seed", "nk"), [(50, 3), (52, 2)])
+def test_the_envelope_holds_what_the_chosen_orders_leave_hidden_in_the_noise(seed, nk):
+    """These are the orders that `orders` picks. The first record needs the kinks, and the second the unseen size."""
+    case = OUT_OF_CLASS["four lags"]
+    fit = tf.arx(**case.record(np.random.default_rng(seed)), na=2, nb=3, nk=nk)
+    assert case.is_within(fit.bode(np.r_[ANGLES[:9], 0.18, ANGLES[9:]]))
+
+
 @pytest.mark.parametrize("seed", [3, 4, 7])
 def test_a_tail_far_slower_than_the_model_is_not_lost_in_a_drift(seed):
     rng = np.random.default_rng(seed)

@@ -29,7 +29,9 @@ SIZE_POWER = 0.5
 #: one that is plainly there, well past PLAIN_SIZE, is allowed to be so many times as large.
 UNDERSMOOTHING = 4.0
 PLAIN_SIZE = 12.0
-_ALLOWED_SIZES = SIZES * (1 + (UNDERSMOOTHING - 1) * SIZES**2 / (SIZES**2 + PLAIN_SIZE**2))
+#: `orders` leaves out a term whose effect is under √(log n), and picks a model that shows none. That much is allowed.
+UNSEEN_SIZE = 3.0
+_ALLOWED_SIZES = np.hypot(SIZES * (1 + (UNDERSMOOTHING - 1) * SIZES**2 / (SIZES**2 + PLAIN_SIZE**2)), UNSEEN_SIZE)
 #: The parts of Δ shrink with their time constants by one of these powers, and by another past the model's own.
 DECAY_POWERS = np.linspace(-0.5, 1.25, 8)
 SLOW_POWER = 0.5
@@ -202,12 +204,13 @@ class OutputResiduals:
         ages = (np.arange(error.lags) - error.structure.order).clip(0)
         parts = np.array([triangle_of(steps * np.exp(-ages / one)[:, None]) for one in time_constants])
         # The quickest part is rough, since a wrong delay puts errors of either sign at the model's own lags.
-        parts[0] = triangle_of(
-            np.r_[parts[0], np.diag(ROUGH_SIZE * (np.arange(len(parts[0])) <= error.structure.order))]
-        )
+        is_early = np.arange(len(error.filters)) <= error.structure.order
+        parts[0] = triangle_of(np.r_[parts[0], np.diag(ROUGH_SIZE * is_early)])
         sizes = (error.time_constant / time_constants).clip(max=1) ** SLOW_POWER / np.linalg.norm(parts, axis=(1, 2))
         weighted = (parts * (sizes / time_constants**power)[:, None, None] for power in DECAY_POWERS)
-        return [triangle_of(np.vstack(one)).T for one in weighted]
+        # Last is a Δ that moves only the first steps of the step response, as what is left of a chosen delay does.
+        kinks = (np.eye(len(is_early)) - np.eye(len(is_early), k=-1)) * is_early
+        return [*(triangle_of(np.vstack(one)).T for one in weighted), kinks]
 
     def _is_read(self, output: int) -> Bools:
         """The positions with a reading that is not taken for an outlier."""
