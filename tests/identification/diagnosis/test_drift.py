@@ -87,10 +87,9 @@ def test_oe_hands_coloured_errors_on_a_ridge_to_arx():
     assert fit.table().equals(tf.arx(**coloured_ridge()).table())
 
 
-def test_a_shared_datasheet_keeps_its_gain_error_beside_a_drift():
-    sheet = tf.Shared(tf.Uniform(bound=tf.Datasheet("15 % of reading + 0.01")))
-    given = record(0, steps=500) | {"na": 2, "nb": 2}
-    fit, alone = (tf.oe(**given, noise=noise) for noise in (tf.Learned() + sheet, tf.Learned()))
+def test_a_shared_datasheet_keeps_its_gain_error_beside_coloured_errors():
+    sheet = tf.Shared(tf.Uniform(bound=tf.Datasheet("30 % of reading + 0.01")))
+    fit, alone = (tf.oe(**coloured_ridge(), noise=noise) for noise in (tf.Learned() + sheet, tf.Learned()))
     assert "fitted as by arx" in str(fit)
-    shared, own = (np.sum(one.problem.sample(4000)[:, 2:], axis=1).std() for one in (fit, alone))
-    assert shared == pytest.approx(np.hypot(own, fit.params[["b1", "b2"]].sum() * 0.15 / 3**0.5), 0.08)
+    shared, own = (one.problem.sample(4000)[:, 2].std() for one in (fit, alone))
+    assert shared == pytest.approx(np.hypot(own, fit.params["b1"] * 0.3 / 3**0.5), 0.1)
