@@ -52,7 +52,7 @@ UNSTABLE = "The plant appears to be unstable, so it cannot be simulated along th
 
 
 class ColouredResiduals(Exception):
-    """The default noise would need Markov chains, for errors that are plainly not a sensor's white ones."""
+    """The default noise of `oe` would need Markov chains, for errors that are plainly not white."""
 
 
 def sensor_errors_of(statement: Statement, record: Record, noise: Noise | None) -> Errors:
@@ -204,7 +204,7 @@ class SensorError(SystemModel):
         try:
             density = posterior_of(self._readings.measurement).density
             if not density.fitted.measurement.readings.is_linear:  # chains may not settle, and the notes must know
-                if not self._options.states_noise and self._is_plainly_coloured():
+                if self._options.at_sensor and not self._options.states_noise and self._is_plainly_coloured():
                     raise ColouredResiduals
                 density.sampler(np.random.default_rng(0))
         except ConvergenceError:
