@@ -141,7 +141,8 @@ class Filter:
 
         Args:
             system: a state-space model. A transfer function is converted, and its states are then the converter's.
-                A `SystemFit` gives the states of its `matrices`, with its limits as `A_bound` and `B_bound`.
+                A `SystemFit` gives the states of its `matrices`, with its limits as `A_bound` and `B_bound`. It must
+                have no model error, so with a learned noise, fit it with `model_error=0`.
             dt: for a continuous system, the time from a step to the next: one number, or one for each step. It may
                 instead be given to `predict`, or as `times=` to `run` and `smooth`.
             options: the other arguments of `Filter`.
