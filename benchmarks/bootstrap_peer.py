@@ -34,6 +34,6 @@ def box(weights, x):
 
 
 for steps in (5, len(y)):
-    start = time.perf_counter()
+    start = time.process_time()
     particles.SMC(fk=Model(steps), N=count, collect=[Moments(mom_func=box)]).run()
-print((time.perf_counter() - start) / len(y))
+print((time.process_time() - start) / len(y))

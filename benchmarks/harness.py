@@ -8,8 +8,19 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-#: A call to time, or seconds that the case has measured in its own way (per step, say, or in another process).
-Timed = Callable[[], object] | float
+#: If this variable is set, times are the processor's and not the wall clock's. Other processes inherit it.
+PROCESSOR_TIME = "BENCHMARKS_PROCESSOR_TIME"
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Seconds that a case measures in its own way (per step, say, or in another process), if they are asked for."""
+
+    measure: Callable[[], float]
+
+
+#: A call to time, a measurement to make, or seconds that have been measured.
+Timed = Callable[[], object] | Measured | float
 
 
 @dataclass(frozen=True)
@@ -23,18 +34,39 @@ class Case:
     note: str = ""
 
 
-def seconds(call: Timed, budget: float = 1.0) -> float:
+def use_one_thread() -> None:
+    """This must come before NumPy is imported."""
+    for name in ("TIGHTFIT_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[name] = "1"
+
+
+def clock() -> float:
+    """The wall clock, or the processor time of this process and of those that it has waited for."""
+    if PROCESSOR_TIME not in os.environ:
+        return time.perf_counter()
+    used = os.times()
+    return time.process_time() + used.children_user + used.children_system
+
+
+def once(call: Callable[[], object]) -> float:
+    """The seconds of one call."""
+    start = clock()
+    call()
+    return clock() - start
+
+
+def seconds(call: Timed, budget: float = 1.0, long: float = 20.0) -> float:
     """The median time of the calls that fit in the budget, after one to warm up unless that one was long."""
+    if isinstance(call, Measured):
+        return call.measure()
     if not callable(call):
         return call
+    if (first := once(call)) > long:
+        return first
     times = []
-    while len(times) < 2 or (sum(times[1:]) < budget and len(times) < 200):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-        if times[0] > 20:
-            return times[0]
-    return statistics.median(times[1:])
+    while sum(times) < budget and len(times) < 200:
+        times.append(once(call))
+    return statistics.median(times)
 
 
 def python(*arguments, interpreter=sys.executable, **environment) -> Callable[[], str]:
@@ -51,8 +83,20 @@ def duration(value: float) -> str:
     return f"{float(f'{value / size:.3g}'):g} {unit}"
 
 
+def ratio(theirs: float, ours: float) -> str:
+    """How many times as quick we are."""
+    return f"{float(f'{theirs / ours:.3g}'):g}×"
+
+
+def line(*cells: str) -> str:
+    """One line of a Markdown table."""
+    return f"| {' | '.join(cells)} |"
+
+
 def row(case: Case) -> str:
-    """Time a case, and give its line of a Markdown table."""
-    ours, theirs = seconds(case.ours), None if case.theirs is None else seconds(case.theirs)
-    beside = ["", ""] if theirs is None else [duration(theirs), f"{float(f'{theirs / ours:.3g}'):g}×"]
-    return f"| {' | '.join([case.work, duration(ours), case.peer, *beside, case.note])} |"
+    """Time a case beside its peer, and give its line of the table."""
+    ours = seconds(case.ours)
+    if case.theirs is None:
+        return line(case.work, duration(ours), case.peer, "", "", case.note)
+    theirs = seconds(case.theirs)
+    return line(case.work, duration(ours), case.peer, duration(theirs), ratio(theirs, ours), case.note)

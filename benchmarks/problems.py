@@ -27,6 +27,11 @@ def problem(n, m, kind="Gaussian", seed=2027):
     return X, X @ rng.standard_normal(n) + rng.uniform(-BOUND, BOUND, len(X))
 
 
+def density_of(posed):
+    """What gives a problem's draws. In release 0.2.0, which `--against` may run, that is the posterior itself."""
+    return getattr(posed.posterior, "density", posed.posterior)
+
+
 def effective_size(chain):
     """What one chain (steps × coordinates) is worth for the median coordinate, by Geyer's initial sequence."""
     centred = chain - chain.mean(axis=0)

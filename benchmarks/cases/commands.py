@@ -1,13 +1,13 @@
 """The command line, from the start of the process to its end."""
 
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Case, python
+import tightfit as tf
+from benchmarks.harness import Case, Measured, once, python, seconds
 
 FORMULA = "emf_mV ~ poly(t_degC, 8, raw=True)"
 IMPORTS = "import numpy, scipy.linalg, scipy.special, numba, pandas, formulaic, typer"
@@ -43,6 +43,31 @@ def write_log(path):
     log.to_csv(path, index=False)
 
 
+def on_the_demo(job):
+    """The time of the call that `job` makes of the demonstration's table, and of a path for a report."""
+
+    def measure():
+        with tempfile.TemporaryDirectory() as folder:
+            tightfit("demo", "--save", table := Path(folder) / "j.csv")()
+            return seconds(job(table, Path(folder) / "r.html"), budget=2.0)
+
+    return Measured(measure)
+
+
+def report_by_command():
+    def job(table, page):
+        return tightfit("fit", table, FORMULA, "--noise", "rounded", "--report", page)
+
+    return Case("fit with a report, by command", on_the_demo(job))
+
+
+def report_in_process():
+    def job(table, page):
+        return lambda: tf.fit(FORMULA, table, noise=tf.Rounded()).report(page)
+
+    return Case("fit with a report, in a running process", on_the_demo(job))
+
+
 def cases():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -60,7 +85,8 @@ def cases():
 
         yield Case("fit, 971 rows", tightfit(*fit), "importing its libraries", python("-c", IMPORTS))
         yield Case("fit with the default noise, 1,000 rows", tightfit("fit", record, "y ~ poly(t, 4, raw=True)"))
-        yield Case("fit with a report", tightfit(*fit, "--report", folder / "r.html"))
+        yield report_by_command()
+        yield report_in_process()
         copy = python("-c", COPY, log, output)
         yield Case("apply, a million rows", tightfit(*apply), "pandas, reading and writing alone", copy)
         yield Case("apply --inverse, a million rows", tightfit(*apply, "--inverse", "emf_mV"))
@@ -69,6 +95,5 @@ def cases():
         yield Case("curve, 1,000 rows", tightfit(*curve))
         yield Case("--help", tightfit("--help"))
         for work, arguments in (("fit", fit), ("curve", curve), ("compile", ["compile"])):
-            start = time.perf_counter()
-            tightfit(*arguments, NUMBA_CACHE_DIR=str(folder / work))()
-            yield Case(f"First run of {work}, which compiles", time.perf_counter() - start)
+            first_run = tightfit(*arguments, NUMBA_CACHE_DIR=str(folder / work))
+            yield Case(f"First run of {work}, which compiles", once(first_run))

@@ -1,14 +1,14 @@
 """The main job, beside highspy and hopsy."""
 
-import time
 import warnings
+from functools import cached_property
 
 import highspy
 import numpy as np
 
 import tightfit as tf
-from benchmarks.harness import Case, seconds
-from benchmarks.problems import BOUND, effective_size, problem
+from benchmarks.harness import Case, Measured, clock, seconds
+from benchmarks.problems import BOUND, density_of, effective_size, problem
 
 with warnings.catch_warnings(action="ignore"):
     import hopsy
@@ -56,9 +56,9 @@ def hopsy_seconds(normals, offsets):
         chain = hopsy.MarkovChain(posed, proposal, starting_point=np.zeros(n))
         if step:
             chain.proposal.stepsize = step
-        start = time.perf_counter()
+        start = clock()
         draws = hopsy.sample(chain, hopsy.RandomNumberGenerator(1), count, thinning, n_procs=1)[1][0]
-        return (time.perf_counter() - start) / effective_size(draws) * EFFECTIVE
+        return (clock() - start) / effective_size(draws) * EFFECTIVE
 
     best = min(walks, key=lambda walk: run(*walk, 2000))
     return run(*best, 10_000)
@@ -67,26 +67,61 @@ def hopsy_seconds(normals, offsets):
 def our_seconds(normals, offsets):
     """The same for our chains, once they are set up."""
     posed = tf.Problem(normals, offsets, noise=tf.Rounded(step=1e6), constraints=(normals, offsets))
-    walk = posed.posterior.density.sampler(np.random.default_rng(0))
+    walk = density_of(posed).sampler(np.random.default_rng(0))
     draws = walk.draw(100_000)
     effective = sum(effective_size(draws.points[draws.chain == chain]) for chain in range(walk.chains))
     return seconds(lambda: walk.draw(100_000)) / effective * EFFECTIVE
 
 
+class Job:
+    """One problem. What the peers take on it is measured once, and only if it is asked for."""
+
+    def __init__(self, kind, n, m):
+        self.X, self.y = problem(n, m, kind)
+        self.label = f"{kind}, {n} × {m:,}"
+        self.found = self.estimate()
+
+    def estimate(self):
+        return tf.estimate(self.X, self.y, noise=NOISE)
+
+    @cached_property
+    def body(self):
+        return rounded_body(self.X, self.y)
+
+    @cached_property
+    def highs_seconds(self):
+        worst = self.found.worst_case
+
+        def box():
+            theirs = highs_box(self.X, self.y)
+            assert np.abs(np.r_[worst.lower, -worst.upper] - theirs).max() <= 1e-4 * worst.radius
+
+        return seconds(box, long=1.0)  # it has nothing to warm up
+
+    @cached_property
+    def walk_seconds(self):
+        return hopsy_seconds(*self.body)
+
+    def whole(self):
+        floor = Measured(lambda: self.highs_seconds + self.walk_seconds)
+        note = f"radius {self.found.radius / self.found.certificate.radius_floor - 1:.1%} above its floor"
+        return Case(f"Whole job, {self.label}", self.estimate, "peer floor", floor, note)
+
+    def guaranteed(self):
+        def box():
+            return tf.Problem(self.X, self.y, noise=NOISE).worst_case()
+
+        return Case(f"Guaranteed box, {self.label}", box, "highspy", Measured(lambda: self.highs_seconds))
+
+    def draws(self):
+        ours = Measured(lambda: our_seconds(*self.body))
+        return Case(f"{EFFECTIVE:,} effective draws, {self.label}", ours, "hopsy", Measured(lambda: self.walk_seconds))
+
+
 def cases():
-    for kind, (n, m) in [("Gaussian", size) for size in SIZES] + [(kind, SIZES[1]) for kind in KINDS]:
-        X, y = problem(n, m, kind)
-        body, label = rounded_body(X, y), f"{kind}, {n} × {m:,}"
-        found, theirs = tf.estimate(X, y, noise=NOISE), highs_box(X, y)
-        worst = found.worst_case
-        assert np.allclose(np.r_[worst.lower, -worst.upper], theirs, atol=1e-4 * worst.radius, rtol=0)
-        box, walk = seconds(lambda X=X, y=y: highs_box(X, y)), hopsy_seconds(*body)
-        note = f"radius {found.radius / found.certificate.radius_floor - 1:.1%} above its floor"
-        yield Case(
-            f"Whole job, {label}", lambda X=X, y=y: tf.estimate(X, y, noise=NOISE), "peer floor", box + walk, note
-        )
-        yield Case(
-            f"Guaranteed box, {label}", lambda X=X, y=y: tf.Problem(X, y, noise=NOISE).worst_case(), "highspy", box
-        )
-        if kind == "Gaussian":
-            yield Case(f"{EFFECTIVE:,} effective draws, {label}", our_seconds(*body), "hopsy", walk)
+    for n, m in SIZES:
+        job = Job("Gaussian", n, m)
+        yield from (job.whole(), job.guaranteed(), job.draws())
+    for kind in KINDS:
+        job = Job(kind, *SIZES[1])
+        yield from (job.whole(), job.guaranteed())

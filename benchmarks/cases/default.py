@@ -22,16 +22,20 @@ def table(rows, kind):
     return pd.DataFrame({"x": x, "y": readings[kind]})
 
 
+def beside_statsmodels(kind, rows):
+    data = table(rows, kind)
+    return Case(
+        f"`fit`, {kind}, 3 × {rows:,}",
+        lambda: tf.fit(FORMULA, data).table(),
+        "statsmodels",
+        lambda: smf.ols(FORMULA, data).fit().conf_int(),
+    )
+
+
 def cases():
     for kind in ("Gaussian errors", "uniform errors", "a grid that matters"):
         for rows in (30, 300, 3000):
-            data = table(rows, kind)
-            yield Case(
-                f"`fit`, {kind}, 3 × {rows:,}",
-                lambda data=data: tf.fit(FORMULA, data).table(),
-                "statsmodels",
-                lambda data=data: smf.ols(FORMULA, data).fit().conf_int(),
-            )
+            yield beside_statsmodels(kind, rows)
     long = table(300_000, "uniform errors")
     yield Case("`fit`, uniform errors, 3 × 300,000", lambda: tf.fit(FORMULA, long).table())
     short = table(4, "Gaussian errors")

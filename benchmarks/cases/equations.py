@@ -6,7 +6,7 @@ import numpy as np
 
 import tightfit as tf
 from benchmarks.equation_peer import PROBLEMS
-from benchmarks.harness import Case, python
+from benchmarks.harness import Case, Measured, python
 
 BOUND = 0.05
 T = np.array([0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 12])
@@ -44,7 +44,7 @@ def from_start_values(name):
         f"{name}: limits from start values, {len(problem.truth)} parameters, {len(problem.t)} rows",
         lambda: tf.curve_fit(states[-1], {"t": problem.t}, problem.y, start=problem.start, **stated),
         "lmfit",
-        float(python("-m", "benchmarks.equation_peer", name)()),
+        Measured(lambda: float(python("-m", "benchmarks.equation_peer", name)())),
         f"its fit and conf_interval, with {problem.method}",
     )
 

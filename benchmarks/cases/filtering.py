@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 from benchmarks.filter_peers import codac_filter, particles_step, zonoopt_steps
-from benchmarks.harness import Case, seconds
+from benchmarks.harness import Case, Measured, seconds
 from tests.filters import filter_for, filter_of
 from tests.references.machines import MACHINES
 from tests.references.systems import MANUAL, SYSTEMS, chain_of_tanks, dense_system
@@ -40,6 +40,14 @@ def both_kinds(name, make, u, y):
     yield timed_steps(f"Both boxes' step, {name}", make, u, y)
 
 
+def beside_bootstrap():
+    system = SYSTEMS["stable, 2"]
+    _, u, y = system.record(STEPS)
+    ours = Measured(lambda: seconds(lambda: filter_for(system).run(y, u)) / STEPS)
+    theirs = Measured(lambda: particles_step(system, u, y)) if "PARTICLES_PYTHON" in os.environ else None
+    return Case("Both boxes' step, stable, 2", ours, "particles, 10,000", theirs)
+
+
 def beside_linear_peers():
     system = SYSTEMS["stable, 2"]
     _, u, y = system.record(STEPS)
@@ -48,9 +56,7 @@ def beside_linear_peers():
     gap = np.abs(np.diff(boxes, axis=1)[:, 0] / (track.upper - track.lower) - 1).mean()
     ours = seconds(lambda: filter_for(system, risk=None).run(y, u)) / STEPS
     yield Case("Guaranteed step, stable, 2", ours, "zonoopt", theirs, f"widths differ by {gap:.1%}")
-    theirs = particles_step(system, u, y) if "PARTICLES_PYTHON" in os.environ else None
-    ours = seconds(lambda: filter_for(system).run(y, u)) / STEPS
-    yield Case("Both boxes' step, stable, 2", ours, "particles, 10,000", theirs)
+    yield beside_bootstrap()
     yield Case("Smoothing step, stable, 2", seconds(lambda: filter_for(system).smooth(y, u)) / STEPS)
 
 

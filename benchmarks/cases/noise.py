@@ -1,14 +1,12 @@
 """Sums of errors beside emcee, and outliers beside an integer programme."""
 
-import time
-
 import emcee
 import numpy as np
 from scipy import optimize, sparse
 
 import tightfit as tf
-from benchmarks.harness import Case, seconds
-from benchmarks.problems import BOUND, effective_size, problem
+from benchmarks.harness import Case, clock, seconds
+from benchmarks.problems import BOUND, density_of, effective_size, problem
 
 EFFECTIVE = 20_000
 SOFTENED = tf.Uniform(bound=BOUND) + tf.Gaussian(sd=BOUND / 20)
@@ -16,7 +14,7 @@ SOFTENED = tf.Uniform(bound=BOUND) + tf.Gaussian(sd=BOUND / 20)
 
 def sampler_seconds(X, y):
     """For the effective draws, ours and emcee's at its best number of walkers, both on our compiled density."""
-    chains = tf.Problem(X, y, noise=SOFTENED).posterior.density.sampler(np.random.default_rng(0))
+    chains = density_of(tf.Problem(X, y, noise=SOFTENED)).sampler(np.random.default_rng(0))
     walkers, size = chains.points.shape
 
     def for_effective(elapsed, paths):
@@ -24,9 +22,9 @@ def sampler_seconds(X, y):
 
     def theirs(count):
         ensemble = emcee.EnsembleSampler(count, size, chains._log_density, vectorize=True)
-        start = time.perf_counter()
+        start = clock()
         ensemble.run_mcmc(chains.points[:count], 3000)
-        return for_effective(time.perf_counter() - start, ensemble.get_chain().swapaxes(0, 1))
+        return for_effective(clock() - start, ensemble.get_chain().swapaxes(0, 1))
 
     paths = chains.draw(500 * walkers).points.reshape(walkers, -1, size)
     return for_effective(seconds(lambda: chains.draw(500 * walkers)), paths), min(map(theirs, (32, walkers)))

@@ -1,13 +1,10 @@
 """Nonlinear models, beside codac and lmfit."""
 
-import time
-
-import codac
 import numpy as np
 
 import tightfit as tf
 from benchmarks import lmfit_peer
-from benchmarks.harness import Case, python, seconds
+from benchmarks.harness import Case, Measured, clock, python, seconds
 
 T, BOUND = np.linspace(0, 4, 20), 0.1
 MODELS = {
@@ -18,30 +15,33 @@ MODELS = {
 
 def codac_box(model, y, bounds, resolution):
     """The hull of a paving with one separator for each reading."""
+    import codac
+
     p, separator = codac.VectorVar(len(bounds[0])), None
     for t, reading in zip(T.tolist(), y.tolist(), strict=True):
         one = codac.SepInverse(codac.AnalyticFunction([p], model(p, t, codac.exp)), [reading - BOUND, reading + BOUND])
         separator = one if separator is None else separator & one
-    start = time.perf_counter()
+    start = clock()
     paving = codac.pave(codac.IntervalVector(np.transpose(bounds).tolist()), separator, resolution)
-    elapsed, hull = time.perf_counter() - start, codac.IntervalVector.empty(len(bounds[0]))
+    elapsed, hull = clock() - start, codac.IntervalVector.empty(len(bounds[0]))
     for box in paving.boxes(codac.PavingInOut.outer):
         hull |= box
     return elapsed, np.array([hull[j].diam() for j in range(len(bounds[0]))])
 
 
-def from_start_values():
+def from_start_values(rows):
+    t, y = lmfit_peer.record(rows)
     return Case(
-        "Limits from start values, 3 parameters, 50 rows",
-        lambda: tf.curve_fit("a * exp(-b * t) + c", {"t": lmfit_peer.T}, lmfit_peer.Y, start=lmfit_peer.START),
+        f"Limits from start values, 3 parameters, {rows} rows",
+        lambda: tf.curve_fit("a * exp(-b * t) + c", {"t": t}, y, start=lmfit_peer.START),
         "lmfit",
-        float(python("-m", "benchmarks.lmfit_peer")()),
+        Measured(lambda: float(python("-m", "benchmarks.lmfit_peer", rows)())),
         "its fit and conf_interval, one parameter at a time",
     )
 
 
 def cases():
-    yield from_start_values()
+    yield from_start_values(50)
     for text, (model, truth, bounds) in MODELS.items():
         y = model(truth, T, np.exp) + np.random.default_rng(1).uniform(-BOUND, BOUND, len(T))
 

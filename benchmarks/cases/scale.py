@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import tightfit as tf
-from benchmarks.harness import Case, python, seconds
+from benchmarks.harness import Case, Measured, python, seconds
 from benchmarks.problems import BOUND, problem
 
 NOISE = tf.Uniform(bound=BOUND)
@@ -64,6 +64,22 @@ def write(path, millions):
             file.write_table(table(dict(zip("abcy", rows.T, strict=True))))
 
 
+def long_record(order):
+    X, y = problem(10, 10**7)
+    if order == "sorted":
+        ranks = np.argsort(X[:, 0])
+        X, y = X[ranks], y[ranks]
+    ours = seconds(lambda: tf.estimate(X, y, noise=NOISE))
+    return Case(f"10 × 10⁷, {order}", ours, "one X @ x", seconds(lambda: X @ X[0]))
+
+
+def many_units(name, noise):
+    X, y = problem(3, 50_000)
+    units = pd.DataFrame(X, columns=list("abc")).assign(y=y, serial=np.arange(len(y)) // 50)
+    ours = Measured(lambda: on_two_threads(lambda: tf.fit("y ~ a + b + c - 1", units, noise=noise, by="serial")))
+    return Case(f"1,000 units of 3 × 50, {name} noise, two cores", ours)
+
+
 def cases():
     for n, m in [(20, 2000), (50, 5000), (200, 10_000)]:
         X, y = problem(n, m)
@@ -72,20 +88,9 @@ def cases():
             return tf.estimate(X, y, noise=NOISE)
 
         yield Case(f"Two threads, {n} × {m:,}", on_two_threads(job), "one thread", job)
-    X, y = problem(10, 10**7)
-    for order in ("shuffled", "sorted"):
-        yield Case(
-            f"10 × 10⁷, {order}",
-            seconds(lambda X=X, y=y: tf.estimate(X, y, noise=NOISE)),
-            "one X @ x",
-            seconds(lambda X=X: X @ X[0]),
-        )
-        X, y = X[ranks := np.argsort(X[:, 0])], y[ranks]
-    X, y = problem(3, 50_000)
-    units = pd.DataFrame(X, columns=list("abc")).assign(y=y, serial=np.arange(len(y)) // 50)
-    for name, noise in (("uniform", NOISE), ("default", tf.Learned())):
-        seconds_taken = on_two_threads(lambda noise=noise: tf.fit("y ~ a + b + c - 1", units, noise=noise, by="serial"))
-        yield Case(f"1,000 units of 3 × 50, {name} noise, two cores", seconds_taken)
+    yield from map(long_record, ("shuffled", "sorted"))
+    yield many_units("uniform", NOISE)
+    yield many_units("default", tf.Learned())
     for suffix, millions in ((".npy", 30), (".parquet", 30), (".csv", 10)):
         with tempfile.TemporaryDirectory() as folder:
             write(path := Path(folder) / f"long{suffix}", millions)

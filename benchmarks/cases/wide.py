@@ -1,23 +1,14 @@
 """Hundreds of parameters."""
 
-import time
-
 import numpy as np
 
 import tightfit as tf
-from benchmarks.harness import Case
+from benchmarks.harness import Case, once
 from benchmarks.problems import BOUND, problem
 
 GROUPS = 490
 READINGS_IN_GROUP = 10
 NOISES = {"uniform errors": tf.Uniform(bound=BOUND), "the default noise": tf.Learned()}
-
-
-def once(call):
-    """The seconds of one call. These are too long to repeat."""
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def grouped():
