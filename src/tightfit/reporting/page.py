@@ -16,8 +16,16 @@ from tightfit.reporting.summary import Rows
 from tightfit.reporting.templates import rendered
 
 #: Figures in inches: as wide as the text of an A4 page, where three fit; and for a phone, where that would be tiny.
-FIGURE_SIZES = ((6.8, 2.8), (4.0, 3.0))
+PAGE_WIDTH = 6.8
+PHONE_WIDTH = 4.0
+FIGURE_HEIGHT = 2.8
 FIGURE_DPI = 170
+#: The blank edge of a figure, in sizes of its type.
+FIGURE_PADDING = 0.3
+#: A wider axis may have a number at its very end, and half of that needs so many inches.
+OVERHANG = 0.35
+#: zlib's quickest level. Its usual one takes half as long again.
+PNG_COMPRESSION = 1
 #: The characters that fit across a phone's screen, and across an A4 page in the usual type.
 PHONE_CHARACTERS = 56
 PAGE_CHARACTERS = 100
@@ -92,20 +100,33 @@ class Page:
 
 
 def _images(draw: Draw) -> list[str]:
-    """A figure in each size, as the text of data addresses. In an image, nothing can run or load."""
-    from matplotlib.figure import Figure
+    """A figure for a page and for a phone, as the text of data addresses. In an image, nothing can run or load.
 
-    figure = Figure(layout="constrained")
+    Measuring the labels takes as long as drawing them. The two have one height, and so the same labels down the side,
+    so the margins that fit the phone's figure serve the other too.
+    """
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+    from matplotlib.layout_engine import TightLayoutEngine
+
+    figure = Figure((PHONE_WIDTH, FIGURE_HEIGHT), dpi=FIGURE_DPI, layout="none")
+    canvas = FigureCanvasAgg(figure)
     draw(figure.add_subplot())
-    addresses = []
-    for size in FIGURE_SIZES:
-        figure.set_size_inches(size)
+
+    def address() -> str:
         image = io.BytesIO()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-            figure.savefig(image, format="png", dpi=FIGURE_DPI, metadata={"Software": None})
-        addresses.append("data:image/png;base64," + base64.b64encode(image.getvalue()).decode())
-    return addresses
+        canvas.print_png(image, metadata={"Software": None}, pil_kwargs={"compress_level": PNG_COMPRESSION})
+        return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Tight layout not applied")
+        TightLayoutEngine(pad=FIGURE_PADDING).execute(figure)
+        narrow = address()
+        left = figure.subplotpars.left * PHONE_WIDTH
+        right = max((1 - figure.subplotpars.right) * PHONE_WIDTH, OVERHANG)
+        figure.set_figwidth(PAGE_WIDTH)
+        figure.subplots_adjust(left=left / PAGE_WIDTH, right=1 - right / PAGE_WIDTH)
+        return [address(), narrow]
 
 
 def write_page(path: Any, page: Page) -> None:

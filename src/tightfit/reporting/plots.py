@@ -52,7 +52,8 @@ def plain(text: object) -> str:
 
 def legend(ax: Any) -> None:
     """Above the axes, where it hides no data, and away from the corner where a power of ten may stand."""
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small", borderaxespad=0.2)
+    spacing = {"borderaxespad": 0.2, "columnspacing": 1.0, "handlelength": 1.5}  # three columns fit a phone
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small", **spacing)
 
 
 def plot_bands(x: Any, table: Any, risk: float, labels: tuple[str, str], ax: Any, *, line: bool = True) -> Any:
@@ -194,6 +195,7 @@ def plot_tradeoff(risks: Floats, radii: Floats, worst_radius: float, ax: Any) ->
     ax.semilogx(risks, radii, marker=".", color=PROBABLE, label="smallest radius")
     if math.isfinite(worst_radius):
         ax.axhline(worst_radius, color=GUARANTEED, linestyle="--", label="guaranteed radius")
+    ax.xaxis.set_major_formatter("{x:g}")  # powers of ten would start matplotlib's slow parser of mathematics
     ax.set(xlabel="risk", ylabel="radius", ylim=(0, None))
     legend(ax)
     return ax

@@ -1,6 +1,6 @@
 """What each figure of a fit shows."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,13 +47,41 @@ class Abscissa(NamedTuple):
     name: str
 
 
+class BandPicture(NamedTuple):
+    """The readings `y` at `x`, and a `table` of limits `along` the same axis. The `names` are those of both axes."""
+
+    x: Any
+    y: Floats
+    along: Any
+    table: pd.DataFrame
+    risk: float
+    names: tuple[str, str]
+    is_curve: bool
+    #: If some readings are censored: each row's number, and the side of it on which the reading lies.
+    censored: tuple[Floats, Floats] | None = None
+
+    def plot(self, ax: Any, *, less_fit: bool) -> Any:
+        """With the readings, or else less the fit."""
+        name, response = self.names
+        table = self.table
+        if less_fit:
+            table = table.sub(table["value"], axis=0)
+            response = f"{response} less the fit"
+        ax = plot_bands(self.along, table, self.risk, (name, response), ax, line=self.is_curve)
+        if less_fit:
+            return ax
+        if self.censored is not None:
+            plot_censored(self.x, *self.censored, ax)
+        return plot_readings(self.x, self.y, ax)
+
+
 @one_blas_thread
 def draw(
     model: Model, solution: Solution, kind: str, ax: Any, parameters: Any = None, output: str | None = None
 ) -> Any:
     """One of the figures that `Fit.plot` names."""
     if kind in ("fit", "deviation"):
-        return _bands(model, solution, ax, output, less_fit=kind == "deviation")
+        return _band(model, solution, output).plot(ax, less_fit=kind == "deviation")
     if kind == "residuals":
         return _residuals(model, solution, ax, output)
     if kind == "set":
@@ -81,7 +109,12 @@ def for_report(model: Model, solution: Solution) -> dict[str, Draw]:
         captions["set"] = f"The limits of {checks.listed(model.problem.names[:2])}{others}."
     if _tradeoff_is_quick(solution):
         captions["tradeoff"] = "How the size of the parameters' joint limits would change with the risk."
-    return {caption: partial(draw, model, solution, kind) for kind, caption in captions.items()}
+    band = cache(partial(_band, model, solution, None))
+    sharing_band: dict[str, Draw] = {
+        "fit": lambda ax: band().plot(ax, less_fit=False),
+        "deviation": lambda ax: band().plot(ax, less_fit=True),
+    }
+    return {caption: sharing_band.get(kind, partial(draw, model, solution, kind)) for kind, caption in captions.items()}
 
 
 def _fit_caption(model: Model, solution: Solution) -> str:
@@ -126,7 +159,8 @@ def _trace(model: Model, solution: Solution) -> Points | None:
         return None
 
 
-def _bands(model: Model, solution: Solution, ax: Any, output: str | None, *, less_fit: bool) -> Any:
+@one_blas_thread
+def _band(model: Model, solution: Solution, output: str | None) -> BandPicture:
     points = model.points(None, solution.params, errors=True, readings=True)
     channel = model.channel(points.index, output)
     y = points.observed()[0][channel.rows]
@@ -143,16 +177,10 @@ def _bands(model: Model, solution: Solution, ax: Any, output: str | None, *, les
         assert trace.frame is not None
         along = _drawable(trace.frame[name])
         table = solution.together(trace.quantities, None)
-    response = channel.name
-    if less_fit:
-        table = table.sub(table["value"], axis=0)
-        response = f"{response} less the fit"
-    ax = plot_bands(along, table, solution.risk, (name, response), ax, line=trace is not None)
-    if less_fit:
-        return ax
+    picture = BandPicture(x, y, along, table, solution.risk, (name, channel.name), is_curve=trace is not None)
     if isinstance(model, TableModel) and (sides := sides_in(model.data.frame)) is not None:
-        plot_censored(x, model.y[: len(y)], sides[: len(y)], ax)
-    return plot_readings(x, y, ax)
+        return picture._replace(censored=(model.y[: len(y)], sides[: len(y)]))
+    return picture
 
 
 def _residuals(model: Model, solution: Solution, ax: Any, output: str | None) -> Any:
