@@ -213,7 +213,7 @@ def next_generation(
     refresh = Refresh(particles, old_box, model.states) if particles.effective_size < WORN * wanted else None
 
     def tried(count: int) -> Generation:
-        chosen = ((np.arange(count) + rng.random()) * (particles.count / count)).astype(int)
+        chosen = (np.arange(rng.random(), count) * (particles.count / count)).astype(int)
         parents = refresh.draws(chosen, rng) if refresh else particles.points.take(chosen, axis=1, mode="clip")
         children = on_one_turn(move.children(parents, rng), model, box)
         errors, weights = sensors.weighed(children)

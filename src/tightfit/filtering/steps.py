@@ -62,7 +62,8 @@ class Move:
         if self.noise is None:
             return parents
         children = self.function.values(parents)
-        children += self.G.dot(self.noise.draws(parents.shape[1], rng))
+        draws = self.noise.draws(parents.shape[1], rng)
+        children += self.G * draws if len(draws) == 1 else self.G @ draws  # BLAS is slow over a single term
         return children
 
     def predicted(self, box: Floats, columns: int) -> Prediction:

@@ -29,7 +29,10 @@ class UniformLikelihood(IndependentLikelihood):
         return np.clip((standardised + 1) / 2, 0, 1)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-        return rng.uniform(-1, 1, shape)
+        draws = rng.random(shape)  # these are the numbers of `uniform`, in two thirds of its time
+        draws *= 2
+        draws -= 1
+        return draws
 
     def log_density(self, standardised: Floats) -> Floats:
         """Only the rows that break their limits count, so those that never can may be left out."""
