@@ -78,22 +78,9 @@ class Stretches:
     turns: Floats
 
     @classmethod
-    def of(cls, curves: Curves, count: int, inside: Floats, margin: float, defined: Callable[[Floats], Bools]) -> Self:
-        """Those of `count` curves.
-
-        Args:
-            curves, count: the curves.
-            inside: rising inputs across the range.
-            margin: a stretch goes up to so many times the range further, as long as its curve keeps its way.
-            defined: the inputs at which a typical curve has a value.
-        """
-        span = inside[-1] - inside[0]
-        points = len(inside) // POINTS_PER_MARGIN_POINT
-        shares = np.union1d(np.linspace(0, NEAR_MARGIN, points + 1), np.geomspace(NEAR_MARGIN, margin, points + 1))
-        before = _while_defined(defined, inside[0] - span * shares)
-        after = _while_defined(defined, inside[-1] + span * shares)
-        grid = np.unique(np.concatenate([before, inside, after]))
-        start, stop = np.searchsorted(grid, inside[[0, -1]])
+    def of(cls, curves: Curves, count: int, grid: Floats, ends: tuple[float, float]) -> Self:
+        """Those of `count` curves, about the range between two points of a grid."""
+        start, stop = np.searchsorted(grid, ends)
 
         values = curves(np.tile(grid, count), np.arange(count).repeat(len(grid))).reshape(count, -1)
         signs = np.sign(values[:, stop] - values[:, start])
@@ -104,9 +91,9 @@ class Stretches:
 
         # A curve may lie level for a while, as at a blank, but not all the way.
         steady = (steps[:, start:stop] >= 0) & (signs[:, None] != 0)
-        change = np.where(steady.any(axis=1), (steady != steady[:, :1]).argmax(axis=1), len(inside) // 2)
+        change = np.where(steady.any(axis=1), (steady != steady[:, :1]).argmax(axis=1), (stop - start + 1) // 2)
         turns = np.where(steady.all(axis=1), np.nan, grid[start + change])
-        return cls(curves, grid, span, signs, rising, first, last, turns)
+        return cls(curves, grid, ends[1] - ends[0], signs, rising, first, last, turns)
 
     def inverted(self, y: Floats, lines: Ints) -> Inverted:
         """For finite readings, each on the curve that `lines` gives, which must not turn."""
@@ -201,6 +188,22 @@ class Stretches:
             trial = search.next_trial(search.root * (1 + tolerance / 2), GROWTH * search.near, step)
         limits = np.nextafter(limits, way * np.inf)
         return limits[:count], limits[count:]
+
+
+def with_margins(inside: Floats, margin: float, defined: Callable[[Floats], Bools]) -> Floats:
+    """A grid for `Stretches`.
+
+    Args:
+        inside: rising inputs across the range.
+        margin: a stretch goes up to so many times the range further, as long as its curve keeps its way.
+        defined: the inputs at which a typical curve has a value.
+    """
+    span = inside[-1] - inside[0]
+    points = len(inside) // POINTS_PER_MARGIN_POINT
+    shares = np.union1d(np.linspace(0, NEAR_MARGIN, points + 1), np.geomspace(NEAR_MARGIN, margin, points + 1))
+    before = _while_defined(defined, inside[0] - span * shares)
+    after = _while_defined(defined, inside[-1] + span * shares)
+    return np.unique(np.concatenate([before, inside, after]))
 
 
 def _twice(values: np.ndarray) -> np.ndarray:

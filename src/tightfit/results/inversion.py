@@ -19,7 +19,7 @@ from tightfit.estimation.bands.quantities import Limits, Quantities
 from tightfit.noise.further import Further
 from tightfit.reporting.columns import COLUMNS
 from tightfit.results.deviation import Deviation
-from tightfit.results.inverse import NEAR_MARGIN, Chart, Inverted, Stretches
+from tightfit.results.inverse import NEAR_MARGIN, Chart, Inverted, Stretches, with_margins
 from tightfit.results.solution import Solution
 from tightfit.results.status import Status, statuses
 from tightfit.results.table_model import TableModel
@@ -220,10 +220,13 @@ class Inversion:
         frame = self.frame(x, self.model.data.frame, np.zeros(len(x), int))
         return self.model.defined(frame, self.solution.params)
 
+    @cached_property
+    def _grid(self) -> Floats:
+        inside = np.linspace(*self.ends, POINTS_OF_OWN_CURVE if self.others else GRID_POINTS)
+        return with_margins(inside, self._margin, self._is_defined)
+
     def _stretches(self, given: pd.DataFrame | None) -> Stretches:
-        count, points = (1, GRID_POINTS) if given is None else (len(given), POINTS_OF_OWN_CURVE)
-        inside = np.linspace(*self.ends, points)
-        return Stretches.of(partial(self._along, given), count, inside, self._margin, self._is_defined)
+        return Stretches.of(partial(self._along, given), 1 if given is None else len(given), self._grid, self.ends)
 
     @cached_property
     def _only_stretch(self) -> Stretches:

@@ -233,7 +233,8 @@ class TableModel(Model):
             elif isinstance(least, pd.Timestamp | pd.Timedelta):  # plain numbers count seconds from the origin
                 origin = self.origins[name]
                 least, greatest = seconds_since(pd.Series([least, greatest]), origin)
-            outside |= np.asarray((column < least) | (column > greatest))
+            values = np.asarray(column)
+            outside |= (values < least) | (values > greatest)
         return outside
 
     def flagged(self, table: pd.DataFrame, points: Points) -> pd.DataFrame:

@@ -147,11 +147,12 @@ def central_limits(lows: Floats, highs: Floats, evidence: Callable[[Bools], Risk
 
     The mass outside the two is distributed as that of one tail. `evidence` is what rows of such events can prove.
     """
-    lowest = np.sort(lows, axis=1)
-    highest = lowest if highs is lows else np.sort(highs, axis=1)
     pilot = int(risk / 2 * lows.shape[1])
+    # No limit leaves out more than its share of the risk, so only that much of each tail needs sorting.
+    lowest = np.sort(np.partition(lows, pilot, axis=1)[:, : pilot + 1], axis=1)
+    highest = np.sort(np.partition(highs, -1 - pilot, axis=1)[:, -1 - pilot :], axis=1)
     outside = (lows < lowest[:, pilot, None]) | (highs > highest[:, -1 - pilot, None])
-    ranks = _most_outside(evidence(outside), len(lows), risk) // 2
+    ranks = np.minimum(_most_outside(evidence(outside), len(lows), risk) // 2, pilot)
     rows = np.arange(len(lows))
     return lowest[rows, ranks], highest[rows, -1 - ranks]
 

@@ -122,7 +122,10 @@ class _Nodes:
         """A copy in which these cells are halved."""
         middles = self.unknown(self.inputs[cells] / 2 + self.inputs[cells + 1] / 2, len(self.features))
         names = [field.name for field in fields(self)]
-        return type(self)(*(np.insert(getattr(self, name), cells + 1, getattr(middles, name), -1) for name in names))
+        count = len(self.inputs)
+        order = np.insert(np.arange(count), cells + 1, count + np.arange(len(cells)))
+        joined = (np.concatenate([getattr(self, name), getattr(middles, name)], axis=-1) for name in names)
+        return type(self)(*(array.take(order, axis=-1) for array in joined))
 
     def cells_of(self, inputs: Floats) -> Ints:
         """The cell that each input is in, or else the nearest."""

@@ -214,9 +214,11 @@ class Evaluation:
         trials = simulation.trials(tangent)
         if not np.isfinite(self.uncertainties).all() or not np.isfinite(trials.values).all():
             raise InputError("Some of these quantities have no standard uncertainty, so there is no covariance.")
-        # The draws' own covariance, with that of their linear part replaced by the exact one, would not stay positive.
-        rest = trials.values - self.values[:, None] - simulation.straight(tangent)
-        covariance = root @ root.T + np.atleast_2d(np.cov(rest)) * np.outer(*[self._drawn[3] != 0] * 2)
+        covariance = root @ root.T
+        if (is_curved := self._drawn[3] != 0).any():
+            # The draws' own covariance, with its linear part replaced by the exact one, would not stay positive.
+            rest = trials.values - self.values[:, None] - simulation.straight(tangent)
+            covariance[np.ix_(is_curved, is_curved)] += np.cov(rest[is_curved])
         sizes = np.sqrt(np.diagonal(covariance))
         factors = np.divide(self.uncertainties, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
         return covariance * np.outer(factors, factors)
