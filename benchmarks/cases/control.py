@@ -25,7 +25,9 @@ def sampled_margins(noise):
     """The margins of drawn plants, which prove nothing of the others. The draws are ours."""
     plants = fitted(noise).to_control(PLANTS)
     controller = control.tf(*CONTROLLER, plants[0].dt)
-    return np.quantile([control.stability_margins(plant * controller)[:3] for plant in plants], 0.05, axis=0)
+    # Left to choose, it would fall back on a grid of frequencies, which is far slower.
+    found = [control.stability_margins(plant * controller, method="poly")[:3] for plant in plants]
+    return np.quantile(found, 0.05, axis=0)
 
 
 def margins(noise):
