@@ -93,6 +93,7 @@ for name, noise in NOISES.items():
     SERIES |= {
         f"fit, rows, {name}": Series(partial(line, noise=noise)),
         f"fit, rows, censored, {name}": Series(partial(models.censored, noise=noise)),
+        f"fit, rows, two outputs, {name}": Series(partial(models.two_outputs, noise=noise)),
         f"fit, units, {name}": Series(partial(units, noise=noise)),
         f"fit, groups, {name}": Series(partial(levels, noise=noise)),
         f"curve_fit, rows, {name}": Series(partial(curve, noise=noise)),

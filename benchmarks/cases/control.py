@@ -26,7 +26,8 @@ def sampled_margins(noise):
     plants = fitted(noise).to_control(PLANTS)
     controller = control.tf(*CONTROLLER, plants[0].dt)
     # Left to choose, it would fall back on a grid of frequencies, which is far slower.
-    found = [control.stability_margins(plant * controller, method="poly")[:3] for plant in plants]
+    with np.errstate(divide="ignore", invalid="ignore"):  # it evaluates the loop at the integrator's pole
+        found = [control.stability_margins(plant * controller, method="poly")[:3] for plant in plants]
     return np.quantile(found, 0.05, axis=0)
 
 

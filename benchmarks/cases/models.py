@@ -1,4 +1,4 @@
-"""Groups, censored readings and C headers."""
+"""Groups, several outputs, censored readings and C headers."""
 
 import tempfile
 from functools import partial
@@ -35,6 +35,12 @@ def censored(rows, noise):
     return partial(tf.fit, "y ~ x", {"x": x, "y": np.where(y < 2, "<2", y.astype(str))}, noise=noise)
 
 
+def two_outputs(rows, noise):
+    u, v = np.random.default_rng(1).uniform(-1, 1, (2, rows))
+    data = {"u": u, "v": v, "fx": u + v / 10 + errors(rows), "fy": v - u / 10 + errors(rows, 2)}
+    return partial(tf.fit, ["fx ~ u + v", "fy ~ u + v"], data, noise=noise)
+
+
 def header(make, inverse):
     with tempfile.TemporaryDirectory() as folder:
         make().to_c(Path(folder) / "sensor.h", inverse=inverse)
@@ -46,6 +52,7 @@ def cases():
             yield Case(f"`a[run] * exp(-k * t)`, {runs} runs of {ROWS_IN_RUN}, {name}", grouped(runs, noise))
         for rows in (50, 1000):
             yield Case(f"A line with a fifth of {rows:,} readings censored, {name}", censored(rows, noise))
+        yield Case(f"Two outputs of 100 rows, {name}", two_outputs(100, noise))
     for label, (make, _) in FITS.items():
         yield Case(f"Fit and `to_c`, {label}", partial(header, make, False))
         yield Case(f"Fit and `to_c` of the inverse, {label}", partial(header, make, True))
