@@ -106,12 +106,16 @@ def _images(draw: Draw) -> list[str]:
     so the margins that fit the phone's figure serve the other too.
     """
     from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
     from matplotlib.figure import Figure
     from matplotlib.layout_engine import TightLayoutEngine
 
-    figure = Figure((PHONE_WIDTH, FIGURE_HEIGHT), dpi=FIGURE_DPI, layout="none")
+    figure = Figure((PHONE_WIDTH, FIGURE_HEIGHT), dpi=FIGURE_DPI)
+    figure.set_layout_engine("none")  # whatever the user's settings of matplotlib say
     canvas = FigureCanvasAgg(figure)
-    draw(figure.add_subplot())
+    draw(ax := figure.add_subplot())
+    if isinstance(dates := ax.xaxis.get_major_locator(), AutoDateLocator):  # whole dates would overlap on a phone
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(dates, dates.tz))
 
     def address() -> str:
         image = io.BytesIO()

@@ -31,8 +31,6 @@ _CROWD = 200
 USUAL_RISK = 0.05
 #: A source's name is wrapped at so many characters, and cut after two lines.
 LABEL_WIDTH = 30
-#: The axis runs this far past the longest bar, to leave room for its label.
-LABEL_ROOM = 1.4
 
 
 def axes(ax: Any) -> Any:
@@ -52,8 +50,9 @@ def plain(text: object) -> str:
 
 def legend(ax: Any) -> None:
     """Above the axes, where it hides no data, and away from the corner where a power of ten may stand."""
+    columns = 2 if len(ax.get_legend_handles_labels()[1]) == 4 else 3  # four entries take two rows either way
     spacing = {"borderaxespad": 0.2, "columnspacing": 1.0, "handlelength": 1.5}  # three columns fit a phone
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, fontsize="small", **spacing)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=columns, frameon=False, fontsize="small", **spacing)
 
 
 def plot_bands(x: Any, table: Any, risk: float, labels: tuple[str, str], ax: Any, *, line: bool = True) -> Any:
@@ -169,12 +168,14 @@ def plot_shares(names: Sequence[str], shares: Floats, sizes: Sequence[str], ax: 
     """A bar for each source, the largest on top, labelled with its standard uncertainty."""
     ax = axes(ax)
     order = np.argsort(shares, kind="stable")
-    bars = ax.barh(range(len(order)), 100 * shares[order], color=PROBABLE)
-    ax.bar_label(bars, [f"u = {sizes[k]}" for k in order], padding=3, fontsize="small")
+    ax.barh(range(len(order)), 100 * shares[order], color=PROBABLE)
+    # Outside the axes, the layout leaves them room however narrow the figure is.
+    beside = {"xycoords": ax.get_yaxis_transform(), "xytext": (4, 0), "textcoords": "offset points"}
+    for place, k in enumerate(order):
+        ax.annotate(f"u = {sizes[k]}", (1, place), va="center", fontsize="small", **beside)
     labels = ["\n".join(map(plain, textwrap.wrap(names[k], LABEL_WIDTH, max_lines=2))) for k in order]
     ax.set_yticks(range(len(order)), labels, fontsize="small")
-    ax.set(xlabel="share of the variance (%)", xlim=(0, 100 * LABEL_ROOM * (shares.max() or 1.0)))
-    ax.set_xticks([tick for tick in ax.get_xticks() if tick <= min(100, ax.get_xlim()[1])])
+    ax.set(xlabel="share of the variance (%)", xlim=(0, None))
     return ax
 
 
