@@ -18,11 +18,13 @@ SIZES = (1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, 1
 CLEARLY = 2.0
 #: Smaller differences than this, in seconds, trouble nobody.
 NOTICEABLE = 0.01
-#: A size is timed so many times and the quickest counts, unless that would take more than so many seconds.
-REPEATS = 3
+#: A size is timed again, since it may be the first to need some kernel, and the quickest run counts. Short runs, of up
+#: to so many seconds in all, are repeated more often.
+FEWEST_REPEATS = 2
+MOST_REPEATS = 4
 REPEATED_SECONDS = 0.15
 #: A size is given up at so many times the limit. The last one was within the limit, so that is a cliff too.
-PATIENCE = 10
+PATIENCE = 20
 
 
 class GivenUp(BaseException):
@@ -65,7 +67,7 @@ def _clearly_longer(seconds, expected):
 def timed(series, size):
     """The seconds of a first call, and if the series keeps anything between calls, of a later one."""
     runs = []
-    while len(runs) < REPEATS and sum(map(sum, runs)) < REPEATED_SECONDS:
+    while len(runs) < FEWEST_REPEATS or (len(runs) < MOST_REPEATS and sum(map(sum, runs)) < REPEATED_SECONDS):
         call = series.prepare(size)
         runs.append([once(call) for _ in range(2 if series.keeps else 1)])
     return [min(times) for times in zip(*runs, strict=True)]
