@@ -35,11 +35,16 @@ LABEL_WIDTH = 30
 
 def axes(ax: Any) -> Any:
     """The given axes, or new ones."""
-    if ax is not None:
-        return ax
+    return panels(1)[0] if ax is None else ax
+
+
+def panels(count: int) -> Any:
+    """New axes, one under another. Each after the first adds half the usual height to the figure."""
     from matplotlib import pyplot
 
-    return pyplot.subplots(layout="constrained")[1]
+    width, height = pyplot.rcParams["figure.figsize"]
+    size = width, height * (count + 1) / 2
+    return pyplot.subplots(count, figsize=size, layout="constrained", squeeze=False)[1][:, 0]
 
 
 def plain(text: object) -> str:

@@ -28,7 +28,8 @@ from tightfit.results.solution import Solution
 from tightfit.results.table_model import TableModel, evenly_spaced
 from tightfit.tables.censoring import sides_in
 
-KINDS = ("fit", "deviation", "residuals", "set", "tradeoff")
+ROW_KINDS = ("fit", "deviation", "residuals")
+KINDS = (*ROW_KINDS, "set", "tradeoff")
 #: A curve is drawn through this many points, and a model that is no curve at this many rows. More cannot be told apart.
 DRAWN_POINTS = 300
 TRADEOFF_RISKS = (0.5, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003)

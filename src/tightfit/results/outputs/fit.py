@@ -14,10 +14,11 @@ from tightfit._utils.threads import one_blas_thread
 from tightfit.errors import InputError
 from tightfit.noise import Noise
 from tightfit.noise.further import Further, NewReadings
-from tightfit.reporting.plots import Draw
+from tightfit.reporting.plots import Draw, panels
 from tightfit.results.budget.questions import budget_of_parameters
 from tightfit.results.budget.table import Budget
 from tightfit.results.check import Check
+from tightfit.results.figures import ROW_KINDS
 from tightfit.results.fit import Fit
 from tightfit.results.outputs.inversion import JointInversion, sought_inputs
 from tightfit.results.outputs.model import OutputsModel, OutputsRecipe, noise_by_output
@@ -81,7 +82,12 @@ class OutputsFit(Fit):
         return pd.concat(tables, names=["output"])
 
     def _noises(self, noise: Noises) -> dict[str, Noise | None]:
-        return dict(zip(self.outputs, noise_by_output(noise, list(self.outputs), None), strict=True))
+        names = list(self.outputs)
+        return (
+            dict.fromkeys(names)
+            if noise is None
+            else dict(zip(names, noise_by_output(noise, names, None), strict=True))
+        )
 
     def predict(self, new: Any = None, **file: Unpack[FileKeywords]) -> pd.DataFrame:
         return self._by_output(lambda _, fit: fit.predict(new, **file))
@@ -243,9 +249,11 @@ class OutputsFit(Fit):
 
     def _reading_columns(self, inverse: bool | str | Sequence[str]) -> dict[str, str]:
         columns = list(self.outputs) if isinstance(inverse, bool) else sought_inputs(self.model, inverse, {})
-        if len(columns) != len(self.outputs):
+        if not len(columns) == len(set(columns)) == len(self.outputs):
             raise InputError(f"inverse must name a column for each of {self.model.response}, in that order.")
-        return dict(zip(self.outputs, columns, strict=True))
+        # A column that has an output's name is that output's, wherever it stands.
+        others = (column for column in columns if column not in self.outputs)
+        return {name: name if name in columns else next(others) for name in self.outputs}
 
     def _inverse_noises(
         self, noise: Noises, exact: bool, mean_of: int, shared: Any, sought: Sequence[str]
@@ -283,14 +291,14 @@ class OutputsFit(Fit):
         )
 
     def plot(self, kind: str = "fit", *, ax: Any = None, parameters: Any = None, output: str | None = None) -> "Axes":
-        """Draw one output.
+        """Draw the outputs, one under another.
 
         Args:
             kind, ax, parameters: as for `Fit.plot`.
-            output: its name; the first by default.
+            output: the name of one to draw alone. On a given `ax` that is the first by default.
 
         Returns:
-            The axes.
+            The axes, of the first if there are several.
 
         Example:
             >>> import tightfit as tf
@@ -298,6 +306,12 @@ class OutputsFit(Fit):
             >>> tf.fit(["a ~ x", "b ~ x"], data, noise=tf.Bounded(bound=0.1)).plot(output="b").get_ylabel()
             'b'
         """
+        if output is None and ax is None and kind in ROW_KINDS:
+            drawn = [
+                fit.plot(kind, ax=own)
+                for fit, own in zip(self.outputs.values(), panels(len(self.outputs)), strict=True)
+            ]
+            return drawn[0]
         return (self._first if output is None else self[output]).plot(kind, ax=ax, parameters=parameters)
 
     def figures(self) -> dict[str, Draw]:

@@ -63,6 +63,10 @@ class JointInversion:
                 "To solve for several inputs, each output must be a plain column, and an expression or a polynomial of "
                 f"numbers, without groups, dates or equations. For one input, use fit[{outputs[0].response!r}].inverse."
             )
+        if len(ranges) < len(outputs):
+            raise InputError(
+                f"There are more outputs than inputs, so solve one of them, as in fit[{outputs[0].response!r}].inverse."
+            )
         if len(set(sought)) != len(outputs) or not set(sought) <= set(ranges):
             raise InputError(
                 f"{checks.counted(len(outputs), 'output')} can be solved for as many of the inputs "

@@ -49,13 +49,15 @@ MAX_OUTPUTS = 12
 OneNoise = TypeVar("OneNoise", Noise, Noise | None)
 
 
-def noise_by_output(noise: OneNoise | Mapping[str, Noise], names: Sequence[str], default: OneNoise) -> list[OneNoise]:
+def noise_by_output(
+    noise: Noise | Mapping[str, Noise], names: Sequence[str], default: OneNoise
+) -> list[Noise | OneNoise]:
     """From one noise model for all the outputs, or from one for each of some."""
     if isinstance(noise, Mapping):
         if unknown := [repr(name) for name in noise if name not in names]:
             raise InputError(f"noise names {checks.listed(unknown)}; the outputs are {checks.listed(names)}.")
         return [checked_noise(noise[name], f"The noise of {name}") if name in noise else default for name in names]
-    for part in () if noise is None else checked_noise(noise).parts:
+    for part in checked_noise(noise).parts:
         if part.is_shared and part.is_stated and not part.id and len(names) > 1:
             raise InputError(
                 f"Is {part} the same error in every output? If it is, give it an id, as in Shared(..., id='PRT-3'). If "
