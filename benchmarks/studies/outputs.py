@@ -1,6 +1,6 @@
 """Coverage with several outputs whose errors are correlated, and 1000 times apart in size.
 
-Run `python -m benchmarks.studies.outputs [RECORDS] [PATTERN]`.
+Run `python -m benchmarks.studies.outputs [RECORDS] [PATTERN] [FIRST_SEED]`.
 """
 
 import re
@@ -67,12 +67,35 @@ def sensor(rng, noise, rho):
     return {"box": holds(fit.table(), truth).all(), **dict(zip("uvw", found, strict=True))}
 
 
+def channels(rng, noise, rho):
+    """Six lines on six rows, each pair of which has the correlation |rho|."""
+    x = np.linspace(-1, 1, 6)
+    common, *own = rng.standard_normal((7, 6))
+    data = {f"y{k}": x + SD * (abs(rho) ** 0.5 * common + (1 - abs(rho)) ** 0.5 * one) for k, one in enumerate(own)}
+    fit = tf.fit([f"{name} ~ x" for name in data], data | {"x": x}, noise=noise, rng=rng)
+    return {"box": holds(fit.table(), np.tile([0, 1], 6)).all(), "band": holds(fit["y0"].band(), x).all()}
+
+
+def filters(rng, noise, rho):
+    """Gain and phase are fitted with one time constant, though theirs differ by up to 5 %."""
+    f = np.r_[np.geomspace(0.1, 10, 20), 1.0]
+    truth = np.column_stack([2 / np.hypot(1, f), -np.arctan(rng.uniform(1, 1.05) * f)])
+    readings = truth + errors(rng, 21, rho) / 10
+    data = pd.DataFrame({"f": f, "gain": readings[:, 0], "phase": readings[:, 1]})
+    models = {"gain": "K / hypot(1, f * tau)", "phase": "-arctan(f * tau)"}
+    fit = tf.curve_fit(models, data[:20], start={"K": 1, "tau": 2}, noise=noise, rng=rng)
+    curve, reading = holds(fit.predict(data[20:]), truth[20]), holds(fit.new_reading(data[20:]), readings[20])
+    return {"gain": curve[0], "phase": curve[1], "new gain": reading[0], "new phase": reading[1]}
+
+
 DESIGNS = {
     "lines": lines,
     "lines with gaps": partial(lines, gaps=True),
     "decays": decays,
     "decays with gaps": partial(decays, gaps=True),
     "sensor": sensor,
+    "channels": channels,
+    "filters": filters,
 }
 #: Stated sizes are taken to be independent, so the last is the negative control.
 NOISES = {
@@ -92,14 +115,15 @@ def trial(simulated, seed, noise, rho):
         return {}
 
 
-def main(records="300", pattern=""):
+def main(records="300", pattern="", first_seed="0"):
+    seeds = range(int(first_seed), int(first_seed) + int(records))
     for design, simulated in DESIGNS.items():
         for name, noise in NOISES.items():
             for rho in (0.9, 0.0, -0.9):
                 case = f"{design}, {name}, {rho}"
-                if re.search(pattern, case) and (design, name) != ("sensor", "control"):
-                    found = pd.DataFrame([trial(simulated, k, noise, rho) for k in range(int(records))])
-                    print(f"{case}:", ", ".join(f"{key} {100 * share:.1f}" for key, share in found.mean().items()))
+                if re.search(pattern, case) and (name != "control" or design.startswith(("lines", "decays"))):
+                    found = pd.DataFrame([trial(simulated, k, noise, rho) for k in seeds])
+                    print(f"{case}:", ", ".join(f"{key} {share:.3f}" for key, share in found.mean().items()))
 
 
 if __name__ == "__main__":

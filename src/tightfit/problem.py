@@ -114,7 +114,8 @@ class Inference:
         """For front ends: the estimate for a checked question, and parameters that agree with every reading."""
         risk = checks.probability(risk, "risk")
         confidence = checks.probability(confidence, "confidence")
-        job = Job(self.posterior.for_risk(risk), question, risk, confidence, checks.generator(rng))
+        is_box = question.norm == np.inf and np.count_nonzero(question.target, axis=1).max() == 1
+        job = Job(self.posterior.for_risk(risk, box=is_box), question, risk, confidence, checks.generator(rng))
         return self._probable(job, method)
 
     def _probable(self, job: Job, method: str | Method) -> tuple[Estimate, Floats]:

@@ -102,6 +102,61 @@ def test_a_shared_parameter_pays_for_correlation_and_for_estimated_weights():
     assert all(1.4 < price < 2.6 for price in widths.values()), widths
 
 
+def channels():
+    """Six lines with 4 degrees of freedom each, whose errors have a correlation of 0.8."""
+    x = np.linspace(-1, 1, 6)
+    common, *own = np.random.default_rng(0).standard_normal((7, 6))
+    data = {f"y{k}": x + 0.02 * common + 0.01 * one for k, one in enumerate(own)}
+    return tf.fit([f"{name} ~ x" for name in data], data | {"x": x}, noise=tf.Gaussian())
+
+
+def test_correlated_outputs_keep_students_tails_in_the_box_and_each_on_its_own():
+    fit = channels()
+    sd = np.sqrt(np.diag(fit.covariance()))
+    # The exact level of independent outputs, which no correlation raises.
+    rng = np.random.default_rng(0)
+    pivots = rng.standard_normal((100_000, 6, 2)) / np.sqrt(rng.chisquare(4, (100_000, 6, 1)) / 4)
+    level = np.quantile(np.abs(pivots).max(axis=(1, 2)), 0.95)
+    table = fit.table()
+    assert ((table["upper"] - table["lower"]) / 2 / sd).to_numpy() == pytest.approx(1.01 * level, rel=0.035)
+
+    sampler = fit.problem.posterior.density.sampler(rng)
+    draws = (sampler.parameters(sampler.draw(50_000).points) - fit.params.to_numpy()) / sd
+    outside_band = np.square(draws).reshape(-1, 6, 2).mean(axis=2) > stats.f.isf(0.01, 2, 4)
+    assert outside_band.mean() == pytest.approx(0.01, rel=0.15)
+
+
+def bode(tau_of_phase, gain_sd=0.002):
+    f = np.geomspace(0.1, 10, 20)
+    gain, phase = np.random.default_rng(1).standard_normal((2, 20))
+    data = {"f": f, "gain": 2 / np.hypot(1, f) + gain_sd * gain, "phase": 0.002 * phase - np.arctan(tau_of_phase * f)}
+    models = {"gain": "K / hypot(1, f * tau)", "phase": "-arctan(f * tau)"}
+    return tf.curve_fit(models, data, start={"K": 1, "tau": 2}), data
+
+
+def test_outputs_that_disagree_about_a_shared_parameter_widen_it_to_hold_both():
+    for tau, widest in [(1, 0.01), (1.05, 0.25)]:
+        fit, data = bode(tau)
+        lower, upper = fit.table().loc["tau", ["lower", "upper"]]
+        assert lower < 1 <= tau < upper < lower + widest
+        assert any("disagree" in note for note in fit.notes()) == (tau != 1)
+        assert fit.check(data).passed
+
+
+def test_further_readings_of_an_output_that_is_overruled_hold_its_misfit():
+    fit, data = bode(1.05, gain_sd=2e-5)
+    assert np.ptp(fit.table().loc["tau", ["lower", "upper"]]) < 0.01
+    assert fit.check(data).passed
+
+
+def test_columns_with_the_outputs_names_are_theirs_in_any_order_and_all_are_drawn():
+    data = sensor()
+    fit = tf.fit(AXES, data, noise=BOUNDED)
+    found = fit.apply(data.rename(columns={"fy": "second"}), inverse=["fz", "second", "fx"])
+    assert found.loc["u", "value"].to_numpy() == pytest.approx(data.u, abs=0.05)
+    assert [ax.get_ylabel() for ax in fit.plot("residuals").figure.axes] == [f"residual of {name}" for name in BOUNDED]
+
+
 def test_a_drift_that_a_common_error_hides_keeps_a_difference_wide():
     data = pair(60, 0.99)
     data["a"] += 0.004 * np.sin(3 * data.x)
@@ -253,6 +308,7 @@ def test_units_with_gaps_are_fitted_applied_and_saved(tmp_path):
     [
         (LINES, {"noise": {"c": tf.Gaussian()}}, "the outputs are a and b"),
         (LINES, {"noise": tf.Gaussian() + tf.Shared(tf.Gaussian(sd=1))}, "same error in every output"),
+        (LINES, {"noise": None}, "must be a noise model"),
         (LINES, {"noise": {"a": tf.Bounded(bound=1)}}, "no limits of either kind"),
         (LINES, {"input_noise": {"x": tf.Gaussian(sd=1)}}, "cannot have input_noise"),
         (LINES, {"where": "x < 0.3"}, "a: 2 readings and 2 parameters"),

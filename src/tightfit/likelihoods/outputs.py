@@ -128,6 +128,7 @@ class OutputCorrelation:
         estimate: a row and a column for each output.
         cautious: the same, with whatever the residuals leave in doubt decided for the wider limits.
         rows, sizes: for each output, the rows that it was learned from, and the size of their standardised errors.
+        lengths: for each output, that of its own fit's residuals, as its own likelihood standardises them.
         freedom: the fewest degrees of freedom of any output.
     """
 
@@ -136,6 +137,7 @@ class OutputCorrelation:
         self.paired = [k for k, output in enumerate(outputs) if output.places is not None]
         self.rows: list[Ints] = []
         self.sizes = np.ones(len(outputs))
+        self.lengths = np.zeros(len(outputs))
         self._length = 1 + max(int(one.places.max()) for one in outputs if one.places is not None)
         bases, residuals, is_read, freedoms, roundings = [], [], [], [], []
         for k, (output, fit) in enumerate(zip(outputs, fits, strict=True)):
@@ -145,10 +147,11 @@ class OutputCorrelation:
                 continue
             squares = Squares.lenient(*(np.delete(part, errors.wild, axis=0) for part in (fit.basis, fit.residuals)))
             freedoms.append(max(len(squares.y) - squares.rank, 1))
-            self.sizes[k] = max(squares.length, fit.rounding) / freedoms[-1] ** 0.5 / output.scale
+            self.lengths[k] = max(squares.length, fit.rounding)
+            self.sizes[k] = self.lengths[k] / freedoms[-1] ** 0.5 / output.scale
             roundings.append(_rounding_share(fit, errors, self.sizes[k] * output.scale))
             bases.append(self.in_table(k, squares.basis))
-            residuals.append(self.in_table(k, squares.residuals / max(squares.length, fit.rounding)))
+            residuals.append(self.in_table(k, squares.residuals / self.lengths[k]))
             is_read.append(self.in_table(k, np.ones(len(squares.y))))
         self.freedom = min(freedoms)
 
@@ -171,6 +174,11 @@ class OutputCorrelation:
         self.estimate, self.cautious = np.eye(len(outputs)), np.eye(len(outputs))
         self.estimate[np.ix_(self.paired, self.paired)] = corrected
         self.cautious[np.ix_(self.paired, self.paired)] = (axes * variances) @ axes.T
+
+    def sized(self, standardised: Floats) -> list[Floats]:
+        """For each output, its `rows` of the joint likelihood's, in units of its errors."""
+        outputs = zip(self.outputs, self.rows, self.sizes, strict=True)
+        return [standardised[output.rows][rows] / size for output, rows, size in outputs]
 
     def in_table(self, output: int, values: Floats) -> Floats:
         """Values for an output's `rows`, at their places in the table. The gaps are 0."""

@@ -59,6 +59,10 @@ class ParameterDensity(ABC):
         """The density to find limits from at this risk: itself, or a simpler one whose limits are no tighter."""
         return self
 
+    def for_box(self) -> "ParameterDensity":
+        """The density to find joint limits on the parameters themselves from: itself, or one that is safer for that."""
+        return self
+
     def typical(self, sampler: Sampler, points: Floats) -> Floats:
         """Parameters that stand for the draws: by default, their mean."""
         return sampler.parameters(np.zeros(points.shape[1]) if sampler.is_standardised else column_means(points))

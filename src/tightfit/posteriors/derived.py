@@ -41,6 +41,10 @@ class DerivedDensity(ParameterDensity):
         inner = self.inner.for_risk(risk)
         return self if inner is self.inner else replace(self, inner=inner)
 
+    def for_box(self) -> ParameterDensity:
+        inner = self.inner.for_box()
+        return self if inner is self.inner else replace(self, inner=inner)
+
     def typical(self, sampler: Sampler, points: Floats) -> Floats:
         return self.placed(self.inner.typical(*self.inner_draws(sampler, points)))
 

@@ -8,11 +8,12 @@ output's model does not spread to parameters that only the others have.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
+from scipy import special
 
-from tightfit._utils.arrays import TINY, Floats
+from tightfit._utils.arrays import TINY, Floats, safe_lengths
 from tightfit.likelihoods.base import ALL_ROWS, Likelihood, Linearisation, Rows
 from tightfit.likelihoods.outputs import JointLikelihood, OutputCorrelation
 from tightfit.noise.source import sources_by_output
@@ -20,12 +21,12 @@ from tightfit.observations.forward import Matrix
 from tightfit.observations.parameters import Parameters
 from tightfit.posteriors.curves.linearised import PILOT_DRAWS, TangentPlane
 from tightfit.posteriors.density import FittedDensity, ParameterDensity
-from tightfit.posteriors.derived import DerivedDensity, Displacement, MovedDensity
+from tightfit.posteriors.derived import DerivedDensity, Displacement, MovedDensity, MovedDraws
 from tightfit.posteriors.feasible.base import ParameterSet
 from tightfit.posteriors.linear import LinearDensity
 from tightfit.posteriors.measurement import Measurement
 from tightfit.posteriors.product import ProductDensity
-from tightfit.sampling.draws import WINSORISED, Sampler
+from tightfit.sampling.draws import WINSORISED, Draws, Sampler
 from tightfit.sampling.spherical import Student
 from tightfit.solvers.squares import Squares
 
@@ -42,6 +43,17 @@ MOST_BROKEN = 0.01
 SHARING_PRICE = 8.0
 #: That holds to first order in 1 / ν. With this much off ν, a shared slope keeps its coverage down to ν = 3.
 SPENT_FREEDOM = 1.5
+#: Outputs disagree if their own fits would lie so far apart with less than this probability.
+DISAGREEMENT_LEVEL = 0.005
+#: An output's share of the weight in some direction is only rounding if it is under the first of these. Under the
+#: second, its own fit says too little there to be reached in full: that would spoil what the others determine well.
+UNSEEN_SHARE = 1e-9
+LEAST_SHARE = 0.05
+DISAGREEMENT = (
+    "The outputs disagree about the parameters that they share, by more than their scatter explains, so the limits are "
+    "widened by the difference. The errors above are those of each output's own fit. Check the models, or give each "
+    "output a parameter of its own."
+)
 
 
 def separate_outputs(measurement: Measurement) -> list[Measurement]:
@@ -103,11 +115,16 @@ def with_correlation(density: FittedDensity) -> ParameterDensity:
     parameters = measurement.parameters
     jacobian = np.nan_to_num(measurement.model.jacobian(center, parameters.free), posinf=0.0, neginf=0.0)
     weighted = measurement.likelihood.standardised(jacobian, measurement.y)[0]
-    outputs = zip(correlation.outputs, correlation.rows, correlation.sizes, strict=True)
-    blocks = [weighted[output.rows][rows] / size for output, rows, size in outputs]
+    blocks = correlation.sized(weighted)
     squares = Squares.lenient(np.vstack(blocks), np.zeros(sum(map(len, blocks))))
     to_steps = squares.compressed[0]
-    covariance = _of_steps(correlation, [block @ squares.root for block in blocks])
+    bases = [block @ squares.root for block in blocks]
+    shares = np.array([basis.T @ basis for basis in bases])
+    projected = _of_steps(correlation, bases)
+    sharing = np.eye(len(projected)) - (shares @ shares).sum(axis=0)
+    freedom = max(correlation.freedom - SPENT_FREEDOM, 1 / 2)
+    widening = matrix_root(np.eye(len(sharing)) + SHARING_PRICE * sharing / freedom)
+    covariance = widening @ projected @ widening
 
     if sampler.is_standardised:
         deviations = sampler.basis.T @ to_steps.T
@@ -116,19 +133,36 @@ def with_correlation(density: FittedDensity) -> ParameterDensity:
         steps = steps.clip(*np.quantile(steps, [WINSORISED, 1 - WINSORISED], axis=0))
         deviations = (steps - steps.mean(axis=0)) / len(steps) ** 0.5
     spread = matrix_root(deviations.T @ deviations)
-    reshaping = spread @ (matrix_root(covariance) - np.eye(len(spread))) @ np.linalg.pinv(spread, hermitian=True)
-    linear = np.eye(len(center)) + squares.root @ reshaping @ to_steps
-    remarks = correlation.notes()
+    whitening = np.linalg.pinv(spread, hermitian=True) @ to_steps
+    root = squares.root @ spread
+    mixing = matrix_root(covariance)
+    linear = np.eye(len(center)) + root @ (mixing - np.eye(len(mixing))) @ whitening
 
     is_straight = measurement.readings.is_linear or (
         TangentPlane(measurement, center).curvature(draws[:PILOT_DRAWS]) < MOST_CURVATURE
     )
     if is_straight and parameters.prior.hold(center + (draws - center) @ linear.T).mean() > 1 - MOST_BROKEN:
-        return MovedDensity(density, partial(np.matmul, linear), center, center, remarks=remarks)
-    # The learned spread may be that of several modes, so its narrowest direction stands for the size of the errors.
-    size = max(Student(correlation.freedom).level(0.025) / Student(np.inf).level(0.025), np.linalg.eigvalsh(spread)[0])
-    excess = size * squares.root @ matrix_root(covariance - np.eye(len(spread)))
-    return MovedDensity(density, steps=[Displacement(excess)], remarks=remarks)
+        growths = (safe_lengths(root @ mixing) / (safe_lengths(root) + TINY)).clip(1)
+        reshaping = Reshaping(whitening, mixing, shares, growths)
+        moved: MovedDensity = CorrelatedDensity(
+            density, partial(np.matmul, linear), center, center, reshaping=reshaping
+        )
+    else:
+        # The learned spread may be that of several modes, so its narrowest direction stands for the size of the errors.
+        student = Student(correlation.freedom).level(0.025) / Student(np.inf).level(0.025)
+        size = max(student, np.linalg.eigvalsh(spread)[0])
+        excess = size * squares.root @ matrix_root(covariance - np.eye(len(spread)))
+        moved = MovedDensity(density, steps=[Displacement(excess)])
+
+    pulls = [
+        basis.T @ own for basis, own in zip(bases, correlation.sized(density.residuals(center[None])[0]), strict=True)
+    ]
+    offsets = _disagreement(shares, np.array(pulls), projected, correlation.freedom)
+    if offsets is None:
+        return replace(moved, remarks=correlation.notes())
+    return MovedDensity(
+        moved, steps=[Displacement(squares.root @ offsets.T)], remarks=[*correlation.notes(), DISAGREEMENT]
+    )
 
 
 def _of_steps(correlation: OutputCorrelation, bases: Sequence[Floats]) -> Floats:
@@ -136,11 +170,92 @@ def _of_steps(correlation: OutputCorrelation, bases: Sequence[Floats]) -> Floats
     paired = correlation.paired
     placed = np.array([correlation.in_table(k, bases[k]) for k in paired])
     beyond = correlation.cautious[np.ix_(paired, paired)] - np.eye(len(paired))
-    identity = np.eye(placed.shape[2])
-    covariance = identity + np.tensordot(placed, np.tensordot(beyond, placed, 1), ((0, 1), (0, 1)))
-    sharing = identity - sum(np.linalg.matrix_power(basis.T @ basis, 2) for basis in bases)
-    widening = matrix_root(identity + SHARING_PRICE * sharing / max(correlation.freedom - SPENT_FREEDOM, 1 / 2))
-    return widening @ covariance @ widening
+    return np.eye(placed.shape[2]) + np.tensordot(placed, np.tensordot(beyond, placed, 1), ((0, 1), (0, 1)))
+
+
+def _disagreement(shares: Floats, pulls: Floats, covariance: Floats, freedom: int) -> Floats | None:
+    """The step to each output's own fit, if those lie further apart than chance allows, by Cochran's (1954) test.
+
+    Args:
+        shares, pulls: for each output, BᵀB and Bᵀr, for its rows B of an orthonormal basis and its residuals r.
+        covariance: that of the sum of the pulls.
+        freedom: that of the sizes which the residuals were divided by.
+    """
+    weights, axes = np.linalg.eigh(shares)
+    along = np.einsum("kij,ki->kj", axes, pulls)
+    is_seen = weights > UNSEEN_SHARE
+    conditions = is_seen.sum() - len(covariance)
+    if conditions < 1:
+        return None
+    misfit = np.sum(along[is_seen] ** 2 / weights[is_seen]) - np.sum(pulls.sum(axis=0) ** 2)
+    # Errors with a negative correlation pull the outputs' own fits apart.
+    expected = max(conditions, is_seen.sum() - np.trace(covariance))
+    if special.fdtrc(conditions, freedom, max(misfit / expected, 0)) > DISAGREEMENT_LEVEL:
+        return None
+    return np.einsum("kij,kj->ki", axes, along / weights.clip(LEAST_SHARE))
+
+
+class Reshaping(NamedTuple):
+    """`whitening` takes a change of the parameters to coordinates in which independent outputs have a unit spread.
+
+    Attributes:
+        mixing: the root of the covariance that correlated ones have there.
+        shares: for each output, its part of the squared length there.
+        growths: the factor by which that widens each parameter, or 1.
+    """
+
+    whitening: Floats
+    mixing: Floats
+    shares: Floats
+    growths: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrelatedDensity(MovedDensity):
+    """The draws for independent outputs, mixed with one another about the `anchor`."""
+
+    reshaping: Reshaping
+
+    def sampler(self, rng: np.random.Generator) -> MovedDraws:
+        return _MixedDraws(self, rng)
+
+    def for_box(self) -> ParameterDensity:
+        """Independence widens a box (Šidák, 1967), whereas a correlation from few rows would narrow it by chance."""
+        stretch = partial(np.matmul, np.diag(self.reshaping.growths))
+        return MovedDensity(self.inner, stretch, self.anchor, self.image)
+
+
+class _MixedDraws(MovedDraws):
+    """A sum of Student draws has lighter tails than each, so every output is stretched until it has its own again.
+
+    Its mixed draws get the lengths that its unmixed ones have at the same ranks, as in Iman and Conover (1982). A point
+    is that of the inner sampler, and then the same once it has been stretched.
+    """
+
+    def __init__(self, density: CorrelatedDensity, rng: np.random.Generator) -> None:
+        inner = density.inner.sampler(rng)
+        basis = density.linear(inner.basis)
+        super().__init__(inner, density.placed(inner.origin), np.hstack([0 * basis, basis]), (), rng)
+        self.confinable = False
+        self._center = density.anchor
+        self._reshaping = density.reshaping
+
+    def draw(self, count: int, *, thinned: bool = False) -> Draws:
+        whitening, mixing, shares, _ = self._reshaping
+        drawn = self.inner.draw(count, thinned=thinned)
+        unmixed = (self.inner.parameters(drawn.points) - self._center) @ whitening.T
+        mixed = unmixed @ mixing
+        stretches = np.zeros(mixed.shape)
+        for share in shares:
+            part = mixed @ share
+            squares = np.einsum("ij,ij->i", part, mixed).clip(TINY)
+            growth = np.trace(mixing @ share @ mixing) / (np.trace(share) + TINY)
+            wanted = np.empty(len(squares))
+            wanted[np.argsort(squares)] = growth * np.sort(np.einsum("ij,ij->i", unmixed @ share, unmixed))
+            stretches += (np.sqrt(wanted.clip(squares) / squares) - 1)[:, None] * part
+        to_points = np.linalg.pinv(mixing @ whitening @ self.inner.basis, rcond=UNSEEN_SHARE**0.5)
+        stretched = drawn.points + stretches @ to_points.T
+        return Draws(np.hstack([drawn.points, stretched.astype(drawn.points.dtype)]), drawn.chain)
 
 
 def matrix_root(covariance: Floats) -> Floats:
@@ -176,6 +291,7 @@ class _OneOutputsErrors(FittedDensity):
     def __init__(self, own: Measurement, joint: FittedDensity, position: int) -> None:
         super().__init__(own)
         self._joint = joint
+        self._position = position
         self._output = cast(JointLikelihood, joint.learned).outputs[position]
 
     @property
@@ -184,6 +300,16 @@ class _OneOutputsErrors(FittedDensity):
 
     def residuals(self, params: Floats, rows: Rows = ALL_ROWS) -> Floats:
         return self._output.own(self._joint.residuals(params))[:, rows]
+
+    def new_errors(self, error: Likelihood, params: Floats, rng: np.random.Generator) -> Floats:
+        """A shape is learned from the output's own fit, so what the joint fit misses beyond that is added."""
+        errors = super().new_errors(error, params, rng)
+        correlation = cast(JointLikelihood, self._joint.learned).correlation
+        if correlation is None or not error.learns_shape:
+            return errors
+        residuals = self.residuals(np.median(params, axis=0)[None])[0, correlation.rows[self._position]]
+        excess = max(residuals @ residuals - correlation.lengths[self._position] ** 2, 0) / len(residuals)
+        return errors + excess**0.5 * rng.standard_normal(len(errors))
 
     def sampler(self, rng: np.random.Generator) -> Sampler:
         return self._joint.sampler(rng)

@@ -120,9 +120,10 @@ class Posterior:
         """The same set, with another density."""
         return replace(self, plan=given(density))
 
-    def for_risk(self, risk: float) -> Self:
-        """With the density that suits this risk."""
+    def for_risk(self, risk: float, *, box: bool = False) -> Self:
+        """With the density that suits this risk, and if so asked, a `box` on the parameters themselves."""
         density = self.density.for_risk(risk)
+        density = density.for_box() if box else density
         return self if density is self.density else self.with_density(density)
 
     def repeating(self, names: Collection[str]) -> Self:
