@@ -178,3 +178,8 @@ def test_each_unit_of_a_file_has_its_own_censored_rows(tmp_path):
 def test_refusals(formula, options, message):
     with pytest.raises(tf.TightfitError, match=message):
         tf.fit(formula, record(NORMAL)[0], **options)
+
+
+def test_a_limit_that_is_only_named_is_not_advised_to_be_skipped():
+    with pytest.raises(tf.InputError, match=r"holds '<LOD'\. Write a censored reading with its limit"):
+        tf.fit("y ~ x", {"x": [0, 1, 2, 3, 4], "y": ["<LOD", 1.1, 1.9, 3.2, 4.0]})

@@ -6,7 +6,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 
-from tightfit._utils.arrays import Floats
+from tightfit._utils.arrays import TINY, Floats
 from tightfit.errors import InputError
 from tightfit.likelihoods.base import Likelihood
 from tightfit.likelihoods.learned.grid import hides_step
@@ -94,6 +94,8 @@ class Learned(Noise):
 
 def _hidden_step(readings: Floats, table: Mapping[str, Any] | None, step: float) -> float | None:
     """The instrument's step, if the readings do not show it. `step` is that of their column in the table."""
+    if step <= TINY:  # the cells have all the digits of a double
+        return None
     is_hidden = hides_step(readings, step)
     is_steady = len(np.unique(np.round(readings / step))) <= STEADY_VALUES
     columns = [] if table is None else [np.asarray(table[name]) for name in table]

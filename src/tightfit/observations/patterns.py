@@ -28,7 +28,7 @@ def residual_flags(readings: Floats, fitted: Floats, noise: Noise) -> list[str]:
     for words, ordered in orders.items():
         if correlation := serial_correlation(ordered):
             found = f"The residuals are correlated {words} ({correlation:.2f})"
-            if likelihood.learns_shape:
+            if likelihood.learns_shape or not likelihood.has_distribution:
                 return [f"{found}. Check whether the model misses something, such as a term."]
             return [
                 f"{found}: the model misses something, such as a term or a drift, "

@@ -1,5 +1,7 @@
 """Readings such as <0.5 or >7, which are known on one side only."""
 
+import re
+
 import pandas as pd
 
 from tightfit._utils.arrays import Floats
@@ -25,6 +27,11 @@ def without_signs(cells: pd.Series) -> tuple[pd.Series, Floats | None]:
         return cells, None
     is_below = text.str.contains(r"^\s*[<≤]").to_numpy(bool)
     return cells.mask(is_signed, text.str.replace(_SIGN, "", regex=True)), is_signed * (1.0 - 2.0 * is_below)
+
+
+def lacks_limit(cell: str) -> bool:
+    """Whether a cell is censored at a limit that it only names, as <LOD is."""
+    return re.fullmatch(_SIGN + r"[A-Za-z. ]+", cell) is not None
 
 
 def sides_in(frame: pd.DataFrame) -> Floats | None:

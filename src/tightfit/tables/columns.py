@@ -13,6 +13,7 @@ from tightfit._utils.arrays import LARGEST_EXACT_INTEGER, Bools, Floats, is_narr
 from tightfit._utils.labels import folded, phrase
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, TEXT_CELL, Block, Notes
+from tightfit.tables.censoring import lacks_limit
 from tightfit.tables.numerals import MISSING, Numerals, is_number, printed_steps
 from tightfit.tables.times import Times, looks_like_time
 
@@ -162,10 +163,15 @@ class Column:
                 if self._kind == "time"
                 else "a finite number"
             )
-            groups = "" if self._kind == "time" else " If the column names groups, use C(...)."
+            cell = str(cells.iloc[bad[0]])
+            advice = f"Mend that, or {SKIP_ADVICE}."
+            if lacks_limit(cell):
+                advice = "Write a censored reading with its limit, as in <0.5. Leaving such rows out biases a fit."
+            elif self._kind != "time":
+                advice += " If the column names groups, use C(...)."
             raise InputError(
                 f"{self.name!r} is not {kind} in {phrase(cells.index, bad)}: it holds "
-                f"{str(cells.iloc[bad[0]])[:_SHOWN_CHARACTERS]!r}. Mend that, or {SKIP_ADVICE}.{groups}"
+                f"{cell[:_SHOWN_CHARACTERS]!r}. {advice}"
             )
 
     def refuse_blank(self, parsed: Parsed) -> None:

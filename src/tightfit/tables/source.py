@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tightfit._utils.arrays import Bools, Floats, Ints
+from tightfit._utils.arrays import TINY, Bools, Floats, Ints
 from tightfit._utils.labels import phrase
 from tightfit.errors import InputError
 from tightfit.tables.cells import SKIP_ADVICE, BlankRows, Block, Notes, Wanted
@@ -113,8 +113,9 @@ class Table:
 
 
 def finest_step(steps: Floats) -> float:
-    """What a glance makes of the last printed digits of one record's rows."""
-    return np.fmin.reduce(steps[:GLANCED_ROWS], initial=1.0)
+    """What a glance makes of the last printed digits of one record's rows. `TINY` if each has all a double's."""
+    finest = np.fmin.reduce(steps[:GLANCED_ROWS], initial=np.nan)
+    return TINY if np.isnan(finest) else min(finest, 1.0)
 
 
 def blocks(data: Any, request: Request, *, may_be_empty: bool = False) -> Iterator[Table]:

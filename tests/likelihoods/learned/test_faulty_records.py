@@ -296,3 +296,13 @@ def test_set_points_with_a_measured_input_are_covered():
         return not holds(tf.fit("y ~ x", at_baths(np.random.default_rng(seed), 5, scattered)).table(), [0.2, 1.01])
 
     assert covers_sequentially(misses)
+
+
+def test_readings_with_all_the_digits_of_a_double_lie_on_no_grid(tmp_path):
+    x = np.linspace(0, 1, 12)
+    y = 1 + x + np.random.default_rng(0).normal(0, 0.3, 12)
+    np.savetxt(tmp_path / "run.csv", np.c_[x, y], delimiter=",", header="x,y", comments="")
+    tf.fit("y ~ x", tmp_path / "run.csv").save(tmp_path / "fit.json")
+    fit = tf.load(tmp_path / "fit.json")
+    assert "step" not in fit.summary()
+    assert half_widths(fit.table()) == pytest.approx(half_widths(tf.fit("y ~ x", {"x": x, "y": y}).table()))
