@@ -75,6 +75,15 @@ LAG = {"derivatives": {"x": "(K * delayed(u, L) - x) / tau"}, "initial": {"x": 0
 RECORD = {"t": TIMES, "u": DRIVE, "y": lag_response(TIMES, DRIVE, 2, 1.5, 0.8)}
 
 
+def test_a_delay_that_may_be_zero_has_no_negative_limit():
+    y = lag_response(TIMES, DRIVE, 2, 1.5, 0.02) + np.random.default_rng(0).normal(0, 0.05, len(TIMES))
+    stated = {"derivatives": {"x": "(2 * delayed(u, L) - x) / 1.5"}, "initial": {"x": 0}, "noise": tf.Gaussian()}
+    limits = tf.curve_fit("x", RECORD, y, **stated, start={"L": 0.1}).table().loc["L"]
+    assert 0 == limits["worst_lower"] <= limits["lower"] < 0.02 < limits["upper"]
+    with pytest.raises(tf.InputError, match="cannot be negative, as L would be"):
+        tf.curve_fit("x", RECORD, y, **stated, start={"L": -0.1})
+
+
 def test_a_delay_is_fitted_with_its_true_sensitivities_and_no_guarantee():
     bounds = {"K": (1, 4), "tau": (0.5, 5), "L": (0, 2)}
     y = RECORD["y"] + np.random.default_rng(0).uniform(-0.01, 0.01, len(TIMES))

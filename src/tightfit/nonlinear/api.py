@@ -161,6 +161,8 @@ def curve_fit(
     grouping, start, bounds = Grouping.set_apart(model, start, bounds, equations.brackets if equations else None)
     statement = CurveStatement.of(model, data, start, bounds, taken, equations).with_groups(grouping)
     parameters = checked_parameters(statement.names, start, bounds, prior, constraints)
+    if equations:
+        parameters = equations.limited(parameters)
     noise, input_noise = quantities.added_to(noise, input_noise, response, statement.inputs)
     inputs = InputNoise.checked(input_noise, [name for name in statement.inputs if name not in statement.labels])
     if statement.equations:

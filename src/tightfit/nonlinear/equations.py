@@ -24,6 +24,7 @@ from tightfit.expressions.flow import Experiment, Flow, expression_text, parsed_
 from tightfit.expressions.graph import Node, named, number
 from tightfit.expressions.syntax import called, parsed
 from tightfit.nonlinear.groups import GroupReader
+from tightfit.observations.parameters import Parameters
 from tightfit.observations.trajectory import Readout, Trajectory
 
 #: The input that holds the time at which an experiment starts, for equations that use the time itself.
@@ -126,6 +127,16 @@ class StatedEquations:
         columns: dict[str, str | None] = {}
         self._read(columns)
         return columns
+
+    def limited(self, parameters: Parameters) -> Parameters:
+        """With a lower bound of 0 on each parameter that is a delay, so that no widened limit or draw goes below."""
+        delays = [lag.root.leaf for _, lag in self.parsed[2].values() if lag.root.operation == "name"]
+        is_delay = np.array([name in delays for name in parameters.names])
+        lower, upper = parameters.bounds
+        is_negative = is_delay & (np.fmin(parameters.start, upper) < 0)
+        if is_negative.any():
+            raise InputError(f"A delay cannot be negative, as {parameters.names[is_negative.argmax()]} would be.")
+        return dataclasses.replace(parameters, bounds=np.array([np.where(is_delay, lower.clip(0), lower), upper]))
 
     @property
     def group_columns(self) -> list[str]:
