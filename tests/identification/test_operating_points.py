@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from references.plants import holds
+from references.plants import PLANTS, holds
 from scipy import signal
 
 import tightfit as tf
@@ -48,6 +48,12 @@ def regulated(seed, steps, test_signal=0.0):
 def test_a_loop_with_a_wandering_load_and_no_excitation_is_refused(fitted):
     with pytest.raises(tf.InputError, match="lacks excitation"):
         fitted(**regulated(0, 1000), na=1, nb=1)
+
+
+def test_an_open_loop_that_seems_closed_by_chance_is_not_refused():
+    plant, rng = PLANTS["third, fast"], np.random.default_rng([200, 1, 3, 41])
+    record = plant.record(200, rng, uniform=rng.random() < 0.5, sensor=0.1)
+    assert holds(tf.arx(**record, **plant.orders).table().iloc[:6], plant.params)
 
 
 def test_a_test_signal_identifies_that_loop_and_a_record_without_one_cannot_confirm_it():

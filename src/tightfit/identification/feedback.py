@@ -21,6 +21,8 @@ CONTROLLER_LAGS = 4
 MOST_STEPS = 20_000
 #: An input with less than this share of its own has none beyond the rounding of a log.
 NO_EXCITATION = 1e-3
+#: One with more than this share has plenty. Chance passes the test for feedback now and then, at shares of about 0.9.
+AMPLE_EXCITATION = 0.75
 
 
 def errors_reach_input(structure: Structure, record: Record, options: Options) -> bool:
@@ -47,7 +49,8 @@ def require_excitation(structure: Structure, record: Record, options: Options, b
         return
     is_near_zero = np.abs(box.lower + box.upper) / 2 <= box.upper - box.lower
     ignores_input = is_near_zero[structure.input_parameters].all()
-    if (ignores_input or _excitation(record) < NO_EXCITATION) and errors_reach_input(structure, record, options):
+    needed = AMPLE_EXCITATION if ignores_input else NO_EXCITATION
+    if _excitation(record) < needed and errors_reach_input(structure, record, options):
         raise InputError(
             "The record lacks excitation: the input does little but answer the output, as under a controller with "
             "a steady set-point. The plant then cannot be told from the disturbance. Move the set-point, or add a "
