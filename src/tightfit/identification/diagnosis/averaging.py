@@ -61,6 +61,10 @@ class Spread:
         """With the second moments about another point."""
         return Spread(center, np.c_[self.root, self.mean - center])
 
+    def mixed_with(self, other: "Spread", weight: float) -> "Spread":
+        """The second moments about this mean, if the other has that share of the probability."""
+        return Spread(self.mean, np.c_[(1 - weight) ** 0.5 * self.root, weight**0.5 * other.about(self.mean).root])
+
 
 class ShapeRange(NamedTuple):
     """The values of one entry of the shape. The prior is flat, and each end has the weight of a further length."""

@@ -35,9 +35,10 @@ FIRST_DRIFT_POLE = 0.8
 LARGEST_DRIFT_POLE = 0.9999
 #: A moving average has roots outside the unit circle if its innovations are this many times as large as its sources.
 OUTSIDE_CIRCLE = 1.01
-#: A random walk is tried if no input's term is so many standard errors from zero, and kept if it gains so many nats.
-PLAIN_ERRORS = 4.0
-WANDERING_EVIDENCE = 6.0
+#: The search for a load that wanders starts with a disturbance at the output that stands out below this pole.
+FIRST_WANDERING_ZERO = 0.8
+#: A fit with under this share of the weight is left out, which adds at most that much to the risk.
+NEGLIGIBLE_RIVAL = 0.01
 #: The spread rests on the noise's spectrum near the plant's poles, which is known far less well than its variance.
 #: With this many degrees of freedom for each root of a step, `benchmarks.studies.identification` covers at 200 steps.
 FREEDOM_PER_ROOT = 1.5
@@ -102,11 +103,27 @@ def verdict(equations: DifferenceEquations, least_squares: Floats, output_error:
         found = Verdict(white, True, over_ratios(best, limits, is_white=True).about(least_squares[equations.free]))
     else:
         found = Verdict(best, False, _robust(over_ratios(best, limits, is_white=False), best, best.jacobian(~is_ratio)))
-    if not _ignores_input(found):
-        return found
-    # The plant's pole may be standing in for that of a drift, which no test of the innovations shows.
-    rival = _wandering(white, best, output_error)
-    return _of_general(rival) if rival.cost < found.best.cost - WANDERING_EVIDENCE else found
+    return _beside(found, _wandering(white, best)) if equations.structure.inputs else found
+
+
+def _beside(found: Verdict, wandering: Candidate) -> Verdict:
+    """The likelier of two verdicts, with a spread that holds both.
+
+    The plant's pole can stand in for that of a drift and leave the innovations white, so no test of them will do.
+    """
+    is_average = _is_average(wandering)
+    gain = found.best.cost - wandering.cost
+    # Each further unknown costs a nat (Akaike, 1974). What a walk pays for each unknown first level is given back.
+    further = is_average.sum() - len(found.best.shape)
+    first_levels = (wandering.equations.ages == 0).sum() * np.log(np.cosh(wandering.shape[~is_average])).sum()
+    log_odds = gain - further + first_levels
+    weight = float(special.expit(log_odds))
+    if min(gain, log_odds) > 0:
+        rival = _of_general(wandering)
+        return replace(rival, spread=rival.spread.mixed_with(found.spread, 1 - weight))
+    if weight > NEGLIGIBLE_RIVAL:
+        return replace(found, spread=found.spread.mixed_with(Spread.of(wandering, is_average), weight))
+    return found
 
 
 def _of_general(fit: Candidate) -> Verdict:
@@ -115,20 +132,17 @@ def _of_general(fit: Candidate) -> Verdict:
     return Verdict(fit, False, _robust(spread, fit, fit.jacobian(np.ones(len(fit.shape), bool))))
 
 
-def _ignores_input(found: Verdict) -> bool:
-    """Whether there are terms of the inputs, and none can be told from zero."""
-    equations = found.best.equations
-    is_input = equations.structure.input_parameters[equations.free]
-    errors = np.linalg.norm(found.spread.root, axis=1)
-    return bool(is_input.any() and (np.abs(found.spread.mean) < PLAIN_ERRORS * errors)[is_input].all())
+def _wandering(white: Candidate, best: Candidate) -> Candidate:
+    """The ARARMAX fit whose drift lasts as long as the record. With a free pole, a search can lose the plant."""
+    pole = 1 - 1 / len(white.equations.y)
+    starts = [_drift_in_equation(white, pole), _drift_at_output(white, best.params, pole, FIRST_WANDERING_ZERO)]
+    is_average = _is_average(starts[0])
+    return _refined_average(_leader(starts, is_average, UNLIMITED), is_average, UNLIMITED)
 
 
-def _wandering(white: Candidate, best: Candidate, output_error: Floats) -> Candidate:
-    """The ARARMAX fit whose drift is a random walk. With that pole left free, a search can lose the plant."""
-    drifting = _drifting(white, best, output_error)
-    is_average = np.arange(len(drifting.shape)) < len(drifting.shape) - len(white.sizes)
-    walk = replace(drifting, shape=np.where(is_average, drifting.shape, np.arctanh(LARGEST_DRIFT_POLE)))
-    return _refined_average(walk, is_average, UNLIMITED)
+def _is_average(drifting: Candidate) -> Bools:
+    """Which parts of a drift's shape are not its poles."""
+    return np.arange(len(drifting.shape)) < len(drifting.shape) - len(drifting.sizes)
 
 
 def _other_colour(white: Candidate, best: Candidate, kept: Candidate, output_error: Floats) -> Candidate | None:
@@ -207,19 +221,33 @@ def _any_average(white: Candidate, best: Candidate) -> Candidate:
 
 def _drifting(white: Candidate, rival: Candidate, output_error: Floats) -> Candidate:
     """The ARARMAX fit, from a drift in the equation and from one at the output."""
-    structure = white.equations.structure
+    starts = [_drift_in_equation(white, FIRST_DRIFT_POLE)]
+    starts += [_drift_at_output(white, params, FIRST_DRIFT_POLE) for params in (rival.params, output_error)]
+    unknown = np.ones(len(starts[0].shape), bool)
+    limits = _drift_limits(_average_of(starts[0]))
+    return _refined_average(_leader(starts, unknown, limits), unknown, limits)
+
+
+def _drift_in_equation(white: Candidate, pole: float) -> Candidate:
+    """A start at which the errors of the equations are ε / (1 − pole z⁻¹)."""
     outputs = len(white.sizes)
-    average = AnyAverage(outputs, structure.memory + 1)
-    in_equation = np.r_[average.white(), np.full(outputs, np.arctanh(FIRST_DRIFT_POLE))]
-    starts = [replace(white, colour=Drifting(average), shape=in_equation)]
-    for params in (rival.params, output_error):
-        lagged = -with_poles_within(structure.recursion(params), 1.0)[1:] * white.sizes / white.sizes[:, None]
-        sums = np.pad(lagged, ((0, 1), (0, 0), (0, 0))).cumsum(axis=0)
-        starts.append(replace(starts[0], params=params, shape=np.r_[sums.ravel(), in_equation[sums.size :]]))
-    unknown = np.ones(len(in_equation), bool)
-    limits = _drift_limits(average)
-    leader = min((start.refined(unknown, COARSE_STEPS, limits) for start in starts), key=lambda one: one.cost)
-    return _refined_average(leader, unknown, limits)
+    average = AnyAverage(outputs, white.equations.structure.memory + 1)
+    return replace(white, colour=Drifting(average), shape=np.r_[average.white(), np.full(outputs, np.arctanh(pole))])
+
+
+def _drift_at_output(white: Candidate, params: Floats, pole: float, zero: float = 0.0) -> Candidate:
+    """A start at which the errors of the outputs are ε (1 − zero z⁻¹) / (1 − pole z⁻¹)."""
+    start = _drift_in_equation(white, pole)
+    A = -with_poles_within(white.equations.structure.recursion(params), 1.0) * white.sizes / white.sizes[:, None]
+    A[0] = np.eye(len(white.sizes))
+    lagged = np.pad(A[1:], ((0, 1), (0, 0), (0, 0))) - zero * A
+    sums = lagged.cumsum(axis=0)
+    return replace(start, params=params, shape=np.r_[sums.ravel(), start.shape[sums.size :]])
+
+
+def _leader(starts: list[Candidate], free_shape: Bools, limits: tuple[Floats, Floats]) -> Candidate:
+    """The best after a few steps from each start."""
+    return min((start.refined(free_shape, COARSE_STEPS, limits) for start in starts), key=lambda one: one.cost)
 
 
 def _refined_average(start: Candidate, free_shape: Bools, limits: tuple[Floats, Floats]) -> Candidate:
