@@ -1,6 +1,6 @@
 """Coverage of the default `arx` wherever the noise enters, and of `oe`; and the width of the guarantee of `oe`.
 
-python -m benchmarks.studies.identification [arx] [oe] [guarantee]
+python -m benchmarks.studies.identification [arx] [loads] [oe] [guarantee]
 """
 
 import sys
@@ -9,7 +9,7 @@ import numpy as np
 from scipy import stats
 
 import tightfit as tf
-from tests.references.plants import PLANTS, extreme_plants
+from tests.references.plants import LAG, PLANTS, extreme_plants, regulated, wandering
 
 NOISES = {
     "equation": {"equation": 0.1},
@@ -18,18 +18,29 @@ NOISES = {
     "both, closed loop": {"equation": 0.1, "sensor": 0.1, "closed_loop": True},
 }
 #: How many records of each length there are for each plant and noise.
-RECORDS = {200: 60, 2000: 8, 20_000: 2}
+RECORDS = {100: 20, 200: 60, 2000: 8, 20_000: 3}
 
 
 def holds(fit, plant):
-    return bool(((fit.estimate.lower <= plant.params) & (plant.params <= fit.estimate.upper)).all())
+    """An offset, if one was added, is not judged."""
+    limits = fit.table().iloc[: len(plant.params)]
+    return bool(((limits["lower"] <= plant.params) & (plant.params <= limits["upper"])).all())
+
+
+def outcome(identify, record, plant):
+    """Whether the limits hold the plant. NaN if the record is refused."""
+    try:
+        return float(holds(identify(**record, **plant.orders), plant))
+    except tf.TightfitError:
+        return np.nan
 
 
 def show(title, results):
-    """One line for the pool, and the share for each plant."""
+    """One line for the pool, and the share for each of its parts."""
     pooled = np.concatenate(list(results.values()))
-    each = " ".join(f"{np.mean(own):.2f}" for own in results.values())
-    print(f"{title:36s} covers {pooled.mean():.3f} of {len(pooled):4d}   by plant: {each}", flush=True)
+    each = " ".join(f"{np.nanmean(own):.2f}" for own in results.values())
+    refused = np.isnan(pooled).sum()
+    print(f"{title:38s} covers {np.nanmean(pooled):.3f} of {len(pooled) - refused:4d}, {refused} refused: {each}")
 
 
 def default_arx():
@@ -39,8 +50,23 @@ def default_arx():
             for number, (label, plant) in enumerate(PLANTS.items()):
                 generators = (np.random.default_rng([steps, kind, number, seed]) for seed in range(count))
                 records = (plant.record(steps, rng, uniform=rng.random() < 0.5, **noise) for rng in generators)
-                results[label] = [holds(tf.arx(**record, **plant.orders), plant) for record in records]
+                results[label] = [outcome(tf.arx, record, plant) for record in records]
             show(f"arx, {name}, {steps:,} steps", results)
+
+
+def loads(count=60):
+    """A load that is a random walk: of two sizes in open loop, and with three sizes of test signal in a closed one."""
+    for identify, record, sizes in (
+        (tf.arx, wandering, (0.003, 0.01)),
+        (tf.oe, wandering, (0.003, 0.01)),
+        (tf.arx, regulated, (0.05, 0.12, 0.3)),
+    ):
+        for steps in (100, 400, 2000):
+            results = {
+                size: [outcome(identify, record([steps, seed], steps, size), LAG) for seed in range(count)]
+                for size in sizes
+            }
+            show(f"{identify.__name__}, {record.__name__}, {steps:,} steps", results)
 
 
 def output_error(steps=300, count=40):
@@ -84,6 +110,6 @@ def guarantee():
 
 
 if __name__ == "__main__":
-    studies = {"arx": default_arx, "oe": output_error, "guarantee": guarantee}
+    studies = {"arx": default_arx, "loads": loads, "oe": output_error, "guarantee": guarantee}
     for chosen in sys.argv[1:] or studies:
         studies[chosen]()

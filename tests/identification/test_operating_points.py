@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from references.plants import PLANTS, holds
+from references.plants import PLANTS, holds, regulated
 from scipy import signal
 
 import tightfit as tf
@@ -31,17 +31,6 @@ def test_an_offset_is_added_only_where_the_record_needs_one():
     assert holds(tf.arx(**warm, na=1, nb=1).table(), [-0.9, 0.2, 2.0])
     assert "offset" not in tf.arx(**warm, na=1, nb=1, offset=False).params
     assert "offset" not in tf.arx(**level, na=1, nb=1).params
-
-
-def regulated(seed, steps, test_signal=0.0):
-    """Under PI control, with a steady set-point and a load that is a random walk."""
-    rng = np.random.default_rng(seed)
-    (B, A), N, D = PLANT, [1.1, -1], [1, -1]
-    noise = signal.lfilter(B, A, rng.normal(0, 0.01, steps).cumsum()) + rng.normal(0, 0.05, steps)
-    added = rng.normal(0, test_signal, steps)
-    noise += signal.lfilter(B, A, added)
-    y = signal.lfilter(np.convolve(A, D), np.convolve(A, D) + np.convolve(B, N), noise)
-    return {"u": added - signal.lfilter(N, D, y), "y": y}
 
 
 @pytest.mark.parametrize("fitted", [tf.arx, tf.oe])

@@ -67,6 +67,27 @@ PLANTS = {
 }
 
 
+LAG = Plant(np.array([-0.9]), np.array([0.2]))
+
+
+def wandering(seed, steps, load=0.01):
+    """`LAG` in open loop, with a load that is a random walk of steps of this size."""
+    rng = np.random.default_rng(seed)
+    u = rng.normal(0, 0.12, steps)
+    return {"u": u, "y": LAG.response(u + rng.normal(0, load, steps).cumsum()) + rng.normal(0, 0.05, steps)}
+
+
+def regulated(seed, steps, test_signal=0.0):
+    """`LAG` under PI control, with a steady set-point and a load that is a random walk."""
+    rng = np.random.default_rng(seed)
+    B, A, N, D = np.r_[0, LAG.b], np.r_[1, LAG.a], [1.1, -1], [1, -1]
+    noise = LAG.response(rng.normal(0, 0.01, steps).cumsum()) + rng.normal(0, 0.05, steps)
+    added = rng.normal(0, test_signal, steps)
+    noise += LAG.response(added)
+    y = signal.lfilter(np.convolve(A, D), np.convolve(A, D) + np.convolve(B, N), noise)
+    return {"u": added - signal.lfilter(N, D, y), "y": y}
+
+
 def simulated(unknowns, na, u):
     """The output for the a's, the b's and then the state of SciPy's filter."""
     a, b, state = unknowns[:na], unknowns[na:-na], unknowns[-na:]

@@ -52,9 +52,9 @@ def require_excitation(structure: Structure, record: Record, options: Options, b
     needed = AMPLE_EXCITATION if ignores_input else NO_EXCITATION
     if _excitation(record) < needed and errors_reach_input(structure, record, options):
         raise InputError(
-            "The record lacks excitation: the input does little but answer the output, as under a controller with "
-            "a steady set-point. The plant then cannot be told from the disturbance. Move the set-point, or add a "
-            "test signal. If the disturbance is known to be white, state it, as with noise=Gaussian()."
+            "The record lacks excitation: the input largely answers the output, as under a controller whose "
+            "set-point moves too little. The plant then cannot be told from the disturbance. Move the set-point more, "
+            "or add a test signal. If the disturbance is known to be white, state it, as with noise=Gaussian()."
         )
 
 

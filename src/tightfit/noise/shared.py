@@ -198,7 +198,8 @@ class DatasheetTerm(Shared):
         return super().likelihood(count, each_row=True, within_limits=self.part_of is None)
 
     def __repr__(self) -> str:
-        return f"Shared({self.name})"
+        name = printable(self.source_name)
+        return name if name.startswith("Shared(") else f"Shared({name})"
 
 
 def datasheet_terms(

@@ -59,13 +59,18 @@ class DifferenceEquations:
 
 @dataclass(frozen=True)
 class Candidate:
-    """Parameters, and the colour, shape and size of the errors."""
+    """Parameters, and the colour, shape and size of the errors.
+
+    Attributes:
+        fits_start: whether the initial state takes its best value. Otherwise it is integrated out, under a flat prior.
+    """
 
     equations: DifferenceEquations
     colour: Colour
     params: Floats
     shape: Floats
     sizes: Floats
+    fits_start: bool = False
 
     def _gains(self, params: np.ndarray, shape: np.ndarray) -> np.ndarray:
         structure = self.equations.structure
@@ -108,6 +113,8 @@ class Candidate:
         filtered, shrinkage = self._without_drift(errors, shape)
         series = filtered.astype(complex, order="C")
         innovations.standardise(series, ages, gains, np.ascontiguousarray(1 / deviations))
+        if self.fits_start:  # only an uncertain start makes the first deviations larger than the last
+            return series * (shrinkage * deviations[-1]), shrinkage * deviations[-1]
         mean = shrinkage * np.exp(np.bincount(ages.clip(max=len(gains) - 1)) @ np.log(deviations) / len(ages))
         return series * mean, mean
 

@@ -39,6 +39,8 @@ OUTSIDE_CIRCLE = 1.01
 FIRST_WANDERING_ZERO = 0.8
 #: A fit with under this share of the weight is left out, which adds at most that much to the risk.
 NEGLIGIBLE_RIVAL = 0.01
+#: It gives the values, and the summary names a drift, only if it is likelier by this many nats: about twenty times.
+WANDERING_EVIDENCE = 3.0
 #: The spread rests on the noise's spectrum near the plant's poles, which is known far less well than its variance.
 #: With this many degrees of freedom for each root of a step, `benchmarks.studies.identification` covers at 200 steps.
 FREEDOM_PER_ROOT = 1.5
@@ -102,12 +104,24 @@ def verdict(equations: DifferenceEquations, least_squares: Floats, output_error:
     elif is_white:
         found = Verdict(white, True, over_ratios(best, limits, is_white=True).about(least_squares[equations.free]))
     else:
-        found = Verdict(best, False, _robust(over_ratios(best, limits, is_white=False), best, best.jacobian(~is_ratio)))
+        spread = _robust(over_ratios(best, limits, is_white=False), best, best.jacobian(~is_ratio))
+        found = Verdict(best, False, _for_any_start(spread, best, output_error, ~is_ratio))
     return _beside(found, _wandering(white, best)) if equations.structure.inputs else found
 
 
+def _for_any_start(spread: Spread, best: Candidate, output_error: Floats, free_shape: Bools) -> Spread:
+    """With half of the weight about the fit whose initial state takes its best value.
+
+    A flat prior expects the first outputs to jump about, which those of a quickly sampled plant cannot. On a short
+    record that outweighs the evidence for its slow poles.
+    """
+    starts = [replace(best, params=params, fits_start=True) for params in (best.params, output_error)]
+    fitted = _leader(starts, free_shape, UNLIMITED).refined(free_shape, FINAL_STEPS)
+    return spread.mixed_with(replace(spread, mean=fitted.params[best.equations.free]), 0.5)
+
+
 def _beside(found: Verdict, wandering: Candidate) -> Verdict:
-    """The likelier of two verdicts, with a spread that holds both.
+    """With a spread that also holds the fit for a wandering load, or that fit itself if it is far likelier.
 
     The plant's pole can stand in for that of a drift and leave the innovations white, so no test of them will do.
     """
@@ -118,7 +132,7 @@ def _beside(found: Verdict, wandering: Candidate) -> Verdict:
     first_levels = (wandering.equations.ages == 0).sum() * np.log(np.cosh(wandering.shape[~is_average])).sum()
     log_odds = gain - further + first_levels
     weight = float(special.expit(log_odds))
-    if min(gain, log_odds) > 0:
+    if min(gain, log_odds) > WANDERING_EVIDENCE:
         rival = _of_general(wandering)
         return replace(rival, spread=rival.spread.mixed_with(found.spread, 1 - weight))
     if weight > NEGLIGIBLE_RIVAL:
