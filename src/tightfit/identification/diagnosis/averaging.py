@@ -61,9 +61,15 @@ class Spread:
         """With the second moments about another point."""
         return Spread(center, np.c_[self.root, self.mean - center])
 
-    def mixed_with(self, other: "Spread", weight: float) -> "Spread":
-        """The second moments about this mean, if the other has that share of the probability."""
-        return Spread(self.mean, np.c_[(1 - weight) ** 0.5 * self.root, weight**0.5 * other.about(self.mean).root])
+    def allowing_for(self, rival: "Spread", weight: float) -> "Spread":
+        """Widened to the second moments about this mean, if the rival has that share of the probability.
+
+        A rival narrows nothing, since its own spread may be a normal approximation that is too tight.
+        """
+        mixed = np.c_[(1 - weight) ** 0.5 * self.root, weight**0.5 * rival.about(self.mean).root]
+        frame = self.square_root()
+        relative = solve_triangular(frame, mixed, lower=True)
+        return Spread(self.mean, frame @ at_least_one(relative @ relative.T))
 
 
 class ShapeRange(NamedTuple):

@@ -117,7 +117,7 @@ def _for_any_start(spread: Spread, best: Candidate, output_error: Floats, free_s
     """
     starts = [replace(best, params=params, fits_start=True) for params in (best.params, output_error)]
     fitted = _leader(starts, free_shape, UNLIMITED).refined(free_shape, FINAL_STEPS)
-    return spread.mixed_with(replace(spread, mean=fitted.params[best.equations.free]), 0.5)
+    return spread.allowing_for(replace(spread, mean=fitted.params[best.equations.free]), 0.5)
 
 
 def _beside(found: Verdict, wandering: Candidate) -> Verdict:
@@ -134,9 +134,9 @@ def _beside(found: Verdict, wandering: Candidate) -> Verdict:
     weight = float(special.expit(log_odds))
     if min(gain, log_odds) > WANDERING_EVIDENCE:
         rival = _of_general(wandering)
-        return replace(rival, spread=rival.spread.mixed_with(found.spread, 1 - weight))
+        return replace(rival, spread=rival.spread.allowing_for(found.spread, 1 - weight))
     if weight > NEGLIGIBLE_RIVAL:
-        return replace(found, spread=found.spread.mixed_with(Spread.of(wandering, is_average), weight))
+        return replace(found, spread=found.spread.allowing_for(Spread.of(wandering, is_average), weight))
     return found
 
 
