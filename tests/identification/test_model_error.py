@@ -62,6 +62,17 @@ def test_a_tail_far_slower_than_the_model_is_not_lost_in_a_drift(seed):
     assert holds(fit.step(400).table.iloc[-1:], plant.response(np.ones(400))[-1])
 
 
+def test_the_learned_error_does_not_turn_on_rounding_errors():
+    """Two short experiments, on which a search can diverge. Another processor changes the last digits like this."""
+    record = echoed_record(0.05, steps=80)
+    u, y = np.split(record["u"], 2), record["y"] + np.repeat([20, 23], 40)
+    gains = [
+        tf.oe(u=u, y=np.split(y * (1 + change), 2), na=1, nb=1, noise=tf.Gaussian()).dc_gain()[["lower", "upper"]]
+        for change in (0, 1e-13, 2e-13, 3e-13)
+    ]
+    assert np.allclose(gains, gains[0], rtol=0.002)
+
+
 @pytest.mark.parametrize("noise", [{}, {"pole": 0.8, "closed_loop": True}])
 def test_higher_orders_are_advised_only_where_they_would_help(noise):
     three_lags = Case(sampled([1], lags(20, 10, 5)), {"na": 1, "nb": 1})

@@ -29,8 +29,8 @@ SIZE_POWER = 0.5
 #: one that is plainly there, well past PLAIN_SIZE, is allowed to be so many times as large.
 UNDERSMOOTHING = 4.0
 PLAIN_SIZE = 12.0
-#: `orders` leaves out a term whose effect is under √(log n), and picks a model that shows none. That much is allowed.
-UNSEEN_SIZE = 3.0
+#: `orders` leaves out a term whose effect seems under √(log n), which is about 3. Chance can hide 2 more.
+UNSEEN_SIZE = 5.0
 _ALLOWED_SIZES = np.hypot(SIZES * (1 + (UNDERSMOOTHING - 1) * SIZES**2 / (SIZES**2 + PLAIN_SIZE**2)), UNSEEN_SIZE)
 #: The parts of Δ shrink with their time constants by one of these powers, and by another past the model's own.
 DECAY_POWERS = np.linspace(-0.5, 1.25, 8)
@@ -45,6 +45,9 @@ READINGS_PER_TERM = 10
 #: The noise, Δ and the earlier levels of the inputs are fitted together by steps of Gauss and Newton.
 #: Whole steps swing to and fro between a slow tail and a drift, so only this share of each is taken.
 STEP_SHARES = (1.0, 0.5, 0.5, 0.5, 0.5, 0.5, 0.5)
+#: The initial states are fitted without a stretch's first steps, where they can be far out and make a search diverge.
+#: So the noise is kept within this many times the largest residual of least squares.
+NOISE_REACH = 2.0
 #: The searches' log evidences are rough, as each is for its own colour of noise. Any this near the best counts equally.
 EVIDENCE_MARGIN = 10.0
 #: Of a longer record only this many steps are used, which leaves Δ less certain than it need be.
@@ -118,6 +121,18 @@ class WeightPosterior:
             own = decays == number
             draws[own] = (decay.means[sizes[own]] + decay.deviations[sizes[own]] * draws[own]) @ decay.axes.T
         return draws
+
+
+def _unexplained(values: Floats, terms: Floats) -> Floats:
+    """The residuals of least squares."""
+    return values - terms @ np.linalg.lstsq(terms, values)[0]
+
+
+def _noise_in(values: Floats, terms: Floats, multiples: Floats) -> Floats:
+    """What these multiples of the terms leave of the values, within NOISE_REACH."""
+    noise = values - terms @ multiples
+    reach = NOISE_REACH * np.abs(_unexplained(values, terms)).max()
+    return noise.clip(np.median(noise) - reach, np.median(noise) + reach)
 
 
 @dataclass(frozen=True)
@@ -242,13 +257,12 @@ class OutputResiduals:
 
         Coloured noise can pass for Δ in a closed loop, and a resonance of Δ for noise, so the search starts from both.
         A slow Δ remembers the inputs before the record. Those may have rested where they begin, as in a step test, or
-        varied as they do later, so it starts from both of these too.
+        varied as they do later, or been at either end of their range, so it starts from each of these too.
         """
-        found = [
-            self._searched(output, self._first_levels(steps), from_white=from_white)
-            for steps in (self.error.time_constant, self.error.slowest)
-            for from_white in (False, True)
-        ]
+        likely = [self._first_levels(steps) for steps in (self.error.time_constant, self.error.slowest)]
+        ends = [np.broadcast_to(end, likely[0].shape) for end in (self._inputs.min(axis=0), self._inputs.max(axis=0))]
+        found = [self._searched(output, levels, from_white=False) for levels in likely + ends]
+        found += [self._searched(output, levels, from_white=True) for levels in likely]
         return WeightPosterior.pooled(found)
 
     def _searched(self, output: int, levels: Floats, *, from_white: bool) -> WeightPosterior:
@@ -258,7 +272,7 @@ class OutputResiduals:
         last_read = np.maximum.accumulate(np.where(is_read, np.arange(len(is_read)), is_read.argmax()))
         residuals = self._residuals[last_read, output]
         free = self._free_terms(output, np.zeros(self.error.shape[1:]))[last_read]
-        noise = np.zeros(len(free)) if from_white else residuals - free @ np.linalg.lstsq(free, residuals)[0]
+        noise = np.zeros(len(free)) if from_white else _unexplained(residuals, free)
         responses = noise_filters.impulse_responses(self._run.segments.ages.max() + 1)
         for share in STEP_SHARES:
             signals = np.c_[self._filtered_inputs(levels)[last_read], residuals]
@@ -270,12 +284,13 @@ class OutputResiduals:
             whitened, whitened_free = np.hsplit(whitened, [signals.shape[1]])
             # The past noise is a regressor too, so that Δ is as uncertain as the unknown colour leaves it.
             nuisance = np.c_[whitened_free, past]
-            sizes = np.linalg.norm(nuisance, axis=0) + TINY
+            sizes = np.linalg.norm(nuisance, axis=0)
+            sizes[sizes == 0] = np.inf  # or the rounding errors of an empty term's multiple would move the levels
             followed, _, rank, _ = np.linalg.lstsq(nuisance / sizes, whitened)
             found = self._posterior(whitened - nuisance / sizes @ followed, int(used.sum() - rank))
             combination = np.r_[-found.mean, 1.0]
             multiples = (followed @ combination / sizes)[: free.shape[1]]
-            noise = noise + share * (signals @ combination - free @ multiples - noise)
+            noise = noise + share * (_noise_in(signals @ combination, free, multiples) - noise)
             levels = self._moved(levels, share * multiples)
             free = self._free_terms(output, found.mean)[last_read]
         return found
