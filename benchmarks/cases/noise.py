@@ -9,25 +9,28 @@ from benchmarks.harness import Case, clock, seconds
 from benchmarks.problems import BOUND, density_of, effective_size, problem
 
 EFFECTIVE = 20_000
+DRAWS = 128_000
 SOFTENED = tf.Uniform(bound=BOUND) + tf.Gaussian(sd=BOUND / 20)
 
 
 def sampler_seconds(X, y):
     """For the effective draws, ours and emcee's at its best number of walkers, both on our compiled density."""
-    chains = density_of(tf.Problem(X, y, noise=SOFTENED)).sampler(np.random.default_rng(0))
-    walkers, size = chains.points.shape
+    rng = np.random.default_rng(0)
+    sampler, size = density_of(tf.Problem(X, y, noise=SOFTENED)).sampler(rng), X.shape[1]
 
     def for_effective(elapsed, paths):
         return elapsed / sum(map(effective_size, paths[:16])) * 16 / len(paths) * EFFECTIVE
 
     def theirs(count):
-        ensemble = emcee.EnsembleSampler(count, size, chains._log_density, vectorize=True)
+        ensemble = emcee.EnsembleSampler(count, size, sampler._log_density, vectorize=True)
+        settled = ensemble.run_mcmc(0.01 * rng.standard_normal((count, size)), 1000, store=False)
         start = clock()
-        ensemble.run_mcmc(chains.points[:count], 3000)
+        ensemble.run_mcmc(settled, 3000)
         return for_effective(clock() - start, ensemble.get_chain().swapaxes(0, 1))
 
-    paths = chains.draw(500 * walkers).points.reshape(walkers, -1, size)
-    return for_effective(seconds(lambda: chains.draw(500 * walkers)), paths), min(map(theirs, (32, walkers)))
+    draws = sampler.draw(DRAWS)
+    paths = [draws.points[draws.chain == chain] for chain in np.unique(draws.chain)]
+    return for_effective(seconds(lambda: sampler.draw(DRAWS)), paths), min(map(theirs, (32, 256)))
 
 
 def integer_box(X, y, k):

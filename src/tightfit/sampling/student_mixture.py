@@ -148,7 +148,7 @@ class StudentMixture:
         points: Floats = rng.standard_normal((count, self.size), precision)
         half = self.freedom / 2
         points *= np.sqrt(half / rng.standard_gamma(half, (count, 1))).astype(precision)
-        counts = rng.multinomial(count, self.weights)
+        counts = rng.multinomial(count, self.weights / self.weights.sum())
         stops = np.cumsum(counts)
         for component in np.flatnonzero(counts).tolist():
             own = slice(stops[component] - counts[component], stops[component])
