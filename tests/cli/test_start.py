@@ -57,5 +57,12 @@ def test_fit_and_apply_import_only_what_they_use(run):
         assert not SLOW_TO_IMPORT & imported(*command)
 
 
+def test_a_system_with_stated_noise_imports_nothing_for_its_loops(run):
+    Path("a.csv").write_text("u,y\n" + "".join(f"{k * k % 7},{(k - 1) ** 2 % 7}\n" for k in range(40)))
+    command = ["arx", "a.csv", "--na", "1", "--nb", "1", "--noise", "bounded:0.1"]
+    run(*command)
+    assert not SLOW_TO_IMPORT & imported(*command)
+
+
 def test_compile_calls_every_kernel():
     assert last_line(UNCALLED, "compile") == "uncalled:", "Add a problem that calls it to cli/exercises.py."

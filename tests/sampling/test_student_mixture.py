@@ -23,6 +23,12 @@ def first_cdf(x, freedom=5.0, scale=1.0):
     return stats.t.cdf(x[:, None], freedom, CENTERS[:, 0], spreads) @ MIXTURE.weights
 
 
+def test_a_weight_that_is_rounded_up_past_one_can_be_drawn_from():
+    single = StudentMixture.single(CENTERS[0], ROOTS[0], 5.0)
+    rounded_up = single.with_total(np.nextafter(1.0, 2.0))
+    assert np.array_equal(*(mixture.draws(10, np.random.default_rng(0)) for mixture in (single, rounded_up)))
+
+
 def test_the_density_and_the_draws_are_those_of_the_mixture():
     points = MIXTURE.draws(20_000, np.random.default_rng(0)).astype(float)
     assert np.ptp(MIXTURE.log_density(points) - np.log(reference_pdf(points))) < 1e-9

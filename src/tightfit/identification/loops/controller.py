@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from numpy.polynomial import polynomial
-from scipy import signal
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import Floats, frozen
@@ -102,9 +102,9 @@ def _entries(given: Any) -> tuple[list[list[Any]], Any]:
         return [[([given], [1.0])]], True
     if isinstance(given, tuple | list):
         return [[checks.pair(given, "controller", "(numerator, denominator), or a linear system")]], True
-    if isinstance(given, signal.ZerosPolesGain):
-        return [[signal.zpk2tf(given.zeros, given.poles, given.gain)]], given.dt
-    if isinstance(given, signal.TransferFunction):
+    if isinstance(given, scipy.signal.ZerosPolesGain):
+        return [[scipy.signal.zpk2tf(given.zeros, given.poles, given.gain)]], given.dt
+    if isinstance(given, scipy.signal.TransferFunction):
         return [[(numerator, given.den)] for numerator in np.atleast_2d(given.num)], given.dt
     if all(hasattr(given, name) for name in (*"ABCD", "dt")):
         entries = _state_space_entries(*(checks.finite(np.asarray(getattr(given, m)), "controller") for m in "ABCD"))
@@ -130,7 +130,7 @@ def _state_space_entries(A: Floats, B: Floats, C: Floats, D: Floats) -> list[lis
             reached = reached | (A[:, reached] != 0).any(axis=1)
         numerators, denominator = D[:, [j]], np.ones(1)
         if reached.any():
-            numerators, denominator = signal.ss2tf(A[np.ix_(reached, reached)], B[reached], C[:, reached], D, j)
+            numerators, denominator = scipy.signal.ss2tf(A[np.ix_(reached, reached)], B[reached], C[:, reached], D, j)
         columns.append([(numerator, denominator) for numerator in numerators])
     return [list(row) for row in zip(*columns, strict=True)]
 

@@ -22,9 +22,7 @@ from tightfit.identification.loops.plants import UncertainPlant
 from tightfit.identification.loops.proof import CellCover, guaranteed_margins, sensitivity_cover
 from tightfit.identification.loops.step import LoopStep
 from tightfit.reporting import digits, export
-from tightfit.reporting.page import Page, Section, write_page
 from tightfit.reporting.summary import Summary
-from tightfit.results.report import sections
 from tightfit.results.report.cover import Cover, CoverKeywords
 from tightfit.results.solution import limits_table
 
@@ -302,6 +300,9 @@ class Loop:
             >>> fit = tf.arx(u=[0, 1, 0, 0], y=[8, 4, 3, 1.5], na=1, nb=1, noise=tf.Bounded(bound=0.001))
             >>> fit.feedback(0.5).report("loop.html")
         """
+        from tightfit.reporting.page import Page, Section, write_page
+        from tightfit.results.report import sections
+
         model = self._plant.model
         outputs = model.structure.outputs
         front = Cover.checked("Control loop report", ["delay_margin"], **cover)

@@ -13,8 +13,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.polynomial import polynomial
-from scipy import optimize
 
 from tightfit._utils.arrays import Floats, Ints
 from tightfit.errors import ConvergenceError, InputError
@@ -126,8 +126,8 @@ def tuned(plant: UncertainPlant, kind: Any, target: Any) -> Loop:
     if design is None:
         raise ConvergenceError(
             f"No {kind} controller was found that keeps the sensitivity peak within {target:g} for the plants that "
-            "the record allows. See whether dc_gain() has a certain sign. Allow a higher peak, or take a record that "
-            "is longer or moves the input more."
+            "the record allows. See whether dc_gain() has a certain sign. Allow a higher peak, try lower orders, or "
+            "take a record that is longer or moves the input more."
         )
     return Loop(plant, design.controller(), dict.fromkeys(GAINS[kind], 0.0) | design.gains(plant.dt))
 
@@ -260,7 +260,7 @@ class ShapeSearch:
         for size in SIMPLEX_SIZES:
             simplex = logs + size * np.eye(len(logs) + 1, len(logs), -1)
             options = {"initial_simplex": simplex, "xatol": SHAPE_PRECISION, "fatol": np.inf, "maxfev": MOST_SHAPES}
-            found = optimize.minimize(loss, logs, method="Nelder-Mead", options=options)
+            found = scipy.optimize.minimize(loss, logs, method="Nelder-Mead", options=options)
             logs = found.x
         return shape_at(logs)._replace(integral_gain=-sign * found.fun) if found.fun else None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from tightfit._utils import checks
 from tightfit._utils.arrays import TINY, Floats
@@ -192,6 +192,6 @@ def _shape(angles: Floats, errors: Floats, order: int) -> Fraction:
     for corner in np.linspace(np.log(lowest), 0, STARTS + 1)[1:]:
         spread = np.linspace(corner, 1, order - pairs, endpoint=False)
         start = np.r_[wanted.max(), spread, np.zeros(pairs), spread + 1, np.zeros(pairs)]
-        fits.append(optimize.least_squares(costs, start, bounds=bounds, ftol=1e-3, max_nfev=60))
+        fits.append(scipy.optimize.least_squares(costs, start, bounds=bounds, ftol=1e-3, max_nfev=60))
     zeros, poles = np.split(min(fits, key=lambda fit: fit.cost).x[1:], 2)
     return bilinear(polynomial(zeros), polynomial(poles), 2.0)
