@@ -9,28 +9,36 @@ from benchmarks.harness import Case, clock, seconds
 from benchmarks.problems import BOUND, density_of, effective_size, problem
 
 EFFECTIVE = 20_000
+#: Enough of our draws to measure how alike those of one chain are.
 DRAWS = 128_000
+#: emcee is tried with each number of walkers. They start in a ball of this size, and settle before they are timed.
+WALKERS = (32, 256)
+START_SPREAD = 0.01
+SETTLING_STEPS = 1000
+TIMED_STEPS = 3000
 SOFTENED = tf.Uniform(bound=BOUND) + tf.Gaussian(sd=BOUND / 20)
 
 
 def sampler_seconds(X, y):
     """For the effective draws, ours and emcee's at its best number of walkers, both on our compiled density."""
     rng = np.random.default_rng(0)
-    sampler, size = density_of(tf.Problem(X, y, noise=SOFTENED)).sampler(rng), X.shape[1]
+    sampler = density_of(tf.Problem(X, y, noise=SOFTENED)).sampler(rng)
+    size = X.shape[1]
 
     def for_effective(elapsed, paths):
         return elapsed / sum(map(effective_size, paths[:16])) * 16 / len(paths) * EFFECTIVE
 
     def theirs(count):
         ensemble = emcee.EnsembleSampler(count, size, sampler._log_density, vectorize=True)
-        settled = ensemble.run_mcmc(0.01 * rng.standard_normal((count, size)), 1000, store=False)
+        settled = ensemble.run_mcmc(START_SPREAD * rng.standard_normal((count, size)), SETTLING_STEPS, store=False)
         start = clock()
-        ensemble.run_mcmc(settled, 3000)
+        ensemble.run_mcmc(settled, TIMED_STEPS)
         return for_effective(clock() - start, ensemble.get_chain().swapaxes(0, 1))
 
     draws = sampler.draw(DRAWS)
     paths = [draws.points[draws.chain == chain] for chain in np.unique(draws.chain)]
-    return for_effective(seconds(lambda: sampler.draw(DRAWS)), paths), min(map(theirs, (32, 256)))
+    ours = for_effective(seconds(lambda: sampler.draw(DRAWS)), paths)
+    return ours, min(map(theirs, WALKERS))
 
 
 def integer_box(X, y, k):

@@ -148,6 +148,7 @@ class StudentMixture:
         points: Floats = rng.standard_normal((count, self.size), precision)
         half = self.freedom / 2
         points *= np.sqrt(half / rng.standard_gamma(half, (count, 1))).astype(precision)
+        # NumPy refuses a weight that rounding has taken past 1.
         counts = rng.multinomial(count, self.weights / self.weights.sum())
         stops = np.cumsum(counts)
         for component in np.flatnonzero(counts).tolist():
